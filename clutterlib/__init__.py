@@ -1,0 +1,32 @@
+"""Finds small targets in radar sea clutter, at a false-alarm rate the user chooses.
+
+recording = clutterlib.open("19931109_191449_starea.cdf")
+result = clutterlib.scan(recording, pfa=1e-3)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from clutterlib.errors import ClutterError, RecordingError, UsageError
+
+if TYPE_CHECKING:
+    from clutterlib.detection.scan import scan
+    from clutterlib.recordings.arrays import from_array
+    from clutterlib.recordings.formats import open_recording as open
+
+__version__ = "0.1.0"
+__all__ = ["ClutterError", "RecordingError", "UsageError", "from_array", "open", "scan"]
+
+# Loaded on first use, so that light commands don't pay for torch.
+_LAZY = {
+    "from_array": ("clutterlib.recordings.arrays", "from_array"),
+    "open": ("clutterlib.recordings.formats", "open_recording"),
+    "scan": ("clutterlib.detection.scan", "scan"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'clutterlib' has no attribute {name!r}")
+    module, attribute = _LAZY[name]
+    return getattr(import_module(module), attribute)

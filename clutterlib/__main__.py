@@ -1,0 +1,3 @@
+from clutterlib.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `clutter` command: arguments, progress and summaries. No logic lives here."""

@@ -1,0 +1,196 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` and `info` start quickly."""
+
+import json
+import math
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from clutterlib import __version__
+from clutterlib.cli import terminal
+from clutterlib.detection.settings import DEFAULT_INTEGRATE_S, DEFAULT_MODEL, DEFAULT_PFA, Settings
+from clutterlib.errors import ClutterError, UsageError
+from clutterlib.recordings.recording import Hints
+from clutterlib.simulate.faults import Fault
+
+SHOWN_EVENTS, SHOWN_RECORDINGS = 10, 20
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+simulate = typer.Typer(no_args_is_help=True, help="Write a simulated recording, with its truth.")
+app.add_typer(simulate, name="simulate")
+
+Prf = Annotated[float | None, Option(metavar="HZ", help="Pulse rate, for a file that doesn't say it.")]
+Carrier = Annotated[
+    float | None, Option(metavar="HZ", help="Carrier, for a file that doesn't say it; else 9.39e9.")
+]
+Address = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; else one is embedded.")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"clutterlib {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def clutter(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Find small targets in radar sea clutter, at a false-alarm rate you choose."""
+
+
+@app.command()
+def info(
+    file: Annotated[str, Argument(metavar="FILE")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    prf: Prf = None,
+    carrier: Carrier = None,
+) -> None:
+    """Show what a recording holds."""
+    from clutterlib.recordings.description import describe
+    from clutterlib.recordings.formats import open_recording
+
+    facts = describe(open_recording(file, prf=prf, carrier=carrier))
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        terminal.show_description(facts)
+
+
+@app.command()
+def scan(
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="IPIX .cdf or .npy files, folders or globs.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the tables and the report go.")],
+    model: Annotated[
+        str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model.")
+    ] = DEFAULT_MODEL,
+    pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
+    integrate: Annotated[
+        float, Option(metavar="SECONDS", help="Average scores over this time; 0 is one window.")
+    ] = DEFAULT_INTEGRATE_S,
+    pol: Annotated[
+        list[str] | None, Option(metavar="HH", help="A polarisation; repeat for more. Default: all.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(metavar="PATH", help="A clutter-only recording that sets the threshold.")
+    ] = None,
+    prf: Prf = None,
+    carrier: Carrier = None,
+    address: Address = None,
+) -> None:
+    """Find targets in recordings, and write tables and a report."""
+    settings, hints = Settings(pfa, integrate, tuple(pol or ())), Hints(prf, carrier)
+    from clutterlib.output import ScanFolder
+    from clutterlib.pipelines.scan import scan_files
+    from clutterlib.report.pages import format_expected, strongest_events, write_report
+
+    with terminal.progress_bar() as progress:
+        outcome = scan_files(
+            paths,
+            out,
+            model=model,
+            settings=settings,
+            hints=hints,
+            reference=reference,
+            address=address,
+            progress=progress,
+        )
+    for failure in outcome.failures:
+        terminal.complain(failure)
+    if not outcome.written:
+        raise typer.Exit(UsageError.exit_status)
+    page = write_report(out)
+    if outcome.scanned:
+        folder = ScanFolder(out)
+        for name in outcome.scanned[:SHOWN_RECORDINGS]:
+            terminal.show_recording(folder.table("recordings", name).to_pylist()[0])
+        terminal.show_events(strongest_events(folder, outcome.scanned, SHOWN_EVENTS), format_expected)
+        terminal.say(f"Report: {page}")
+    raise typer.Exit(ClutterError.exit_status if outcome.failures else 0)
+
+
+@app.command()
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="A scan's folder.")]) -> None:
+    """Write a scan's report again, from its tables alone."""
+    from clutterlib.report.pages import write_report
+
+    terminal.say(f"Report: {write_report(folder)}")
+
+
+@app.command()
+def train(
+    job: Annotated[Path, Argument(metavar="JOB.yaml")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/ and the job's name.")] = None,
+    pfa: Annotated[float | None, Option(help="The rate that metrics.json reports Pd at.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the job.")
+    ] = None,
+    address: Address = None,
+) -> None:
+    """Train a detector on simulated seas, and write its bundle."""
+    from clutterlib.pipelines import job as jobs
+    from clutterlib.pipelines import train as training
+
+    loaded = jobs.load_job(job, [*(overrides or ()), *([] if pfa is None else [f"pfa={pfa}"])])
+    out = out or Path("runs") / job.stem
+    with terminal.progress_bar() as progress:
+        metrics = training.train(loaded, out, address=address, progress=progress)
+    terminal.say(
+        f"On held-out simulated seas, one {metrics['window_s']:g} s window: AUC {metrics['auc']:.3f}, "
+        f"Pd {metrics['pd']:.3f} at a realised Pfa of {metrics['pfa_realised']:.2g} ({metrics['pfa']:g} asked)."
+    )
+    terminal.say(f"Bundle: {out / 'bundle'}")
+
+
+@simulate.command("radar")
+def simulate_radar(
+    out: Annotated[Path, Option(metavar="PATH", help="The .cdf to write; its .truth.csv goes beside it.")],
+    seed: int = 0,
+    sea: Annotated[str, Option(metavar="calm|moderate|rough")] = "moderate",
+    targets: Annotated[int, Option(help="Floating targets.")] = 1,
+    boats: Annotated[int, Option(help="Moving boats.")] = 0,
+    scr_db: Annotated[float, Option(help="Each target's power over the sea and noise in its cell.")] = 0.0,
+    land: Annotated[int, Option(metavar="CELLS", help="How many of the nearest cells hold land.")] = 0,
+    rain: Annotated[int, Option(metavar="CELLS", help="How many of the farthest cells hold rain.")] = 0,
+    fault: Annotated[list[Fault] | None, Option(help="A receiver fault; repeat for more.")] = None,
+    seconds: float = 131.072,
+    cells: int = 14,
+    prf: Annotated[float, Option(metavar="HZ")] = 1000.0,
+    carrier: Annotated[float, Option(metavar="HZ")] = 9.39e9,
+) -> None:
+    """A staring radar's sea, in four polarisations, as an IPIX file."""
+    from clutterlib.simulate.ipix_file import truth_path, write_scene
+    from clutterlib.simulate.processes import Radar
+    from clutterlib.simulate.scene import Scene
+
+    Hints(prf, carrier)
+    radar = Radar(round(seconds * prf) if math.isfinite(seconds * prf) else 0, cells, prf, carrier)
+    labels = write_scene(Scene(seed, radar, sea, targets, boats, scr_db, land, rain, tuple(fault or ())), out)
+    terminal.say(f"Wrote {out} and {truth_path(out)}.")
+    for name in dict.fromkeys(label.what for label in labels if label.label == "target"):
+        held = sorted({label.cell for label in labels if label.what == name})
+        terminal.say(f"  {name}: " + (f"cells {held[0]} to {held[-1]}" if held[1:] else f"cell {held[0]}"))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
+    try:
+        app(prog_name="clutter")
+    except ClutterError as error:
+        terminal.complain(error)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        terminal.complain(
+            f"{error.filename or 'output'}: {error.strerror or error}. Check the path, its permissions and free space."
+        )
+        sys.exit(UsageError.exit_status)

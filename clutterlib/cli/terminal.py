@@ -1,0 +1,93 @@
+"""What the commands print. Users' text goes out as text: never as markup or a control sequence."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+
+_PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
+_out, _err = Console(**_PLAIN), Console(stderr=True, **_PLAIN)
+
+
+def _printable(text: object) -> str:
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def say(text: object) -> None:
+    _out.print(_printable(text), soft_wrap=True)
+
+
+def complain(error: object) -> None:
+    _err.print(f"error: {_printable(error)}", soft_wrap=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=_err) as bar:
+        task = bar.add_task("", total=None, visible=False)
+        yield lambda what, done, total: bar.update(
+            task, description=what, completed=done if total else None, total=total, visible=True
+        )
+
+
+def show_description(facts: dict[str, Any]) -> None:
+    ranges = facts["range_m"]
+    lines = {
+        "recording": facts["recording"],
+        "format": f"{facts['format']} ({facts['kind']})",
+        "pulses": f"{facts['pulses']:,} at {facts['prf_hz']:g} Hz, {facts['duration_s']:.1f} s",
+        "cells": f"{facts['cells']}" + (f", from {ranges[0]:g} to {ranges[-1]:g} m" if ranges else ""),
+        "polarisations": ", ".join(facts["polarisations"]) or "one, not named",
+        "carrier": f"{facts['carrier_hz'] / 1e9:g} GHz",
+        **facts["details"],
+        "truth": facts["truth"]["source"] if facts["truth"] else "not known",
+    }
+    for kind in ("target", "ignored") if facts["truth"] else ():
+        cells, published = (
+            ", ".join(map(str, facts["truth"][f"{kind}_cells{end}"])) for end in ("", "_published")
+        )
+        lines[f"{kind} cells"] = f"{cells} (counted from 1, as published: {published})" if cells else "none"
+    for label, value in [*lines.items(), *(("note", note) for note in facts["notes"])]:
+        say(f"{label:<14} {value}")
+
+
+def show_recording(row: dict[str, Any]) -> None:
+    sources = " and ".join(dict.fromkeys(entry["source"] for entry in row["thresholds"]))
+    extrapolated = (
+        ", extrapolated" if any(entry["extrapolated_windows"] for entry in row["thresholds"]) else ""
+    )
+    say(
+        f"{row['recording']}: {row['detections']:,} of {row['windows']:,} windows detected at Pfa {row['pfa']:g}, "
+        f"over {row['integrate_s']:.2f} s; threshold from {sources}{extrapolated}."
+    )
+    for remark in [*row["notes"], *([f"Left unscored: {row['unscored']}."] if row["unscored"] else [])]:
+        say(f"  {remark}")
+
+
+def show_events(events: list[dict[str, Any]], format_expected: Callable[[float], str]) -> None:
+    if not events:
+        say("No events.")
+        return
+    headings = ("cell", "range m", "time s", "Doppler Hz", "expected false")
+    columns = (Column(heading, justify="right", no_wrap=True) for heading in headings)
+    table = Table(
+        Column("recording", overflow="fold"),
+        *columns,
+        box=None,
+        title="Strongest events",
+        title_justify="left",
+    )
+    for event in events:
+        table.add_row(
+            _printable(event["recording"]),
+            str(event["cell"]),
+            "" if event["range_m"] is None else f"{event['range_m']:.0f}",
+            f"{event['start_s']:.1f}-{event['end_s']:.1f}",
+            f"{event['doppler_hz']:+.0f}",
+            format_expected(event["expected_false"]),
+        )
+    _out.print(table)

@@ -1,0 +1,41 @@
+"""False-alarm control: the threshold that clutter scores exceed at a chosen rate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# An order statistic is trusted while it has this many independent scores above it.
+MIN_EXCEEDANCES = 2.0
+TAIL_SCORES = 30  # independent scores that the tail model is fitted to,
+LARGEST_TAIL = 0.25  # unless they would be more than this share
+
+
+class Threshold(NamedTuple):
+    value: float
+    extrapolated: bool
+
+
+def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float) -> Threshold:
+    """The level that further scores like `scores`, (n,), exceed with probability `pfa`.
+
+    `dependence` is how many consecutive scores count as one independent one.
+
+    With enough scores this is the k-th largest, whose mean Pfa is k / (n + 1). Beyond them the tail
+    is taken as exponential above a level u that a share p of the scores exceed, by s on average:
+
+        threshold = u + s m ((p / pfa)^(1/m) − 1)
+
+    That is the cell-averaging CFAR rule for m independent excesses. It allows for the error in s,
+    which the plain u + s ln(p / pfa) does not.
+    """
+    independent = len(scores) / dependence
+    lowest_pfa = min(MIN_EXCEEDANCES / independent, LARGEST_TAIL)
+    measured = float(np.quantile(scores, 1 - max(pfa, lowest_pfa), method="weibull"))
+    if pfa >= lowest_pfa:
+        return Threshold(measured, extrapolated=False)
+    share = min(TAIL_SCORES / independent, LARGEST_TAIL)
+    level = np.quantile(scores, 1 - share)
+    mean_excess, excesses = np.mean(scores[scores >= level] - level), share * independent
+    modelled = level + mean_excess * excesses * ((share / pfa) ** (1 / excesses) - 1)
+    # Never below the last measured level, so that a lower Pfa never gives a lower threshold.
+    return Threshold(max(float(modelled), measured), extrapolated=True)

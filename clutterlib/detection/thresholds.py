@@ -1,0 +1,95 @@
+"""The third pass begins: a threshold for every window, from scores that are not its own cell's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from clutterlib.detection.grid import ScoreGrid
+from clutterlib.detection.integration import integrate
+from clutterlib.detection.pool import Pool
+from clutterlib.detection.screening import clutter_only
+
+SOURCES = ("reference", "cells", "model")
+REFERENCE, CELLS, MODEL = range(3)
+BLOCK_S = 131.072  # thresholds follow the sea from one block to the next
+GUARD_CELLS = 1
+MIN_POOL_CELLS, MAX_POOL_CELLS = 2, 128
+ENOUGH_POOL_WINDOWS = 12_000  # nearer cells are more alike, so no more are taken than this needs
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """Arrays are (channels, cells, windows); those of floats are NaN where unscored."""
+
+    integrated: np.ndarray
+    threshold: np.ndarray
+    source: np.ndarray  # indices into SOURCES
+    extrapolated: np.ndarray
+    pool_windows: np.ndarray  # how many clutter scores the threshold rests on
+    excess: np.ndarray  # of the score over its pool's run level, in mean areas of a clutter run
+    expected_runs: float  # that clutter alone would form in the whole recording
+
+    @property
+    def detected(self) -> np.ndarray:
+        return self.integrated > self.threshold
+
+
+def decide(
+    grid: ScoreGrid, *, pfa: float, integrate_s: float, model: Pool, references: Sequence[Pool] | None = None
+) -> Decisions:
+    """`references`, if given, holds a pool for each channel of the grid."""
+    shape = grid.score.shape
+    integrated, threshold, excess = np.full((3, *shape), np.nan, np.float32)
+    source, extrapolated, pool_windows = (
+        np.zeros(shape, np.uint8),
+        np.zeros(shape, bool),
+        np.zeros(shape, np.int32),
+    )
+    expected_runs = 0.0
+    for channel, scores in enumerate(grid.score):
+        integrated[channel], lengths = integrate(scores, grid.windows.within(integrate_s))
+        for block in _blocks(shape[-1], grid.windows.hop_s):
+            clutter = None if references else clutter_only(scores[:, block], grid.windows, model)
+            held = None if clutter is None else np.isfinite(clutter).sum(axis=1)
+            for cell in np.flatnonzero(lengths[:, block].any(axis=1)).tolist():
+                if references:
+                    pools = {REFERENCE: references[channel], MODEL: model}
+                else:
+                    assert clutter is not None and held is not None  # noqa: PT018
+                    pools = {CELLS: Pool(clutter[_nearby(held, cell)], model.overlap), MODEL: model}
+                here, averaged = (channel, cell, block), lengths[cell, block]
+                for length in np.unique(averaged[averaged > 0]).tolist():
+                    kind, pool = _first_supporting(pools, length)
+                    like = averaged == length
+                    threshold[here][like], extrapolated[here][like] = pool.threshold(pfa, length)
+                    source[here][like], pool_windows[here][like] = kind, pool.size
+                    excess[here][like] = (
+                        scores[cell, block][like] - pool.run_rate.level
+                    ) / pool.run_rate.mean_area
+                    expected_runs += pool.run_rate.per_window * np.count_nonzero(like)
+    return Decisions(integrated, threshold, source, extrapolated, pool_windows, excess, expected_runs)
+
+
+def _blocks(windows: int, hop_s: float) -> Iterator[slice]:
+    edges = np.linspace(0, windows, max(round(windows * hop_s / BLOCK_S), 1) + 1).astype(int).tolist()
+    return (slice(start, stop) for start, stop in pairwise(edges))
+
+
+def _nearby(held: np.ndarray, cell: int) -> np.ndarray:
+    """The nearest cells beyond the guard, given how many clutter scores each holds; none if too few do."""
+    candidates = np.flatnonzero(held)
+    middle = int(np.searchsorted(candidates, cell))
+    reach = MAX_POOL_CELLS + GUARD_CELLS + 1
+    candidates = candidates[max(middle - reach, 0) : middle + reach]
+    candidates = candidates[np.abs(candidates - cell) > GUARD_CELLS]
+    nearest = candidates[np.argsort(np.abs(candidates - cell), kind="stable")][:MAX_POOL_CELLS]
+    needed = np.searchsorted(np.cumsum(held[nearest]), ENOUGH_POOL_WINDOWS) + 1
+    return nearest[: needed if len(nearest) >= MIN_POOL_CELLS else 0]
+
+
+def _first_supporting(pools: dict[int, Pool], length: int) -> tuple[int, Pool]:
+    return next(
+        ((kind, pool) for kind, pool in pools.items() if pool.supports(length)), (MODEL, pools[MODEL])
+    )

@@ -1,0 +1,1 @@
+"""Detectors, their networks and their bundles on disk."""

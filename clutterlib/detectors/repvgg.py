@@ -1,0 +1,98 @@
+"""RepVGG (Ding et al., CVPR 2021): three branches a block to train, one convolution to run."""
+
+import copy
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+
+@dataclass(frozen=True)
+class RepVggSize:
+    """One entry a stage. A stage's first block has its stride."""
+
+    widths: tuple[int, ...]
+    depths: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.widths) == len(self.depths) == len(self.strides):
+            raise ValueError("widths, depths and strides need one entry for each stage")
+        if min(*self.widths, *self.depths, *self.strides) < 1:
+            raise ValueError("widths, depths and strides must be positive")
+        if max(self.widths) > 4096 or sum(self.depths) > 128:
+            raise ValueError("a network may be at most 4096 wide and 128 blocks deep")
+
+
+SIZES = {
+    "small": RepVggSize((16, 24, 48, 64, 128), (1, 1, 2, 2, 1), (2, 2, 2, 2, 2)),
+    "a0": RepVggSize((48, 48, 96, 192, 1280), (1, 2, 4, 14, 1), (2, 2, 2, 2, 2)),
+}
+
+
+class RepVggBlock(nn.Module):
+    """ReLU of the sum of a 3×3, a 1×1 and, where shapes allow, an identity branch, each normalised."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.wide = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+        self.wide_norm = nn.BatchNorm2d(outputs)
+        self.point = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+        self.point_norm = nn.BatchNorm2d(outputs)
+        self.identity_norm = nn.BatchNorm2d(outputs) if inputs == outputs and stride == 1 else None
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        total = self.wide_norm(self.wide(x)) + self.point_norm(self.point(x))
+        if self.identity_norm is not None:
+            total = total + self.identity_norm(x)
+        return total.relu_()
+
+    @torch.no_grad()
+    def folded(self) -> nn.Module:
+        """One 3×3 convolution and a ReLU that equal this block in evaluation mode."""
+        branches = [(self.wide.weight, self.wide_norm), (_as_3x3(self.point.weight), self.point_norm)]
+        if self.identity_norm is not None:
+            identity = torch.eye(self.wide.in_channels).to(self.wide.weight)[:, :, None, None]
+            branches.append((_as_3x3(identity), self.identity_norm))
+        kernels, biases = zip(*(_absorb(kernel, norm) for kernel, norm in branches), strict=True)
+        conv = copy.deepcopy(self.wide)
+        conv.weight = nn.Parameter(torch.stack(kernels).sum(0))
+        conv.bias = nn.Parameter(torch.stack(biases).sum(0))
+        return nn.Sequential(conv, nn.ReLU(inplace=True))
+
+
+def _as_3x3(kernel: torch.Tensor) -> torch.Tensor:
+    return nn.functional.pad(kernel, (1, 1, 1, 1))
+
+
+def _absorb(kernel: torch.Tensor, norm: nn.BatchNorm2d) -> tuple[torch.Tensor, torch.Tensor]:
+    assert norm.running_mean is not None and norm.running_var is not None  # noqa: PT018
+    return fuse_conv_bn_weights(
+        kernel, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+    )
+
+
+class RepVgg(nn.Module):
+    """Maps pictures (batch, channels, rows, columns) to logits (batch, 2): clutter, then target."""
+
+    def __init__(self, size: RepVggSize, channels: int) -> None:
+        super().__init__()
+        blocks = []
+        for width, depth, stride in zip(size.widths, size.depths, size.strides, strict=True):
+            for index in range(depth):
+                blocks.append(RepVggBlock(channels, width, stride if index == 0 else 1))
+                channels = width
+        self.blocks = nn.Sequential(*blocks)
+        self.head = nn.Linear(channels, 2)
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        return self.head(self.blocks(pictures).mean(dim=(2, 3)))
+
+    def folded(self) -> "RepVgg":
+        """A copy for inference, with every block folded. Folding it again changes nothing."""
+        network = copy.deepcopy(self).eval()
+        network.blocks = nn.Sequential(
+            *(block.folded() if isinstance(block, RepVggBlock) else block for block in network.blocks)
+        )
+        return network

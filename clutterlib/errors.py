@@ -1,0 +1,36 @@
+"""The errors that users can act on. Each message is one line: the subject, the cause, the remedy."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class ClutterError(Exception):
+    """Root of the family."""
+
+    exit_status = 1
+
+
+class RecordingError(ClutterError, ValueError):
+    """One recording can't be read or scanned; the others can go on."""
+
+
+class UsageError(ClutterError, ValueError):
+    """The call, the job or the model is wrong."""
+
+    exit_status = 2
+
+
+class MissingFileError(UsageError, FileNotFoundError):
+    """A path that the call names does not exist."""
+
+
+def first_complaint(error: "ValidationError") -> str:
+    """The first fault that pydantic found, as `key.path: what is wrong`."""
+    fault = error.errors()[0]
+    what = (
+        "unknown key" if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument") else fault["msg"]
+    )
+    place = ".".join(str(part) for part in fault["loc"])
+    return (f"{place}: " if place else "") + what.removeprefix("Value error, ")

@@ -1,0 +1,1 @@
+"""Figures of merit against known truth."""

@@ -1,0 +1,1 @@
+"""Windows and their time-frequency pictures. Needs only torch and NumPy."""

@@ -1,0 +1,125 @@
+"""Joining a Ray cluster, or running one that never reaches outside this machine."""
+
+import logging
+import os
+import secrets
+import shutil
+import signal
+import site
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
+import ray
+import ray.data
+from ray._private import ray_constants, services, utils
+
+from clutterlib.errors import UsageError
+
+# What is being done, then how much of it is done and how much there is, if that is known.
+Progress = Callable[[str, int, int | None], None]
+
+_QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+_LOCAL_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else the node's address is found by a socket to 8.8.8.8
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # else Ray writes one into the user's HOME
+}
+_LONGEST_TEMP_ROOT = 20  # characters; Ray's socket paths beneath it must stay within 107
+
+
+@contextmanager
+def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[None]:
+    """Joins the cluster at `address`, or else runs an embedded one until the block ends.
+
+    An embedded cluster declares one CPU more than it has workers, for the short tasks that feed them.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}))
+        stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        stack.enter_context(_joined(address) if address else _embedded(min_workers))
+        for name in ("ray.data", "ray.train"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = False
+        context.print_on_execution_start = False
+        context.enable_fallback_to_arrow_object_ext_type = False
+        yield
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    try:
+        ray.init(address=address, **_QUIET)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UsageError(
+            f"{address}: could not join this Ray cluster ({str(error).splitlines()[0]}). "
+            "Give the head's HOST:PORT and its token, or leave out --address."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _embedded(min_workers: int) -> Iterator[None]:
+    root = tempfile.gettempdir()
+    scratch = Path(tempfile.mkdtemp(prefix="cl", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"))
+    others = set(psutil.Process().children(recursive=True))
+    with (
+        mock.patch.dict(os.environ, _LOCAL_ENVIRONMENT),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read when Ray was imported
+    ):
+        try:
+            with _without_cloud_probe(scratch):
+                ray.init(
+                    address="local",
+                    num_cpus=max(int(utils.get_num_cpus()), min_workers) + 1,
+                    include_dashboard=False,
+                    _temp_dir=str(scratch),
+                    **_QUIET,
+                )
+            yield
+        finally:
+            _stop(others, scratch)
+
+
+@contextmanager
+def _without_cloud_probe(scratch: Path) -> Iterator[None]:
+    """Ray's usage module asks cloud metadata addresses where it runs, even when it is switched off.
+
+    Only a launcher file in HOME stops it. So that one process gets a HOME of its own that has one.
+    """
+    (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n", encoding="utf-8")
+    private = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    start = services.start_ray_process
+
+    def start_privately(command: list[str], process_type: str, *args: Any, **options: Any) -> Any:
+        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
+            options["env_updates"] = (options.get("env_updates") or {}) | private
+        return start(command, process_type, *args, **options)
+
+    with mock.patch.object(services, "start_ray_process", start_privately):
+        yield
+
+
+def _stop(others: set[psutil.Process], scratch: Path) -> None:
+    """Ends every process that the cluster started. A second Ctrl-C can't cut this short."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        # Listed first: once the raylet has gone, its workers are no longer our descendants.
+        started = set(psutil.Process().children(recursive=True)) - others
+        ray.shutdown()
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(started, timeout=2)
+        shutil.rmtree(scratch, ignore_errors=True)
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,1 @@
+"""Recordings: readers, receiver corrections and published truth."""

@@ -1,0 +1,37 @@
+"""What a recording holds, from its header."""
+
+from dataclasses import asdict
+from typing import Any
+
+from clutterlib.recordings.recording import Recording
+
+
+def describe(recording: Recording) -> dict[str, Any]:
+    """Plain values, fit for JSON. Cells count from 0, except under `*_published`."""
+    truth = recording.truth
+    labels = truth.labels if truth else ()
+    targets = sorted({label.cell for label in labels if label.label == "target"})
+    ignored = sorted({label.cell for label in labels} - set(targets))
+    return {
+        "recording": recording.name,
+        "kind": recording.kind,
+        "format": recording.format,
+        "pulses": recording.pulses,
+        "cells": recording.cells,
+        "polarisations": [pol for pol in recording.polarisations if pol],
+        "prf_hz": recording.prf,
+        "carrier_hz": recording.carrier,
+        "duration_s": recording.duration_s,
+        "range_m": None if recording.range_m is None else recording.range_m.tolist(),
+        "details": recording.details,
+        "notes": list(recording.notes),
+        "truth": truth
+        and {
+            "source": truth.source,
+            "target_cells": targets,
+            "target_cells_published": [cell + 1 for cell in targets],
+            "ignored_cells": ignored,
+            "ignored_cells_published": [cell + 1 for cell in ignored],
+            "labels": [asdict(label) for label in labels],
+        },
+    }

@@ -1,0 +1,188 @@
+"""McMaster's IPIX files, from Dartmouth (1993) and Grimsby (1998): netCDF-3, named `.cdf`."""
+
+import math
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+from scipy.io import netcdf_file
+
+from clutterlib.errors import RecordingError, UsageError
+from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, Hints, Polarisation, Recording
+from clutterlib.recordings.truth import Label, Truth, published_truth
+from clutterlib.units import IPIX_CARRIER_HZ
+
+MAGIC = (b"CDF\x01", b"CDF\x02")
+ADC_VARIABLES = ("adc_like_I", "adc_like_Q", "adc_cross_I", "adc_cross_Q")
+ADC_ORDER = {"Dartmouth": (0, 1, 2, 3), "Grimsby": (2, 3, 0, 1)}
+BEAMWIDTH_DEG = 0.9
+# A simulated file carries its truth in this attribute, so that no copy is parted from it.
+TRUTH_ATTRIBUTE = "clutterlib_truth_v1"
+LABELS = TypeAdapter(tuple[Label, ...])
+_DETAILS = {
+    "Campaign": "campaign",
+    "Site": "site",
+    "Data_collection_date": "collected",
+    "NetCDF_file_name": "original name",
+}
+
+
+def read_ipix(path: Path, name: str, hints: Hints) -> Recording:
+    """Reads the header only. The file is opened again for each read, so there is nothing to close."""
+    _check_whole(path, name)
+    try:
+        with _open(path) as file:
+            return _describe(file, path, name, hints)
+    except (OSError, UnicodeError, AttributeError, TypeError) as error:
+        raise RecordingError(f"{name}: its netCDF header is damaged ({error}). Copy it again.") from error
+
+
+def _check_whole(path: Path, name: str) -> None:
+    """netCDF4 reads zeros beyond the end of a file. SciPy maps every variable, and so notices."""
+    try:
+        with path.open("rb") as file:
+            netcdf_file(file, mmap=True).close()
+    except Exception as error:  # a damaged header fails in many ways
+        raise RecordingError(
+            f"{name}: truncated or damaged, as its netCDF header claims more than its "
+            f"{path.stat().st_size:,} bytes hold. Download or copy it again."
+        ) from error
+
+
+def _open(path: Path) -> netCDF4.Dataset:
+    file = netCDF4.Dataset(path)
+    file.set_auto_maskandscale(False)  # or count 129, the default fill value of a byte, may be masked
+    return file
+
+
+def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Recording:
+    samples = file.variables.get("adc_data")
+    if samples is None or samples.ndim not in (3, 4) or samples.dtype.kind not in "iuf":
+        raise RecordingError(
+            f"{name}: a netCDF file but not an IPIX one, as it has no adc_data of 3 or 4 dimensions. "
+            "Save its I/Q as a .npy array."
+        )
+    text = {key: str(file.getncattr(key)).strip("\0 ") for key in file.ncattrs()}
+    notes: list[str] = []
+    pulses, cells = samples.shape[0], samples.shape[-2]
+    channels = _channels(file, text, name, notes)
+    prf = _stated(_scalar(file, "PRF"), hints.prf, PRF_LIMITS_HZ, "--prf", notes)
+    if prf is None:
+        raise UsageError(f"{name}: it has no usable PRF variable. Give the pulse rate with --prf HZ.")
+    # Rounded, as float32 holds 9.39 GHz only to within a few hundred hertz.
+    carrier = _stated(
+        round(_scalar(file, "RF_frequency"), 5) * 1e9, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes
+    )
+    if carrier is None:
+        notes.append("The carrier is assumed to be 9.39 GHz; --carrier HZ sets it.")
+
+    def read_parts(pol: Polarisation, cell_slice: slice, pulse_slice: slice) -> tuple[np.ndarray, np.ndarray]:
+        transmit, in_phase, quadrature = channels[pol]
+        wanted = np.arange(cells)[cell_slice]
+        first, last = wanted.min(initial=cells - 1), wanted.max(initial=0)
+        with _open(path) as source:  # strides and single channels are far slower in netCDF than in NumPy
+            counts = source["adc_data"][(pulse_slice, *transmit, slice(first, last + 1))]
+        if counts.dtype == np.int8:  # typed as signed, but really unsigned
+            counts = counts.view(np.uint8)
+        return counts[:, wanted - first, in_phase], counts[:, wanted - first, quadrature]
+
+    def read_azimuth(pulse_slice: slice) -> np.ndarray:
+        with _open(path) as source:
+            return source["azimuth_angle"][pulse_slice].astype(float)
+
+    beamwidth = _scalar(file, "antenna_beamwidth")
+    return Recording(
+        name=name,
+        format="ipix",
+        pulses=pulses,
+        cells=cells,
+        prf=prf,
+        carrier=carrier or IPIX_CARRIER_HZ,
+        polarisations=tuple(channels),
+        read_parts=read_parts,
+        range_m=_range_m(file, cells),
+        read_azimuth=read_azimuth if _has(file, "azimuth_angle", (pulses,)) else None,
+        beamwidth_deg=beamwidth if beamwidth > 0 else BEAMWIDTH_DEG,
+        truth=_truth(text, path, name, cells, pulses / prf),
+        details={label: text[key] for key, label in _DETAILS.items() if key in text}
+        | {"samples": _sample_type(samples.dtype)},
+        notes=tuple(notes),
+    )
+
+
+def _sample_type(dtype: np.dtype) -> str:
+    return "uint8" if dtype == np.int8 else dtype.name
+
+
+def _has(file: netCDF4.Dataset, variable: str, shape: tuple[int, ...]) -> bool:
+    return variable in file.variables and file[variable].shape == shape and file[variable].dtype.kind in "iuf"
+
+
+def _scalar(file: netCDF4.Dataset, variable: str) -> float:
+    """NaN where the file lacks it."""
+    return (
+        float(file[variable][...].item())
+        if _has(file, variable, ()) or _has(file, variable, (1,))
+        else math.nan
+    )
+
+
+def _range_m(file: netCDF4.Dataset, cells: int) -> np.ndarray | None:
+    range_m = file["range"][:].astype(float) if _has(file, "range", (cells,)) else None
+    return range_m if range_m is not None and np.isfinite(range_m).all() else None
+
+
+def _stated(
+    in_file: float, hint: float | None, limits: tuple[float, float], option: str, notes: list[str]
+) -> float | None:
+    if not limits[0] <= in_file <= limits[1]:
+        return hint
+    if hint is not None and not math.isclose(hint, in_file, rel_tol=1e-4):
+        notes.append(f"The file says {in_file:g} Hz, so {option} {hint:g} was not used.")
+    return in_file
+
+
+def _channels(
+    file: netCDF4.Dataset, text: dict[str, str], name: str, notes: list[str]
+) -> dict[Polarisation, tuple[tuple[int, ...], int, int]]:
+    """For each polarisation, transmit letter first: its index on the transmit axis, if any, and of I and Q."""
+    shape = file["adc_data"].shape
+    sent = text.get("TX_polarization", "").upper()
+    transmits: dict[str, tuple[int, ...]]
+    if len(shape) == 4 and shape[1] == 2:
+        transmits = {"H": (0,), "V": (1,)}
+    elif sent in ("H", "V") and (len(shape) == 3 or shape[1] == 1):
+        transmits = {sent: (0,) * (len(shape) - 3)}
+    else:
+        raise RecordingError(
+            f"{name}: TX_polarization {sent!r} doesn't fit adc_data of the shape {shape}. Copy the original again."
+        )
+    order = [_scalar(file, variable) for variable in ADC_VARIABLES]
+    if all(map(math.isnan, order)):
+        campaign = next((key for key in ADC_ORDER if key.lower() in text.get("Campaign", "").lower()), None)
+        if campaign:
+            order = list(ADC_ORDER[campaign])
+            notes.append(f"The file doesn't say which ADC is which; {campaign}'s order {order} is assumed.")
+    if set(order) != {0, 1, 2, 3} or shape[-1] != 4:
+        raise RecordingError(
+            f"{name}: it doesn't say which of four ADCs are I and Q. Set {', '.join(ADC_VARIABLES)} in it, "
+            "or save the I/Q as a .npy array."
+        )
+    like_i, like_q, cross_i, cross_q = map(int, order)
+    return {
+        sent + received: (index, like_i, like_q) if sent == received else (index, cross_i, cross_q)
+        for sent, index in transmits.items()
+        for received in "HV"
+    }
+
+
+def _truth(text: dict[str, str], path: Path, name: str, cells: int, duration_s: float) -> Truth | None:
+    if TRUTH_ATTRIBUTE not in text:
+        # Copies get renamed, so the name inside the file comes first.
+        return published_truth(text.get("NetCDF_file_name", path.name), cells, duration_s)
+    try:
+        labels = LABELS.validate_json(text[TRUTH_ATTRIBUTE])
+    except ValidationError as error:
+        raise RecordingError(f"{name}: its simulated truth is damaged. Simulate it again.") from error
+    return Truth("simulated", tuple(label for label in labels if 0 <= label.cell < cells))

@@ -1,0 +1,121 @@
+"""Estimators of what a receiver adds to its echoes: drifting DC, hum and I/Q imbalance."""
+
+import numpy as np
+from scipy import fft, ndimage
+
+KNOT_S = 0.25
+DRIFT_SIGMA_S = 2.0  # of the smoothing kernel; DC is followed up to about 0.1 Hz
+LINE_OVER_FLOOR = 20.0  # noise alone reaches this in one bin of a million
+LINE_HALF_WIDTH_HZ = 4.0
+MAINS_HZ = np.outer([50.0, 60.0], np.arange(1, 8)).ravel()
+MAINS_TOLERANCE = 0.005
+LARGEST_IMBALANCE = 0.5  # as |E z²| / E |z|²; beyond it the cause is the echo, not the receiver
+
+
+def complex_median(values: np.ndarray) -> np.ndarray:
+    """Of the real and the imaginary parts, along the first axis."""
+    return np.median(values.real, axis=0) + 1j * np.median(values.imag, axis=0)
+
+
+def knot_edges(pulses: int, prf: float) -> np.ndarray:
+    return np.linspace(0, pulses, max(round(pulses / prf / KNOT_S), 1) + 1).astype(int)
+
+
+def drift_at_pulses(knots: np.ndarray, pulses: int, prf: float) -> np.ndarray:
+    """Interpolates one cell's `knots` to (pulses,)."""
+    edges = knot_edges(pulses, prf)
+    return np.interp(np.arange(pulses), (edges[:-1] + edges[1:] - 1) / 2, knots)
+
+
+def own_drift(iq: np.ndarray, valid: np.ndarray, prf: float) -> np.ndarray:
+    """Each cell's slowly changing mean, (cells, knots), from `iq`, (cells, pulses), zero where not valid.
+
+    It is a local quadratic fit in which loud stretches count for little. A plain running mean would
+    smear a sea spike into a line at zero Doppler, in the quiet seconds around it.
+    """
+    edges = knot_edges(iq.shape[1], prf)
+    counts = np.add.reduceat(valid, edges[:-1], axis=1, dtype=float)
+    means = np.add.reduceat(iq, edges[:-1], axis=1) / np.maximum(counts, 1)
+    powers = np.add.reduceat(np.abs(iq) ** 2, edges[:-1], axis=1) / np.maximum(counts, 1)
+    variances = np.maximum(powers - np.abs(means) ** 2, 1e-9 * powers.mean())
+    times = (edges[:-1] + edges[1:]) / 2 / prf / DRIFT_SIGMA_S
+    lags = times - times[:, None]
+    kernel = np.maximum(np.exp(-0.5 * lags**2), 1e-12)  # the floor carries a value across a long gap
+    terms = lags[..., None] ** np.arange(5) * kernel[..., None]  # (knots, knots, powers of the lag)
+    drift = np.zeros_like(means)
+    for _ in range(2):
+        weights = counts**2 / (variances + np.abs(means - drift) ** 2)
+        moments = np.einsum("cj,ijp->cip", weights, terms)
+        normal = moments[..., np.add.outer(np.arange(3), np.arange(3))]
+        # The ridge turns the fit into a plain mean where there are too few seconds for a curve.
+        normal += moments[..., :1, None] * np.diag([0, 0.02, 0.05])
+        sums = np.einsum("cj,ijp->cip", weights * means, terms[..., :3])
+        drift = np.linalg.solve(normal, sums[..., None])[..., 0, 0]
+    return drift
+
+
+def _smooth(power: np.ndarray) -> np.ndarray:
+    return ndimage.uniform_filter1d(power, 5, mode="wrap")
+
+
+def _floor(power: np.ndarray, bin_hz: float) -> np.ndarray:
+    return ndimage.median_filter(power, 2 * max(round(LINE_HALF_WIDTH_HZ / bin_hz), 8) + 1, mode="wrap")
+
+
+def _near(peaks: np.ndarray, bin_hz: float) -> np.ndarray:
+    """A line's skirts: one that lies between two bins leaks into many."""
+    return ndimage.maximum_filter1d(peaks, 2 * round(LINE_HALF_WIDTH_HZ / bin_hz) + 1, mode="wrap")
+
+
+def common_hum(iq: np.ndarray, prf: float) -> np.ndarray:
+    """The spectrum, (pulses,), of the lines that the cells of `iq` share in size and phase; else zero."""
+    spectra, bin_hz = fft.fft(iq, norm="forward"), prf / iq.shape[1]
+    shared = complex_median(spectra)
+    power = np.abs(shared) ** 2
+    scatter = np.median(np.abs(spectra - shared) ** 2, axis=0)
+    is_shared = _smooth(power) > max(1, 10 / len(iq)) * _smooth(
+        scatter
+    )  # few cells agree by chance more often
+    peaks = is_shared & (power > LINE_OVER_FLOOR * _floor(power, bin_hz))
+    return np.where(is_shared & _near(peaks, bin_hz), shared, 0)
+
+
+def own_hum(iq: np.ndarray, prf: float) -> np.ndarray:
+    """The spectrum, (pulses,), of the mains lines in one cell; else zero.
+
+    Hum is a real signal in I and in Q, so it has a line at both signs of a mains harmonic. A boat
+    that happens to have that Doppler has only one, and stays.
+    """
+    spectrum, bin_hz = fft.fft(iq, norm="forward"), prf / len(iq)
+    power = np.abs(spectrum) ** 2
+    floor = _floor(power, bin_hz)
+    hz = np.abs(fft.fftfreq(len(iq), 1 / prf))
+    on_mains = (np.abs(hz[:, None] - MAINS_HZ) < MAINS_TOLERANCE * MAINS_HZ + bin_hz).any(axis=1)
+    level = _smooth(power)
+    mirrored = np.roll(level[::-1], 1)
+    peaks = on_mains & (power > LINE_OVER_FLOOR * floor) & (mirrored > 0.1 * level)
+    if len(iq) / prf < 8:  # in a shorter stretch a line is so wide that a boat could pass for one
+        peaks[:] = False
+    return np.where(_near(peaks, bin_hz) & (level > 4 * floor), spectrum, 0)
+
+
+def imbalance(iq: np.ndarray, prf: float) -> tuple[float, float]:
+    """The gain of I over Q, and the sine of their phase error, from `iq`, (cells, pulses), free of DC.
+
+    Both follow from E z² / E |z|², which is zero for a true receiver. Where the data can't tell it
+    from zero nothing is corrected, since a wrong correction would itself add a mirror image.
+    """
+    starts = knot_edges(iq.shape[1], prf)[:-1:4]
+    powers = np.add.reduceat(np.abs(iq) ** 2, starts, axis=1)
+    live = powers > 0
+    ratios = np.add.reduceat(iq**2, starts, axis=1) / np.where(live, powers, 1)  # for each second
+    ratio = complex(complex_median(ratios.sum(axis=1) / np.maximum(live.sum(axis=1), 1)))
+    if live.sum() < 6 or not 3 * ratios[live].std() / np.sqrt(live.sum()) < abs(ratio) < LARGEST_IMBALANCE:
+        return 1.0, 0.0
+    return float(np.sqrt((1 + ratio.real) / (1 - ratio.real))), ratio.imag / float(np.sqrt(1 - ratio.real**2))
+
+
+def balance(iq: np.ndarray, gain: float, sine: float) -> np.ndarray:
+    """Undoes the imbalance as McMaster's `auto` mode does, but keeps the level: cells stay comparable."""
+    in_phase, quadrature = iq.real / np.sqrt(gain), iq.imag * np.sqrt(gain)
+    return (in_phase - sine * quadrature) / np.sqrt(1 - sine**2) + 1j * quadrature

@@ -1,0 +1,88 @@
+"""The one type that every reader returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from clutterlib.errors import RecordingError, UsageError
+from clutterlib.recordings.truth import Truth
+
+PRF_LIMITS_HZ = (200.0, 100_000.0)
+CARRIER_LIMITS_HZ = (1e9, 1e11)
+MAX_CELLS = 100_000
+POLARISATIONS = ("HH", "HV", "VH", "VV")  # the transmitted one first
+
+# None stands for the one channel of a file that doesn't name its polarisation.
+Polarisation = str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """A radar recording. Samples stay on disk until `read` asks for them."""
+
+    name: str
+    format: str
+    pulses: int
+    cells: int
+    prf: float  # Hz, for each polarisation
+    carrier: float  # Hz
+    polarisations: tuple[Polarisation, ...]
+    # Polarisation, cells and pulses to the I and Q parts as stored, each (pulses, cells).
+    read_parts: Callable[[Polarisation, slice, slice], tuple[np.ndarray, np.ndarray]] = field(repr=False)
+    range_m: np.ndarray | None = field(default=None, repr=False)  # (cells,)
+    # Pulses to the antenna's azimuth in degrees, where the file has it.
+    read_azimuth: Callable[[slice], np.ndarray] | None = field(default=None, repr=False)
+    beamwidth_deg: float | None = None
+    truth: Truth | None = None
+    details: dict[str, str] = field(default_factory=dict)  # what else the file says of itself
+    notes: tuple[str, ...] = ()  # what was assumed or is doubtful
+    kind: str = "radar"
+
+    def __post_init__(self) -> None:
+        if not self.pulses or not self.cells:
+            raise RecordingError(f"{self.name}: it holds no samples. Export the recording again.")
+        if self.cells > MAX_CELLS:
+            raise RecordingError(
+                f"{self.name}: it has {self.pulses:,} pulses × {self.cells:,} cells, and the limit is "
+                f"{MAX_CELLS:,} cells. If the axes are swapped, transpose it; else split it in range."
+            )
+
+    @property
+    def duration_s(self) -> float:
+        return self.pulses / self.prf
+
+    def read(
+        self, pol: Polarisation = None, *, cells: slice = slice(None), pulses: slice = slice(None)
+    ) -> np.ndarray:
+        """Raw I + jQ, complex128 (cells, pulses), in the file's own units. `pol` defaults to the first."""
+        pol = pol or self.polarisations[0]
+        if pol not in self.polarisations:
+            raise self.lacks(pol)
+        in_phase, quadrature = self.read_parts(pol, cells, pulses)
+        iq = np.empty(in_phase.shape[::-1], np.complex128)
+        iq.real, iq.imag = in_phase.T, quadrature.T
+        return iq
+
+    def lacks(self, pol: Polarisation) -> RecordingError:
+        """The error for a polarisation that this recording doesn't have."""
+        held = ", ".join(name or "one that it doesn't name" for name in self.polarisations)
+        return RecordingError(f"{self.name}: it has no {pol} polarisation, only {held}. Choose from those.")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a file may not say. Where it does say, the file is believed."""
+
+    prf: float | None = None
+    carrier: float | None = None
+
+    def __post_init__(self) -> None:
+        for option, value, (low, high) in (
+            ("--prf", self.prf, PRF_LIMITS_HZ),
+            ("--carrier", self.carrier, CARRIER_LIMITS_HZ),
+        ):
+            if value is not None and not low <= value <= high:
+                raise UsageError(
+                    f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}."
+                )

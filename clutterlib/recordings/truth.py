@@ -1,0 +1,76 @@
+"""Where the targets are, for the files in which that is known."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Label:
+    """One cell over a stretch of time. `ignore` is neither target nor clutter: spill, or land."""
+
+    cell: int
+    start_s: float
+    end_s: float
+    label: Literal["target", "ignore"]
+    what: str
+
+
+@dataclass(frozen=True)
+class Truth:
+    """All that has no label is clutter."""
+
+    source: str
+    labels: tuple[Label, ...]
+
+
+# File name: its number, then the primary cell and the first and last secondary cells, counted from 1.
+DARTMOUTH = {
+    "19931107_135603_starea": (17, 9, 8, 11),
+    "19931107_141630_starea": (18, 9, 8, 11),
+    "19931107_145028_starea": (19, 8, 7, 9),
+    "19931108_213827_starea": (25, 7, 6, 8),
+    "19931108_220902_starea": (26, 7, 6, 8),
+    "19931109_191449_starea": (30, 7, 6, 8),
+    "19931109_202217_starea": (31, 7, 6, 9),
+    "19931110_001635_starea": (40, 7, 5, 8),
+    "19931111_163625_starea": (54, 8, 7, 10),
+    "19931118_023604_starec0000": (280, 8, 7, 10),
+    "19931118_035737_starec0000": (283, 10, 8, 12),
+    "19931118_162155_starec0000": (310, 7, 6, 9),
+    "19931118_162658_starec0000": (311, 7, 6, 9),
+    "19931118_174259_starec0000": (320, 7, 6, 9),
+}
+# Date and time: the primary cell, counted from 1. No secondary cells are published.
+GRIMSBY = {
+    "19980204_163113": 24,
+    "19980204_202225": 24,
+    "19980204_202525": 7,
+    "19980205_171437": 7,
+    "19980205_180558": 7,
+    "19980212_195704": 7,
+    "19980223_164055": 31,
+    "19980223_173317": 32,
+    "19980223_173950": 29,
+}
+
+
+def published_truth(ipix_name: str, cells: int, duration_s: float) -> Truth | None:
+    """The target cells of the public IPIX file that was first named `ipix_name`, if it has any."""
+    stem = ipix_name.lower().removesuffix(".cdf")
+    if stem in DARTMOUTH:
+        number, primary, first, last = DARTMOUTH[stem]
+        source = f"published for IPIX file #{number}"
+    elif primary := GRIMSBY.get(stem[: len("YYYYMMDD_hhmmss")], 0):
+        first, last = primary - 1, primary + 1
+        source = "listed for this Grimsby file but unverified; one secondary cell a side is assumed"
+    else:
+        return None
+    if primary > cells:
+        return None
+    labels = [Label(primary - 1, 0.0, duration_s, "target", "primary")]
+    labels += [
+        Label(cell - 1, 0.0, duration_s, "ignore", "secondary")
+        for cell in range(first, min(last, cells) + 1)
+        if cell != primary
+    ]
+    return Truth(source, tuple(labels))

@@ -1,0 +1,118 @@
+"""The tables that a scan writes. Changing one needs a new FORMAT_VERSION, and a migration."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+_TEXT, _FLAG, _INDEX, _COUNT = pa.string(), pa.bool_(), pa.int32(), pa.int64()
+_SCORE, _REAL = pa.float32(), pa.float64()
+
+
+def _records(**fields: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.struct(fields))
+
+
+SCORES = pa.schema(
+    {
+        "recording": _TEXT,
+        "pol": _TEXT,
+        "cell": _INDEX,
+        "range_m": _REAL,
+        "time_s": _REAL,
+        "power_db": _SCORE,
+        "score": _SCORE,
+        "score_integrated": _SCORE,
+        "threshold": _SCORE,
+        "threshold_source": _TEXT,
+        "extrapolated": _FLAG,
+        "detected": _FLAG,
+    }
+)
+
+EVENTS = pa.schema(
+    {
+        "recording": _TEXT,
+        "rank": _INDEX,
+        "pol": _TEXT,
+        "cell": _INDEX,
+        "range_m": _REAL,
+        "first_cell": _INDEX,
+        "last_cell": _INDEX,
+        "start_s": _REAL,
+        "end_s": _REAL,
+        "peak_score": _SCORE,
+        "doppler_hz": _REAL,
+        "expected_false": _REAL,
+    }
+)
+
+EXCERPTS = pa.schema(
+    {
+        "recording": _TEXT,
+        "rank": _INDEX,
+        "start_s": _REAL,
+        "i": pa.list_(pa.float32()),
+        "q": pa.list_(pa.float32()),
+        "track_s": pa.list_(_REAL),
+        "track_hz": pa.list_(_REAL),
+    }
+)
+
+RECORDINGS = pa.schema(
+    {
+        "recording": _TEXT,
+        "status": _TEXT,
+        "error": _TEXT,
+        "windows": _COUNT,
+        "detections": _COUNT,
+        "unscored_windows": _COUNT,
+        "unscored": _TEXT,
+        "unscored_stretches": _records(
+            pol=_TEXT, reason=_TEXT, first_cell=_INDEX, last_cell=_INDEX, start_s=_REAL, end_s=_REAL
+        ),
+        "path": _TEXT,
+        "format": _TEXT,
+        "pols": pa.list_(_TEXT),
+        "cells": _INDEX,
+        "pulses": _COUNT,
+        "prf_hz": _REAL,
+        "carrier_hz": _REAL,
+        "window_s": _REAL,
+        "hop_s": _REAL,
+        "integrate_s": _REAL,
+        "pfa": _REAL,
+        "corrections": _records(
+            pol=_TEXT,
+            dc_i=_REAL,
+            dc_q=_REAL,
+            dc_drift=_REAL,
+            dc_from=_TEXT,
+            gain_error_db=_REAL,
+            phase_error_deg=_REAL,
+            hum_hz=pa.list_(_REAL),
+            hum_db=pa.list_(_REAL),
+            dropped_samples=_COUNT,
+            interference_samples=_COUNT,
+        ),
+        "thresholds": _records(
+            pol=_TEXT,
+            source=_TEXT,
+            windows=_COUNT,
+            extrapolated_windows=_COUNT,
+            pool_windows=_COUNT,
+            lowest=_REAL,
+            highest=_REAL,
+        ),
+        "notes": pa.list_(_TEXT),
+        "truth_source": _TEXT,
+        "truth": _records(cell=_INDEX, start_s=_REAL, end_s=_REAL, label=_TEXT, what=_TEXT),
+        "performance": _records(
+            pol=_TEXT,
+            pd=_REAL,
+            pfa_realised=_REAL,
+            ascr_db=_REAL,
+            target_windows=_COUNT,
+            clutter_windows=_COUNT,
+        ),
+    }
+)

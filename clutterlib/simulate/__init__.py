@@ -1,0 +1,1 @@
+"""Simulated sea, land, rain, targets and receivers."""

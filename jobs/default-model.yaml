@@ -1,0 +1,46 @@
+# The shipped `radar` model, trained on simulation alone. docs/training.md explains each key.
+format_version: 1
+seed: 0
+pfa: 1.0e-3
+
+window: {length_s: 0.512, hop_s: 0.128}
+features: {bank: velocity, columns: 32}
+network:
+  widths: [16, 24, 48, 64, 128]
+  depths: [1, 1, 2, 2, 1]
+  strides: [2, 2, 2, 2, 2]
+
+simulation:
+  train_seas: 40000
+  calibration_seas: 480
+  test_seas: 4000
+  hardest_share: 0.333
+  # Mostly IPIX's settings. The others leave the outer rows empty, or fill them with more noise.
+  radars:
+    - {prf: 1000, carrier: 9.39e+9, weight: 78}
+    - {prf: 500, carrier: 9.39e+9, weight: 4}
+    - {prf: 750, carrier: 9.39e+9, weight: 3}
+    - {prf: 1600, carrier: 9.39e+9, weight: 4}
+    - {prf: 2000, carrier: 9.39e+9, weight: 4}
+    - {prf: 4000, carrier: 9.39e+9, weight: 1}
+    - {prf: 1000, carrier: 3.0e+9, weight: 3}
+    - {prf: 2000, carrier: 1.6e+10, weight: 3}
+  mix:
+    roughness: [0.0, 1.0]
+    clutter_to_noise_db: [-3, 40]
+    rain_share: 0.1
+    clipped_share: 0.05
+    boat_share: 0.25
+    strong_share: 0.1
+    floating_scr_db: [-17, 6]
+    boat_scr_db: [-5, 20]
+    strong_scr_db: [5, 45]
+
+training:
+  epochs: 3
+  batch_size: 256
+  learning_rate: 1.0e-2
+  weight_decay: 0.05
+  # A false alarm costs more than a miss: the network is used far out in the clutter's tail.
+  class_weights: {target: 1, clutter: 3}
+  workers: 2
