@@ -24,9 +24,7 @@ def main():
         for seed in range(first, first + SCENES):
             write_scene(Scene(seed, sea=list(SEA_STATES)[seed % 3], floating=0), path)
             for scenes, pol in zip(expected.values(), (None, "HH"), strict=True):
-                scenes.append(
-                    clutterlib.scan(clutterlib.open(path), pol=pol).events["expected_false"].to_numpy()
-                )
+                scenes.append(clutterlib.scan(clutterlib.open(path), pol=pol).events["expected_false"].to_numpy())
     for name, scenes in expected.items():
         events = np.concatenate(scenes)
         print(

@@ -41,30 +41,21 @@ def real_pair(target, clutter):
         "DC offset of 20 times the RMS": lambda iq: iq + 20 * iq.std() * (0.6 - 0.8j),
     }
     for name, change in changes.items():
-        print(
-            "  one window, {}: Pd {:.3f} at Pfa {:.4f}".format(
-                name, *pd_against(change(target), change(clutter))
-            )
-        )
+        print("  one window, {}: Pd {:.3f} at Pfa {:.4f}".format(name, *pd_against(change(target), change(clutter))))
     doubled = (signal.resample(iq, 2 * len(iq)) for iq in (target, clutter))
-    print(
-        "  one window, resampled to 2 kHz: Pd {:.3f} at Pfa {:.4f}".format(*pd_against(*doubled, prf=2 * PRF))
-    )
+    print("  one window, resampled to 2 kHz: Pd {:.3f} at Pfa {:.4f}".format(*pd_against(*doubled, prf=2 * PRF)))
 
 
 def boats(clutter):
     # 0 Hz is among them, so the boat sways by 3 mm: a perfectly steady echo in one cell is DC.
-    print(
-        "\nA boat 20 dB over real clutter, every 25 Hz within ±450 Hz, one window; threshold read off the clutter"
-    )
+    print("\nA boat 20 dB over real clutter, every 25 Hz within ±450 Hz, one window; threshold read off the clutter")
     for name, iq in clutter.items():
         threshold = np.quantile(column(scan(iq), "score"), 1 - PFA, method="higher")
         time_s = np.arange(len(iq)) / PRF
         sway = 4 * np.pi * 0.003 / 0.0319 * np.sin(2 * np.pi * time_s / 3)
         pd = {
             hz: np.mean(
-                column(scan(iq + 10 * iq.std() * np.exp(2j * np.pi * hz * time_s + 1j * sway)), "score")
-                > threshold
+                column(scan(iq + 10 * iq.std() * np.exp(2j * np.pi * hz * time_s + 1j * sway)), "score") > threshold
             )
             for hz in range(-450, 451, 25)
         }
@@ -80,9 +71,7 @@ def alone(target, clutter):
 
 
 def stretch_scenes(clutter):
-    print(
-        "\nDisjoint stretches of one clutter cell as the cells of a scene; 1e-2 asked; one window, then 2 s"
-    )
+    print("\nDisjoint stretches of one clutter cell as the cells of a scene; 1e-2 asked; one window, then 2 s")
     for name, iq in clutter.items():
         for cells in (SCENE_CELLS, 14):
             results = [scan(as_cells(iq, cells), seconds) for seconds in (0, 2)]
@@ -99,9 +88,7 @@ def stretch_scenes(clutter):
 
 
 def target_scenes(target, clutter):
-    print(
-        f"\nSuch a scene with one of the target's {SCENE_CELLS} stretches in place of a cell; 1e-2 asked, one window"
-    )
+    print(f"\nSuch a scene with one of the target's {SCENE_CELLS} stretches in place of a cell; 1e-2 asked, one window")
     for faults in ([], *([fault] for fault in Fault), list(Fault)):
         hits, false, on_top = [], [], 0
         for cell, stretch in enumerate(as_cells(target, SCENE_CELLS)):
@@ -113,9 +100,7 @@ def target_scenes(target, clutter):
             false.append(detected[~in_cell].mean())
             on_top += result.events["cell"][0].as_py() == cell
         name = ", ".join(faults) or "no fault"
-        print(
-            f"  {name}: Pd {np.mean(hits):.3f} at Pfa {np.mean(false):.4f}; top event in {on_top} of {SCENE_CELLS}"
-        )
+        print(f"  {name}: Pd {np.mean(hits):.3f} at Pfa {np.mean(false):.4f}; top event in {on_top} of {SCENE_CELLS}")
 
 
 def main():

@@ -28,7 +28,5 @@ def judge(grid, truth, pfa, integrate_s):
     detected = decide(grid, pfa=pfa, integrate_s=integrate_s, model=model_pool(bundle())).detected[0]
     cell, window = np.indices(detected.shape).reshape(2, -1)
     span_s = grid.windows.span_s(grid.windows.within(integrate_s))
-    kinds = classify(
-        truth, cell, window * grid.windows.hop_s, window_s=grid.windows.length_s, integrate_s=span_s
-    )
+    kinds = classify(truth, cell, window * grid.windows.hop_s, window_s=grid.windows.length_s, integrate_s=span_s)
     return detected, *(kind.reshape(detected.shape) & np.isfinite(grid.score[0]) for kind in kinds)

@@ -29,8 +29,6 @@ class MissingFileError(UsageError, FileNotFoundError):
 def first_complaint(error: "ValidationError") -> str:
     """The first fault that pydantic found, as `key.path: what is wrong`."""
     fault = error.errors()[0]
-    what = (
-        "unknown key" if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument") else fault["msg"]
-    )
+    what = "unknown key" if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument") else fault["msg"]
     place = ".".join(str(part) for part in fault["loc"])
     return (f"{place}: " if place else "") + what.removeprefix("Value error, ")

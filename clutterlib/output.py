@@ -136,9 +136,7 @@ class ScanFolder:
 
     def _changes(self, description: dict[str, Any]) -> set[str]:
         before = self.manifest()
-        changed = {
-            key for key, value in description["settings"].items() if before["settings"].get(key) != value
-        }
+        changed = {key for key, value in description["settings"].items() if before["settings"].get(key) != value}
         return changed | ({"model"} if before["model"]["sha256"] != description["model"]["sha256"] else set())
 
 

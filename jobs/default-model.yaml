@@ -11,7 +11,7 @@ network:
   strides: [2, 2, 2, 2, 2]
 
 simulation:
-  train_seas: 40000
+  train_seas: 32000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333
@@ -28,7 +28,7 @@ simulation:
   mix:
     roughness: [0.0, 1.0]
     clutter_to_noise_db: [-3, 40]
-    rain_share: 0.1
+    rain_share: 0.2
     clipped_share: 0.05
     boat_share: 0.25
     strong_share: 0.1

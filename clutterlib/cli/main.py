@@ -19,19 +19,13 @@ from clutterlib.simulate.faults import Fault
 
 SHOWN_EVENTS, SHOWN_RECORDINGS = 10, 20
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 simulate = typer.Typer(no_args_is_help=True, help="Write a simulated recording, with its truth.")
 app.add_typer(simulate, name="simulate")
 
 Prf = Annotated[float | None, Option(metavar="HZ", help="Pulse rate, for a file that doesn't say it.")]
-Carrier = Annotated[
-    float | None, Option(metavar="HZ", help="Carrier, for a file that doesn't say it; else 9.39e9.")
-]
-Address = Annotated[
-    str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; else one is embedded.")
-]
+Carrier = Annotated[float | None, Option(metavar="HZ", help="Carrier, for a file that doesn't say it; else 9.39e9.")]
+Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; else one is embedded.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -67,13 +61,9 @@ def info(
 
 @app.command()
 def scan(
-    paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="IPIX .cdf or .npy files, folders or globs.")
-    ],
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="IPIX .cdf or .npy files, folders or globs.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the tables and the report go.")],
-    model: Annotated[
-        str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model.")
-    ] = DEFAULT_MODEL,
+    model: Annotated[str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model.")] = DEFAULT_MODEL,
     pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
     integrate: Annotated[
         float, Option(metavar="SECONDS", help="Average scores over this time; 0 is one window.")

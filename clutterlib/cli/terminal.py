@@ -27,11 +27,20 @@ def complain(error: object) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=_err) as bar:
-        task = bar.add_task("", total=None, visible=False)
-        yield lambda what, done, total: bar.update(
-            task, description=what, completed=done if total else None, total=total, visible=True
-        )
+    bar = Progress(*columns, console=_err)
+
+    def update(what: str, done: int, total: int | None) -> None:
+        bar.start()  # not before there is progress, so that a refusal is one line
+        if bar.tasks and bar.tasks[0].total != total:
+            bar.remove_task(bar.task_ids[0])
+        task = bar.task_ids[0] if bar.tasks else bar.add_task(what, total=total)
+        bar.update(task, description=what, completed=done)
+
+    try:
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def show_description(facts: dict[str, Any]) -> None:
@@ -47,9 +56,7 @@ def show_description(facts: dict[str, Any]) -> None:
         "truth": facts["truth"]["source"] if facts["truth"] else "not known",
     }
     for kind in ("target", "ignored") if facts["truth"] else ():
-        cells, published = (
-            ", ".join(map(str, facts["truth"][f"{kind}_cells{end}"])) for end in ("", "_published")
-        )
+        cells, published = (", ".join(map(str, facts["truth"][f"{kind}_cells{end}"])) for end in ("", "_published"))
         lines[f"{kind} cells"] = f"{cells} (counted from 1, as published: {published})" if cells else "none"
     for label, value in [*lines.items(), *(("note", note) for note in facts["notes"])]:
         say(f"{label:<14} {value}")
@@ -57,9 +64,7 @@ def show_description(facts: dict[str, Any]) -> None:
 
 def show_recording(row: dict[str, Any]) -> None:
     sources = " and ".join(dict.fromkeys(entry["source"] for entry in row["thresholds"]))
-    extrapolated = (
-        ", extrapolated" if any(entry["extrapolated_windows"] for entry in row["thresholds"]) else ""
-    )
+    extrapolated = ", extrapolated" if any(entry["extrapolated_windows"] for entry in row["thresholds"]) else ""
     say(
         f"{row['recording']}: {row['detections']:,} of {row['windows']:,} windows detected at Pfa {row['pfa']:g}, "
         f"over {row['integrate_s']:.2f} s; threshold from {sources}{extrapolated}."

@@ -56,9 +56,7 @@ def find_events(grid: ScoreGrid, decisions: Decisions) -> list[Event]:
                 cell=cells.start + cell,
                 peak_window=windows.start + int(scores[channel, cell].argmax()),
                 cells=slice(cells.start + int(in_cells.min()), cells.start + int(in_cells.max()) + 1),
-                windows=slice(
-                    windows.start + int(in_windows.min()), windows.start + int(in_windows.max()) + 1
-                ),
+                windows=slice(windows.start + int(in_windows.min()), windows.start + int(in_windows.max()) + 1),
                 peak_score=float(scores.max()),
                 expected_false=float(decisions.expected_runs * (1 + area.max() / AREA_TAIL) ** -AREA_TAIL),
             )

@@ -42,6 +42,7 @@ class Pool:
     def __init__(self, series: np.ndarray, overlap: float) -> None:
         self.series, self.overlap = series, overlap
         self._averages: dict[int, tuple[np.ndarray, float]] = {}
+        self._thresholds: dict[tuple[float, int], Threshold] = {}
 
     @cached_property
     def size(self) -> int:
@@ -60,8 +61,10 @@ class Pool:
         return self._averaged(length)[1] >= MIN_INDEPENDENT
 
     def threshold(self, pfa: float, length: int = 1) -> Threshold:
-        means, independent = self._averaged(length)
-        return threshold_from(means, pfa, dependence=len(means) / independent)
+        if (pfa, length) not in self._thresholds:
+            means, independent = self._averaged(length)
+            self._thresholds[pfa, length] = threshold_from(means, pfa, dependence=len(means) / independent)
+        return self._thresholds[pfa, length]
 
     @cached_property
     def run_rate(self) -> RunRate:

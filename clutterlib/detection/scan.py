@@ -39,17 +39,13 @@ def scan(
     """
     for given in (recording, reference or recording):
         if not isinstance(given, Recording):
-            raise UsageError(
-                f"{type(given).__name__}: not a recording. Use clutterlib.open or clutterlib.from_array."
-            )
+            raise UsageError(f"{type(given).__name__}: not a recording. Use clutterlib.open or clutterlib.from_array.")
     settings = Settings(pfa, integrate, (pol,) if isinstance(pol, str) else tuple(pol or ()))
     bundle = load_bundle(model)
     detector = bundle.detector()
     grid = score_recording(recording, detector, settings.pols)
     clutter = (
-        Reference(reference.name, score_recording(reference, detector, settings.pols), settings)
-        if reference
-        else None
+        Reference(reference.name, score_recording(reference, detector, settings.pols), settings) if reference else None
     )
     return conclude(recording, grid, bundle, settings, clutter)
 
@@ -60,9 +56,7 @@ class Reference:
     def __init__(self, name: str, grid: ScoreGrid, settings: Settings) -> None:
         self.name, self.grid = name, grid
         overlap = grid.windows.length / grid.windows.hop
-        self.pools = {
-            channel: Pool(scores, overlap) for channel, scores in zip(grid.channels, grid.score, strict=True)
-        }
+        self.pools = {channel: Pool(scores, overlap) for channel, scores in zip(grid.channels, grid.score, strict=True)}
         length = grid.windows.within(settings.integrate)
         if not any(pool.supports(length) for pool in self.pools.values()):
             raise UsageError(
@@ -96,22 +90,16 @@ def conclude(
     notes = list(recording.notes)
     lowest, highest = bundle.manifest.prf_range
     if not lowest <= recording.prf <= highest:
-        notes.append(
-            f"The model was trained at pulse rates of {lowest:g} to {highest:g} Hz, not {recording.prf:g}."
-        )
+        notes.append(f"The model was trained at pulse rates of {lowest:g} to {highest:g} Hz, not {recording.prf:g}.")
     if reference and reference.is_of(grid):
-        notes.append(
-            "This is the reference itself. No cell sets its own threshold, so it was scanned without one."
-        )
+        notes.append("This is the reference itself. No cell sets its own threshold, so it was scanned without one.")
         reference = None
     decisions = decide(
         grid,
         pfa=settings.pfa,
         integrate_s=settings.integrate,
         model=model_pool(bundle),
-        references=[reference.pool_for(channel, recording.name) for channel in grid.channels]
-        if reference
-        else None,
+        references=[reference.pool_for(channel, recording.name) for channel in grid.channels] if reference else None,
     )
     events, excerpts = events_and_excerpts(recording, grid, find_events(grid, decisions))
     summary = summarise(recording, grid, decisions, settings, notes)

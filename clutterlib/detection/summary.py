@@ -40,9 +40,7 @@ def summarise(
         "carrier_hz": recording.carrier,
         "window_s": grid.windows.length_s,
         "hop_s": grid.windows.hop_s,
-        "integrate_s": grid.windows.span_s(
-            min(grid.windows.within(settings.integrate), grid.score.shape[-1])
-        ),
+        "integrate_s": grid.windows.span_s(min(grid.windows.within(settings.integrate), grid.score.shape[-1])),
         "pfa": settings.pfa,
         "corrections": list(_corrections(grid)),
         "thresholds": list(_thresholds(grid, decisions)),
@@ -58,9 +56,7 @@ def _unscored_stretches(grid: ScoreGrid) -> Iterator[dict[str, Any]]:
         for code in np.unique(codes[codes != Unscored.NO]):
             stretches: list[list[int]] = []
             cells, starts, stops = runs(codes == code)
-            for start, stop, cell in sorted(
-                zip(starts.tolist(), stops.tolist(), cells.tolist(), strict=True)
-            ):
+            for start, stop, cell in sorted(zip(starts.tolist(), stops.tolist(), cells.tolist(), strict=True)):
                 if stretches and stretches[-1][:2] == [start, stop] and stretches[-1][3] == cell - 1:
                     stretches[-1][3] = cell
                 else:

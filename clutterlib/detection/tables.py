@@ -51,9 +51,7 @@ def scores_table(recording: Recording, grid: ScoreGrid, decisions: Decisions) ->
     return pa.table(columns).cast(SCORES)
 
 
-def events_and_excerpts(
-    recording: Recording, grid: ScoreGrid, events: Sequence[Event]
-) -> tuple[pa.Table, pa.Table]:
+def events_and_excerpts(recording: Recording, grid: ScoreGrid, events: Sequence[Event]) -> tuple[pa.Table, pa.Table]:
     windows, prf = grid.windows, recording.prf
     rows, excerpts = [], []
     for rank, event in enumerate(events, start=1):
@@ -82,15 +80,11 @@ def events_and_excerpts(
         )
         if rank <= KEPT_EXCERPTS:
             track = {"track_s": track_s + tracked.start / prf, "track_hz": track_hz}
-            excerpts.append(
-                key | {"start_s": read.start / prf, "i": iq.real.copy(), "q": iq.imag.copy()} | track
-            )
+            excerpts.append(key | {"start_s": read.start / prf, "i": iq.real.copy(), "q": iq.imag.copy()} | track)
     return pa.Table.from_pylist(rows, EVENTS), pa.Table.from_pylist(excerpts, EXCERPTS)
 
 
 def _around(peak: slice, recording: Recording) -> slice:
-    length = max(
-        min(round(EXCERPT_S * recording.prf), MAX_EXCERPT_PULSES, recording.pulses), peak.stop - peak.start
-    )
+    length = max(min(round(EXCERPT_S * recording.prf), MAX_EXCERPT_PULSES, recording.pulses), peak.stop - peak.start)
     start = min(max((peak.start + peak.stop - length) // 2, 0), recording.pulses - length)
     return slice(start, start + length)

@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.integration import integrate
 from clutterlib.detection.pool import Pool
-from clutterlib.detection.screening import clutter_only
+from clutterlib.detection.screening import Neighbourhood
 
 SOURCES = ("reference", "cells", "model")
 REFERENCE, CELLS, MODEL = range(3)
 BLOCK_S = 131.072  # thresholds follow the sea from one block to the next
-GUARD_CELLS = 1
-MIN_POOL_CELLS, MAX_POOL_CELLS = 2, 128
-ENOUGH_POOL_WINDOWS = 12_000  # nearer cells are more alike, so no more are taken than this needs
 
 
 @dataclass(frozen=True)
@@ -48,26 +45,26 @@ def decide(
         np.zeros(shape, np.int32),
     )
     expected_runs = 0.0
+    pools: Iterator[Pool]
     for channel, scores in enumerate(grid.score):
         integrated[channel], lengths = integrate(scores, grid.windows.within(integrate_s))
         for block in _blocks(shape[-1], grid.windows.hop_s):
-            clutter = None if references else clutter_only(scores[:, block], grid.windows, model)
-            held = None if clutter is None else np.isfinite(clutter).sum(axis=1)
-            for cell in np.flatnonzero(lengths[:, block].any(axis=1)).tolist():
-                if references:
-                    pools = {REFERENCE: references[channel], MODEL: model}
-                else:
-                    assert clutter is not None and held is not None  # noqa: PT018
-                    pools = {CELLS: Pool(clutter[_nearby(held, cell)], model.overlap), MODEL: model}
+            live = np.flatnonzero(lengths[:, block].any(axis=1)).tolist()
+            if references:
+                kind, pools = REFERENCE, repeat(references[channel])
+            elif live:
+                cells = Neighbourhood(scores[:, block], grid.power_db[channel, :, block], grid.windows, model)
+                kind, pools = CELLS, map(cells.pool_for, live)
+            else:
+                continue
+            for cell, own in zip(live, pools, strict=False):
                 here, averaged = (channel, cell, block), lengths[cell, block]
                 for length in np.unique(averaged[averaged > 0]).tolist():
-                    kind, pool = _first_supporting(pools, length)
+                    used, pool = (kind, own) if own.supports(length) else (MODEL, model)
                     like = averaged == length
                     threshold[here][like], extrapolated[here][like] = pool.threshold(pfa, length)
-                    source[here][like], pool_windows[here][like] = kind, pool.size
-                    excess[here][like] = (
-                        scores[cell, block][like] - pool.run_rate.level
-                    ) / pool.run_rate.mean_area
+                    source[here][like], pool_windows[here][like] = used, pool.size
+                    excess[here][like] = (scores[cell, block][like] - pool.run_rate.level) / pool.run_rate.mean_area
                     expected_runs += pool.run_rate.per_window * np.count_nonzero(like)
     return Decisions(integrated, threshold, source, extrapolated, pool_windows, excess, expected_runs)
 
@@ -75,21 +72,3 @@ def decide(
 def _blocks(windows: int, hop_s: float) -> Iterator[slice]:
     edges = np.linspace(0, windows, max(round(windows * hop_s / BLOCK_S), 1) + 1).astype(int).tolist()
     return (slice(start, stop) for start, stop in pairwise(edges))
-
-
-def _nearby(held: np.ndarray, cell: int) -> np.ndarray:
-    """The nearest cells beyond the guard, given how many clutter scores each holds; none if too few do."""
-    candidates = np.flatnonzero(held)
-    middle = int(np.searchsorted(candidates, cell))
-    reach = MAX_POOL_CELLS + GUARD_CELLS + 1
-    candidates = candidates[max(middle - reach, 0) : middle + reach]
-    candidates = candidates[np.abs(candidates - cell) > GUARD_CELLS]
-    nearest = candidates[np.argsort(np.abs(candidates - cell), kind="stable")][:MAX_POOL_CELLS]
-    needed = np.searchsorted(np.cumsum(held[nearest]), ENOUGH_POOL_WINDOWS) + 1
-    return nearest[: needed if len(nearest) >= MIN_POOL_CELLS else 0]
-
-
-def _first_supporting(pools: dict[int, Pool], length: int) -> tuple[int, Pool]:
-    return next(
-        ((kind, pool) for kind, pool in pools.items() if pool.supports(length)), (MODEL, pools[MODEL])
-    )

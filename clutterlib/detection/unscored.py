@@ -45,8 +45,8 @@ def sample_faults(stretch: Stretch, windows: Windows) -> np.ndarray:
 def _clipping(raw: np.ndarray, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
     """Clipped values pile up at a window's extremes, so the converter's limits need not be known."""
     parts = windows.cut(np.stack([raw.real, raw.imag]))  # (2, cells, windows, pulses)
-    high = (parts == parts.max(axis=-1, keepdims=True)).mean(axis=(0, -1))
-    low = (parts == parts.min(axis=-1, keepdims=True)).mean(axis=(0, -1))
+    top, bottom = parts.max(axis=-1), parts.min(axis=-1)
+    high, low = (np.mean((parts == rail[..., None]).mean(axis=-1) * (top > bottom), axis=0) for rail in (top, bottom))
     clipped = high + low > MOST_CLIPPED
     # So do the values of a faint signal that spans only a few counts.
     for cell, window in np.argwhere(clipped & (high + low < 0.9)):
@@ -60,9 +60,7 @@ def turning(recording: Recording, windows: Windows, pulses: slice) -> np.ndarray
     if recording.read_azimuth is None or recording.beamwidth_deg is None:
         return np.zeros(windows.count(pulses.stop - pulses.start), bool)
     first = max(pulses.start - AZIMUTH_MEDIAN_PULSES, 0)
-    radians = np.radians(
-        np.nan_to_num(recording.read_azimuth(slice(first, pulses.stop + AZIMUTH_MEDIAN_PULSES)))
-    )
+    radians = np.radians(np.nan_to_num(recording.read_azimuth(slice(first, pulses.stop + AZIMUTH_MEDIAN_PULSES))))
     # Some files' encoders glitch. Medians of sine and cosine mend that on both sides of north.
     east, north = (ndimage.median_filter(part(radians), AZIMUTH_MEDIAN_PULSES) for part in (np.sin, np.cos))
     azimuth = np.degrees(np.unwrap(np.arctan2(east, north)))[pulses.start - first : pulses.stop - first]

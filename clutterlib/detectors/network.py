@@ -33,9 +33,7 @@ class NetworkDetector:
             scalogram = Scalogram(self.features, pulses=windows.length, prf=tile.prf, carrier=tile.carrier)
             self._radar, self._scalogram = (tile.prf, tile.carrier), scalogram.to(self.device)
         iq = torch.tensor(tile.iq[:, tile.cells_to_score], device=self.device)
-        grid = iq.unfold(-1, windows.length, windows.hop).permute(
-            1, 2, 0, 3
-        )  # (cells, windows, pols, pulses)
+        grid = iq.unfold(-1, windows.length, windows.hop).permute(1, 2, 0, 3)  # (cells, windows, pols, pulses)
         cells, count = grid.shape[:2]
         batch = max(BATCH_PULSES.get(self.device.type, BATCH_PULSES["cpu"]) // windows.length, 1)
         margins = []

@@ -68,9 +68,7 @@ def _as_3x3(kernel: torch.Tensor) -> torch.Tensor:
 
 def _absorb(kernel: torch.Tensor, norm: nn.BatchNorm2d) -> tuple[torch.Tensor, torch.Tensor]:
     assert norm.running_mean is not None and norm.running_var is not None  # noqa: PT018
-    return fuse_conv_bn_weights(
-        kernel, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-    )
+    return fuse_conv_bn_weights(kernel, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias)
 
 
 class RepVgg(nn.Module):

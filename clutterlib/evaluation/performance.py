@@ -20,9 +20,7 @@ def classify(
     target, labelled = np.zeros((2, len(cell)), bool)
     for label in truth.labels:
         in_cell = cell == label.cell
-        labelled |= (
-            in_cell & (time_s + integrate_s > label.start_s) & (time_s + window_s - integrate_s < label.end_s)
-        )
+        labelled |= in_cell & (time_s + integrate_s > label.start_s) & (time_s + window_s - integrate_s < label.end_s)
         if label.label == "target":
             target |= in_cell & (time_s >= label.start_s) & (time_s + window_s <= label.end_s + 1e-9)
     return target, ~labelled

@@ -23,7 +23,10 @@ from clutterlib.errors import UsageError
 # What is being done, then how much of it is done and how much there is, if that is known.
 Progress = Callable[[str, int, int | None], None]
 
-_QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+_ENVIRONMENT = {
+    "RAY_BACKEND_LOG_LEVEL": "fatal",  # or Ray's C++ core writes its warnings to the terminal
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` each worker installs the project again
+}
 _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else the node's address is found by a socket to 8.8.8.8
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -40,7 +43,7 @@ def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[Non
     An embedded cluster declares one CPU more than it has workers, for the short tasks that feed them.
     """
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}))
+        stack.enter_context(mock.patch.dict(os.environ, _ENVIRONMENT))
         stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         stack.enter_context(_joined(address) if address else _embedded(min_workers))
         for name in ("ray.data", "ray.train"):
@@ -55,7 +58,7 @@ def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[Non
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
     try:
-        ray.init(address=address, **_QUIET)
+        _init_quietly(address=address)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UsageError(
             f"{address}: could not join this Ray cluster ({str(error).splitlines()[0]}). "
@@ -77,17 +80,17 @@ def _embedded(min_workers: int) -> Iterator[None]:
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read when Ray was imported
     ):
         try:
-            with _without_cloud_probe(scratch):
-                ray.init(
+            with _uninterrupted(), _without_cloud_probe(scratch):
+                _init_quietly(
                     address="local",
                     num_cpus=max(int(utils.get_num_cpus()), min_workers) + 1,
                     include_dashboard=False,
                     _temp_dir=str(scratch),
-                    **_QUIET,
                 )
             yield
         finally:
-            _stop(others, scratch)
+            with _uninterrupted():
+                _stop(others, scratch)
 
 
 @contextmanager
@@ -109,17 +112,39 @@ def _without_cloud_probe(scratch: Path) -> Iterator[None]:
         yield
 
 
-def _stop(others: set[psutil.Process], scratch: Path) -> None:
-    """Ends every process that the cluster started. A second Ctrl-C can't cut this short."""
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _init_quietly(**options: Any) -> None:
+    """Ray's C++ core announces its log level on standard error, and dumps a stack trace on SIGTERM."""
+    terminal, on_terminate = os.dup(2), signal.getsignal(signal.SIGTERM)
     try:
-        # Listed first: once the raylet has gone, its workers are no longer our descendants.
-        started = set(psutil.Process().children(recursive=True)) - others
-        ray.shutdown()
-        for process in started:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        psutil.wait_procs(started, timeout=2)
-        shutil.rmtree(scratch, ignore_errors=True)
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    finally:
+        os.dup2(terminal, 2)
+        os.close(terminal)
+        signal.signal(signal.SIGTERM, on_terminate)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back until the block ends. A cluster that is half started or half stopped crashes or leaks."""
+    held: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
     finally:
         signal.signal(signal.SIGINT, handler)
+    if held:
+        signal.raise_signal(signal.SIGINT)
+
+
+def _stop(others: set[psutil.Process], scratch: Path) -> None:
+    """Ends every process that the cluster started."""
+    # Listed first: once the raylet has gone, its workers are no longer our descendants.
+    started = set(psutil.Process().children(recursive=True)) - others
+    ray.shutdown()
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(started, timeout=2)
+    shutil.rmtree(scratch, ignore_errors=True)

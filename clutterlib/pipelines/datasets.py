@@ -38,9 +38,7 @@ def training_windows(job: Job) -> ray.data.Dataset:
             radar, windows = _paired_windows(rng, job)
             if radar not in transforms:
                 pulses = windows.shape[-1]
-                transforms[radar] = Scalogram(
-                    job.features, pulses=pulses, prf=radar.prf, carrier=radar.carrier
-                )
+                transforms[radar] = Scalogram(job.features, pulses=pulses, prf=radar.prf, carrier=radar.carrier)
             pictures.append(transforms[radar](torch.from_numpy(windows[:, None])).half())
         order = rng.permutation(seas * WINDOWS_A_SEA)
         return {"picture": torch.cat(pictures).numpy()[order], "label": _labels(seas)[order]}
@@ -80,9 +78,7 @@ def _sharded(
 ) -> ray.data.Dataset:
     def simulate(ids: Batch) -> Batch:
         index = int(ids["id"][0])
-        return shard(
-            np.random.default_rng([job.seed, split, index]), min(seas_a_shard, seas - index * seas_a_shard)
-        )
+        return shard(np.random.default_rng([job.seed, split, index]), min(seas_a_shard, seas - index * seas_a_shard))
 
     shards = -(-seas // seas_a_shard)
     return ray.data.range(shards, override_num_blocks=shards).map_batches(simulate, batch_size=1)

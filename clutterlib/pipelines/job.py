@@ -37,7 +37,7 @@ class SimulatedRadar(Section):
 class Simulation(Section):
     """Three sets of seas that share no seed: to train on, to set the threshold, and to report on."""
 
-    train_seas: PositiveInt = 40_000
+    train_seas: PositiveInt = 32_000
     calibration_seas: PositiveInt = 480
     test_seas: PositiveInt = 4_000
     hardest_share: float = Field(default=1 / 3, gt=0, le=1)
@@ -97,9 +97,7 @@ def load_job(path: Path, overrides: Sequence[str] = ()) -> Job:
 def _apply(override: str, fields: dict[str, Any]) -> None:
     key, equals, value = override.partition("=")
     if not equals:
-        raise UsageError(
-            f"--set {override}: it has no value. Write it as key=value, such as training.epochs=1."
-        )
+        raise UsageError(f"--set {override}: it has no value. Write it as key=value, such as training.epochs=1.")
     *parents, last = key.split(".")
     for parent in parents:
         fields = fields.setdefault(parent, {})

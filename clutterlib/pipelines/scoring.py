@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -99,9 +100,10 @@ def score_inputs(
             num_gpus=1 if gpus else 0,
         )
     )
-    rows = tiles.iter_batches(batch_size=1, batch_format="pyarrow", prefetch_batches=0)
-    for index, of_input in groupby(rows, key=lambda row: row["input"][0].as_py()):
-        yield _gather(inputs[index], bundle, of_input, on_windows)
+    rows: Any = iter(tiles.iter_batches(batch_size=1, batch_format="pyarrow", prefetch_batches=0))
+    with closing(rows):  # stops Ray Data's threads before the cluster goes from under them
+        for index, of_input in groupby(rows, key=lambda row: row["input"][0].as_py()):
+            yield _gather(inputs[index], bundle, of_input, on_windows)
 
 
 def _cpu_actors(inputs: Sequence[Input]) -> int:
@@ -123,12 +125,8 @@ class TileScorer:
         if row["error"] is None:
             source = self.sources[row["input"]]
             try:
-                scores = score_tile(
-                    source.open(self.hints), self.detector, TileTask.model_validate_json(row["task"])
-                )
-                row |= {
-                    key: np.ravel(value) if np.ndim(value) else value for key, value in vars(scores).items()
-                }
+                scores = score_tile(source.open(self.hints), self.detector, TileTask.model_validate_json(row["task"]))
+                row |= {key: np.ravel(value) if np.ndim(value) else value for key, value in vars(scores).items()}
             except Exception as error:
                 row["error"] = str(as_failure(source.name, error))
         return pa.Table.from_pylist([row], _TILES)
@@ -149,9 +147,7 @@ def _gather(
         tiles.append(
             (
                 task,
-                TileScores(
-                    score, power_db, unscored, row["dropped"][0].as_py(), row["interference"][0].as_py()
-                ),
+                TileScores(score, power_db, unscored, row["dropped"][0].as_py(), row["interference"][0].as_py()),
             )
         )
         on_windows(score.size)

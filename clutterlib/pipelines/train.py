@@ -72,9 +72,7 @@ def train(job: Job, out: Path, *, address: str | None, progress: Progress) -> di
 def _check(job: Job, out: Path) -> None:
     for name in ("bundle", "metrics.json"):
         if (out / name).exists():
-            raise UsageError(
-                f"{out / name}: already exists, and training never overwrites. Give another --out."
-            )
+            raise UsageError(f"{out / name}: already exists, and training never overwrites. Give another --out.")
     batch_size, workers = job.training.batch_size, job.training.workers
     if batch_size % workers or batch_size < 2 * workers:
         raise UsageError(
@@ -90,11 +88,13 @@ def _check(job: Job, out: Path) -> None:
 
 def _fit(job: Job, storage: str, progress: Progress) -> RepVgg:
     progress(f"Simulating {job.simulation.train_seas:,} seas", 0, None)
+    windows = datasets.training_windows(job).materialize()
+    progress("Starting the workers", 0, None)
     updates = Queue(actor_options={"num_cpus": 0})
     trainer = TorchTrainer(
         train_worker,
         train_loop_config={"job": job, "progress": updates},
-        datasets={"train": datasets.training_windows(job).materialize()},
+        datasets={"train": windows},
         scaling_config=ray.train.ScalingConfig(num_workers=job.training.workers),
         run_config=ray.train.RunConfig(name="run", storage_path=storage),
     )
@@ -112,9 +112,7 @@ def _fit(job: Job, storage: str, progress: Progress) -> RepVgg:
         with suppress(Empty):
             step, loss = updates.get(timeout=0.5)
             if not math.isfinite(loss):
-                raise UsageError(
-                    f"training: the loss was {loss} by step {step}. Lower training.learning_rate."
-                )
+                raise UsageError(f"training: the loss was {loss} by step {step}. Lower training.learning_rate.")
             progress(f"Training, loss {loss:.3f}", step, job.training.epochs * steps_an_epoch(job))
     checkpoint = outcome.result().checkpoint
     assert checkpoint is not None
@@ -130,9 +128,7 @@ def _hardest(series: np.ndarray, share: float) -> np.ndarray:
     return series[order[: math.ceil(share * len(series))]]
 
 
-def _measure(
-    job: Job, clutter_scores: np.ndarray, scores: np.ndarray, is_target: np.ndarray
-) -> dict[str, Any]:
+def _measure(job: Job, clutter_scores: np.ndarray, scores: np.ndarray, is_target: np.ndarray) -> dict[str, Any]:
     overlap = job.window.length_s / job.window.hop_s
     threshold = threshold_from(clutter_scores.ravel(), job.pfa, dependence=overlap)
     return {

@@ -62,9 +62,7 @@ def train_worker(config: dict[str, Any]) -> None:
         ray.train.report({}, checkpoint=ray.train.Checkpoint.from_directory(folder) if rank == 0 else None)
 
 
-def _batches(
-    shard: ray.data.DataIterator, size: int, steps: int
-) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+def _batches(shard: ray.data.DataIterator, size: int, steps: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     # The shard is always read to its end, which is how Ray learns that the epoch is over.
     for chunk in shard.iter_batches(batch_size=size * BATCHES_A_SHUFFLE):
         pictures, labels = torch.tensor(chunk["picture"]), torch.tensor(chunk["label"])

@@ -13,9 +13,7 @@ from clutterlib.units import IPIX_CARRIER_HZ
 MAGIC = (b"\x93NUMPY",)
 
 
-def from_array(
-    samples: np.ndarray, *, prf: float, carrier: float | None = None, name: str = "array"
-) -> Recording:
+def from_array(samples: np.ndarray, *, prf: float, carrier: float | None = None, name: str = "array") -> Recording:
     """A recording from (pulses,) or (pulses, cells): complex, or real with a last axis of I and Q.
 
     Masked samples count as missing.
@@ -31,14 +29,10 @@ def read_npy(path: Path, name: str, hints: Hints) -> Recording:
     with path.open("rb") as file:
         try:
             first_version = np.lib.format.read_magic(file) == (1, 0)
-            read = (
-                np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
-            )
+            read = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
             shape, _, dtype = read(file)
         except Exception as error:  # the header is Python source, and fails to parse in many ways
-            raise RecordingError(
-                f"{name}: its .npy header is truncated or damaged. Save it again."
-            ) from error
+            raise RecordingError(f"{name}: its .npy header is truncated or damaged. Save it again.") from error
         held = path.stat().st_size - file.tell()
     if dtype.hasobject:
         raise RecordingError(
@@ -51,9 +45,7 @@ def read_npy(path: Path, name: str, hints: Hints) -> Recording:
             f"{name}: truncated or damaged, as its header claims the shape {shape} ({claimed:,} bytes) "
             f"and it holds {held:,} bytes. Copy or save it again."
         )
-    return _recording(
-        name, "npy", lambda: np.load(path, mmap_mode="r", allow_pickle=False), shape, dtype, hints
-    )
+    return _recording(name, "npy", lambda: np.load(path, mmap_mode="r", allow_pickle=False), shape, dtype, hints)
 
 
 def _recording(

@@ -27,9 +27,7 @@ def with_margin(recording: Recording, pulses: slice) -> slice:
     return slice(max(pulses.start - margin, 0), min(pulses.stop + margin, recording.pulses))
 
 
-def read_corrected(
-    recording: Recording, survey: Survey, pol: Polarisation, cells: slice, pulses: slice
-) -> Stretch:
+def read_corrected(recording: Recording, survey: Survey, pol: Polarisation, cells: slice, pulses: slice) -> Stretch:
     """A sample comes out the same whichever stretch it is read in."""
     wide = with_margin(recording, pulses)
     raw = recording.read(pol, cells=cells, pulses=wide)
@@ -48,9 +46,7 @@ def read_corrected(
         else:
             for row, cell in enumerate(numbers):
                 if cell in block.own:
-                    iq[row, here] -= block.own[cell].waveform(block.stop - block.start, recording.prf)[
-                        in_block
-                    ]
+                    iq[row, here] -= block.own[cell].waveform(block.stop - block.start, recording.prf)[in_block]
                 else:  # too little of it was live to find its DC
                     stuck[row, here] = True
         iq[:, here] = receiver.balance(iq[:, here], block.gain, block.sine)

@@ -44,9 +44,7 @@ class Source:
         except MissingFileError:
             raise
         except OSError as error:
-            raise RecordingError(
-                f"{name}: can't be read ({error.strerror}). Check its permissions."
-            ) from error
+            raise RecordingError(f"{name}: can't be read ({error.strerror}). Check its permissions.") from error
         if not start:
             raise RecordingError(f"{name}: the file is empty. Copy or download it again.")
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
@@ -56,9 +54,7 @@ class Source:
 def source_of(path: str | os.PathLike[str], under: Path | None = None) -> Source:
     """Names a file by its path under a folder, or else by its own name."""
     file = Path(path)
-    return Source(
-        file.absolute(), _printable(file.relative_to(under).as_posix() if under else file.name or file)
-    )
+    return Source(file.absolute(), _printable(file.relative_to(under).as_posix() if under else file.name or file))
 
 
 def open_recording(

@@ -121,11 +121,7 @@ def _has(file: netCDF4.Dataset, variable: str, shape: tuple[int, ...]) -> bool:
 
 def _scalar(file: netCDF4.Dataset, variable: str) -> float:
     """NaN where the file lacks it."""
-    return (
-        float(file[variable][...].item())
-        if _has(file, variable, ()) or _has(file, variable, (1,))
-        else math.nan
-    )
+    return float(file[variable][...].item()) if _has(file, variable, ()) or _has(file, variable, (1,)) else math.nan
 
 
 def _range_m(file: netCDF4.Dataset, cells: int) -> np.ndarray | None:

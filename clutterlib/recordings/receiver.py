@@ -62,9 +62,9 @@ def _floor(power: np.ndarray, bin_hz: float) -> np.ndarray:
     return ndimage.median_filter(power, 2 * max(round(LINE_HALF_WIDTH_HZ / bin_hz), 8) + 1, mode="wrap")
 
 
-def _near(peaks: np.ndarray, bin_hz: float) -> np.ndarray:
-    """A line's skirts: one that lies between two bins leaks into many."""
-    return ndimage.maximum_filter1d(peaks, 2 * round(LINE_HALF_WIDTH_HZ / bin_hz) + 1, mode="wrap")
+def _largest_near(values: np.ndarray, bin_hz: float) -> np.ndarray:
+    """Over the width of a line's skirts: one that lies between two bins leaks into many."""
+    return ndimage.maximum_filter1d(values, 2 * round(LINE_HALF_WIDTH_HZ / bin_hz) + 1, mode="wrap")
 
 
 def common_hum(iq: np.ndarray, prf: float) -> np.ndarray:
@@ -73,11 +73,9 @@ def common_hum(iq: np.ndarray, prf: float) -> np.ndarray:
     shared = complex_median(spectra)
     power = np.abs(shared) ** 2
     scatter = np.median(np.abs(spectra - shared) ** 2, axis=0)
-    is_shared = _smooth(power) > max(1, 10 / len(iq)) * _smooth(
-        scatter
-    )  # few cells agree by chance more often
+    is_shared = _smooth(power) > max(1, 10 / len(iq)) * _smooth(scatter)  # few cells agree by chance more often
     peaks = is_shared & (power > LINE_OVER_FLOOR * _floor(power, bin_hz))
-    return np.where(is_shared & _near(peaks, bin_hz), shared, 0)
+    return np.where(is_shared & _largest_near(peaks, bin_hz), shared, 0)
 
 
 def own_hum(iq: np.ndarray, prf: float) -> np.ndarray:
@@ -93,10 +91,11 @@ def own_hum(iq: np.ndarray, prf: float) -> np.ndarray:
     on_mains = (np.abs(hz[:, None] - MAINS_HZ) < MAINS_TOLERANCE * MAINS_HZ + bin_hz).any(axis=1)
     level = _smooth(power)
     mirrored = np.roll(level[::-1], 1)
-    peaks = on_mains & (power > LINE_OVER_FLOOR * floor) & (mirrored > 0.1 * level)
+    summits = power == _largest_near(power, bin_hz)
+    peaks = on_mains & summits & (power > LINE_OVER_FLOOR * floor) & (mirrored > 0.1 * level)
     if len(iq) / prf < 8:  # in a shorter stretch a line is so wide that a boat could pass for one
         peaks[:] = False
-    return np.where(_near(peaks, bin_hz) & (level > 4 * floor), spectrum, 0)
+    return np.where(_largest_near(peaks, bin_hz) & (level > 4 * floor), spectrum, 0)
 
 
 def imbalance(iq: np.ndarray, prf: float) -> tuple[float, float]:
@@ -109,7 +108,9 @@ def imbalance(iq: np.ndarray, prf: float) -> tuple[float, float]:
     powers = np.add.reduceat(np.abs(iq) ** 2, starts, axis=1)
     live = powers > 0
     ratios = np.add.reduceat(iq**2, starts, axis=1) / np.where(live, powers, 1)  # for each second
-    ratio = complex(complex_median(ratios.sum(axis=1) / np.maximum(live.sum(axis=1), 1)))
+    # Loud seconds show the mixer and quiet ones only noise, but no one spike should decide.
+    weights = np.minimum(powers, np.quantile(powers, 0.9, axis=1, keepdims=True, method="higher"))
+    ratio = complex(complex_median(np.average(ratios, axis=1, weights=weights + np.finfo(float).tiny)))
     if live.sum() < 6 or not 3 * ratios[live].std() / np.sqrt(live.sum()) < abs(ratio) < LARGEST_IMBALANCE:
         return 1.0, 0.0
     return float(np.sqrt((1 + ratio.real) / (1 - ratio.real))), ratio.imag / float(np.sqrt(1 - ratio.real**2))

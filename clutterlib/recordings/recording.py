@@ -52,9 +52,7 @@ class Recording:
     def duration_s(self) -> float:
         return self.pulses / self.prf
 
-    def read(
-        self, pol: Polarisation = None, *, cells: slice = slice(None), pulses: slice = slice(None)
-    ) -> np.ndarray:
+    def read(self, pol: Polarisation = None, *, cells: slice = slice(None), pulses: slice = slice(None)) -> np.ndarray:
         """Raw I + jQ, complex128 (cells, pulses), in the file's own units. `pol` defaults to the first."""
         pol = pol or self.polarisations[0]
         if pol not in self.polarisations:
@@ -83,6 +81,4 @@ class Hints:
             ("--carrier", self.carrier, CARRIER_LIMITS_HZ),
         ):
             if value is not None and not low <= value <= high:
-                raise UsageError(
-                    f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}."
-                )
+                raise UsageError(f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}.")

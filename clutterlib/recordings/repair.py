@@ -84,7 +84,5 @@ def fill(iq: np.ndarray, missing: np.ndarray, prf: float) -> np.ndarray:
     turn = np.exp(1j * np.angle(correlation))[gap]
     forward = sides[gap, 0, -1] * (size * turn) ** since * (1 - size ** (2 * until))
     backward = sides[gap, 1, 0] * (size / turn) ** until * (1 - size ** (2 * since))
-    padded[rows[gap], pad + starts[gap] + since - 1] = (forward + backward) / (
-        1 - size ** (2 * (since + until))
-    )
+    padded[rows[gap], pad + starts[gap] + since - 1] = (forward + backward) / (1 - size ** (2 * (since + until)))
     return padded[:, pad:-pad]

@@ -57,9 +57,7 @@ class Survey(BaseModel):
 
     def covering(self, pols: Sequence[Polarisation], pulses: slice) -> "Survey":
         return Survey(
-            blocks=[
-                b for b in self.blocks if b.pol in pols and b.start < pulses.stop and b.stop > pulses.start
-            ]
+            blocks=[b for b in self.blocks if b.pol in pols and b.start < pulses.stop and b.stop > pulses.start]
         )
 
 
@@ -72,18 +70,16 @@ def survey(recording: Recording, pols: Sequence[Polarisation]) -> Survey:
 def _survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
     prf, pulses = recording.prf, stop - start
     cells, raw, missing = _live_sample(recording, pol, slice(start, stop))
-    block = Block(
-        pol=pol, start=start, stop=stop, zeros_are_dropouts=repair.zeros_are_dropouts(raw[~missing])
-    )
+    block = Block(pol=pol, start=start, stop=stop, zeros_are_dropouts=repair.zeros_are_dropouts(raw[~missing]))
     if not len(cells):
         return block
+    valid = ~missing  # lost pulses count as valid, once they are filled in
     if block.zeros_are_dropouts:
         missing |= raw == 0
     centres = np.array([receiver.complex_median(row[~gone]) for row, gone in zip(raw, missing, strict=True)])
     centred = np.where(missing, 0, raw - centres[:, None])
     impulses = repair.find_impulses(centred, missing)
     centred = repair.fill(centred, missing | impulses, prf)
-    valid = centred != 0
     sharing = len(cells) >= MIN_SHARING_CELLS
     if sharing:
         quiet = _quiet_cells(centred, valid, centres)
@@ -94,15 +90,11 @@ def _survey_block(recording: Recording, pol: Polarisation, start: int, stop: int
         knots = receiver.complex_median(knots)[None]
     drift = np.stack([receiver.drift_at_pulses(row, pulses, prf) for row in knots])
     echo = np.where(valid, centred + (centres[:, None] - drift), 0)
-    hum = np.stack(
-        [receiver.common_hum(echo, prf)] if sharing else [receiver.own_hum(row, prf) for row in echo]
-    )
+    hum = np.stack([receiver.common_hum(echo, prf)] if sharing else [receiver.own_hum(row, prf) for row in echo])
     echo = np.where(valid, echo - fft.ifft(hum, norm="forward"), 0)
 
     offsets = [
-        Offset(
-            knots=dc.tolist(), hum_bins=np.flatnonzero(lines).tolist(), hum_values=lines[lines != 0].tolist()
-        )
+        Offset(knots=dc.tolist(), hum_bins=np.flatnonzero(lines).tolist(), hum_values=lines[lines != 0].tolist())
         for dc, lines in zip(knots, hum, strict=True)
     ]
     if sharing:
@@ -119,9 +111,7 @@ def find_not_finite(raw: np.ndarray) -> np.ndarray:
     return ~((np.abs(raw.real) < 1e30) & (np.abs(raw.imag) < 1e30))
 
 
-def _live_sample(
-    recording: Recording, pol: Polarisation, pulses: slice
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Evenly spread cells that hold a signal: their numbers, their samples, and which samples are missing."""
     stride = -(-recording.cells // SAMPLE_CELLS)
     found = []

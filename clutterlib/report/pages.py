@@ -38,18 +38,14 @@ def write_report(out: Path) -> Path:
     else:
         for row in scanned:
             (out / PAGES).mkdir(exist_ok=True)
-            publish(
-                out / _link(row["recording"]), _recording_page(folder, manifest, row, index=f"../{REPORT}")
-            )
+            publish(out / _link(row["recording"]), _recording_page(folder, manifest, row, index=f"../{REPORT}"))
         events = strongest_events(folder, (row["recording"] for row in scanned), LISTED_EVENTS)
         page = _render("index.html", manifest=manifest, recordings=recordings, events=events)
     publish(out / REPORT, page)
     return out / REPORT
 
 
-def _recording_page(
-    folder: ScanFolder, manifest: dict[str, Any], row: dict[str, Any], index: str | None
-) -> bytes:
+def _recording_page(folder: ScanFolder, manifest: dict[str, Any], row: dict[str, Any], index: str | None) -> bytes:
     name = row["recording"]
     scores, all_events = folder.table("scores", name), folder.table("events", name)
     events, excerpts = all_events[:LISTED_EVENTS].to_pylist(), folder.table("excerpts", name).to_pylist()

@@ -31,10 +31,7 @@ class Maps:
     @property
     def windows(self) -> int:
         summary = self.summary
-        return (
-            round((summary["pulses"] / summary["prf_hz"] - summary["window_s"]) / summary["hop_s"] - 0.499999)
-            + 1
-        )
+        return round((summary["pulses"] / summary["prf_hz"] - summary["window_s"]) / summary["hop_s"] - 0.499999) + 1
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
@@ -48,9 +45,7 @@ class Maps:
         cell, full = self.scores["cell"].to_numpy().astype(int), (self.summary["cells"], self.windows)
         rows, columns = np.minimum(full, MOST_PIXELS)
         image = np.full((rows, columns), np.nan)
-        np.fmax.at(
-            image, (cell * rows // full[0], window * columns // full[1]), self.scores[column].to_numpy()
-        )
+        np.fmax.at(image, (cell * rows // full[0], window * columns // full[1]), self.scores[column].to_numpy())
         return image
 
 
@@ -117,23 +112,15 @@ def _scores_by_cell(axes: Axes, maps: Maps) -> None:
     integrated, threshold = maps.image("score_integrated"), maps.image("threshold")
     live = np.isfinite(integrated).any(axis=1)
     cells = ((np.arange(len(live)) + 0.5) * maps.summary["cells"] / len(live) - 0.5)[live]
-    axes.hlines(
-        cells, np.nanmin(integrated[live], axis=1), np.nanmax(integrated[live], axis=1), color="#7d8894"
-    )
-    axes.plot(
-        np.nanmedian(threshold[live], axis=1), cells, "|", color=DETECTED, markersize=9, markeredgewidth=2
-    )
+    axes.hlines(cells, np.nanmin(integrated[live], axis=1), np.nanmax(integrated[live], axis=1), color="#7d8894")
+    axes.plot(np.nanmedian(threshold[live], axis=1), cells, "|", color=DETECTED, markersize=9, markeredgewidth=2)
     axes.set_title("Scores, and threshold", fontsize=10)
     axes.set_xlabel("Integrated score")
-    known = (
-        maps.scores.select(["cell", "range_m"]).drop_null().group_by("cell").aggregate([("range_m", "min")])
-    )
+    known = maps.scores.select(["cell", "range_m"]).drop_null().group_by("cell").aggregate([("range_m", "min")])
     if len(known):
         known = known.sort_by("cell").take(np.unique(np.linspace(0, len(known) - 1, 5).round().astype(int)))
         ranges = axes.secondary_yaxis("right")
-        ranges.set_yticks(
-            known["cell"].to_numpy(), [f"{metres:.0f}" for metres in known["range_m_min"].to_numpy()]
-        )
+        ranges.set_yticks(known["cell"].to_numpy(), [f"{metres:.0f}" for metres in known["range_m_min"].to_numpy()])
         ranges.set_ylabel("Range (m)")
 
 

@@ -19,7 +19,7 @@ class Mix:
 
     roughness: Span = (0.0, 1.0)
     clutter_to_noise_db: Span = (-3.0, 40.0)
-    rain_share: float = 0.1
+    rain_share: float = 0.2
     clipped_share: float = 0.05
     boat_share: float = 0.25
     strong_share: float = 0.1
@@ -43,7 +43,7 @@ def clutter_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray
     echo = sea_echo(rng, sea, radar, wave_field(rng, sea, radar))
     noise = amplitude_of(-rng.uniform(*mix.clutter_to_noise_db))
     echo += noise * receiver_noise(rng, radar)
-    rain = amplitude_of(rng.uniform(-15, 10)) if rng.random() < mix.rain_share else 0.0
+    rain = amplitude_of(rng.uniform(-12, 15)) if rng.random() < mix.rain_share else 0.0
     if rain:
         echo += rain * rain_echo(rng, radar, 1, *draw_rain_velocity(rng))
     return echo[0] / np.float32(np.sqrt(1 + noise**2 + rain**2))
@@ -62,8 +62,9 @@ def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
 
 
 def as_received(rng: np.random.Generator, echo: np.ndarray, mix: Mix) -> np.ndarray:
-    """Adds what correction leaves behind: a faint mirror image and, now and then, clipping."""
-    echo = echo + amplitude_of(rng.uniform(-60, -32)) * echo.conj()
+    """Adds what correction leaves behind: a trace of DC, a faint mirror image and, now and then, clipping."""
+    leftover_dc = np.complex64(amplitude_of(rng.uniform(-60, -30)) * np.exp(2j * np.pi * rng.random()))
+    echo = echo + leftover_dc + amplitude_of(rng.uniform(-60, -32)) * echo.conj()
     if rng.random() < mix.clipped_share:
         parts = echo.view(np.float32)
         rail = np.quantile(np.abs(parts), rng.uniform(0.9, 0.999))

@@ -30,9 +30,7 @@ def add_faults(rng: np.random.Generator, iq: np.ndarray, prf: float, faults: Col
         iq += 0.1 * level * (in_phase + 1j * quadrature)
     if Fault.INTERFERENCE in faults:
         hit = rng.random(pulses) < 1 / 200
-        iq[:, hit] += (
-            level * amplitude_of(30) * np.exp(2j * np.pi * rng.random((len(iq), np.count_nonzero(hit))))
-        )
+        iq[:, hit] += level * amplitude_of(30) * np.exp(2j * np.pi * rng.random((len(iq), np.count_nonzero(hit))))
     if Fault.DROPPED in faults:
         for start in np.flatnonzero(rng.random(pulses) < 1 / 300):
             iq[:, start : start + rng.integers(1, 6)] = 0

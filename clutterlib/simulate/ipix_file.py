@@ -27,9 +27,7 @@ def write_scene(scene: Scene, path: Path) -> tuple[Label, ...]:
         raise UsageError(f"{path}: a scene is an IPIX file. Give --out a name that ends in .cdf.")
     for file in (path, truth_path(path)):
         if file.exists() and not _is_simulated(path):
-            raise UsageError(
-                f"{file}: already exists, and is not from a simulated scene. Give another --out."
-            )
+            raise UsageError(f"{file}: already exists, and is not from a simulated scene. Give another --out.")
     path.parent.mkdir(parents=True, exist_ok=True)
     counts, labels = simulate_scene(scene)
     table = io.StringIO()
@@ -52,9 +50,7 @@ def _is_simulated(path: Path) -> bool:
 def _as_netcdf(scene: Scene, counts: dict[str, np.ndarray], labels: tuple[Label, ...]) -> bytes:
     radar = scene.radar
     # (transmit, cells, pulses, like I Q and cross I Q)
-    adc = np.stack(
-        [np.concatenate([counts[like], counts[cross]], -1) for like, cross in (("HH", "HV"), ("VV", "VH"))]
-    )
+    adc = np.stack([np.concatenate([counts[like], counts[cross]], -1) for like, cross in (("HH", "HV"), ("VV", "VH"))])
     variables: list[tuple[str, str, tuple[str, ...], object, str, str]] = [
         ("RF_frequency", "f4", (), radar.carrier / 1e9, "GHz", "Carrier"),
         ("Pulse_length", "f4", (), 2 * radar.cell_m / 0.15, "nanoseconds", "Pulse length"),

@@ -73,9 +73,7 @@ def coloured(drive: np.ndarray, density: np.ndarray) -> np.ndarray:
     return fft.ifft(drive * np.sqrt(density / density.mean()).astype(np.float32), norm="ortho")
 
 
-def speckle(
-    rng: np.random.Generator, radar: Radar, rows: int, width_mps: float, skirt: float = 2.0
-) -> np.ndarray:
+def speckle(rng: np.random.Generator, radar: Radar, rows: int, width_mps: float, skirt: float = 2.0) -> np.ndarray:
     """Unit-power speckle, (rows, pulses), with the spectrum exp(−|v / √2 width|^skirt).
 
     `skirt` 2 is Gaussian and 1 exponential. Adjacent rows correlate by 0.5, as cells do when the

@@ -53,9 +53,7 @@ class Scene:
         if not 0 <= self.floating <= room:
             raise UsageError(f"--targets {self.floating}: this sea has room for 0 to {room}. Add --cells.")
         if not (0 <= self.boats <= 100 and -60 <= self.scr_db <= 60 and self.seed >= 0):
-            raise UsageError(
-                "--boats, --scr-db or --seed is out of range. Give 0 to 100, −60 to 60, and 0 or more."
-            )
+            raise UsageError("--boats, --scr-db or --seed is out of range. Give 0 to 100, −60 to 60, and 0 or more.")
 
 
 def simulate_scene(
@@ -88,9 +86,7 @@ def simulate_scene(
         if cells := scene.land_cells:
             echo[:cells] += amplitude_of(LAND_DB) * sea_level[:cells] * land_echo(rng, radar, cells)
         if cells := scene.rain_cells:
-            echo[-cells:] += (
-                amplitude_of(RAIN_DB) * sea_level[-cells:] * rain_echo(rng, radar, cells, *rain_velocity)
-            )
+            echo[-cells:] += amplitude_of(RAIN_DB) * sea_level[-cells:] * rain_echo(rng, radar, cells, *rain_velocity)
         strength = amplitude_of(scene.scr_db) * np.hypot(sea_level, noise)
         for _, motion, track in placed:
             weights = radar.at_pulses(targets.spill(np.arange(radar.cells)[:, None] - track))
@@ -103,9 +99,7 @@ def simulate_scene(
     counts = {}
     for pol, channel in channel_of.items():
         rng = stream(3, POLARISATIONS.index(pol))
-        counts[pol] = digitise(
-            rng, echoes[channel] + noise * receiver_noise(rng, radar), radar.prf, scene.faults
-        )
+        counts[pol] = digitise(rng, echoes[channel] + noise * receiver_noise(rng, radar), radar.prf, scene.faults)
     land = [Label(cell, 0.0, radar.duration_s, "ignore", "land") for cell in range(scene.land_cells)]
     return counts, (*(label for what, _, track in placed for label in _labels(radar, what, track)), *land)
 

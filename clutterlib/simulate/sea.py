@@ -114,9 +114,7 @@ def sea_echo(
         level_db = kind.swell_db * waves.real + kind.patch_db * patches
         amplitude = np.sqrt(kind.share) * fading(level_db, float(np.hypot(kind.swell_db, kind.patch_db)))
         motion = radar.echo_phasor(kind.centre_mps + orbital + kind.jitter_mps * jitter)
-        echo += (
-            radar.at_pulses(amplitude) * motion * speckle(rng, radar, radar.cells, kind.width_mps, kind.skirt)
-        )
+        echo += radar.at_pulses(amplitude) * motion * speckle(rng, radar, radar.cells, kind.width_mps, kind.skirt)
     _add_spikes(rng, sea, radar, waves, spike_gain_db, echo)
     return echo
 

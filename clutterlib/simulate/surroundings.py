@@ -17,9 +17,7 @@ def draw_rain_velocity(rng: np.random.Generator) -> tuple[float, float]:
     return rng.normal(0, 2.5), log_uniform(rng, 0.3, 1.5)
 
 
-def rain_echo(
-    rng: np.random.Generator, radar: Radar, cells: int, centre_mps: float, width_mps: float
-) -> np.ndarray:
+def rain_echo(rng: np.random.Generator, radar: Radar, cells: int, centre_mps: float, width_mps: float) -> np.ndarray:
     """Rain, (cells, pulses), of unit power: Gaussian, with slow gusts."""
     level, gusts = wander(rng, radar, 2 * cells, 4.0).reshape(2, cells, -1)
     motion = radar.echo_phasor(centre_mps + 0.3 * width_mps * gusts)

@@ -1,0 +1,65 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from clutterlib.cli.main import main
+from tests.helpers import noise
+
+
+@pytest.fixture
+def clutter(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, in an empty folder: its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["clutter", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_simulate_then_info(clutter):
+    status, said, _ = clutter(
+        "simulate", "radar", "--out", "new/s.cdf", "--seconds", "2", "--prf", "2000", "--fault", "hum"
+    )
+    facts = json.loads(clutter("info", "new/s.cdf", "--json")[1])
+    (cell,) = facts["truth"]["target_cells"]
+    assert (status, facts["pulses"], facts["cells"], facts["prf_hz"]) == (0, 4000, 14, 2000)
+    assert f"cell {cell}" in said
+    assert f"{cell} (counted from 1, as published: {cell + 1})" in clutter("info", "new/s.cdf")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "words"),
+    [
+        ("scan gone.cdf --out out", 2, "gone.cdf: no such file"),
+        ("scan good.npy --out out", 2, "good.npy: an array doesn't say its pulse rate"),
+        ("scan empty.cdf --out out", 1, "empty.cdf: the file is empty"),
+        ("scan short.npy --prf 1000 --out out", 1, "short.npy: too few pulses"),
+        ("scan good.npy --prf 1000 --out out --model nope", 2, "nope: not a model"),
+        ("scan good.npy --prf 1000 --out out --pfa 2", 2, "--pfa 2"),
+        ("scan good.npy --prf 1000 --out out --reference empty.cdf", 2, "--reference empty.cdf"),
+        ("scan good.npy --prf 1000 --out good.npy", 2, "not a folder"),
+        ("scan good.npy --prf 1000 --out good.npy/out", 2, "good.npy/out"),
+        ("info empty.cdf", 1, "empty.cdf"),
+        ("info \x1b[2J\n.cdf", 2, r"\x1b[2J\n.cdf"),
+        ("report .", 2, "not a scan's folder"),
+        ("train gone.yaml", 2, "no such job"),
+        ("train good.npy", 2, "not valid YAML"),
+        ("simulate radar --out s.cdf --seconds nan", 2, "--seconds"),
+    ],
+)
+def test_bad_input_gets_one_line_and_its_status(clutter, tmp_path, command, status, words):
+    np.save("good.npy", noise(0, 600))
+    np.save("short.npy", noise(0, 100))
+    (tmp_path / "empty.cdf").touch()
+    code, _, errors = clutter(*command.split(" "))
+    (line,) = errors.splitlines()
+    assert code == status
+    assert words in line
+    assert (tmp_path / "out").exists() == (status == 1 and "scan" in command)

@@ -1,0 +1,95 @@
+"""Thresholds and events from made-up scores, whose clutter is standard normal."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from clutterlib.detection.events import find_events
+from clutterlib.detection.grid import ScoreGrid
+from clutterlib.detection.pool import Pool
+from clutterlib.detection.thresholds import CELLS, MODEL, decide
+from clutterlib.features.windows import WindowSpec
+
+MODEL_POOL = Pool(np.random.default_rng(0).normal(size=(40, 1000)), overlap=4)
+EXACT = stats.norm.isf(1e-2)
+
+
+def clutter(cells=14, windows=1021, channels=1, seed=1):
+    return np.random.default_rng(seed).normal(size=(channels, cells, windows)).astype(np.float32)
+
+
+def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0):
+    channels = [(pol,) for pol in ("HH", "VV")[: len(scores)]]
+    power_db = np.broadcast_to(power_db, scores.shape)
+    grid = ScoreGrid(channels, WindowSpec().at(1000), None, scores, power_db, None, None, None)
+    return grid, decide(grid, pfa=pfa, integrate_s=integrate_s, model=MODEL_POOL)
+
+
+def test_a_cell_and_its_guards_never_set_its_threshold():
+    scores = clutter()
+    before = decided(scores)[1].threshold
+    scores[0, 5:8] += 1
+    np.testing.assert_array_equal(decided(scores)[1].threshold[0, 6], before[0, 6])
+
+
+@pytest.mark.parametrize("raised", [[3], [1, 6, 11], range(10)], ids=["one target", "three", "mostly land"])
+def test_targets_and_land_move_no_threshold(raised):
+    scores = clutter(cells=18)
+    for cell in raised:
+        scores[0, max(cell - 1, 0) : cell + 2] += 1
+        scores[0, cell] += 7
+    decisions = decided(scores)[1]
+    assert (decisions.source == CELLS).all()
+    np.testing.assert_allclose(decisions.threshold, EXACT, atol=0.15)
+
+
+@pytest.mark.parametrize("dwell", [6, 60])
+def test_a_boat_that_crosses_every_cell_does_not_hide_itself(dwell):
+    scores = clutter()
+    for cell in range(14):
+        scores[0, cell, 50 + cell * dwell : 50 + (cell + 1) * dwell] += 9
+    grid, decisions = decided(scores, pfa=1e-3)
+    np.testing.assert_allclose(decisions.threshold, stats.norm.isf(1e-3), atol=0.25)
+    assert find_events(grid, decisions)[0].cells == slice(0, 14)
+
+
+def test_rain_and_clear_sea_each_set_their_own_threshold():
+    in_rain = (np.arange(14) >= 7)[:, None]
+    threshold = decided(clutter() + 2 * in_rain, power_db=6.0 * in_rain)[1].threshold[0, :, :1]
+    np.testing.assert_allclose(threshold, EXACT + 2 * in_rain, atol=0.15)
+
+
+def test_a_fault_that_every_cell_shares_raises_every_threshold():
+    np.testing.assert_allclose(decided(clutter() + 10)[1].threshold, EXACT + 10, atol=0.15)
+
+
+def test_thresholds_follow_a_changing_sea_and_are_set_on_the_averages():
+    scores = clutter(windows=2048)
+    scores[..., 1024:] -= 3
+    threshold = decided(scores, integrate_s=2)[1].threshold[0]
+    np.testing.assert_allclose(threshold[:, 0], EXACT / np.sqrt(13), atol=0.08)
+    np.testing.assert_allclose(threshold[:, -1], EXACT / np.sqrt(13) - 3, atol=0.08)
+
+
+def test_too_few_cells_fall_back_on_the_model():
+    decisions = decided(clutter(cells=3) - 5)[1]
+    assert (decisions.source == MODEL).all()
+    np.testing.assert_allclose(decisions.threshold, EXACT, atol=0.06)
+
+
+def test_events_join_across_time_cells_and_polarisations_and_rank_by_area():
+    scores = clutter(channels=2)
+    scores[0, 4, 100:200] += 8
+    scores[1, 5, 190:230] += 8
+    scores[0, 10, 700:703] += 30
+    first, second, *others = find_events(*decided(scores, pfa=1e-6))
+    assert (first.channel, first.cell, first.cells, first.windows) == (0, 4, slice(4, 6), slice(100, 230))
+    assert (second.cell, others) == (10, [])
+    assert second.peak_score > first.peak_score
+
+
+def test_a_strong_target_is_placed_by_power_where_its_spill_scores_alike():
+    scores, power_db = clutter(), np.zeros((14, 1))
+    scores[0, 4:7] += np.array([[16], [15], [16]])
+    power_db[4:7, 0] = 24, 30, 24
+    assert find_events(*decided(scores, power_db))[0].cell == 5

@@ -1,0 +1,69 @@
+"""What several test modules need."""
+
+import subprocess
+import sys
+
+import numpy as np
+from scipy.io import netcdf_file
+
+import clutterlib
+from clutterlib.recordings.corrected import read_corrected
+from clutterlib.recordings.survey import survey
+from clutterlib.simulate.processes import Radar
+from clutterlib.simulate.scene import Scene, simulate_scene
+
+CLUTTER = [sys.executable, "-m", "clutterlib"]
+
+
+def run_clutter(*arguments, **options):
+    return subprocess.run([*CLUTTER, *map(str, arguments)], capture_output=True, text=True, timeout=400, **options)
+
+
+def noise(seed, *shape):
+    """Circular Gaussian, of unit power."""
+    rng = np.random.default_rng(seed)
+    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2)
+
+
+def tone(hz, pulses, prf=1000.0):
+    return np.exp(2j * np.pi * hz * np.arange(pulses) / prf)
+
+
+def scene_iq(seed=0, *, cells=12, pulses=32_768, **settings):
+    """A simulated scene's HH counts as complex (cells, pulses), and its labels."""
+    counts, labels = simulate_scene(Scene(seed, Radar(pulses, cells), **settings), ["HH"])
+    return counts["HH"][..., 0] + 1j * counts["HH"][..., 1], labels
+
+
+def recording_of(iq, prf=1000.0, **options):
+    return clutterlib.from_array(iq.T, prf=prf, **options)
+
+
+def corrected(iq):
+    """The survey of (cells, pulses) at 1 kHz, and all of it corrected."""
+    recording = recording_of(iq)
+    surveyed = survey(recording, [None])
+    return surveyed, read_corrected(recording, surveyed, None, slice(0, len(iq)), slice(0, iq.shape[1]))
+
+
+def column(result, name):
+    return result.scores[name].to_numpy()
+
+
+def write_ipix(path, adc, *, order=(0, 1, 2, 3), azimuth=128.9, **attributes):
+    """An IPIX file written by SciPy, so that the reader is not tested against our own writer."""
+    names = ("nsweep", "ntxpol", "nrange", "nadc") if adc.ndim == 4 else ("nsweep", "nrange", "nadc")
+    with netcdf_file(path, "w") as file:
+        for key, value in ({"Campaign": "OHGR - Dartmouth", "TX_polarization": "A"} | attributes).items():
+            setattr(file, key, value + "\0")
+        for name, length in zip(names, adc.shape, strict=True):
+            file.createDimension(name, length)
+        for name, value in (("RF_frequency", 9.39), ("PRF", 1000), ("antenna_beamwidth", 0.9)):
+            file.createVariable(name, "f", ()).data[...] = value
+        for name, value in zip(("like_I", "like_Q", "cross_I", "cross_Q"), order or (), strict=False):
+            file.createVariable(f"adc_{name}", "i", ()).data[...] = value
+        file.createVariable("range", "f", ("nrange",))[:] = 2574 + 15 * np.arange(adc.shape[-2])
+        file.createVariable("azimuth_angle", "f", ("nsweep",))[:] = azimuth
+        stored = adc.view(np.int8) if adc.dtype == np.uint8 else adc
+        file.createVariable("adc_data", stored.dtype, names)[:] = stored
+    return path

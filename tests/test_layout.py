@@ -1,0 +1,66 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import clutterlib
+
+PACKAGE = Path(clutterlib.__file__).parent
+LIBRARY = {"recordings", "simulate", "features", "detectors", "detection", "evaluation", "report"}
+MAY_IMPORT = {
+    "recordings": set(),
+    "simulate": {"recordings"},
+    "features": set(),
+    "detectors": {"features"},
+    "detection": {"recordings", "simulate", "features", "detectors"},
+    "evaluation": LIBRARY - {"report"},
+    "report": {"features"},
+    "pipelines": LIBRARY | {"ray"},
+    "cli": LIBRARY | {"pipelines"},
+}
+
+
+def imports_of(file):
+    """Outside packages by their top name, and our own modules by the name under `clutterlib`."""
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from ((prefix + name.name).removeprefix("clutterlib.").split(".")[0] for name in node.names)
+
+
+def test_every_folder_has_a_rule():
+    assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} == set(MAY_IMPORT)
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_point_one_way(layer):
+    for file in (PACKAGE / layer).rglob("*.py"):
+        assert set(imports_of(file)) & {*MAY_IMPORT, "ray", "pickle"} <= MAY_IMPORT[layer] | {layer}, file
+
+
+def test_shared_modules_import_no_layer():
+    for file in PACKAGE.glob("[a-z]*.py"):
+        assert not set(imports_of(file)) & {*MAY_IMPORT, "ray"}, file
+
+
+def loaded_by(code):
+    script = f"import sys\n{code}\nprint(*sys.modules)"
+    return set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    )
+
+
+def test_features_and_networks_need_only_torch_and_numpy():
+    loaded = loaded_by("import clutterlib.detectors.network, clutterlib.features.doppler")
+    assert not loaded & {"ray", "scipy", "pyarrow", "pydantic", "netCDF4"}
+
+
+def test_the_library_scans_without_ray(scene_file):
+    assert "ray" not in loaded_by(f"import clutterlib as c; c.scan(c.open({str(scene_file)!r}), pol='HH')")
+
+
+def test_info_loads_neither_ray_nor_torch(scene_file):
+    code = f"from clutterlib.cli.main import app; app(['info', {str(scene_file)!r}], standalone_mode=False)"
+    assert not loaded_by(code) & {"ray", "torch"}
