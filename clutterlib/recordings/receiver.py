@@ -4,7 +4,8 @@ import numpy as np
 from scipy import fft, ndimage
 
 KNOT_S = 0.25
-DRIFT_SIGMA_S = 2.0  # of the smoothing kernel; DC is followed up to about 0.1 Hz
+# Of the kernel that smooths DC. A median across cells is less noisy, and so can follow faster drift.
+OWN_SIGMA_S, SHARED_SIGMA_S = 2.0, 0.6
 LINE_OVER_FLOOR = 20.0  # noise alone reaches this in one bin of a million
 LINE_HALF_WIDTH_HZ = 4.0
 MAINS_HZ = np.outer([50.0, 60.0], np.arange(1, 8)).ravel()
@@ -27,7 +28,7 @@ def drift_at_pulses(knots: np.ndarray, pulses: int, prf: float) -> np.ndarray:
     return np.interp(np.arange(pulses), (edges[:-1] + edges[1:] - 1) / 2, knots)
 
 
-def own_drift(iq: np.ndarray, valid: np.ndarray, prf: float) -> np.ndarray:
+def own_drift(iq: np.ndarray, valid: np.ndarray, prf: float, sigma_s: float) -> np.ndarray:
     """Each cell's slowly changing mean, (cells, knots), from `iq`, (cells, pulses), zero where not valid.
 
     It is a local quadratic fit in which loud stretches count for little. A plain running mean would
@@ -38,7 +39,7 @@ def own_drift(iq: np.ndarray, valid: np.ndarray, prf: float) -> np.ndarray:
     means = np.add.reduceat(iq, edges[:-1], axis=1) / np.maximum(counts, 1)
     powers = np.add.reduceat(np.abs(iq) ** 2, edges[:-1], axis=1) / np.maximum(counts, 1)
     variances = np.maximum(powers - np.abs(means) ** 2, 1e-9 * powers.mean())
-    times = (edges[:-1] + edges[1:]) / 2 / prf / DRIFT_SIGMA_S
+    times = (edges[:-1] + edges[1:]) / 2 / prf / sigma_s
     lags = times - times[:, None]
     kernel = np.maximum(np.exp(-0.5 * lags**2), 1e-12)  # the floor carries a value across a long gap
     terms = lags[..., None] ** np.arange(5) * kernel[..., None]  # (knots, knots, powers of the lag)

@@ -85,7 +85,8 @@ def _survey_block(recording: Recording, pol: Polarisation, start: int, stop: int
         quiet = _quiet_cells(centred, valid, centres)
         cells, centred, valid, centres = cells[quiet], centred[quiet], valid[quiet], centres[quiet]
 
-    knots = centres[:, None] + receiver.own_drift(centred, valid, prf)
+    sigma_s = receiver.SHARED_SIGMA_S if sharing else receiver.OWN_SIGMA_S
+    knots = centres[:, None] + receiver.own_drift(centred, valid, prf, sigma_s)
     if sharing:
         knots = receiver.complex_median(knots)[None]
     drift = np.stack([receiver.drift_at_pulses(row, pulses, prf) for row in knots])
