@@ -82,9 +82,7 @@ class ScanFolder:
                     raise _not_ours(self.path / name)
             return
         done = {row["recording"]: Path(row["path"]) for row in self.recordings() if row["status"] == "ok"}
-        changed = self._changes(description)
-        # Another threshold is no mixture, so long as every recording gets it.
-        if done and changed and not (changed <= {"pfa", "integrate"} and done.keys() <= inputs.keys()):
+        if done and (changed := self._changes(description)):
             raise UsageError(
                 f"{self.path}: it holds results with another {' and '.join(sorted(changed))}. Give another --out."
             )
@@ -97,10 +95,6 @@ class ScanFolder:
 
     def begin(self, description: dict[str, Any]) -> None:
         """Claims the folder for a scan that passed `check`."""
-        if self._is_ours() and self._changes(description):
-            for row in self.recordings():
-                self._withdraw(row["recording"])
-            (self.path / REPORT).unlink(missing_ok=True)
         self.path.mkdir(parents=True, exist_ok=True)
         manifest = {
             "format": FORMAT,
@@ -137,6 +131,8 @@ class ScanFolder:
     def _changes(self, description: dict[str, Any]) -> set[str]:
         before = self.manifest()
         changed = {key for key, value in description["settings"].items() if before["settings"].get(key) != value}
+        if before["settings"].get("prf") is None:  # then no result rests on it
+            changed -= {"prf"}
         return changed | ({"model"} if before["model"]["sha256"] != description["model"]["sha256"] else set())
 
 

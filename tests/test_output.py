@@ -48,18 +48,19 @@ def test_a_report_that_the_user_replaced_is_kept(folder, inputs):
         folder.check(description(), inputs)
 
 
-@pytest.mark.parametrize(("other", "named"), [(description("b"), "model"), (description(prf=2000), "prf")])
+@pytest.mark.parametrize(
+    ("other", "named"), [(description("b"), "model"), (description(prf=2000), "prf"), (description(pfa=0.1), "pfa")]
+)
 def test_unlike_results_are_not_mixed(folder, inputs, other, named):
     with pytest.raises(UsageError, match=f"another {named}"):
         folder.check(other, inputs)
 
 
-def test_another_pfa_must_cover_every_recording(folder, inputs):
-    with pytest.raises(UsageError, match="another pfa"):
-        folder.check(description(pfa=0.1), {})
-    folder.check(description(pfa=0.1), inputs)
-    folder.begin(description(pfa=0.1))
-    assert not list(folder.path.rglob("*.parquet"))
+def test_a_pulse_rate_that_was_missing_may_be_added(folder, inputs):
+    folder.begin(description(prf=None))
+    folder.check(description(prf=2000), inputs)
+    folder.begin(description(prf=2000))
+    assert folder.has_results("a.npy")
 
 
 def test_another_file_of_the_same_name_does_not_replace_results(folder, tmp_path):

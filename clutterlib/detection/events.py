@@ -1,25 +1,27 @@
 """Joining detections into events, and judging each against what clutter alone would give."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.pool import bridged
 from clutterlib.detection.thresholds import Decisions
 
-AREA_TAIL = 4.0  # the power law that the areas of clutter's runs fall off by
+VALLEY_DB = 1.5  # between two targets whose spill touches
+SAME_TIME = 0.75  # of the briefer one's detections
 _ALONG_TIME = np.pad(np.ones((1, 1, 3), bool), ((1, 1), (1, 1), (0, 0)))
 
 
 @dataclass(frozen=True)
 class Event:
-    """Indices are into the score grid. `channel`, `cell` and `peak_window` are where it shows best."""
+    """Indices are into the score grid. `channel`, `cell` and `clear_window` are where it shows well."""
 
     channel: int
     cell: int
-    peak_window: int
+    clear_window: int
     cells: slice
     windows: slice
     peak_score: float
@@ -30,43 +32,76 @@ def find_events(grid: ScoreGrid, decisions: Decisions) -> list[Event]:
     """Events from the least to the most likely to be false.
 
     An event is judged by its largest run of raised one-window scores, not by its peak: a sea spike
-    is as high as a target, but brief. With A that run's area, Ā the mean area of clutter's runs
-    and N their number in a recording of this size,
-
-        expected_false = N (1 + A / 4Ā)⁻⁴
+    is as high as a target, but brief. `expected_false` is the number of runs that clutter alone
+    would form in this recording, times the share of them that are as large.
     """
     detected = decisions.detected
     raised = bridged((decisions.excess > 0) | detected) & np.isfinite(grid.score)
     run_of, count = ndimage.label(raised, _ALONG_TIME)
     areas = np.bincount(run_of.ravel(), np.fmax(decisions.excess, 0).ravel(), count + 1)
+    expected_false = np.full(count + 1, np.inf)
+    hit_runs, first_hits = np.unique(run_of[detected], return_index=True)
+    for run, index in zip(hit_runs, decisions.runs_index[detected][first_hits], strict=True):
+        expected_false[run] = decisions.expected_runs * decisions.clutter_runs[index].share_above(areas[run])
+
     # Detections in one run belong together, even where the score dips under the threshold between them.
-    joined = np.isin(run_of, run_of[detected]).any(axis=0)
-    event_of, _ = ndimage.label(joined, np.ones((3, 3)))
+    region_of, _ = ndimage.label(np.isfinite(expected_false)[run_of].any(axis=0), np.ones((3, 3)))
+    # Scores stop growing for a strong target and power barely shows a weak one; their sum serves for both.
+    strength = grid.power_db + decisions.integrated / 2
     events = []
-    for number, (cells, windows) in enumerate(ndimage.find_objects(event_of), start=1):
+    for number, (cells, windows) in enumerate(ndimage.find_objects(region_of), start=1):
         box = (slice(None), cells, windows)
-        hits = detected[box] & (event_of[cells, windows] == number)
-        area = np.where(hits, areas[run_of[box]], -1).max(axis=-1)  # (channels, cells)
-        channel, cell = _seat(area, hits, grid.power_db[box])
-        scores = np.where(hits, decisions.integrated[box], -np.inf)
-        _, in_cells, in_windows = np.nonzero(hits)
-        events.append(
-            Event(
-                channel=channel,
-                cell=cells.start + cell,
-                peak_window=windows.start + int(scores[channel, cell].argmax()),
-                cells=slice(cells.start + int(in_cells.min()), cells.start + int(in_cells.max()) + 1),
-                windows=slice(windows.start + int(in_windows.min()), windows.start + int(in_windows.max()) + 1),
-                peak_score=float(scores.max()),
-                expected_false=float(decisions.expected_runs * (1 + area.max() / AREA_TAIL) ** -AREA_TAIL),
+        hits = detected[box] & (region_of[cells, windows] == number)
+        for part in _separate_targets(hits, strength[box]):
+            own = (slice(None), slice(cells.start + part.start, cells.start + part.stop), windows)
+            events.append(
+                _event(
+                    own, hits[:, part], expected_false[run_of[own]], areas[run_of[own]], strength, decisions.integrated
+                )
             )
-        )
     return sorted(events, key=lambda event: event.expected_false)
 
 
-def _seat(area: np.ndarray, hits: np.ndarray, power_db: np.ndarray) -> tuple[int, int]:
-    """The channel and cell of an event. A strong target scores alike in its spill, so power decides there."""
+def _separate_targets(hits: np.ndarray, strength: np.ndarray) -> list[slice]:
+    """Cuts a region's cells between peaks that stand side by side at one time. A boat's trail stays whole."""
+    seen = hits.max(axis=0)
+    if len(seen) < 3:
+        return [slice(0, len(seen))]
+    profile = np.sum(strength, axis=(0, 2), where=hits) / hits.sum(axis=(0, 2))
+    peaks = signal.find_peaks(np.pad(profile, 1, constant_values=-np.inf), prominence=VALLEY_DB)[0] - 1
+    cuts = [0]
+    for near, far in pairwise(peaks.tolist()):
+        if np.sum(seen[near] & seen[far]) > SAME_TIME * min(seen[near].sum(), seen[far].sum()):
+            valley = near + int(profile[near:far].argmin())
+            cuts.append(valley + (valley - near <= far - valley))
+    return [slice(start, stop) for start, stop in pairwise([*cuts, len(seen)])]
+
+
+def _event(
+    box: tuple[slice, slice, slice],
+    hits: np.ndarray,
+    expected_false: np.ndarray,
+    areas: np.ndarray,
+    strength: np.ndarray,
+    integrated: np.ndarray,
+) -> Event:
+    """`hits`, and the figures of each window's run, cover `box`; the last two arrays, the whole grid."""
+    area = np.where(hits, areas, -1).max(axis=-1)  # (channels, cells)
     channel = int(area.max(axis=1).argmax())
-    rivals = np.flatnonzero(area[channel] >= 0.5 * area.max())
-    brightness = [np.mean(power_db[channel, cell][hits[channel, cell]]) for cell in rivals]
-    return channel, int(rivals[np.argmax(brightness)])
+    # A strong target scores alike in its spill, so strength decides between cells that come close.
+    rivals = np.flatnonzero(area[channel] >= 0.5 * area.max()).tolist()
+    cell = max(rivals, key=lambda rival: strength[box][channel, rival][hits[channel, rival]].mean())
+    scores = np.where(hits, integrated[box], -np.inf)
+    # Good, but not the best: that may be the moment when a boat went through a floating target's cell.
+    clear = np.quantile(scores[channel, cell][hits[channel, cell]], 0.75, method="higher")
+    _, cells, windows = np.nonzero(hits)
+    first_cell, first_window = box[1].start, box[2].start
+    return Event(
+        channel=channel,
+        cell=first_cell + cell,
+        clear_window=first_window + int(np.argmax(scores[channel, cell] == clear)),
+        cells=slice(first_cell + int(cells.min()), first_cell + int(cells.max()) + 1),
+        windows=slice(first_window + int(windows.min()), first_window + int(windows.max()) + 1),
+        peak_score=float(scores.max()),
+        expected_false=float(expected_false[hits].min()),
+    )

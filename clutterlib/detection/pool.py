@@ -14,15 +14,31 @@ from clutterlib.recordings.repair import runs
 MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about a tail
 RUN_QUANTILE = 0.9
 BRIDGED_WINDOWS = 3
+TAIL_RUNS = 30
 
 
 @dataclass(frozen=True)
-class RunRate:
+class Runs:
     """How clutter forms runs of scores above `level`. A run's area is its sum of excesses."""
 
     level: float
-    mean_area: float
+    areas: np.ndarray  # largest first
     per_window: float
+
+    def share_above(self, area: float) -> float:
+        """The share of clutter's runs with this area or more.
+
+        Among the m largest runs, and beyond them, it falls off as (1 + x / k s)^−k, where x is the
+        area's excess over the next largest and s their mean excess. An exponential tail would give
+        k = m; half of that allows for seas whose rare runs are longer than their common ones suggest.
+        """
+        count = min(TAIL_RUNS, len(self.areas) // 2)
+        if area <= self.areas[count]:
+            return float(np.mean(self.areas >= area))
+        spread = max(self.areas[: count or 1].mean() - self.areas[count], self.areas.mean() / 2, 1e-6)
+        power = max(count / 2, 2)
+        tail = (1 + (area - self.areas[count]) / (power * spread)) ** -power
+        return float((count + 1) / len(self.areas) * tail)
 
 
 def bridged(mask: np.ndarray) -> np.ndarray:
@@ -67,12 +83,11 @@ class Pool:
         return self._thresholds[pfa, length]
 
     @cached_property
-    def run_rate(self) -> RunRate:
+    def raised_runs(self) -> Runs:
         level = float(np.nanquantile(self.series, RUN_QUANTILE))
-        above = self.series > level
-        count = max(len(runs(bridged(above))[0]), 1)
-        area = float(np.sum(self.series[above] - level)) / count
-        return RunRate(level, max(area, 1e-6), count / self.size)
+        rows, starts, stops = runs(bridged(self.series >= level))
+        sums = np.pad(np.cumsum(np.fmax(self.series - level, 0), axis=1, dtype=float), ((0, 0), (1, 0)))
+        return Runs(level, np.sort(sums[rows, stops] - sums[rows, starts])[::-1], len(rows) / self.size)
 
 
 def model_pool(bundle: Bundle) -> Pool:

@@ -8,10 +8,11 @@ import numpy as np
 from clutterlib.detection.events import find_events
 from clutterlib.detection.grid import ScoreGrid, score_recording
 from clutterlib.detection.pool import MIN_INDEPENDENT, Pool, model_pool
+from clutterlib.detection.screening import STEADY_PFA
 from clutterlib.detection.settings import DEFAULT_INTEGRATE_S, DEFAULT_MODEL, DEFAULT_PFA, Settings
 from clutterlib.detection.summary import summarise
 from clutterlib.detection.tables import ScanResult, events_and_excerpts, scores_table
-from clutterlib.detection.thresholds import decide
+from clutterlib.detection.thresholds import CELLS, decide
 from clutterlib.detection.tiles import Channel, channel_name
 from clutterlib.detectors.bundle import Bundle, load_bundle
 from clutterlib.errors import RecordingError, UsageError
@@ -91,16 +92,25 @@ def conclude(
     lowest, highest = bundle.manifest.prf_range
     if not lowest <= recording.prf <= highest:
         notes.append(f"The model was trained at pulse rates of {lowest:g} to {highest:g} Hz, not {recording.prf:g}.")
+    if settings.pols and recording.polarisations == (None,):
+        notes.append("The file doesn't name its polarisation, so --pol was not used.")
+    if reference and reference.grid.windows.prf != recording.prf:
+        notes.append(f"The reference has another pulse rate, {reference.grid.windows.prf:g} Hz.")
     if reference and reference.is_of(grid):
         notes.append("This is the reference itself. No cell sets its own threshold, so it was scanned without one.")
         reference = None
+    model = model_pool(bundle)
     decisions = decide(
         grid,
         pfa=settings.pfa,
         integrate_s=settings.integrate,
-        model=model_pool(bundle),
+        model=model,
         references=[reference.pool_for(channel, recording.name) for channel in grid.channels] if reference else None,
     )
+    if np.any(decisions.source == CELLS) and np.nanquantile(grid.score, 0.1) > model.threshold(STEADY_PFA).value:
+        notes.append(
+            "Nearly every window looks like a target, so thresholds from cells may hide some. Use --reference."
+        )
     events, excerpts = events_and_excerpts(recording, grid, find_events(grid, decisions))
     summary = summarise(recording, grid, decisions, settings, notes)
     return ScanResult(scores_table(recording, grid, decisions), events, excerpts, summary)

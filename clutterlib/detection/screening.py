@@ -82,8 +82,8 @@ class Neighbourhood:
         floor, piece = self.model.threshold(STEADY_PFA).value, self.windows.within(PIECE_S)
         highest = np.fmax.reduceat(scores, np.arange(0, max(scores.shape[1] - piece, 0) + 1, piece), axis=1)
         is_sea = np.nanmedian(scores, axis=1) < floor
-        # Where nearly every cell looks like a target, the cause is a fault that they share.
-        levels = np.full(len(scores), np.nanquantile(highest[is_sea] if is_sea.sum() >= 3 else highest, 0.25))
+        # Where every cell looks like a target, the cause is taken to be a fault that they share.
+        levels = np.full(len(scores), np.nanquantile(highest[is_sea] if is_sea.any() else highest, 0.25))
         for index in range(len(scores)):
             alike = self._alike(index, self._near(index))
             if is_sea[alike].sum() >= EXTENDED_CELLS:

@@ -78,15 +78,15 @@ def _corrections(grid: ScoreGrid) -> Iterator[dict[str, Any]]:
         blocks = [block for block in grid.survey.blocks if block.pol in channel and block.echo_rms]
         if not blocks:
             continue
-        knots = np.concatenate([offset.knots for block in blocks for offset in block.offsets])
+        knots = np.concatenate([line.knots for block in blocks for line in block.lines if line.hz == 0])
         rms = float(np.median([block.echo_rms for block in blocks]))
-        lines = _hum_lines(blocks, grid.windows.prf)
+        lines = _hum_lines(blocks)
         yield {
             "pol": channel_name(channel),
             "dc_i": knots.mean().real,
             "dc_q": knots.mean().imag,
             "dc_drift": knots.std() / rms,
-            "dc_from": "all cells" if any(block.common for block in blocks) else "each cell",
+            "dc_from": "all cells" if all(block.shares_dc for block in blocks) else "each cell",
             "gain_error_db": 20 * np.log10(np.median([block.gain for block in blocks])),
             "phase_error_deg": np.degrees(np.arcsin(np.median([block.sine for block in blocks]))),
             "hum_hz": list(lines),
@@ -96,17 +96,12 @@ def _corrections(grid: ScoreGrid) -> Iterator[dict[str, Any]]:
         }
 
 
-def _hum_lines(blocks: Sequence[Block], prf: float) -> dict[float, float]:
+def _hum_lines(blocks: Sequence[Block]) -> dict[float, float]:
     """The strongest lines: frequency in Hz, without its sign, to amplitude."""
-    bins = [
-        (abs(value), min(index, block.stop - block.start - index) * prf / (block.stop - block.start))
-        for block in blocks
-        for offset in block.offsets
-        for index, value in zip(offset.hum_bins, offset.hum_values, strict=True)
-    ]
+    found = [(float(np.abs(line.knots).mean()), abs(line.hz)) for block in blocks for line in block.lines]
     lines: dict[float, float] = {}
-    for amplitude, hz in sorted(bins, reverse=True):
-        if len(lines) < MOST_HUM_LINES and all(abs(hz - known) > 5 for known in lines):
+    for amplitude, hz in sorted(found, reverse=True):
+        if hz > 1 and len(lines) < MOST_HUM_LINES and all(abs(hz - known) > 5 for known in lines):
             lines[hz] = amplitude
     return lines
 

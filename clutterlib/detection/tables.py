@@ -56,7 +56,7 @@ def events_and_excerpts(recording: Recording, grid: ScoreGrid, events: Sequence[
     rows, excerpts = [], []
     for rank, event in enumerate(events, start=1):
         span = windows.pulses_of(event.windows.start, event.windows.stop)
-        around = _around(windows.pulses_of(event.peak_window, event.peak_window + 1), recording)
+        around = _around(windows.pulses_of(event.clear_window, event.clear_window + 1), recording)
         tracked = slice(max(span.start, around.start), min(span.stop, around.stop))
         read = around if rank <= KEPT_EXCERPTS else tracked
         pol = grid.channels[event.channel][0]
@@ -84,7 +84,9 @@ def events_and_excerpts(recording: Recording, grid: ScoreGrid, events: Sequence[
     return pa.Table.from_pylist(rows, EVENTS), pa.Table.from_pylist(excerpts, EXCERPTS)
 
 
-def _around(peak: slice, recording: Recording) -> slice:
-    length = max(min(round(EXCERPT_S * recording.prf), MAX_EXCERPT_PULSES, recording.pulses), peak.stop - peak.start)
-    start = min(max((peak.start + peak.stop - length) // 2, 0), recording.pulses - length)
+def _around(window: slice, recording: Recording) -> slice:
+    length = max(
+        min(round(EXCERPT_S * recording.prf), MAX_EXCERPT_PULSES, recording.pulses), window.stop - window.start
+    )
+    start = min(max((window.start + window.stop - length) // 2, 0), recording.pulses - length)
     return slice(start, start + length)

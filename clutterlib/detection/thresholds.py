@@ -8,7 +8,7 @@ import numpy as np
 
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.integration import integrate
-from clutterlib.detection.pool import Pool
+from clutterlib.detection.pool import Pool, Runs
 from clutterlib.detection.screening import Neighbourhood
 
 SOURCES = ("reference", "cells", "model")
@@ -25,7 +25,9 @@ class Decisions:
     source: np.ndarray  # indices into SOURCES
     extrapolated: np.ndarray
     pool_windows: np.ndarray  # how many clutter scores the threshold rests on
-    excess: np.ndarray  # of the score over its pool's run level, in mean areas of a clutter run
+    excess: np.ndarray  # of the score over the level of its pool's runs
+    runs_index: np.ndarray  # into `clutter_runs`
+    clutter_runs: list[Runs]
     expected_runs: float  # that clutter alone would form in the whole recording
 
     @property
@@ -39,11 +41,9 @@ def decide(
     """`references`, if given, holds a pool for each channel of the grid."""
     shape = grid.score.shape
     integrated, threshold, excess = np.full((3, *shape), np.nan, np.float32)
-    source, extrapolated, pool_windows = (
-        np.zeros(shape, np.uint8),
-        np.zeros(shape, bool),
-        np.zeros(shape, np.int32),
-    )
+    pool_windows, runs_index = np.zeros((2, *shape), np.int32)
+    source, extrapolated = np.zeros(shape, np.uint8), np.zeros(shape, bool)
+    clutter_runs: list[Runs] = []
     expected_runs = 0.0
     pools: Iterator[Pool]
     for channel, scores in enumerate(grid.score):
@@ -64,9 +64,13 @@ def decide(
                     like = averaged == length
                     threshold[here][like], extrapolated[here][like] = pool.threshold(pfa, length)
                     source[here][like], pool_windows[here][like] = used, pool.size
-                    excess[here][like] = (scores[cell, block][like] - pool.run_rate.level) / pool.run_rate.mean_area
-                    expected_runs += pool.run_rate.per_window * np.count_nonzero(like)
-    return Decisions(integrated, threshold, source, extrapolated, pool_windows, excess, expected_runs)
+                    excess[here][like] = scores[cell, block][like] - pool.raised_runs.level
+                    runs_index[here][like] = len(clutter_runs)
+                    clutter_runs.append(pool.raised_runs)
+                    expected_runs += pool.raised_runs.per_window * np.count_nonzero(like)
+    return Decisions(
+        integrated, threshold, source, extrapolated, pool_windows, excess, runs_index, clutter_runs, expected_runs
+    )
 
 
 def _blocks(windows: int, hop_s: float) -> Iterator[slice]:

@@ -11,6 +11,7 @@ from clutterlib.recordings.recording import Recording
 
 MOST_FILLED = 0.1  # of a window's pulses
 MOST_CLIPPED = 0.3  # of its I and Q values
+FLICKER_LEVELS = 3  # a live receiver's noise alone spans more counts
 AZIMUTH_MEDIAN_PULSES = 33
 
 
@@ -29,30 +30,36 @@ class Unscored(IntEnum):
 
 def sample_faults(stretch: Stretch, windows: Windows) -> np.ndarray:
     """An `Unscored` code for each window of `stretch`, uint8 (cells, windows)."""
-    filled = windows.cut(stretch.dropped | stretch.interference).mean(axis=-1) > MOST_FILLED
-    clipped, at_both_rails = _clipping(np.where(stretch.not_finite, 0, stretch.raw), windows)
-    # A receiver held at a rail also looks stuck, and a lost pulse also looks clipped.
-    causes = [
-        (windows.cut(stretch.not_finite).any(axis=-1), Unscored.NOT_FINITE),
-        (clipped & at_both_rails, Unscored.SATURATED),
-        (windows.cut(stretch.stuck).any(axis=-1), Unscored.DEAD),
-        (filled, Unscored.DROPPED),
-        (clipped, Unscored.SATURATED),
-    ]
-    return np.select([where for where, _ in causes], [code for _, code in causes]).astype(np.uint8)
-
-
-def _clipping(raw: np.ndarray, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
-    """Clipped values pile up at a window's extremes, so the converter's limits need not be known."""
+    raw = np.where(stretch.not_finite, 0, stretch.raw)
     parts = windows.cut(np.stack([raw.real, raw.imag]))  # (2, cells, windows, pulses)
-    top, bottom = parts.max(axis=-1), parts.min(axis=-1)
-    high, low = (np.mean((parts == rail[..., None]).mean(axis=-1) * (top > bottom), axis=0) for rail in (top, bottom))
-    clipped = high + low > MOST_CLIPPED
-    # So do the values of a faint signal that spans only a few counts.
-    for cell, window in np.argwhere(clipped & (high + low < 0.9)):
-        levels = np.unique(parts[0, cell, window])
-        clipped[cell, window] = len(levels) > 6
-    return clipped, np.minimum(high, low) > 0.05
+    repeats = np.diff(raw, prepend=raw[:, :1]) == 0
+    at_rails = _share_at_rails(parts, lost=windows.cut(stretch.dropped | (stretch.stuck & repeats)))
+    # The values of a faint signal, which spans only a few counts, pile up at the extremes too.
+    levels = np.full(at_rails.shape, windows.length)
+    for cell, window in np.argwhere((at_rails > MOST_CLIPPED) | (windows.cut(repeats).mean(axis=-1) > 0.2)):
+        levels[cell, window] = max(len(np.unique(part)) for part in parts[:, cell, window])
+
+    iq = windows.cut(stretch.iq.astype(complex))
+    steady = np.abs(iq.mean(axis=-1)) ** 2
+    moving = windows.cut(np.abs(stretch.iq).astype(float) ** 2).mean(axis=-1) - steady
+    over_typical = moving / np.maximum(windows.cut(stretch.echo_rms).max(axis=-1) ** 2, np.finfo(float).tiny)
+    # A dead receiver may still flicker, about a DC of its own that would pass for a steady target.
+    flickers = (levels <= FLICKER_LEVELS) | (over_typical < np.where(steady > 10 * moving, 1e-2, 1e-6))
+    stuck = windows.cut(stretch.stuck).any(axis=-1)
+    clipped = (at_rails > MOST_CLIPPED) & ((levels > 2 * FLICKER_LEVELS) | ((at_rails > 0.6) & (over_typical > 0.3)))
+    causes = {
+        Unscored.NOT_FINITE: windows.cut(stretch.not_finite).any(axis=-1),
+        Unscored.SATURATED: clipped | (stuck & ~flickers & (at_rails > 0.05)),
+        Unscored.DEAD: stuck | flickers,
+        Unscored.DROPPED: windows.cut(stretch.dropped | stretch.interference).mean(axis=-1) > MOST_FILLED,
+    }
+    return np.select(list(causes.values()), list(causes)).astype(np.uint8)
+
+
+def _share_at_rails(parts: np.ndarray, lost: np.ndarray) -> np.ndarray:
+    """Clipped values pile up at a window's extremes, so the converter's limits need not be known."""
+    top, bottom = parts.max(axis=-1, keepdims=True), parts.min(axis=-1, keepdims=True)
+    return np.mean(((parts == top) | (parts == bottom)) & (top > bottom) & ~lost, axis=(0, -1))
 
 
 def turning(recording: Recording, windows: Windows, pulses: slice) -> np.ndarray:

@@ -11,7 +11,7 @@ from clutterlib.recordings.survey import Survey, find_not_finite
 
 @dataclass(frozen=True)
 class Stretch:
-    """Corrected samples, and what was wrong with each. Every array is (cells, pulses)."""
+    """Corrected samples, and what was wrong with each. Arrays are (cells, pulses)."""
 
     iq: np.ndarray  # complex64; zero where nothing could be filled in
     raw: np.ndarray
@@ -19,6 +19,7 @@ class Stretch:
     stuck: np.ndarray
     dropped: np.ndarray
     interference: np.ndarray
+    echo_rms: np.ndarray  # (1, pulses): of a typical cell at that time
 
 
 def with_margin(recording: Recording, pulses: slice) -> slice:
@@ -34,26 +35,23 @@ def read_corrected(recording: Recording, survey: Survey, pol: Polarisation, cell
     not_finite, stuck = find_not_finite(raw), repair.find_stuck(raw, recording.prf)
     iq = np.where(not_finite, 0, raw)
     dropped = (raw == 0) & ~stuck
+    echo_rms = np.zeros((1, raw.shape[1]))
     numbers = range(recording.cells)[cells]
     for block in survey.covering([pol], wide).blocks:
         start, stop = max(block.start, wide.start), min(block.stop, wide.stop)
-        here, in_block = (
-            slice(start - wide.start, stop - wide.start),
-            slice(start - block.start, stop - block.start),
-        )
-        if block.common:
-            iq[:, here] -= block.common.waveform(block.stop - block.start, recording.prf)[in_block]
-        else:
-            for row, cell in enumerate(numbers):
-                if cell in block.own:
-                    iq[row, here] -= block.own[cell].waveform(block.stop - block.start, recording.prf)[in_block]
-                else:  # too little of it was live to find its DC
-                    stuck[row, here] = True
+        here = slice(start - wide.start, stop - wide.start)
+        iq[:, here] -= block.waveform(block.shared, recording.prf, slice(start, stop))
+        for row, cell in enumerate(() if block.shares_dc else numbers):
+            if cell in block.own:
+                iq[row, here] -= block.waveform(block.own[cell], recording.prf, slice(start, stop))
+            else:  # too little of it was live to find its DC
+                stuck[row, here] = True
         iq[:, here] = receiver.balance(iq[:, here], block.gain, block.sine)
+        echo_rms[:, here] = block.echo_rms
         dropped[:, here] &= block.zeros_are_dropouts
     missing = not_finite | stuck | dropped
     iq[missing] = 0
     interference = repair.find_impulses(iq, missing)
     iq = repair.fill(iq, missing | interference, recording.prf).astype(np.complex64)
     asked = slice(pulses.start - wide.start, pulses.stop - wide.start)
-    return Stretch(*(array[:, asked] for array in (iq, raw, not_finite, stuck, dropped, interference)))
+    return Stretch(*(array[:, asked] for array in (iq, raw, not_finite, stuck, dropped, interference, echo_rms)))

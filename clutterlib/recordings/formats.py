@@ -83,19 +83,22 @@ def find_sources(paths: Iterable[str]) -> list[Source]:
 def _expand(text: str) -> Iterator[Source]:
     path = Path(text)
     if path.is_dir():
-        files = sorted(
-            file
-            for file in path.rglob("*")
-            if file.suffix.lower() in SUFFIXES and not file.is_dir() and not file.name.startswith(".")
-        )
-        if not files:
-            raise UsageError(f"{text}: this folder holds no {' or '.join(SUFFIXES)} file. Check the path.")
-        yield from (source_of(file, path) for file in files)
-    elif not path.exists() and (matches := sorted(glob.glob(text, recursive=True))):  # noqa: PTH207
-        fixed = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
-        yield from (source_of(match, fixed) for match in matches if Path(match).is_file())
+        under, matches = path, [path]
+    elif not path.exists() and (matches := [*map(Path, glob.glob(text, recursive=True))]):  # noqa: PTH207
+        under = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
     else:
         yield source_of(path)
+        return
+    files = sorted({file for match in matches for file in (_recordings_under(match) if match.is_dir() else [match])})
+    if not files:
+        raise UsageError(f"{text}: it holds no {' or '.join(SUFFIXES)} file. Check the path.")
+    yield from (source_of(file, under) for file in files)
+
+
+def _recordings_under(folder: Path) -> Iterator[Path]:
+    for file in folder.rglob("*"):
+        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and not file.is_dir():
+            yield file
 
 
 def _printable(name: str | Path) -> str:

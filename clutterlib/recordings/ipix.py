@@ -1,6 +1,7 @@
 """McMaster's IPIX files, from Dartmouth (1993) and Grimsby (1998): netCDF-3, named `.cdf`."""
 
 import math
+import os
 from pathlib import Path
 
 import netCDF4
@@ -51,7 +52,7 @@ def _check_whole(path: Path, name: str) -> None:
 
 
 def _open(path: Path) -> netCDF4.Dataset:
-    file = netCDF4.Dataset(path)
+    file = netCDF4.Dataset(os.fsencode(path).decode("latin-1"), encoding="latin-1")  # the name's own bytes
     file.set_auto_maskandscale(False)  # or count 129, the default fill value of a byte, may be masked
     return file
 

@@ -8,8 +8,11 @@ KNOT_S = 0.25
 OWN_SIGMA_S, SHARED_SIGMA_S = 2.0, 0.6
 LINE_OVER_FLOOR = 20.0  # noise alone reaches this in one bin of a million
 LINE_HALF_WIDTH_HZ = 4.0
+MOST_LINES = 24
 MAINS_HZ = np.outer([50.0, 60.0], np.arange(1, 8)).ravel()
 MAINS_TOLERANCE = 0.005
+OWN_HUM_S = 3.0  # in less time a line is so wide that a boat could pass for one
+WEAKER_SIDE = 0.03  # of the stronger; a boat's mirror image is fainter than this
 LARGEST_IMBALANCE = 0.5  # as |E z²| / E |z|²; beyond it the cause is the echo, not the receiver
 
 
@@ -22,13 +25,13 @@ def knot_edges(pulses: int, prf: float) -> np.ndarray:
     return np.linspace(0, pulses, max(round(pulses / prf / KNOT_S), 1) + 1).astype(int)
 
 
-def drift_at_pulses(knots: np.ndarray, pulses: int, prf: float) -> np.ndarray:
-    """Interpolates one cell's `knots` to (pulses,)."""
+def line_at(hz: float, knots: np.ndarray, pulses: int, prf: float, wanted: np.ndarray) -> np.ndarray:
+    """A line whose size and phase follow `knots` over a block of `pulses`, at the `wanted` ones."""
     edges = knot_edges(pulses, prf)
-    return np.interp(np.arange(pulses), (edges[:-1] + edges[1:] - 1) / 2, knots)
+    return np.interp(wanted, (edges[:-1] + edges[1:] - 1) / 2, knots) * np.exp(2j * np.pi * hz / prf * wanted)
 
 
-def own_drift(iq: np.ndarray, valid: np.ndarray, prf: float, sigma_s: float) -> np.ndarray:
+def slow_mean(iq: np.ndarray, valid: np.ndarray, prf: float, sigma_s: float) -> np.ndarray:
     """Each cell's slowly changing mean, (cells, knots), from `iq`, (cells, pulses), zero where not valid.
 
     It is a local quadratic fit in which loud stretches count for little. A plain running mean would
@@ -59,44 +62,50 @@ def _smooth(power: np.ndarray) -> np.ndarray:
     return ndimage.uniform_filter1d(power, 5, mode="wrap")
 
 
+def _line_bins(bin_hz: float) -> int:
+    """The width of a line's skirts: one that lies between two bins leaks into many."""
+    return 2 * round(LINE_HALF_WIDTH_HZ / bin_hz) + 1
+
+
 def _floor(power: np.ndarray, bin_hz: float) -> np.ndarray:
-    return ndimage.median_filter(power, 2 * max(round(LINE_HALF_WIDTH_HZ / bin_hz), 8) + 1, mode="wrap")
+    return ndimage.median_filter(power, max(_line_bins(bin_hz), 17), mode="wrap")
 
 
-def _largest_near(values: np.ndarray, bin_hz: float) -> np.ndarray:
-    """Over the width of a line's skirts: one that lies between two bins leaks into many."""
-    return ndimage.maximum_filter1d(values, 2 * round(LINE_HALF_WIDTH_HZ / bin_hz) + 1, mode="wrap")
+def _summits(power: np.ndarray, floor: np.ndarray, bin_hz: float) -> np.ndarray:
+    return (power == ndimage.maximum_filter1d(power, _line_bins(bin_hz), mode="wrap")) & (
+        power > LINE_OVER_FLOOR * floor
+    )
 
 
-def common_hum(iq: np.ndarray, prf: float) -> np.ndarray:
-    """The spectrum, (pulses,), of the lines that the cells of `iq` share in size and phase; else zero."""
-    spectra, bin_hz = fft.fft(iq, norm="forward"), prf / iq.shape[1]
+def shared_lines(iq: np.ndarray, prf: float) -> list[float]:
+    """Frequencies in Hz of the lines that the cells of `iq` share in size and phase, the strongest first."""
+    spectra, bin_hz = fft.fft(iq), prf / iq.shape[1]
     shared = complex_median(spectra)
     power = np.abs(shared) ** 2
     scatter = np.median(np.abs(spectra - shared) ** 2, axis=0)
     is_shared = _smooth(power) > max(1, 10 / len(iq)) * _smooth(scatter)  # few cells agree by chance more often
-    peaks = is_shared & (power > LINE_OVER_FLOOR * _floor(power, bin_hz))
-    return np.where(is_shared & _largest_near(peaks, bin_hz), shared, 0)
+    bins = np.flatnonzero(is_shared & _summits(power, _floor(power, bin_hz), bin_hz))
+    return fft.fftfreq(iq.shape[1], 1 / prf)[bins[np.argsort(-power[bins])[:MOST_LINES]]].tolist()
 
 
-def own_hum(iq: np.ndarray, prf: float) -> np.ndarray:
-    """The spectrum, (pulses,), of the mains lines in one cell; else zero.
+def mains_lines(iq: np.ndarray, prf: float) -> list[float]:
+    """Frequencies in Hz of the hum in one cell, `iq`, (pulses,).
 
-    Hum is a real signal in I and in Q, so it has a line at both signs of a mains harmonic. A boat
-    that happens to have that Doppler has only one, and stays.
+    Hum is a real signal in I and in Q, so it has a thin line at both signs of a mains harmonic. A
+    boat that happens to have that Doppler has only one, and stays.
     """
-    spectrum, bin_hz = fft.fft(iq, norm="forward"), prf / len(iq)
-    power = np.abs(spectrum) ** 2
-    floor = _floor(power, bin_hz)
+    if len(iq) / prf < OWN_HUM_S:
+        return []
+    power, bin_hz = np.abs(fft.fft(iq)) ** 2, prf / len(iq)
+    floor, level = _floor(power, bin_hz), _smooth(power)
     hz = np.abs(fft.fftfreq(len(iq), 1 / prf))
     on_mains = (np.abs(hz[:, None] - MAINS_HZ) < MAINS_TOLERANCE * MAINS_HZ + bin_hz).any(axis=1)
-    level = _smooth(power)
+    skirts = ndimage.convolve1d(np.where(level > 4 * floor, power - floor, 0), np.ones(_line_bins(bin_hz)), mode="wrap")
     mirrored = np.roll(level[::-1], 1)
-    summits = power == _largest_near(power, bin_hz)
-    peaks = on_mains & summits & (power > LINE_OVER_FLOOR * floor) & (mirrored > 0.1 * level)
-    if len(iq) / prf < 8:  # in a shorter stretch a line is so wide that a boat could pass for one
-        peaks[:] = False
-    return np.where(_largest_near(peaks, bin_hz) & (level > 4 * floor), spectrum, 0)
+    two_sided = np.minimum(level, mirrored) > WEAKER_SIDE * np.maximum(level, mirrored)
+    found = np.unique(hz[on_mains & two_sided & (5 * level > skirts / 2) & _summits(power, floor, bin_hz)])
+    # Both signs, since one may lie under the sea's peak, where it shows only when the sea dips.
+    return [sign * line for line in found[np.diff(found, prepend=0) > 1].tolist() for sign in (1, -1)]
 
 
 def imbalance(iq: np.ndarray, prf: float) -> tuple[float, float]:

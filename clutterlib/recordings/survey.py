@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 from pydantic import BaseModel
-from scipy import fft
 
 from clutterlib.recordings import receiver, repair
 from clutterlib.recordings.recording import Polarisation, Recording
@@ -14,22 +13,14 @@ BLOCK_S = 32.768
 MAX_BLOCK_PULSES = 2**17
 SAMPLE_CELLS = 32
 MIN_SHARING_CELLS = 4  # with fewer, a median across cells would leak a target into the others
+AGREEMENT = 10.0  # cells agree if their DCs are at most this many times farther apart, in power, than the closest two
 
 
-class Offset(BaseModel):
-    """DC and hum over one block, in the file's own units."""
+class Line(BaseModel):
+    """DC, or one line of hum, over one block."""
 
-    knots: list[complex]  # DC, every quarter of a second
-    hum_bins: list[int]  # of the block's FFT
-    hum_values: list[complex]
-
-    def waveform(self, pulses: int, prf: float) -> np.ndarray:
-        offset = receiver.drift_at_pulses(np.array(self.knots), pulses, prf)
-        if self.hum_bins:
-            spectrum = np.zeros(pulses, complex)
-            spectrum[self.hum_bins] = self.hum_values
-            offset += fft.ifft(spectrum, norm="forward")
-        return offset
+    hz: float
+    knots: list[complex]  # its size and phase in the file's own units, every quarter of a second
 
 
 class Block(BaseModel):
@@ -39,15 +30,25 @@ class Block(BaseModel):
     start: int
     stop: int
     zeros_are_dropouts: bool
-    common: Offset | None = None
-    own: dict[int, Offset] = {}  # by cell, where too few cells are live to share one
+    shared: list[Line] = []
+    own: dict[int, list[Line]] = {}  # by cell, where too few cells agree on a DC to share one
     gain: float = 1.0  # of I over Q
     sine: float = 0.0  # of the phase error
     echo_rms: float = 0.0  # of a typical cell, to judge the offsets by
 
     @property
-    def offsets(self) -> list[Offset]:
-        return [self.common] if self.common else list(self.own.values())
+    def shares_dc(self) -> bool:
+        return bool(self.shared) and not self.own
+
+    @property
+    def lines(self) -> list[Line]:
+        return [*self.shared, *(line for lines in self.own.values() for line in lines)]
+
+    def waveform(self, lines: Sequence[Line], prf: float, pulses: slice) -> np.ndarray:
+        """The sum of `lines` at the recording's `pulses`, which lie in this block."""
+        wanted = np.arange(pulses.start, pulses.stop) - self.start
+        waves = (receiver.line_at(line.hz, np.array(line.knots), self.stop - self.start, prf, wanted) for line in lines)
+        return sum(waves, np.zeros(len(wanted), complex))
 
 
 class Survey(BaseModel):
@@ -68,7 +69,7 @@ def survey(recording: Recording, pols: Sequence[Polarisation]) -> Survey:
 
 
 def _survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
-    prf, pulses = recording.prf, stop - start
+    prf = recording.prf
     cells, raw, missing = _live_sample(recording, pol, slice(start, stop))
     block = Block(pol=pol, start=start, stop=stop, zeros_are_dropouts=repair.zeros_are_dropouts(raw[~missing]))
     if not len(cells):
@@ -80,31 +81,37 @@ def _survey_block(recording: Recording, pol: Polarisation, start: int, stop: int
     centred = np.where(missing, 0, raw - centres[:, None])
     impulses = repair.find_impulses(centred, missing)
     centred = repair.fill(centred, missing | impulses, prf)
-    sharing = len(cells) >= MIN_SHARING_CELLS
-    if sharing:
-        quiet = _quiet_cells(centred, valid, centres)
-        cells, centred, valid, centres = cells[quiet], centred[quiet], valid[quiet], centres[quiet]
-
-    sigma_s = receiver.SHARED_SIGMA_S if sharing else receiver.OWN_SIGMA_S
-    knots = centres[:, None] + receiver.own_drift(centred, valid, prf, sigma_s)
-    if sharing:
-        knots = receiver.complex_median(knots)[None]
-    drift = np.stack([receiver.drift_at_pulses(row, pulses, prf) for row in knots])
-    echo = np.where(valid, centred + (centres[:, None] - drift), 0)
-    hum = np.stack([receiver.common_hum(echo, prf)] if sharing else [receiver.own_hum(row, prf) for row in echo])
-    echo = np.where(valid, echo - fft.ifft(hum, norm="forward"), 0)
-
-    offsets = [
-        Offset(knots=dc.tolist(), hum_bins=np.flatnonzero(lines).tolist(), hum_values=lines[lines != 0].tolist())
-        for dc, lines in zip(knots, hum, strict=True)
-    ]
-    if sharing:
-        block.common = offsets[0]
+    knots = centres[:, None] + receiver.slow_mean(centred, valid, prf, receiver.SHARED_SIGMA_S)
+    agreeing = _cells_that_agree(knots, must_share=recording.cells > SAMPLE_CELLS)
+    whole = slice(start, stop)
+    if len(agreeing):
+        block.shared = [Line(hz=0, knots=receiver.complex_median(knots[agreeing]).tolist())]
+        valid = valid[agreeing]
+        echo = centred[agreeing] + (centres[agreeing, None] - block.waveform(block.shared, prf, whole))
     else:
-        block.own = dict(zip(cells.tolist(), offsets, strict=True))
+        knots = centres[:, None] + receiver.slow_mean(centred, valid, prf, receiver.OWN_SIGMA_S)
+        block.own = {cell: [Line(hz=0, knots=row.tolist())] for cell, row in zip(cells.tolist(), knots, strict=True)}
+        echo = centred + (centres[:, None] - [block.waveform(lines, prf, whole) for lines in block.own.values()])
+    echo *= valid
+    if len(echo) >= MIN_SHARING_CELLS:
+        block.shared += _take_out(receiver.shared_lines(echo, prf), echo, valid, prf, receiver.SHARED_SIGMA_S)
+    else:
+        for lines, row, held in zip(block.own.values(), echo, valid, strict=True):
+            lines += _take_out(receiver.mains_lines(row, prf), row[None], held[None], prf, receiver.OWN_SIGMA_S)
     block.gain, block.sine = receiver.imbalance(echo, prf)
     block.echo_rms = float(np.sqrt(np.median(np.mean(np.abs(echo) ** 2, axis=1, where=valid))))
     return block
+
+
+def _take_out(frequencies: list[float], echo: np.ndarray, valid: np.ndarray, prf: float, sigma_s: float) -> list[Line]:
+    """Follows each line through the cells of `echo`, and subtracts it from them in place."""
+    lines, pulses = [], np.arange(echo.shape[1])
+    for hz in frequencies:
+        at_rest = echo * np.exp(-2j * np.pi * hz / prf * pulses)
+        knots = receiver.complex_median(receiver.slow_mean(at_rest, valid, prf, sigma_s))
+        echo -= valid * receiver.line_at(hz, knots, len(pulses), prf, pulses)
+        lines.append(Line(hz=hz, knots=knots.tolist()))
+    return lines
 
 
 def find_not_finite(raw: np.ndarray) -> np.ndarray:
@@ -128,12 +135,16 @@ def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> tupl
     return numbers, samples, gaps
 
 
-def _quiet_cells(centred: np.ndarray, valid: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The cells in which the receiver shows best: the most complete, less land and strong targets."""
-    # Sea cells cluster round the true DC, while each land cell lies off in a direction of its own.
-    distances = np.sort(np.abs(centres - centres[:, None]), axis=1)
-    dc = centres[distances[:, max(len(centres) // 4, 1)].argmin()]
-    power = np.mean(np.abs(centred) ** 2, axis=1, where=valid) + np.abs(centres - dc) ** 2
-    incomplete = valid.sum(axis=1) < 0.9 * valid.sum(axis=1).max()
-    quiet = ~incomplete & (power <= 4 * np.quantile(power[~incomplete], 0.25))
-    return np.lexsort((power, incomplete))[: max(np.count_nonzero(quiet), MIN_SHARING_CELLS)]
+def _cells_that_agree(knots: np.ndarray, *, must_share: bool) -> np.ndarray:
+    """The cells whose slow means, (cells, knots), show the receiver alone; none if too few do.
+
+    Sea cells agree with each other to within their noise. Land and floating targets each lie off in
+    a direction of their own, and would leak into the sea if they were the majority of a median.
+    """
+    if len(knots) < MIN_SHARING_CELLS:
+        return np.arange(0)
+    apart = np.mean(np.abs(knots - knots[:, None]) ** 2, axis=-1)
+    ordered = np.sort(apart, axis=1)
+    radii = ordered[:, max(MIN_SHARING_CELLS, len(knots) // 3) - 1]
+    limit = 3 * radii.min() if must_share else AGREEMENT * ordered[:, 1].min()
+    return np.flatnonzero((apart[radii.argmin()] <= limit) & (radii.min() <= limit))

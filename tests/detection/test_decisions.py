@@ -93,3 +93,23 @@ def test_a_strong_target_is_placed_by_power_where_its_spill_scores_alike():
     scores[0, 4:7] += np.array([[16], [15], [16]])
     power_db[4:7, 0] = 24, 30, 24
     assert find_events(*decided(scores, power_db))[0].cell == 5
+
+
+def test_targets_whose_spill_touches_are_separate_events():
+    scores = clutter(cells=18)
+    scores[0, 1:10] += np.tile([[7], [12], [7]], (3, 1))
+    events = find_events(*decided(scores, pfa=1e-6))
+    assert sorted(event.cell for event in events if event.expected_false < 0.01) == [2, 5, 8]
+
+
+def test_targets_in_nearly_every_cell_do_not_hide_each_other():
+    scores = clutter()
+    scores[0, :12] += 10
+    assert decided(scores)[1].detected[0, :12].all()
+
+
+def test_clutter_alone_gives_about_as_many_events_as_expected_false_says():
+    scenes = (find_events(*decided(clutter(seed=seed))) for seed in range(30))
+    expected = np.array([event.expected_false for events in scenes for event in events])
+    assert 10 <= np.sum(expected < 1) <= 45
+    assert np.sum(expected < 0.01) <= 1

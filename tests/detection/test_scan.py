@@ -186,3 +186,34 @@ def test_a_real_target_stays_on_top_under_every_fault(real):
     clean, faulty = (column(result, "detected")[column(result, "cell") == 3].mean() for result in results)
     assert faulty >= clean - 0.05
     assert [result.events["cell"][0].as_py() for result in results] == [3, 3]
+
+
+@pytest.mark.parametrize(("cells", "scr_db"), [(5, 20), (6, 0)])
+def test_a_target_in_half_the_cells_leaks_into_none_of_the_others(cells, scr_db):
+    iq, labels = scene_iq(4, cells=cells, pulses=16_384, scr_db=scr_db)
+    result = clutterlib.scan(recording_of(iq))
+    assert result.events["cell"][0].as_py() == labels[0].cell
+    assert column(result, "detected")[~np.isin(column(result, "cell"), [label.cell for label in labels])].mean() < 0.02
+
+
+@pytest.mark.parametrize(("dc", "level"), [(128 + 128j, 1.0), (136.5 + 137.2j, 0.3), (0, 1e-3)])
+def test_a_dead_cell_that_flickers_is_no_target(dc, level):
+    iq, _ = scene_iq(2, cells=8, pulses=16_384, floating=0, sea="calm")
+    iq[3] = np.round(dc + level * noise(10, 16_384), 0 if dc else 9)
+    result = clutterlib.scan(recording_of(iq))
+    assert 3 not in column(result, "cell")
+    assert result.summary["unscored"] == "dead: 125 windows"
+
+
+def test_saturated_cells_put_no_false_dc_into_the_few_healthy_ones():
+    iq, _ = scene_iq(2, cells=8, pulses=16_384, floating=0)
+    loud = 100 * (iq[:5] - iq.mean()) + iq.mean()
+    iq[:5] = loud.real.clip(0, 254).round() + 1j * loud.imag.clip(0, 254).round()
+    result = clutterlib.scan(recording_of(iq))
+    assert result.summary["unscored"] == "saturated: 625 windows"
+    assert column(result, "detected").mean() < 0.02
+
+
+def test_hum_in_one_real_cell_is_no_target(real):
+    iq = add_faults(np.random.default_rng(2), real("ipix-30-cell14")[None], 1000, [Fault.HUM])
+    assert column(real_data.scan(iq), "detected").mean() < 0.02

@@ -32,7 +32,7 @@ def test_dc_drift_hum_and_imbalance_all_come_out(cells):
 def test_a_true_receiver_is_left_alone():
     surveyed, stretch = corrected(noise(1, 8, PULSES))
     (block,) = surveyed.blocks
-    assert (block.gain, block.sine, block.common.hum_bins) == (1, 0, [])
+    assert (block.gain, block.sine, [line.hz for line in block.lines]) == (1, 0, [0])
     assert stretch.interference.mean() < 2e-4
 
 

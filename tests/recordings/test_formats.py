@@ -103,7 +103,7 @@ def test_names_are_paths_under_the_folder_or_the_globs_fixed_part(tmp_path):
     def names(*paths):
         return [source.name for source in find_sources(str(tmp_path / path) for path in paths)]
 
-    assert names(".") == ["mon/a.npy", "tue/B.CDF", "tue/a.npy"]
+    assert names(".") == names("*") == ["mon/a.npy", "tue/B.CDF", "tue/a.npy"]
     assert names("*/a.npy") == ["mon/a.npy", "tue/a.npy"]
     assert names("mon/a.npy", "mon/../mon/a.npy") == ["a.npy"]
     with pytest.raises(UsageError, match=r"two inputs have this name.*folder above"):
