@@ -12,7 +12,7 @@ install: .venv/installed
 
 demo: install
 	rm -rf build/demo
-	$(BIN)/clutter simulate radar --out build/demo/scene.cdf --seed 1 --scr-db -3
+	$(BIN)/clutter simulate radar --out build/demo/scene.cdf --seed 1 --scr-db -6 --seconds 64
 	$(BIN)/clutter scan build/demo/scene.cdf --out build/demo/scan
 
 test: install

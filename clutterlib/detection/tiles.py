@@ -13,6 +13,8 @@ from clutterlib.recordings.corrected import read_corrected, with_margin
 from clutterlib.recordings.recording import Polarisation, Recording
 from clutterlib.recordings.survey import Survey
 
+MAX_WINDOWS = 20_000_000  # of one recording, whose scores are decided on in memory
+
 # The polarisations that are scored together: usually one.
 Channel = tuple[Polarisation, ...]
 
@@ -68,7 +70,15 @@ def choose_channels(recording: Recording, detector: Detector, pols: Sequence[str
     for pol in polarisations_of(channels):
         if pol not in recording.polarisations:
             raise recording.lacks(pol)
+    if (windows := count_windows(recording, detector, channels)) > MAX_WINDOWS:
+        raise RecordingError(
+            f"{recording.name}: it has {windows:,} windows, and the limit is {MAX_WINDOWS:,}. Split the file."
+        )
     return channels
+
+
+def count_windows(recording: Recording, detector: Detector, channels: Sequence[Channel]) -> int:
+    return len(channels) * recording.cells * detector.window.at(recording.prf).count(recording.pulses)
 
 
 def polarisations_of(channels: Sequence[Channel]) -> list[Polarisation]:

@@ -11,7 +11,7 @@ import torch
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.scan import Reference, conclude
 from clutterlib.detection.settings import Settings
-from clutterlib.detection.tiles import TileSize, choose_channels
+from clutterlib.detection.tiles import TileSize, choose_channels, count_windows
 from clutterlib.detectors.bundle import Bundle, load_bundle
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import ClutterError, UsageError
@@ -110,8 +110,7 @@ def scan_files(
 def _open(source: Source, detector: Detector, settings: Settings, hints: Hints) -> Input:
     recording = source.open(hints)
     channels = choose_channels(recording, detector, settings.pols)
-    windows = len(channels) * recording.cells * detector.window.at(recording.prf).count(recording.pulses)
-    return Input(source, recording, channels, windows)
+    return Input(source, recording, channels, count_windows(recording, detector, channels))
 
 
 def _as_reference(item: Input, grid: ScoreGrid | ClutterError, settings: Settings) -> Reference:
