@@ -16,7 +16,7 @@ SEAS = ("calm", "moderate", "rough")
 # Name: the scene's settings, and the cells that are counted. Without `sea`, the three take turns.
 CASES = {
     **{
-        f"{sea}, {count} targets": ({"sea": sea, "floating": count}, slice(None))
+        f"{sea}, {count} target{'s' * (count != 1)}": ({"sea": sea, "floating": count}, slice(None))
         for sea in ("calm", "rough")
         for count in (0, 1, 3)
     },

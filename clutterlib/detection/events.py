@@ -9,9 +9,11 @@ from scipy import ndimage, signal
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.pool import bridged
 from clutterlib.detection.thresholds import Decisions
+from clutterlib.recordings.repair import runs
 
 VALLEY_DB = 1.5  # between two targets whose spill touches
 SAME_TIME = 0.75  # of the briefer one's detections
+PASSING, TRAIL_CELLS = 0.3, 3  # a trail: this many cells in a row, each seen for under this share of the longest
 _ALONG_TIME = np.pad(np.ones((1, 1, 3), bool), ((1, 1), (1, 1), (0, 0)))
 
 
@@ -67,14 +69,20 @@ def _separate_targets(hits: np.ndarray, strength: np.ndarray) -> list[slice]:
     seen = hits.max(axis=0)
     if len(seen) < 3:
         return [slice(0, len(seen))]
+    lasts = seen.sum(axis=1)
     profile = np.sum(strength, axis=(0, 2), where=hits) / hits.sum(axis=(0, 2))
     peaks = signal.find_peaks(np.pad(profile, 1, constant_values=-np.inf), prominence=VALLEY_DB)[0] - 1
-    cuts = [0]
+    cuts = {0, len(seen)}
     for near, far in pairwise(peaks.tolist()):
-        if np.sum(seen[near] & seen[far]) > SAME_TIME * min(seen[near].sum(), seen[far].sum()):
+        if np.sum(seen[near] & seen[far]) > SAME_TIME * min(lasts[near], lasts[far]):
             valley = near + int(profile[near:far].argmin())
-            cuts.append(valley + (valley - near <= far - valley))
-    return [slice(start, stop) for start, stop in pairwise([*cuts, len(seen)])]
+            cuts.add(valley + (valley - near <= far - valley))
+    # A boat that passes land or a floating target would be lost in that one's event.
+    _, starts, stops = runs(lasts[None] < PASSING * lasts.max())
+    for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
+        if stop - start >= TRAIL_CELLS:
+            cuts = cuts - set(range(start, stop)) | {start, stop}
+    return [slice(start, stop) for start, stop in pairwise(sorted(cuts))]
 
 
 def _event(

@@ -22,7 +22,9 @@ def summarise(
     recording: Recording, grid: ScoreGrid, decisions: Decisions, settings: Settings, notes: Sequence[str]
 ) -> dict[str, Any]:
     counts = np.bincount(grid.unscored.ravel(), minlength=len(Unscored))
-    left_out = [f"{code.reason}: {counts[code]:,} windows" for code in Unscored if code and counts[code]]
+    left_out = [
+        f"{code.reason}: {counts[code]:,} of {counts.sum():,} windows" for code in Unscored if code and counts[code]
+    ]
     truth = recording.truth
     return {
         "recording": recording.name,

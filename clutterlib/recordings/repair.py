@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 STUCK_S = 0.064  # a value held this long means a dead receiver; shorter gaps are filled
+ONE_PART_STUCK = 4  # times as long, for I or Q alone: a bright echo can hold one at a rail for a moment
 IMPULSE_OVER_MEDIAN = 20.0
 POWER_PULSES, VALUE_PULSES = 33, 9  # lengths of the running medians that an impulse must stand out from
 CORRELATION_PULSES = 32  # on each side of a gap
@@ -11,7 +12,7 @@ CORRELATION_PULSES = 32  # on each side of a gap
 
 def reach(prf: float) -> int:
     """How many pulses away a sample can still change what happens to another."""
-    return 2 * stuck_pulses(prf) + CORRELATION_PULSES + POWER_PULSES
+    return (ONE_PART_STUCK + 1) * stuck_pulses(prf) + CORRELATION_PULSES + POWER_PULSES
 
 
 def stuck_pulses(prf: float) -> int:
@@ -25,11 +26,11 @@ def runs(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def find_stuck(raw: np.ndarray, prf: float) -> np.ndarray:
-    """Where I or Q of `raw`, (cells, pulses), holds one value for STUCK_S or longer."""
+    """Where `raw`, (cells, pulses), or its I or Q, holds one value for too long to be an echo."""
     stuck = np.zeros(raw.shape, bool)
-    for part in (raw.real, raw.imag):
+    for part, times in ((raw, 1), (raw.real, ONE_PART_STUCK), (raw.imag, ONE_PART_STUCK)):
         rows, starts, stops = runs(part[:, 1:] == part[:, :-1])
-        long = stops + 1 - starts >= stuck_pulses(prf)
+        long = stops + 1 - starts >= times * stuck_pulses(prf)
         for row, start, stop in zip(rows[long], starts[long], stops[long], strict=True):
             stuck[row, start : stop + 1] = True
     return stuck

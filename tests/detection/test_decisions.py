@@ -113,3 +113,12 @@ def test_clutter_alone_gives_about_as_many_events_as_expected_false_says():
     expected = np.array([event.expected_false for events in scenes for event in events])
     assert 10 <= np.sum(expected < 1) <= 45
     assert np.sum(expected < 0.01) <= 1
+
+
+def test_a_boat_that_leaves_the_shore_has_an_event_of_its_own():
+    scores = clutter()
+    scores[0, :3] += 12
+    for cell in range(3, 14):
+        scores[0, cell, 20 * cell : 20 * cell + 40] += 9
+    land, boat = find_events(*decided(scores, pfa=1e-6))
+    assert (land.cells, boat.cells) == (slice(0, 3), slice(3, 14))

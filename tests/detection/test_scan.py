@@ -166,7 +166,9 @@ def test_real_target_against_real_clutter(real):
     assert pd >= 0.65
     assert real_data.pd_against(target, clutter, integrate=4)[0] >= 0.97
     assert real_data.pd_against(1e-6 * target + 1, 1e6 * clutter)[0] == pytest.approx(pd, abs=0.01)
-    assert column(real_data.scan(target), "detected").mean() >= 0.5
+    alone = column(real_data.scan(target), "detected")
+    assert len(alone) == 1021  # its moments at the converter's rail are scored too
+    assert alone.mean() >= 0.5
 
 
 @pytest.mark.parametrize("name", CLEAN_CLUTTER)
@@ -203,7 +205,7 @@ def test_a_dead_cell_that_flickers_is_no_target(dc, level):
     iq[3] = np.round(dc + level * noise(10, 16_384), 0 if dc else 9)
     result = clutterlib.scan(recording_of(iq))
     assert 3 not in column(result, "cell")
-    assert result.summary["unscored"] == "dead: 125 windows"
+    assert result.summary["unscored"] == "dead: 125 of 1,000 windows"
 
 
 def test_saturated_cells_put_no_false_dc_into_the_few_healthy_ones():
@@ -211,7 +213,7 @@ def test_saturated_cells_put_no_false_dc_into_the_few_healthy_ones():
     loud = 100 * (iq[:5] - iq.mean()) + iq.mean()
     iq[:5] = loud.real.clip(0, 254).round() + 1j * loud.imag.clip(0, 254).round()
     result = clutterlib.scan(recording_of(iq))
-    assert result.summary["unscored"] == "saturated: 625 windows"
+    assert result.summary["unscored"] == "saturated: 625 of 1,000 windows"
     assert column(result, "detected").mean() < 0.02
 
 
