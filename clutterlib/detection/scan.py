@@ -38,7 +38,7 @@ def scan(
         pol: The polarisations to scan; by default, all that the recording has.
         reference: Clutter alone, from the same radar and sea, to set the threshold from.
     """
-    for given in (recording, reference or recording):
+    for given in [recording] if reference is None else [recording, reference]:
         if not isinstance(given, Recording):
             raise UsageError(f"{type(given).__name__}: not a recording. Use clutterlib.open or clutterlib.from_array.")
     settings = Settings(pfa, integrate, (pol,) if isinstance(pol, str) else tuple(pol or ()))
@@ -73,10 +73,8 @@ class Reference:
     def pool_for(self, channel: Channel, recording: str) -> Pool:
         if channel in self.pools:
             return self.pools[channel]
-        if len(self.pools) == 1 and (None,) in (
-            channel,
-            *self.pools,
-        ):  # an array doesn't name its polarisation
+        # An array doesn't name its polarisation.
+        if len(self.pools) == 1 and (None,) in (channel, *self.pools):
             return next(iter(self.pools.values()))
         raise RecordingError(
             f"{recording}: the reference {self.name} has no polarisation to match "

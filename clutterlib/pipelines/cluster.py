@@ -6,6 +6,7 @@ import secrets
 import shutil
 import signal
 import site
+import socket
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -58,8 +59,11 @@ def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[Non
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
     try:
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        if host:  # Ray itself would keep trying for many minutes
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         _init_quietly(address=address)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UsageError(
             f"{address}: could not join this Ray cluster ({str(error).splitlines()[0]}). "
             "Give the head's HOST:PORT and its token, or leave out --address."

@@ -88,7 +88,6 @@ def _as_netcdf(scene: Scene, counts: dict[str, np.ndarray], labels: tuple[Label,
         ),
     ]
     file = netCDF4.Dataset("scene", "w", format="NETCDF3_CLASSIC", memory=adc.size)
-    file.set_fill_off()
     file.setncatts(
         {
             "Organization": "clutterlib",

@@ -1,4 +1,5 @@
 import json
+import socket
 import sys
 
 import numpy as np
@@ -63,3 +64,13 @@ def test_bad_input_gets_one_line_and_its_status(clutter, tmp_path, command, stat
     assert code == status
     assert words in line
     assert (tmp_path / "out").exists() == (status == 1 and "scan" in command)
+
+
+def test_a_cluster_that_is_not_there_is_refused_at_once(clutter):
+    np.save("good.npy", noise(0, 600))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        code, _, errors = clutter("scan", "good.npy", "--prf", "1000", "--out", "out", "--address", address)
+    assert code == 2
+    assert f"{address}: could not join" in errors
