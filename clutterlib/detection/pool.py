@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from clutterlib.detection.fac import Threshold, threshold_from
-from clutterlib.detection.integration import moving_means
+from clutterlib.detection.integration import moving_means, running_sum
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.recordings.repair import runs
 
@@ -86,7 +86,7 @@ class Pool:
     def raised_runs(self) -> Runs:
         level = float(np.nanquantile(self.series, RUN_QUANTILE))
         rows, starts, stops = runs(bridged(self.series >= level))
-        sums = np.pad(np.cumsum(np.fmax(self.series - level, 0), axis=1, dtype=float), ((0, 0), (1, 0)))
+        sums = running_sum(np.fmax(self.series - level, 0))
         return Runs(level, np.sort(sums[rows, stops] - sums[rows, starts])[::-1], len(rows) / self.size)
 
 

@@ -10,6 +10,7 @@ from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.integration import integrate
 from clutterlib.detection.pool import Pool, Runs
 from clutterlib.detection.screening import Neighbourhood
+from clutterlib.recordings.blocks import even_edges
 
 SOURCES = ("reference", "cells", "model")
 REFERENCE, CELLS, MODEL = range(3)
@@ -74,5 +75,5 @@ def decide(
 
 
 def _blocks(windows: int, hop_s: float) -> Iterator[slice]:
-    edges = np.linspace(0, windows, max(round(windows * hop_s / BLOCK_S), 1) + 1).astype(int).tolist()
+    edges = even_edges(windows, windows * hop_s / BLOCK_S).tolist()
     return (slice(start, stop) for start, stop in pairwise(edges))

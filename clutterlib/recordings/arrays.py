@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.recordings.recording import Hints, Polarisation, Recording
+from clutterlib.recordings.recording import CARRIER_ASSUMED, Hints, Polarisation, Recording
 from clutterlib.units import IPIX_CARRIER_HZ
 
 MAGIC = (b"\x93NUMPY",)
@@ -80,5 +80,5 @@ def _recording(
         polarisations=(None,),
         read_parts=read_parts,
         details={"samples": dtype.name},
-        notes=() if hints.carrier else ("The carrier is assumed to be 9.39 GHz; --carrier HZ sets it.",),
+        notes=() if hints.carrier else (CARRIER_ASSUMED,),
     )

@@ -10,7 +10,14 @@ from pydantic import TypeAdapter, ValidationError
 from scipy.io import netcdf_file
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, Hints, Polarisation, Recording
+from clutterlib.recordings.recording import (
+    CARRIER_ASSUMED,
+    CARRIER_LIMITS_HZ,
+    PRF_LIMITS_HZ,
+    Hints,
+    Polarisation,
+    Recording,
+)
 from clutterlib.recordings.truth import Label, Truth, published_truth
 from clutterlib.units import IPIX_CARRIER_HZ
 
@@ -76,7 +83,7 @@ def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Rec
         round(_scalar(file, "RF_frequency"), 5) * 1e9, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes
     )
     if carrier is None:
-        notes.append("The carrier is assumed to be 9.39 GHz; --carrier HZ sets it.")
+        notes.append(CARRIER_ASSUMED)
 
     def read_parts(pol: Polarisation, cell_slice: slice, pulse_slice: slice) -> tuple[np.ndarray, np.ndarray]:
         transmit, in_phase, quadrature = channels[pol]

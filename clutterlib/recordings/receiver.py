@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import fft, ndimage
 
+from clutterlib.recordings.blocks import even_edges
+
 KNOT_S = 0.25
 # Of the kernel that smooths DC. A median across cells is less noisy, and so can follow faster drift.
 OWN_SIGMA_S, SHARED_SIGMA_S = 2.0, 0.6
@@ -22,7 +24,7 @@ def complex_median(values: np.ndarray) -> np.ndarray:
 
 
 def knot_edges(pulses: int, prf: float) -> np.ndarray:
-    return np.linspace(0, pulses, max(round(pulses / prf / KNOT_S), 1) + 1).astype(int)
+    return even_edges(pulses, pulses / prf / KNOT_S)
 
 
 def line_at(hz: float, knots: np.ndarray, pulses: int, prf: float, wanted: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from clutterlib.recordings.truth import Truth
 
 PRF_LIMITS_HZ = (200.0, 100_000.0)
 CARRIER_LIMITS_HZ = (1e9, 1e11)
+CARRIER_ASSUMED = "The carrier is assumed to be 9.39 GHz; --carrier HZ sets it."
 MAX_CELLS = 100_000
 POLARISATIONS = ("HH", "HV", "VH", "VV")  # the transmitted one first
 

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from clutterlib.recordings import receiver, repair
+from clutterlib.recordings.blocks import even_edges
 from clutterlib.recordings.recording import Polarisation, Recording
 
 BLOCK_S = 32.768
@@ -63,8 +64,7 @@ class Survey(BaseModel):
 
 
 def survey(recording: Recording, pols: Sequence[Polarisation]) -> Survey:
-    count = max(round(recording.pulses / min(BLOCK_S * recording.prf, MAX_BLOCK_PULSES)), 1)
-    edges = np.linspace(0, recording.pulses, count + 1).astype(int).tolist()
+    edges = even_edges(recording.pulses, recording.pulses / min(BLOCK_S * recording.prf, MAX_BLOCK_PULSES)).tolist()
     return Survey(blocks=[_survey_block(recording, pol, *span) for pol in pols for span in pairwise(edges)])
 
 
