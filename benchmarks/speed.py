@@ -9,7 +9,7 @@ import torch
 import clutterlib
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.detectors.interface import Tile
-from clutterlib.detectors.repvgg import SIZES, RepVgg
+from clutterlib.detectors.networks.repvgg import A0, RepVgg
 from clutterlib.features.banks import paper_bank
 from clutterlib.simulate.processes import white
 
@@ -19,7 +19,7 @@ PRF, ROUNDS = 1000.0, 5
 def paper_pipeline(windows):
     """PyWavelets has no Morse wavelet, so a complex Morlet of like width stands in, at the paper's 61 scales."""
     scales = PRF / paper_bank(512, PRF).centres_hz[:60:-1]
-    network = RepVgg(SIZES["a0"], channels=2).eval()
+    network = RepVgg(A0, channels=2).eval()
 
     def run():
         sides = [pywt.cwt(side, scales, "cmor3.0-1.0", method="fft")[0] for side in (windows, windows.conj())]

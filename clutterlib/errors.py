@@ -1,5 +1,7 @@
 """The errors that users can act on. Each message is one line: the subject, the cause, the remedy."""
 
+import difflib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -24,6 +26,10 @@ class UsageError(ClutterError, ValueError):
 
 class MissingFileError(UsageError, FileNotFoundError):
     """A path that the call names does not exist."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    return max(known, key=lambda other: difflib.SequenceMatcher(None, word.lower(), other.lower()).ratio())
 
 
 def first_complaint(error: "ValidationError") -> str:

@@ -1,14 +1,11 @@
-# The shipped `radar` model, trained on simulation alone. docs/training.md explains each key.
+# The shipped `radar` model, trained on simulation alone. docs/jobs.md explains each key.
 format_version: 1
 seed: 0
 pfa: 1.0e-3
 
 window: {length_s: 0.512, hop_s: 0.128}
-features: {bank: velocity, columns: 32}
-network:
-  widths: [16, 24, 48, 64, 128]
-  depths: [1, 1, 2, 2, 1]
-  strides: [2, 2, 2, 2, 2]
+detector: repvgg-small
+features: velocity
 
 simulation:
   train_seas: 32000
@@ -43,4 +40,6 @@ training:
   weight_decay: 0.05
   # A false alarm costs more than a miss: the network is used far out in the clutter's tail.
   class_weights: {target: 1, clutter: 3}
+
+compute:
   workers: 2

@@ -11,21 +11,22 @@ import typer
 from typer import Argument, Option
 
 from clutterlib import __version__
-from clutterlib.cli import terminal
+from clutterlib.cli import jobs, terminal
+from clutterlib.cli.options import Address, Carrier, Prf
 from clutterlib.detection.settings import DEFAULT_INTEGRATE_S, DEFAULT_MODEL, DEFAULT_PFA, Settings
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.recordings.recording import Hints
 from clutterlib.simulate.faults import Fault
 
 SHOWN_EVENTS, SHOWN_RECORDINGS = 10, 20
+IPIX_URL = "http://soma.ece.mcmaster.ca/ipix/dartmouth/data"
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 simulate = typer.Typer(no_args_is_help=True, help="Write a simulated recording, with its truth.")
 app.add_typer(simulate, name="simulate")
-
-Prf = Annotated[float | None, Option(metavar="HZ", help="Pulse rate, for a file that doesn't say it.")]
-Carrier = Annotated[float | None, Option(metavar="HZ", help="Carrier, for a file that doesn't say it; else 9.39e9.")]
-Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; else one is embedded.")]
+download = typer.Typer(no_args_is_help=True, help="Fetch public recordings.")
+app.add_typer(download, name="download")
+app.add_typer(jobs.app)
 
 
 def _show_version(asked: bool) -> None:
@@ -117,29 +118,23 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="A scan's folder
     terminal.say(f"Report: {write_report(folder)}")
 
 
-@app.command()
-def train(
-    job: Annotated[Path, Argument(metavar="JOB.yaml")],
-    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/ and the job's name.")] = None,
-    pfa: Annotated[float | None, Option(help="The rate that metrics.json reports Pd at.")] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the job.")
-    ] = None,
-    address: Address = None,
+@download.command("ipix")
+def download_ipix(
+    numbers: Annotated[list[str], Argument(metavar="NUMBER...", help="Such as 30; `paper` is the paper's ten.")],
+    out: Annotated[Path, Option(metavar="DIR")] = Path("data/ipix"),
+    url: Annotated[str, Option(envvar="CLUTTERLIB_IPIX_URL", help="The folder that holds the files.")] = IPIX_URL,
 ) -> None:
-    """Train a detector on simulated seas, and write its bundle."""
-    from clutterlib.pipelines import job as jobs
-    from clutterlib.pipelines import train as training
+    """McMaster University's 1993 target files, 16 MB each."""
+    from clutterlib.recordings import download as fetching
 
-    loaded = jobs.load_job(job, [*(overrides or ()), *([] if pfa is None else [f"pfa={pfa}"])])
-    out = out or Path("runs") / job.stem
-    with terminal.progress_bar() as progress:
-        metrics = training.train(loaded, out, address=address, progress=progress)
-    terminal.say(
-        f"On held-out simulated seas, one {metrics['window_s']:g} s window: AUC {metrics['auc']:.3f}, "
-        f"Pd {metrics['pd']:.3f} at a realised Pfa of {metrics['pfa_realised']:.2g} ({metrics['pfa']:g} asked)."
-    )
-    terminal.say(f"Bundle: {out / 'bundle'}")
+    failed = False
+    for name in fetching.ipix_names(numbers):
+        try:
+            terminal.say(f"{'Fetched' if fetching.download_ipix(name, out, url) else 'Already have'} {out / name}")
+        except ClutterError as error:
+            terminal.complain(error)
+            failed = True
+    raise typer.Exit(ClutterError.exit_status if failed else 0)
 
 
 @simulate.command("radar")

@@ -1,5 +1,6 @@
 """What the commands print. Users' text goes out as text: never as markup or a control sequence."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
+LOG_EVERY_S = 60.0
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 _out, _err = Console(**_PLAIN), Console(stderr=True, **_PLAIN)
 
@@ -20,6 +22,11 @@ def say(text: object) -> None:
     _out.print(_printable(text), soft_wrap=True)
 
 
+def say_lines(text: str) -> None:
+    for line in text.split("\n"):
+        say(line)
+
+
 def complain(error: object) -> None:
     _err.print(f"error: {_printable(error)}", soft_wrap=True)
 
@@ -28,13 +35,18 @@ def complain(error: object) -> None:
 def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=_err)
+    logged_at = time.monotonic()
 
     def update(what: str, done: int, total: int | None) -> None:
+        nonlocal logged_at
         bar.start()  # not before there is progress, so that a refusal is one line
         if bar.tasks and bar.tasks[0].total != total:
             bar.remove_task(bar.task_ids[0])
         task = bar.task_ids[0] if bar.tasks else bar.add_task(what, total=total)
         bar.update(task, description=what, completed=done)
+        if not _err.is_terminal and time.monotonic() - logged_at > LOG_EVERY_S:  # a log shows no bar until the end
+            logged_at = time.monotonic()
+            _err.print(what + (f", {done / total:.0%}" if total else ""), soft_wrap=True)
 
     try:
         yield update

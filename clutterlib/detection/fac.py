@@ -39,3 +39,8 @@ def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float) -> Thre
     modelled = level + mean_excess * excesses * ((share / pfa) ** (1 / excesses) - 1)
     # Never below the last measured level, so that a lower Pfa never gives a lower threshold.
     return Threshold(max(float(modelled), measured), extrapolated=True)
+
+
+def paper_threshold(scores: np.ndarray, pfa: float) -> Threshold:
+    """Ni et al.'s rule: the ⌊pfa × n⌋-th largest score, or the largest where there are too few."""
+    return Threshold(float(np.sort(scores)[-max(int(pfa * len(scores)), 1)]), extrapolated=False)

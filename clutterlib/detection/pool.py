@@ -77,8 +77,12 @@ class Pool:
         return self._averaged(length)[1] >= MIN_INDEPENDENT
 
     def threshold(self, pfa: float, length: int = 1) -> Threshold:
+        """For averages of `length` scores. Too short a pool uses fewer, whose threshold is higher."""
         if (pfa, length) not in self._thresholds:
-            means, independent = self._averaged(length)
+            used = length
+            while used > 1 and not self.supports(used):
+                used = used * 3 // 4
+            means, independent = self._averaged(used)
             self._thresholds[pfa, length] = threshold_from(means, pfa, dependence=len(means) / independent)
         return self._thresholds[pfa, length]
 
@@ -91,5 +95,4 @@ class Pool:
 
 
 def model_pool(bundle: Bundle) -> Pool:
-    window = bundle.manifest.window
-    return Pool(bundle.clutter_scores, window.length_s / window.hop_s)
+    return Pool(bundle.clutter_scores, bundle.manifest.window.overlap)

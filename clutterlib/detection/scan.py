@@ -56,7 +56,7 @@ class Reference:
 
     def __init__(self, name: str, grid: ScoreGrid, settings: Settings) -> None:
         self.name, self.grid = name, grid
-        overlap = grid.windows.length / grid.windows.hop
+        overlap = grid.windows.overlap
         self.pools = {channel: Pool(scores, overlap) for channel, scores in zip(grid.channels, grid.score, strict=True)}
         length = grid.windows.within(settings.integrate)
         if not any(pool.supports(length) for pool in self.pools.values()):

@@ -1,5 +1,6 @@
 """The second pass: scoring tiles of cells × time, each without sight of another."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -7,9 +8,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from clutterlib.detection.unscored import Unscored, sample_faults, turning
-from clutterlib.detectors.interface import Detector, Tile
+from clutterlib.detectors.interface import Detector, Needs, Tile
 from clutterlib.errors import RecordingError
-from clutterlib.recordings.corrected import read_corrected, with_margin
+from clutterlib.recordings.corrected import Stretch, read_corrected, with_margin
 from clutterlib.recordings.recording import Polarisation, Recording
 from clutterlib.recordings.survey import Survey
 
@@ -45,13 +46,14 @@ class TileScores:
     unscored: np.ndarray  # uint8 codes of `Unscored`
     dropped: int  # samples filled in
     interference: int
+    seconds: float = 0.0  # that the detector took
 
 
 def channel_name(channel: Channel) -> str | None:
     return "+".join(pol for pol in channel if pol) or None
 
 
-def choose_channels(recording: Recording, detector: Detector, pols: Sequence[str] = ()) -> list[Channel]:
+def choose_channels(recording: Recording, detector: Needs, pols: Sequence[str] = ()) -> list[Channel]:
     """What to score: the polarisations asked for, or all. Refuses a recording that can't be scored."""
     length = detector.window.at(recording.prf).length
     if recording.pulses < length:
@@ -59,6 +61,11 @@ def choose_channels(recording: Recording, detector: Detector, pols: Sequence[str
         raise RecordingError(
             f"{recording.name}: too few pulses, {recording.pulses:,}, for one window of "
             f"{detector.window.length_s:g} s. Give a recording of {length:,} pulses or more.{swapped}"
+        )
+    if recording.cells < detector.fewest_cells:
+        raise RecordingError(
+            f"{recording.name}: this detector compares a cell with its neighbours, so it needs "
+            f"{detector.fewest_cells} cells and the recording has {recording.cells}. Choose another detector."
         )
     channels: list[Channel]
     if detector.polarisations:
@@ -77,7 +84,7 @@ def choose_channels(recording: Recording, detector: Detector, pols: Sequence[str
     return channels
 
 
-def count_windows(recording: Recording, detector: Detector, channels: Sequence[Channel]) -> int:
+def count_windows(recording: Recording, detector: Needs, channels: Sequence[Channel]) -> int:
     return len(channels) * recording.cells * detector.window.at(recording.prf).count(recording.pulses)
 
 
@@ -86,7 +93,7 @@ def polarisations_of(channels: Sequence[Channel]) -> list[Polarisation]:
 
 
 def plan_tiles(
-    recording: Recording, detector: Detector, channels: Sequence[Channel], survey: Survey, size: TileSize
+    recording: Recording, detector: Needs, channels: Sequence[Channel], survey: Survey, size: TileSize
 ) -> Iterator[TileTask]:
     windows = detector.window.at(recording.prf)
     count, step = windows.count(recording.pulses), max(size.pulses // windows.hop, 1)
@@ -99,7 +106,8 @@ def plan_tiles(
                 yield TileTask(channel=channel, cells=cells, windows=span, survey=needed)
 
 
-def score_tile(recording: Recording, detector: Detector, task: TileTask) -> TileScores:
+def read_tile(recording: Recording, detector: Needs, task: TileTask) -> tuple[Tile, np.ndarray, list[Stretch]]:
+    """The corrected tile, an `Unscored` code for each window to score, and what each polarisation lacked."""
     windows = detector.window.at(recording.prf)
     pulses = windows.pulses_of(*task.windows)
     first = max(task.cells[0] - detector.neighbour_cells, 0)
@@ -110,8 +118,19 @@ def score_tile(recording: Recording, detector: Detector, task: TileTask) -> Tile
 
     unscored = np.max([sample_faults(stretch, windows)[own] for stretch in stretches], axis=0)
     unscored[(unscored == Unscored.NO) & turning(recording, windows, pulses)] = Unscored.TURNING
-    power = windows.cut(np.mean(np.abs(iq[:, own]).astype(float) ** 2, axis=0)).mean(axis=-1)
-    score = detector.score(Tile(iq, recording.prf, recording.carrier, own))
+    return Tile(iq, recording.prf, recording.carrier, own), unscored, stretches
+
+
+def score_tile(recording: Recording, detector: Detector, task: TileTask) -> TileScores:
+    tile, unscored, stretches = read_tile(recording, detector, task)
+    windows, own = detector.window.at(recording.prf), tile.cells_to_score
+    power = windows.cut(np.mean(np.abs(tile.iq[:, own]).astype(float) ** 2, axis=0)).mean(axis=-1)
+    started = time.perf_counter()
+    try:
+        score = detector.score(tile)
+    except RecordingError as error:
+        raise RecordingError(f"{recording.name}: {error}") from error
+    seconds = time.perf_counter() - started
     unscored[(unscored == Unscored.NO) & ~np.isfinite(score)] = Unscored.NOT_FINITE
 
     # Tiles overlap, so each counts only the pulses before the next one starts.
@@ -123,4 +142,5 @@ def score_tile(recording: Recording, detector: Detector, task: TileTask) -> Tile
         unscored=unscored,
         dropped=sum(int(stretch.dropped[counted].sum()) for stretch in stretches),
         interference=sum(int(stretch.interference[counted].sum()) for stretch in stretches),
+        seconds=seconds,
     )

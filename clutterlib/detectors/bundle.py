@@ -8,38 +8,39 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import safetensors.torch
-import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+import safetensors.numpy
+from pydantic import BaseModel, ValidationError
 
-from clutterlib.detectors.interface import Detector
-from clutterlib.detectors.network import NetworkDetector, best_device
-from clutterlib.detectors.repvgg import RepVgg, RepVggSize
+from clutterlib.detectors.design import Design
+from clutterlib.detectors.interface import Detector, State
+from clutterlib.detectors.network import best_device
 from clutterlib.errors import MissingFileError, UsageError, first_complaint
-from clutterlib.features.scalogram import ScalogramSpec
-from clutterlib.features.windows import WindowSpec
+from clutterlib.files import publish
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "shipped"
 MANIFEST, WEIGHTS = "bundle.json", "weights.safetensors"
 CLUTTER_SCORES = "clutter_scores"
-MIN_CLUTTER_SCORES = 100
+MIN_CLUTTER_SCORES = 8
 
 
-class Manifest(BaseModel):
+class Seen(BaseModel):
+    """How far into a recording a model has looked, so that no later figure is measured there."""
+
+    sha256: str  # of the file
+    trained_until_s: float
+    validated_until_s: float
+
+
+class Manifest(Design):
     """The contents of `bundle.json`."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     format_version: int
     kind: Literal["radar"]
-    detector: Literal["repvgg"]
-    window: WindowSpec
-    features: ScalogramSpec
-    network: RepVggSize
     prf_range: tuple[float, float]  # Hz, of the training data
     seed: int
     job: dict[str, Any]
+    seen: tuple[Seen, ...]
     weights_sha256: str
 
 
@@ -50,41 +51,53 @@ class Bundle:
     name: str
     sha256: str  # of the manifest, which holds the hash of the weights
     manifest: Manifest
-    network: RepVgg  # as trained, so that training can go on from it
-    clutter_scores: np.ndarray  # float32 (series, consecutive windows), from clutter never trained on
+    state: State  # as trained, so that training can go on from it
+    clutter_scores: np.ndarray  # float32 (series, consecutive windows), never trained on; NaN in gaps
 
     def detector(self, device: str | None = None) -> Detector:
         """The folded detector, on a GPU if there is one and `device` names no other."""
-        manifest = self.manifest
-        return NetworkDetector(self.network, manifest.window, manifest.features, device or best_device())
+        return self.manifest.build(self.state, device or best_device())
 
 
-def save_bundle(folder: Path, network: RepVgg, clutter_scores: np.ndarray, /, **fields: Any) -> None:
-    """Writes a new bundle. `fields` are the manifest's, less its version and hash."""
-    tensors = network.state_dict() | {CLUTTER_SCORES: torch.from_numpy(clutter_scores)}
-    weights = safetensors.torch.save({name: tensor.contiguous() for name, tensor in tensors.items()})
+def shipped_names() -> list[str]:
+    return sorted(path.name for path in SHIPPED.iterdir())
+
+
+def save_bundle(folder: Path, design: Design, state: State, clutter_scores: np.ndarray, /, **fields: Any) -> None:
+    """`fields` are the rest of the manifest, less its version and hash. The manifest is written last."""
+    arrays = state | {CLUTTER_SCORES: clutter_scores}
+    weights = safetensors.numpy.save({name: np.asarray(value, order="C") for name, value in arrays.items()})
     digest = hashlib.sha256(weights).hexdigest()
-    manifest = Manifest(format_version=FORMAT_VERSION, weights_sha256=digest, **fields)
-    folder.mkdir(parents=True)
-    (folder / WEIGHTS).write_bytes(weights)
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    manifest = Manifest(format_version=FORMAT_VERSION, weights_sha256=digest, **dict(design), **fields)
+    folder.mkdir(parents=True, exist_ok=True)
+    publish(folder / WEIGHTS, weights)
+    publish(folder / MANIFEST, manifest.model_dump_json(indent=2).encode() + b"\n")
+
+
+def read_clutter_scores(folder: Path) -> np.ndarray:
+    """Of a bundle that this product has just written, without its weights."""
+    with safetensors.safe_open(folder / WEIGHTS, "numpy") as stored:
+        return stored.get_tensor(CLUTTER_SCORES)
 
 
 def load_bundle(model: str | os.PathLike[str]) -> Bundle:
     """Opens a shipped model by its name, or a bundle by its folder."""
-    shipped = sorted(path.name for path in SHIPPED.iterdir())
-    folder = SHIPPED / str(model) if model in shipped else Path(model)
+    folder = SHIPPED / str(model) if model in shipped_names() else Path(model)
     if not (folder / MANIFEST).is_file():
         raise MissingFileError(
             f"{model}: not a model, as there is no {folder / MANIFEST}. "
-            f"Give the bundle folder that `clutter train` wrote, or one of: {', '.join(shipped)}."
+            f"Give the bundle folder that `clutter train` wrote, or one of: {', '.join(shipped_names())}."
         )
     try:
         return _read(folder, os.fspath(model))
     except UsageError:
         raise
     except ValidationError as error:
+        if error.errors()[0]["loc"] in (("detector",), ("features",)):
+            raise UsageError(f"{model}: {first_complaint(error)}. Install the package that provides it.") from error
         cause = f"{MANIFEST}: {first_complaint(error)}"
+    except KeyError as error:
+        cause = f"{WEIGHTS} lacks {error}"
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         cause = str(error)
     raise UsageError(f"{model}: the bundle is damaged ({cause}). Copy it again, or train it again.")
@@ -104,17 +117,12 @@ def _read(folder: Path, name: str) -> Bundle:
     weights = (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
-    tensors = safetensors.torch.load(weights)
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+    state = safetensors.numpy.load(weights)
+    clutter_scores = state.pop(CLUTTER_SCORES, np.empty(0))
+    if np.isinf(clutter_scores).any() or not all(np.isfinite(value).all() for value in state.values()):
         raise ValueError(f"{WEIGHTS} holds values that are not finite")
-    clutter_scores = tensors.pop(CLUTTER_SCORES, torch.empty(0))
-    if clutter_scores.ndim != 2 or clutter_scores.numel() < MIN_CLUTTER_SCORES:
+    if clutter_scores.ndim != 2 or np.isfinite(clutter_scores).sum() < MIN_CLUTTER_SCORES:
         raise ValueError(f"{WEIGHTS} lacks its clutter scores")
-    with torch.device("meta"):  # a manifest that claims a huge network allocates nothing
-        network = RepVgg(manifest.network, manifest.features.channels)
-    try:
-        network.load_state_dict(tensors, assign=True)
-    except RuntimeError as error:
-        raise ValueError(f"{WEIGHTS} does not fit the network in {MANIFEST}") from error
+    manifest.build(state, "cpu")  # arrays that don't fit fail here, not in the middle of a scan
     sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
-    return Bundle(name, sha256, manifest, network.eval(), clutter_scores.numpy())
+    return Bundle(name, sha256, manifest, state, clutter_scores)

@@ -1,46 +1,92 @@
-"""The detector that shows scalograms to a folded network."""
+"""The detector that shows a window's features to a network."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
-from clutterlib.detectors.interface import Tile
-from clutterlib.detectors.repvgg import RepVgg
-from clutterlib.features.scalogram import Scalogram, ScalogramSpec
+from clutterlib.detectors.interface import Features, Needs, Tile
+from clutterlib.errors import RecordingError
 from clutterlib.features.windows import WindowSpec
 
 # On a CPU a batch should stay in cache; a GPU wants enough work to fill it.
 BATCH_PULSES = {"cpu": 2**15, "cuda": 2**21}
+JUDGED_AT_ONCE = 128
 
 
 def best_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-class NetworkDetector:
-    """Scores a window by the network's logit margin, target minus clutter."""
+def laid_out(module: nn.Module, device: torch.device) -> nn.Module:
+    """On `device`, with image kernels in the order that convolves fastest."""
+    return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    polarisations: tuple[str, ...] | None = None
-    neighbour_cells = 0
 
-    def __init__(self, network: RepVgg, window: WindowSpec, features: ScalogramSpec, device: str) -> None:
-        self.window, self.features, self.device = window, features, torch.device(device)
-        self.network = network.folded().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._radar: tuple[float, float] | None = None
+def as_input(examples: torch.Tensor, device: torch.device) -> torch.Tensor:
+    layout = torch.channels_last if examples.ndim == 4 else torch.contiguous_format
+    return examples.to(device, torch.float32).contiguous(memory_format=layout)
 
-    def score(self, tile: Tile) -> np.ndarray:
-        windows = self.window.at(tile.prf)
-        if self._radar != (tile.prf, tile.carrier):
-            scalogram = Scalogram(self.features, pulses=windows.length, prf=tile.prf, carrier=tile.carrier)
-            self._radar, self._scalogram = (tile.prf, tile.carrier), scalogram.to(self.device)
+
+def margins(network: nn.Module, batches: Iterator[torch.Tensor], device: torch.device) -> np.ndarray:
+    """The target logit minus the clutter logit, for every example of `batches`."""
+    # TF32, the default for convolutions on a GPU, would move scores by far more than 1e-4.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        logits = torch.cat([network(as_input(batch, device)) for batch in batches])
+    return (logits[:, 1] - logits[:, 0]).cpu().numpy()
+
+
+def for_scanning(network: Any) -> nn.Module:
+    return (network.folded() if hasattr(network, "folded") else network).eval()
+
+
+class Transform:
+    """A tile's windows as features. The transform is built once for each radar."""
+
+    def __init__(self, features: Features, window: WindowSpec, device: torch.device) -> None:
+        self.features, self.window, self.device = features, window, device
+        self._built: dict[tuple[float, float], nn.Module] = {}
+
+    @torch.no_grad()
+    def batches(self, tile: Tile, wanted: np.ndarray | None = None) -> Iterator[torch.Tensor]:
+        """Cell by cell, the windows that `wanted`, (cells to score, windows), marks; by default all."""
+        windows, radar = self.window.at(tile.prf), (tile.prf, tile.carrier)
+        if radar not in self._built:
+            built = self.features.build(pulses=windows.length, prf=tile.prf, carrier=tile.carrier)
+            self._built[radar] = built.to(self.device).eval()
         iq = torch.tensor(tile.iq[:, tile.cells_to_score], device=self.device)
         grid = iq.unfold(-1, windows.length, windows.hop).permute(1, 2, 0, 3)  # (cells, windows, pols, pulses)
-        cells, count = grid.shape[:2]
-        batch = max(BATCH_PULSES.get(self.device.type, BATCH_PULSES["cpu"]) // windows.length, 1)
-        margins = []
-        # TF32, the default for convolutions on a GPU, would move scores by far more than 1e-4.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            for chosen in torch.arange(cells * count, device=self.device).split(batch):
-                pictures = self._scalogram(grid[chosen // count, chosen % count])
-                logits = self.network(pictures.contiguous(memory_format=torch.channels_last))
-                margins.append(logits[:, 1] - logits[:, 0])
-        return torch.cat(margins).reshape(cells, count).cpu().numpy()
+        places = torch.tensor(np.argwhere(np.ones(grid.shape[:2]) if wanted is None else wanted), device=self.device)
+        for chosen in places.split(max(BATCH_PULSES[self.device.type] // windows.length, 1)):
+            yield self._built[radar](grid[chosen[:, 0], chosen[:, 1]])
+
+
+class NetworkDetector:
+    """Scores a window by the network's logit margin. `shape` is that of the examples it was trained on."""
+
+    neighbour_cells, fewest_cells = 0, 1
+
+    def __init__(
+        self, network: nn.Module, features: Features, needs: Needs, shape: tuple[int, ...], device: str
+    ) -> None:
+        self.window, self.polarisations, self.shape = needs.window, needs.polarisations, shape
+        self.device = torch.device(device)
+        self.network = laid_out(for_scanning(network), self.device)
+        self.transform = Transform(features, self.window, self.device)
+
+    def score(self, tile: Tile) -> np.ndarray:
+        batches = (self._as_trained(batch, tile.prf) for batch in self.transform.batches(tile))
+        return margins(self.network, batches, self.device).reshape(-1, self.window.at(tile.prf).count(tile.iq.shape[2]))
+
+    def judge(self, examples: np.ndarray) -> np.ndarray:
+        return margins(self.network, iter(torch.tensor(examples).split(JUDGED_AT_ONCE)), self.device)
+
+    def _as_trained(self, batch: torch.Tensor, prf: float) -> torch.Tensor:
+        if batch.shape[1:] != self.shape:
+            raise RecordingError(
+                f"at {prf:g} Hz this model's features have the shape {tuple(batch.shape[1:])}, and it was trained on "
+                f"{self.shape}. Train it at this pulse rate, or with `features: velocity`, which suits any."
+            )
+        return batch

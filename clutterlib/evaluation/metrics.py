@@ -10,6 +10,11 @@ def auc(target: np.ndarray, clutter: np.ndarray) -> float:
     return float(beaten.mean() / (2 * len(ordered)))
 
 
+def roc_pd(target: np.ndarray, clutter: np.ndarray, pfa: float) -> float:
+    """Pd at the lowest threshold that no more than a share `pfa` of this very clutter exceeds."""
+    return float(np.mean(target > np.sort(clutter)[-int(pfa * len(clutter)) - 1]))
+
+
 def ascr_db(target_power: float, clutter_power: float) -> float | None:
     """Average signal-to-clutter ratio, 10 log10((P_target − P_clutter) / P_clutter).
 

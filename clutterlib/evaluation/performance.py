@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from clutterlib.detection.tables import ScanResult
+from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
 from clutterlib.evaluation.metrics import ascr_db
 from clutterlib.recordings.truth import Truth
 
@@ -14,16 +15,12 @@ def classify(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which windows, given by cell and start, are target and which clutter. Some are neither.
 
-    A target window lies wholly inside a `target` label. A clutter window touches no label, and
-    neither does any window that may be averaged with it.
+    No window that may be averaged with a clutter window touches a label.
     """
-    target, labelled = np.zeros((2, len(cell)), bool)
-    for label in truth.labels:
-        in_cell = cell == label.cell
-        labelled |= in_cell & (time_s + integrate_s > label.start_s) & (time_s + window_s - integrate_s < label.end_s)
-        if label.label == "target":
-            target |= in_cell & (time_s >= label.start_s) & (time_s + window_s <= label.end_s + 1e-9)
-    return target, ~labelled
+    starts_s, window = np.unique(time_s, return_inverse=True)
+    margin_s = max(integrate_s - window_s, 0)
+    classes = window_classes(truth, int(cell.max()) + 1, starts_s, window_s, margin_s)[cell, window]
+    return classes == TARGET, classes == CLUTTER
 
 
 def performance(result: ScanResult, truth: Truth) -> list[dict[str, Any]]:

@@ -1,1 +1,1 @@
-"""Windows and their time-frequency pictures. Needs only torch and NumPy."""
+"""Windows and their time-frequency pictures. All but `wavelets` need only torch and NumPy."""

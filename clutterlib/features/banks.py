@@ -18,7 +18,7 @@ class Bank:
     """Rows ordered from the most negative Doppler to the most positive."""
 
     centres_hz: np.ndarray  # (rows,)
-    response: Callable[[np.ndarray], np.ndarray]  # Hz (bins,) to real gains (rows, bins)
+    response: Callable[[np.ndarray], np.ndarray]  # Hz (bins,) to gains (rows, bins)
     mirror_edges: bool  # pad a window with its mirror image, or else with zeros
 
 

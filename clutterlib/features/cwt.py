@@ -12,7 +12,7 @@ class Cwt(nn.Module):
 
     Column `j` lies at pulse `j * pulses / columns`, which need not be whole. Sampling a filter's
     output at C even steps aliases its spectrum onto C bins. So the filtered spectrum is folded
-    first, in one real matrix product, and the inverse FFT has only the length that is kept.
+    first, in one matrix product, and the inverse FFT has only the length that is kept.
     """
 
     folding: torch.Tensor
@@ -24,8 +24,8 @@ class Cwt(nn.Module):
         bins, folded_bins = 2 * pulses, 2 * columns
         self.spare_bins = -bins % folded_bins
         gains = torch.from_numpy(bank.response(np.fft.fftfreq(bins, 1 / prf)))
-        gains[gains < 1e-12] = 0  # subnormal floats would slow the product tenfold
-        gains = self._widen(gains / bins).float()
+        gains[gains.abs() < 1e-12] = 0  # subnormal floats would slow the product tenfold
+        gains = self._widen(gains / bins).to(torch.complex64 if gains.is_complex() else torch.float32)
         folding = gains.reshape(len(gains), -1, folded_bins).permute(2, 1, 0)
         self.register_buffer("folding", folding.contiguous(), persistent=False)  # (folded bins, folds, rows)
 
@@ -42,8 +42,11 @@ class Cwt(nn.Module):
         if self.mirror_edges:
             windows = torch.cat([windows, windows.flip(1)], dim=1)
         spectrum = self._widen(torch.fft.fft(windows, n=2 * self.pulses))
-        parts = torch.view_as_real(spectrum).reshape(-1, folds, folded_bins, 2).permute(2, 3, 0, 1)
-        folded = torch.bmm(parts.reshape(folded_bins, -1, folds), self.folding)
-        real, imaginary = folded.reshape(folded_bins, 2, -1).unbind(1)
-        kept = torch.fft.ifft(torch.complex(real, imaginary), dim=0, norm="forward")[: self.columns]
+        spectrum = spectrum.reshape(-1, folds, folded_bins)
+        if self.folding.is_complex():
+            folded = torch.bmm(spectrum.permute(2, 0, 1), self.folding).flatten(1)
+        else:  # half the work
+            parts = torch.view_as_real(spectrum).permute(2, 3, 0, 1).reshape(folded_bins, -1, folds)
+            folded = torch.complex(*torch.bmm(parts, self.folding).reshape(folded_bins, 2, -1).unbind(1))
+        kept = torch.fft.ifft(folded, dim=0, norm="forward")[: self.columns]
         return kept.T.reshape(*iq.shape[:-1], rows, self.columns)

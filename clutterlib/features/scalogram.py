@@ -1,52 +1,70 @@
 """The picture that a network sees: a window's log-power scalogram."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import nn
 
-from clutterlib.features.banks import paper_bank, velocity_bank
+from clutterlib.features.banks import Bank, paper_bank, velocity_bank
 from clutterlib.features.cwt import Cwt
+from clutterlib.features.level import log_level, power_of, unit_power
 
-FLOOR = 1e-5  # of a unit-power window; a picture shows nothing fainter
+# `thin` keeps evenly spaced columns, as the paper does. The others pool the power of all the pulses.
+Reduction = Literal["thin", "mean", "max"]
 
 
 @dataclass(frozen=True)
-class ScalogramSpec:
-    """`velocity` gives one 61-row image; `paper` gives one image for each sign of Doppler."""
+class Columns:
+    """How a picture is reduced in time."""
 
-    bank: Literal["velocity", "paper"] = "velocity"
-    columns: int = 32
+    fits_float16: ClassVar[bool] = True
+
+    columns: int = 128
+    reduction: Reduction = "thin"
 
     def __post_init__(self) -> None:
         if not 1 <= self.columns <= 4096:
             raise ValueError(f"columns must lie between 1 and 4096, not {self.columns}")
 
-    @property
-    def channels(self) -> int:
-        """Images for each polarisation."""
-        return 2 if self.bank == "paper" else 1
+    def computed(self, pulses: int) -> int:
+        """How many columns `reduce` needs."""
+        return self.columns * (1 if self.reduction == "thin" else -(-pulses // self.columns))
+
+    def reduce(self, power: torch.Tensor) -> torch.Tensor:
+        if self.reduction == "thin":
+            return power
+        groups = power.unflatten(-1, (self.columns, -1))
+        return groups.mean(-1) if self.reduction == "mean" else groups.amax(-1)
+
+
+@dataclass(frozen=True)
+class ScalogramSpec(Columns):
+    """`velocity` gives one 61-row image; `paper` gives one image for each sign of Doppler."""
+
+    columns: int = 32
+    bank: Literal["velocity", "paper"] = "velocity"
+
+    def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
+        if self.bank == "paper":
+            return Scalogram(paper_bank(pulses, prf), self, images=2, pulses=pulses, prf=prf)
+        return Scalogram(velocity_bank(carrier), self, images=1, pulses=pulses, prf=prf)
+
+
+PAPER_CWT = ScalogramSpec(bank="paper", columns=128)
 
 
 class Scalogram(nn.Module):
-    """Maps complex64 (batch, polarisations, pulses) to float32 (batch, channels, rows, columns).
+    """Maps complex64 (batch, polarisations, pulses) to float32 (batch, polarisations × images, rows, columns).
 
     Each window is scaled to unit power first, so the picture is the same at any receiver gain.
     """
 
-    def __init__(self, spec: ScalogramSpec, *, pulses: int, prf: float, carrier: float) -> None:
+    def __init__(self, bank: Bank, time: Columns, *, images: int, pulses: int, prf: float) -> None:
         super().__init__()
-        bank = paper_bank(pulses, prf) if spec.bank == "paper" else velocity_bank(carrier)
-        self.spec = spec
-        self.cwt = Cwt(bank, pulses=pulses, prf=prf, columns=spec.columns)
+        self.time, self.images = time, images
+        self.cwt = Cwt(bank, pulses=pulses, prf=prf, columns=time.computed(pulses))
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
-        parts = torch.view_as_real(iq)
-        # In float64, where no float32 input can overflow or vanish when squared.
-        norm = torch.linalg.vector_norm(parts, dim=(-2, -1), keepdim=True, dtype=torch.float64)
-        rms = (norm / iq.shape[-1] ** 0.5).float().clamp_min(torch.finfo(torch.float32).tiny)
-        coefficients = self.cwt(torch.view_as_complex(parts / rms))
-        power = coefficients.real.square() + coefficients.imag.square()
-        picture = power.add_(FLOOR).log10_().add_(1)
-        return picture.reshape(len(iq), iq.shape[1] * self.spec.channels, -1, self.spec.columns)
+        picture = log_level(self.time.reduce(power_of(self.cwt(unit_power(iq)))))
+        return picture.reshape(len(iq), iq.shape[1] * self.images, -1, self.time.columns)

@@ -21,6 +21,14 @@ class Windows:
     def hop_s(self) -> float:
         return self.hop / self.prf
 
+    @property
+    def overlap(self) -> float:
+        """How many consecutive windows count as one independent one."""
+        return max(self.length / self.hop, 1.0)
+
+    def starts_s(self, pulses: int) -> np.ndarray:
+        return np.arange(self.count(pulses)) * self.hop / self.prf
+
     def count(self, pulses: int) -> int:
         return max((pulses - self.length) // self.hop + 1, 0)
 
@@ -49,8 +57,12 @@ class WindowSpec:
     hop_s: float = 0.128
 
     def __post_init__(self) -> None:
-        if not 0 < self.hop_s <= self.length_s <= 60:
-            raise ValueError(f"need 0 < hop_s <= length_s <= 60, not {self.hop_s} and {self.length_s}")
+        if not (0 < self.hop_s <= 60 and 0 < self.length_s <= 60):
+            raise ValueError(f"length_s and hop_s must lie above 0 and up to 60, not {self.length_s} and {self.hop_s}")
+
+    @property
+    def overlap(self) -> float:
+        return max(self.length_s / self.hop_s, 1.0)
 
     def at(self, prf: float) -> Windows:
         return Windows(max(round(self.length_s * prf), 1), max(round(self.hop_s * prf), 1), prf)

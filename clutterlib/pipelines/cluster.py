@@ -17,7 +17,7 @@ from unittest import mock
 import psutil
 import ray
 import ray.data
-from ray._private import ray_constants, services, utils
+from ray._private import auto_init_hook, ray_constants, services, utils
 
 from clutterlib.errors import UsageError
 
@@ -37,20 +37,27 @@ _LOCAL_ENVIRONMENT = {
 _LONGEST_TEMP_ROOT = 20  # characters; Ray's socket paths beneath it must stay within 107
 
 
+# Or a thread that outlives a cluster would start another, with none of the safeguards here.
+auto_init_hook.enable_auto_connect = False
+
+
+def embedded_cpus(min_workers: int) -> int:
+    """One more than it has workers, for the short tasks that feed them."""
+    return max(int(utils.get_num_cpus()), min_workers) + 1
+
+
 @contextmanager
 def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[None]:
-    """Joins the cluster at `address`, or else runs an embedded one until the block ends.
-
-    An embedded cluster declares one CPU more than it has workers, for the short tasks that feed them.
-    """
+    """Joins the cluster at `address`, or else runs an embedded one until the block ends."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, _ENVIRONMENT))
         stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         stack.enter_context(_joined(address) if address else _embedded(min_workers))
-        for name in ("ray.data", "ray.train"):
+        for name in ("ray.data", "ray.train", "ray.tune"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = False
+        context.execution_options.preserve_order = True
         context.print_on_execution_start = False
         context.enable_fallback_to_arrow_object_ext_type = False
         yield
@@ -87,7 +94,7 @@ def _embedded(min_workers: int) -> Iterator[None]:
             with _uninterrupted(), _without_cloud_probe(scratch):
                 _init_quietly(
                     address="local",
-                    num_cpus=max(int(utils.get_num_cpus()), min_workers) + 1,
+                    num_cpus=embedded_cpus(min_workers),
                     include_dashboard=False,
                     _temp_dir=str(scratch),
                 )

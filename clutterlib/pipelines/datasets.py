@@ -1,106 +1,44 @@
-"""Simulated windows, made by Ray Data. A shard depends on its seed alone, so any may be made again."""
+"""A run's examples as a Ray Data stream."""
 
-from collections.abc import Callable
-from enum import IntEnum
+import math
+from collections.abc import Iterator, Sequence
 
-import numpy as np
+import ray
 import ray.data
-import torch
 
-from clutterlib.detectors.interface import Detector, Tile
-from clutterlib.features.scalogram import Scalogram
-from clutterlib.pipelines.job import Job, SimulatedRadar
-from clutterlib.simulate.clips import as_received, clutter_clip, target_clip
-from clutterlib.simulate.processes import Radar
+from clutterlib.detection.tiles import polarisations_of
+from clutterlib.detectors.design import Design
+from clutterlib.recordings.recording import Polarisation
+from clutterlib.recordings.survey import survey
+from clutterlib.training.examples import Batch, Shards, Surveys
+from clutterlib.training.run import Run
 
-WINDOWS_A_CLIP = 8  # disjoint; each is shown once without a target and once with one
-WINDOWS_A_SEA = 2 * WINDOWS_A_CLIP
-SEAS_A_SHARD = 256
-CALIBRATION_WINDOWS = 512  # consecutive, so that they can be averaged as a scan averages them
-CALIBRATION_SEAS_A_SHARD = 32
-
-Batch = dict[str, np.ndarray]
+KEPT_SHARE = 0.5  # of the object store, for the examples of all the fits that run at once
 
 
-class Split(IntEnum):
-    TRAIN = 0
-    CALIBRATION = 1
-    TEST = 2
+def survey_all(runs: Sequence[Run]) -> Surveys:
+    """Each recording once, in every polarisation that some run reads."""
+    recordings = {item.recording.name: item.recording for run in runs for item in run.items}
+    pols: dict[str, list[Polarisation]] = {name: [] for name in recordings}
+    for run in runs:
+        for item in run.items:
+            pols[item.recording.name] = polarisations_of([tuple(pols[item.recording.name]), *run.channels(item)])
+    task = ray.remote(survey)
+    return dict(zip(recordings, ray.get([task.remote(recordings[name], pols[name]) for name in pols]), strict=True))
 
 
-def training_windows(job: Job) -> ray.data.Dataset:
-    """Rows of `picture`, float16 (channels, rows, columns), and `label`, shuffled within each shard."""
+def dataset_of(shards: Shards, design: Design, concurrent: int) -> ray.data.Dataset:
+    """Kept in the object store if it fits there, and otherwise made again for each epoch."""
+    makers = ray.put(shards.makers)
 
-    def shard(rng: np.random.Generator, seas: int) -> Batch:
-        transforms: dict[SimulatedRadar, Scalogram] = {}
-        pictures = []
-        for _ in range(seas):
-            radar, windows = _paired_windows(rng, job)
-            if radar not in transforms:
-                pulses = windows.shape[-1]
-                transforms[radar] = Scalogram(job.features, pulses=pulses, prf=radar.prf, carrier=radar.carrier)
-            pictures.append(transforms[radar](torch.from_numpy(windows[:, None])).half())
-        order = rng.permutation(seas * WINDOWS_A_SEA)
-        return {"picture": torch.cat(pictures).numpy()[order], "label": _labels(seas)[order]}
+    def make(ids: Batch) -> Iterator[Batch]:
+        chosen = ray.get(makers)
+        for index in ids["id"]:
+            if len((batch := chosen[index]())["label"]):
+                yield batch
 
-    return _sharded(job, Split.TRAIN, job.simulation.train_seas, SEAS_A_SHARD, shard)
-
-
-def held_out_scores(job: Job, detector: Detector) -> ray.data.Dataset:
-    """Rows of `score` and `label`, for disjoint windows of the test seas."""
-
-    def shard(rng: np.random.Generator, seas: int) -> Batch:
-        clips = [_paired_windows(rng, job) for _ in range(seas)]
-        clips.sort(key=lambda clip: (clip[0].prf, clip[0].carrier))  # the filter bank is built once a radar
-        scores = [_score(detector, radar, windows)[:, 0] for radar, windows in clips]
-        return {"score": np.concatenate(scores), "label": _labels(seas)}
-
-    return _sharded(job, Split.TEST, job.simulation.test_seas, SEAS_A_SHARD, shard)
-
-
-def calibration_scores(job: Job, detector: Detector) -> ray.data.Dataset:
-    """A row for each sea without a target: `scores`, (consecutive windows,)."""
-
-    def series(rng: np.random.Generator) -> np.ndarray:
-        radar = _draw_radar(rng, job)
-        pulses = job.window.at(radar.prf).pulses_of(0, CALIBRATION_WINDOWS).stop
-        clutter = clutter_clip(rng, Radar(pulses, 1, radar.prf, radar.carrier), job.simulation.mix)
-        return _score(detector, radar, as_received(rng, clutter, job.simulation.mix)[None])[0]
-
-    def shard(rng: np.random.Generator, seas: int) -> Batch:
-        return {"scores": np.stack([series(rng) for _ in range(seas)])}
-
-    return _sharded(job, Split.CALIBRATION, job.simulation.calibration_seas, CALIBRATION_SEAS_A_SHARD, shard)
-
-
-def _sharded(
-    job: Job, split: Split, seas: int, seas_a_shard: int, shard: Callable[[np.random.Generator, int], Batch]
-) -> ray.data.Dataset:
-    def simulate(ids: Batch) -> Batch:
-        index = int(ids["id"][0])
-        return shard(np.random.default_rng([job.seed, split, index]), min(seas_a_shard, seas - index * seas_a_shard))
-
-    shards = -(-seas // seas_a_shard)
-    return ray.data.range(shards, override_num_blocks=shards).map_batches(simulate, batch_size=1)
-
-
-def _draw_radar(rng: np.random.Generator, job: Job) -> SimulatedRadar:
-    weights = np.array([radar.weight for radar in job.simulation.radars])
-    return job.simulation.radars[rng.choice(len(weights), p=weights / weights.sum())]
-
-
-def _paired_windows(rng: np.random.Generator, job: Job) -> tuple[SimulatedRadar, np.ndarray]:
-    """One sea's windows, (WINDOWS_A_SEA, pulses): clutter, then the same with a target added."""
-    chosen, mix = _draw_radar(rng, job), job.simulation.mix
-    radar = Radar(WINDOWS_A_CLIP * job.window.at(chosen.prf).length, 1, chosen.prf, chosen.carrier)
-    clutter = clutter_clip(rng, radar, mix)
-    pair = [as_received(rng, echo, mix) for echo in (clutter, clutter + target_clip(rng, radar, mix))]
-    return chosen, np.reshape(pair, (WINDOWS_A_SEA, -1))
-
-
-def _labels(seas: int) -> np.ndarray:
-    return np.tile(np.repeat([0, 1], WINDOWS_A_CLIP), seas)
-
-
-def _score(detector: Detector, radar: SimulatedRadar, cells: np.ndarray) -> np.ndarray:
-    return detector.score(Tile(cells[None], radar.prf, radar.carrier, slice(None)))
+    count = len(shards.makers)
+    dataset = ray.data.range(count, override_num_blocks=count).map_batches(make, batch_size=None)
+    size = shards.windows * math.prod(design.example_shape) * design.example_type.itemsize
+    fits = size * concurrent < KEPT_SHARE * ray.cluster_resources().get("object_store_memory", 0)
+    return dataset.materialize() if fits else dataset

@@ -79,13 +79,12 @@ def score_inputs(
         try:
             recording = sources[index].open(hints)
             surveyed = survey(recording, polarisations_of(channels[index]))
-            tasks = plan_tiles(recording, bundle.detector("cpu"), channels[index], surveyed, size)
+            tasks = plan_tiles(recording, bundle.manifest, channels[index], surveyed, size)
             rows = [{"input": index, "task": task.model_dump_json()} for task in tasks]
         except Exception as error:
             rows = [{"input": index, "error": str(as_failure(sources[index].name, error))}]
         return pa.Table.from_pylist(rows, _TILES)
 
-    ray.data.DataContext.get_current().execution_options.preserve_order = True
     tiles = (
         ray.data.range(len(inputs), override_num_blocks=len(inputs))
         .map_batches(plan, batch_size=1, batch_format="pyarrow")

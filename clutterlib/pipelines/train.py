@@ -1,145 +1,99 @@
-"""Training on simulation with Ray Train, then calibrating and measuring on other seas."""
+"""`clutter train`: one detector, its bundle, and its figures on what was held out."""
 
 import json
-import math
-import tempfile
-import threading
-from concurrent.futures import Future
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import ray
-import ray.train
-import safetensors.torch
-from ray.train.torch import TorchTrainer
-from ray.util.queue import Empty, Queue
+from clutterlib.detectors.bundle import load_bundle
+from clutterlib.evaluation.classes import TARGET
+from clutterlib.evaluation.splits import Part
+from clutterlib.files import publish
+from clutterlib.pipelines.capacity import check_embedded, training_cluster
+from clutterlib.pipelines.cluster import Progress
+from clutterlib.pipelines.datasets import survey_all
+from clutterlib.pipelines.fitting import complete, judge_test_examples
+from clutterlib.report.curves import curve_files
+from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
+from clutterlib.training.corpus import corpus_notes, open_corpus
+from clutterlib.training.examples import Surveys
+from clutterlib.training.fit import Report
+from clutterlib.training.folder import claim, write_json
+from clutterlib.training.job import Job
+from clutterlib.training.measuring import METRICS, labelled_metrics, simulated_metrics
+from clutterlib.training.outcome import RUN_FILES, RunFolder
+from clutterlib.training.planning import plan_run
+from clutterlib.training.run import Run
 
-from clutterlib.detection.fac import threshold_from
-from clutterlib.detectors.bundle import save_bundle
-from clutterlib.detectors.network import NetworkDetector
-from clutterlib.detectors.repvgg import RepVgg
-from clutterlib.errors import UsageError
-from clutterlib.evaluation.metrics import auc
-from clutterlib.pipelines import datasets
-from clutterlib.pipelines.cluster import Progress, cluster
-from clutterlib.pipelines.job import Job
-from clutterlib.pipelines.train_loop import CHECKPOINT_FILE, steps_an_epoch, train_worker
+BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's
+TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, "curve.csv", "curve.png")
 
 
 def train(job: Job, out: Path, *, address: str | None, progress: Progress) -> dict[str, Any]:
-    """Writes `out/bundle/` and `out/metrics.json`, and returns the metrics."""
-    _check(job, out)
-    out.mkdir(parents=True, exist_ok=True)
-    progress("Starting Ray", 0, None)
-    with (
-        tempfile.TemporaryDirectory(prefix=".train-", dir=out.resolve()) as storage,
-        cluster(address, min_workers=job.training.workers),
+    """Writes `out/bundle/` and `out/metrics.json`, and returns the metrics. The same job again resumes."""
+    compute = job.compute.model_copy(update={"concurrent": None})
+    check_embedded(compute, address, "run")
+    items = open_corpus(job.data)
+    run = plan_run(job, items)
+    beside = runs_beside(run)
+    with claim(
+        out, "train", run.recipe | {"pfa": job.pfa, "simulation": job.simulation.model_dump()}, writes=TRAIN_FILES
     ):
-        cpus = ray.cluster_resources().get("CPU", 0)
-        if cpus < job.training.workers + 1:
-            raise UsageError(
-                f"training.workers: {job.training.workers} workers and their data need "
-                f"{job.training.workers + 1} CPUs, and the cluster has {cpus:g}. Ask for fewer workers."
-            )
-        ray.data.DataContext.get_current().execution_options.preserve_order = True
-        network = _fit(job, storage, progress)
-        progress("Scoring held-out seas", 0, None)
-        detector = NetworkDetector(network, job.window, job.features, "cpu")
-        series = np.stack([row["scores"] for row in datasets.calibration_scores(job, detector).iter_rows()])
-        test = datasets.held_out_scores(job, detector).to_pandas()
-    clutter_scores = _hardest(series, job.simulation.hardest_share)
-    rates = [radar.prf for radar in job.simulation.radars]
-    save_bundle(
-        out / "bundle",
-        network,
-        clutter_scores,
-        kind="radar",
-        detector="repvgg",
-        window=job.window,
-        features=job.features,
-        network=job.network,
-        prf_range=(min(rates), max(rates)),
-        seed=job.seed,
-        job=job.model_dump(mode="json"),
-    )
-    metrics = _measure(job, clutter_scores, test["score"].to_numpy(), test["label"].to_numpy() == 1)
-    (out / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
-    return metrics
+        if (out / METRICS).exists():
+            return json.loads((out / METRICS).read_bytes()) | {"notes": [f"{out} already holds this job, finished."]}
+        notes, position = corpus_notes(items), read_position(out)
+        if position:
+            notes.append(f"Resumed from the checkpoint, after {position.epoch} epochs and {position.steps} steps.")
+
+        def show(report: Report) -> None:
+            if "step" in report:
+                progress(f"Training, loss {report['loss']:.3f}", report["step"], report["steps"])
+            else:
+                write_curve(out, (read_position(out) or Position()).curve)
+                if report["epoch"] >= job.training.epochs:
+                    progress("Scoring what was held out", 0, None)
+
+        progress("Starting Ray", 0, None)
+        with training_cluster(compute, address, "run"):
+            progress("Making examples and starting the workers", 0, None)
+            surveys = survey_all([run])
+            complete(run, surveys, RunFolder(out), ray_train=True, on_report=show)
+            return conclude_training(run, beside, surveys, out, notes, progress)
 
 
-def _check(job: Job, out: Path) -> None:
-    for name in ("bundle", "metrics.json"):
-        if (out / name).exists():
-            raise UsageError(f"{out / name}: already exists, and training never overwrites. Give another --out.")
-    batch_size, workers = job.training.batch_size, job.training.workers
-    if batch_size % workers or batch_size < 2 * workers:
-        raise UsageError(
-            f"training.batch_size: {batch_size} can't be shared evenly by {workers} workers, with two "
-            "windows or more for each. Make it a larger multiple of training.workers."
-        )
-    if not steps_an_epoch(job):
-        raise UsageError(
-            f"simulation.train_seas: {job.simulation.train_seas} seas don't fill a batch of {batch_size}. "
-            f"Each gives {datasets.WINDOWS_A_SEA} windows; ask for more."
-        )
+def runs_beside(run: Run) -> dict[str, Run]:
+    """What a reader needs to judge its figures: the model it started from, and a split that doesn't leak."""
+    job, jobs = run.job, {}
+    if run.start and run.trains:
+        jobs["start_model"] = job.model_copy(update={"training": job.training.model_copy(update={"epochs": 0})})
+    if run.items and job.split.name == "paper":
+        jobs["time_split"] = job.model_copy(update={"split": replace(job.split, name="time")})
+    return {name: plan_run(other, run.items, examiner=run.examiner) for name, other in jobs.items()}
 
 
-def _fit(job: Job, storage: str, progress: Progress) -> RepVgg:
-    progress(f"Simulating {job.simulation.train_seas:,} seas", 0, None)
-    windows = datasets.training_windows(job).materialize()
-    progress("Starting the workers", 0, None)
-    updates = Queue(actor_options={"num_cpus": 0})
-    trainer = TorchTrainer(
-        train_worker,
-        train_loop_config={"job": job, "progress": updates},
-        datasets={"train": windows},
-        scaling_config=ray.train.ScalingConfig(num_workers=job.training.workers),
-        run_config=ray.train.RunConfig(name="run", storage_path=storage),
-    )
-    outcome: Future[ray.train.Result] = Future()
-
-    def fit() -> None:
-        try:
-            outcome.set_result(trainer.fit())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    # Off the main thread, where Ray would take over Ctrl-C; a daemon, so that exit never waits for it.
-    threading.Thread(target=fit, daemon=True).start()
-    while not outcome.done():
-        with suppress(Empty):
-            step, loss = updates.get(timeout=0.5)
-            if not math.isfinite(loss):
-                raise UsageError(f"training: the loss was {loss} by step {step}. Lower training.learning_rate.")
-            progress(f"Training, loss {loss:.3f}", step, job.training.epochs * steps_an_epoch(job))
-    checkpoint = outcome.result().checkpoint
-    assert checkpoint is not None
-    network = RepVgg(job.network, job.features.channels)
-    with checkpoint.as_directory() as folder:
-        network.load_state_dict(safetensors.torch.load_file(Path(folder) / CHECKPOINT_FILE))
-    return network.eval()
+def conclude_training(
+    run: Run, beside: dict[str, Run], surveys: Surveys, out: Path, notes: list[str], progress: Progress
+) -> dict[str, Any]:
+    """Measures the complete run in `out`, and writes `metrics.json`, which is the last file."""
+    metrics, curve = _measure(run, surveys, RunFolder(out)), RunFolder(out).facts()["curve"]
+    write_curve(out, curve)
+    for name, other in beside.items():
+        progress(f"Measuring the {name.replace('_', ' ')} beside it", 0, None)
+        complete(other, surveys, folder := RunFolder(out / BESIDE / name))
+        metrics[name] = _measure(other, surveys, folder)
+    if [row["epoch"] for row in curve if row.get("best")] == [0]:
+        notes = [*notes, "No epoch beat the starting model on the validation part, so its weights are kept."]
+    write_json(out / METRICS, metrics | {"notes": notes})
+    return metrics | {"notes": notes}
 
 
-def _hardest(series: np.ndarray, share: float) -> np.ndarray:
-    """The seas with the highest scores, so that their threshold errs on the safe side for the rest."""
-    order = np.argsort(-np.quantile(series, 0.99, axis=1), kind="stable")
-    return series[order[: math.ceil(share * len(series))]]
+def write_curve(out: Path, curve: list[Report]) -> None:
+    if any("loss" in row for row in curve):
+        for name, content in curve_files(curve).items():
+            publish(out / name, content)
 
 
-def _measure(job: Job, clutter_scores: np.ndarray, scores: np.ndarray, is_target: np.ndarray) -> dict[str, Any]:
-    overlap = job.window.length_s / job.window.hop_s
-    threshold = threshold_from(clutter_scores.ravel(), job.pfa, dependence=overlap)
-    return {
-        "format_version": 1,
-        "split": "sea",
-        "window_s": job.window.length_s,
-        "auc": auc(scores[is_target], scores[~is_target]),
-        "pfa": job.pfa,
-        "pfa_realised": float(np.mean(scores[~is_target] > threshold.value)),
-        "pd": float(np.mean(scores[is_target] > threshold.value)),
-        "threshold": threshold.value,
-        "extrapolated": threshold.extrapolated,
-        "test_windows": len(scores),
-    }
+def _measure(run: Run, surveys: Surveys, folder: RunFolder) -> dict[str, Any]:
+    if run.items and run.counts[Part.TEST, TARGET]:
+        return labelled_metrics(run, folder)
+    return simulated_metrics(run, folder, *judge_test_examples(run, load_bundle(folder.bundle).state, surveys))

@@ -6,18 +6,21 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Label:
-    """One cell over a stretch of time. `ignore` is neither target nor clutter: spill, or land."""
+    """One cell over a stretch of time.
+
+    `ignore` is neither target nor clutter, whatever else is said of it. `spill` is not clutter, but may be target.
+    """
 
     cell: int
     start_s: float
     end_s: float
-    label: Literal["target", "ignore"]
+    label: Literal["target", "clutter", "ignore", "spill"]
     what: str
 
 
 @dataclass(frozen=True)
 class Truth:
-    """All that has no label is clutter."""
+    """All that has no label is clutter, unless some label says where the clutter is."""
 
     source: str
     labels: tuple[Label, ...]
@@ -34,12 +37,13 @@ DARTMOUTH = {
     "19931109_202217_starea": (31, 7, 6, 9),
     "19931110_001635_starea": (40, 7, 5, 8),
     "19931111_163625_starea": (54, 8, 7, 10),
-    "19931118_023604_starec0000": (280, 8, 7, 10),
-    "19931118_035737_starec0000": (283, 10, 8, 12),
-    "19931118_162155_starec0000": (310, 7, 6, 9),
-    "19931118_162658_starec0000": (311, 7, 6, 9),
-    "19931118_174259_starec0000": (320, 7, 6, 9),
+    "19931118_023604_stareC0000": (280, 8, 7, 10),
+    "19931118_035737_stareC0000": (283, 10, 8, 12),
+    "19931118_162155_stareC0000": (310, 7, 6, 9),
+    "19931118_162658_stareC0000": (311, 7, 6, 9),
+    "19931118_174259_stareC0000": (320, 7, 6, 9),
 }
+PAPER_FILES = (17, 26, 30, 31, 40, 54, 280, 310, 311, 320)
 # Date and time: the primary cell, counted from 1. No secondary cells are published.
 GRIMSBY = {
     "19980204_163113": 24,
@@ -57,8 +61,8 @@ GRIMSBY = {
 def published_truth(ipix_name: str, cells: int, duration_s: float) -> Truth | None:
     """The target cells of the public IPIX file that was first named `ipix_name`, if it has any."""
     stem = ipix_name.lower().removesuffix(".cdf")
-    if stem in DARTMOUTH:
-        number, primary, first, last = DARTMOUTH[stem]
+    if entry := {name.lower(): entry for name, entry in DARTMOUTH.items()}.get(stem):
+        number, primary, first, last = entry
         source = f"published for IPIX file #{number}"
     elif primary := GRIMSBY.get(stem[: len("YYYYMMDD_hhmmss")], 0):
         first, last = primary - 1, primary + 1

@@ -40,7 +40,7 @@ def write_report(out: Path) -> Path:
             (out / PAGES).mkdir(exist_ok=True)
             publish(out / _link(row["recording"]), _recording_page(folder, manifest, row, index=f"../{REPORT}"))
         events = strongest_events(folder, (row["recording"] for row in scanned), LISTED_EVENTS)
-        page = _render("index.html", manifest=manifest, recordings=recordings, events=events)
+        page = render("index.html", manifest=manifest, recordings=recordings, events=events)
     publish(out / REPORT, page)
     return out / REPORT
 
@@ -56,7 +56,7 @@ def _recording_page(folder: ScanFolder, manifest: dict[str, Any], row: dict[str,
             marked = [event for event in events[: len(excerpts)] if event["pol"] == pol]
             maps.append((pol, plots.range_time(plots.Maps(own, row), marked)))
     pictures = [plots.event_picture(excerpt, row["prf_hz"], row["carrier_hz"]) for excerpt in excerpts]
-    return _render(
+    return render(
         "recording.html",
         manifest=manifest,
         recording=row,
@@ -73,7 +73,7 @@ def _link(recording: str) -> str:
     return f"{PAGES}/{file_stem(recording)}.html"
 
 
-def _render(template: str, **context: Any) -> bytes:
+def render(template: str, **context: Any) -> bytes:
     return _TEMPLATES.get_template(template).render(convincing=CONVINCING, **context).encode()
 
 

@@ -1,0 +1,150 @@
+"""The commands that take a job: train, tune and evaluate."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from clutterlib.cli import figures, terminal
+from clutterlib.cli.options import Address, Carrier, Prf
+from clutterlib.detection.settings import DEFAULT_MODEL
+from clutterlib.errors import ClutterError, UsageError
+
+if TYPE_CHECKING:
+    from clutterlib.training.draft import Draft
+
+# `--data a b c` parses as one option and two arguments, which are told from a job by their suffix.
+Words = Annotated[list[str] | None, Argument(metavar="[JOB.yaml]", show_default=False)]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Default: runs/ and the job's name.")]
+Data = Annotated[list[str] | None, Option(metavar="PATH...", help="Recordings: files, folders or globs.")]
+Labels = Annotated[str | None, Option(metavar="CSV", help="Rows of recording, cell, start_s, end_s, label.")]
+Pols = Annotated[list[str] | None, Option("--pol", metavar="HH", help="A polarisation, or HV+VH; repeat for more.")]
+Pfa = Annotated[float | None, Option(help="The rate that Pd is reported at. Default: 1e-3.")]
+SplitName = Annotated[str | None, Option("--split", metavar="time|recording|paper", help="Default: time.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the job.")]
+
+app = typer.Typer()
+
+
+def _draft(
+    words: list[str] | None, data: list[str] | None, options: dict[str, Any], settings: list[str] | None, **no_job: Any
+) -> "Draft":
+    """The job's file, or else the keys `no_job`; changed by `options` that were given, and then by --set."""
+    from clutterlib.training.draft import Draft, parse_setting
+
+    jobs = [word for word in words or () if not data or word.lower().endswith((".yaml", ".yml"))]
+    if len(jobs) > 1:
+        raise UsageError(f"{jobs[1]}: a second job, or a recording. Give one job, and recordings after --data.")
+    draft = Draft.read(Path(jobs[0])) if jobs else Draft("the job", no_job)
+    if data:
+        draft = draft.changed({"data.paths": [*data, *(word for word in words or () if word not in jobs)]})
+    draft = draft.changed({key: value for key, value in options.items() if value not in (None, [])})
+    for setting in settings or ():
+        draft = draft.changed(dict([parse_setting(setting)]))
+    return draft
+
+
+def _folder(out: Path | None, draft: "Draft", command: str) -> Path:
+    return out or Path("runs") / (Path(draft.origin).stem if Path(draft.origin).is_file() else command)
+
+
+@app.command()
+def train(
+    words: Words = None,
+    out: Out = None,
+    data: Data = None,
+    labels: Labels = None,
+    pols: Pols = None,
+    pfa: Pfa = None,
+    split: SplitName = None,
+    settings: Settings = None,
+    prf: Prf = None,
+    carrier: Carrier = None,
+    address: Address = None,
+) -> None:
+    """Train a detector and write its bundle. With no job, fine-tune the shipped model on --data."""
+    options = _common(labels, pols, split, prf, carrier) | {"pfa": pfa}
+    draft = _draft(words, data, options, settings, **_fine_tuning(data))
+    job, out = draft.job(), _folder(out, draft, "train")
+    from clutterlib.pipelines import train as pipeline
+
+    with terminal.progress_bar() as progress:
+        metrics = pipeline.train(job, out, address=address, progress=progress)
+    figures.show_metrics(metrics)
+    terminal.say(f"Bundle: {out / 'bundle'}")
+
+
+@app.command()
+def tune(
+    words: Words = None,
+    out: Out = None,
+    data: Data = None,
+    labels: Labels = None,
+    pols: Pols = None,
+    pfa: Pfa = None,
+    split: SplitName = None,
+    settings: Settings = None,
+    prf: Prf = None,
+    carrier: Carrier = None,
+    address: Address = None,
+) -> None:
+    """Search a job's keys with ASHA, and write the best job and its bundle."""
+    options = _common(labels, pols, split, prf, carrier) | {"pfa": pfa}
+    draft = _draft(words, data, options, settings, **_fine_tuning(data))
+    out = _folder(out, draft, "tune")
+    from clutterlib.pipelines import tune as pipeline
+
+    with terminal.progress_bar() as progress:
+        trials, metrics = pipeline.tune(draft, out, address=address, progress=progress)
+    figures.show_trials(trials)
+    figures.show_metrics(metrics)
+    terminal.say(f"Best job: {out / pipeline.BEST_JOB}")
+    terminal.say(f"Bundle: {out / 'bundle'}")
+
+
+@app.command()
+def evaluate(
+    words: Words = None,
+    out: Out = None,
+    data: Data = None,
+    labels: Labels = None,
+    detectors: Annotated[
+        list[str] | None, Option("--detector", metavar="NAME|BUNDLE", help="One to compare; repeat for more.")
+    ] = None,
+    pols: Pols = None,
+    pfas: Annotated[list[float] | None, Option("--pfa", help="Repeat for more. Default: 1e-2 and 1e-3.")] = None,
+    split: SplitName = None,
+    seeds: Annotated[int | None, Option(help="Train each detector this many times.")] = None,
+    null_test: Annotated[bool, Option("--null-test", help="Also train on random labels, to show a leak.")] = False,
+    settings: Settings = None,
+    prf: Prf = None,
+    carrier: Carrier = None,
+    address: Address = None,
+) -> None:
+    """Compare detectors on the same windows and split, and write a report."""
+    own = {"detectors": detectors, "pfas": pfas, "seeds": seeds, "null_test": null_test or None}
+    options = _common(labels, pols, split, prf, carrier) | {f"evaluate.{key}": value for key, value in own.items()}
+    draft = _draft(words, data, options, settings)
+    out = _folder(out, draft, "evaluate")
+    from clutterlib.pipelines import evaluate as pipeline
+
+    with terminal.progress_bar() as progress:
+        evaluated = pipeline.evaluate(draft, out, address=address, progress=progress)
+    figures.show_comparison(evaluated.results)
+    for note in evaluated.notes:
+        terminal.say(note)
+    for failure in evaluated.failures:
+        terminal.complain(failure)
+    terminal.say(f"Report: {out / 'report.html'}")
+    raise typer.Exit(ClutterError.exit_status if evaluated.failures else 0)
+
+
+def _common(
+    labels: str | None, pols: list[str] | None, split: str | None, prf: float | None, carrier: float | None
+) -> dict[str, Any]:
+    return {"data.labels": labels, "data.pols": pols, "split.name": split, "data.prf": prf, "data.carrier": carrier}
+
+
+def _fine_tuning(data: list[str] | None) -> dict[str, Any]:
+    return {"model": DEFAULT_MODEL} if data else {}

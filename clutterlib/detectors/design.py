@@ -1,0 +1,95 @@
+"""All of a detector but what it learns. A job chooses it, and a bundle stores it."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
+from torch import nn
+
+from clutterlib.detectors.interface import Classifier, Detector, Features, Network, State, Statistic, Tile
+from clutterlib.detectors.network import NetworkDetector, Transform, for_scanning
+from clutterlib.detectors.statistic import StatisticDetector, vectors_of
+from clutterlib.features.windows import WindowSpec
+from clutterlib.plugins import DetectorChoice, FeaturesChoice
+
+# A tile, and which of its (cells to score, windows) are wanted, to those windows' examples: float32 (n, *shape).
+Describe = Callable[[Tile, np.ndarray], np.ndarray]
+
+
+class Design(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    window: WindowSpec
+    detector: DetectorChoice
+    features: FeaturesChoice | None  # a network's
+    polarisations: tuple[str, ...] | None
+    example_shape: tuple[PositiveInt, ...]
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> "Design":
+        if self.features and not isinstance(self.features.create(), Features):
+            raise ValueError(f"features: {self.features.name} has no build method")
+        if not isinstance(self.detector.create(), Network if self.features else Statistic):
+            raise ValueError(f"detector: {self.detector.name} is neither a network with features nor a statistic")
+        return self
+
+    @property
+    def is_network(self) -> bool:
+        return self.features is not None
+
+    @property
+    def learns(self) -> bool:
+        return self.is_network or isinstance(self.detector.create(), Classifier)
+
+    @property
+    def neighbour_cells(self) -> int:
+        return 0 if self.is_network else getattr(self.detector.create(), "neighbour_cells", 0)
+
+    @property
+    def fewest_cells(self) -> int:
+        return getattr(self.detector.create(), "fewest_cells", 2) if self.neighbour_cells else 1
+
+    @property
+    def example_type(self) -> np.dtype:
+        """In which examples wait to be trained on."""
+        compact = self.features and getattr(self.features.create(), "fits_float16", False)
+        return np.dtype(np.float16 if compact else np.float32)
+
+    def describer(self) -> Describe:
+        if self.features:
+            transform = Transform(self.features.create(), self.window, torch.device("cpu"))
+            return lambda tile, wanted: torch.cat(list(transform.batches(tile, wanted))).float().numpy()
+        statistic = self.detector.create()
+        return lambda tile, wanted: vectors_of(statistic, self.window, tile)[wanted]
+
+    def network(self, state: State | None = None) -> nn.Module:
+        """The network as it is trained: with the weights of `state`, or else random ones."""
+        size = self.detector.create()
+        if state is not None:
+            with torch.device("meta"):  # a manifest that claims a huge network allocates nothing
+                shapes = {name: value.shape for name, value in size.build(self.example_shape).state_dict().items()}
+            if shapes != {name: value.shape for name, value in state.items()}:
+                raise ValueError(f"the set of weights does not fit the network {self.detector.name}")
+        network = size.build(self.example_shape)
+        if state is not None:
+            network.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
+        return network
+
+    def build(self, state: State, device: str) -> Detector:
+        if self.features:
+            return NetworkDetector(self.network(state), self.features.create(), self, self.example_shape, device)
+        return StatisticDetector(self.detector.create(), self, state)
+
+    def sizes(self, state: State) -> tuple[int, int]:
+        """How many numbers it has learned, and how many a scan uses once it is folded."""
+        if not self.is_network:
+            stored = sum(value.size for value in state.values())
+            return stored, stored
+        network = self.network()
+        trained, folded = (sum(map(torch.numel, form.parameters())) for form in (network, for_scanning(network)))
+        return trained, folded
+
+
+def state_of(network: nn.Module) -> State:
+    return {name: value.detach().cpu().numpy().copy(order="C") for name, value in network.state_dict().items()}

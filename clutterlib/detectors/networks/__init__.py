@@ -1,0 +1,1 @@
+"""Networks that map features to two logits: clutter, then target. They need only torch."""

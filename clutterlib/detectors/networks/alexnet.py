@@ -1,0 +1,37 @@
+"""AlexNet, in its one-tower form (Krizhevsky, arXiv 1404.5997)."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+# Outputs, kernel, stride, padding, and whether a pool follows.
+_CONVOLUTIONS = (
+    (64, 11, 4, 2, True),
+    (192, 5, 1, 2, True),
+    (384, 3, 1, 1, False),
+    (256, 3, 1, 1, False),
+    (256, 3, 1, 1, True),
+)
+_GRID = 6
+
+
+@dataclass(frozen=True)
+class AlexNetSize:
+    hidden: int = 4096
+    dropout: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.hidden <= 8192 and 0 <= self.dropout < 1):
+            raise ValueError("need 1 <= hidden <= 8192 and 0 <= dropout < 1")
+
+    def build(self, shape: tuple[int, ...]) -> nn.Module:
+        network, channels = nn.Sequential(), shape[0]
+        for outputs, kernel, stride, padding, pooled in _CONVOLUTIONS:
+            network.append(nn.Conv2d(channels, outputs, kernel, stride, padding)).append(nn.ReLU(inplace=True))
+            if pooled:  # padded, unlike the original, or nothing would be left of 61 rows
+                network.append(nn.MaxPool2d(3, 2, padding=1))
+            channels = outputs
+        network.append(nn.AdaptiveAvgPool2d(_GRID)).append(nn.Flatten())
+        for inputs in (channels * _GRID**2, self.hidden):
+            network.extend([nn.Dropout(self.dropout), nn.Linear(inputs, self.hidden), nn.ReLU(inplace=True)])
+        return network.append(nn.Linear(self.hidden, 2))

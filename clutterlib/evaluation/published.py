@@ -1,0 +1,50 @@
+"""What Ni et al. (arXiv 2311.07912) report: Pd at Pfa 1e-3, on IPIX files, with shuffled windows."""
+
+PFA = 1e-3
+POLS = ("HV+VH", "HV", "VH", "VV", "HH")
+# The mean over their ten files, for windows of 512 pulses every 128, in each of POLS.
+TEN_FILES = {
+    ("repvgg-a0", "cwt"): (0.954, 0.940, 0.976, 0.947, 0.928),
+    ("repvgg-a0", "stft"): (0.772, 0.664, 0.640, 0.408, 0.480),
+    ("resnet50", "cwt"): (0.971, 0.936, 0.930, 0.874, 0.856),
+    ("resnet50", "stft"): (0.796, 0.686, 0.668, 0.406, 0.503),
+    ("resnet18", "cwt"): (0.754,),
+    ("resnet18", "stft"): (0.771,),
+    ("alexnet", "cwt"): (0.070,),
+    ("alexnet", "stft"): (0.236,),
+}
+GRID_POLS, GRID_HOPS = ("HH", "HV", "HV+VH"), (32, 64, 128, 256)
+# RepVGG-A0 on the CWT, file #31: for each window length, an entry for each of GRID_HOPS, in each of GRID_POLS.
+GRID = {
+    128: ((0.159, 0.249, 0.404), (0.056, 0.130, 0.291), (0.097, 0.140, 0.193), (0.070, 0.152, 0.240)),
+    256: ((0.646, 0.902, 0.893), (0.153, 0.290, 0.670), (0.150, 0.340, 0.548), (0.129, 0.263, 0.491)),
+    512: ((1, 1, 1), (0.996, 0.999, 1), (0.938, 0.912, 0.994), (0.246, 0.573, 0.830)),
+    1024: ((1, 1, 1), (1, 1, 1), (1, 1, 1), (0.959, 0.777, 1)),
+}
+# On HV+VH: windows a second in training and in inference, and the model's megabytes.
+COST = {
+    ("alexnet", "cwt"): (559, 420, 0.087),
+    ("alexnet", "stft"): (665, 518, 0.087),
+    ("resnet18", "cwt"): (119, 229, 85.3),
+    ("resnet18", "stft"): (282, 514, 85.3),
+    ("repvgg-a0", "cwt"): (72, 154, 60.0),
+    ("repvgg-a0", "stft"): (164, 344, 60.0),
+    ("resnet50", "cwt"): (31, 81, 179.0),
+    ("resnet50", "stft"): (79, 199, 179.0),
+}
+
+
+def published_pd(
+    model: tuple[str, str | None], pulses: tuple[int, int], pols: list[str], *, grid: bool
+) -> float | None:
+    """The mean over `pols`, for a detector and its features, and a window's length and hop.
+
+    An array's unnamed polarisation has none. `grid` prefers file #31's value to the ten files'.
+    """
+    length, hop = pulses
+    if model == ("repvgg-a0", "cwt") and (grid or pulses != (512, 128)) and length in GRID and hop in GRID_HOPS:
+        values = dict(zip(GRID_POLS, GRID[length][GRID_HOPS.index(hop)], strict=True))
+    else:
+        ten_files = TEN_FILES.get((model[0], model[1] or ""), ()) if pulses == (512, 128) else ()
+        values = dict(zip(POLS, ten_files, strict=False))
+    return sum(values[pol] for pol in pols) / len(pols) if set(pols) <= set(values) else None

@@ -1,0 +1,23 @@
+"""Taking the receiver's gain out of a window, and putting power on a scale that suits a network."""
+
+import torch
+
+FLOOR = 1e-5  # of a unit-power window; a picture shows nothing fainter
+
+
+def unit_power(iq: torch.Tensor) -> torch.Tensor:
+    """Complex64 (..., pulses), each window scaled to a mean power of one."""
+    parts = torch.view_as_real(iq)
+    # In float64, where no float32 input can overflow or vanish when squared.
+    norm = torch.linalg.vector_norm(parts, dim=(-2, -1), keepdim=True, dtype=torch.float64)
+    rms = (norm / iq.shape[-1] ** 0.5).float().clamp_min(torch.finfo(torch.float32).tiny)
+    return torch.view_as_complex(parts / rms)
+
+
+def power_of(values: torch.Tensor) -> torch.Tensor:
+    return values.real.square() + values.imag.square()
+
+
+def log_level(power: torch.Tensor) -> torch.Tensor:
+    """Bels over a tenth of unit power, computed in place."""
+    return power.add_(FLOOR).log10_().add_(1)

@@ -1,0 +1,66 @@
+"""Whether a job fits its cluster. Ray itself would wait for ever for a worker that has no place."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import ray
+import torch
+
+from clutterlib.errors import ClutterError, UsageError
+from clutterlib.pipelines.cluster import cluster, embedded_cpus
+from clutterlib.training.job import Compute
+
+DATA_CPUS = 1  # kept free for the tasks that make examples
+FEWEST_WORKERS = 2  # that an embedded cluster takes, even on one core
+
+
+def fits_at_once(compute: Compute, nodes: list[tuple[int, int]], what: str) -> int:
+    """How many fits may run at once on nodes with these CPUs and GPUs. Refuses, with the sum, if too few can."""
+    cpus, gpus = (sum(counts) for counts in zip(*nodes, strict=True))
+    asked, workers, threads = compute.concurrent or 1, compute.workers, compute.threads
+    together = f"{asked} {what}{'s' * (asked > 1)} at once × {workers} worker{'s' * (workers > 1)}"
+    remedy = "Lower compute.workers, compute.threads or compute.concurrent, or join a larger cluster with --address."
+    if compute.gpu and asked * workers > gpus:
+        raise UsageError(
+            f"compute: {together} × 1 GPU = {asked * workers} GPUs, and the cluster has {gpus}. "
+            "Lower compute.workers or compute.concurrent, set compute.gpu to false, or join another with --address."
+        )
+    if (needed := asked * workers * threads + DATA_CPUS) > cpus:
+        raise UsageError(
+            f"compute: {together} × {threads} CPU + {DATA_CPUS} for data = {needed} CPUs, "
+            f"and the cluster has {cpus}. {remedy}"
+        )
+    places = sum(min(own // threads, cards) if compute.gpu else own // threads for own, cards in nodes)
+    if asked * workers > places:
+        raise UsageError(
+            f"compute: {together} = {asked * workers} workers of {threads} CPUs, each on one node, "
+            f"and the nodes have room for {places}. {remedy}"
+        )
+    return compute.concurrent or min((cpus - DATA_CPUS) // threads, places) // workers
+
+
+def check_embedded(compute: Compute, address: str | None, what: str) -> None:
+    """Before anything starts. A cluster that is joined is checked as soon as it answers."""
+    if not address:
+        fits_at_once(compute, [(embedded_cpus(FEWEST_WORKERS), torch.cuda.device_count())], what)
+
+
+@contextmanager
+def training_cluster(compute: Compute, address: str | None, what: str) -> Iterator[int]:
+    """Yields how many fits may run at once."""
+    with cluster(address, min_workers=FEWEST_WORKERS):
+        held = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        try:
+            yield fits_at_once(compute, [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in held], what)
+        except ray.exceptions.RayError as error:
+            raise as_clutter_error(error) from error
+
+
+def as_clutter_error(error: BaseException) -> ClutterError:
+    """Ray wraps an error in its own, with the remote traceback as its text."""
+    while isinstance(error, ray.exceptions.RayTaskError):
+        error = error.cause
+    if isinstance(error, ClutterError):
+        return error
+    last = (str(error).strip().splitlines() or [""])[-1]
+    return ClutterError(f"a worker failed ({type(error).__name__}: {last}). Mend the cause and run it again to resume.")

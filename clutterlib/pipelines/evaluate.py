@@ -1,0 +1,100 @@
+"""`clutter evaluate`: fitting whichever runs of a comparison are missing, then writing its tables and report."""
+
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+import pandas as pd
+
+from clutterlib.errors import ClutterError
+from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
+from clutterlib.pipelines.cluster import Progress
+from clutterlib.pipelines.datasets import survey_all
+from clutterlib.pipelines.fitting import complete
+from clutterlib.report.comparison import REPORT_FILES, Comparison, write_comparison
+from clutterlib.training.comparison import Entrant, plan_comparison
+from clutterlib.training.corpus import corpus_notes, open_corpus
+from clutterlib.training.draft import Draft
+from clutterlib.training.fit import Report
+from clutterlib.training.folder import claim
+from clutterlib.training.gathering import GATHERED_FILES, Gathering
+from clutterlib.training.job import Compute
+from clutterlib.training.outcome import RunFolder
+
+RUNS = "runs"
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    results: pd.DataFrame
+    notes: list[str]
+    failures: list[ClutterError]
+
+
+def evaluate(draft: Draft, out: Path, *, address: str | None, progress: Progress) -> Evaluated:
+    """A run's folder is named by all that decides it, so a job that follows another reuses only what is the same."""
+    job = draft.job()
+    check_embedded(job.compute, address, "run")
+    items = open_corpus(job.data)
+    entrants, notes = plan_comparison(draft, items)
+    notes = corpus_notes(items) + notes
+    shared = {key: entrants[0].run.recipe[key] for key in ("data", "split")} | {"seed": job.seed}
+    with claim(out, "evaluate", shared, writes=(RUNS, *GATHERED_FILES, *REPORT_FILES), mixes=True) as difference:
+        folders = {entrant.key: RunFolder(out / RUNS / entrant.key) for entrant in entrants}
+        missing = {entrant.key: entrant for entrant in entrants if not folders[entrant.key].is_complete}
+        history = (
+            [f"{out} held another job, in which {difference}. Its runs are kept, but not used."] if difference else []
+        )
+        history.append(f"Runs: {len(missing)} made now, {len(folders) - len(missing)} reused.")
+        failures = _complete_all(missing, folders, job.compute, address, progress) if missing else {}
+        # A detector with a run missing would be measured on other windows than the rest.
+        failed = {entrant.label: failures[entrant.key] for entrant in entrants if entrant.key in failures}
+        kept = [entrant for entrant in entrants if entrant.label not in failed]
+        errors = [type(error)(f"{label}: {error}") for label, error in failed.items()]
+        if not kept:
+            raise errors[0]
+        progress("Resampling, and drawing the report", 0, None)
+        gathering = Gathering(kept, folders, job)
+        tables = gathering.write(out)
+        comparison = Comparison(
+            **tables,
+            main_pfa=gathering.main_pfa,
+            maps=gathering.maps(),
+            examples=gathering.examples(),
+            notes=[*notes, *(f"Left out {error}" for error in errors)],
+        )
+        write_comparison(out, comparison)
+        return Evaluated(tables["results"], notes + history, errors)
+
+
+def _complete_all(
+    missing: dict[str, Entrant],
+    folders: dict[str, RunFolder],
+    compute: Compute,
+    address: str | None,
+    progress: Progress,
+) -> dict[str, ClutterError]:
+    progress("Starting Ray", 0, None)
+    shares, failures = dict.fromkeys(missing, 0.0), dict[str, ClutterError]()
+
+    def advance(key: str, share: float) -> None:
+        shares[key], finished = share, sum(value == 1 for value in shares.values())
+        progress(f"{finished} of {len(shares)} runs done", round(100 * sum(shares.values())), 100 * len(shares))
+
+    def work(key: str) -> None:
+        def on_report(report: Report) -> None:
+            if "step" in report:
+                advance(key, 0.9 * report["step"] / report["steps"])
+
+        try:
+            complete(missing[key].run, surveys, folders[key], concurrent=concurrent, on_report=on_report)
+        except Exception as error:  # one detector must not cost the others their results
+            failures[key] = as_clutter_error(error)
+        advance(key, 1.0)
+
+    with training_cluster(compute, address, "run") as concurrent:
+        advance(next(iter(missing)), 0.0)
+        surveys = survey_all([entrant.run for entrant in missing.values()])
+        with ThreadPool(min(concurrent, len(missing))) as pool:  # its threads are daemons, so Ctrl-C waits for none
+            pool.map(work, missing, chunksize=1)
+    return failures

@@ -1,0 +1,144 @@
+"""Taking one run from its examples to its bundle. Whatever its folder already holds is not done again."""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+
+from clutterlib.detection.grid import ScoreGrid, assemble
+from clutterlib.detection.tiles import TileScores, TileSize, TileTask, count_windows, plan_tiles, score_tile
+from clutterlib.detectors.design import Design
+from clutterlib.detectors.interface import Detector, State
+from clutterlib.evaluation.splits import Part
+from clutterlib.pipelines.datasets import dataset_of
+from clutterlib.pipelines.workers import Work, in_task, on_workers
+from clutterlib.recordings.recording import Recording
+from clutterlib.training import seas
+from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
+from clutterlib.training.examples import Batch, Surveys, examples_of
+from clutterlib.training.fit import Report
+from clutterlib.training.outcome import RunFolder, ScoreTable
+from clutterlib.training.run import Run
+
+WINDOWS_A_TASK = 4_000
+
+# Scores and labels, each (n,).
+Judged = tuple[np.ndarray, np.ndarray]
+
+
+def fit_reports(
+    run: Run, surveys: Surveys, folder: Path, *, concurrent: int = 1, ray_train: bool = False
+) -> Generator[Report, None, None]:
+    """Every epoch's row, those of an earlier attempt first, with reports of steps between them."""
+    told = 0
+
+    def new_rows() -> list[Report]:
+        nonlocal told
+        curve = (read_position(folder) or Position()).curve
+        rows, told = curve[told:], len(curve)
+        return [row for row in rows if row["epoch"]]
+
+    yield from new_rows()
+    if (read_position(folder) or Position()).finished:
+        return
+    shards = examples_of(run, Part.TRAIN, surveys)
+    training = dataset_of(shards, run.design, concurrent) if run.trains else None
+    validates = run.calibration_part == Part.VALIDATION
+    validation = dataset_of(examples_of(run, Part.VALIDATION, surveys), run.design, concurrent) if validates else None
+    folder.mkdir(parents=True, exist_ok=True)
+    work = Work(run, folder.resolve(), shards.windows, validation)
+    if training is not None and run.design.is_network and (ray_train or run.job.compute.workers > 1):
+        reports = on_workers(work, training)
+    else:
+        reports = in_task(work, training)
+    with closing(reports):
+        for report in reports:
+            yield from [report] if "step" in report else new_rows()
+    yield from new_rows()
+
+
+def complete(
+    run: Run,
+    surveys: Surveys,
+    folder: RunFolder,
+    *,
+    concurrent: int = 1,
+    ray_train: bool = False,
+    on_report: Callable[[Report], None] = lambda report: None,
+) -> None:
+    """Fits, scores and calibrates."""
+    if folder.is_complete:
+        return
+    state, curve = run.start.state if run.start else {}, []
+    if run.trains:
+        for report in fit_reports(run, surveys, folder.path, concurrent=concurrent, ray_train=ray_train):
+            on_report(report)
+        checkpoint = read_checkpoint(folder.path)
+        assert checkpoint is not None
+        state, curve = checkpoint.weights, checkpoint.position.curve
+    table = ScoreTable(run)
+    if run.items:
+        for item, (grid, seconds) in zip(run.items, _score_grids(run, state, surveys), strict=True):
+            table.add(item, grid, seconds)
+        clutter_scores = table.calibration_series()
+    else:
+        clutter_scores = _calibration_seas(run, state)
+    folder.commit(run, state, clutter_scores, table, curve)
+
+
+def judge_test_examples(run: Run, state: State, surveys: Surveys) -> Judged:
+    """For a test part whose targets are simulated."""
+    submit = _submitter(run, state)
+    judged = ray.get([submit(_judge, maker) for maker in examples_of(run, Part.TEST, surveys).makers])
+    return np.concatenate([scores for scores, _ in judged]), np.concatenate([labels for _, labels in judged])
+
+
+def _submitter(run: Run, state: State) -> Callable[..., ray.ObjectRef]:
+    """Starts `function(detector, *arguments)` as a task."""
+    gpus, stored = int(run.job.compute.gpu and run.design.is_network), ray.put(state)
+    return lambda function, *arguments: _with_detector.options(num_gpus=gpus).remote(
+        run.design, stored, function, *arguments
+    )
+
+
+@ray.remote(max_calls=0)  # the default for a task with a GPU is a new process every time
+def _with_detector(design: Design, state: State, function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(design.build(state, "cuda" if ray.get_gpu_ids() else "cpu"), *arguments)
+
+
+def _judge(detector: Detector, make: Callable[[], Batch]) -> Judged:
+    batch = make()
+    return detector.judge(batch["example"]) if len(batch["label"]) else np.empty(0), batch["label"]
+
+
+def _score_tiles(detector: Detector, recording: Recording, tasks: list[TileTask]) -> list[tuple[TileTask, TileScores]]:
+    return [(task, score_tile(recording, detector, task)) for task in tasks]
+
+
+def _score_grids(run: Run, state: State, surveys: Surveys) -> Iterator[tuple[ScoreGrid, float]]:
+    """Each recording's scores, and the seconds that the detector took over them."""
+    submit, started = _submitter(run, state), list[list[ray.ObjectRef]]()
+    for item in run.items:
+        recording, channels = item.recording, run.channels(item)
+        tasks = list(plan_tiles(recording, run.design, channels, surveys[recording.name], TileSize()))
+        count = min(math.ceil(count_windows(recording, run.design, channels) / WINDOWS_A_TASK), len(tasks))
+        started.append([submit(_score_tiles, recording, tasks[first::count]) for first in range(count)])
+    for item in run.items:
+        recording, tiles = item.recording, [tile for part in ray.get(started.pop(0)) for tile in part]
+        windows = run.design.window.at(recording.prf)
+        grid = assemble(recording, windows, run.channels(item), surveys[recording.name], tiles)
+        yield grid, sum(scores.seconds for _, scores in tiles)
+
+
+def _calibration_seas(run: Run, state: State) -> np.ndarray:
+    simulation, submit = run.job.simulation, _submitter(run, state)
+    sizes = seas.shard_sizes(simulation.calibration_seas, seas.CALIBRATION_SEAS_A_SHARD)
+    series = [
+        submit(seas.clutter_series, run.radars, simulation.mix, size, (run.job.seed, Part.VALIDATION, 2, index))
+        for index, size in enumerate(sizes)
+    ]
+    return seas.hardest(np.concatenate(ray.get(series)), simulation.hardest_share)

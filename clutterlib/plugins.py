@@ -1,0 +1,101 @@
+"""Features and detectors by name: the product's own, and those that installed packages register.
+
+A plug-in is a dataclass whose fields are its options. Jobs and bundles hold its name and those
+options, and never a module to import.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, model_validator
+
+from clutterlib.errors import nearest
+
+_BUILT_IN = {
+    "features": {
+        "velocity": "scalogram:ScalogramSpec",
+        "cwt": "scalogram:PAPER_CWT",
+        "stft": "stft:StftSpec",
+        "wavelet": "wavelets:WaveletSpec",
+        "sequences": "sequences:SequencesSpec",
+    },
+    "detectors": {
+        "repvgg-small": "networks.repvgg:SMALL",
+        **{f"repvgg-{size.lower()}": f"networks.repvgg:{size}" for size in ("A0", "A1", "A2", "B0", "B1", "B2", "B3")},
+        "resnet18": "networks.resnet:RESNET18",
+        "resnet50": "networks.resnet:RESNET50",
+        "alexnet": "networks.alexnet:AlexNetSize",
+        "bilstm": "networks.bilstm:BiLstmSize",
+        "ca-cfar": "classical.cfar:CellAveraging",
+        "os-cfar": "classical.cfar:OrderedStatistic",
+        "doppler-cfar": "classical.cfar:DopplerBank",
+        "anmf": "classical.anmf:Anmf",
+        "hurst": "classical.hurst:Hurst",
+        "hull": "classical.hull:Hull",
+        "knn": "classical.knn:Knn",
+        "svm": "classical.svm:Svm",
+    },
+}
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+@cache
+def registered(group: str) -> dict[str, EntryPoint]:
+    """The entry points of `clutterlib.GROUP`. No package can take a built-in name."""
+    package = f"clutterlib.{group}"
+    own = {name: EntryPoint(name, f"{package}.{place}", package) for name, place in _BUILT_IN[group].items()}
+    return own | {point.name: point for point in entry_points(group=package) if point.name not in own}
+
+
+def _create(group: str, name: str, options: dict[str, Any]) -> Any:
+    known = registered(group)
+    if name not in known:
+        raise ValueError(
+            f"nothing installed is named {name!r}; the nearest is {nearest(name, known)}, among {', '.join(known)}"
+        )
+    try:
+        plugin = known[name].load()
+    except Exception as error:  # it runs another package's code
+        raise ValueError(f"{name!r} is registered but doesn't load ({type(error).__name__}: {error})") from error
+    if not dataclasses.is_dataclass(plugin):
+        raise ValueError(f"{name!r} is registered but is not a dataclass")
+    fields = [field.name for field in dataclasses.fields(plugin)]
+    for option in options.keys() - fields:
+        hint = f"the nearest is {nearest(str(option), fields)}" if fields else "it takes none"
+        raise ValueError(f"{name} has no option {option!r}; {hint}")
+    # An instance is a preset, whose values are the defaults.
+    kind, preset = (plugin, {}) if isinstance(plugin, type) else (type(plugin), vars(plugin))
+    return _adapter(kind).validate_python(preset | options)
+
+
+class Choice(BaseModel):
+    """A plug-in's name and all its options, so that a later change of a default alters no stored model."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    group: ClassVar[str]
+    name: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_every_option(cls, given: Any) -> Any:
+        options = dict(given) if isinstance(given, dict | Choice) else {"name": given}
+        name = options.pop("name", None)
+        if not isinstance(name, str):
+            raise ValueError("give a name, or `name` with its options")
+        plugin = _create(cls.group, name, options)
+        return {"name": name, **_adapter(type(plugin)).dump_python(plugin, mode="json")}
+
+    def create(self) -> Any:
+        return _create(self.group, self.name, self.model_extra or {})
+
+
+class FeaturesChoice(Choice):
+    group = "features"
+
+
+class DetectorChoice(Choice):
+    group = "detectors"

@@ -1,0 +1,119 @@
+"""A comparison's `report.html`, and each of its tables and figures as files for a paper."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from clutterlib import __version__
+from clutterlib.files import publish
+from clutterlib.report import comparison_plots as plots
+from clutterlib.report import comparison_tables as tables
+from clutterlib.report.curves import learning_curves
+from clutterlib.report.drawing import saved
+from clutterlib.report.pages import render
+
+REPORT, TABLES, FIGURES = REPORT_FILES = ("report.html", "tables", "figures")
+MOST_RECORDINGS = 60  # in a figure; the tables hold all
+MOST_ROWS = 2_000  # of a table on the page; its files hold all
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The tables are those of the Parquet files."""
+
+    results: pd.DataFrame
+    roc: pd.DataFrame
+    costs: pd.DataFrame
+    curves: pd.DataFrame
+    ascr: pd.DataFrame
+    main_pfa: float
+    maps: Iterable[tuple[str, pd.DataFrame, dict[float, float]]]  # title, scores, and the threshold of each Pfa
+    examples: dict[str, tuple[np.ndarray, float]]  # title to one window's I/Q and pulse rate
+    notes: list[str]
+
+
+def write_comparison(out: Path, comparison: Comparison) -> None:
+    results = comparison.results
+    main = results[(results["pfa"] == comparison.main_pfa) & ~results["null_test"]]
+    texts = {
+        "detection": tables.detection(results, "all"),
+        "null-test": tables.null_tests(results),
+        "polarisations": tables.detection(results, "pol") if results["pol"].nunique() > 1 else pd.DataFrame(),
+        "window-grid": tables.window_grid(main),
+        "files": tables.detection(results, "file"),
+        "signal-to-clutter": tables.detection(results, "scr"),
+        "speed-and-size": tables.costs(comparison.costs.drop_duplicates("detector")),
+    }
+    texts = {name: table for name, table in texts.items() if not table.empty}
+    files, pictures = {}, {}
+    for name, table in texts.items():
+        # A spreadsheet would run a name that starts with one of these as a formula.
+        files[f"{TABLES}/{name}.csv"] = (
+            table.replace(r"^([=@]|[+-](?![\d.]+$))", r"'\1", regex=True).to_csv(index=False).encode()
+        )
+        styled = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
+        files[f"{TABLES}/{name}.tex"] = styled.to_latex(hrules=True).encode()
+    for name, figure in _figures(comparison, main):
+        files |= {f"{FIGURES}/{name}.{format}": saved(figure, format) for format in ("png", "pdf")}
+        pictures[name] = files[f"{FIGURES}/{name}.png"]
+    _replace_files(out, files)
+    page = render(
+        "comparison.html",
+        version=__version__,
+        tables=texts,
+        pictures=pictures,
+        notes=comparison.notes,
+        marks=tables.MARKS,
+        most_rows=MOST_ROWS,
+        main_pfa=comparison.main_pfa,
+        splits=list(results["split"].unique()),
+        leaking=list(results.loc[results["leaks"].eq(True), "split"].unique()),
+        windows=len(results.drop_duplicates(["window_s", "hop_s"])),
+    )
+    publish(out / REPORT, page)
+
+
+def _figures(comparison: Comparison, main: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
+    if not main.empty:
+        measured = main[main["pd"].notna()]
+        by_recording = measured[measured["scope"] == "recording"]
+        shown = by_recording["recording"].unique()[:MOST_RECORDINGS]
+        yield "roc", plots.roc(comparison.roc[~comparison.roc["null_test"]])
+        yield "pd-by-file", plots.pd_against(by_recording[by_recording["recording"].isin(shown)], "recording", "")
+        yield (
+            "pd-by-scr",
+            plots.pd_against(measured[measured["scope"] == "scr"], "scr_db", "Signal-to-clutter ratio, dB"),
+        )
+        yield "ascr", plots.ascr(comparison.ascr[comparison.ascr["recording"].isin(shown)])
+    networks = comparison.costs[comparison.costs["is_network"]].drop_duplicates("detector")
+    if not networks.empty:
+        yield "memory", plots.memory(networks)
+    if "loss" in comparison.curves:
+        curves = comparison.curves[comparison.curves["null_test"] == main.empty]
+        lines = {
+            ", ".join(line): own
+            for line, own in curves.groupby(["detector", "split"], sort=False)
+            if own["loss"].notna().any()
+        }
+        yield "learning-curves", learning_curves(lines)
+    if comparison.examples:
+        yield "transforms", plots.transforms(comparison.examples)
+    for number, arguments in enumerate(comparison.maps, 1):
+        yield f"map-{number}", plots.range_time(*arguments)
+
+
+def _replace_files(out: Path, files: dict[str, bytes]) -> None:
+    """An earlier job's tables and figures go, as they would pass for this one's. A list says which those were."""
+    listing = out / TABLES / ".written"
+    for name in set(listing.read_text().split() if listing.exists() else ()) - set(files):
+        if Path(name).parent.name in (TABLES, FIGURES):
+            (out / Path(name).parent.name / Path(name).name).unlink(missing_ok=True)
+    for folder in (TABLES, FIGURES):
+        (out / folder).mkdir(exist_ok=True)
+    publish(listing, "\n".join(files).encode())
+    for name, content in files.items():
+        publish(out / name, content)

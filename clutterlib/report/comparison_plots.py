@@ -1,0 +1,156 @@
+"""The figures of a comparison."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, paper_bank
+from clutterlib.features.scalogram import PAPER_CWT
+from clutterlib.features.stft import StftSpec
+from clutterlib.report.drawing import COLOURS, legend, line_style, literal, new_figure
+from clutterlib.report.plots import CLEAR, DETECTED, MOST_PIXELS, TRUTH, UNSCORED
+
+SHOWN_DB = 50
+NOT_TESTED, NOT_TESTED_DETECTED = "#eceef1", "#e3a9a4"
+
+
+def roc(curves: pd.DataFrame) -> Figure:
+    """A panel for each split."""
+    splits, detectors = list(curves["split"].unique()), list(curves["detector"].unique())
+    figure = new_figure(1.4 + 4.2 * len(splits), 3.8)
+    for axes, split in zip(figure.subplots(1, len(splits), sharey=True, squeeze=False)[0], splits, strict=True):
+        for index, detector in enumerate(detectors):
+            own = curves[(curves["split"] == split) & (curves["detector"] == detector)]
+            axes.semilogx(own["pfa"], own["pd"], **line_style(index))
+        axes.set(
+            xlabel="Pfa on the test clutter", ylabel="Pd", ylim=(-0.02, 1.02), xlim=(None, 1), title=f"{split} split"
+        )
+        axes.grid(alpha=0.3)
+        axes.label_outer()
+    legend(figure, figure.axes[0].lines, detectors)
+    return figure
+
+
+def pd_against(rows: pd.DataFrame, column: str, title: str) -> Figure:
+    """Pd with its interval for each value of `column`, in a panel for each split."""
+    splits, detectors = list(rows["split"].unique()), list(rows["detector"].unique())
+    values = sorted(rows[column].unique())
+    is_ratio = column == "scr_db"
+    names = [("none" if value == -np.inf else f"{value:+g}") if is_ratio else literal(value) for value in values]
+    figure = new_figure(
+        1.4 + max(4.2, 0.3 * len(values)) * len(splits), 3.8 + (0 if is_ratio else 0.04 * max(map(len, names)))
+    )
+    for axes, split in zip(figure.subplots(1, len(splits), sharey=True, squeeze=False)[0], splits, strict=True):
+        for index, detector in enumerate(detectors):
+            own = rows[(rows["split"] == split) & (rows["detector"] == detector)].sort_values(column)
+            place = own[column].map(values.index) + (0.3 if is_ratio else 0.6) * ((index + 0.5) / len(detectors) - 0.5)
+            errors = np.abs(own[["pd_low", "pd_high"]].to_numpy(float).T - own["pd"].to_numpy(float))
+            style = line_style(index, marked=True) | ({} if is_ratio else {"linestyle": "none"})
+            axes.errorbar(place, own["pd"], errors, markersize=4, linewidth=1, elinewidth=0.6, **style)
+        axes.set_xticks(
+            range(len(values)), names, rotation=0 if is_ratio else 35, ha="center" if is_ratio else "right", fontsize=8
+        )
+        axes.set(xlabel=title, ylabel=f"Pd, Pfa {rows['pfa'].iloc[0]:g} asked", title=f"{split} split")
+        axes.set(ylim=(-0.02, 1.02), xlim=(-0.5, len(values) - 0.5))
+        axes.grid(alpha=0.3, axis="y")
+        axes.label_outer()
+    legend(figure, figure.axes[0].containers, detectors)
+    return figure
+
+
+def ascr(table: pd.DataFrame) -> Figure:
+    """A target that is no brighter than the clutter has no mark."""
+    ratios = table.pivot_table("scr_db", "recording", "pol", "first").replace(-np.inf, np.nan)
+    figure = new_figure(1.4 + max(4.2, 0.3 * len(ratios)), 3.2 + 0.04 * max(map(len, ratios.index)))
+    axes = figure.subplots()
+    for index, pol in enumerate(ratios):
+        axes.plot(ratios[pol].to_numpy(), **line_style(index, marked=True))[0].set_linestyle("none")
+    axes.set_xticks(range(len(ratios)), map(literal, ratios.index), rotation=35, ha="right", fontsize=8)
+    axes.set(ylabel="ASCR, dB", xlim=(-0.5, len(ratios) - 0.5))
+    axes.grid(alpha=0.3, axis="y")
+    legend(figure, axes.lines, [pol or "unnamed" for pol in ratios])
+    return figure
+
+
+def memory(costs: pd.DataFrame) -> Figure:
+    figure = new_figure(6.5, 1.3 + 0.4 * len(costs))
+    axes, places = figure.subplots(), np.arange(len(costs))
+    for shift, column, colour in ((-0.2, "parameters", COLOURS[0]), (0.2, "folded_parameters", COLOURS[1])):
+        axes.bar_label(
+            axes.barh(places + shift, costs[column] * 4e-6, 0.4, color=colour), fmt="%.3g", padding=2, fontsize=8
+        )
+    axes.set_yticks(places, map(literal, costs["detector"]), fontsize=8)
+    axes.set_xlabel("Weights in float32, MB")
+    axes.margins(x=0.12)
+    axes.invert_yaxis()
+    legend(figure, axes.containers, ["as trained", "for scanning"])
+    return figure
+
+
+def transforms(examples: Mapping[str, tuple[np.ndarray, float]]) -> Figure:
+    """Each window's STFT, and its scalograms for closing and opening Doppler with their cone of influence."""
+    figure = new_figure(10, 2.9 * len(examples))
+    for row, (title, (iq, prf)) in zip(
+        figure.subfigures(len(examples), squeeze=False)[:, 0], examples.items(), strict=True
+    ):
+        window, duration = torch.tensor(iq)[None, None], len(iq) / prf
+        stft, cwt = (
+            10 * spec.build(pulses=len(iq), prf=prf, carrier=0)(window)[0].numpy() for spec in (StftSpec(), PAPER_CWT)
+        )
+        panels, time_s = row.subplots(1, 3), np.linspace(0, duration, stft.shape[-1], endpoint=False)
+        hz = np.fft.fftshift(np.fft.fftfreq(stft.shape[1], 1 / prf))
+        drawn = {"vmin": -SHOWN_DB, "vmax": 0, "rasterized": True}
+        mesh = panels[0].pcolormesh(time_s, hz, stft[0] - stft.max(), **drawn)
+        panels[0].set(title="STFT", xlabel="Time, s", ylabel="Doppler, Hz")
+        centres = paper_bank(len(iq), prf).centres_hz[cwt.shape[1] :]
+        # Within a wavelet's standard deviation of an end, the mirrored padding shows.
+        reach_s = np.minimum(np.sqrt(MORSE_BETA * MORSE_GAMMA / 2) / (2 * np.pi * centres), duration / 2)
+        for axes, image, sign in ((panels[1], cwt[1], "positive"), (panels[2], cwt[0, ::-1], "negative")):
+            axes.pcolormesh(time_s, centres, image - cwt.max(), **drawn)
+            axes.plot(reach_s, centres, "w--", duration - reach_s, centres, "w--", linewidth=1)
+            axes.set(title=f"CWT, {sign} Doppler", xlabel="Time, s", ylabel="|Doppler|, Hz", yscale="log")
+            axes.set(xlim=(0, time_s[-1]), ylim=(centres[0], centres[-1]))
+        row.colorbar(mesh, ax=panels, label="dB below the peak", pad=0.01)
+        row.suptitle(literal(title), fontsize=10, fontweight="bold")
+    return figure
+
+
+def range_time(title: str, scores: pd.DataFrame, thresholds: Mapping[float, float]) -> Figure:
+    """Power beside detections at each Pfa. A pixel shows the largest value that falls in it."""
+    times, window = np.unique(scores["time_s"], return_inverse=True)
+    cell, cells = scores["cell"].to_numpy(int), int(scores["cell"].max()) + 1
+    hop_s = np.diff(times).min() if len(times) > 1 else 1.0
+    window = np.rint(times / hop_s).astype(int)[window]
+    full = (cells, window.max() + 1)
+    rows, columns = np.minimum(full, MOST_PIXELS)
+
+    def image(values: np.ndarray) -> np.ndarray:
+        pixels = np.full((rows, columns), np.nan)
+        np.fmax.at(pixels, (cell * rows // full[0], window * columns // full[1]), values)
+        return pixels
+
+    figure = new_figure(11, 3.2 if cells > 2 else 2.1)
+    panels = figure.subplots(1, 1 + len(thresholds), sharey=True)
+    extent = (0, full[1] * hop_s, -0.5, cells - 0.5)
+    drawn = {"origin": "lower", "aspect": "auto", "extent": extent, "interpolation": "nearest"}
+    figure.colorbar(panels[0].imshow(image(scores["power_db"].to_numpy()), **drawn), label="dB", pad=0.01)
+    panels[0].set(title="Power", xlabel="Time, s", ylabel="Cell")
+    panels[0].yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    tested = (scores["part"] == "test").to_numpy()
+    shades = ListedColormap([NOT_TESTED, CLEAR, NOT_TESTED_DETECTED, DETECTED]).with_extremes(bad=UNSCORED)
+    targets = scores.loc[scores["label"] == "target", "cell"].unique()
+    for axes, (pfa, level) in zip(panels[1:], thresholds.items(), strict=True):
+        axes.imshow(image(tested + 2 * (scores["score"] > level).to_numpy()), cmap=shades, vmin=-0.5, vmax=3.5, **drawn)
+        axes.set(title=f"Detections, Pfa {pfa:g} asked", xlabel="Time, s")
+        marks = axes.plot(np.zeros(len(targets)), targets, ">", color=TRUTH, clip_on=False)
+    keys = [Patch(facecolor=colour, edgecolor="grey") for colour in (DETECTED, NOT_TESTED_DETECTED, NOT_TESTED)]
+    names = ["detected, in the test part", "detected elsewhere", "not the test part", "a target's cell"]
+    figure.legend([*keys, *marks], names, loc="outside lower center", ncols=4, frameon=False, fontsize=8)
+    figure.suptitle(literal(title), fontsize=10, fontweight="bold")
+    return figure

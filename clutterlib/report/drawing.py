@@ -1,0 +1,43 @@
+"""What the figures of a training and of a comparison share."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Okabe and Ito's, which print well and suit colour-blind readers.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_DASHES, _MARKERS = ("-", "--", ":", "-."), "os^Dv"
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def line_style(index: int, *, marked: bool = False) -> dict[str, Any]:
+    style = {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index // len(COLOURS) % len(_DASHES)]}
+    return style | ({"marker": _MARKERS[index % len(_MARKERS)]} if marked else {})
+
+
+def literal(text: str) -> str:
+    """A user's text, which Matplotlib would read as mathematics between dollar signs."""
+    return text.replace("$", r"\$")
+
+
+def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
+    """Beside the axes, which keep their size."""
+    columns = -(-len(names) // 16)
+    figure.set_figwidth(figure.get_figwidth() + columns * (0.6 + 0.06 * max(map(len, names))) - 1.2)
+    labels = [f" {literal(name)}" for name in names]
+    figure.legend(handles, labels, loc="outside right upper", frameon=False, fontsize=8, ncols=columns)
+
+
+def saved(figure: Figure, format: str) -> bytes:
+    file = io.BytesIO()
+    # Publishers refuse Type 3 fonts. A name may hold letters that the font lacks, which is no fault.
+    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings(action="ignore", category=UserWarning):
+        figure.savefig(file, format=format, dpi=150)
+    return file.getvalue()

@@ -1,0 +1,127 @@
+"""The runs of an evaluation: each detector, under each split and seed, on each group of recordings."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from clutterlib.detection.settings import DEFAULT_MODEL
+from clutterlib.detection.tiles import channel_name
+from clutterlib.detectors.bundle import MANIFEST, shipped_names
+from clutterlib.errors import UsageError
+from clutterlib.evaluation.classes import TARGET
+from clutterlib.evaluation.splits import Part, Split
+from clutterlib.plugins import registered
+from clutterlib.training.corpus import Item
+from clutterlib.training.draft import Draft, starting_model
+from clutterlib.training.job import MOST_RUNS, Job
+from clutterlib.training.planning import plan_run, too_few
+from clutterlib.training.run import Run, digest
+
+FINE_TUNED = "fine-tuned"
+# Compared if the job names none, and if they suit the recordings.
+USUAL = (DEFAULT_MODEL, FINE_TUNED, "ca-cfar", "os-cfar", "doppler-cfar", "anmf", "hurst", "hull", "knn", "svm")
+_SHARED = ("data", "split", "seed", "pfa", "compute", "search", "evaluate", "format_version")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    label: str
+    seed: int
+    run: Run
+
+    @cached_property
+    def key(self) -> str:
+        """Names its folder, so that a run is reused exactly when nothing that decides it has changed."""
+        return digest(self.run.recipe)
+
+
+def plan_comparison(draft: Draft, items: Sequence[Item]) -> tuple[list[Entrant], list[str]]:
+    """The runs, and notes on what was left out."""
+    job = draft.job()
+    if not items:
+        raise UsageError("there is nothing to evaluate on. Give recordings with --data; `clutter simulate` makes some.")
+    has_targets = any(label.label == "target" for item in items for label in item.truth.labels)
+    if not has_targets and not job.evaluate.null_test:
+        raise UsageError("no recording has a known target. Give --labels, or ask for --null-test, which needs none.")
+    own: list[Any] = [{}] if draft.fields.keys() & {"detector", "model"} else []
+    entries = job.evaluate.detectors or own or USUAL
+    splits = [job.split, replace(job.split, name="time")] if job.split.name == "paper" else [job.split]
+    labellings = [False] * has_targets + [True] * job.evaluate.null_test
+    settings = list(product(splits, labellings, range(job.seed, job.seed + job.evaluate.seeds), _groups(job, items)))
+    if (
+        count := len(entries) * math.prod(map(len, job.evaluate.grid.values())) * len(settings)
+    ) > MOST_RUNS or not count:
+        raise UsageError(
+            f"evaluate: it asks for {count:,} runs, and takes 1 to {MOST_RUNS:,}. Change the grid or seeds."
+        )
+    entrants: dict[str, list[Entrant]] = {}
+    notes = []
+    for label, variant in _variants(draft, entries, job.evaluate.grid):
+        if label in entrants:
+            raise UsageError(f"evaluate.detectors: two are called {label}. Give each a `label` of its own.")
+        try:
+            entrants[label] = [_entrant(label, variant, *setting) for setting in settings]
+        except UsageError as error:
+            if entries is not USUAL or label == DEFAULT_MODEL:
+                raise
+            notes.append(f"Left out {error}")
+    return [entrant for group in entrants.values() for entrant in group], notes
+
+
+def _entrant(
+    label: str, job: Job, split: Split, null_test: bool, seed: int, group: tuple[Sequence[Item], tuple[str, ...]]
+) -> Entrant:
+    items, pols = group
+    job = job.model_copy(update={"split": split, "seed": seed, "data": job.data.model_copy(update={"pols": pols})})
+    run = plan_run(job, items, null_test=null_test)
+    if not run.counts[Part.TEST, TARGET]:
+        raise too_few(run, Part.TEST, TARGET)
+    return Entrant(label, seed, run)
+
+
+def _groups(job: Job, items: Sequence[Item]) -> list[tuple[Sequence[Item], tuple[str, ...]]]:
+    """The recordings and polarisations that share one trained detector."""
+    groups: list[tuple[Sequence[Item], tuple[str, ...]]] = []
+    for chosen in [[item] for item in items] if "recording" in job.evaluate.each else [list(items)]:
+        pols = job.data.pols
+        if "pol" in job.evaluate.each:
+            names = (channel_name(channel) for item in chosen for channel in item.channels(pols))
+            pols = tuple(name for name in dict.fromkeys(names) if name)
+        apart = [(pol,) for pol in pols if "+" in pol or "pol" in job.evaluate.each]
+        pooled = tuple(pol for pol in pols if (pol,) not in apart)
+        groups += [(chosen, group) for group in ([pooled] if pooled or not apart else []) + apart]
+    return groups
+
+
+def _variants(draft: Draft, entries: Sequence[Any], grid: dict[str, list[Any]]) -> Iterator[tuple[str, Job]]:
+    for number, entry in enumerate(entries):
+        origin, changes = f"{draft.origin}: evaluate.detectors.{number}", _changes(entry)
+        label = changes.pop("label", None)
+        for key in (key for key in (*changes, *grid) if str(key).partition(".")[0] in _SHARED):
+            raise UsageError(f"{draft.origin}: evaluate: {key} must be the same for every detector. Set it in the job.")
+        for values in product(*grid.values()):
+            point = dict(zip(grid, values, strict=True))
+            job = draft.changed(changes, origin).changed(point).job()
+            shown_features = [job.features.name] if job.features and changes.get("features") else []
+            name = str(label or ", ".join([Path(job.model).name if job.model else job.detector.name, *shown_features]))
+            yield ", ".join([name, *(_shown(key, value) for key, value in point.items())]), job
+
+
+def _changes(entry: Any) -> dict[str, Any]:
+    """An entry is a detector's name, a model that is used as it is, or keys that change the job."""
+    if isinstance(entry, dict):
+        return dict(entry)
+    if entry == FINE_TUNED:
+        return {"label": entry, "model": DEFAULT_MODEL, "training": None, "simulation": None}
+    is_name = not isinstance(entry, str) or entry in registered("detectors")
+    if is_name or not (entry in shipped_names() or "/" in entry or (Path(entry) / MANIFEST).exists()):
+        return {"detector": entry}
+    return {"label": entry, "model": entry, "training.epochs": 0, "window": vars(starting_model(entry).manifest.window)}
+
+
+def _shown(key: str, value: Any) -> str:
+    return value if isinstance(value, str) else f"{key.rpartition('.')[2]} {value}"

@@ -1,0 +1,62 @@
+"""A job's recordings, each with its truth."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from clutterlib.detection.tiles import Channel
+from clutterlib.errors import RecordingError, UsageError
+from clutterlib.recordings.formats import find_sources
+from clutterlib.recordings.labels import read_labels
+from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.truth import Truth
+from clutterlib.training.job import Data
+
+UNLABELLED = Truth("no labels", ())
+
+
+@dataclass(frozen=True)
+class Item:
+    recording: Recording
+    truth: Truth
+    sha256: str  # of the file, which stays the same wherever it is copied to
+
+    def channels(self, pols: tuple[str, ...]) -> list[Channel]:
+        """Those of `pols`, such as HH or HV+VH. An array doesn't name its one polarisation, so it passes for any."""
+        held = self.recording.polarisations
+        asked: list[Channel] = [tuple(pol.split("+")) for pol in pols]
+        if not asked or (held == (None,) and max(map(len, asked)) == 1):
+            return [(pol,) for pol in held]
+        for pol in {pol for channel in asked for pol in channel} - set(held):
+            raise UsageError(str(self.recording.lacks(pol)))
+        return asked
+
+
+def open_corpus(data: Data) -> list[Item]:
+    """In order of name. Truth comes from the labels, or else from the file; with neither, all is clutter."""
+    if data.labels and not data.paths:
+        raise UsageError(f"{data.labels}: there are labels but no recordings. Name them with --data.")
+    sources = sorted(find_sources(data.paths), key=lambda source: source.name)
+    try:
+        recordings = [source.open(Hints(data.prf, data.carrier)) for source in sources]
+    except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
+        raise UsageError(str(error)) from error
+    labelled = read_labels(Path(data.labels), recordings) if data.labels else {}
+    items = []
+    for source, recording in zip(sources, recordings, strict=True):
+        truth = labelled.get(recording.name) or recording.truth
+        if data.labels and not truth:
+            raise UsageError(
+                f"{Path(data.labels).name}: no row names {recording.name}. Add one, such as "
+                f"`{recording.name},,,,clutter`, or leave the file out of --data."
+            )
+        with source.path.open("rb") as file:
+            items.append(Item(recording, truth or UNLABELLED, hashlib.file_digest(file, "sha256").hexdigest()))
+    return items
+
+
+def corpus_notes(items: list[Item]) -> list[str]:
+    unlabelled = [item.recording.name for item in items if item.truth is UNLABELLED]
+    more = f" and {len(unlabelled) - 3} more" if unlabelled[3:] else ""
+    notes = [f"With no labels, all of {', '.join(unlabelled[:3])}{more} is taken as clutter."] if unlabelled else []
+    return notes + list(dict.fromkeys(note for item in items for note in item.recording.notes))

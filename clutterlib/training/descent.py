@@ -1,0 +1,89 @@
+"""One step of gradient descent, on one worker or on several at once."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from clutterlib.detectors.interface import State
+from clutterlib.detectors.network import as_input, laid_out
+from clutterlib.training.job import Training
+
+WARM_UP = 0.05  # of all steps
+
+
+def rank_and_world() -> tuple[int, int]:
+    return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+
+
+def from_first_worker(value: Any) -> Any:
+    """Every worker must call it, and gets the first one's value."""
+    held = [value]
+    if rank_and_world()[1] > 1:
+        dist.broadcast_object_list(held)
+    return held[0]
+
+
+def learning_rate(settings: Training, epoch: int, step: int, steps: int) -> float:
+    """The paper's fall by `decay` each epoch; or else a short warm-up, then a line to zero."""
+    if settings.decay:
+        return settings.learning_rate * settings.decay**epoch
+    done, total = epoch * steps + min(step, steps - 1), settings.epochs * steps
+    return settings.learning_rate * min((done + 1) / (WARM_UP * total), (1 - done / total) / (1 - WARM_UP), 1)
+
+
+class Descent:
+    """AdamW on class-weighted cross-entropy. In a process group, each worker brings a share of the batch."""
+
+    def __init__(self, network: nn.Module, settings: Training, device: torch.device, *, mixed_precision: bool) -> None:
+        self.network, self.settings, self.device = laid_out(network, device), settings, device
+        self.world = rank_and_world()[1]
+        # Each worker keeps its own batch-norm statistics; the first one's are saved.
+        shared = self.world > 1
+        self.model = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False) if shared else network
+        self.weights = torch.tensor([settings.class_weights.clutter, settings.class_weights.target], device=device)
+        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
+        lacks_bfloat16 = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+        self.half = (torch.float16 if lacks_bfloat16 else torch.bfloat16) if mixed_precision else None
+        self.scaler = torch.GradScaler(device.type, enabled=self.half == torch.float16)
+        self.set_training()
+
+    def set_training(self) -> None:
+        for module in self.network.train().modules():
+            if self.settings.freeze_norm and isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.eval()
+
+    def gradients(self, examples: torch.Tensor, labels: torch.Tensor) -> float:
+        """Leaves the whole batch's gradients in the network, and returns the whole batch's loss."""
+        labels = labels.to(self.device)
+        with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
+            logits = self.model(as_input(examples, self.device))
+        own = nn.functional.cross_entropy(logits.float(), labels, self.weights, reduction="sum")
+        # The divisor is the weight of all workers' labels. Each one's own would overrate a shard of mostly clutter.
+        totals = torch.stack([own.detach(), self.weights[labels].sum()])
+        if self.world > 1:
+            dist.all_reduce(totals)
+        self.optimiser.zero_grad()
+        self.scaler.scale(own * self.world / totals[1]).backward()
+        return float(totals[0] / totals[1])
+
+    def step(self, rate: float) -> None:
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+
+    def optimiser_state(self) -> State:
+        moments = self.optimiser.state_dict()["state"]
+        return {f"{index}.{name}": value.cpu().numpy() for index, of in moments.items() for name, value in of.items()}
+
+    def restore_optimiser(self, state: State) -> None:
+        parameters, moments = list(self.network.parameters()), dict[int, dict[str, torch.Tensor]]()
+        for key, value in state.items():
+            index, _, name = key.partition(".")
+            stored = torch.tensor(np.asarray(value))
+            # The fused step takes each moment to lie in memory as its parameter does.
+            laid = torch.empty_like(parameters[int(index)]).copy_(stored) if name != "step" else stored
+            moments.setdefault(int(index), {})[name] = laid
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})

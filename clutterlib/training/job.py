@@ -1,0 +1,142 @@
+"""What a job may say. docs/jobs.md explains each key."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
+
+from clutterlib.detection.settings import PFA_LIMITS
+from clutterlib.evaluation.splits import Split
+from clutterlib.features.windows import WindowSpec
+from clutterlib.plugins import DetectorChoice, FeaturesChoice
+from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, POLARISATIONS, PRF_LIMITS_HZ
+from clutterlib.simulate.clips import Mix
+from clutterlib.units import IPIX_CARRIER_HZ
+
+MOST_RUNS = 10_000  # trials of a search, or runs of an evaluation
+
+Pfa = Annotated[float, Field(ge=PFA_LIMITS[0], le=PFA_LIMITS[1])]
+Prf = Annotated[float, Field(ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1])]
+Carrier = Annotated[float, Field(ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1])]
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_as_number(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, bool) and cls.model_fields[str(info.field_name)].annotation not in (bool, bool | None):
+            raise ValueError(f"it takes a value, not {str(given).lower()}")
+        return given
+
+
+class Data(Section):
+    paths: Annotated[tuple[str, ...], OneOrMore] = ()
+    labels: str | None = None
+    pols: Annotated[tuple[str, ...], OneOrMore] = ()  # none: each that a file has
+    prf: Prf | None = None
+    carrier: Carrier | None = None
+
+    @field_validator("pols")
+    @classmethod
+    def _known(cls, pols: tuple[str, ...]) -> tuple[str, ...]:
+        for pol in pols:
+            if not set(pol.upper().split("+")) <= set(POLARISATIONS):
+                raise ValueError(f"{pol} is none of {', '.join(POLARISATIONS)}, nor several of them such as HV+VH")
+        return tuple(dict.fromkeys(pol.upper() for pol in pols))
+
+
+class SimulatedRadar(Section):
+    prf: Prf = 1000.0
+    carrier: Carrier = IPIX_CARRIER_HZ
+    weight: PositiveFloat = 1.0
+
+
+class Simulation(Section):
+    """No two sets of seas share a seed. A job with recordings uses only the training seas."""
+
+    targets: int = Field(default=0, ge=0, le=64)  # added to each window of the recordings' clutter
+    train_seas: NonNegativeInt = 0
+    validation_seas: PositiveInt = 200
+    calibration_seas: PositiveInt = 480
+    test_seas: PositiveInt = 4_000
+    hardest_share: float = Field(default=1 / 3, gt=0, le=1)
+    radars: tuple[SimulatedRadar, ...] = ()  # none: the recordings', or else IPIX
+    mix: Mix = Mix()
+
+
+class ClassWeights(Section):
+    target: PositiveFloat = 1.0
+    clutter: PositiveFloat = 1.0
+
+
+class Training(Section):
+    epochs: int = Field(default=10, ge=0, le=10_000)
+    batch_size: int = Field(default=128, ge=2)  # over all workers
+    learning_rate: PositiveFloat = 1e-3
+    decay: float | None = Field(default=None, gt=0, le=1)  # of the rate, each epoch; else a line to zero
+    weight_decay: float = Field(default=0.05, ge=0)
+    class_weights: ClassWeights = ClassWeights()
+    freeze_norm: bool = False
+    keep: Literal["last", "best"] = "last"
+    max_windows: int | None = Field(default=None, ge=16)  # of each kind, in an epoch
+
+
+class Compute(Section):
+    """Where a job runs. It may change between a stop and its resumption."""
+
+    workers: PositiveInt = 1
+    gpu: bool = False
+    threads: PositiveInt = 1  # CPUs for each worker
+    mixed_precision: bool | None = None  # by default, on a GPU
+    concurrent: PositiveInt | None = None  # trials or runs; by default, as many as fit
+    max_failures: NonNegativeInt = 3
+
+
+class Search(Section):
+    space: dict[str, Any] = {}
+    trials: int = Field(default=8, ge=1, le=MOST_RUNS)
+    metric: Literal["auc", "pd"] = "auc"
+    grace_epochs: PositiveInt = 1
+    reduction: int = Field(default=2, ge=2)
+
+
+class Evaluation(Section):
+    detectors: Annotated[tuple[Any, ...], OneOrMore] = ()
+    grid: dict[str, list[Any]] = {}
+    each: Annotated[tuple[Literal["recording", "pol"], ...], OneOrMore] = ()
+    pfas: Annotated[tuple[Pfa, ...], OneOrMore] = ()  # none: 1e-2 and the job's
+    seeds: int = Field(default=1, ge=1, le=100)
+    null_test: bool = False
+
+
+class Job(Section):
+    format_version: Literal[1] = 1
+    seed: int = Field(default=0, ge=0, lt=2**62)
+    pfa: Pfa = 1e-3
+    data: Data = Data()
+    split: Split = Split()
+    model: str | None = None  # to start from
+    window: WindowSpec = WindowSpec()
+    detector: DetectorChoice = DetectorChoice(name="repvgg-small")
+    features: FeaturesChoice | None = None
+    simulation: Simulation = Simulation()
+    training: Training = Training()
+    compute: Compute = Compute()
+    search: Search = Search()
+    evaluate: Evaluation = Evaluation()
+
+    def as_trained(self) -> dict[str, Any]:
+        """The keys that `clutter train` reads."""
+        return self.model_dump(mode="json", exclude={"search", "evaluate"})

@@ -1,0 +1,68 @@
+"""A complete run's thresholds, and the figures of `metrics.json`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from clutterlib.detection.fac import Threshold, paper_threshold
+from clutterlib.detection.pool import Pool
+from clutterlib.detectors.bundle import read_clutter_scores
+from clutterlib.evaluation.intervals import windows_needed
+from clutterlib.evaluation.metrics import auc, roc_pd
+from clutterlib.evaluation.results import Results, Scored, scored_windows
+from clutterlib.training.outcome import RunFolder
+from clutterlib.training.run import Run
+
+METRICS, FORMAT_VERSION = "metrics.json", 1
+_NOT_FIGURES = ("scope", "pd_sd", "pd_roc_sd", "pfa_realised_sd", "auc_sd")
+
+
+def thresholds_of(run: Run, folder: RunFolder, pfas: Sequence[float]) -> list[Threshold]:
+    """From the bundle's own clutter scores, as a scan of one window would set them; or by the paper's rule."""
+    series = read_clutter_scores(folder.bundle)
+    if run.items and run.job.split.name == "paper":
+        return [paper_threshold(series[np.isfinite(series)], pfa) for pfa in pfas]
+    pool = Pool(series, run.job.window.overlap)
+    return [pool.threshold(pfa) for pfa in pfas]
+
+
+def labelled_metrics(run: Run, folder: RunFolder) -> dict[str, Any]:
+    (threshold,) = thresholds_of(run, folder, [run.job.pfa])
+    windows = scored_windows(pd.read_parquet(folder.scores, filters=[("part", "==", "test")]))
+    (row,) = Results([Scored(run.job.seed, windows, [threshold])], [run.job.pfa], run.job.window).rows(["all"])
+    return _heading(run, threshold, "labelled") | {key: row[key] for key in row if key not in _NOT_FIGURES}
+
+
+def simulated_metrics(run: Run, folder: RunFolder, scores: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """For test examples whose targets are simulated, on recorded clutter or on simulated seas."""
+    pfa, target, clutter = run.job.pfa, scores[labels == 1], scores[labels == 0]
+    (threshold,) = thresholds_of(run, folder, [pfa])
+    independent = float(len(clutter))
+    if run.items:  # the examples repeat each window, so the false alarms are counted on the recordings
+        windows = scored_windows(pd.read_parquet(folder.scores, filters=[("part", "==", "test")]))
+        clutter = windows["score"].to_numpy()
+        independent = len(windows.drop_duplicates(["recording", "cell", "time_s"])) / run.job.window.overlap
+    return _heading(run, threshold, "simulated") | {
+        "pfa": pfa,
+        "pd": float(np.mean(target > threshold.value)),
+        "pfa_realised": float(np.mean(clutter > threshold.value)),
+        "pd_roc": roc_pd(target, clutter, pfa),
+        "auc": auc(target, clutter),
+        "target_windows": len(target),
+        "clutter_windows": len(clutter),
+        "independent_clutter": int(independent),
+        "supported": independent >= windows_needed(pfa),
+        "extrapolated": threshold.extrapolated,
+    }
+
+
+def _heading(run: Run, threshold: Threshold, targets: str) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "split": run.job.split.name if run.items else "sea",
+        "window_s": run.job.window.length_s,
+        "targets": targets,
+        "threshold": threshold.value,
+    }

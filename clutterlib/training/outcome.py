@@ -1,0 +1,132 @@
+"""What a complete run leaves in its folder: a bundle, every window's score, and what it cost."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clutterlib.detection.grid import ScoreGrid
+from clutterlib.detection.tiles import channel_name
+from clutterlib.detectors.bundle import MIN_CLUTTER_SCORES, WEIGHTS, save_bundle
+from clutterlib.detectors.interface import State
+from clutterlib.errors import UsageError
+from clutterlib.evaluation.classes import CLUTTER
+from clutterlib.evaluation.splits import Part
+from clutterlib.files import publish
+from clutterlib.training.checkpoint import CHECKPOINT
+from clutterlib.training.corpus import Item
+from clutterlib.training.folder import FORMAT_VERSION, write_json
+from clutterlib.training.run import Run
+
+BUNDLE, SCORES, FACTS = RUN_FILES = ("bundle", "scores.parquet", "fit.json")
+MOST_CLUTTER_SCORES = 2**20  # in a bundle
+SCHEMA = pa.schema(
+    {
+        "recording": pa.string(),
+        "pol": pa.string(),
+        "cell": pa.int32(),
+        "time_s": pa.float64(),
+        "label": pa.string(),  # target, clutter, or null
+        "part": pa.string(),  # train, validation, test, or null in a gap
+        "power_db": pa.float32(),
+        "score": pa.float32(),
+    }
+)
+
+
+class ScoreTable:
+    """Gathers a run's scores, recording by recording, already compressed."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.windows, self.seconds = run, 0, 0.0
+        self._file, self._series = io.BytesIO(), list[np.ndarray]()
+        self._writer = pq.ParquetWriter(self._file, SCHEMA)
+
+    def add(self, item: Item, grid: ScoreGrid, seconds: float) -> None:
+        classes, parts = self.run.roles(item)
+        self.windows, self.seconds = self.windows + grid.score.size, self.seconds + seconds
+        channel, cell, window = np.nonzero(grid.unscored == 0)
+        columns = [
+            pa.repeat(item.recording.name, len(cell)),
+            _named(channel, [channel_name(pols) for pols in grid.channels]),
+            cell,
+            grid.windows.starts_s(item.recording.pulses)[window],
+            _named(classes[cell, window], ["clutter", "target"]),
+            _named(parts[cell, window], [part.name.lower() for part in Part if part != Part.NONE]),
+            grid.power_db[channel, cell, window],
+            grid.score[channel, cell, window],
+        ]
+        self._writer.write_table(pa.table(columns, names=SCHEMA.names).cast(SCHEMA))
+        held_out = np.where((classes == CLUTTER) & (parts == self.run.calibration_part), grid.score, np.nan)
+        for row in held_out.reshape(-1, held_out.shape[-1]):
+            if len(scored := np.flatnonzero(np.isfinite(row))):
+                self._series.append(row[scored[0] : scored[-1] + 1].copy())
+
+    def calibration_series(self) -> np.ndarray:
+        """The held-out clutter's scores, (series, consecutive windows), with NaN in gaps and after a short one."""
+        if sum(np.isfinite(row).sum() for row in self._series) < MIN_CLUTTER_SCORES:
+            raise UsageError("split: nearly all the held-out clutter is dead or saturated. Check the data and labels.")
+        longest = max(map(len, self._series))
+        count = min(max(MOST_CLUTTER_SCORES // longest, 1), len(self._series))
+        chosen = np.sort(np.random.default_rng(0).choice(len(self._series), count, replace=False))
+        rows = (self._series[index] for index in chosen)
+        return np.stack([np.pad(row, (0, longest - len(row)), constant_values=np.nan) for row in rows])
+
+    def as_parquet(self) -> bytes:
+        self._writer.close()
+        return self._file.getvalue()
+
+
+def _named(codes: np.ndarray, names: list[str | None]) -> pa.Array:
+    """A negative code has no name."""
+    return pa.array(names, pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
+class RunFolder:
+    """`fit.json` is written last, and marks the run as complete."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.bundle, self.scores = path, path / BUNDLE, path / SCORES
+
+    @property
+    def is_complete(self) -> bool:
+        return (self.path / FACTS).exists()
+
+    def facts(self) -> dict[str, Any]:
+        return json.loads((self.path / FACTS).read_bytes())
+
+    def commit(
+        self, run: Run, state: State, clutter_scores: np.ndarray, table: ScoreTable, curve: list[dict[str, Any]]
+    ) -> None:
+        rates = [item.recording.prf for item in run.items]
+        rates += [radar.prf for radar in run.radars if run.job.simulation.train_seas]
+        rates += run.start.manifest.prf_range if run.start else ()
+        save_bundle(
+            self.bundle,
+            run.design,
+            state,
+            clutter_scores,
+            kind="radar",
+            prf_range=(min(rates), max(rates)),
+            seed=run.job.seed,
+            job=run.job.as_trained(),
+            seen=run.seen,
+        )
+        if run.items:
+            publish(self.scores, table.as_parquet())
+        parameters, folded = run.design.sizes(state)
+        facts = {
+            "format_version": FORMAT_VERSION,
+            "parameters": parameters,
+            "folded_parameters": folded,
+            "stored_bytes": (self.bundle / WEIGHTS).stat().st_size - clutter_scores.nbytes,
+            "scored_windows": table.windows,
+            "scoring_seconds": table.seconds,
+            "curve": curve,
+        }
+        write_json(self.path / FACTS, facts)
+        (self.path / CHECKPOINT).unlink(missing_ok=True)

@@ -1,0 +1,120 @@
+"""One detector to fit, and the windows that it is fitted, calibrated and tested on."""
+
+import hashlib
+import json
+import zlib
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from clutterlib.detection.tiles import Channel
+from clutterlib.detectors.bundle import Bundle, Seen
+from clutterlib.detectors.design import Design
+from clutterlib.evaluation.classes import CLUTTER, TARGET, null_classes, window_classes
+from clutterlib.evaluation.splits import Part
+from clutterlib.training.corpus import Item
+from clutterlib.training.job import Job, SimulatedRadar
+
+
+@dataclass(frozen=True)
+class Run:
+    job: Job
+    design: Design
+    items: tuple[Item, ...]  # none: it rests on simulated seas alone
+    start: Bundle | None
+    # Whose seed and simulation make what is held out. Every trial of a search is judged on the same.
+    examiner: Job
+    null_toss: int | None = None  # seeds the null test's labels; None for the true ones
+
+    @property
+    def trains(self) -> bool:
+        """Otherwise it has nothing to learn, or is a model that is used as it is."""
+        return self.design.learns and (not self.start or (self.design.is_network and self.job.training.epochs > 0))
+
+    @property
+    def epochs(self) -> int:
+        """All but a network are fitted in one."""
+        return self.job.training.epochs if self.design.is_network and self.trains else 1
+
+    @property
+    def radars(self) -> tuple[SimulatedRadar, ...]:
+        own = sorted({(item.recording.prf, item.recording.carrier) for item in self.items})
+        return (
+            self.job.simulation.radars
+            or tuple(SimulatedRadar(prf=prf, carrier=carrier) for prf, carrier in own)
+            or (SimulatedRadar(),)
+        )
+
+    @property
+    def calibration_part(self) -> Part:
+        """The paper sets its threshold on its test set."""
+        return Part.TEST if self.job.split.name == "paper" else Part.VALIDATION
+
+    def channels(self, item: Item) -> list[Channel]:
+        return item.channels(self.job.data.pols)
+
+    @cached_property
+    def _tested_whole(self) -> set[str]:
+        return self.job.split.tested([item.recording.name for item in self.items])
+
+    def spans_s(self, item: Item) -> dict[Part, tuple[float, float]]:
+        tested_whole = item.recording.name in self._tested_whole
+        return self.job.split.spans_s(item.recording.duration_s, self.job.window.length_s, tested_whole=tested_whole)
+
+    def roles(self, item: Item) -> tuple[np.ndarray, np.ndarray]:
+        """Each window's class and `Part`: int8 (cells, windows), the same in every polarisation."""
+        recording, windows = item.recording, self.job.window.at(item.recording.prf)
+        rng = np.random.default_rng([self.job.seed, zlib.crc32(recording.name.encode()), self.null_toss or 0])
+        classes = window_classes(item.truth, recording.cells, windows.starts_s(recording.pulses), windows.length_s)
+        if self.null_toss is not None:
+            classes = null_classes(classes, windows, rng)
+        return classes, self.job.split.parts(classes, windows, self.spans_s(item), rng)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Windows, (parts, classes), before any is found to be dead or saturated."""
+        counts = np.zeros((Part.TEST + 1, 2), int)
+        for item in self.items:
+            classes, parts = self.roles(item)
+            for part in self.spans_s(item):
+                held = [np.count_nonzero((classes == kind) & (parts == part)) for kind in (CLUTTER, TARGET)]
+                counts[part] += np.multiply(held, len(self.channels(item)))
+        return counts
+
+    @property
+    def seen(self) -> tuple[Seen, ...]:
+        """What its weights, and the model's that it starts from, were trained and chosen on."""
+        own = [
+            Seen(sha256=item.sha256, trained_until_s=spans[Part.TRAIN][1], validated_until_s=until[1])
+            for item in (self.items if self.trains else ())
+            if Part.TRAIN in (spans := self.spans_s(item)) and (until := spans[self.calibration_part])
+        ]
+        return (*(self.start.manifest.seen if self.start else ()), *own)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """All that decides its scores, and nothing else."""
+        job = self.job
+        draws = self.trains or self.null_toss is not None or job.split.name == "paper"
+        used = {"split", "window", "detector", "features"} | ({"simulation", "training"} if self.trains else set())
+        recordings = {
+            item.recording.name: {
+                "content": item.sha256,
+                "labels": digest([list(asdict(label).values())[:4] for label in item.truth.labels]),
+                "pols": self.channels(item),
+                "radar": [item.recording.prf, item.recording.carrier],
+            }
+            for item in self.items
+        }
+        return job.model_dump(mode="json", include=used) | {
+            "seed": job.seed if draws else None,
+            "model": self.start.sha256 if self.start else None,
+            "null_test": self.null_toss is not None,
+            "data": json.loads(json.dumps(recordings)),
+        }
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,36 @@
+# Every detector, at a size that two CPU cores can train. The recordings need six cells or more.
+#   clutter evaluate jobs/every-detector.yaml --data FILE... [--labels CSV]
+format_version: 1
+pfa: 1.0e-2
+training:
+  epochs: 8
+  max_windows: 4000
+evaluate:
+  pfas: 1.0e-2
+  detectors:
+    - radar
+    - fine-tuned
+    - repvgg-small
+    - {detector: repvgg-small, features: cwt}
+    - {label: "repvgg-small, cwt pooled", detector: repvgg-small, features: {name: cwt, reduction: mean}}
+    - {detector: repvgg-small, features: stft}
+    - repvgg-a0
+    - resnet18
+    - resnet50
+    - alexnet
+    - bilstm
+    - ca-cfar
+    - os-cfar
+    - doppler-cfar
+    - anmf
+    - hurst
+    - hull
+    - knn
+    - {label: "knn, no references", detector: {name: knn, reference_cells: 0}}
+    - svm
+    - repvgg-a1
+    - repvgg-a2
+    - repvgg-b0
+    - repvgg-b1
+    - repvgg-b2
+    - repvgg-b3
