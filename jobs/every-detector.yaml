@@ -1,4 +1,4 @@
-# Every detector, at a size that two CPU cores can train. The recordings need six cells or more.
+# Every detector but RepVGG-B1 to B3, at a size that two CPU cores can train. Recordings need six cells or more.
 #   clutter evaluate jobs/every-detector.yaml --data FILE... [--labels CSV]
 format_version: 1
 pfa: 1.0e-2
@@ -31,6 +31,3 @@ evaluate:
     - repvgg-a1
     - repvgg-a2
     - repvgg-b0
-    - repvgg-b1
-    - repvgg-b2
-    - repvgg-b3

@@ -1,11 +1,17 @@
+import os
+import sys
+
 import pytest
 import torch
 
 from benchmarks.samples import load_sample, samples_folder
+from clutterlib.cli.main import main
 from clutterlib.detectors.bundle import load_bundle
+from clutterlib.plugins import registered
 from clutterlib.simulate.ipix_file import write_scene
 from clutterlib.simulate.processes import Radar
 from clutterlib.simulate.scene import Scene
+from tests.helpers import OUTSIDE
 
 torch.set_num_threads(1)
 
@@ -36,3 +42,37 @@ def scene_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("scene") / "scene.cdf"
     write_scene(Scene(seed=3, radar=Radar(pulses=20_000, cells=10), scr_db=3), path)
     return path
+
+
+@pytest.fixture
+def clutter(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, in an empty folder: its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["clutter", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def small_file(tmp_path_factory):
+    """6 cells × 12 s, with a strong floating target: about the least that splits in three."""
+    path = tmp_path_factory.mktemp("small") / "small.cdf"
+    write_scene(Scene(seed=5, radar=Radar(pulses=12_000, cells=6), scr_db=6), path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def outside_package():
+    """Puts a user's package where this process, and any that it starts, will find it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(OUTSIDE)
+        patch.setenv("PYTHONPATH", str(OUTSIDE), prepend=os.pathsep)
+        registered.cache_clear()
+        yield
+    registered.cache_clear()

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from scipy.io import netcdf_file
@@ -11,8 +12,13 @@ from clutterlib.recordings.corrected import read_corrected
 from clutterlib.recordings.survey import survey
 from clutterlib.simulate.processes import Radar
 from clutterlib.simulate.scene import Scene, simulate_scene
+from clutterlib.training.corpus import open_corpus
+from clutterlib.training.draft import Draft
+from clutterlib.training.planning import plan_run
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]
+JOBS = Path(__file__).parents[1] / "jobs"
+OUTSIDE = Path(__file__).parent / "outside"  # holds a user's package, as installed
 
 
 def run_clutter(*arguments, **options):
@@ -44,6 +50,16 @@ def corrected(iq):
     recording = recording_of(iq)
     surveyed = survey(recording, [None])
     return surveyed, read_corrected(recording, surveyed, None, slice(0, len(iq)), slice(0, iq.shape[1]))
+
+
+def draft_of(changes, job=None):
+    """A job from jobs/, or an empty one, with changes such as {"training.epochs": 1}."""
+    return (Draft.read(JOBS / f"{job}.yaml") if job else Draft("the job", {})).changed(changes)
+
+
+def run_of(changes, **options):
+    job = draft_of(changes).job()
+    return plan_run(job, open_corpus(job.data), **options)
 
 
 def column(result, name):

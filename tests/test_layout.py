@@ -8,14 +8,15 @@ import pytest
 import clutterlib
 
 PACKAGE = Path(clutterlib.__file__).parent
-LIBRARY = {"recordings", "simulate", "features", "detectors", "detection", "evaluation", "report"}
+LIBRARY = {"recordings", "simulate", "features", "detectors", "detection", "evaluation", "training", "report"}
 MAY_IMPORT = {
     "recordings": set(),
     "simulate": {"recordings"},
     "features": set(),
     "detectors": {"features"},
     "detection": {"recordings", "simulate", "features", "detectors"},
-    "evaluation": LIBRARY - {"report"},
+    "evaluation": LIBRARY - {"training", "report"},
+    "training": LIBRARY - {"report"},
     "report": {"features"},
     "pipelines": LIBRARY | {"ray"},
     "cli": LIBRARY | {"pipelines"},
@@ -53,7 +54,9 @@ def loaded_by(code):
 
 
 def test_features_and_networks_need_only_torch_and_numpy():
-    loaded = loaded_by("import clutterlib.detectors.network, clutterlib.features.doppler")
+    loaded = loaded_by(
+        "import clutterlib.detectors.network, clutterlib.detectors.networks.repvgg, clutterlib.features.stft"
+    )
     assert not loaded & {"ray", "scipy", "pyarrow", "pydantic", "netCDF4"}
 
 

@@ -1,7 +1,7 @@
 """95% intervals for figures from windows that overlap, and that the swell links across cells and time."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 LEVEL = 0.95
 BLOCK_S = 10.0
@@ -19,19 +19,22 @@ def time_blocks(time_s: np.ndarray, window_s: float) -> np.ndarray:
 def resampled(rng: np.random.Generator, sizes: list[int]) -> np.ndarray:
     """How often each member is drawn, (replicates + 1, members), when each group is resampled on its own.
 
-    The first row is the sample itself.
+    The first row is the sample itself. A group of n gives n − 1 draws: n would understate its variance.
     """
-    draws = np.hstack([rng.multinomial(size, np.full(size, 1 / size), REPLICATES) for size in sizes])
+    counts = [(size, max(size - 1, 1)) for size in sizes]
+    draws = np.hstack([rng.multinomial(n, np.full(size, 1 / size), REPLICATES) * size / n for size, n in counts])
     return np.vstack([np.ones(sum(sizes)), draws])
 
 
-def percentile_interval(replicates: np.ndarray, blocks: int) -> tuple[float, float]:
-    """Widened for few blocks, as a t interval is beside a normal one (Hesterberg's expanded percentiles)."""
-    finite = replicates[np.isfinite(replicates)]
-    if blocks < 2 or not len(finite):
+def bootstrap_interval(replicates: np.ndarray, blocks: int) -> tuple[float, float]:
+    """A t interval on the logit of the share `replicates[0]`. The replicates' own percentiles cover too seldom."""
+    share, finite = float(replicates[0]), replicates[np.isfinite(replicates)]
+    if blocks < 2:
         return 0.0, 1.0
-    tail = stats.norm.cdf(np.sqrt(blocks / (blocks - 1)) * stats.t.ppf((1 - LEVEL) / 2, blocks - 1))
-    low, high = np.quantile(finite, [tail, 1 - tail])
+    if not 0 < share < 1:
+        return share, share
+    reach = stats.t.isf((1 - LEVEL) / 2, blocks - 1) * finite.std() / (share * (1 - share))
+    low, high = special.expit(special.logit(share) + np.array([-reach, reach]))
     return float(low), float(high)
 
 
@@ -43,8 +46,8 @@ def clopper_pearson(share: float, trials: float) -> tuple[float, float]:
 
 
 def share_interval(replicates: np.ndarray, blocks: int, independent: float) -> tuple[float, float]:
-    """`replicates[0]` is the share itself. With no miss or no false alarm, a bootstrap alone would claim certainty."""
-    ends = np.array([percentile_interval(replicates[1:], blocks), clopper_pearson(replicates[0], independent)])
+    """With no miss or no false alarm, a bootstrap alone would claim certainty."""
+    ends = np.array([bootstrap_interval(replicates, blocks), clopper_pearson(replicates[0], independent)])
     return float(ends[:, 0].min()), float(ends[:, 1].max())
 
 

@@ -172,9 +172,9 @@ class Results:
             return dict.fromkeys((name, f"{name}_low", f"{name}_high", f"{name}_sd"))
         sums = self.sums[:, units.index][..., [0, measure]]
         with np.errstate(invalid="ignore"):
-            shares = sums[..., 1].sum(axis=1) / sums[..., 0].sum(axis=1)
+            shares = np.clip(sums[..., 1].sum(axis=1) / sums[..., 0].sum(axis=1), 0, 1)
         if independent is None:
-            low, high = intervals.percentile_interval(shares[1:], blocks)
+            low, high = intervals.bootstrap_interval(shares, blocks)
         else:
             low, high = intervals.share_interval(shares, blocks, independent)
         seed = pd.factorize(units["seed"])[0]

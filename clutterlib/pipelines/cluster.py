@@ -48,11 +48,12 @@ def embedded_cpus(min_workers: int) -> int:
 
 @contextmanager
 def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[None]:
-    """Joins the cluster at `address`, or else runs an embedded one until the block ends."""
+    """Joins the cluster at `address`, or else runs an embedded one until the block ends. Blocks may be nested."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, _ENVIRONMENT))
         stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
-        stack.enter_context(_joined(address) if address else _embedded(min_workers))
+        if address or not ray.is_initialized():
+            stack.enter_context(_joined(address) if address else _embedded(min_workers))
         for name in ("ray.data", "ray.train", "ray.tune"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         context = ray.data.DataContext.get_current()

@@ -94,14 +94,14 @@ class NetworkFit:
         for examples, labels in islice(self._batches(), position.steps, None):
             # By place, not from a running state, so that dropout is the same after a resumption.
             torch.manual_seed(hash((self.run.job.seed, position.epoch, position.steps, self.rank)))
+            is_due = self.rank == 0 and time.monotonic() - self._saved_at > CHECKPOINT_EVERY_S
+            weights = state_of(self.descent.network) if is_due else None  # before this batch moves the norms
             loss = self.descent.gradients(examples, labels)
             if not math.isfinite(loss):
                 raise self._diverged(f"the loss was {loss}")
+            if weights:  # they have just given a finite loss
+                self._save(weights)
             now = time.monotonic()
-            if (
-                self.rank == 0 and now - self._saved_at > CHECKPOINT_EVERY_S
-            ):  # these weights have just given a finite loss
-                self._save()
             self.descent.step(learning_rate(self.settings, position.epoch, position.steps, self.steps))
             position.steps, position.windows = position.steps + 1, position.windows + self.world * len(labels)
             position.loss, position.seconds, clock = position.loss + loss, position.seconds + now - clock, now
@@ -127,7 +127,7 @@ class NetworkFit:
             if self.rank == 0 and row:
                 self._validate(row)
             self.position = Position(ended.curve, epoch, finished=epoch == self.settings.epochs)
-            if self.rank == 0 and not self._save():
+            if self.rank == 0 and not self._save(state_of(self.descent.network)):
                 self.position = ended
                 raise self._diverged("the weights were not finite")
         except UsageError as error:
@@ -152,9 +152,8 @@ class NetworkFit:
         curve.append(row)
         self.descent.set_training()
 
-    def _save(self) -> bool:
+    def _save(self, weights: State) -> bool:
         """Weights that are not finite never replace a good checkpoint."""
-        weights: State = state_of(self.descent.network)
         if not all(np.isfinite(value).all() for value in weights.values()):
             return False
         if self.position.finished:

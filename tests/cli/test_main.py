@@ -1,27 +1,10 @@
 import json
 import socket
-import sys
 
 import numpy as np
 import pytest
 
-from clutterlib.cli.main import main
 from tests.helpers import noise
-
-
-@pytest.fixture
-def clutter(tmp_path, monkeypatch, capsys):
-    """Runs a command in this process, in an empty folder: its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["clutter", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_simulate_then_info(clutter):

@@ -1,12 +1,12 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import MANIFEST, SHIPPED, WEIGHTS, load_bundle
-from clutterlib.pipelines.job import load_job
+from clutterlib.training.draft import Draft
+from tests.helpers import JOBS
 
 
 @pytest.fixture
@@ -26,8 +26,8 @@ def flip_a_bit(folder):
 
 def test_the_shipped_model_is_small_and_came_from_the_default_job(bundle):
     assert sum(file.stat().st_size for file in (SHIPPED / "radar").iterdir()) < 2e6
-    job = load_job(Path(__file__).parents[2] / "jobs" / "default-model.yaml")
-    assert bundle.manifest.job == job.model_dump(mode="json")
+    job = Draft.read(JOBS / "default-model.yaml").job()
+    assert bundle.manifest.job == job.as_trained()
 
 
 def test_a_copy_has_the_same_hash_whatever_its_line_ends(folder, bundle):
@@ -45,10 +45,12 @@ def test_a_copy_has_the_same_hash_whatever_its_line_ends(folder, bundle):
         (lambda folder: (folder / MANIFEST).write_text("{"), "not JSON"),
         (lambda folder: (folder / MANIFEST).write_text("[]"), "damaged"),
         (lambda folder: edit(folder, format_version=2), "Upgrade"),
-        (lambda folder: edit(folder, detector="os.system"), "detector"),
+        (lambda folder: edit(folder, detector="os.system"), "Install the package"),
         (lambda folder: edit(folder, window={"length_s": 1e9}), "window"),
         (
-            lambda folder: edit(folder, network={"widths": [4096], "depths": [128], "strides": [1]}),
+            lambda folder: edit(
+                folder, detector={"name": "repvgg-a0", "widths": [4096], "depths": [128], "strides": [1]}
+            ),
             "does not fit",
         ),
     ],

@@ -3,7 +3,9 @@ import pytest
 import torch
 
 from clutterlib.detectors.interface import Tile
-from clutterlib.detectors.repvgg import SIZES, RepVgg, RepVggSize
+from clutterlib.detectors.network import for_scanning
+from clutterlib.detectors.networks.repvgg import A0, SMALL, RepVgg, RepVggSize
+from clutterlib.plugins import DetectorChoice
 from tests.helpers import noise
 
 
@@ -11,14 +13,44 @@ def parameters(network):
     return sum(parameter.numel() for parameter in network.parameters())
 
 
-def test_a0_has_the_published_number_of_parameters():
-    network = RepVgg(SIZES["a0"], channels=3)
-    # Ding et al. give 8.30 M folded, with a head for 1,000 classes.
-    assert (parameters(network.folded()) + 998 * 1281) / 1e6 == pytest.approx(8.30, abs=0.01)
-    assert round(parameters(network) / 1e6, 2) == 7.83
+def on_meta(name, shape):
+    with torch.device("meta"):
+        return DetectorChoice(name=name).create().build(shape)
 
 
-@pytest.mark.parametrize("size", [*SIZES.values(), RepVggSize((2, 2, 5), (2, 1, 3), (1, 2, 1))])
+@pytest.mark.parametrize("channels", [2, 3])
+def test_a0_with_two_classes_has_the_papers_size(channels):
+    network = on_meta("repvgg-a0", (channels, 61, 128))
+    assert (round(parameters(network) / 1e6, 2), round(parameters(network.folded()) / 1e6, 2)) == (7.83, 7.03)
+
+
+# Ding et al.'s tables cut their millions off after two decimals. The others are torchvision's counts.
+@pytest.mark.parametrize(
+    ("name", "published", "within"),
+    [
+        ("repvgg-a0", 8.305e6, 5e3),
+        ("repvgg-a1", 12.785e6, 5e3),
+        ("repvgg-a2", 25.495e6, 5e3),
+        ("repvgg-b0", 14.335e6, 5e3),
+        ("repvgg-b1", 51.825e6, 5e3),
+        ("repvgg-b2", 80.315e6, 5e3),
+        ("repvgg-b3", 110.965e6, 5e3),
+        ("resnet18", 11_689_512, 0),
+        ("resnet50", 25_557_032, 0),
+        ("alexnet", 61_100_840, 0),
+    ],
+)
+def test_a_network_has_its_published_parameters_with_a_head_for_imagenet(name, published, within):
+    network = for_scanning(on_meta(name, (3, 224, 224)))
+    head = [module for module in network.modules() if isinstance(module, torch.nn.Linear)][-1]
+    assert parameters(network) + 998 * (head.in_features + 1) == pytest.approx(published, abs=within)
+
+
+def test_the_bilstm_has_four_gates_each_way_and_a_head():
+    assert parameters(on_meta("bilstm", (3, 512))) == 2 * 4 * 32 * (3 + 32 + 2) + 2 * (64 + 1)
+
+
+@pytest.mark.parametrize("size", [SMALL, A0, RepVggSize((2, 2, 5), (2, 1, 3), (1, 2, 1))])
 def test_folding_keeps_the_scores(size):
     torch.manual_seed(0)
     network = RepVgg(size, channels=2)
@@ -45,7 +77,7 @@ def test_the_shipped_detector_scores_as_its_unfolded_network_does(bundle):
     folded = detector.score(tile(iq))
     assert folded.shape == (3, 13)
     np.testing.assert_allclose(detector.score(tile(iq[:, 256:768], slice(1, 2))), folded[1:2, 2:3], atol=1e-4)
-    detector.network = bundle.network
+    detector.network = bundle.manifest.network(bundle.state).eval()
     np.testing.assert_allclose(detector.score(tile(iq)), folded, atol=1e-4)
 
 

@@ -5,7 +5,7 @@ from scipy import signal
 
 from clutterlib.features.banks import MORSE_PEAK, paper_bank, velocity_bank
 from clutterlib.features.cwt import Cwt
-from clutterlib.features.scalogram import Scalogram, ScalogramSpec
+from clutterlib.features.scalogram import PAPER_CWT, ScalogramSpec
 from tests.helpers import noise, tone
 
 
@@ -14,7 +14,7 @@ def transform(bank, iq, columns, prf=1000.0):
 
 
 def picture(iq, prf=1000.0, carrier=9.39e9, spec=None):
-    scalogram = Scalogram(spec or ScalogramSpec(), pulses=len(iq), prf=prf, carrier=carrier)
+    scalogram = (spec or ScalogramSpec()).build(pulses=len(iq), prf=prf, carrier=carrier)
     return scalogram(torch.tensor(iq, dtype=torch.complex64)[None, None])[0].numpy()
 
 
@@ -57,7 +57,7 @@ def test_the_papers_bank_has_matlabs_rows():
     centres = paper_bank(1000, 1).centres_hz
     assert centres.max() == pytest.approx(0.4341, abs=1e-4)
     assert np.abs(centres).min() == pytest.approx(0.0033, abs=1e-4)
-    assert picture(noise(2, 512), spec=ScalogramSpec("paper", 128)).shape == (2, 61, 128)
+    assert picture(noise(2, 512), spec=PAPER_CWT).shape == (2, 61, 128)
 
 
 @pytest.mark.parametrize("hz", [-200, -10, 0, 5, 100])
@@ -93,5 +93,5 @@ def test_a_batch_equals_its_windows_one_by_one():
 
 
 def test_it_runs_wholly_on_the_device_it_is_moved_to():
-    scalogram = Scalogram(ScalogramSpec(), pulses=819, prf=1600, carrier=9.39e9).to("meta")
+    scalogram = ScalogramSpec().build(pulses=819, prf=1600, carrier=9.39e9).to("meta")
     assert scalogram(torch.empty(5, 1, 819, dtype=torch.complex64, device="meta")).shape == (5, 1, 61, 32)

@@ -1,63 +1,55 @@
 import json
-from pathlib import Path
+import subprocess
+import time
+from contextlib import suppress
 
-import pytest
+import psutil
 
-import clutterlib
-from clutterlib import UsageError
-from clutterlib.pipelines.job import load_job
-from clutterlib.pipelines.train import train
-from tests.helpers import run_clutter
-
-JOB = Path(__file__).parents[2] / "jobs" / "default-model.yaml"
+from clutterlib.training.checkpoint import Position, read_position
+from tests.helpers import CLUTTER, run_clutter
 
 
-def test_a_short_run_of_the_default_job_learns_and_its_bundle_scans(tmp_path, scene_file):
-    smaller = [
-        "simulation.train_seas=400",
-        "simulation.calibration_seas=12",
-        "simulation.test_seas=100",
-        "training.batch_size=64",
-    ]
-    done = run_clutter("train", JOB, "--pfa", "1e-2", *(f"--set={change}" for change in smaller), cwd=tmp_path)
+def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(tmp_path, small_file):
+    settings = ["detector=repvgg-small", "training.epochs=30", "training.batch_size=32", "compute.workers=2"]
+    command = ["train", "--data", small_file, "--pol", "HH", "--out", tmp_path, *(f"--set={one}" for one in settings)]
+    driver = psutil.Popen([*CLUTTER, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def curve_after(epochs):
+        deadline = time.monotonic() + 400
+        while (position := read_position(tmp_path) or Position()).epoch < epochs:
+            assert driver.poll() is None
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return position.curve
+
+    def workers():
+        found = []
+        for child in driver.children(recursive=True):
+            with suppress(psutil.Error):
+                found += [child] * ("RayTrainWorker" in " ".join(child.cmdline()))
+        return found
+
+    try:
+        before_worker = curve_after(2)
+        killed = workers()
+        killed[-1].kill()
+        before_driver = curve_after(read_position(tmp_path).epoch + 3)
+        assert len(killed) == len(set(workers()) - set(killed)) == 2
+    finally:
+        started = driver.children(recursive=True)
+        driver.kill()
+        for process in psutil.wait_procs([driver, *started], timeout=5)[1]:
+            with suppress(psutil.Error):
+                process.kill()
+    assert not read_position(tmp_path).finished
+
+    other = run_clutter(*command, "--set=training.learning_rate=0.01")
+    assert (other.returncode, "training.learning_rate is 0.001 and not 0.01" in other.stderr) == (2, True)
+    done = run_clutter(*command)
     assert done.returncode == 0, done.stderr
-    out = tmp_path / "runs" / "default-model"
-    assert sorted(path.name for path in out.iterdir()) == ["bundle", "metrics.json"]
-    metrics = json.loads((out / "metrics.json").read_text())
-    assert metrics["auc"] > 0.8
-    assert metrics["pd"] > 10 * metrics["pfa_realised"]
-    assert (metrics["pfa"], metrics["split"]) == (1e-2, "sea")
-    recording = clutterlib.open(scene_file)
-    top = clutterlib.scan(recording, model=out / "bundle", pol="HH").events.to_pylist()[0]
-    assert top["cell"] in [label.cell for label in recording.truth.labels]
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ("training.epoch=1", "training.epoch: unknown key"),
-        ("simulation.mix.rain=1", "simulation.mix.rain: unknown key"),
-        ("simulation.mix.rain_share=2", "between 0 and 1"),
-        ("training.epochs=many", "training.epochs"),
-        ("network=huge", "small, a0"),
-        ("format_version=2", "format_version"),
-        ("seed", "key=value"),
-        ("training.batch_size=33", "shared evenly"),
-        ("simulation.train_seas=2", "don't fill a batch"),
-    ],
-)
-def test_a_wrong_job_is_refused_before_ray_starts(tmp_path, change, cause):
-    with pytest.raises(UsageError, match=cause):
-        train(load_job(JOB, [change]), tmp_path, address=None, progress=pytest.fail)
-
-
-def test_a_trained_bundle_is_never_overwritten(tmp_path):
-    (tmp_path / "bundle").mkdir()
-    with pytest.raises(UsageError, match="never overwrites"):
-        train(load_job(JOB), tmp_path, address=None, progress=pytest.fail)
-
-
-def test_a_job_saved_on_windows_reads_the_same(tmp_path):
-    text = JOB.read_text().replace("\n", "\r\n").replace("1.0e-3", "1e-3")
-    (tmp_path / "job.yaml").write_bytes(text.encode("utf-8-sig"))
-    assert load_job(tmp_path / "job.yaml") == load_job(JOB)
+    assert "Resumed from the checkpoint" in done.stdout
+    curve = json.loads((tmp_path / "fit.json").read_text())["curve"]
+    assert [row["epoch"] for row in curve] == list(range(1, 31))
+    # Rows hold their own timings, so an epoch that was trained again would differ.
+    assert (curve[: len(before_worker)], curve[: len(before_driver)]) == (before_worker, before_driver)
+    assert json.loads((tmp_path / "metrics.json").read_text())["auc"] > 0.9

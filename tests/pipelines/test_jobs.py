@@ -1,0 +1,176 @@
+"""Train, tune and evaluate, from the command to the files, each at a tiny size."""
+
+import json
+import shutil
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import clutterlib
+from clutterlib.detectors.bundle import load_bundle
+from clutterlib.training.draft import Draft
+from tests.helpers import JOBS, scene_iq
+
+TINY = ("training.epochs=1", "training.max_windows=16", "window.hop_s=0.256", "split.validation=0.3")
+FEW_COLUMNS = "evaluate.grid={features.columns: [8]}"
+
+
+@pytest.fixture
+def run(clutter, warm_cluster):
+    """Runs a command into out/, and returns what it printed."""
+
+    def run(*arguments, settings=(), status=0):
+        found, said, complaint = clutter(*map(str, arguments), "--out", "out", *(f"--set={one}" for one in settings))
+        assert found == status, complaint
+        return said + complaint
+
+    return run
+
+
+def metrics():
+    return json.loads(Path("out/metrics.json").read_text())
+
+
+def overall(**where):
+    results = pd.read_parquet("out/results.parquet")
+    return results[(results[["scope", *where]] == pd.Series({"scope": "all"} | where)).all(axis=1)]
+
+
+def top_event_is_the_target(file, model):
+    recording = clutterlib.open(file)
+    top = clutterlib.scan(recording, model=model, pol="HH").events.to_pylist()[0]
+    return top["cell"] in [label.cell for label in recording.truth.labels]
+
+
+def test_a_short_run_of_the_default_job_learns_and_its_bundle_scans(run, scene_file, monkeypatch):
+    monkeypatch.setattr("clutterlib.pipelines.datasets.KEPT_SHARE", 0)  # as if its examples did not fit in memory
+    seas = {"train": 400, "validation": 8, "calibration": 12, "test": 100}
+    smaller = [f"simulation.{name}_seas={count}" for name, count in seas.items()]
+    run("train", JOBS / "default-model.yaml", "--pfa", "1e-2", settings=[*smaller, "training.batch_size=64"])
+    assert metrics()["auc"] > 0.8
+    assert metrics()["pd"] > 10 * metrics()["pfa_realised"]
+    assert (metrics()["pfa"], metrics()["split"]) == (1e-2, "sea")
+    assert pd.read_csv("out/curve.csv")["windows"].tolist() == [6400] * 3
+    assert top_event_is_the_target(scene_file, "out/bundle")
+
+
+def test_with_no_job_and_clutter_alone_it_fine_tunes_and_calibrates_on_later_clutter(run, scene_file):
+    np.save("sea.npy", scene_iq(cells=2, pulses=40_000, floating=0)[0].T)
+    command, shorter = ("train", "--data", "sea.npy", "--prf", 1000), ["training.epochs=1", "simulation.train_seas=32"]
+    assert "all of sea.npy is taken as clutter" in run(*command, settings=shorter)
+    assert (metrics()["split"], metrics()["targets"]) == ("time", "simulated")
+    assert metrics()["auc"] > metrics()["start_model"]["auc"] - 0.02 > 0.8
+    scores, series = pd.read_parquet("out/scores.parquet"), load_bundle("out/bundle").clutter_scores
+    held_out = scores[scores["part"] == "validation"]
+    np.testing.assert_array_equal(series.ravel(), held_out["score"])
+    assert scores[scores["part"] == "train"]["time_s"].max() + 2 * 0.512 <= held_out["time_s"].min()
+    assert metrics()["pfa_realised"] == (scores[scores["part"] == "test"]["score"] > metrics()["threshold"]).mean()
+    scanned = clutterlib.scan(clutterlib.open("sea.npy", prf=1000), model="out/bundle", integrate=0).scores
+    np.testing.assert_allclose(scanned["threshold"], metrics()["threshold"], rtol=1e-6)
+    assert top_event_is_the_target(scene_file, "out/bundle")
+    assert "already holds this job" in run(*command, settings=shorter)
+    np.save("sea.npy", scene_iq(1, cells=2, pulses=40_000, floating=0)[0].T)
+    assert "the recordings or their labels differ" in run(*command, settings=shorter, status=2)
+
+
+def test_training_on_the_papers_split_prints_the_time_ordered_figure_beside_it(run, small_file):
+    assert "time-ordered" in run("train", "--data", small_file, "--split", "paper", settings=["detector=nearest-mean"])
+    assert (metrics()["split"], metrics()["time_split"]["split"]) == ("paper", "time")
+
+
+def test_a_search_of_a_users_network_stops_a_poor_trial_and_outlives_a_failed_one(run, small_file):
+    space = "{training.learning_rate: [1.0e-2, 1.0e+30, 1.0e-9, 2.0e-9], window.length_s: [0.256, 0.512]}"
+    settings = ["detector=perceptron", "training.epochs=4", "training.batch_size=16", "compute.concurrent=1"]
+    run("tune", "--data", small_file, settings=[*settings, "search.trials=4", f"search.space={space}", "seed=1"])
+    trials = pd.read_csv("out/trials.csv").set_index("training.learning_rate")
+    assert trials.loc[[1e-2, 1e30], "status"].tolist() == ["finished", "failed"]
+    assert "stopped early" in trials["status"].tolist()
+    assert trials.index[trials["best"]].tolist() == [1e-2]
+    best, bundle = Draft.read(Path("out/best-job.yaml")).job(), load_bundle("out/bundle")
+    assert best.as_trained() == bundle.manifest.job
+    assert best.window.length_s == trials.loc[1e-2, "window.length_s"]
+    assert metrics()["auc"] > 0.9
+    assert top_event_is_the_target(small_file, "out/bundle")
+
+
+def test_the_multi_gpu_job_runs_on_cpu_workers(run, small_file):
+    smaller = ["compute={gpu: false, workers: 2}", "training={epochs: 2, batch_size: 16, max_windows: 16}"]
+    space = "search={trials: 2, grace_epochs: 1, space: {detector: [repvgg-a0, resnet18], features: [velocity]}}"
+    run("tune", JOBS / "multi-gpu.yaml", "--data", small_file, "--pol", "HH", settings=[*smaller, space])
+    trials = pd.read_csv("out/trials.csv")
+    assert set(trials["status"]) <= {"finished", "stopped early"}
+    assert load_bundle("out/bundle").manifest.detector.name == trials[trials["best"]]["detector"].item()
+
+
+def test_a_comparison_resumes_and_its_figures_follow_from_its_scores(run, small_file, scene_file):
+    shutil.copy(small_file, "=<b>$a_1$.cdf")
+    command = ["evaluate", "--data", "=<b>$a_1$.cdf", scene_file, "--pol", "HH", "--pol", "VV", "--seeds", 2]
+    command += [f"--detector={name}" for name in ("radar", "perceptron", "steadiness")]
+    assert "4 made now, 0 reused" in run(*command)
+    written = {file: file.stat().st_mtime_ns for file in Path("out/runs").rglob("*") if file.is_file()}
+    assert "2 made now, 4 reused" in run(*command, "--detector=nearest-mean", "--pfa=0.1")
+    assert {file: file.stat().st_mtime_ns for file in written} == written
+    tested = duckdb.sql("from 'out/scores.parquet' where part = 'test' and label is not null").df()
+    windows = {
+        name: set(zip(*(own[key] for key in ("recording", "pol", "cell", "time_s")), strict=True))
+        for name, own in tested.groupby("detector")
+    }
+    assert len(windows) == 4
+    assert all(own == windows["radar"] for own in windows.values())
+    for name, own in tested.groupby("detector"):
+        areas = [roc_auc_score(seed["label"] == "target", seed["score"]) for _, seed in own.groupby("seed")]
+        assert overall(detector=name)["auc"].item() == pytest.approx(np.mean(areas))
+    assert overall(detector="radar")["pd"].item() > 0.9
+    page, table = Path("out/report.html").read_text(), Path("out/tables/files.csv").read_text()
+    assert ("<b>" in page, "=&lt;b&gt;$a_1$.cdf" in page, ",'=<b>" in table) == (False, True, True)
+    assert r"\$a\_1\$" in Path("out/tables/files.tex").read_text()
+    assert "held another job" in run(*command[:-2], "--detector=steadiness", "--split=recording")
+    tested = duckdb.sql("select distinct recording from 'out/scores.parquet' where part = 'test'").fetchall()
+    assert (tested, Path("out/figures/learning-curves.png").exists()) == ([("scene.cdf",)], False)
+
+
+def test_a_detector_that_fails_costs_the_others_nothing(run, small_file):
+    entries = "evaluate.detectors=[hurst, {detector: perceptron, training.learning_rate: 1.0e+30}]"
+    assert "perceptron: training: " in run("evaluate", "--data", small_file, settings=[entries], status=1)
+    assert set(overall()["detector"]) == {"hurst"}
+
+
+def test_the_null_test_on_real_clutter_fails_the_papers_split_and_not_the_default(run, real):
+    np.save("sea.npy", real("ipix-30-cell14"))
+    settings = ["detector=repvgg-small", "training={epochs: 12, batch_size: 32, learning_rate: 0.003}"]
+    said = run("evaluate", "--data", "sea.npy", "--prf", 1000, "--split=paper", "--null-test", settings=settings)
+    assert overall(pfa=0.01).set_index("split")["leaks"].to_dict() == {"paper": True, "time": False}
+    assert "FAILED" in said
+    assert "The null test failed under the paper split" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("job", "settings", "runs", "tables"),
+    [
+        ("paper-ten-files", [FEW_COLUMNS, "data.pols=[HH, HV+VH]"], 16, {"polarisations"}),
+        ("paper-networks", [FEW_COLUMNS, "split.name=time"], 13, {"speed-and-size"}),
+        (
+            "paper-window-grid",
+            [
+                "data.pols=HH",
+                "features.columns=8",
+                "evaluate.grid={window.length_s: [0.128, 0.512], window.hop_s: [0.256]}",
+            ],
+            4,
+            {"window-grid"},
+        ),
+        ("paper-yantai", [FEW_COLUMNS, "data.labels=null", "data.pols=HH"], 4, {"files"}),
+        ("paper-recipe", ["features.columns=8", "data.pols=HH", "window.hop_s=0.064"], 4, {"null-test"}),
+    ],
+)
+def test_each_of_the_papers_jobs_runs_on_a_simulated_file(run, small_file, job, settings, runs, tables):
+    said = run("evaluate", JOBS / f"{job}.yaml", "--data", small_file, settings=[*TINY, *settings])
+    assert f"Runs: {runs} made now" in said
+    assert overall()[["auc", "pd", "pfa_realised"]].notna().all(axis=None)
+    assert tables <= {file.stem for file in Path("out/tables").glob("*.tex")}
+    figures = {file.stem for file in Path("out/figures").glob("*.pdf")}
+    assert figures >= {"roc", "ascr", "pd-by-file", "pd-by-scr", "memory", "transforms", "map-1"}
