@@ -92,6 +92,8 @@ def conclude(
         notes.append(f"The model was trained at pulse rates of {lowest:g} to {highest:g} Hz, not {recording.prf:g}.")
     if settings.pols and recording.polarisations == (None,):
         notes.append("The file doesn't name its polarisation, so --pol was not used.")
+    elif settings.pols and bundle.manifest.polarisations:
+        notes.append(f"The model scores {channel_name(bundle.manifest.polarisations)} together, so --pol was not used.")
     if reference and reference.grid.windows.prf != recording.prf:
         notes.append(f"The reference has another pulse rate, {reference.grid.windows.prf:g} Hz.")
     if reference and reference.is_of(grid):

@@ -125,6 +125,8 @@ def _cell(place: str, text: str, recording: Recording) -> int | None:
         return None
     # Beside zeros after a decimal mark, what a spreadsheet adds to a whole number is marks between thousands.
     match = re.fullmatch(r"([0-9]{1,9}|[1-9][0-9]{0,2}[,. \xa0\u202f][0-9]{3})(?:[.,]0*)?", text)
+    if re.fullmatch(r"[1-9][0-9]?[.,]000", text) and int(text[:-4]) * 1000 < recording.cells:
+        raise UsageError(f"{place}: cell {text} may mean {text[:-4]} or {text[:-4]}000. Write it with digits alone.")
     cell = int(re.sub(r"\D", "", match[1])) if match else -1
     if not 0 <= cell < recording.cells:
         raise UsageError(

@@ -12,11 +12,11 @@ from sklearn.metrics import roc_auc_score
 
 import clutterlib
 from clutterlib.detectors.bundle import load_bundle
+from clutterlib.training.checkpoint import read_checkpoint
 from clutterlib.training.draft import Draft
 from tests.helpers import JOBS, scene_iq
 
-TINY = ("training.epochs=1", "training.max_windows=16", "window.hop_s=0.256", "split.validation=0.3")
-FEW_COLUMNS = "evaluate.grid={features.columns: [8]}"
+TINY = ("training.epochs=1", "training.max_windows=16", "window.hop_s=0.512", "split.validation=0.3")
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def overall(**where):
 
 def top_event_is_the_target(file, model):
     recording = clutterlib.open(file)
-    top = clutterlib.scan(recording, model=model, pol="HH").events.to_pylist()[0]
+    top = clutterlib.scan(recording, model=model, pol="HH", pfa=1e-2).events.to_pylist()[0]
     return top["cell"] in [label.cell for label in recording.truth.labels]
 
 
@@ -106,6 +106,13 @@ def test_the_multi_gpu_job_runs_on_cpu_workers(run, small_file):
     assert load_bundle("out/bundle").manifest.detector.name == trials[trials["best"]]["detector"].item()
 
 
+def test_a_users_network_trains_on_ray_train_until_its_loss_turns_nan(run, small_file):
+    settings = ["detector=perceptron", "training.learning_rate=1.0e+30", "compute.workers=2"]
+    assert "last good checkpoint" in run("train", "--data", small_file, settings=settings, status=2)
+    assert all(np.abs(value).max() < 10 for value in read_checkpoint(Path("out")).weights.values())
+    assert not Path("out/bundle").exists()
+
+
 def test_a_comparison_resumes_and_its_figures_follow_from_its_scores(run, small_file, scene_file):
     shutil.copy(small_file, "=<b>$a_1$.cdf")
     command = ["evaluate", "--data", "=<b>$a_1$.cdf", scene_file, "--pol", "HH", "--pol", "VV", "--seeds", 2]
@@ -151,8 +158,8 @@ def test_the_null_test_on_real_clutter_fails_the_papers_split_and_not_the_defaul
 @pytest.mark.parametrize(
     ("job", "settings", "runs", "tables"),
     [
-        ("paper-ten-files", [FEW_COLUMNS, "data.pols=[HH, HV+VH]"], 16, {"polarisations"}),
-        ("paper-networks", [FEW_COLUMNS, "split.name=time"], 13, {"speed-and-size"}),
+        ("paper-ten-files", ["evaluate.grid={features.columns: [8]}", "data.pols=[HH, HV+VH]"], 16, {"polarisations"}),
+        ("paper-networks", ["split.name=time"], 13, {"speed-and-size"}),
         (
             "paper-window-grid",
             [
@@ -163,7 +170,7 @@ def test_the_null_test_on_real_clutter_fails_the_papers_split_and_not_the_defaul
             4,
             {"window-grid"},
         ),
-        ("paper-yantai", [FEW_COLUMNS, "data.labels=null", "data.pols=HH"], 4, {"files"}),
+        ("paper-yantai", ["data.labels=null", "data.pols=HH"], 4, {"files"}),
         ("paper-recipe", ["features.columns=8", "data.pols=HH", "window.hop_s=0.064"], 4, {"null-test"}),
     ],
 )

@@ -13,7 +13,7 @@ HEADER = "recording,cell,start_s,end_s,label\n"
 CLEAN = HEADER + "Förde.npy,3,10.5,20.25,target\nFörde.npy,,50,,ignore\nlone.npy,,,,clutter\n"
 RECORDINGS = [
     clutterlib.from_array(np.broadcast_to(1j, (pulses, cells)), prf=1000, name=name)
-    for name, pulses, cells in (("Förde.npy", 60_000, 14), ("lone.npy", 30_500, 1), ("long.npy", 2_000_000, 1))
+    for name, pulses, cells in (("Förde.npy", 60_000, 14), ("lone.npy", 30_500, 1), ("long.npy", 2_000_000, 2224))
 ]
 
 
@@ -91,6 +91,7 @@ def test_labels_as_a_spreadsheet_saves_them_read_the_same(read, saved):
         ("Förde.npy,7,0:10,,target", "not a number"),
         ("Förde.npy,7,1,5,2,5,target", "decimal commas in quotes"),
         ('long.npy,,"1,500",,target', "seconds or thousands"),
+        ('long.npy,"1,000",,,target', "may mean 1 or 1000"),
         ("Förde.npy,7,,,boat", "'boat' is unknown"),
         ("Förde.npy,3,20,30,clutter", "row 2 contradicts"),
         ("lone.npy,0,5,6,target", "contradicts l.csv row 4"),
