@@ -5,9 +5,12 @@ options, and never a module to import.
 """
 
 import dataclasses
+import hashlib
+import inspect
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, model_validator
@@ -91,6 +94,12 @@ class Choice(BaseModel):
 
     def create(self) -> Any:
         return _create(self.group, self.name, self.model_extra or {})
+
+    def code_sha256(self) -> str | None:
+        """Of the file that defines another package's plug-in, so that results from before an edit aren't reused."""
+        if self.name in _BUILT_IN[self.group]:
+            return None
+        return hashlib.sha256(Path(inspect.getfile(type(self.create()))).read_bytes()).hexdigest()
 
 
 class FeaturesChoice(Choice):

@@ -108,7 +108,9 @@ class Run:
             }
             for item in self.items
         }
+        code = {part.name: sha256 for part in (job.detector, job.features) if part and (sha256 := part.code_sha256())}
         return job.model_dump(mode="json", include=used) | {
+            **({"plugin_code": code} if code else {}),
             "seed": job.seed if draws else None,
             "model": self.start.sha256 if self.start else None,
             "null_test": self.null_toss is not None,

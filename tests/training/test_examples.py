@@ -83,3 +83,10 @@ def test_a_model_is_never_measured_on_what_it_has_seen(sea, bundle, tmp_path):
     for change in ({"split": "paper"}, {"split.test": 0.4, "split.validation": 0.1}, {"split.validation": 0.4}):
         with pytest.raises(UsageError, match="would leak"):
             run_of(sea | {"model": str(folder)} | change)
+
+
+def test_editing_a_plugin_makes_another_run(sea, outside_package, monkeypatch):
+    run = run_of(sea | {"detector": "steadiness"})
+    before = run.recipe
+    monkeypatch.setattr("inspect.getfile", lambda _: __file__)
+    assert run.recipe != before
