@@ -7,6 +7,8 @@ data:
   paths:
     - ../data/yantai/20210106160919_01_staring.mat
     - ../data/yantai/20210105160634_01_staring.mat
+  # The paper doesn't say which echo it uses. Its cells and ranges fit these.
+  variable: {20210106160919_01_staring.mat: T1, 20210105160634_01_staring.mat: T2}
   labels: paper-yantai.csv
 split: paper
 window: {length_s: 0.32, hop_s: 0.08}  # 512 and 128 pulses at 1.6 kHz

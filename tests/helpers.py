@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from scipy.io import netcdf_file
+from scipy.io import netcdf_file, savemat
 
 import clutterlib
 from clutterlib.recordings.corrected import read_corrected
@@ -82,4 +82,13 @@ def write_ipix(path, adc, *, order=(0, 1, 2, 3), azimuth=128.9, **attributes):
         file.createVariable("azimuth_angle", "f", ("nsweep",))[:] = azimuth
         stored = adc.view(np.int8) if adc.dtype == np.uint8 else adc
         file.createVariable("adc_data", stored.dtype, names)[:] = stored
+    return path
+
+
+def write_sdrdsp(path, short, long):
+    """A Yantai file of 2021, from its T1 and T2 echoes, each (pulses, cells)."""
+    header = np.zeros((len(short), 48))
+    header[:, [9, 10, 11, 25]] = 60, 0.0775, 0.435, 1697
+    header[:, 13] = 5_721_200 + 100 * ((np.arange(len(short)) + 992) // 1600)
+    savemat(path, {"amplitude_complex_T1": short, "amplitude_complex_T2": long, "amplitude_complex_info": header})
     return path

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from clutterlib.cli import figures, terminal
-from clutterlib.cli.options import Address, Carrier, Prf
+from clutterlib.cli.options import Address, Carrier, Prf, Variable
 from clutterlib.detection.settings import DEFAULT_MODEL
 from clutterlib.errors import ClutterError, UsageError
 
@@ -61,10 +61,11 @@ def train(
     settings: Settings = None,
     prf: Prf = None,
     carrier: Carrier = None,
+    variable: Variable = None,
     address: Address = None,
 ) -> None:
     """Train a detector and write its bundle. With no job, fine-tune the shipped model on --data."""
-    options = _common(labels, pols, split, prf, carrier) | {"pfa": pfa}
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable) | {"pfa": pfa}
     draft = _draft(words, data, options, settings, **_fine_tuning(data))
     job, out = draft.job(), _folder(out, draft, "train")
     from clutterlib.pipelines import train as pipeline
@@ -87,10 +88,11 @@ def tune(
     settings: Settings = None,
     prf: Prf = None,
     carrier: Carrier = None,
+    variable: Variable = None,
     address: Address = None,
 ) -> None:
     """Search a job's keys with ASHA, and write the best job and its bundle."""
-    options = _common(labels, pols, split, prf, carrier) | {"pfa": pfa}
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable) | {"pfa": pfa}
     draft = _draft(words, data, options, settings, **_fine_tuning(data))
     out = _folder(out, draft, "tune")
     from clutterlib.pipelines import tune as pipeline
@@ -120,11 +122,14 @@ def evaluate(
     settings: Settings = None,
     prf: Prf = None,
     carrier: Carrier = None,
+    variable: Variable = None,
     address: Address = None,
 ) -> None:
     """Compare detectors on the same windows and split, and write a report."""
     own = {"detectors": detectors, "pfas": pfas, "seeds": seeds, "null_test": null_test or None}
-    options = _common(labels, pols, split, prf, carrier) | {f"evaluate.{key}": value for key, value in own.items()}
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable) | {
+        f"evaluate.{key}": value for key, value in own.items()
+    }
     draft = _draft(words, data, options, settings)
     out = _folder(out, draft, "evaluate")
     from clutterlib.pipelines import evaluate as pipeline
@@ -140,10 +145,8 @@ def evaluate(
     raise typer.Exit(ClutterError.exit_status if evaluated.failures else 0)
 
 
-def _common(
-    labels: str | None, pols: list[str] | None, split: str | None, prf: float | None, carrier: float | None
-) -> dict[str, Any]:
-    return {"data.labels": labels, "data.pols": pols, "split.name": split, "data.prf": prf, "data.carrier": carrier}
+def _common(split: str | None, **data: Any) -> dict[str, Any]:
+    return {"split.name": split} | {f"data.{key}": value for key, value in data.items()}
 
 
 def _fine_tuning(data: list[str] | None) -> dict[str, Any]:

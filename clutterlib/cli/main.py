@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from clutterlib import __version__
 from clutterlib.cli import jobs, terminal
-from clutterlib.cli.options import Address, Carrier, Prf
+from clutterlib.cli.options import Address, Carrier, Prf, Variable
 from clutterlib.detection.settings import DEFAULT_INTEGRATE_S, DEFAULT_MODEL, DEFAULT_PFA, Settings
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.recordings.recording import Hints
@@ -48,12 +48,13 @@ def info(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     prf: Prf = None,
     carrier: Carrier = None,
+    variable: Variable = None,
 ) -> None:
     """Show what a recording holds."""
     from clutterlib.recordings.description import describe
     from clutterlib.recordings.formats import open_recording
 
-    facts = describe(open_recording(file, prf=prf, carrier=carrier))
+    facts = describe(open_recording(file, prf=prf, carrier=carrier, variable=variable))
     if as_json:
         print(json.dumps(facts, indent=2))
     else:
@@ -62,7 +63,7 @@ def info(
 
 @app.command()
 def scan(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="IPIX .cdf or .npy files, folders or globs.")],
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Recordings, folders or globs.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the tables and the report go.")],
     model: Annotated[str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model.")] = DEFAULT_MODEL,
     pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
@@ -77,10 +78,11 @@ def scan(
     ] = None,
     prf: Prf = None,
     carrier: Carrier = None,
+    variable: Variable = None,
     address: Address = None,
 ) -> None:
     """Find targets in recordings, and write tables and a report."""
-    settings, hints = Settings(pfa, integrate, tuple(pol or ())), Hints(prf, carrier)
+    settings, hints = Settings(pfa, integrate, tuple(pol or ())), Hints(prf, carrier, variable)
     from clutterlib.output import ScanFolder
     from clutterlib.pipelines.scan import scan_files
     from clutterlib.report.pages import format_expected, strongest_events, write_report

@@ -7,3 +7,4 @@ from typer import Option
 Prf = Annotated[float | None, Option(metavar="HZ", help="Pulse rate, for a file that doesn't say it.")]
 Carrier = Annotated[float | None, Option(metavar="HZ", help="Carrier, for a file that doesn't say it; else 9.39e9.")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; else one is embedded.")]
+Variable = Annotated[str | None, Option(metavar="NAME", help="Which array, in a file that holds several.")]

@@ -62,5 +62,7 @@ def as_clutter_error(error: BaseException) -> ClutterError:
         error = error.cause
     if isinstance(error, ClutterError):
         return error
+    if isinstance(error, ray.exceptions.OutOfMemoryError):
+        return ClutterError("a worker ran out of memory. Lower compute.concurrent, and run it again to resume.")
     last = (str(error).strip().splitlines() or [""])[-1]
     return ClutterError(f"a worker failed ({type(error).__name__}: {last}). Mend the cause and run it again to resume.")

@@ -67,6 +67,7 @@ def scan_files(
             "reference": str(Path(reference).resolve()) if reference else None,
             "prf": hints.prf,
             "carrier": hints.carrier,
+            "variable": hints.variable,
         },
     }
     folder = ScanFolder(out)

@@ -1,16 +1,112 @@
-"""Arrays of I/Q, in memory or in a `.npy` file."""
+"""Arrays of I/Q, wherever they are stored."""
 
-import math
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.recordings.recording import CARRIER_ASSUMED, Hints, Polarisation, Recording
+from clutterlib.recordings.recording import (
+    CARRIER_ASSUMED,
+    CARRIER_LIMITS_HZ,
+    PRF_LIMITS_HZ,
+    Hints,
+    Polarisation,
+    Recording,
+    believed,
+)
 from clutterlib.units import IPIX_CARRIER_HZ
 
-MAGIC = (b"\x93NUMPY",)
+
+@dataclass(frozen=True)
+class Variable:
+    """An array that is fetched only when it is sliced, so that a recording travels without its samples."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    take: Callable[[tuple[Any, ...]], np.ndarray]
+
+    @classmethod
+    def of(cls, load: Callable[[], np.ndarray]) -> "Variable":
+        array = load()
+        return cls(array.shape, array.dtype, lambda index: load()[index])
+
+    def whole(self) -> np.ndarray:
+        return np.asarray(self.take((slice(None),) * len(self.shape)))
+
+
+@dataclass(frozen=True)
+class Samples:
+    """One polarisation's I/Q."""
+
+    pulses: int
+    cells: int
+    type_name: str
+    parts: Callable[[slice, slice], tuple[np.ndarray, np.ndarray]]  # cells and pulses to I and Q, (pulses, cells)
+
+
+def samples_of(variable: Variable, quadrature: Variable | None = None) -> Samples | None:
+    """Pulses, or pulses × cells: complex, real with a last axis of I and Q, or two real arrays. Else None."""
+    kinds = {part.dtype.kind for part in (variable, quadrature or variable)}
+    if quadrature:
+        grid = variable.shape if variable.shape == quadrature.shape and kinds <= set("iuf") else ()
+    else:
+        has_pairs = kinds <= set("iuf") and variable.shape[-1:] == (2,)
+        grid = variable.shape if kinds == {"c"} else variable.shape[:-1] if has_pairs else ()
+    if len(grid) not in (1, 2):
+        return None
+
+    def parts(cells: slice, pulses: slice) -> tuple[np.ndarray, np.ndarray]:
+        def taken(stored: Variable) -> np.ndarray:
+            return stored.take((pulses, cells)) if len(grid) == 2 else stored.take((pulses,))[:, None][:, cells]
+
+        values = taken(variable)
+        if quadrature:
+            return values, taken(quadrature)
+        return (values.real, values.imag) if kinds == {"c"} else (values[..., 0], values[..., 1])
+
+    return Samples(grid[0], grid[1] if len(grid) == 2 else 1, variable.dtype.name, parts)
+
+
+def array_recording(
+    name: str,
+    format: str,
+    channels: dict[Polarisation, Samples],
+    hints: Hints,
+    *,
+    prf: float = np.nan,
+    carrier: float = np.nan,
+    **fields: Any,
+) -> Recording:
+    """`prf` and `carrier` are what the file says, in Hz. `fields` are further ones of the recording."""
+    notes, first = list(fields.pop("notes", ())), next(iter(channels.values()))
+    if (rate := believed(prf, hints.prf, PRF_LIMITS_HZ, "--prf", notes)) is None:
+        raise UsageError(f"{name}: it doesn't say its pulse rate. Give it with --prf HZ.")
+    if (frequency := believed(carrier, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes)) is None:
+        notes.append(CARRIER_ASSUMED)
+    return Recording(
+        name=name,
+        format=format,
+        pulses=first.pulses,
+        cells=first.cells,
+        prf=float(rate),
+        carrier=float(frequency or IPIX_CARRIER_HZ),
+        polarisations=tuple(channels),
+        read_parts=lambda pol, cells, pulses: channels[pol].parts(cells, pulses),
+        details=fields.pop("details", {}) | {"samples": first.type_name},
+        notes=tuple(notes),
+        **fields,
+    )
+
+
+def lone_array(name: str, format: str, variable: Variable, hints: Hints) -> Recording:
+    if not (samples := samples_of(variable)):
+        raise RecordingError(
+            f"{name}: an array of {variable.dtype} with the shape {variable.shape} is not I/Q. Save pulses or "
+            "pulses × cells, either complex or real with a last axis of I and Q."
+        )
+    return array_recording(name, format, {None: samples}, hints)
 
 
 def from_array(samples: np.ndarray, *, prf: float, carrier: float | None = None, name: str = "array") -> Recording:
@@ -21,64 +117,4 @@ def from_array(samples: np.ndarray, *, prf: float, carrier: float | None = None,
     if np.ma.isMaskedArray(samples):
         samples = np.ma.filled(samples.astype(np.result_type(samples, np.float32)), np.nan)
     samples = np.asarray(samples)
-    return _recording(name, "array", lambda: samples, samples.shape, samples.dtype, Hints(prf, carrier))
-
-
-def read_npy(path: Path, name: str, hints: Hints) -> Recording:
-    """Reads the header only. Samples are mapped from the file when they are asked for."""
-    with path.open("rb") as file:
-        try:
-            first_version = np.lib.format.read_magic(file) == (1, 0)
-            read = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
-            shape, _, dtype = read(file)
-        except Exception as error:  # the header is Python source, and fails to parse in many ways
-            raise RecordingError(f"{name}: its .npy header is truncated or damaged. Save it again.") from error
-        held = path.stat().st_size - file.tell()
-    if dtype.hasobject:
-        raise RecordingError(
-            f"{name}: it holds pickled Python objects, which are never loaded. "
-            "Save a plain numeric array with numpy.save."
-        )
-    claimed = math.prod(shape) * dtype.itemsize
-    if claimed > held or any(length < 0 for length in shape):
-        raise RecordingError(
-            f"{name}: truncated or damaged, as its header claims the shape {shape} ({claimed:,} bytes) "
-            f"and it holds {held:,} bytes. Copy or save it again."
-        )
-    return _recording(name, "npy", lambda: np.load(path, mmap_mode="r", allow_pickle=False), shape, dtype, hints)
-
-
-def _recording(
-    name: str,
-    format: str,
-    load: Callable[[], np.ndarray],
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-    hints: Hints,
-) -> Recording:
-    is_complex = dtype.kind == "c"
-    grid = shape if is_complex else shape[:-1]
-    if len(grid) not in (1, 2) or not (is_complex or (dtype.kind in "iuf" and shape[-1] == 2)):
-        raise RecordingError(
-            f"{name}: an array of {dtype} with the shape {shape} is not I/Q. Save pulses or pulses × cells, "
-            "either complex or real with a last axis of I and Q."
-        )
-    if hints.prf is None:
-        raise UsageError(f"{name}: an array doesn't say its pulse rate. Give it with --prf HZ.")
-
-    def read_parts(pol: Polarisation, cells: slice, pulses: slice) -> tuple[np.ndarray, np.ndarray]:
-        samples = (load() if len(grid) == 2 else load()[:, None])[pulses, cells]
-        return (samples.real, samples.imag) if is_complex else (samples[..., 0], samples[..., 1])
-
-    return Recording(
-        name=name,
-        format=format,
-        pulses=grid[0],
-        cells=grid[1] if len(grid) == 2 else 1,
-        prf=float(hints.prf),
-        carrier=float(hints.carrier or IPIX_CARRIER_HZ),
-        polarisations=(None,),
-        read_parts=read_parts,
-        details={"samples": dtype.name},
-        notes=() if hints.carrier else (CARRIER_ASSUMED,),
-    )
+    return lone_array(name, "array", Variable.of(lambda: samples), Hints(prf, carrier))

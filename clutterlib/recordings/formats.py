@@ -2,20 +2,45 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from clutterlib.errors import MissingFileError, RecordingError, UsageError
-from clutterlib.recordings import arrays, ipix
+from clutterlib.plugins import registered
+from clutterlib.recordings.readers import sigmf
 from clutterlib.recordings.recording import Hints, Recording
 
-READERS: dict[tuple[bytes, ...], Callable[[Path, str, Hints], Recording]] = {
-    ipix.MAGIC: ipix.read_ipix,
-    arrays.MAGIC: arrays.read_npy,
-}
-SUFFIXES = (".cdf", ".npy")  # what a folder is searched for
+START_BYTES = 2**14
 _PICKLE_MAGIC = tuple(b"\x80" + bytes([protocol]) for protocol in range(2, 6))
+
+
+class Reader(Protocol):
+    """A module or an object. It may also have `SHARED_SUFFIXES`, whose files a folder yields only if recognised."""
+
+    SUFFIXES: tuple[str, ...]  # that a folder is searched for, in lower case
+
+    def recognises(self, path: Path, start: bytes) -> bool:
+        """`start` is the file's first 16 kB."""
+
+    def read(self, path: Path, name: str, hints: Hints) -> Recording: ...
+
+
+def _readers() -> Iterator[Reader]:
+    """Other packages' come first, so that one can take over files that look like a built-in format."""
+    for point in sorted(registered("readers").values(), key=lambda point: point.module.startswith("clutterlib.")):
+        try:
+            yield point.load()
+        except Exception as error:  # it runs another package's code
+            raise UsageError(
+                f"{point.name}: this reader doesn't load ({type(error).__name__}: {error}). Mend or uninstall it."
+            ) from error
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(START_BYTES)
 
 
 @dataclass(frozen=True)
@@ -35,12 +60,11 @@ class Source:
             if not path.exists():
                 raise MissingFileError(f"{name}: no such file ({self.printable_path}). Check the path.")
             if not path.is_file():
-                raise UsageError(f"{name}: not a regular file. Name a .cdf or .npy file.")
-            with path.open("rb") as file:
-                start = file.read(8)
-            for magic, read in READERS.items():
-                if start.startswith(magic):
-                    return read(path, name, hints)
+                raise UsageError(f"{name}: not a regular file. Name a recording.")
+            start = _start_of(path)
+            for reader in _readers():
+                if reader.recognises(path, start):
+                    return reader.read(path, name, hints)
         except MissingFileError:
             raise
         except OSError as error:
@@ -48,7 +72,9 @@ class Source:
         if not start:
             raise RecordingError(f"{name}: the file is empty. Copy or download it again.")
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
-        raise RecordingError(f"{name}: {cause}. Give an IPIX .cdf file, or save the I/Q with numpy.save.")
+        raise RecordingError(
+            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, NumPy or SigMF file, or two columns of text."
+        )
 
 
 def source_of(path: str | os.PathLike[str], under: Path | None = None) -> Source:
@@ -58,10 +84,10 @@ def source_of(path: str | os.PathLike[str], under: Path | None = None) -> Source
 
 
 def open_recording(
-    path: str | os.PathLike[str], *, prf: float | None = None, carrier: float | None = None
+    path: str | os.PathLike[str], *, prf: float | None = None, carrier: float | None = None, variable: str | None = None
 ) -> Recording:
-    """Opens an IPIX `.cdf` or a `.npy` file. `prf` and `carrier`, in Hz, give what the file doesn't say."""
-    return source_of(path).open(Hints(prf, carrier))
+    """`prf` and `carrier`, in Hz, give what the file doesn't say. `variable` chooses among its arrays."""
+    return source_of(path).open(Hints(prf, carrier, variable))
 
 
 def find_sources(paths: Iterable[str]) -> list[Source]:
@@ -69,9 +95,11 @@ def find_sources(paths: Iterable[str]) -> list[Source]:
     found: dict[str, Source] = {}
     seen: set[Path] = set()
     for source in (source for path in paths for source in _expand(path)):
-        if source.path.resolve() in seen:
+        file = source.path.resolve()
+        file = file.with_suffix(sigmf.META) if file.suffix == sigmf.DATA else file  # two files, one recording
+        if file in seen:
             continue
-        seen.add(source.path.resolve())
+        seen.add(file)
         if found.setdefault(source.name, source) is not source:
             raise UsageError(
                 f"{source.name}: two inputs have this name, {found[source.name].path} and {source.path}. "
@@ -91,14 +119,26 @@ def _expand(text: str) -> Iterator[Source]:
         return
     files = sorted({file for match in matches for file in (_recordings_under(match) if match.is_dir() else [match])})
     if not files:
-        raise UsageError(f"{text}: it holds no {' or '.join(SUFFIXES)} file. Check the path.")
+        raise UsageError(f"{text}: it holds no recording. Check the path.")
     yield from (source_of(file, under) for file in files)
 
 
 def _recordings_under(folder: Path) -> Iterator[Path]:
-    for file in folder.rglob("*"):
-        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and not file.is_dir():
-            yield file
+    readers = list(_readers())
+
+    def is_recording(file: Path) -> bool:
+        suffix = file.suffix.lower()
+        sharing = [reader for reader in readers if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
+        try:
+            return any(suffix in reader.SUFFIXES for reader in readers) or any(
+                file.is_file() and reader.recognises(file, _start_of(file)) for reader in sharing
+            )
+        except OSError:
+            return True  # so that it is reported
+
+    return (
+        file for file in folder.rglob("*") if not file.name.startswith(".") and not file.is_dir() and is_recording(file)
+    )
 
 
 def _printable(name: str | Path) -> str:

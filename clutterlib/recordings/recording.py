@@ -1,7 +1,9 @@
 """The one type that every reader returns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -39,6 +41,7 @@ class Recording:
     details: dict[str, str] = field(default_factory=dict)  # what else the file says of itself
     notes: tuple[str, ...] = ()  # what was assumed or is doubtful
     kind: str = "radar"
+    files: tuple[Path, ...] = ()  # all that it is read from, where that is more than the one named
 
     def __post_init__(self) -> None:
         if not self.pulses or not self.cells:
@@ -75,6 +78,7 @@ class Hints:
 
     prf: float | None = None
     carrier: float | None = None
+    variable: str | None = None  # which of its arrays, where a file has several
 
     def __post_init__(self) -> None:
         for option, value, (low, high) in (
@@ -83,3 +87,14 @@ class Hints:
         ):
             if value is not None and not low <= value <= high:
                 raise UsageError(f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}.")
+
+
+def believed(
+    in_file: float, hint: float | None, limits: tuple[float, float], option: str, notes: list[str]
+) -> float | None:
+    """The file's value if it lies within `limits`, and else the hint."""
+    if not limits[0] <= in_file <= limits[1]:
+        return hint
+    if hint is not None and not math.isclose(hint, in_file, rel_tol=1e-4):
+        notes.append(f"The file says {in_file:g} Hz, so {option} {hint:g} was not used.")
+    return in_file

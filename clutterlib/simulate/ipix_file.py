@@ -9,8 +9,8 @@ import numpy as np
 
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.files import publish
-from clutterlib.recordings import ipix
 from clutterlib.recordings.formats import open_recording
+from clutterlib.recordings.readers import ipix
 from clutterlib.recordings.truth import Label
 from clutterlib.simulate.scene import Scene, simulate_scene
 

@@ -37,8 +37,9 @@ def open_corpus(data: Data) -> list[Item]:
     if data.labels and not data.paths:
         raise UsageError(f"{data.labels}: there are labels but no recordings. Name them with --data.")
     sources = sorted(find_sources(data.paths), key=lambda source: source.name)
+    variables = data.variable if isinstance(data.variable, dict) else {source.name: data.variable for source in sources}
     try:
-        recordings = [source.open(Hints(data.prf, data.carrier)) for source in sources]
+        recordings = [source.open(Hints(data.prf, data.carrier, variables.get(source.name))) for source in sources]
     except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
         raise UsageError(str(error)) from error
     labelled = read_labels(Path(data.labels), recordings) if data.labels else {}
@@ -50,9 +51,16 @@ def open_corpus(data: Data) -> list[Item]:
                 f"{Path(data.labels).name}: no row names {recording.name}. Add one, such as "
                 f"`{recording.name},,,,clutter`, or leave the file out of --data."
             )
-        with source.path.open("rb") as file:
-            items.append(Item(recording, truth or UNLABELLED, hashlib.file_digest(file, "sha256").hexdigest()))
+        items.append(Item(recording, truth or UNLABELLED, _sha256(recording.files or (source.path,))))
     return items
+
+
+def _sha256(files: tuple[Path, ...]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def corpus_notes(items: list[Item]) -> list[str]:

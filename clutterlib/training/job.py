@@ -47,6 +47,7 @@ class Data(Section):
     pols: Annotated[tuple[str, ...], OneOrMore] = ()  # none: each that a file has
     prf: Prf | None = None
     carrier: Carrier | None = None
+    variable: str | dict[str, str] | None = None  # for every recording, or by recording
 
     @field_validator("pols")
     @classmethod

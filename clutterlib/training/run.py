@@ -101,7 +101,7 @@ class Run:
         used = {"split", "window", "detector", "features"} | ({"simulation", "training"} if self.trains else set())
         recordings = {
             item.recording.name: {
-                "content": item.sha256,
+                "content": item.sha256 + item.recording.details.get("variable", ""),
                 "labels": digest([list(asdict(label).values())[:4] for label in item.truth.labels]),
                 "pols": self.channels(item),
                 "radar": [item.recording.prf, item.recording.carrier],

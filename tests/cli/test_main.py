@@ -22,7 +22,7 @@ def test_simulate_then_info(clutter):
     ("command", "status", "words"),
     [
         ("scan gone.cdf --out out", 2, "gone.cdf: no such file"),
-        ("scan good.npy --out out", 2, "good.npy: an array doesn't say its pulse rate"),
+        ("scan good.npy --out out", 2, "good.npy: it doesn't say its pulse rate"),
         ("scan empty.cdf --out out", 1, "empty.cdf: the file is empty"),
         ("scan short.npy --prf 1000 --out out", 1, "short.npy: too few pulses"),
         ("scan good.npy --prf 1000 --out out --model nope", 2, "nope: not a model"),

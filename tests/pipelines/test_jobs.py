@@ -14,7 +14,7 @@ import clutterlib
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.training.checkpoint import read_checkpoint
 from clutterlib.training.draft import Draft
-from tests.helpers import JOBS, scene_iq
+from tests.helpers import JOBS, noise, scene_iq, tone, write_sdrdsp
 
 TINY = ("training.epochs=1", "training.max_windows=16", "window.hop_s=0.512", "split.validation=0.3")
 
@@ -170,7 +170,6 @@ def test_the_null_test_on_real_clutter_fails_the_papers_split_and_not_the_defaul
             4,
             {"window-grid"},
         ),
-        ("paper-yantai", ["data.labels=null", "data.pols=HH"], 4, {"files"}),
         ("paper-recipe", ["features.columns=8", "data.pols=HH", "window.hop_s=0.064"], 4, {"null-test"}),
     ],
 )
@@ -181,3 +180,16 @@ def test_each_of_the_papers_jobs_runs_on_a_simulated_file(run, small_file, job, 
     assert tables <= {file.stem for file in Path("out/tables").glob("*.tex")}
     figures = {file.stem for file in Path("out/figures").glob("*.pdf")}
     assert figures >= {"roc", "ascr", "pd-by-file", "pd-by-scr", "memory", "transforms", "map-1"}
+
+
+def test_the_yantai_job_runs_with_its_own_paths_and_labels(run, tmp_path):
+    shutil.copytree(JOBS, "jobs")
+    (folder := tmp_path / "data" / "yantai").mkdir(parents=True)
+    echo = noise(0, 6940, 12) + (np.arange(12) == 3) * tone(80, 6940, 1600)[:, None]
+    write_sdrdsp(folder / "20210106160919_01_staring.mat", echo, echo[:, :2])
+    write_sdrdsp(folder / "20210105160634_01_staring.mat", echo[:, :2], echo.conj())
+    labels = pd.read_csv("jobs/paper-yantai.csv")
+    labels.assign(cell=3).to_csv("jobs/paper-yantai.csv", index=False)  # these files have fewer cells
+    assert "Runs: 8 made now" in run("evaluate", "jobs/paper-yantai.yaml", settings=TINY[:2])
+    assert set(overall(pfa=3e-3)["detector"]) == {"repvgg-a0, cwt", "bilstm"}
+    assert overall()["pd"].notna().all()

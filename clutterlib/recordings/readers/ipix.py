@@ -17,11 +17,12 @@ from clutterlib.recordings.recording import (
     Hints,
     Polarisation,
     Recording,
+    believed,
 )
 from clutterlib.recordings.truth import Label, Truth, published_truth
 from clutterlib.units import IPIX_CARRIER_HZ
 
-MAGIC = (b"CDF\x01", b"CDF\x02")
+SUFFIXES = (".cdf",)
 ADC_VARIABLES = ("adc_like_I", "adc_like_Q", "adc_cross_I", "adc_cross_Q")
 ADC_ORDER = {"Dartmouth": (0, 1, 2, 3), "Grimsby": (2, 3, 0, 1)}
 BEAMWIDTH_DEG = 0.9
@@ -36,7 +37,11 @@ _DETAILS = {
 }
 
 
-def read_ipix(path: Path, name: str, hints: Hints) -> Recording:
+def recognises(path: Path, start: bytes) -> bool:
+    return start.startswith((b"CDF\x01", b"CDF\x02"))
+
+
+def read(path: Path, name: str, hints: Hints) -> Recording:
     """Reads the header only. The file is opened again for each read, so there is nothing to close."""
     _check_whole(path, name)
     try:
@@ -49,8 +54,9 @@ def read_ipix(path: Path, name: str, hints: Hints) -> Recording:
 def _check_whole(path: Path, name: str) -> None:
     """netCDF4 reads zeros beyond the end of a file. SciPy maps every variable, and so notices."""
     try:
-        with path.open("rb") as file:
-            netcdf_file(file, mmap=True).close()
+        with path.open("rb") as file, netcdf_file(file, mmap=True) as header:
+            if not header.variables:  # SciPy takes a count of billions for none, and netCDF4 would allocate them
+                raise ValueError("no variables")
     except Exception as error:  # a damaged header fails in many ways
         raise RecordingError(
             f"{name}: truncated or damaged, as its netCDF header claims more than its "
@@ -75,11 +81,11 @@ def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Rec
     notes: list[str] = []
     pulses, cells = samples.shape[0], samples.shape[-2]
     channels = _channels(file, text, name, notes)
-    prf = _stated(_scalar(file, "PRF"), hints.prf, PRF_LIMITS_HZ, "--prf", notes)
+    prf = believed(_scalar(file, "PRF"), hints.prf, PRF_LIMITS_HZ, "--prf", notes)
     if prf is None:
         raise UsageError(f"{name}: it has no usable PRF variable. Give the pulse rate with --prf HZ.")
     # Rounded, as float32 holds 9.39 GHz only to within a few hundred hertz.
-    carrier = _stated(
+    carrier = believed(
         round(_scalar(file, "RF_frequency"), 5) * 1e9, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes
     )
     if carrier is None:
@@ -135,16 +141,6 @@ def _scalar(file: netCDF4.Dataset, variable: str) -> float:
 def _range_m(file: netCDF4.Dataset, cells: int) -> np.ndarray | None:
     range_m = file["range"][:].astype(float) if _has(file, "range", (cells,)) else None
     return range_m if range_m is not None and np.isfinite(range_m).all() else None
-
-
-def _stated(
-    in_file: float, hint: float | None, limits: tuple[float, float], option: str, notes: list[str]
-) -> float | None:
-    if not limits[0] <= in_file <= limits[1]:
-        return hint
-    if hint is not None and not math.isclose(hint, in_file, rel_tol=1e-4):
-        notes.append(f"The file says {in_file:g} Hz, so {option} {hint:g} was not used.")
-    return in_file
 
 
 def _channels(

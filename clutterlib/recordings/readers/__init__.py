@@ -1,0 +1,1 @@
+"""A `formats.Reader` for each kind of file, and what they share."""

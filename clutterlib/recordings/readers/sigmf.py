@@ -1,0 +1,77 @@
+"""SigMF: interleaved I and Q in `NAME.sigmf-data`, described by `NAME.sigmf-meta`. Its channels are cells."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from clutterlib.errors import RecordingError, first_complaint
+from clutterlib.recordings.arrays import Variable, array_recording, samples_of
+from clutterlib.recordings.recording import Hints, Recording
+
+META, DATA = ".sigmf-meta", ".sigmf-data"
+SUFFIXES = (META,)
+
+
+class Global(BaseModel):
+    datatype: str = Field(alias="core:datatype")
+    sample_rate: float = Field(np.nan, alias="core:sample_rate")
+    channels: int = Field(1, ge=1, alias="core:num_channels")
+    dataset: str | None = Field(None, alias="core:dataset")
+    trailing_bytes: int = Field(0, ge=0, alias="core:trailing_bytes")
+
+
+class Capture(BaseModel):
+    frequency: float = Field(np.nan, alias="core:frequency")
+    header_bytes: int = Field(0, ge=0, alias="core:header_bytes")
+
+
+class Meta(BaseModel):
+    whole: Global = Field(alias="global")
+    captures: list[Capture] = []
+
+
+def recognises(path: Path, start: bytes) -> bool:
+    return path.suffix in (META, DATA)
+
+
+def read(path: Path, name: str, hints: Hints) -> Recording:
+    meta = _meta(path.with_suffix(META), name)
+    whole, captures = meta.whole, meta.captures or [Capture.model_validate({})]
+    # Only a name is taken from the file, so that it can't point outside its folder.
+    data = path.with_name(Path(whole.dataset).name) if whole.dataset else path.with_suffix(DATA)
+    if not data.is_file():
+        raise RecordingError(f"{name}: its samples, {data.name}, are not beside it. Copy both files.")
+    if not (
+        kind := re.fullmatch(r"c([iu]8|[iu]16_[lb]e|[iuf]32_[lb]e|f64_[lb]e)", whole.datatype.replace("8_le", "8"))
+    ):
+        raise RecordingError(f"{name}: its datatype {whole.datatype} is not I/Q. Save a complex one, such as cf32_le.")
+    if any(capture.header_bytes for capture in captures[1:]):
+        raise RecordingError(f"{name}: it has headers between its captures. Save the samples alone.")
+    dtype = np.dtype(f"{'>' if kind[1].endswith('be') else '<'}{kind[1][0]}{int(kind[1][1:3]) // 8}")
+    offset = captures[0].header_bytes
+    pulses, spare = divmod(data.stat().st_size - offset - whole.trailing_bytes, 2 * whole.channels * dtype.itemsize)
+    if spare or pulses < 0:
+        raise RecordingError(f"{name}: truncated, as {data.name} ends in the middle of a pulse. Copy it again.")
+    shape = (pulses, whole.channels, 2)
+    samples = samples_of(Variable(shape, dtype, lambda index: np.memmap(data, dtype, "r", offset, shape)[index]))
+    assert samples is not None
+    notes = [f"Its {len(captures)} captures are read as one unbroken run, at the first one's carrier."] * (
+        len(captures) > 1
+    )
+    facts = {"prf": whole.sample_rate, "carrier": captures[0].frequency}
+    return array_recording(
+        name, "sigmf", {None: samples}, hints, **facts, notes=notes, files=(path.with_suffix(META), data)
+    )
+
+
+def _meta(path: Path, name: str) -> Meta:
+    if not path.is_file():
+        raise RecordingError(f"{name}: its description, {path.name}, is not beside it. Copy both files.")
+    try:
+        return Meta.model_validate(json.loads(path.read_bytes()))
+    except ValueError as error:
+        cause = first_complaint(error) if isinstance(error, ValidationError) else f"not JSON: {error}"
+        raise RecordingError(f"{name}: its SigMF description is damaged ({cause}). Correct it.") from error
