@@ -9,7 +9,7 @@ evaluate:
   pfas: 1.0e-2
   detectors:
     - radar
-    - fine-tuned
+    - {label: fine-tuned, model: radar, training: null}  # as `clutter train` does it with no job
     - repvgg-small
     - {detector: repvgg-small, features: cwt}
     - {label: "repvgg-small, cwt pooled", detector: repvgg-small, features: {name: cwt, reduction: mean}}

@@ -66,7 +66,7 @@ def train(
 ) -> None:
     """Train a detector and write its bundle. With no job, fine-tune the shipped model on --data."""
     options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable) | {"pfa": pfa}
-    draft = _draft(words, data, options, settings, **_fine_tuning(data))
+    draft = _draft(words, data, options, settings, **_without_job(data, pols))
     job, out = draft.job(), _folder(out, draft, "train")
     from clutterlib.pipelines import train as pipeline
 
@@ -93,7 +93,7 @@ def tune(
 ) -> None:
     """Search a job's keys with ASHA, and write the best job and its bundle."""
     options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable) | {"pfa": pfa}
-    draft = _draft(words, data, options, settings, **_fine_tuning(data))
+    draft = _draft(words, data, options, settings, **_without_job(data, pols))
     out = _folder(out, draft, "tune")
     from clutterlib.pipelines import tune as pipeline
 
@@ -149,5 +149,7 @@ def _common(split: str | None, **data: Any) -> dict[str, Any]:
     return {"split.name": split} | {f"data.{key}": value for key, value in data.items()}
 
 
-def _fine_tuning(data: list[str] | None) -> dict[str, Any]:
+def _without_job(data: list[str] | None, pols: list[str] | None) -> dict[str, Any]:
+    if any("+" in pol for pol in pols or ()):  # the shipped model has no channel for a second polarisation
+        return {"simulation": {"targets": 8}, "training": {"keep": "best", "max_windows": 30_000}}
     return {"model": DEFAULT_MODEL} if data else {}

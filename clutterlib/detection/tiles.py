@@ -131,7 +131,7 @@ def score_tile(recording: Recording, detector: Detector, task: TileTask) -> Tile
     except RecordingError as error:
         raise RecordingError(f"{recording.name}: {error}") from error
     seconds = time.perf_counter() - started
-    unscored[(unscored == Unscored.NO) & ~np.isfinite(score)] = Unscored.NOT_FINITE
+    unscored[(unscored == Unscored.NO) & ~np.isfinite(score)] = Unscored.NO_SCORE
 
     # Tiles overlap, so each counts only the pulses before the next one starts.
     is_last = task.windows[1] == windows.count(recording.pulses)

@@ -22,10 +22,11 @@ class Unscored(IntEnum):
     SATURATED = 3
     DROPPED = 4
     TURNING = 5
+    NO_SCORE = 6  # the samples are sound, but this detector gave NaN
 
     @property
     def reason(self) -> str:
-        return ("", "NaN samples", "dead", "saturated", "too many lost pulses", "antenna turning")[self]
+        return ("", "NaN samples", "dead", "saturated", "too many lost pulses", "antenna turning", "no score")[self]
 
 
 def sample_faults(stretch: Stretch, windows: Windows) -> np.ndarray:

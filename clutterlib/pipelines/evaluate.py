@@ -56,6 +56,7 @@ def evaluate(draft: Draft, out: Path, *, address: str | None, progress: Progress
         progress("Resampling, and drawing the report", 0, None)
         gathering = Gathering(kept, folders, job)
         tables = gathering.write(out)
+        notes += dict.fromkeys(gathering.notes)
         comparison = Comparison(
             **tables,
             main_pfa=gathering.main_pfa,

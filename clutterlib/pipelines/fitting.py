@@ -13,18 +13,20 @@ from clutterlib.detection.grid import ScoreGrid, assemble
 from clutterlib.detection.tiles import TileScores, TileSize, TileTask, count_windows, plan_tiles, score_tile
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
+from clutterlib.errors import RecordingError
 from clutterlib.evaluation.splits import Part
 from clutterlib.pipelines.datasets import dataset_of
 from clutterlib.pipelines.workers import Work, in_task, on_workers
 from clutterlib.recordings.recording import Recording
 from clutterlib.training import seas
 from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
+from clutterlib.training.corpus import Item
 from clutterlib.training.examples import Batch, Surveys, examples_of
 from clutterlib.training.fit import Report
 from clutterlib.training.outcome import RunFolder, ScoreTable
 from clutterlib.training.run import Run
 
-WINDOWS_A_TASK = 4_000
+WINDOWS_A_TASK = {False: 4_000, True: 250_000}  # by whether it has a GPU, for which Ray starts a new process
 
 # Scores and labels, each (n,).
 Judged = tuple[np.ndarray, np.ndarray]
@@ -82,8 +84,9 @@ def complete(
         state, curve = checkpoint.weights, checkpoint.position.curve
     table = ScoreTable(run)
     if run.items:
-        for item, (grid, seconds) in zip(run.items, _score_grids(run, state, surveys), strict=True):
-            table.add(item, grid, seconds)
+        for scored in _score_grids(run, state, surveys):
+            table.add(*scored)
+        table.check_test_part()
         clutter_scores = table.calibration_series()
     else:
         clutter_scores = _calibration_seas(run, state)
@@ -99,13 +102,10 @@ def judge_test_examples(run: Run, state: State, surveys: Surveys) -> Judged:
 
 def _submitter(run: Run, state: State) -> Callable[..., ray.ObjectRef]:
     """Starts `function(detector, *arguments)` as a task."""
-    gpus, stored = int(run.job.compute.gpu and run.design.is_network), ray.put(state)
-    return lambda function, *arguments: _with_detector.options(num_gpus=gpus).remote(
-        run.design, stored, function, *arguments
-    )
+    task, stored = ray.remote(num_gpus=int(run.on_gpu))(_with_detector), ray.put(state)
+    return lambda function, *arguments: task.remote(run.design, stored, function, *arguments)
 
 
-@ray.remote(max_calls=0)  # the default for a task with a GPU is a new process every time
 def _with_detector(design: Design, state: State, function: Callable[..., Any], *arguments: Any) -> Any:
     return function(design.build(state, "cuda" if ray.get_gpu_ids() else "cpu"), *arguments)
 
@@ -119,19 +119,22 @@ def _score_tiles(detector: Detector, recording: Recording, tasks: list[TileTask]
     return [(task, score_tile(recording, detector, task)) for task in tasks]
 
 
-def _score_grids(run: Run, state: State, surveys: Surveys) -> Iterator[tuple[ScoreGrid, float]]:
+def _score_grids(run: Run, state: State, surveys: Surveys) -> Iterator[tuple[Item, ScoreGrid, float]]:
     """Each recording's scores, and the seconds that the detector took over them."""
     submit, started = _submitter(run, state), list[list[ray.ObjectRef]]()
     for item in run.items:
         recording, channels = item.recording, run.channels(item)
         tasks = list(plan_tiles(recording, run.design, channels, surveys[recording.name], TileSize()))
-        count = min(math.ceil(count_windows(recording, run.design, channels) / WINDOWS_A_TASK), len(tasks))
+        count = min(math.ceil(count_windows(recording, run.design, channels) / WINDOWS_A_TASK[run.on_gpu]), len(tasks))
         started.append([submit(_score_tiles, recording, tasks[first::count]) for first in range(count)])
     for item in run.items:
         recording, tiles = item.recording, [tile for part in ray.get(started.pop(0)) for tile in part]
         windows = run.design.window.at(recording.prf)
-        grid = assemble(recording, windows, run.channels(item), surveys[recording.name], tiles)
-        yield grid, sum(scores.seconds for _, scores in tiles)
+        try:
+            grid = assemble(recording, windows, run.channels(item), surveys[recording.name], tiles)
+        except RecordingError:  # all of it is dead, which must not cost the training; a note counts its windows
+            continue
+        yield item, grid, sum(scores.seconds for _, scores in tiles)
 
 
 def _calibration_seas(run: Run, state: State) -> np.ndarray:

@@ -36,9 +36,7 @@ def train(job: Job, out: Path, *, address: str | None, progress: Progress) -> di
     items = open_corpus(job.data)
     run = plan_run(job, items)
     beside = runs_beside(run)
-    with claim(
-        out, "train", run.recipe | {"pfa": job.pfa, "simulation": job.simulation.model_dump()}, writes=TRAIN_FILES
-    ):
+    with claim(out, "train", run.recipe | measured_by(job), writes=TRAIN_FILES):
         if (out / METRICS).exists():
             return json.loads((out / METRICS).read_bytes()) | {"notes": [f"{out} already holds this job, finished."]}
         notes, position = corpus_notes(items), read_position(out)
@@ -61,6 +59,11 @@ def train(job: Job, out: Path, *, address: str | None, progress: Progress) -> di
             return conclude_training(run, beside, surveys, out, notes, progress)
 
 
+def measured_by(job: Job) -> dict[str, Any]:
+    """The keys that change a run's figures without changing its scores."""
+    return job.model_dump(mode="json", include={"pfa", "seed", "simulation"})
+
+
 def runs_beside(run: Run) -> dict[str, Run]:
     """What a reader needs to judge its figures: the model it started from, and a split that doesn't leak."""
     job, jobs = run.job, {}
@@ -81,6 +84,8 @@ def conclude_training(
         progress(f"Measuring the {name.replace('_', ' ')} beside it", 0, None)
         complete(other, surveys, folder := RunFolder(out / BESIDE / name))
         metrics[name] = _measure(other, surveys, folder)
+    labelled_targets = metrics["target_windows"] if metrics["targets"] == "labelled" else 0
+    notes = [*notes, *run.notes(metrics["clutter_windows"] + labelled_targets)]
     if [row["epoch"] for row in curve if row.get("best")] == [0]:
         notes = [*notes, "No epoch beat the starting model on the validation part, so its weights are kept."]
     write_json(out / METRICS, metrics | {"notes": notes})

@@ -21,7 +21,7 @@ from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, trai
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete, fit_reports
-from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, runs_beside
+from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, measured_by, runs_beside
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.corpus import corpus_notes, open_corpus
 from clutterlib.training.draft import Draft, job_file
@@ -53,8 +53,8 @@ def tune(draft: Draft, out: Path, *, address: str | None, progress: Progress) ->
     ]
     recipe = {
         "search": job.search.model_dump(),
-        "pfa": job.pfa,
         **runs[0].recipe,
+        **measured_by(job),
         "trials": dict(enumerate(run.recipe for run in runs)),
     }
     with claim(out, "tune", recipe, writes=(*TRAIN_FILES, TRIALS, TABLE, BEST_JOB)):

@@ -63,8 +63,7 @@ def _stream(source: Any) -> Stream:
 
 def in_task(work: Work, training: ray.data.Dataset | None) -> Generator[Report, None, None]:
     """For one worker. A task reuses a warm process, where Ray Train starts several new ones for each fit."""
-    compute = work.run.job.compute
-    on_gpu = compute.gpu and work.run.design.is_network
+    compute, on_gpu = work.run.job.compute, work.run.on_gpu
     # Not retried by Ray, which would take a resumed fit's reports for repeats and drop them.
     task = ray.remote(num_cpus=compute.threads, num_gpus=int(on_gpu), max_retries=0)(Work.reports)
     for failures in range(compute.max_failures + 1):

@@ -6,6 +6,7 @@ import pooch
 import requests
 
 from clutterlib.errors import ClutterError, UsageError
+from clutterlib.files import publishing
 from clutterlib.recordings.formats import Source
 from clutterlib.recordings.recording import Hints
 from clutterlib.recordings.truth import DARTMOUTH, PAPER_FILES
@@ -25,27 +26,25 @@ def ipix_names(asked: list[str]) -> list[str]:
 def download_ipix(name: str, folder: Path, base_url: str) -> bool:
     """Puts the file into `folder`, whole or not at all. False if it was there already.
 
-    No checksums are published, so a file must instead open as a whole IPIX file with its target.
+    No checksums are published, so a file must instead open as a whole IPIX file that states this name.
     """
     if (folder / name).exists():
-        _check(folder / name, str(folder / name))
+        _check(folder / name, str(folder / name), name)
         return False
     url = f"{base_url.rstrip('/')}/{name}"
-
-    def fetch(url: str, partial: str, _: object) -> None:
-        pooch.HTTPDownloader(timeout=60)(url, partial, None)
-        _check(Path(partial), url)
-
-    pooch.get_logger().setLevel("ERROR")
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        pooch.retrieve(url, known_hash=None, fname=name, path=folder, downloader=fetch)
+        with publishing(folder / name) as file:
+            pooch.HTTPDownloader(timeout=60, chunk_size=2**20)(url, file, None)
+            file.flush()
+            _check(Path(file.name), url, name)
     except requests.RequestException as error:
         cause = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
         raise ClutterError(f"{url}: the download failed ({cause}). Try again, or give a mirror with --url.") from error
     return True
 
 
-def _check(path: Path, origin: str) -> None:
-    stated = Source(path, origin).open(Hints()).details.get("original name", "")
-    if not origin.lower().endswith(stated.lower()):
+def _check(path: Path, origin: str, name: str) -> None:
+    stated = Source(path, origin).open(Hints()).details.get("original name", "which has no name")
+    if stated.lower() != name.lower():
         raise ClutterError(f"{origin}: it holds another recording, {stated}. Fetch it from somewhere else.")

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -149,9 +149,9 @@ def _seconds(subject: str, text: str, longest: float, decimal_commas: bool) -> f
 
 
 def _truth(source: str, rows: list[Row], recording: Recording) -> Truth:
-    """A cell beside a target holds its spill, so it is left out unless a row names that very cell."""
+    """A cell beside a target, or one that the file's own truth marks, is never clutter unless a row names it."""
     _check_agreement(rows, recording)
-    cells, named = range(recording.cells), {row.cell for row in rows}
+    cells, named = range(recording.cells), {row.cell for row in rows if row.label != "ignore"}
     labels = [
         Label(cell, row.start_s, row.end_s, row.label, row.place)
         for row in rows
@@ -166,12 +166,9 @@ def _truth(source: str, rows: list[Row], recording: Recording) -> Truth:
     ]
     cleared = {row.cell for row in rows if row.label == "clutter"}
     secondary = [label for label in secondary if label.cell not in cleared]
-    if recording.truth:
-        secondary += [
-            Label(label.cell, label.start_s, label.end_s, "spill", label.what)
-            for label in recording.truth.labels
-            if label.label != "target" and label.cell not in named
-        ]
+    for label in recording.truth.labels if recording.truth else ():
+        if label.cell not in named:  # rows that only ignore leave the file's truth as it is
+            secondary.append(replace(label, label="spill") if named else label)
     return Truth(source, (*labels, *secondary))
 
 

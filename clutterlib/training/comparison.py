@@ -59,16 +59,19 @@ def plan_comparison(draft: Draft, items: Sequence[Item]) -> tuple[list[Entrant],
             f"evaluate: it asks for {count:,} runs, and takes 1 to {MOST_RUNS:,}. Change the grid or seeds."
         )
     entrants: dict[str, list[Entrant]] = {}
-    notes = []
+    unsuited: dict[str, UsageError] = {}
     for label, variant in _variants(draft, entries, job.evaluate.grid):
         if label in entrants:
             raise UsageError(f"evaluate.detectors: two are called {label}. Give each a `label` of its own.")
         try:
             entrants[label] = [_entrant(label, variant, *setting) for setting in settings]
         except UsageError as error:
-            if entries is not USUAL or label == DEFAULT_MODEL:
+            if entries is not USUAL:
                 raise
-            notes.append(f"Left out {error}")
+            unsuited[label] = error
+    if not entrants:
+        raise next(iter(unsuited.values()))
+    notes = [f"Left out {label}: {str(error).removeprefix(f'{label}: ')}" for label, error in unsuited.items()]
     return [entrant for group in entrants.values() for entrant in group], notes
 
 
@@ -89,6 +92,10 @@ def _groups(job: Job, items: Sequence[Item]) -> list[tuple[Sequence[Item], tuple
     for chosen in [[item] for item in items] if "recording" in job.evaluate.each else [list(items)]:
         pols = job.data.pols
         if "pol" in job.evaluate.each:
+            if unnamed := [item for item in chosen if item.recording.polarisations == (None,)]:
+                groups.append((unnamed, ()))
+            if not (chosen := [item for item in chosen if item.recording.polarisations != (None,)]):
+                continue
             names = (channel_name(channel) for item in chosen for channel in item.channels(pols))
             pols = tuple(name for name in dict.fromkeys(names) if name)
         apart = [(pol,) for pol in pols if "+" in pol or "pol" in job.evaluate.each]
@@ -103,6 +110,8 @@ def _variants(draft: Draft, entries: Sequence[Any], grid: dict[str, list[Any]]) 
         label = changes.pop("label", None)
         for key in (key for key in (*changes, *grid) if str(key).partition(".")[0] in _SHARED):
             raise UsageError(f"{draft.origin}: evaluate: {key} must be the same for every detector. Set it in the job.")
+        if changes.get("model") and grid.keys() & {"detector", "features"}:
+            raise UsageError(f"{origin}: a model has its own detector and features, so the grid can't change them.")
         for values in product(*grid.values()):
             point = dict(zip(grid, values, strict=True))
             job = draft.changed(changes, origin).changed(point).job()
@@ -116,7 +125,7 @@ def _changes(entry: Any) -> dict[str, Any]:
     if isinstance(entry, dict):
         return dict(entry)
     if entry == FINE_TUNED:
-        return {"label": entry, "model": DEFAULT_MODEL, "training": None, "simulation": None}
+        return {"label": entry, "model": DEFAULT_MODEL}
     is_name = not isinstance(entry, str) or entry in registered("detectors")
     if is_name or not (entry in shipped_names() or "/" in entry or (Path(entry) / MANIFEST).exists()):
         return {"detector": entry}

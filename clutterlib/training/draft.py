@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from clutterlib.detectors.bundle import Bundle, load_bundle, shipped_names
+from clutterlib.detectors.bundle import MANIFEST, Bundle, load_bundle, shipped_names
 from clutterlib.detectors.interface import Network
 from clutterlib.errors import MissingFileError, UsageError, first_complaint, nearest
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
@@ -79,12 +79,19 @@ class Draft:
                 return list(map(placed, given))
             return str(path.parent / Path(given).expanduser()) if isinstance(given, str) else given
 
+        def placed_model(given: Any) -> Any:
+            if isinstance(given, list):
+                return list(map(placed_model, given))
+            if isinstance(given, dict):
+                return given | {
+                    key: placed_model(given[key]) for key in ("model", "detectors", "grid", "space") if key in given
+                }
+            is_folder = isinstance(given, str) and ("/" in given or (path.parent / given / MANIFEST).exists())
+            return placed(given) if is_folder and given not in shipped_names() else given
+
         if isinstance(data := fields.get("data"), dict):
             data |= {key: placed(data[key]) for key in ("paths", "labels") if key in data}
-        entries = fields["evaluate"].get("detectors") if isinstance(fields.get("evaluate"), dict) else None
-        for holder in [fields, *(entries if isinstance(entries, list) else ())]:
-            if isinstance(holder, dict) and holder.get("model") not in (None, *shipped_names()):
-                holder["model"] = placed(holder["model"])
+        fields |= {key: placed_model(fields[key]) for key in ("model", "evaluate", "search") if key in fields}
         return cls(str(path), fields)
 
     def changed(self, changes: Mapping[str, Any], origin: str | None = None) -> "Draft":
@@ -150,7 +157,7 @@ def job_file(job: Job) -> bytes:
 
 def starting_model(model: str) -> Bundle:
     """Read once for each version of it: a search or an evaluation asks for it again and again."""
-    manifest = Path(model) / "bundle.json"
+    manifest = Path(model) / MANIFEST
     return _cached_bundle(model, manifest.read_bytes() if manifest.is_file() else None)
 
 

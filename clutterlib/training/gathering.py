@@ -40,6 +40,7 @@ _ENTRY = {
 class Gathering:
     def __init__(self, entrants: Sequence[Entrant], folders: Mapping[str, RunFolder], job: Job) -> None:
         self.entrants, self.folders = entrants, folders
+        self.notes: list[str] = []  # known once the tables are written
         self.pfas = sorted(set(job.evaluate.pfas or (1e-2, job.pfa)), reverse=True)
         self.main_pfa = job.pfa if job.pfa in self.pfas else self.pfas[-1]
         self.is_window_grid = any(key.startswith("window") for key in job.evaluate.grid)
@@ -60,6 +61,8 @@ class Gathering:
                     writer.write_table(pa.Table.from_pandas(named, schema, preserve_index=False))
                     levels = thresholds_of(entrant.run, self.folders[entrant.key], self.pfas)
                     scored.append(Scored(entrant.seed, scored_windows(scores), levels))
+                    if not entry["null_test"]:
+                        self.notes += entrant.run.notes(len(scored[-1].windows))
                     if line == next(iter(self.lines)) and not entry["null_test"]:
                         rows["ascr"] += ascr_table(scores.fillna({"pol": ""})).reset_index().to_dict("records")
                 for name, found in self._measure(entrants, scored, null_test=line[2]).items():
@@ -101,6 +104,8 @@ class Gathering:
         for name in [] if null_test else sorted(firsts)[:MOST_MAPS]:
             folder = self.folders[firsts[name].key]
             scores = pd.read_parquet(folder.scores, filters=[("recording", "==", name)]).fillna({"pol": ""})
+            if scores.empty:  # all of it is dead
+                continue
             pol, levels = scores["pol"].iloc[0], thresholds_of(firsts[name].run, folder, MAP_PFAS)
             title = f"{name} {pol}".rstrip() + f": {label}, {split} split"
             yield (

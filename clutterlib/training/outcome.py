@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.tiles import channel_name
+from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.bundle import MIN_CLUTTER_SCORES, WEIGHTS, save_bundle
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.classes import CLUTTER
+from clutterlib.evaluation.classes import CLUTTER, TARGET
 from clutterlib.evaluation.splits import Part
 from clutterlib.files import publish
 from clutterlib.training.checkpoint import CHECKPOINT
@@ -44,12 +45,16 @@ class ScoreTable:
     def __init__(self, run: Run) -> None:
         self.run, self.windows, self.seconds = run, 0, 0.0
         self._file, self._series = io.BytesIO(), list[np.ndarray]()
+        self._tested = np.zeros(2, int)
         self._writer = pq.ParquetWriter(self._file, SCHEMA)
 
     def add(self, item: Item, grid: ScoreGrid, seconds: float) -> None:
         classes, parts = self.run.roles(item)
         self.windows, self.seconds = self.windows + grid.score.size, self.seconds + seconds
-        channel, cell, window = np.nonzero(grid.unscored == 0)
+        # A window that only this detector can't score keeps its row, so that all are judged on the same ones.
+        channel, cell, window = np.nonzero(np.isin(grid.unscored, (Unscored.NO, Unscored.NO_SCORE)))
+        tested = classes[cell, window][parts[cell, window] == Part.TEST]
+        self._tested += [np.count_nonzero(tested == kind) for kind in (CLUTTER, TARGET)]
         columns = [
             pa.repeat(item.recording.name, len(cell)),
             _named(channel, [channel_name(pols) for pols in grid.channels]),
@@ -66,10 +71,20 @@ class ScoreTable:
             if len(scored := np.flatnonzero(np.isfinite(row))):
                 self._series.append(row[scored[0] : scored[-1] + 1].copy())
 
+    def check_test_part(self) -> None:
+        for kind, word in ((CLUTTER, "clutter"), (TARGET, "target")):
+            if self.run.counts[Part.TEST, kind] and not self._tested[kind]:
+                raise UsageError(
+                    f"split: every {word} window of the test part is dead, saturated or NaN. "
+                    "Cut that time from the recordings, or add others."
+                )
+
     def calibration_series(self) -> np.ndarray:
         """The held-out clutter's scores, (series, consecutive windows), with NaN in gaps and after a short one."""
         if sum(np.isfinite(row).sum() for row in self._series) < MIN_CLUTTER_SCORES:
-            raise UsageError("split: nearly all the held-out clutter is dead or saturated. Check the data and labels.")
+            raise UsageError(
+                "split: nearly all the held-out clutter is dead, saturated or NaN. Check the data and labels."
+            )
         longest = max(map(len, self._series))
         count = min(max(MOST_CLUTTER_SCORES // longest, 1), len(self._series))
         chosen = np.sort(np.random.default_rng(0).choice(len(self._series), count, replace=False))

@@ -61,6 +61,11 @@ def _blank_design(job: Job) -> Design:
 
 def _check_sources(run: Run) -> None:
     job, design = run.job, run.design
+    if run.start and run.start.manifest.polarisations != design.polarisations:
+        takes = "+".join(run.start.manifest.polarisations or ()) or "one polarisation at a time"
+        raise UsageError(
+            f"model: {run.start.name} takes {takes}. For other data.pols, set `detector` to train a new one."
+        )
     if not run.items and not job.simulation.train_seas:
         raise UsageError("there is nothing to train on. Give recordings with --data, or set simulation.train_seas.")
     if job.simulation.train_seas and (run.trains or not run.items) and (design.polarisations or design.neighbour_cells):
@@ -125,7 +130,7 @@ def _check_start(run: Run) -> None:
     if not run.start:
         return
     model = run.start.manifest
-    for key in ("detector", "features", "polarisations", "example_shape"):
+    for key in ("detector", "features", "example_shape"):
         if getattr(model, key) != getattr(run.design, key):
             raise UsageError(
                 f"model: {run.start.name} has the {key} {getattr(model, key)}, and this job needs "

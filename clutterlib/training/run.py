@@ -39,6 +39,10 @@ class Run:
         return self.job.training.epochs if self.design.is_network and self.trains else 1
 
     @property
+    def on_gpu(self) -> bool:
+        return self.job.compute.gpu and self.design.is_network
+
+    @property
     def radars(self) -> tuple[SimulatedRadar, ...]:
         own = sorted({(item.recording.prf, item.recording.carrier) for item in self.items})
         return (
@@ -82,6 +86,19 @@ class Run:
                 held = [np.count_nonzero((classes == kind) & (parts == part)) for kind in (CLUTTER, TARGET)]
                 counts[part] += np.multiply(held, len(self.channels(item)))
         return counts
+
+    def notes(self, tested: int) -> list[str]:
+        """What a reader of its figures must know. `tested` is how many labelled test windows have a row."""
+        notes = []
+        if self.items and self.trains and not self.counts[Part.TRAIN, TARGET]:
+            notes.append("A training part has no labelled target, so simulated ones were trained on.")
+        for item in self.items:
+            start, end = self.spans_s(item).get(Part.TEST, (0, np.inf))
+            if end - start < self.job.window.length_s:
+                notes.append(f"{item.recording.name} is too short to have a test window.")
+        if (lost := self.counts[Part.TEST].sum() - tested) > 0:
+            notes.append(f"{lost:,} test windows are dead, saturated or NaN, and are left out.")
+        return notes
 
     @property
     def seen(self) -> tuple[Seen, ...]:

@@ -140,6 +140,21 @@ def test_a_comparison_resumes_and_its_figures_follow_from_its_scores(run, small_
     assert (tested, Path("out/figures/learning-curves.png").exists()) == ([("scene.cdf",)], False)
 
 
+def test_dead_cells_cost_every_detector_the_same_windows(run):
+    iq = noise(0, 20_000, 7) + (np.arange(7) == 3) * 3 * tone(80, 20_000)[:, None]
+    iq[16_000:, [0, 6]] = 0  # the target's only references
+    np.save("a.npy", iq)
+    np.save("dead.npy", 0 * iq)
+    Path("l.csv").write_text("recording,cell,label\na.npy,3,target\ndead.npy,,clutter")
+    command = ["evaluate", "--data", "a.npy", "dead.npy", "--labels=l.csv", "--prf=1000", "--detector=ca-cfar"]
+    assert "test windows are dead" in run(*command, "--detector=hurst")
+    assert overall()["target_windows"].tolist() == [43] * 4
+    assert overall(detector="ca-cfar", pfa=0.01)["pd"].item() == pytest.approx(15 / 43)
+    iq[13_500:, 3] = np.nan
+    np.save("a.npy", iq)
+    assert "every target window of the test part is dead" in run(*command, status=2)
+
+
 def test_a_detector_that_fails_costs_the_others_nothing(run, small_file):
     entries = "evaluate.detectors=[hurst, {detector: perceptron, training.learning_rate: 1.0e+30}]"
     assert "perceptron: training: " in run("evaluate", "--data", small_file, settings=[entries], status=1)

@@ -55,6 +55,12 @@ def test_a_target_stands_out_from_clutter_in_all_cells_and_published_secondary_c
     assert "".join(row[0] for row in rows) == "ccccc.t..ccccc"
 
 
+@pytest.mark.parametrize(("row", "expected"), [("5,1,2,ignore", "ccccc.t..ccccc"), ("1,,,target", ".t.cc....ccccc")])
+def test_a_files_known_target_never_becomes_clutter_unasked(read, row, expected):
+    ipix = replace(RECORDINGS[0], truth=published_truth("19931109_202217_starea.cdf", 14, 60.0))
+    assert "".join(row[30] for row in grid(read(f"{HEADER}Förde.npy,{row}", [ipix])["Förde.npy"])) == expected
+
+
 @pytest.mark.parametrize(
     "saved",
     [

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from clutterlib import UsageError
+from clutterlib.detectors.bundle import SHIPPED
 from clutterlib.pipelines.capacity import fits_at_once
+from clutterlib.training.comparison import plan_comparison
+from clutterlib.training.corpus import open_corpus
 from clutterlib.training.draft import Draft, job_file
 from clutterlib.training.job import Compute
 from clutterlib.training.search import draw_trials
@@ -51,7 +54,8 @@ def refused(clutter, monkeypatch, tmp_path, small_file, outside_package):
         ("data.labels=lost.csv", "lost.csv: no such labels file"),
         ("data.paths=lost.cdf", "lost.cdf: no such file"),
         ("model=lost", "lost: not a model"),
-        ("data.pols=HV+VH", "a simulated sea is one cell in one polarisation"),
+        ("data.pols=HV+VH", "radar takes one polarisation at a time"),
+        ("detector=hull --set simulation.train_seas=9", "a simulated sea is one cell"),
         ("data.pols=[HV+VH,HH]", "a detector of its own"),
         ("split=recording", "another to train on"),
         ("split.test=0.9", "together under 1"),
@@ -158,3 +162,22 @@ def test_as_many_fits_run_at_once_as_leave_a_cpu_for_data(compute, nodes, at_onc
 def test_a_worker_must_fit_on_one_node():
     with pytest.raises(UsageError, match="room for 0"):
         fits_at_once(Compute(threads=6), [(4, 0), (4, 0)], "trial")
+
+
+def planned(draft):
+    return plan_comparison(draft, open_corpus(draft.job().data))
+
+
+def test_by_default_a_comparison_has_every_usual_detector_that_suits(small_file):
+    entrants, notes = planned(draft_of({"data": {"paths": str(small_file), "pols": "HV+VH"}}))
+    assert [note.partition(":")[0] for note in notes] == ["Left out radar", "Left out fine-tuned"]
+    assert len(entrants) == 8
+    entrants, notes = planned(draft_of({"data.paths": str(small_file), "training.epochs": 1}))
+    assert ([entrant.run.epochs for entrant in entrants if entrant.label == "fine-tuned"], notes) == ([1], [])
+
+
+def test_a_bundle_in_a_job_is_found_from_the_jobs_folder(tmp_path, small_file):
+    shutil.copytree(SHIPPED / "radar", tmp_path / "mine")
+    (tmp_path / "job.yaml").write_text("evaluate: {detectors: [mine, svm, {label: again, model: mine}]}")
+    entrants, _ = planned(Draft.read(tmp_path / "job.yaml").changed({"data.paths": str(small_file)}))
+    assert [entrant.run.job.model for entrant in entrants] == [str(tmp_path / "mine"), None, str(tmp_path / "mine")]
