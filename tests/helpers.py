@@ -14,6 +14,7 @@ from clutterlib.simulate.processes import Radar
 from clutterlib.simulate.scene import Scene, simulate_scene
 from clutterlib.training.corpus import open_corpus
 from clutterlib.training.draft import Draft
+from clutterlib.training.job_files import read_job
 from clutterlib.training.planning import plan_run
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]
@@ -54,7 +55,7 @@ def corrected(iq):
 
 def draft_of(changes, job=None):
     """A job from jobs/, or an empty one, with changes such as {"training.epochs": 1}."""
-    return (Draft.read(JOBS / f"{job}.yaml") if job else Draft("the job", {})).changed(changes)
+    return (read_job(JOBS / f"{job}.yaml") if job else Draft("the job", {})).changed(changes)
 
 
 def run_of(changes, **options):

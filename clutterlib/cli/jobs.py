@@ -31,12 +31,13 @@ def _draft(
     words: list[str] | None, data: list[str] | None, options: dict[str, Any], settings: list[str] | None, **no_job: Any
 ) -> "Draft":
     """The job's file, or else the keys `no_job`; changed by `options` that were given, and then by --set."""
-    from clutterlib.training.draft import Draft, parse_setting
+    from clutterlib.training.draft import Draft
+    from clutterlib.training.job_files import parse_setting, read_job
 
     jobs = [word for word in words or () if not data or word.lower().endswith((".yaml", ".yml"))]
     if len(jobs) > 1:
         raise UsageError(f"{jobs[1]}: a second job, or a recording. Give one job, and recordings after --data.")
-    draft = Draft.read(Path(jobs[0])) if jobs else Draft("the job", no_job)
+    draft = read_job(Path(jobs[0])) if jobs else Draft("the job", no_job)
     if data:
         draft = draft.changed({"data.paths": [*data, *(word for word in words or () if word not in jobs)]})
     draft = draft.changed({key: value for key, value in options.items() if value not in (None, [])})

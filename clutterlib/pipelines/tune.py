@@ -24,9 +24,10 @@ from clutterlib.pipelines.fitting import complete, fit_reports
 from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, measured_by, runs_beside
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.corpus import corpus_notes, open_corpus
-from clutterlib.training.draft import Draft, job_file
+from clutterlib.training.draft import Draft
 from clutterlib.training.examples import Surveys
 from clutterlib.training.folder import claim
+from clutterlib.training.job_files import job_file
 from clutterlib.training.measuring import METRICS
 from clutterlib.training.outcome import RunFolder
 from clutterlib.training.planning import plan_run

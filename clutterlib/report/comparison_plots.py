@@ -148,7 +148,7 @@ def range_time(title: str, scores: pd.DataFrame, thresholds: Mapping[float, floa
     for axes, (pfa, level) in zip(panels[1:], thresholds.items(), strict=True):
         axes.imshow(image(tested + 2 * (scores["score"] > level).to_numpy()), cmap=shades, vmin=-0.5, vmax=3.5, **drawn)
         axes.set(title=f"Detections, Pfa {pfa:g} asked", xlabel="Time, s")
-        marks = axes.plot(np.zeros(len(targets)), targets, ">", color=TRUTH, clip_on=False)
+        marks = axes.plot(np.zeros(len(targets)), targets, ">", color=TRUTH, clip_on=False, in_layout=False)
     keys = [Patch(facecolor=colour, edgecolor="grey") for colour in (DETECTED, NOT_TESTED_DETECTED, NOT_TESTED)]
     names = ["detected, in the test part", "detected elsewhere", "not the test part", "a target's cell"]
     figure.legend([*keys, *marks], names, loc="outside lower center", ncols=4, frameon=False, fontsize=8)

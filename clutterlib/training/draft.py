@@ -1,4 +1,4 @@
-"""A job as it was written, the changes made to it, and the checks that turn it into a `Job`."""
+"""A job's keys as they were given, the changes made to them, and the checks that turn them into a `Job`."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -8,16 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
-from clutterlib.detectors.bundle import MANIFEST, Bundle, load_bundle, shipped_names
+from clutterlib.detectors.bundle import MANIFEST, Bundle, load_bundle
 from clutterlib.detectors.interface import Network
-from clutterlib.errors import MissingFileError, UsageError, first_complaint, nearest
+from clutterlib.errors import UsageError, first_complaint, nearest
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.training.job import Job, SimulatedRadar
 
-LARGEST_BYTES = 2**20
 DEFAULT_FEATURES = "velocity"
 NAMED = ("detector", "features", "split")  # sections that may be given by their name alone
 # The defaults of a job that starts from a `model`. Simulated seas keep it from forgetting other seas.
@@ -34,65 +32,12 @@ FINE_TUNING = {
 }
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:  # YAML itself would keep the last without a word
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def _parse(subject: str, text: str | bytes) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise UsageError(f"{subject}: not valid YAML ({' '.join(str(error).split())}). Correct it.") from error
-
-
-def parse_setting(setting: str) -> tuple[str, Any]:
-    """The key and value of `--set training.epochs=1`."""
-    key, equals, value = setting.partition("=")
-    if not equals:
-        raise UsageError(f"--set {setting}: it has no value. Write it as key=value, such as training.epochs=1.")
-    return key.strip(), _parse(f"--set {setting}", value)
-
-
 @dataclass(frozen=True)
 class Draft:
     """`origin` names it in messages. Paths in `fields` count from the working folder."""
 
     origin: str
     fields: dict[str, Any]
-
-    @classmethod
-    def read(cls, path: Path) -> "Draft":
-        """Paths in a job's file count from that file."""
-        if not path.is_file():
-            raise MissingFileError(f"{path}: no such job file. Check the path.")
-        fields = _parse(str(path), path.read_bytes()) if path.stat().st_size <= LARGEST_BYTES else None
-        if not isinstance(fields, dict):
-            raise UsageError(f"{path}: not a job, which is YAML keys in under 1 MB. Start from a file in jobs/.")
-
-        def placed(given: Any) -> Any:
-            if isinstance(given, list):
-                return list(map(placed, given))
-            return str(path.parent / Path(given).expanduser()) if isinstance(given, str) else given
-
-        def placed_model(given: Any) -> Any:
-            if isinstance(given, list):
-                return list(map(placed_model, given))
-            if isinstance(given, dict):
-                return given | {
-                    key: placed_model(given[key]) for key in ("model", "detectors", "grid", "space") if key in given
-                }
-            is_folder = isinstance(given, str) and ("/" in given or (path.parent / given / MANIFEST).exists())
-            return placed(given) if is_folder and given not in shipped_names() else given
-
-        if isinstance(data := fields.get("data"), dict):
-            data |= {key: placed(data[key]) for key in ("paths", "labels") if key in data}
-        fields |= {key: placed_model(fields[key]) for key in ("model", "evaluate", "search") if key in fields}
-        return cls(str(path), fields)
 
     def changed(self, changes: Mapping[str, Any], origin: str | None = None) -> "Draft":
         """Keys are dotted. A section is merged, unless it has a name; None restores a default."""
@@ -111,9 +56,8 @@ class Draft:
                 if parent in NAMED and isinstance(section.get(parent), str):
                     section[parent] = {"name": section[parent]}
                 elif parent in NAMED and parent not in section:
-                    section[parent] = Draft(self.origin, fields).job().model_dump(mode="json")[parent] or {
-                        "name": DEFAULT_FEATURES
-                    }
+                    default = Draft(self.origin, fields).job().model_dump(mode="json")[parent]
+                    section[parent] = default or {"name": DEFAULT_FEATURES}
                 section = section.setdefault(parent, {})
                 if not isinstance(section, dict):
                     raise UsageError(
@@ -142,17 +86,6 @@ class Draft:
             return job.model_copy(update={"features": None})
         default = FeaturesChoice(name=getattr(plugin, "features", DEFAULT_FEATURES))
         return job.model_copy(update={"features": job.features or default})
-
-
-def job_file(job: Job) -> bytes:
-    """The job in full, with paths that hold wherever the file is put."""
-    fields = job.as_trained()
-    data = fields["data"]
-    data["paths"] = [str(Path(path).absolute()) for path in data["paths"]]
-    data["labels"] = data["labels"] and str(Path(data["labels"]).resolve())
-    if job.model and job.model not in shipped_names():
-        fields["model"] = str(Path(job.model).resolve())
-    return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100).encode()
 
 
 def starting_model(model: str) -> Bundle:

@@ -79,7 +79,7 @@ class Gathering:
         results, windows = Results(scored, self.pfas, job.window), job.window.at(first.prf)
         model, pols = (
             (job.detector.name, job.features.name if job.features else None),
-            list(results.units["pol"].unique()),
+            list(results.windows["pol"].unique()),
         )
         setting = {"model": model[0], "features": model[1], "window_s": job.window.length_s, "hop_s": job.window.hop_s}
         blank = dict.fromkeys(("scope", "recording", "pol", "scr_db"))

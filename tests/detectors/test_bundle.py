@@ -5,7 +5,7 @@ import pytest
 
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import MANIFEST, SHIPPED, WEIGHTS, load_bundle
-from clutterlib.training.draft import Draft
+from clutterlib.training.job_files import read_job
 from tests.helpers import JOBS
 
 
@@ -26,7 +26,7 @@ def flip_a_bit(folder):
 
 def test_the_shipped_model_is_small_and_came_from_the_default_job(bundle):
     assert sum(file.stat().st_size for file in (SHIPPED / "radar").iterdir()) < 2e6
-    job = Draft.read(JOBS / "default-model.yaml").job()
+    job = read_job(JOBS / "default-model.yaml").job()
     assert bundle.manifest.job == job.as_trained()
 
 

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 import clutterlib
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.training.checkpoint import read_checkpoint
-from clutterlib.training.draft import Draft
+from clutterlib.training.job_files import read_job
 from tests.helpers import JOBS, noise, scene_iq, tone, write_sdrdsp
 
 TINY = ("training.epochs=1", "training.max_windows=16", "window.hop_s=0.512", "split.validation=0.3")
@@ -90,7 +90,7 @@ def test_a_search_of_a_users_network_stops_a_poor_trial_and_outlives_a_failed_on
     assert trials.loc[[1e-2, 1e30], "status"].tolist() == ["finished", "failed"]
     assert "stopped early" in trials["status"].tolist()
     assert trials.index[trials["best"]].tolist() == [1e-2]
-    best, bundle = Draft.read(Path("out/best-job.yaml")).job(), load_bundle("out/bundle")
+    best, bundle = read_job(Path("out/best-job.yaml")).job(), load_bundle("out/bundle")
     assert best.as_trained() == bundle.manifest.job
     assert best.window.length_s == trials.loc[1e-2, "window.length_s"]
     assert metrics()["auc"] > 0.9

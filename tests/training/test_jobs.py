@@ -8,8 +8,8 @@ from clutterlib.detectors.bundle import SHIPPED
 from clutterlib.pipelines.capacity import fits_at_once
 from clutterlib.training.comparison import plan_comparison
 from clutterlib.training.corpus import open_corpus
-from clutterlib.training.draft import Draft, job_file
 from clutterlib.training.job import Compute
+from clutterlib.training.job_files import job_file, read_job
 from clutterlib.training.search import draw_trials
 from tests.helpers import JOBS, draft_of, noise
 
@@ -125,7 +125,7 @@ def test_labels_that_cannot_serve_are_refused(refused, tmp_path, command, rows, 
 def test_a_job_saved_on_windows_reads_the_same(tmp_path):
     text = (JOBS / "default-model.yaml").read_text().replace("\n", "\r\n").replace("1.0e-3", "1e-3")
     (tmp_path / "job.yaml").write_bytes(text.encode("utf-8-sig"))
-    assert Draft.read(tmp_path / "job.yaml").job() == draft_of({}, "default-model").job()
+    assert read_job(tmp_path / "job.yaml").job() == draft_of({}, "default-model").job()
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_a_job_saved_on_windows_reads_the_same(tmp_path):
 def test_a_written_job_reads_back_the_same(tmp_path, small_file, changes):
     job = draft_of({"data.paths": str(small_file)} | changes).job()
     (tmp_path / "job.yaml").write_bytes(job_file(job))
-    assert Draft.read(tmp_path / "job.yaml").job() == job
+    assert read_job(tmp_path / "job.yaml").job() == job
 
 
 def test_trials_differ_lie_in_their_ranges_and_are_the_same_each_time():
@@ -179,5 +179,5 @@ def test_by_default_a_comparison_has_every_usual_detector_that_suits(small_file)
 def test_a_bundle_in_a_job_is_found_from_the_jobs_folder(tmp_path, small_file):
     shutil.copytree(SHIPPED / "radar", tmp_path / "mine")
     (tmp_path / "job.yaml").write_text("evaluate: {detectors: [mine, svm, {label: again, model: mine}]}")
-    entrants, _ = planned(Draft.read(tmp_path / "job.yaml").changed({"data.paths": str(small_file)}))
+    entrants, _ = planned(read_job(tmp_path / "job.yaml").changed({"data.paths": str(small_file)}))
     assert [entrant.run.job.model for entrant in entrants] == [str(tmp_path / "mine"), None, str(tmp_path / "mine")]
