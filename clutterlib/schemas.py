@@ -5,7 +5,7 @@ import pyarrow as pa
 FORMAT_VERSION = 1
 
 _TEXT, _FLAG, _INDEX, _COUNT = pa.string(), pa.bool_(), pa.int32(), pa.int64()
-_SCORE, _REAL = pa.float32(), pa.float64()
+_SCORE, _REAL, _TIME = pa.float32(), pa.float64(), pa.timestamp("us", "UTC")
 
 
 def _records(**fields: pa.DataType) -> pa.DataType:
@@ -40,6 +40,8 @@ EVENTS = pa.schema(
         "last_cell": _INDEX,
         "start_s": _REAL,
         "end_s": _REAL,
+        "start_utc": _TIME,
+        "azimuth_deg": _REAL,
         "peak_score": _SCORE,
         "doppler_hz": _REAL,
         "expected_false": _REAL,
@@ -77,6 +79,8 @@ RECORDINGS = pa.schema(
         "pulses": _COUNT,
         "prf_hz": _REAL,
         "carrier_hz": _REAL,
+        "start_utc": _TIME,
+        "assumed": pa.list_(_TEXT),
         "window_s": _REAL,
         "hop_s": _REAL,
         "integrate_s": _REAL,

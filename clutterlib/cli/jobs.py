@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from clutterlib.cli import figures, terminal
-from clutterlib.cli.options import Address, Carrier, Prf, Variable
+from clutterlib.cli.options import Address, Carrier, Prf, RadarFile, Variable
 from clutterlib.detection.settings import DEFAULT_MODEL
 from clutterlib.errors import ClutterError, UsageError
 
@@ -63,10 +63,13 @@ def train(
     prf: Prf = None,
     carrier: Carrier = None,
     variable: Variable = None,
+    radar: RadarFile = None,
     address: Address = None,
 ) -> None:
     """Train a detector and write its bundle. With no job, fine-tune the shipped model on --data."""
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable) | {"pfa": pfa}
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar) | {
+        "pfa": pfa
+    }
     draft = _draft(words, data, options, settings, **_without_job(data, pols))
     job, out = draft.job(), _folder(out, draft, "train")
     from clutterlib.pipelines import train as pipeline
@@ -90,10 +93,13 @@ def tune(
     prf: Prf = None,
     carrier: Carrier = None,
     variable: Variable = None,
+    radar: RadarFile = None,
     address: Address = None,
 ) -> None:
     """Search a job's keys with ASHA, and write the best job and its bundle."""
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable) | {"pfa": pfa}
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar) | {
+        "pfa": pfa
+    }
     draft = _draft(words, data, options, settings, **_without_job(data, pols))
     out = _folder(out, draft, "tune")
     from clutterlib.pipelines import tune as pipeline
@@ -124,11 +130,12 @@ def evaluate(
     prf: Prf = None,
     carrier: Carrier = None,
     variable: Variable = None,
+    radar: RadarFile = None,
     address: Address = None,
 ) -> None:
     """Compare detectors on the same windows and split, and write a report."""
     own = {"detectors": detectors, "pfas": pfas, "seeds": seeds, "null_test": null_test or None}
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable) | {
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar) | {
         f"evaluate.{key}": value for key, value in own.items()
     }
     draft = _draft(words, data, options, settings)

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from clutterlib import __version__
 from clutterlib.cli import jobs, terminal
-from clutterlib.cli.options import Address, Carrier, Prf, Variable
+from clutterlib.cli.options import Address, Carrier, Prf, RadarFile, Variable
 from clutterlib.detection.settings import DEFAULT_INTEGRATE_S, DEFAULT_MODEL, DEFAULT_PFA, Settings
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.recordings.recording import Hints
@@ -49,12 +49,13 @@ def info(
     prf: Prf = None,
     carrier: Carrier = None,
     variable: Variable = None,
+    radar: RadarFile = None,
 ) -> None:
     """Show what a recording holds."""
     from clutterlib.recordings.description import describe
     from clutterlib.recordings.formats import open_recording
 
-    facts = describe(open_recording(file, prf=prf, carrier=carrier, variable=variable))
+    facts = describe(open_recording(file, prf=prf, carrier=carrier, variable=variable, radar=radar))
     if as_json:
         print(json.dumps(facts, indent=2))
     else:
@@ -79,10 +80,13 @@ def scan(
     prf: Prf = None,
     carrier: Carrier = None,
     variable: Variable = None,
+    radar: RadarFile = None,
     address: Address = None,
 ) -> None:
     """Find targets in recordings, and write tables and a report."""
-    settings, hints = Settings(pfa, integrate, tuple(pol or ())), Hints(prf, carrier, variable)
+    from clutterlib.recordings.site import hints_from
+
+    settings, hints = Settings(pfa, integrate, tuple(pol or ())), hints_from(prf, carrier, variable, radar)
     from clutterlib.output import ScanFolder
     from clutterlib.pipelines.scan import scan_files
     from clutterlib.report.pages import format_expected, strongest_events, write_report

@@ -8,3 +8,4 @@ Prf = Annotated[float | None, Option(metavar="HZ", help="Pulse rate, for a file 
 Carrier = Annotated[float | None, Option(metavar="HZ", help="Carrier, for a file that doesn't say it; else 9.39e9.")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; else one is embedded.")]
 Variable = Annotated[str | None, Option(metavar="NAME", help="Which array, in a file that holds several.")]
+RadarFile = Annotated[str | None, Option(metavar="SITE.yaml", help="What your radar's files don't say, and masks.")]

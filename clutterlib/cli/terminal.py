@@ -56,14 +56,22 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
 
 
 def show_description(facts: dict[str, Any]) -> None:
-    ranges = facts["range_m"]
+    def marked(key: str, text: str) -> str:
+        return f"{text} (assumed)" if key in facts["assumed"] else text
+
+    ranges, start, azimuth = facts["range_m"], facts["start_utc"], facts["azimuth_deg"]
+    prf = marked("prf_hz", f"{facts['prf_hz']:g} Hz")
     lines = {
         "recording": facts["recording"],
         "format": f"{facts['format']} ({facts['kind']})",
-        "pulses": f"{facts['pulses']:,} at {facts['prf_hz']:g} Hz, {facts['duration_s']:.1f} s",
-        "cells": f"{facts['cells']}" + (f", from {ranges[0]:g} to {ranges[-1]:g} m" if ranges else ""),
-        "polarisations": ", ".join(facts["polarisations"]) or "one, not named",
-        "carrier": f"{facts['carrier_hz'] / 1e9:g} GHz",
+        "pulses": f"{facts['pulses']:,} at {prf}, {facts['duration_s']:.1f} s",
+        "cells": f"{facts['cells']}"
+        + (marked("range_m", f", from {ranges[0]:g} to {ranges[-1]:g} m") if ranges else ""),
+        "polarisations": marked("polarisations", ", ".join(facts["polarisations"]) or "one, not named"),
+        "carrier": marked("carrier_hz", f"{facts['carrier_hz'] / 1e9:g} GHz"),
+        "start": marked("start_utc", start.replace("T", " ").replace("+00:00", " UTC")) if start else "not known",
+        "azimuth": "not known" if azimuth is None else f"{azimuth:.1f}° at the start",
+        **({"masks": len(facts["masks"])} if facts["masks"] else {}),
         **facts["details"],
         "truth": facts["truth"]["source"] if facts["truth"] else "not known",
     }

@@ -56,7 +56,7 @@ def assemble(
         interference[channel] += tile.interference
     # What is left of a mostly saturated cell is clipped too, if less, and is no sample of the sea.
     saturated = np.mean(unscored == Unscored.SATURATED, axis=-1, keepdims=True) > 0.5
-    unscored[saturated & (unscored != Unscored.NOT_FINITE)] = Unscored.SATURATED
+    unscored[saturated & ~np.isin(unscored, (Unscored.NOT_FINITE, Unscored.MASKED))] = Unscored.SATURATED
     if unscored.all():
         reasons = ", ".join(Unscored(code).reason for code in np.unique(unscored))
         raise RecordingError(

@@ -86,7 +86,7 @@ def conclude(
     recording: Recording, grid: ScoreGrid, bundle: Bundle, settings: Settings, reference: Reference | None
 ) -> ScanResult:
     """The third pass: from a recording's scores to its thresholds, events and tables."""
-    notes = list(recording.notes)
+    notes = recording.remarks
     lowest, highest = bundle.manifest.prf_range
     if not lowest <= recording.prf <= highest:
         notes.append(f"The model was trained at pulse rates of {lowest:g} to {highest:g} Hz, not {recording.prf:g}.")

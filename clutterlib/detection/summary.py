@@ -40,6 +40,8 @@ def summarise(
         "pulses": recording.pulses,
         "prf_hz": recording.prf,
         "carrier_hz": recording.carrier,
+        "start_utc": recording.start_utc,
+        "assumed": list(recording.assumed),
         "window_s": grid.windows.length_s,
         "hop_s": grid.windows.hop_s,
         "integrate_s": grid.windows.span_s(min(grid.windows.within(settings.integrate), grid.score.shape[-1])),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from clutterlib.detection.events import Event
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.thresholds import SOURCES, Decisions
 from clutterlib.detection.tiles import channel_name
+from clutterlib.detection.unscored import azimuth_deg
 from clutterlib.features.doppler import doppler_track
 from clutterlib.recordings.corrected import read_corrected
 from clutterlib.recordings.recording import Recording
@@ -56,7 +58,8 @@ def events_and_excerpts(recording: Recording, grid: ScoreGrid, events: Sequence[
     rows, excerpts = [], []
     for rank, event in enumerate(events, start=1):
         span = windows.pulses_of(event.windows.start, event.windows.stop)
-        around = _around(windows.pulses_of(event.clear_window, event.clear_window + 1), recording)
+        clearest = windows.pulses_of(event.clear_window, event.clear_window + 1)
+        around, azimuth = _around(clearest, recording), azimuth_deg(recording, clearest)
         tracked = slice(max(span.start, around.start), min(span.stop, around.stop))
         read = around if rank <= KEPT_EXCERPTS else tracked
         pol = grid.channels[event.channel][0]
@@ -73,6 +76,8 @@ def events_and_excerpts(recording: Recording, grid: ScoreGrid, events: Sequence[
                 "last_cell": event.cells.stop - 1,
                 "start_s": span.start / prf,
                 "end_s": span.stop / prf,
+                "start_utc": recording.start_utc and recording.start_utc + timedelta(seconds=span.start / prf),
+                "azimuth_deg": None if azimuth is None or np.isnan(azimuth[0]) else azimuth[len(azimuth) // 2],
                 "peak_score": event.peak_score,
                 "doppler_hz": np.median(track_hz),
                 "expected_false": event.expected_false,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
-from clutterlib.detection.unscored import Unscored, sample_faults, turning
+from clutterlib.detection.unscored import Unscored, masked, sample_faults, turning
 from clutterlib.detectors.interface import Detector, Needs, Tile
 from clutterlib.errors import RecordingError
 from clutterlib.recordings.corrected import Stretch, read_corrected, with_margin
@@ -118,6 +118,7 @@ def read_tile(recording: Recording, detector: Needs, task: TileTask) -> tuple[Ti
 
     unscored = np.max([sample_faults(stretch, windows)[own] for stretch in stretches], axis=0)
     unscored[(unscored == Unscored.NO) & turning(recording, windows, pulses)] = Unscored.TURNING
+    unscored[masked(recording, windows, slice(*task.cells), pulses)] = Unscored.MASKED
     return Tile(iq, recording.prf, recording.carrier, own), unscored, stretches
 
 

@@ -13,6 +13,7 @@ MOST_FILLED = 0.1  # of a window's pulses
 MOST_CLIPPED = 0.3  # of its I and Q values
 FLICKER_LEVELS = 3  # a live receiver's noise alone spans more counts
 AZIMUTH_MEDIAN_PULSES = 33
+_ROUNDING_DEG = 1e-9
 
 
 class Unscored(IntEnum):
@@ -23,10 +24,20 @@ class Unscored(IntEnum):
     DROPPED = 4
     TURNING = 5
     NO_SCORE = 6  # the samples are sound, but this detector gave NaN
+    MASKED = 7
 
     @property
     def reason(self) -> str:
-        return ("", "NaN samples", "dead", "saturated", "too many lost pulses", "antenna turning", "no score")[self]
+        return (
+            "",
+            "NaN samples",
+            "dead",
+            "saturated",
+            "too many lost pulses",
+            "antenna turning",
+            "no score",
+            "masked",
+        )[self]
 
 
 def sample_faults(stretch: Stretch, windows: Windows) -> np.ndarray:
@@ -65,11 +76,35 @@ def _share_at_rails(parts: np.ndarray, lost: np.ndarray) -> np.ndarray:
 
 def turning(recording: Recording, windows: Windows, pulses: slice) -> np.ndarray:
     """Whether the antenna turns by more than its beamwidth, for each window in `pulses`."""
-    if recording.read_azimuth is None or recording.beamwidth_deg is None:
+    if recording.beamwidth_deg is None or (azimuth := azimuth_deg(recording, pulses)) is None:
         return np.zeros(windows.count(pulses.stop - pulses.start), bool)
+    return np.ptp(windows.cut(np.unwrap(np.nan_to_num(azimuth), period=360)), axis=-1) > recording.beamwidth_deg
+
+
+def masked(recording: Recording, windows: Windows, cells: slice, pulses: slice) -> np.ndarray:
+    """Whether any pulse of a window lies in one of the recording's masks: (cells, windows)."""
+    hit = np.zeros((cells.stop - cells.start, windows.count(pulses.stop - pulses.start)), bool)
+    azimuth = azimuth_deg(recording, pulses) if recording.masks else None
+    for zone in recording.masks:
+        inside = np.ones_like(hit)
+        if zone.range_m and recording.range_m is not None:
+            inside &= ((zone.range_m[0] <= recording.range_m) & (recording.range_m <= zone.range_m[1]))[cells, None]
+        if zone.azimuth_deg and azimuth is not None:
+            first, last = zone.azimuth_deg
+            width = last - first if last >= first else last + 360 - first
+            inside &= windows.cut((azimuth - first + _ROUNDING_DEG) % 360 <= width + 2 * _ROUNDING_DEG).any(axis=-1)
+        hit |= inside
+    return hit
+
+
+def azimuth_deg(recording: Recording, pulses: slice) -> np.ndarray | None:
+    """From 0 to 360, for each pulse; all NaN if the file's are."""
+    if recording.read_azimuth is None:
+        return None
     first = max(pulses.start - AZIMUTH_MEDIAN_PULSES, 0)
-    radians = np.radians(np.nan_to_num(recording.read_azimuth(slice(first, pulses.stop + AZIMUTH_MEDIAN_PULSES))))
+    stated = recording.read_azimuth(slice(first, pulses.stop + AZIMUTH_MEDIAN_PULSES))
+    radians = np.radians(np.nan_to_num(stated))
     # Some files' encoders glitch. Medians of sine and cosine mend that on both sides of north.
     east, north = (ndimage.median_filter(part(radians), AZIMUTH_MEDIAN_PULSES) for part in (np.sin, np.cos))
-    azimuth = np.degrees(np.unwrap(np.arctan2(east, north)))[pulses.start - first : pulses.stop - first]
-    return np.ptp(windows.cut(azimuth), axis=-1) > recording.beamwidth_deg
+    mended = np.degrees(np.arctan2(east, north)) % 360
+    return (mended if np.isfinite(stated).any() else stated)[pulses.start - first : pulses.stop - first]

@@ -46,7 +46,7 @@ def scan_files(
     bundle = load_bundle(model)
     detector = bundle.detector("cpu")
     inputs, failures = [], {}
-    for source in find_sources(paths):
+    for source in find_sources(paths, hints):
         try:
             inputs.append(_open(source, detector, settings, hints))
         except Exception as error:
@@ -68,6 +68,7 @@ def scan_files(
             "prf": hints.prf,
             "carrier": hints.carrier,
             "variable": hints.variable,
+            "radar": hints.site and hints.site.model_dump(mode="json"),
         },
     }
     folder = ScanFolder(out)

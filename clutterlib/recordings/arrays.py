@@ -80,11 +80,11 @@ def array_recording(
     **fields: Any,
 ) -> Recording:
     """`prf` and `carrier` are what the file says, in Hz. `fields` are further ones of the recording."""
-    notes, first = list(fields.pop("notes", ())), next(iter(channels.values()))
+    notes, assumed, first = list(fields.pop("notes", ())), fields.pop("assumed", {}), next(iter(channels.values()))
     if (rate := believed(prf, hints.prf, PRF_LIMITS_HZ, "--prf", notes)) is None:
         raise UsageError(f"{name}: it doesn't say its pulse rate. Give it with --prf HZ.")
     if (frequency := believed(carrier, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes)) is None:
-        notes.append(CARRIER_ASSUMED)
+        assumed["carrier_hz"] = CARRIER_ASSUMED
     return Recording(
         name=name,
         format=format,
@@ -95,6 +95,7 @@ def array_recording(
         polarisations=tuple(channels),
         read_parts=lambda pol, cells, pulses: channels[pol].parts(cells, pulses),
         details=fields.pop("details", {}) | {"samples": first.type_name},
+        assumed=assumed,
         notes=tuple(notes),
         **fields,
     )

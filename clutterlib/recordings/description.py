@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from clutterlib.recordings.recording import Recording
 
 
@@ -12,6 +14,7 @@ def describe(recording: Recording) -> dict[str, Any]:
     labels = truth.labels if truth else ()
     targets = sorted({label.cell for label in labels if label.label == "target"})
     ignored = sorted({label.cell for label in labels} - set(targets))
+    azimuth = recording.read_azimuth(slice(0, 1))[0] if recording.read_azimuth else np.nan  # at the start
     return {
         "recording": recording.name,
         "kind": recording.kind,
@@ -24,7 +27,11 @@ def describe(recording: Recording) -> dict[str, Any]:
         "duration_s": recording.duration_s,
         "range_m": None if recording.range_m is None else recording.range_m.tolist(),
         "details": recording.details,
-        "notes": list(recording.notes),
+        "start_utc": recording.start_utc and recording.start_utc.isoformat(),
+        "azimuth_deg": float(azimuth) if np.isfinite(azimuth) else None,
+        "masks": [asdict(zone) for zone in recording.masks],
+        "assumed": list(recording.assumed),
+        "notes": recording.remarks,
         "truth": truth
         and {
             "source": truth.source,

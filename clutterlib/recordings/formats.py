@@ -9,8 +9,9 @@ from typing import Protocol
 
 from clutterlib.errors import MissingFileError, RecordingError, UsageError
 from clutterlib.plugins import registered
-from clutterlib.recordings.readers import sigmf
+from clutterlib.recordings.readers import raw, sigmf
 from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.site import Site, hints_from
 
 START_BYTES = 2**14
 _PICKLE_MAGIC = tuple(b"\x80" + bytes([protocol]) for protocol in range(2, 6))
@@ -38,6 +39,10 @@ def _readers() -> Iterator[Reader]:
             ) from error
 
 
+def _is_raw(path: Path, hints: Hints) -> bool:
+    return bool(hints.site and hints.site.raw and path.suffix.lower() == hints.site.raw.suffix.lower())
+
+
 def _start_of(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(START_BYTES)
@@ -61,10 +66,13 @@ class Source:
                 raise MissingFileError(f"{name}: no such file ({self.printable_path}). Check the path.")
             if not path.is_file():
                 raise UsageError(f"{name}: not a regular file. Name a recording.")
-            start = _start_of(path)
+            site, start = hints.site or Site(), _start_of(path)
+            if site.raw and _is_raw(path, hints):
+                return site.applied_to(raw.read(path, name, hints, site.raw))
             for reader in _readers():
                 if reader.recognises(path, start):
-                    return reader.read(path, name, hints)
+                    recording = reader.read(path, name, hints)
+                    return site.applied_to(recording) if hints.site else recording
         except MissingFileError:
             raise
         except OSError as error:
@@ -73,7 +81,8 @@ class Source:
             raise RecordingError(f"{name}: the file is empty. Copy or download it again.")
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
         raise RecordingError(
-            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, NumPy or SigMF file, or two columns of text."
+            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, NumPy or SigMF file, "
+            "two columns of text, or a raw layout with --radar."
         )
 
 
@@ -84,17 +93,25 @@ def source_of(path: str | os.PathLike[str], under: Path | None = None) -> Source
 
 
 def open_recording(
-    path: str | os.PathLike[str], *, prf: float | None = None, carrier: float | None = None, variable: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    prf: float | None = None,
+    carrier: float | None = None,
+    variable: str | None = None,
+    radar: str | os.PathLike[str] | None = None,
 ) -> Recording:
-    """`prf` and `carrier`, in Hz, give what the file doesn't say. `variable` chooses among its arrays."""
-    return source_of(path).open(Hints(prf, carrier, variable))
+    """`prf` and `carrier`, in Hz, give what the file doesn't say. `variable` chooses among its arrays.
+
+    `radar` is the path of a YAML file that describes the radar.
+    """
+    return source_of(path).open(hints_from(prf, carrier, variable, radar))
 
 
-def find_sources(paths: Iterable[str]) -> list[Source]:
+def find_sources(paths: Iterable[str], hints: Hints | None = None) -> list[Source]:
     """The recordings that files, folders and globs name. A file that is named twice counts once."""
     found: dict[str, Source] = {}
     seen: set[Path] = set()
-    for source in (source for path in paths for source in _expand(path)):
+    for source in (source for path in paths for source in _expand(path, hints or Hints())):
         file = source.path.resolve()
         file = file.with_suffix(sigmf.META) if file.suffix == sigmf.DATA else file  # two files, one recording
         if file in seen:
@@ -108,7 +125,7 @@ def find_sources(paths: Iterable[str]) -> list[Source]:
     return list(found.values())
 
 
-def _expand(text: str) -> Iterator[Source]:
+def _expand(text: str, hints: Hints) -> Iterator[Source]:
     path = Path(text)
     if path.is_dir():
         under, matches = path, [path]
@@ -117,22 +134,24 @@ def _expand(text: str) -> Iterator[Source]:
     else:
         yield source_of(path)
         return
-    files = sorted({file for match in matches for file in (_recordings_under(match) if match.is_dir() else [match])})
+    files = sorted(
+        {file for match in matches for file in (_recordings_under(match, hints) if match.is_dir() else [match])}
+    )
     if not files:
         raise UsageError(f"{text}: it holds no recording. Check the path.")
     yield from (source_of(file, under) for file in files)
 
 
-def _recordings_under(folder: Path) -> Iterator[Path]:
+def _recordings_under(folder: Path, hints: Hints) -> Iterator[Path]:
     readers = list(_readers())
 
     def is_recording(file: Path) -> bool:
         suffix = file.suffix.lower()
+        if _is_raw(file, hints) or any(suffix in reader.SUFFIXES for reader in readers):
+            return True
         sharing = [reader for reader in readers if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
         try:
-            return any(suffix in reader.SUFFIXES for reader in readers) or any(
-                file.is_file() and reader.recognises(file, _start_of(file)) for reader in sharing
-            )
+            return any(file.is_file() and reader.recognises(file, _start_of(file)) for reader in sharing)
         except OSError:
             return True  # so that it is reported
 

@@ -3,12 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.recordings.truth import Truth
+
+if TYPE_CHECKING:
+    from clutterlib.recordings.site import Site
 
 PRF_LIMITS_HZ = (200.0, 100_000.0)
 CARRIER_LIMITS_HZ = (1e9, 1e11)
@@ -18,6 +23,14 @@ POLARISATIONS = ("HH", "HV", "VH", "VV")  # the transmitted one first
 
 # None stands for the one channel of a file that doesn't name its polarisation.
 Polarisation = str | None
+
+
+@dataclass(frozen=True)
+class Zone:
+    """None stands for every range, or every azimuth. The arc runs clockwise."""
+
+    range_m: tuple[float, float] | None
+    azimuth_deg: tuple[float, float] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +52,11 @@ class Recording:
     beamwidth_deg: float | None = None
     truth: Truth | None = None
     details: dict[str, str] = field(default_factory=dict)  # what else the file says of itself
-    notes: tuple[str, ...] = ()  # what was assumed or is doubtful
+    start_utc: datetime | None = None  # of the first pulse
+    masks: tuple[Zone, ...] = ()
+    # The facts that the file doesn't state, by their names in `info`, each with a sentence for the reader or none.
+    assumed: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what else is doubtful
     kind: str = "radar"
     files: tuple[Path, ...] = ()  # all that it is read from, where that is more than the one named
 
@@ -55,6 +72,10 @@ class Recording:
     @property
     def duration_s(self) -> float:
         return self.pulses / self.prf
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*self.notes, *filter(None, self.assumed.values())]
 
     def read(self, pol: Polarisation = None, *, cells: slice = slice(None), pulses: slice = slice(None)) -> np.ndarray:
         """Raw I + jQ, complex128 (cells, pulses), in the file's own units. `pol` defaults to the first."""
@@ -79,6 +100,7 @@ class Hints:
     prf: float | None = None
     carrier: float | None = None
     variable: str | None = None  # which of its arrays, where a file has several
+    site: "Site | None" = None
 
     def __post_init__(self) -> None:
         for option, value, (low, high) in (

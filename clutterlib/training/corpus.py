@@ -1,14 +1,15 @@
 """A job's recordings, each with its truth."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clutterlib.detection.tiles import Channel
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.recordings.formats import find_sources
 from clutterlib.recordings.labels import read_labels
-from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.recording import Recording
+from clutterlib.recordings.site import hints_from
 from clutterlib.recordings.truth import Truth
 from clutterlib.training.job import Data
 
@@ -20,6 +21,7 @@ class Item:
     recording: Recording
     truth: Truth
     sha256: str  # of the file, which stays the same wherever it is copied to
+    reading: str  # all else that decides which samples are taken from the file
 
     def channels(self, pols: tuple[str, ...]) -> list[Channel]:
         """Those of `pols`, such as HH or HV+VH. An array doesn't name its one polarisation, so it passes for any."""
@@ -36,10 +38,13 @@ def open_corpus(data: Data) -> list[Item]:
     """In order of name. Truth comes from the labels, or else from the file; with neither, all is clutter."""
     if data.labels and not data.paths:
         raise UsageError(f"{data.labels}: there are labels but no recordings. Name them with --data.")
-    sources = sorted(find_sources(data.paths), key=lambda source: source.name)
-    variables = data.variable if isinstance(data.variable, dict) else {source.name: data.variable for source in sources}
+    by_name = data.variable if isinstance(data.variable, dict) else {}
+    hints = hints_from(data.prf, data.carrier, data.variable if isinstance(data.variable, str) else None, data.radar)
+    sources = sorted(find_sources(data.paths, hints), key=lambda source: source.name)
     try:
-        recordings = [source.open(Hints(data.prf, data.carrier, variables.get(source.name))) for source in sources]
+        recordings = [
+            source.open(replace(hints, variable=by_name.get(source.name, hints.variable))) for source in sources
+        ]
     except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
         raise UsageError(str(error)) from error
     labelled = read_labels(Path(data.labels), recordings) if data.labels else {}
@@ -51,7 +56,8 @@ def open_corpus(data: Data) -> list[Item]:
                 f"{Path(data.labels).name}: no row names {recording.name}. Add one, such as "
                 f"`{recording.name},,,,clutter`, or leave the file out of --data."
             )
-        items.append(Item(recording, truth or UNLABELLED, _sha256(recording.files or (source.path,))))
+        reading = recording.details.get("variable", "") + (hints.site.model_dump_json() if hints.site else "")
+        items.append(Item(recording, truth or UNLABELLED, _sha256(recording.files or (source.path,)), reading))
     return items
 
 
@@ -67,4 +73,4 @@ def corpus_notes(items: list[Item]) -> list[str]:
     unlabelled = [item.recording.name for item in items if item.truth is UNLABELLED]
     more = f" and {len(unlabelled) - 3} more" if unlabelled[3:] else ""
     notes = [f"With no labels, all of {', '.join(unlabelled[:3])}{more} is taken as clutter."] if unlabelled else []
-    return notes + list(dict.fromkeys(note for item in items for note in item.recording.notes))
+    return notes + list(dict.fromkeys(note for item in items for note in item.recording.remarks))

@@ -1,7 +1,7 @@
 """A job's keys as they were given, the changes made to them, and the checks that turn them into a `Job`."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -12,9 +12,10 @@ from pydantic import ValidationError
 
 from clutterlib.detectors.bundle import MANIFEST, Bundle, load_bundle
 from clutterlib.detectors.interface import Network
-from clutterlib.errors import UsageError, first_complaint, nearest
+from clutterlib.documents import complaint_about
+from clutterlib.errors import UsageError
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
-from clutterlib.training.job import Job, SimulatedRadar
+from clutterlib.training.job import Job
 
 DEFAULT_FEATURES = "velocity"
 NAMED = ("detector", "features", "split")  # sections that may be given by their name alone
@@ -80,7 +81,7 @@ class Draft:
         try:
             job = Job.model_validate(fields)
         except ValidationError as error:
-            raise UsageError(f"{self.origin}: {_complaint(error)}. Correct the job or --set.") from error
+            raise UsageError(f"{self.origin}: {complaint_about(Job, error)}. Correct the job or --set.") from error
         plugin = job.detector.create()
         if not isinstance(plugin, Network):
             return job.model_copy(update={"features": None})
@@ -103,25 +104,3 @@ def _merged(under: Any, over: Any) -> Any:
     if not (isinstance(under, dict) and isinstance(over, dict)) or "name" in over:
         return over
     return under | {key: _merged(under.get(key), value) for key, value in over.items()}
-
-
-def flattened(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every dotted key with its value; a section comes after its own keys."""
-    for key, value in fields.items():
-        if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{key}.")
-        yield f"{prefix}{key}", value
-
-
-def _complaint(error: ValidationError) -> str:
-    complaint = first_complaint(error)
-    if not complaint.endswith("unknown key"):
-        return f"{complaint}, not {error.errors()[0]['input']!r}" if "Input should" in complaint else complaint
-    *parents, last = (str(part) for part in error.errors()[0]["loc"] if not str(part).isdigit())
-    blank = Job().model_dump()
-    blank["simulation"]["radars"] = SimulatedRadar().model_dump()
-    keys = [key.split(".") for key, _ in flattened(blank)]
-    # Its own section comes first, so that it wins a tie.
-    ends = {key[-1]: key for key in keys if key[:-1] == parents}
-    ends |= {key[-1]: key for key in keys if key[-1] not in ends and (key[-1] == last or not parents)}
-    return f"{complaint}; the nearest is {'.'.join(ends[nearest(last, ends)])}" if ends else complaint

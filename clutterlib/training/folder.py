@@ -9,9 +9,9 @@ from typing import Any
 import filelock
 
 from clutterlib import __version__
+from clutterlib.documents import flattened
 from clutterlib.errors import UsageError
 from clutterlib.files import publish
-from clutterlib.training.draft import flattened
 
 FORMAT, FORMAT_VERSION = "clutterlib run", 1
 MANIFEST, LOCK = "run.json", ".lock"

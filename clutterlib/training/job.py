@@ -3,48 +3,35 @@
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationInfo,
     field_validator,
 )
 
 from clutterlib.detection.settings import PFA_LIMITS
+from clutterlib.documents import Section
 from clutterlib.evaluation.splits import Split
 from clutterlib.features.windows import WindowSpec
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
-from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, POLARISATIONS, PRF_LIMITS_HZ
+from clutterlib.recordings.recording import POLARISATIONS
+from clutterlib.recordings.site import Carrier, Prf
 from clutterlib.simulate.clips import Mix
 from clutterlib.units import IPIX_CARRIER_HZ
 
 MOST_RUNS = 10_000  # trials of a search, or runs of an evaluation
 
 Pfa = Annotated[float, Field(ge=PFA_LIMITS[0], le=PFA_LIMITS[1])]
-Prf = Annotated[float, Field(ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1])]
-Carrier = Annotated[float, Field(ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1])]
 OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _no_truth_as_number(cls, given: Any, info: ValidationInfo) -> Any:
-        if isinstance(given, bool) and cls.model_fields[str(info.field_name)].annotation not in (bool, bool | None):
-            raise ValueError(f"it takes a value, not {str(given).lower()}")
-        return given
 
 
 class Data(Section):
     paths: Annotated[tuple[str, ...], OneOrMore] = ()
     labels: str | None = None
     pols: Annotated[tuple[str, ...], OneOrMore] = ()  # none: each that a file has
+    radar: str | None = None
     prf: Prf | None = None
     carrier: Carrier | None = None
     variable: str | dict[str, str] | None = None  # for every recording, or by recording
@@ -106,7 +93,7 @@ class Compute(Section):
 
 
 class Search(Section):
-    space: dict[str, Any] = {}
+    space: dict[str, Any] = Field(default_factory=dict)
     trials: int = Field(default=8, ge=1, le=MOST_RUNS)
     metric: Literal["auc", "pd"] = "auc"
     grace_epochs: PositiveInt = 1
@@ -115,7 +102,7 @@ class Search(Section):
 
 class Evaluation(Section):
     detectors: Annotated[tuple[Any, ...], OneOrMore] = ()
-    grid: dict[str, list[Any]] = {}
+    grid: dict[str, list[Any]] = Field(default_factory=dict)
     each: Annotated[tuple[Literal["recording", "pol"], ...], OneOrMore] = ()
     pfas: Annotated[tuple[Pfa, ...], OneOrMore] = ()  # none: 1e-2 and the job's
     seeds: int = Field(default=1, ge=1, le=100)

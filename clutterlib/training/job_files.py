@@ -6,28 +6,12 @@ from typing import Any
 import yaml
 
 from clutterlib.detectors.bundle import MANIFEST, shipped_names
-from clutterlib.errors import MissingFileError, UsageError
+from clutterlib.documents import parse_yaml, read_keys
+from clutterlib.errors import UsageError
 from clutterlib.training.draft import Draft
 from clutterlib.training.job import Job
 
-LARGEST_BYTES = 2**20
 _LEAD_TO_MODELS = ("model", "evaluate", "detectors", "grid", "search", "space")
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:  # YAML itself would keep the last without a word
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def _parse(subject: str, text: str | bytes) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise UsageError(f"{subject}: not valid YAML ({' '.join(str(error).split())}). Correct it.") from error
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:
@@ -35,18 +19,14 @@ def parse_setting(setting: str) -> tuple[str, Any]:
     key, equals, value = setting.partition("=")
     if not equals:
         raise UsageError(f"--set {setting}: it has no value. Write it as key=value, such as training.epochs=1.")
-    return key.strip(), _parse(f"--set {setting}", value)
+    return key.strip(), parse_yaml(f"--set {setting}", value)
 
 
 def read_job(path: Path) -> Draft:
     """Paths in a job's file count from that file."""
-    if not path.is_file():
-        raise MissingFileError(f"{path}: no such job file. Check the path.")
-    fields = _parse(str(path), path.read_bytes()) if path.stat().st_size <= LARGEST_BYTES else None
-    if not isinstance(fields, dict):
-        raise UsageError(f"{path}: not a job, which is YAML keys in under 1 MB. Start from a file in jobs/.")
+    fields = read_keys(path, "job")
     if isinstance(data := fields.get("data"), dict):
-        data |= {key: _under(path.parent, data[key]) for key in ("paths", "labels") if key in data}
+        data |= {key: _under(path.parent, data[key]) for key in ("paths", "labels", "radar") if key in data}
     return Draft(str(path), _with_models_under(path.parent, fields))
 
 
@@ -70,7 +50,7 @@ def job_file(job: Job) -> bytes:
     fields = job.as_trained()
     data = fields["data"]
     data["paths"] = [str(Path(path).absolute()) for path in data["paths"]]
-    data["labels"] = data["labels"] and str(Path(data["labels"]).resolve())
+    data |= {key: data[key] and str(Path(data[key]).resolve()) for key in ("labels", "radar")}
     if job.model and job.model not in shipped_names():
         fields["model"] = str(Path(job.model).resolve())
     return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100).encode()

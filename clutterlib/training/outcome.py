@@ -75,7 +75,7 @@ class ScoreTable:
         for kind, word in ((CLUTTER, "clutter"), (TARGET, "target")):
             if self.run.counts[Part.TEST, kind] and not self._tested[kind]:
                 raise UsageError(
-                    f"split: every {word} window of the test part is dead, saturated or NaN. "
+                    f"split: every {word} window of the test part is dead, saturated, masked or NaN. "
                     "Cut that time from the recordings, or add others."
                 )
 
@@ -83,7 +83,7 @@ class ScoreTable:
         """The held-out clutter's scores, (series, consecutive windows), with NaN in gaps and after a short one."""
         if sum(np.isfinite(row).sum() for row in self._series) < MIN_CLUTTER_SCORES:
             raise UsageError(
-                "split: nearly all the held-out clutter is dead, saturated or NaN. Check the data and labels."
+                "split: nearly all the held-out clutter is dead, saturated, masked or NaN. Check the data and labels."
             )
         longest = max(map(len, self._series))
         count = min(max(MOST_CLUTTER_SCORES // longest, 1), len(self._series))

@@ -97,7 +97,7 @@ class Run:
             if end - start < self.job.window.length_s:
                 notes.append(f"{item.recording.name} is too short to have a test window.")
         if (lost := self.counts[Part.TEST].sum() - tested) > 0:
-            notes.append(f"{lost:,} test windows are dead, saturated or NaN, and are left out.")
+            notes.append(f"{lost:,} test windows are dead, saturated, masked or NaN, and are left out.")
         return notes
 
     @property
@@ -118,7 +118,7 @@ class Run:
         used = {"split", "window", "detector", "features"} | ({"simulation", "training"} if self.trains else set())
         recordings = {
             item.recording.name: {
-                "content": item.sha256 + item.recording.details.get("variable", ""),
+                "content": item.sha256 + item.reading,
                 "labels": digest([list(asdict(label).values())[:4] for label in item.truth.labels]),
                 "pols": self.channels(item),
                 "radar": [item.recording.prf, item.recording.carrier],

@@ -35,7 +35,7 @@ def test_grimsby_has_its_receivers_the_other_way_round(tmp_path, order):
     recording = clutterlib.open(write_ipix(tmp_path / "A_ANTSTEP.CDF", adc, order=order, Campaign="Grimsby"))
     np.testing.assert_array_equal(recording.read("HH"), channel(adc[:, 0], 2, 3))
     np.testing.assert_array_equal(recording.read("VH"), channel(adc[:, 1], 0, 1))
-    assert any("assumed" in note for note in recording.notes) == (order is None)
+    assert any("assumed" in note for note in recording.remarks) == (order is None)
 
 
 def test_an_unknown_adc_order_is_not_guessed(tmp_path):

@@ -143,7 +143,11 @@ def test_a_2021_yantai_file_has_two_echoes_and_a_clock(tmp_path):
 def test_a_2022_yantai_file_says_what_it_assumed(tmp_path):
     save_mat_7_3(path := tmp_path / "20221112180016_stare_VV.mat", amplitude_complex_T1=IQ)
     recording = clutterlib.open(path)
-    assert (recording.prf, recording.polarisations, "assumed to be 2000" in recording.notes[0]) == (2000, ("VV",), True)
+    assert (recording.prf, recording.polarisations, "assumed to be 2000" in recording.assumed["prf_hz"]) == (
+        2000,
+        ("VV",),
+        True,
+    )
     assert clutterlib.open(path, prf=1700).prf == 1700
 
 
@@ -208,7 +212,7 @@ def test_sigmf_opens_by_either_of_its_files(tmp_path, datatype, dtype):
     write_sigmf(tmp_path, datatype, dtype)
     for name in ("a.sigmf-meta", "a.sigmf-data"):
         recording = clutterlib.open(tmp_path / name)
-        assert (recording.prf, recording.carrier, recording.notes) == (1250, 9.41e9, ())
+        assert (recording.prf, recording.carrier, recording.remarks) == (1250, 9.41e9, [])
         np.testing.assert_array_equal(recording.read(), 4 * IQ.T + 1000 + 1000j)
     assert len(find_sources([str(tmp_path / "*")])) == 1
 

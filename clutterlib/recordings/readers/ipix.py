@@ -2,6 +2,8 @@
 
 import math
 import os
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import netCDF4
@@ -79,8 +81,9 @@ def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Rec
         )
     text = {key: str(file.getncattr(key)).strip("\0 ") for key in file.ncattrs()}
     notes: list[str] = []
+    assumed: dict[str, str] = {}
     pulses, cells = samples.shape[0], samples.shape[-2]
-    channels = _channels(file, text, name, notes)
+    channels = _channels(file, text, name, assumed)
     prf = believed(_scalar(file, "PRF"), hints.prf, PRF_LIMITS_HZ, "--prf", notes)
     if prf is None:
         raise UsageError(f"{name}: it has no usable PRF variable. Give the pulse rate with --prf HZ.")
@@ -89,7 +92,7 @@ def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Rec
         round(_scalar(file, "RF_frequency"), 5) * 1e9, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes
     )
     if carrier is None:
-        notes.append(CARRIER_ASSUMED)
+        assumed["carrier_hz"] = CARRIER_ASSUMED
 
     def read_parts(pol: Polarisation, cell_slice: slice, pulse_slice: slice) -> tuple[np.ndarray, np.ndarray]:
         transmit, in_phase, quadrature = channels[pol]
@@ -106,6 +109,10 @@ def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Rec
             return source["azimuth_angle"][pulse_slice].astype(float)
 
     beamwidth = _scalar(file, "antenna_beamwidth")
+    start = None
+    with suppress(ValueError):
+        start = datetime.strptime(text.get("Data_collection_date", ""), "%Y/%m/%d %H:%M:%S").replace(tzinfo=UTC)
+        assumed["start_utc"] = ""  # the file names no time zone
     return Recording(
         name=name,
         format="ipix",
@@ -121,6 +128,8 @@ def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Rec
         truth=_truth(text, path, name, cells, pulses / prf),
         details={label: text[key] for key, label in _DETAILS.items() if key in text}
         | {"samples": _sample_type(samples.dtype)},
+        start_utc=start,
+        assumed=assumed,
         notes=tuple(notes),
     )
 
@@ -144,7 +153,7 @@ def _range_m(file: netCDF4.Dataset, cells: int) -> np.ndarray | None:
 
 
 def _channels(
-    file: netCDF4.Dataset, text: dict[str, str], name: str, notes: list[str]
+    file: netCDF4.Dataset, text: dict[str, str], name: str, assumed: dict[str, str]
 ) -> dict[Polarisation, tuple[tuple[int, ...], int, int]]:
     """For each polarisation, transmit letter first: its index on the transmit axis, if any, and of I and Q."""
     shape = file["adc_data"].shape
@@ -163,7 +172,9 @@ def _channels(
         campaign = next((key for key in ADC_ORDER if key.lower() in text.get("Campaign", "").lower()), None)
         if campaign:
             order = list(ADC_ORDER[campaign])
-            notes.append(f"The file doesn't say which ADC is which; {campaign}'s order {order} is assumed.")
+            assumed["polarisations"] = (
+                f"The file doesn't say which ADC is which; {campaign}'s order {order} is assumed."
+            )
     if set(order) != {0, 1, 2, 3} or shape[-1] != 4:
         raise RecordingError(
             f"{name}: it doesn't say which of four ADCs are I and Q. Set {', '.join(ADC_VARIABLES)} in it, "

@@ -26,13 +26,13 @@ def with_header(
         header = None
     if not (header or echo):
         return channels, {}
-    stem, notes = name.rpartition("/")[2], list[str]()
-    fields: dict[str, Any] = {"notes": notes}
+    stem, assumed = name.rpartition("/")[2], dict[str, str]()
+    fields: dict[str, Any] = {"assumed": assumed}
     if prf := header and _pulses_a_second(header.take((slice(None), CLOCK))):
         fields["prf"] = prf
     elif hints.prf is None and stem[:4] in PUBLISHED_PRF:
         fields["prf"] = PUBLISHED_PRF[stem[:4]]
-        notes.append(
+        assumed["prf_hz"] = (
             f"The pulse rate is assumed to be {fields['prf']:g} Hz, as in {stem[:4]}'s files; --prf HZ sets it."
         )
     if header and echo:
@@ -40,7 +40,7 @@ def with_header(
         if first[SAMPLING_MHZ] > 0 and np.isfinite(first[FIRST_RANGE_KM[echo[1]]]):
             cell_m = SPEED_OF_LIGHT / (2e6 * first[SAMPLING_MHZ])
             fields["range_m"] = 1e3 * first[FIRST_RANGE_KM[echo[1]]] + cell_m * np.arange(samples.cells)
-            notes.append("Ranges are assumed from the header, whose layout is unverified.")
+            assumed["range_m"] = "Ranges are assumed from the header, whose layout is unverified."
     pol = re.search(r"_(HH|VV)\.", stem)
     return {pol[1]: samples} if pol and None in channels else channels, fields
 

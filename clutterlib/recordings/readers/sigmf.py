@@ -2,10 +2,12 @@
 
 import json
 import re
+from datetime import UTC
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from clutterlib.errors import RecordingError, first_complaint
 from clutterlib.recordings.arrays import Variable, array_recording, samples_of
@@ -25,6 +27,8 @@ class Global(BaseModel):
 
 class Capture(BaseModel):
     frequency: float = Field(np.nan, alias="core:frequency")
+    start: AwareDatetime | None = Field(None, alias="core:datetime")
+    sample_start: int = Field(0, alias="core:sample_start")
     header_bytes: int = Field(0, ge=0, alias="core:header_bytes")
 
 
@@ -61,7 +65,8 @@ def read(path: Path, name: str, hints: Hints) -> Recording:
     notes = [f"Its {len(captures)} captures are read as one unbroken run, at the first one's carrier."] * (
         len(captures) > 1
     )
-    facts = {"prf": whole.sample_rate, "carrier": captures[0].frequency}
+    start = captures[0].start.astimezone(UTC) if captures[0].start and not captures[0].sample_start else None
+    facts: dict[str, Any] = {"prf": whole.sample_rate, "carrier": captures[0].frequency, "start_utc": start}
     return array_recording(
         name, "sigmf", {None: samples}, hints, **facts, notes=notes, files=(path.with_suffix(META), data)
     )

@@ -1,0 +1,124 @@
+"""A user's description of their radar: what its files don't say. docs/radar.md explains each key."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
+
+from clutterlib.documents import Section, complaint_about, read_keys
+from clutterlib.errors import RecordingError, UsageError
+from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, MAX_CELLS, PRF_LIMITS_HZ, Hints, Recording, Zone
+
+Prf = Annotated[float, Field(ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1])]
+Carrier = Annotated[float, Field(ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1])]
+Bearing = Annotated[float, Field(ge=0, le=360)]
+_DIGITS = {"%Y": 4, "%y": 2, "%j": 3, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 2}
+
+
+class RangeAxis(Section):
+    first_m: float = Field(ge=0)
+    step_m: PositiveFloat
+
+
+class RawLayout(Section):
+    suffix: str = Field(default=".bin", pattern=r"^\.\w+$")
+    type: Literal["int8", "uint8", "int16", "uint16", "int32", "float32", "float64"]
+    byte_order: Literal["little", "big"] = "little"
+    cells: int = Field(ge=1, le=MAX_CELLS)
+    order: tuple[Literal["pulse", "cell", "iq", "qi"], ...] = ("pulse", "cell", "iq")  # the slowest axis first
+    header_bytes: NonNegativeInt = 0
+    pulse_header_bytes: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _has_each_axis(self) -> "RawLayout":
+        if sorted(self.order) not in (["cell", "iq", "pulse"], ["cell", "pulse", "qi"]):
+            raise ValueError("order must hold pulse, cell, and iq or qi, once each")
+        if self.pulse_header_bytes and self.order[0] != "pulse":
+            raise ValueError("pulse_header_bytes needs an order that starts with pulse")
+        return self
+
+
+class Mask(Section):
+    range_m: tuple[float, float] | None = None
+    azimuth_deg: tuple[Bearing, Bearing] | None = None  # clockwise, so it may pass north
+
+    @model_validator(mode="after")
+    def _is_a_zone(self) -> "Mask":
+        if not (self.range_m or self.azimuth_deg) or (self.range_m and self.range_m[0] >= self.range_m[1]):
+            raise ValueError("give range_m, from near to far, or azimuth_deg, or both")
+        return self
+
+
+class Site(Section):
+    format_version: Literal[1] = 1
+    prf: Prf | None = None
+    carrier: Carrier | None = None
+    variable: str | None = None
+    range: RangeAxis | None = None
+    azimuth_deg: Bearing | None = None
+    beamwidth_deg: PositiveFloat | None = None
+    start: AwareDatetime | None = None
+    start_from_name: str | None = None
+    raw: RawLayout | None = None
+    masks: tuple[Mask, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> "Site":
+        if self.start and self.start_from_name:
+            raise ValueError("give start or start_from_name, not both")
+        codes = re.findall("%.?", self.start_from_name or "")
+        if self.start_from_name and not (codes and set(codes) <= set(_DIGITS) and len(set(codes)) == len(codes)):
+            raise ValueError(f"start_from_name takes {', '.join(_DIGITS)}, once each")
+        return self
+
+    def applied_to(self, recording: Recording) -> Recording:
+        """Fills in what the file doesn't say, or only lets one assume, and adds the masks."""
+        if self.range and (recording.range_m is None or "range_m" in recording.assumed):
+            recording = _told(recording, range_m=self.range.first_m + self.range.step_m * np.arange(recording.cells))
+        if (self.start or self.start_from_name) and (not recording.start_utc or "start_utc" in recording.assumed):
+            recording = _told(recording, start_utc=(self.start or self._start_in(recording.name)).astimezone(UTC))
+        if (bearing := self.azimuth_deg) is not None and not recording.read_azimuth:
+            count = recording.pulses
+            recording = replace(recording, read_azimuth=lambda pulses: np.full(len(range(count)[pulses]), bearing))
+        for key, known in (("range_m", recording.range_m is not None), ("azimuth_deg", recording.read_azimuth)):
+            if not known and any(getattr(mask, key) for mask in self.masks):
+                raise UsageError(
+                    f"{recording.name}: a mask is by {key}, which this file doesn't say. "
+                    f"Give `{key.removesuffix('_m')}` in the radar's description."
+                )
+        masks = tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks)
+        return replace(recording, masks=masks, beamwidth_deg=recording.beamwidth_deg or self.beamwidth_deg)
+
+    def _start_in(self, name: str) -> datetime:
+        pattern = str(self.start_from_name)
+        shape = re.sub("%.", lambda code: rf"\d{{{_DIGITS[code[0]]}}}", re.escape(pattern))
+        for match in re.finditer(f"(?=({shape}))", name):
+            with suppress(ValueError):
+                return datetime.strptime(match[1], pattern).replace(tzinfo=UTC)
+        raise RecordingError(f"{name}: its name holds no time like {pattern}. Rename it, or correct start_from_name.")
+
+
+def _told(recording: Recording, **facts: object) -> Recording:
+    assumed = {key: note for key, note in recording.assumed.items() if key not in facts}
+    return replace(recording, **facts, assumed=assumed)  # type: ignore[arg-type]
+
+
+def hints_from(
+    prf: float | None, carrier: float | None, variable: str | None, radar: str | os.PathLike[str] | None
+) -> Hints:
+    """Options come before the radar's description."""
+    if radar is None:
+        return Hints(prf, carrier, variable)
+    try:
+        site = Site.model_validate(read_keys(Path(radar), "radar"))
+    except ValidationError as error:
+        raise UsageError(f"{radar}: {complaint_about(Site, error)}. Correct it.") from error
+    return Hints(
+        site.prf if prf is None else prf, site.carrier if carrier is None else carrier, variable or site.variable, site
+    )
