@@ -1,4 +1,4 @@
-# Every detector but RepVGG-B1 to B3, at a size that two CPU cores can train. Recordings need six cells or more.
+# Every detector but the four largest RepVGGs, at a size that two CPU cores can train. It needs six cells or more.
 #   clutter evaluate jobs/every-detector.yaml --data FILE... [--labels CSV]
 format_version: 1
 pfa: 1.0e-2
@@ -29,5 +29,4 @@ evaluate:
     - {label: "knn, no references", detector: {name: knn, reference_cells: 0}}
     - svm
     - repvgg-a1
-    - repvgg-a2
     - repvgg-b0
