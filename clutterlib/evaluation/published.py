@@ -1,5 +1,7 @@
 """What Ni et al. (arXiv 2311.07912) report: Pd at Pfa 1e-3, on IPIX files, with shuffled windows."""
 
+from itertools import zip_longest
+
 PFA = 1e-3
 POLS = ("HV+VH", "HV", "VH", "VV", "HH")
 # The mean over their ten files, for windows of 512 pulses every 128, in each of POLS.
@@ -39,12 +41,19 @@ def published_pd(
 ) -> float | None:
     """The mean over `pols`, for a detector and its features, and a window's length and hop.
 
-    An array's unnamed polarisation has none. `grid` prefers file #31's value to the ten files'.
+    An array's unnamed polarisation stands for all five. `grid` prefers file #31's value to the ten files'.
     """
-    length, hop = pulses
+    (length, hop), pols = pulses, pols if all(pols) else list(POLS)
     if model == ("repvgg-a0", "cwt") and (grid or pulses != (512, 128)) and length in GRID and hop in GRID_HOPS:
         values = dict(zip(GRID_POLS, GRID[length][GRID_HOPS.index(hop)], strict=True))
     else:
         ten_files = TEN_FILES.get((model[0], model[1] or ""), ()) if pulses == (512, 128) else ()
         values = dict(zip(POLS, ten_files, strict=False))
     return sum(values[pol] for pol in pols) / len(pols) if set(pols) <= set(values) else None
+
+
+def ten_files_table() -> list[dict[str, str]]:
+    return [
+        {"Detector": ", ".join(model)} | dict(zip_longest(POLS, (f"{pd:.3f}" for pd in values), fillvalue=""))
+        for model, values in TEN_FILES.items()
+    ]

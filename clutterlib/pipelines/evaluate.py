@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from clutterlib.errors import ClutterError
+from clutterlib.evaluation.published import ten_files_table
 from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
@@ -59,6 +60,7 @@ def evaluate(draft: Draft, out: Path, *, address: str | None, progress: Progress
         notes += dict.fromkeys(gathering.notes)
         comparison = Comparison(
             **tables,
+            published=ten_files_table(),
             main_pfa=gathering.main_pfa,
             maps=gathering.maps(),
             examples=gathering.examples(),

@@ -30,6 +30,7 @@ class Comparison:
     costs: pd.DataFrame
     curves: pd.DataFrame
     ascr: pd.DataFrame
+    published: list[dict[str, str]]  # the paper's main table
     main_pfa: float
     maps: Iterable[tuple[str, pd.DataFrame, dict[float, float]]]  # title, scores, and the threshold of each Pfa
     examples: dict[str, tuple[np.ndarray, float]]  # title to one window's I/Q and pulse rate
@@ -47,6 +48,7 @@ def write_comparison(out: Path, comparison: Comparison) -> None:
         "files": tables.detection(results, "file"),
         "signal-to-clutter": tables.detection(results, "scr"),
         "speed-and-size": tables.costs(comparison.costs.drop_duplicates("detector")),
+        "published": pd.DataFrame(comparison.published),
     }
     texts = {name: table for name, table in texts.items() if not table.empty}
     files, pictures = {}, {}

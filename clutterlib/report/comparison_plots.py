@@ -44,7 +44,8 @@ def pd_against(rows: pd.DataFrame, column: str, title: str) -> Figure:
     is_ratio = column == "scr_db"
     names = [("none" if value == -np.inf else f"{value:+g}") if is_ratio else literal(value) for value in values]
     figure = new_figure(
-        1.4 + max(4.2, 0.3 * len(values)) * len(splits), 3.8 + (0 if is_ratio else 0.04 * max(map(len, names)))
+        1.4 + max(4.2, min(max(0.3, 0.05 * len(detectors)) * len(values), 18)) * len(splits),
+        3.8 + (0 if is_ratio else 0.04 * max(map(len, names))),
     )
     for axes, split in zip(figure.subplots(1, len(splits), sharey=True, squeeze=False)[0], splits, strict=True):
         for index, detector in enumerate(detectors):

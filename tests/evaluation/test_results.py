@@ -96,4 +96,5 @@ def test_the_published_values_have_the_papers_means():
     ]
     assert means == pytest.approx([0.949, 0.593, 0.913, 0.612], abs=5e-4)
     assert published.published_pd(("repvgg-a0", "cwt"), (512, 128), ["HH"], grid=True) == 0.938
+    assert published.published_pd(("repvgg-a0", "cwt"), (512, 128), [""], grid=False) == pytest.approx(0.949)
     assert published.published_pd(("alexnet", "cwt"), (512, 128), ["HH"], grid=False) is None
