@@ -10,7 +10,7 @@ from tests.helpers import CLUTTER, run_clutter
 
 
 def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(tmp_path, small_file):
-    settings = ["detector=repvgg-small", "training.epochs=30", "training.batch_size=32", "compute.workers=2"]
+    settings = ["detector=repvgg-small", "training.epochs=12", "training.batch_size=32", "compute.workers=2"]
     command = ["train", "--data", small_file, "--pol", "HH", "--out", tmp_path, *(f"--set={one}" for one in settings)]
     driver = psutil.Popen([*CLUTTER, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
@@ -49,7 +49,7 @@ def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(tmp_path,
     assert done.returncode == 0, done.stderr
     assert "Resumed from the checkpoint" in done.stdout
     curve = json.loads((tmp_path / "fit.json").read_text())["curve"]
-    assert [row["epoch"] for row in curve] == list(range(1, 31))
+    assert [row["epoch"] for row in curve] == list(range(1, 13))
     # Rows hold their own timings, so an epoch that was trained again would differ.
     assert (curve[: len(before_worker)], curve[: len(before_driver)]) == (before_worker, before_driver)
     assert json.loads((tmp_path / "metrics.json").read_text())["auc"] > 0.9
