@@ -28,6 +28,12 @@ class MissingFileError(UsageError, FileNotFoundError):
     """A path that the call names does not exist."""
 
 
+def other_format_version(subject: object, found: object, read: int) -> UsageError:
+    return UsageError(
+        f"{subject}: it has format version {found} and this clutterlib reads version {read}. Upgrade clutterlib."
+    )
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     return max(known, key=lambda other: difflib.SequenceMatcher(None, word.lower(), other.lower()).ratio())
 

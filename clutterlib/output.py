@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clutterlib import __version__
-from clutterlib.errors import UsageError
+from clutterlib.errors import UsageError, other_format_version
 from clutterlib.files import publish
 from clutterlib.schemas import FORMAT_VERSION, RECORDINGS
 
@@ -44,10 +44,7 @@ class ScanFolder:
                 f"{self.path}: not a scan's folder, as it has no readable {MANIFEST} of one. Check the path."
             )
         if manifest.get("format_version") != FORMAT_VERSION:
-            raise UsageError(
-                f"{file}: it has format version {manifest.get('format_version')!r} and this clutterlib reads "
-                f"version {FORMAT_VERSION}. Upgrade clutterlib."
-            )
+            raise other_format_version(file, repr(manifest.get("format_version")), FORMAT_VERSION)
         return manifest
 
     def recordings(self) -> list[dict[str, Any]]:

@@ -67,10 +67,8 @@ def train(
     address: Address = None,
 ) -> None:
     """Train a detector and write its bundle. With no job, fine-tune the shipped model on --data."""
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar) | {
-        "pfa": pfa
-    }
-    draft = _draft(words, data, options, settings, **_without_job(data, pols))
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
+    draft = _draft(words, data, options | {"pfa": pfa}, settings, **_without_job(data, pols))
     job, out = draft.job(), _folder(out, draft, "train")
     from clutterlib.pipelines import train as pipeline
 
@@ -97,10 +95,8 @@ def tune(
     address: Address = None,
 ) -> None:
     """Search a job's keys with ASHA, and write the best job and its bundle."""
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar) | {
-        "pfa": pfa
-    }
-    draft = _draft(words, data, options, settings, **_without_job(data, pols))
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
+    draft = _draft(words, data, options | {"pfa": pfa}, settings, **_without_job(data, pols))
     out = _folder(out, draft, "tune")
     from clutterlib.pipelines import tune as pipeline
 
@@ -135,9 +131,8 @@ def evaluate(
 ) -> None:
     """Compare detectors on the same windows and split, and write a report."""
     own = {"detectors": detectors, "pfas": pfas, "seeds": seeds, "null_test": null_test or None}
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar) | {
-        f"evaluate.{key}": value for key, value in own.items()
-    }
+    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
+    options |= {f"evaluate.{key}": value for key, value in own.items()}
     draft = _draft(words, data, options, settings)
     out = _folder(out, draft, "evaluate")
     from clutterlib.pipelines import evaluate as pipeline

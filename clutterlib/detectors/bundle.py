@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
 from clutterlib.detectors.network import best_device
-from clutterlib.errors import MissingFileError, UsageError, first_complaint
+from clutterlib.errors import MissingFileError, UsageError, first_complaint, other_format_version
 from clutterlib.files import publish
 
 FORMAT_VERSION = 1
@@ -109,10 +109,7 @@ def _read(folder: Path, name: str) -> Bundle:
     except ValueError as error:
         raise ValueError(f"{MANIFEST} is not JSON: {error}") from error
     if isinstance(fields, dict) and fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise UsageError(
-            f"{name}: the bundle has format version {fields['format_version']!r} and this clutterlib "
-            f"reads version {FORMAT_VERSION}. Upgrade clutterlib."
-        )
+        raise other_format_version(name, repr(fields["format_version"]), FORMAT_VERSION)
     manifest = Manifest.model_validate(fields)
     weights = (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:

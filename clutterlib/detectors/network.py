@@ -38,6 +38,10 @@ def margins(network: nn.Module, batches: Iterator[torch.Tensor], device: torch.d
     return (logits[:, 1] - logits[:, 0]).cpu().numpy()
 
 
+def judged(network: nn.Module, examples: np.ndarray, device: torch.device) -> np.ndarray:
+    return margins(network, iter(torch.tensor(examples).split(JUDGED_AT_ONCE)), device)
+
+
 def for_scanning(network: Any) -> nn.Module:
     return (network.folded() if hasattr(network, "folded") else network).eval()
 
@@ -81,7 +85,7 @@ class NetworkDetector:
         return margins(self.network, batches, self.device).reshape(-1, self.window.at(tile.prf).count(tile.iq.shape[2]))
 
     def judge(self, examples: np.ndarray) -> np.ndarray:
-        return margins(self.network, iter(torch.tensor(examples).split(JUDGED_AT_ONCE)), self.device)
+        return judged(self.network, examples, self.device)
 
     def _as_trained(self, batch: torch.Tensor, prf: float) -> torch.Tensor:
         if batch.shape[1:] != self.shape:

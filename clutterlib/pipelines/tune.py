@@ -145,9 +145,8 @@ def _search(
 
     begun: set[int] = set()
     progress("Starting the trials", 0, len(runs))
-    shutil.rmtree(
-        storage, ignore_errors=True
-    )  # a trial resumes from its own checkpoint, and replays its epochs to ASHA
+    # A trial resumes from its own checkpoint, and replays its epochs to ASHA.
+    shutil.rmtree(storage, ignore_errors=True)
     last_rung = max(max(run.epochs for run in runs), search.grace_epochs)
     tuner = ray_tune.Tuner(
         # A trial only waits for its workers, so it takes no CPU from them. Tune refuses a request for nothing.

@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from clutterlib.errors import MissingFileError, UsageError, nearest
+from clutterlib.recordings.decoding import as_text
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.truth import Label, Truth
 
@@ -38,8 +37,7 @@ def read_labels(path: Path, recordings: Sequence[Recording]) -> dict[str, Truth]
         raise MissingFileError(f"{path}: no such labels file. Check the path.")
     if path.stat().st_size > LARGEST_BYTES:
         raise UsageError(f"{path}: larger than the {LARGEST_BYTES >> 20} MB that labels may be. Check the path.")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    records = list(_records(str(text or ""), path.name))
+    records = list(_records(as_text(path.read_bytes()), path.name))
     commas = any("," in record[column] for _, record in records for column in ("start_s", "end_s"))
     by_name, rows = {recording.name: recording for recording in recordings}, dict[str, list[Row]]()
     for place, record in records:

@@ -1,6 +1,7 @@
 """The figures of a comparison."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT
 from clutterlib.features.stft import StftSpec
 from clutterlib.report.drawing import COLOURS, legend, line_style, literal, new_figure
-from clutterlib.report.plots import CLEAR, DETECTED, MOST_PIXELS, TRUTH, UNSCORED
+from clutterlib.report.plots import CLEAR, DETECTED, TRUTH, UNSCORED, peak_image
 
 SHOWN_DB = 50
 NOT_TESTED, NOT_TESTED_DETECTED = "#eceef1", "#e3a9a4"
@@ -129,13 +130,7 @@ def range_time(title: str, scores: pd.DataFrame, thresholds: Mapping[float, floa
     hop_s = np.diff(times).min() if len(times) > 1 else 1.0
     window = np.rint(times / hop_s).astype(int)[window]
     full = (cells, window.max() + 1)
-    rows, columns = np.minimum(full, MOST_PIXELS)
-
-    def image(values: np.ndarray) -> np.ndarray:
-        pixels = np.full((rows, columns), np.nan)
-        np.fmax.at(pixels, (cell * rows // full[0], window * columns // full[1]), values)
-        return pixels
-
+    image = partial(peak_image, cell, window, full=full)
     figure = new_figure(11, 3.2 if cells > 2 else 2.1)
     panels = figure.subplots(1, 1 + len(thresholds), sharey=True)
     extent = (0, full[1] * hop_s, -0.5, cells - 0.5)

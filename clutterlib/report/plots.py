@@ -40,13 +40,18 @@ class Maps:
         return start, start + self.windows * self.summary["hop_s"], -0.5, self.summary["cells"] - 0.5
 
     def image(self, column: str) -> np.ndarray:
-        """(cells, windows), thinned to MOST_PIXELS without losing a peak; NaN where nothing was scored."""
+        """(cells, windows); NaN where nothing was scored."""
         window = np.rint(self.scores["time_s"].to_numpy() / self.summary["hop_s"]).astype(int)
         cell, full = self.scores["cell"].to_numpy().astype(int), (self.summary["cells"], self.windows)
-        rows, columns = np.minimum(full, MOST_PIXELS)
-        image = np.full((rows, columns), np.nan)
-        np.fmax.at(image, (cell * rows // full[0], window * columns // full[1]), self.scores[column].to_numpy())
-        return image
+        return peak_image(cell, window, self.scores[column].to_numpy(), full)
+
+
+def peak_image(cell: np.ndarray, window: np.ndarray, values: np.ndarray, full: tuple[int, int]) -> np.ndarray:
+    """Thins a `full` grid of cells × windows to MOST_PIXELS without losing a peak; NaN where no value falls."""
+    rows, columns = np.minimum(full, MOST_PIXELS)
+    image = np.full((rows, columns), np.nan)
+    np.fmax.at(image, (cell * rows // full[0], window * columns // full[1]), values)
+    return image
 
 
 def range_time(maps: Maps, events: list[dict[str, Any]]) -> bytes:

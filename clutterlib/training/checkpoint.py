@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from clutterlib.detectors.interface import State
-from clutterlib.errors import UsageError
+from clutterlib.errors import UsageError, other_format_version
 from clutterlib.files import publish
 
 FORMAT_VERSION = 1
@@ -58,10 +58,7 @@ def read_position(folder: Path) -> Position | None:
     except safetensors.SafetensorError as error:
         raise UsageError(f"{file}: damaged ({error}). Delete it to train from the start.") from error
     if header.get("format_version") != str(FORMAT_VERSION):
-        raise UsageError(
-            f"{file}: it has format version {header.get('format_version')} and this clutterlib reads "
-            f"version {FORMAT_VERSION}. Upgrade clutterlib."
-        )
+        raise other_format_version(file, header.get("format_version"), FORMAT_VERSION)
     return Position(**json.loads(header["position"]))
 
 

@@ -13,7 +13,7 @@ import torch
 
 from clutterlib.detectors.design import state_of
 from clutterlib.detectors.interface import State
-from clutterlib.detectors.network import JUDGED_AT_ONCE, margins
+from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.metrics import auc, roc_pd
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Position, read_checkpoint
@@ -140,7 +140,7 @@ class NetworkFit:
         network, curve = self.descent.network.eval(), self.position.curve
 
         def judge(examples: np.ndarray) -> np.ndarray:
-            scores = margins(network, iter(torch.tensor(examples).split(JUDGED_AT_ONCE)), self.descent.device)
+            scores = judged(network, examples, self.descent.device)
             if not np.isfinite(scores).all():
                 raise self._diverged("the validation scores were not finite")
             return scores

@@ -10,7 +10,7 @@ import filelock
 
 from clutterlib import __version__
 from clutterlib.documents import flattened
-from clutterlib.errors import UsageError
+from clutterlib.errors import UsageError, other_format_version
 from clutterlib.files import publish
 
 FORMAT, FORMAT_VERSION = "clutterlib run", 1
@@ -60,10 +60,7 @@ def _earlier(out: Path, command: str, writes: Sequence[str]) -> dict[str, Any] |
             )
         return None
     if manifest["format_version"] != FORMAT_VERSION:
-        raise UsageError(
-            f"{out / MANIFEST}: it has format version {manifest['format_version']!r} and this clutterlib reads "
-            f"version {FORMAT_VERSION}. Upgrade clutterlib."
-        )
+        raise other_format_version(out / MANIFEST, repr(manifest["format_version"]), FORMAT_VERSION)
     if manifest["command"] != command:
         raise UsageError(f"{out}: it holds the results of `clutter {manifest['command']}`. Give another --out.")
     return manifest

@@ -30,7 +30,7 @@ def thresholds_of(run: Run, folder: RunFolder, pfas: Sequence[float]) -> list[Th
 
 def labelled_metrics(run: Run, folder: RunFolder) -> dict[str, Any]:
     (threshold,) = thresholds_of(run, folder, [run.job.pfa])
-    windows = scored_windows(pd.read_parquet(folder.scores, filters=[("part", "==", "test")]))
+    windows = _test_windows(folder)
     (row,) = Results([Scored(run.job.seed, windows, [threshold])], [run.job.pfa], run.job.window).rows(["all"])
     return _heading(run, threshold, "labelled") | {key: row[key] for key in row if key not in _NOT_FIGURES}
 
@@ -41,7 +41,7 @@ def simulated_metrics(run: Run, folder: RunFolder, scores: np.ndarray, labels: n
     (threshold,) = thresholds_of(run, folder, [pfa])
     independent = float(len(clutter))
     if run.items:  # the examples repeat each window, so the false alarms are counted on the recordings
-        windows = scored_windows(pd.read_parquet(folder.scores, filters=[("part", "==", "test")]))
+        windows = _test_windows(folder)
         clutter = windows["score"].to_numpy()
         independent = len(windows.drop_duplicates(["recording", "cell", "time_s"])) / run.job.window.overlap
     return _heading(run, threshold, "simulated") | {
@@ -56,6 +56,10 @@ def simulated_metrics(run: Run, folder: RunFolder, scores: np.ndarray, labels: n
         "supported": independent >= windows_needed(pfa),
         "extrapolated": threshold.extrapolated,
     }
+
+
+def _test_windows(folder: RunFolder) -> pd.DataFrame:
+    return scored_windows(pd.read_parquet(folder.scores, filters=[("part", "==", "test")]))
 
 
 def _heading(run: Run, threshold: Threshold, targets: str) -> dict[str, Any]:

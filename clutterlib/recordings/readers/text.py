@@ -7,10 +7,10 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
 import numpy as np
 
 from clutterlib.recordings.arrays import lone_array
+from clutterlib.recordings.decoding import as_text
 from clutterlib.recordings.readers.unpacked import UnreadableError, check_size, unpacked_variables
 from clutterlib.recordings.recording import Hints, Recording
 
@@ -35,8 +35,7 @@ def read(path: Path, name: str, hints: Hints) -> Recording:
 
 
 def _lines(content: bytes) -> list[str]:
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    return str(text or "").replace('"', "").splitlines()
+    return as_text(content).replace('"', "").splitlines()
 
 
 def _fields(line: str, separator: str | None) -> list[str]:
