@@ -1,10 +1,12 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 
 from clutterlib.detectors.interface import Tile
-from clutterlib.detectors.network import for_scanning
-from clutterlib.detectors.networks.repvgg import A0, SMALL, RepVgg, RepVggSize
+from clutterlib.detectors.network import as_input, for_scanning, laid_out
+from clutterlib.detectors.networks.repvgg import A0, SMALL, RepVgg, RepVggBlock, RepVggSize
 from clutterlib.plugins import DetectorChoice
 from tests.helpers import noise
 
@@ -85,3 +87,14 @@ def test_the_shipped_detector_scores_as_its_unfolded_network_does(bundle):
 def test_a_gpu_scores_as_the_cpu_does(bundle):
     given = tile(noise(1, 14, 32_768))
     np.testing.assert_allclose(bundle.detector("cuda").score(given), bundle.detector("cpu").score(given), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(2, 128, 128), (4, 32, 32), (1, 61, 32)])
+def test_gradients_in_the_fast_layout_equal_those_in_double_precision(shape):
+    torch.manual_seed(0)
+    block, pictures = RepVggBlock(shape[0], 48, stride=2), torch.randn(16, *shape)
+    exact, cpu = copy.deepcopy(block).double(), torch.device("cpu")
+    exact(pictures.double()).square().mean().backward()
+    laid_out(block, cpu)(as_input(pictures, cpu)).square().mean().backward()
+    for fast, slow in zip(block.parameters(), exact.parameters(), strict=True):
+        torch.testing.assert_close(fast.grad.double(), slow.grad, atol=1e-5, rtol=1e-2)

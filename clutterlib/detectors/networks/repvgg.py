@@ -46,12 +46,14 @@ class RepVggBlock(nn.Module):
         super().__init__()
         self.wide = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
         self.wide_norm = nn.BatchNorm2d(outputs)
-        self.point = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+        self.point = nn.Conv2d(inputs, outputs, 1, bias=False)
         self.point_norm = nn.BatchNorm2d(outputs)
         self.identity_norm = nn.BatchNorm2d(outputs) if inputs == outputs and stride == 1 else None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        total = self.wide_norm(self.wide(x)) + self.point_norm(self.point(x))
+        # Thinned here, not by a stride: oneDNN's gradient of a strided 1×1 kernel on few channels corrupts memory.
+        thinned = x[:, :, :: self.wide.stride[0], :: self.wide.stride[1]]
+        total = self.wide_norm(self.wide(x)) + self.point_norm(self.point(thinned))
         if self.identity_norm is not None:
             total = total + self.identity_norm(x)
         return total.relu_()
