@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test
+.PHONY: install demo test wheel
 
 install: .venv/installed
 
@@ -20,3 +20,7 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+wheel: install
+	rm -rf dist build/lib
+	$(BIN)/pip wheel --no-deps --wheel-dir dist .

@@ -7,7 +7,9 @@ import numpy as np
 import clutterlib
 from clutterlib.detection.grid import score_recording
 from clutterlib.detection.pool import model_pool
+from clutterlib.detection.settings import Settings
 from clutterlib.detection.thresholds import decide
+from clutterlib.detection.tiles import choose_extent
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.evaluation.performance import classify
 from clutterlib.recordings.truth import Truth
@@ -20,13 +22,19 @@ def score_scene(scene):
     """The score grid of a scene's HH, and its truth."""
     counts, labels = simulate_scene(scene, ["HH"])
     recording = clutterlib.from_array(counts["HH"].transpose(1, 0, 2), prf=scene.radar.prf)
-    return score_recording(recording, bundle().detector()), Truth("simulated", labels)
+    detector = bundle().detector()
+    return score_recording(recording, detector, choose_extent(recording, detector, Settings()))[0], Truth(
+        "simulated", labels
+    )
 
 
 def judge(grid, truth, pfa, integrate_s):
     """Which windows are detected, which are target and which are clutter: each (cells, windows)."""
-    detected = decide(grid, pfa=pfa, integrate_s=integrate_s, model=model_pool(bundle())).detected[0]
+    whole, windows = grid.extent.whole(grid.extent.channels[0]), grid.extent.windows
+    detected = np.zeros(whole.shape, bool)
+    for decisions in decide(grid, pfa=pfa, integrate_s=integrate_s, model=model_pool(bundle())):
+        detected[decisions.area.within(whole)] = decisions.detected
     cell, window = np.indices(detected.shape).reshape(2, -1)
-    span_s = grid.windows.span_s(grid.windows.within(integrate_s))
-    kinds = classify(truth, cell, window * grid.windows.hop_s, window_s=grid.windows.length_s, integrate_s=span_s)
-    return detected, *(kind.reshape(detected.shape) & np.isfinite(grid.score[0]) for kind in kinds)
+    span_s = windows.span_s(windows.within(integrate_s))
+    kinds = classify(truth, cell, window * windows.hop_s, window_s=windows.length_s, integrate_s=span_s)
+    return detected, *(kind.reshape(detected.shape) & np.isfinite(grid.read(whole).score) for kind in kinds)

@@ -1,13 +1,13 @@
 """YAML that users write: reading it, and saying what is wrong with it."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from clutterlib.errors import MissingFileError, UsageError, first_complaint, nearest
+from clutterlib.places import Place
 
 LARGEST_BYTES = 2**20
 
@@ -39,7 +39,7 @@ def parse_yaml(subject: str, text: str | bytes) -> Any:
         raise UsageError(f"{subject}: not valid YAML ({' '.join(str(error).split())}). Correct it.") from error
 
 
-def read_keys(path: Path, kind: str) -> dict[str, Any]:
+def read_keys(path: Place, kind: str) -> dict[str, Any]:
     if not path.is_file():
         raise MissingFileError(f"{path}: no such {kind} file. Check the path.")
     fields = parse_yaml(str(path), path.read_bytes()) if path.stat().st_size <= LARGEST_BYTES else None

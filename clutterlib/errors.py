@@ -34,6 +34,14 @@ def other_format_version(subject: object, found: object, read: int) -> UsageErro
     )
 
 
+def cannot_write(out: object, error: OSError) -> UsageError:
+    cause = error.strerror if error.errno else " ".join(str(error).split())
+    return UsageError(
+        f"{out}: the scan stopped, as this can't be written ({cause}). All that was finished is kept. "
+        "Make room or mend the cause, and run the same command to go on."
+    )
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     return max(known, key=lambda other: difflib.SequenceMatcher(None, word.lower(), other.lower()).ratio())
 

@@ -1,24 +1,32 @@
-"""A scan's folder: what may be written where, and in what order."""
+"""A scan's folder: what lies where, and the order of writing that makes a recording appear whole or not at all."""
 
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from pathlib import Path
+import secrets
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clutterlib import __version__
-from clutterlib.errors import UsageError, other_format_version
+from clutterlib.errors import UsageError
 from clutterlib.files import publish
-from clutterlib.schemas import FORMAT_VERSION, RECORDINGS
+from clutterlib.ownership import not_ours, own_manifest
+from clutterlib.places import Place, Remote, files_under, remove_folder
+from clutterlib.schemas import FORMAT_VERSION, RECORDINGS, Row
 
 FORMAT = "clutterlib scan"
-MANIFEST, REPORT, PAGES, COMMITS = "scan.json", "report.html", "pages", "recordings"
-TABLES = ("scores", "events", "excerpts")
+MANIFEST, REPORT, REFERENCE, WORK = "scan.json", "report.html", "reference.scores", ".work"
+SCORES, EVENTS, EXCERPTS, SURVEYS = TABLES = ("scores", "events", "excerpts", "surveys")
+PAGES, COMMITS = "pages", "recordings"
 REPORT_MARK = b'<meta name="generator" content="clutterlib">'
+BUCKET_THREADS = 16
+_LIVE = ".live"  # marks the staging folder of the one scan whose workers may write
 
 
 def file_stem(recording: str) -> str:
@@ -27,119 +35,144 @@ def file_stem(recording: str) -> str:
     return f"{readable or 'recording'}-{hashlib.sha256(recording.encode()).hexdigest()[:12]}"
 
 
-class ScanFolder:
-    """A recording has one file in each table. Its `recordings/` file comes last, and is the commit."""
+def file_name(part: str, recording: str) -> str:
+    return f"{file_stem(recording)}.{'html' if part == PAGES else 'parquet'}"
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+
+def write_table(file: Place, table: pa.Table) -> None:
+    pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd")
+    publish(file, sink.getvalue().to_pybytes())
+
+
+def read_table(file: Place, columns: Sequence[str] | None = None) -> pa.Table:
+    try:
+        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns, use_threads=False)
+    except FileNotFoundError as error:
+        raise UsageError(f"{file}: missing. Run the scan again.") from error
+
+
+def read_pieces(file: Place, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """For a table that may be larger than memory."""
+    with file.open("rb") as source:
+        table = pq.ParquetFile(source)
+        for group in range(table.num_row_groups):
+            yield table.read_row_group(group, columns, use_threads=False)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One attempt at a recording's files, out of readers' sight. Its row comes last, and says that it is whole."""
+
+    folder: Place
+    recording: str
+    attempt: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def file(self, part: str) -> Place:
+        return self.folder / f"{self.attempt}.{part}"
+
+    def seal(self, row: Row) -> None:
+        write_table(self.file(COMMITS), pa.Table.from_pylist([row], RECORDINGS))
+
+
+@dataclass(frozen=True)
+class ScanFolder:
+    """A recording has one file in each table, and a page. Its `recordings/` file comes last, and is the commit."""
+
+    path: Place
+
+    @property
+    def threads(self) -> int:
+        """Worth using on many small files."""
+        return BUCKET_THREADS if isinstance(self.path, Remote) else 2
+
+    def file(self, part: str, recording: str) -> Place:
+        return self.path / part / file_name(part, recording)
+
+    def earlier(self) -> dict[str, Any] | None:
+        """The manifest, if a scan has been here. Refuses a folder in which a scan would overwrite another's files."""
+        self.check_report()
+        return own_manifest(self.path, MANIFEST, FORMAT, FORMAT_VERSION, (REFERENCE, WORK, PAGES, COMMITS, *TABLES))
 
     def manifest(self) -> dict[str, Any]:
-        file = self.path / MANIFEST
-        try:
-            manifest = json.loads(file.read_bytes())
-        except (OSError, ValueError):
-            manifest = None
-        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-            raise UsageError(
-                f"{self.path}: not a scan's folder, as it has no readable {MANIFEST} of one. Check the path."
-            )
-        if manifest.get("format_version") != FORMAT_VERSION:
-            raise other_format_version(file, repr(manifest.get("format_version")), FORMAT_VERSION)
+        if not (manifest := own_manifest(self.path, MANIFEST, FORMAT, FORMAT_VERSION, ())):
+            raise UsageError(f"{self.path}: not a scan's folder, as it has no {MANIFEST}. Check the path.")
         return manifest
 
-    def recordings(self) -> list[dict[str, Any]]:
-        """The row of each committed recording, by name."""
-        rows = [row for file in (self.path / COMMITS).glob("*.parquet") for row in _read(file).to_pylist()]
+    def check_report(self) -> None:
+        file = self.path / REPORT
+        if file.is_file():
+            with file.open("rb") as page:
+                if REPORT_MARK in page.read(1024):
+                    return
+        if file.is_symlink() or file.exists():
+            raise not_ours(file)
+
+    def names_in(self, part: str) -> set[str]:
+        return {name for name, _ in files_under(self.path / part) if not name.startswith(".")}
+
+    def recordings(self, columns: Sequence[str] | None = None) -> list[Row]:
+        """The row of each committed recording, by name. One that can't be parsed is no commit."""
+
+        def row_in(name: str) -> list[Row]:
+            with suppress(FileNotFoundError):  # withdrawn since the listing
+                content = pa.BufferReader((self.path / COMMITS / name).read_bytes())
+                with suppress(OSError, pa.ArrowException):
+                    return pq.ParquetFile(content).read(columns, use_threads=False).to_pylist()
+            return []
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            rows = [row for found in pool.map(row_in, self.names_in(COMMITS)) for row in found]
         return sorted(rows, key=lambda row: row["recording"])
 
-    def table(self, table: str, recording: str) -> pa.Table:
-        return _read(self._file(table, recording))
+    def row(self, recording: str) -> Row:
+        return read_table(self.file(COMMITS, recording)).to_pylist()[0]
 
-    def check_report(self) -> None:
-        """Refuses a `report.html` that is someone else's."""
-        file = self.path / REPORT
-        if file.is_symlink() or file.exists():
-            if file.is_file():
-                with file.open("rb") as page:
-                    if REPORT_MARK in page.read(1024):
-                        return
-            raise _not_ours(file)
+    def begin(self, description: dict[str, Any]) -> tuple[dict[str, Any], Place]:
+        """Returns the manifest, and a new folder to stage results in. Only the folder's sole writer may call it."""
+        header = {"format": FORMAT, "format_version": FORMAT_VERSION, "product_version": __version__}
+        content = json.dumps(header | description, indent=2).encode() + b"\n"
+        publish_if_new(self.path / MANIFEST, content)
+        staging = self.path.absolute() / WORK / "staged" / secrets.token_hex(8)
+        for folder in (staging, *(self.path / part for part in (*TABLES, PAGES, COMMITS))):
+            folder.mkdir(parents=True, exist_ok=True)
+        publish(staging / _LIVE, b"")
+        return header | description, staging
 
-    def check(self, description: dict[str, Any], inputs: Mapping[str, Path]) -> None:
-        """Refuses a scan that would overwrite another's files, or mix its results with unlike ones.
+    def commit(self, stage: Stage) -> None:
+        """Moves what was staged into place. If this is cut short, `recover` completes it."""
+        self.file(COMMITS, stage.recording).unlink(missing_ok=True)
+        for part in (PAGES, *TABLES, COMMITS):
+            if stage.file(part).exists():
+                stage.file(part).replace(self.file(part, stage.recording))
 
-        `description` holds the model and the settings, and `inputs` the recordings that can be scanned.
-        """
-        if self.path.exists() and not self.path.is_dir():
-            raise UsageError(f"{self.path}: not a folder. Give another --out.")
-        self.check_report()
-        if not self._is_ours():
-            for name in (MANIFEST, PAGES, COMMITS, *TABLES):
-                if (self.path / name).is_symlink() or (self.path / name).exists():
-                    raise _not_ours(self.path / name)
-            return
-        done = {row["recording"]: Path(row["path"]) for row in self.recordings() if row["status"] == "ok"}
-        if done and (changed := self._changes(description)):
-            raise UsageError(
-                f"{self.path}: it holds results with another {' and '.join(sorted(changed))}. Give another --out."
-            )
-        for name in done.keys() & inputs.keys():
-            if done[name].exists() and not done[name].samefile(inputs[name]):
-                raise UsageError(
-                    f"{name}: {self.path} holds the results of another file with this name, {done[name]}. "
-                    "Give another --out."
-                )
+    def recover(self) -> None:
+        """Commits all that a stopped scan's workers had finished, and shuts out any that still run."""
+        staged = self.path / WORK / "staged"
+        names = {name for name, _ in files_under(staged)}
+        for name in sorted(names):
+            writer, _, file = name.partition("/")
+            if file.endswith(f".{COMMITS}") and f"{writer}/{_LIVE}" in names:
+                (row,) = read_table(staged / name, ["recording"]).to_pylist()
+                self.commit(Stage(staged / writer, row["recording"], file.removesuffix(f".{COMMITS}")))
+        remove_folder(staged)
 
-    def begin(self, description: dict[str, Any]) -> None:
-        """Claims the folder for a scan that passed `check`."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        manifest = {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
-            "product_version": __version__,
-            **description,
-        }
-        publish(self.path / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
-        for table in (*TABLES, COMMITS):
-            (self.path / table).mkdir(exist_ok=True)
+    def amend(self, recording: str, **changes: Any) -> None:
+        write_table(self.file(COMMITS, recording), pa.Table.from_pylist([self.row(recording) | changes], RECORDINGS))
 
-    def commit(self, row: dict[str, Any], tables: Mapping[str, pa.Table] | None = None) -> None:
-        """Replaces all that the folder holds of one recording. A failed one has a row and no tables."""
-        self._withdraw(row["recording"])
-        for name, table in {**(tables or {}), COMMITS: pa.Table.from_pylist([row], RECORDINGS)}.items():
-            sink = pa.BufferOutputStream()
-            pq.write_table(table, sink, compression="zstd")
-            publish(self._file(name, row["recording"]), sink.getvalue().to_pybytes())
+    def commit_failure(self, recording: str, path: str, error: str) -> None:
+        self.withdraw(recording)
+        row = {"recording": recording, "path": path, "status": "failed", "error": error, "windows": 0}
+        write_table(self.file(COMMITS, recording), pa.Table.from_pylist([row], RECORDINGS))
 
-    def has_results(self, recording: str) -> bool:
-        return self._file(COMMITS, recording).exists() and self._file(TABLES[0], recording).exists()
-
-    def _withdraw(self, recording: str) -> None:
-        for table in (COMMITS, *TABLES):
-            self._file(table, recording).unlink(missing_ok=True)
-
-    def _file(self, table: str, recording: str) -> Path:
-        return self.path / table / f"{file_stem(recording)}.parquet"
-
-    def _is_ours(self) -> bool:
-        file = self.path / MANIFEST
-        return file.is_file() and f'"format": "{FORMAT}"'.encode() in file.read_bytes()
-
-    def _changes(self, description: dict[str, Any]) -> set[str]:
-        before = self.manifest()
-        changed = {key for key, value in description["settings"].items() if before["settings"].get(key) != value}
-        if before["settings"].get("prf") is None:  # then no result rests on it
-            changed -= {"prf"}
-        return changed | ({"model"} if before["model"]["sha256"] != description["model"]["sha256"] else set())
+    def withdraw(self, recording: str) -> None:
+        for part in (COMMITS, *TABLES, PAGES):
+            self.file(part, recording).unlink(missing_ok=True)
 
 
-def _read(file: Path) -> pa.Table:
-    try:
-        with file.open("rb") as source:
-            return pq.ParquetFile(source).read()
-    except (OSError, pa.ArrowException) as error:
-        raise UsageError(f"{file}: missing or damaged. Scan again, with another --out.") from error
+def is_live(staging: Place) -> bool:
+    return (staging / _LIVE).exists()
 
 
-def _not_ours(file: Path) -> UsageError:
-    return UsageError(f"{file}: already exists, and no scan wrote it. Move it, or give another --out.")
+def publish_if_new(file: Place, content: bytes) -> None:
+    if not (file.exists() and file.read_bytes() == content):
+        publish(file, content)

@@ -1,8 +1,12 @@
 """The tables that a scan writes. Changing one needs a new FORMAT_VERSION, and a migration."""
 
+from typing import Any
+
 import pyarrow as pa
 
 FORMAT_VERSION = 1
+
+Row = dict[str, Any]
 
 _TEXT, _FLAG, _INDEX, _COUNT = pa.string(), pa.bool_(), pa.int32(), pa.int64()
 _SCORE, _REAL, _TIME = pa.float32(), pa.float64(), pa.timestamp("us", "UTC")
@@ -60,6 +64,8 @@ EXCERPTS = pa.schema(
     }
 )
 
+SURVEYS = pa.schema({"recording": _TEXT, "pol": _TEXT, "start_s": _REAL, "end_s": _REAL, "block": _TEXT})
+
 RECORDINGS = pa.schema(
     {
         "recording": _TEXT,
@@ -67,16 +73,24 @@ RECORDINGS = pa.schema(
         "error": _TEXT,
         "windows": _COUNT,
         "detections": _COUNT,
+        "events": _COUNT,
+        "least_expected_false": _REAL,
+        "clutter_runs": _REAL,
         "unscored_windows": _COUNT,
         "unscored": _TEXT,
         "unscored_stretches": _records(
             pol=_TEXT, reason=_TEXT, first_cell=_INDEX, last_cell=_INDEX, start_s=_REAL, end_s=_REAL
         ),
         "path": _TEXT,
+        "files": _records(name=_TEXT, bytes=_COUNT, modified_ns=_COUNT),
         "format": _TEXT,
         "pols": pa.list_(_TEXT),
         "cells": _INDEX,
         "pulses": _COUNT,
+        "first_cell": _INDEX,
+        "last_cell": _INDEX,
+        "first_window": _COUNT,
+        "last_window": _COUNT,
         "prf_hz": _REAL,
         "carrier_hz": _REAL,
         "start_utc": _TIME,
@@ -84,6 +98,7 @@ RECORDINGS = pa.schema(
         "window_s": _REAL,
         "hop_s": _REAL,
         "integrate_s": _REAL,
+        "integrate_asked_s": _REAL,
         "pfa": _REAL,
         "corrections": _records(
             pol=_TEXT,

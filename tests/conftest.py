@@ -1,10 +1,13 @@
 import os
+import secrets
+import shutil
 import sys
 
 import pytest
 import torch
 
 from benchmarks.samples import load_sample, samples_folder
+from benchmarks.servers import s3_server
 from clutterlib.cli.main import main
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.plugins import registered
@@ -65,6 +68,20 @@ def small_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("small") / "small.cdf"
     write_scene(Scene(seed=5, radar=Radar(pulses=12_000, cells=6), scr_db=6), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def s3():
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS's `weed` on the PATH")
+    with s3_server() as uri:
+        yield uri
+
+
+@pytest.fixture
+def bucket(s3):
+    """An empty folder's URI."""
+    return f"{s3}/{secrets.token_hex(4)}"
 
 
 @pytest.fixture(scope="module")

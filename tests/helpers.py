@@ -3,11 +3,16 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from scipy.io import netcdf_file, savemat
 
 import clutterlib
+from clutterlib.detection.extent import Extent
+from clutterlib.detection.grid import score_recording
+from clutterlib.detection.settings import Settings
+from clutterlib.detection.tiles import choose_extent
 from clutterlib.recordings.corrected import read_corrected
 from clutterlib.recordings.survey import survey
 from clutterlib.simulate.processes import Radar
@@ -61,6 +66,12 @@ def draft_of(changes, job=None):
 def run_of(changes, **options):
     job = draft_of(changes).job()
     return plan_run(job, open_corpus(job.data), **options)
+
+
+def scored(recording, detector, shape=None):
+    """Its grid of scores, made in slabs of `shape`, cells × windows, if one is given."""
+    with mock.patch.object(Extent, "slab_shape", shape or Extent.slab_shape):
+        return score_recording(recording, detector, choose_extent(recording, detector, Settings()))[0]
 
 
 def column(result, name):

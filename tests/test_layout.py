@@ -18,8 +18,9 @@ MAY_IMPORT = {
     "evaluation": LIBRARY - {"training", "report"},
     "training": LIBRARY - {"report"},
     "report": {"features"},
-    "pipelines": LIBRARY | {"ray"},
-    "cli": LIBRARY | {"pipelines"},
+    "archive": LIBRARY - {"training"},
+    "pipelines": LIBRARY | {"archive", "ray"},
+    "cli": LIBRARY | {"archive", "pipelines"},
 }
 
 

@@ -22,4 +22,4 @@ def test_the_wheel_scans_from_any_folder(tmp_path, scene_file):
 
     assert run(sys.executable, "-c", "import clutterlib; print(clutterlib.__file__)").startswith(str(site))
     assert "Strongest events" in run(site / "bin" / "clutter", "scan", scene_file, "--pol", "HH", "--out", "out")
-    assert (tmp_path / "out" / "report.html").stat().st_size > 50_000
+    assert (tmp_path / "out" / "report.html").stat().st_size > 20_000

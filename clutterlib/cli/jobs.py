@@ -10,13 +10,14 @@ from clutterlib.cli import figures, terminal
 from clutterlib.cli.options import Address, Carrier, Prf, RadarFile, Variable
 from clutterlib.detection.settings import DEFAULT_MODEL
 from clutterlib.errors import ClutterError, UsageError
+from clutterlib.places import Place, locate
 
 if TYPE_CHECKING:
     from clutterlib.training.draft import Draft
 
 # `--data a b c` parses as one option and two arguments, which are told from a job by their suffix.
 Words = Annotated[list[str] | None, Argument(metavar="[JOB.yaml]", show_default=False)]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Default: runs/ and the job's name.")]
+Out = Annotated[str | None, Option(metavar="DIR", help="Default: runs/ and the job's name.")]
 Data = Annotated[list[str] | None, Option(metavar="PATH...", help="Recordings: files, folders or globs.")]
 Labels = Annotated[str | None, Option(metavar="CSV", help="Rows of recording, cell, start_s, end_s, label.")]
 Pols = Annotated[list[str] | None, Option("--pol", metavar="HH", help="A polarisation, or HV+VH; repeat for more.")]
@@ -27,6 +28,10 @@ Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help
 app = typer.Typer()
 
 
+def jobs_among(words: list[str] | None, data: list[str] | None) -> list[str]:
+    return [word for word in words or () if not data or word.lower().endswith((".yaml", ".yml"))]
+
+
 def _draft(
     words: list[str] | None, data: list[str] | None, options: dict[str, Any], settings: list[str] | None, **no_job: Any
 ) -> "Draft":
@@ -34,10 +39,10 @@ def _draft(
     from clutterlib.training.draft import Draft
     from clutterlib.training.job_files import parse_setting, read_job
 
-    jobs = [word for word in words or () if not data or word.lower().endswith((".yaml", ".yml"))]
+    jobs = jobs_among(words, data)
     if len(jobs) > 1:
         raise UsageError(f"{jobs[1]}: a second job, or a recording. Give one job, and recordings after --data.")
-    draft = read_job(Path(jobs[0])) if jobs else Draft("the job", no_job)
+    draft = read_job(locate(jobs[0])) if jobs else Draft("the job", no_job)
     if data:
         draft = draft.changed({"data.paths": [*data, *(word for word in words or () if word not in jobs)]})
     draft = draft.changed({key: value for key, value in options.items() if value not in (None, [])})
@@ -46,8 +51,9 @@ def _draft(
     return draft
 
 
-def _folder(out: Path | None, draft: "Draft", command: str) -> Path:
-    return out or Path("runs") / (Path(draft.origin).stem if Path(draft.origin).is_file() else command)
+def _folder(out: str | None, draft: "Draft", command: str) -> Place:
+    origin = locate(draft.origin)
+    return locate(out) if out else Path("runs") / (origin.stem if origin.is_file() else command)
 
 
 @app.command()
@@ -69,13 +75,13 @@ def train(
     """Train a detector and write its bundle. With no job, fine-tune the shipped model on --data."""
     options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
     draft = _draft(words, data, options | {"pfa": pfa}, settings, **_without_job(data, pols))
-    job, out = draft.job(), _folder(out, draft, "train")
+    job, folder = draft.job(), _folder(out, draft, "train")
     from clutterlib.pipelines import train as pipeline
 
     with terminal.progress_bar() as progress:
-        metrics = pipeline.train(job, out, address=address, progress=progress)
+        metrics = pipeline.train(job, folder, address=address, progress=progress)
     figures.show_metrics(metrics)
-    terminal.say(f"Bundle: {out / 'bundle'}")
+    terminal.say(f"Bundle: {folder / 'bundle'}")
 
 
 @app.command()
@@ -97,15 +103,15 @@ def tune(
     """Search a job's keys with ASHA, and write the best job and its bundle."""
     options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
     draft = _draft(words, data, options | {"pfa": pfa}, settings, **_without_job(data, pols))
-    out = _folder(out, draft, "tune")
+    folder = _folder(out, draft, "tune")
     from clutterlib.pipelines import tune as pipeline
 
     with terminal.progress_bar() as progress:
-        trials, metrics = pipeline.tune(draft, out, address=address, progress=progress)
+        trials, metrics = pipeline.tune(draft, folder, address=address, progress=progress)
     figures.show_trials(trials)
     figures.show_metrics(metrics)
-    terminal.say(f"Best job: {out / pipeline.BEST_JOB}")
-    terminal.say(f"Bundle: {out / 'bundle'}")
+    terminal.say(f"Best job: {folder / pipeline.BEST_JOB}")
+    terminal.say(f"Bundle: {folder / 'bundle'}")
 
 
 @app.command()
@@ -134,17 +140,17 @@ def evaluate(
     options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
     options |= {f"evaluate.{key}": value for key, value in own.items()}
     draft = _draft(words, data, options, settings)
-    out = _folder(out, draft, "evaluate")
+    folder = _folder(out, draft, "evaluate")
     from clutterlib.pipelines import evaluate as pipeline
 
     with terminal.progress_bar() as progress:
-        evaluated = pipeline.evaluate(draft, out, address=address, progress=progress)
+        evaluated = pipeline.evaluate(draft, folder, address=address, progress=progress)
     figures.show_comparison(evaluated.results)
     for note in evaluated.notes:
         terminal.say(note)
     for failure in evaluated.failures:
         terminal.complain(failure)
-    terminal.say(f"Report: {out / 'report.html'}")
+    terminal.say(f"Report: {folder / 'report.html'}")
     raise typer.Exit(ClutterError.exit_status if evaluated.failures else 0)
 
 

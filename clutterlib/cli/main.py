@@ -11,14 +11,12 @@ import typer
 from typer import Argument, Option
 
 from clutterlib import __version__
-from clutterlib.cli import jobs, terminal
-from clutterlib.cli.options import Address, Carrier, Prf, RadarFile, Variable
-from clutterlib.detection.settings import DEFAULT_INTEGRATE_S, DEFAULT_MODEL, DEFAULT_PFA, Settings
+from clutterlib.cli import jobs, scanning, submitting, terminal
+from clutterlib.cli.options import Carrier, Prf, RadarFile, Variable
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.recordings.recording import Hints
 from clutterlib.simulate.faults import Fault
 
-SHOWN_EVENTS, SHOWN_RECORDINGS = 10, 20
 IPIX_URL = "http://soma.ece.mcmaster.ca/ipix/dartmouth/data"
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -26,7 +24,8 @@ simulate = typer.Typer(no_args_is_help=True, help="Write a simulated recording, 
 app.add_typer(simulate, name="simulate")
 download = typer.Typer(no_args_is_help=True, help="Fetch public recordings.")
 app.add_typer(download, name="download")
-app.add_typer(jobs.app)
+for commands in (scanning, jobs, submitting):
+    app.add_typer(commands.app)
 
 
 def _show_version(asked: bool) -> None:
@@ -60,68 +59,6 @@ def info(
         print(json.dumps(facts, indent=2))
     else:
         terminal.show_description(facts)
-
-
-@app.command()
-def scan(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Recordings, folders or globs.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where the tables and the report go.")],
-    model: Annotated[str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model.")] = DEFAULT_MODEL,
-    pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
-    integrate: Annotated[
-        float, Option(metavar="SECONDS", help="Average scores over this time; 0 is one window.")
-    ] = DEFAULT_INTEGRATE_S,
-    pol: Annotated[
-        list[str] | None, Option(metavar="HH", help="A polarisation; repeat for more. Default: all.")
-    ] = None,
-    reference: Annotated[
-        str | None, Option(metavar="PATH", help="A clutter-only recording that sets the threshold.")
-    ] = None,
-    prf: Prf = None,
-    carrier: Carrier = None,
-    variable: Variable = None,
-    radar: RadarFile = None,
-    address: Address = None,
-) -> None:
-    """Find targets in recordings, and write tables and a report."""
-    from clutterlib.recordings.site import hints_from
-
-    settings, hints = Settings(pfa, integrate, tuple(pol or ())), hints_from(prf, carrier, variable, radar)
-    from clutterlib.output import ScanFolder
-    from clutterlib.pipelines.scan import scan_files
-    from clutterlib.report.pages import format_expected, strongest_events, write_report
-
-    with terminal.progress_bar() as progress:
-        outcome = scan_files(
-            paths,
-            out,
-            model=model,
-            settings=settings,
-            hints=hints,
-            reference=reference,
-            address=address,
-            progress=progress,
-        )
-    for failure in outcome.failures:
-        terminal.complain(failure)
-    if not outcome.written:
-        raise typer.Exit(UsageError.exit_status)
-    page = write_report(out)
-    if outcome.scanned:
-        folder = ScanFolder(out)
-        for name in outcome.scanned[:SHOWN_RECORDINGS]:
-            terminal.show_recording(folder.table("recordings", name).to_pylist()[0])
-        terminal.show_events(strongest_events(folder, outcome.scanned, SHOWN_EVENTS), format_expected)
-        terminal.say(f"Report: {page}")
-    raise typer.Exit(ClutterError.exit_status if outcome.failures else 0)
-
-
-@app.command()
-def report(folder: Annotated[Path, Argument(metavar="DIR", help="A scan's folder.")]) -> None:
-    """Write a scan's report again, from its tables alone."""
-    from clutterlib.report.pages import write_report
-
-    terminal.say(f"Report: {write_report(folder)}")
 
 
 @download.command("ipix")

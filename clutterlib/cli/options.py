@@ -7,5 +7,7 @@ from typer import Option
 Prf = Annotated[float | None, Option(metavar="HZ", help="Pulse rate, for a file that doesn't say it.")]
 Carrier = Annotated[float | None, Option(metavar="HZ", help="Carrier, for a file that doesn't say it; else 9.39e9.")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; else one is embedded.")]
-Variable = Annotated[str | None, Option(metavar="NAME", help="Which array, in a file that holds several.")]
+Variable = Annotated[
+    str | None, Option(metavar="NAME", help="Which array, in a file that holds several; or A,B to try each.")
+]
 RadarFile = Annotated[str | None, Option(metavar="SITE.yaml", help="What your radar's files don't say, and masks.")]

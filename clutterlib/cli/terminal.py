@@ -93,7 +93,7 @@ def show_recording(row: dict[str, Any]) -> None:
         say(f"  {remark}")
 
 
-def show_events(events: list[dict[str, Any]], format_expected: Callable[[float], str]) -> None:
+def show_events(title: str, events: list[dict[str, Any]], format_expected: Callable[[float], str]) -> None:
     if not events:
         say("No events.")
         return
@@ -103,7 +103,7 @@ def show_events(events: list[dict[str, Any]], format_expected: Callable[[float],
         Column("recording", overflow="fold"),
         *columns,
         box=None,
-        title="Strongest events",
+        title=title,
         title_justify="left",
     )
     for event in events:
@@ -112,7 +112,7 @@ def show_events(events: list[dict[str, Any]], format_expected: Callable[[float],
             str(event["cell"]),
             "" if event["range_m"] is None else f"{event['range_m']:.0f}",
             f"{event['start_s']:.1f}-{event['end_s']:.1f}",
-            f"{event['doppler_hz']:+.0f}",
+            "" if event["doppler_hz"] is None else f"{event['doppler_hz']:+.0f}",
             format_expected(event["expected_false"]),
         )
     _out.print(table)

@@ -1,80 +1,99 @@
 """Joining detections into events, and judging each against what clutter alone would give."""
 
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import signal
+from scipy.cluster.hierarchy import DisjointSet
 
-from clutterlib.detection.grid import ScoreGrid
-from clutterlib.detection.pool import bridged
-from clutterlib.detection.thresholds import Decisions
+from clutterlib.detection.extent import Channel
+from clutterlib.detection.raised import CLEAR_QUANTILE, Hit, Run, RunFinder
 from clutterlib.recordings.repair import runs
 
 VALLEY_DB = 1.5  # between two targets whose spill touches
 SAME_TIME = 0.75  # of the briefer one's detections
 PASSING, TRAIL_CELLS = 0.3, 3  # a trail: this many cells in a row, each seen for under this share of the longest
-_ALONG_TIME = np.pad(np.ones((1, 1, 3), bool), ((1, 1), (1, 1), (0, 0)))
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
 class Event:
-    """Indices are into the score grid. `channel`, `cell` and `clear_window` are where it shows well."""
+    """`channel`, `cell` and `clear_window` are where it shows well."""
 
-    channel: int
+    channel: Channel
     cell: int
     clear_window: int
-    cells: slice
-    windows: slice
+    cells: range
+    windows: range
     peak_score: float
     expected_false: float
 
 
-def find_events(grid: ScoreGrid, decisions: Decisions) -> list[Event]:
+def find_events(finder: RunFinder) -> list[Event]:
     """Events from the least to the most likely to be false.
 
     An event is judged by its largest run of raised one-window scores, not by its peak: a sea spike
     is as high as a target, but brief. `expected_false` is the number of runs that clutter alone
     would form in this recording, times the share of them that are as large.
     """
-    detected = decisions.detected
-    raised = bridged((decisions.excess > 0) | detected) & np.isfinite(grid.score)
-    run_of, count = ndimage.label(raised, _ALONG_TIME)
-    areas = np.bincount(run_of.ravel(), np.fmax(decisions.excess, 0).ravel(), count + 1)
-    expected_false = np.full(count + 1, np.inf)
-    hit_runs, first_hits = np.unique(run_of[detected], return_index=True)
-    for run, index in zip(hit_runs, decisions.runs_index[detected][first_hits], strict=True):
-        expected_false[run] = decisions.expected_runs * decisions.clutter_runs[index].share_above(areas[run])
-
-    # Detections in one run belong together, even where the score dips under the threshold between them.
-    region_of, _ = ndimage.label(np.isfinite(expected_false)[run_of].any(axis=0), np.ones((3, 3)))
-    # Scores stop growing for a strong target and power barely shows a weak one; their sum serves for both.
-    strength = grid.power_db + decisions.integrated / 2
-    events = []
-    for number, (cells, windows) in enumerate(ndimage.find_objects(region_of), start=1):
-        box = (slice(None), cells, windows)
-        hits = detected[box] & (region_of[cells, windows] == number)
-        for part in _separate_targets(hits, strength[box]):
-            own = (slice(None), slice(cells.start + part.start, cells.start + part.stop), windows)
-            events.append(
-                _event(
-                    own, hits[:, part], expected_false[run_of[own]], areas[run_of[own]], strength, decisions.integrated
-                )
-            )
-    return sorted(events, key=lambda event: event.expected_false)
+    targets = (target for region in _regions(finder.finish()) for target in _separate_targets(region))
+    events = (_event(target, finder.expected_runs) for target in targets)
+    return sorted(events, key=lambda event: (event.expected_false, event.cell, event.windows.start))
 
 
-def _separate_targets(hits: np.ndarray, strength: np.ndarray) -> list[slice]:
+def _grouped(found: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
+    groups = defaultdict(list)
+    for run in found:
+        groups[key(run)].append(run)
+    return groups
+
+
+def _regions(found: list[Run]) -> list[list[Run]]:
+    """Runs that touch in time, in the same or the next cell, in any channel."""
+    found = sorted(found, key=lambda run: run.start)
+    joined, latest = DisjointSet(range(len(found))), dict[int, int]()  # by cell, the run that ends last so far
+    for index, run in enumerate(found):
+        for cell in (run.cell - 1, run.cell, run.cell + 1):
+            if cell in latest and found[latest[cell]].stop >= run.start:
+                joined.merge(index, latest[cell])
+        if run.cell not in latest or found[latest[run.cell]].stop < run.stop:
+            latest[run.cell] = index
+    return [[found[index] for index in sorted(region)] for region in joined.subsets()]
+
+
+def _hits_of(found: Iterable[Run]) -> list[Hit]:
+    return [hit for run in found for hit in run.hits]
+
+
+def _covered(found: Iterable[Run]) -> int:
+    """How many windows hold a detection in any of these runs."""
+    count = reached = 0
+    for hit in sorted(_hits_of(found)):
+        count, reached = count + max(hit.stop - max(hit.start, reached), 0), max(reached, hit.stop)
+    return count
+
+
+def _strength(found: Iterable[Run]) -> float:
+    hits = _hits_of(found)
+    return sum(hit.strength for hit in hits) / sum(hit.stop - hit.start for hit in hits)
+
+
+def _separate_targets(region: list[Run]) -> list[list[Run]]:
     """Cuts a region's cells between peaks that stand side by side at one time. A boat's trail stays whole."""
-    seen = hits.max(axis=0)
-    if len(seen) < 3:
-        return [slice(0, len(seen))]
-    lasts = seen.sum(axis=1)
-    profile = np.sum(strength, axis=(0, 2), where=hits) / hits.sum(axis=(0, 2))
+    rows = [own for _, own in sorted(_grouped(region, lambda run: run.cell).items())]
+    if len(rows) < 3:
+        return [region]
+    lasts, profile = np.array([_covered(row) for row in rows]), np.array([_strength(row) for row in rows])
     peaks = signal.find_peaks(np.pad(profile, 1, constant_values=-np.inf), prominence=VALLEY_DB)[0] - 1
-    cuts = {0, len(seen)}
+    cuts = {0, len(rows)}
     for near, far in pairwise(peaks.tolist()):
-        if np.sum(seen[near] & seen[far]) > SAME_TIME * min(lasts[near], lasts[far]):
+        together = lasts[near] + lasts[far] - _covered(rows[near] + rows[far])
+        if together > SAME_TIME * min(lasts[near], lasts[far]):
             valley = near + int(profile[near:far].argmin())
             cuts.add(valley + (valley - near <= far - valley))
     # A boat that passes land or a floating target would be lost in that one's event.
@@ -82,34 +101,22 @@ def _separate_targets(hits: np.ndarray, strength: np.ndarray) -> list[slice]:
     for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
         if stop - start >= TRAIL_CELLS:
             cuts = cuts - set(range(start, stop)) | {start, stop}
-    return [slice(start, stop) for start, stop in pairwise(sorted(cuts))]
+    return [[run for row in rows[start:stop] for run in row] for start, stop in pairwise(sorted(cuts))]
 
 
-def _event(
-    box: tuple[slice, slice, slice],
-    hits: np.ndarray,
-    expected_false: np.ndarray,
-    areas: np.ndarray,
-    strength: np.ndarray,
-    integrated: np.ndarray,
-) -> Event:
-    """`hits`, and the figures of each window's run, cover `box`; the last two arrays, the whole grid."""
-    area = np.where(hits, areas, -1).max(axis=-1)  # (channels, cells)
-    channel = int(area.max(axis=1).argmax())
+def _event(found: Sequence[Run], expected_runs: float) -> Event:
+    largest, hits = max(found, key=lambda run: run.area), _hits_of(found)
+    by_cell = _grouped((run for run in found if run.channel == largest.channel), lambda run: run.cell)
     # A strong target scores alike in its spill, so strength decides between cells that come close.
-    rivals = np.flatnonzero(area[channel] >= 0.5 * area.max()).tolist()
-    cell = max(rivals, key=lambda rival: strength[box][channel, rival][hits[channel, rival]].mean())
-    scores = np.where(hits, integrated[box], -np.inf)
-    # Good, but not the best: that may be the moment when a boat went through a floating target's cell.
-    clear = np.quantile(scores[channel, cell][hits[channel, cell]], 0.75, method="higher")
-    _, cells, windows = np.nonzero(hits)
-    first_cell, first_window = box[1].start, box[2].start
+    best = max((own for own in by_cell.values() if max(run.area for run in own) >= largest.area / 2), key=_strength)
+    rising = sorted(_hits_of(best), key=lambda hit: hit.clear_score)
+    windows = np.cumsum([hit.stop - hit.start for hit in rising])
     return Event(
-        channel=channel,
-        cell=first_cell + cell,
-        clear_window=first_window + int(np.argmax(scores[channel, cell] == clear)),
-        cells=slice(first_cell + int(cells.min()), first_cell + int(cells.max()) + 1),
-        windows=slice(first_window + int(windows.min()), first_window + int(windows.max()) + 1),
-        peak_score=float(scores.max()),
-        expected_false=float(expected_false[hits].min()),
+        channel=largest.channel,
+        cell=best[0].cell,
+        clear_window=rising[windows.searchsorted(CLEAR_QUANTILE * windows[-1])].clear_window,
+        cells=range(min(run.cell for run in found), max(run.cell for run in found) + 1),
+        windows=range(min(hit.start for hit in hits), max(hit.stop for hit in hits)),
+        peak_score=max(hit.peak_score for hit in hits),
+        expected_false=float(expected_runs * min(run.share for run in found)),
     )

@@ -1,78 +1,88 @@
-"""A recording's scores, gathered from its tiles."""
+"""A recording's scores, read by area from its tiles wherever those are kept."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from clutterlib.detection.tiles import (
-    Channel,
-    TileScores,
-    TileSize,
-    TileTask,
-    choose_channels,
-    plan_tiles,
-    polarisations_of,
-    score_tile,
-)
+from clutterlib.detection.extent import Area, Extent, polarisations_of
+from clutterlib.detection.tiles import TileScores, score_slab
 from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import RecordingError
-from clutterlib.features.windows import Windows
+from clutterlib.recordings.corrected import with_margin
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.survey import Survey, survey
 
 
 @dataclass(frozen=True)
-class ScoreGrid:
-    """Arrays are (channels, cells, windows)."""
+class Patch:
+    """Arrays are (cells, windows)."""
 
-    channels: Sequence[Channel]
-    windows: Windows
-    survey: Survey
     score: np.ndarray  # float32; NaN where unscored
     power_db: np.ndarray
-    unscored: np.ndarray  # codes of `Unscored`
-    dropped: np.ndarray  # (channels,): samples filled in
-    interference: np.ndarray
 
 
-def assemble(
-    recording: Recording,
-    windows: Windows,
-    channels: Sequence[Channel],
-    surveyed: Survey,
-    tiles: Iterable[tuple[TileTask, TileScores]],
-) -> ScoreGrid:
-    shape = (len(channels), recording.cells, windows.count(recording.pulses))
-    score, power_db = np.full((2, *shape), np.nan, np.float32)
-    unscored = np.zeros(shape, np.uint8)
-    dropped, interference = np.zeros((2, len(channels)), int)
-    for task, tile in tiles:
-        channel = channels.index(task.channel)
-        place = (channel, slice(*task.cells), slice(*task.windows))
-        score[place], power_db[place], unscored[place] = tile.score, tile.power_db, tile.unscored
-        dropped[channel] += tile.dropped
-        interference[channel] += tile.interference
-    # What is left of a mostly saturated cell is clipped too, if less, and is no sample of the sea.
-    saturated = np.mean(unscored == Unscored.SATURATED, axis=-1, keepdims=True) > 0.5
-    unscored[saturated & ~np.isin(unscored, (Unscored.NOT_FINITE, Unscored.MASKED))] = Unscored.SATURATED
-    if unscored.all():
-        reasons = ", ".join(Unscored(code).reason for code in np.unique(unscored))
-        raise RecordingError(
-            f"{recording.name}: no window can be scored ({reasons}). "
-            "Give live I/Q from an antenna that dwells on the sea for a window or longer."
-        )
-    score[unscored != Unscored.NO] = np.nan
-    return ScoreGrid(channels, windows, surveyed, score, power_db, unscored, dropped, interference)
+class Scores(Protocol):
+    """All that deciding needs, so that it never holds more than an area."""
+
+    @property
+    def extent(self) -> Extent: ...
+
+    def read(self, area: Area) -> Patch: ...
 
 
-def score_recording(
-    recording: Recording, detector: Detector, pols: Sequence[str] = (), size: TileSize | None = None
-) -> ScoreGrid:
+class ScoreGrid:
+    """`fetch` gives each tile of `extent.cut(shape)`. Refuses a recording in which nothing was scored."""
+
+    def __init__(self, name: str, extent: Extent, shape: tuple[int, int], fetch: Callable[[Area], TileScores]) -> None:
+        self.extent, self.shape, self.fetch = extent, shape, fetch
+        # Samples that were filled in, by channel.
+        self.dropped, self.interference = dict.fromkeys(extent.channels, 0), dict.fromkeys(extent.channels, 0)
+        counts = {channel: np.zeros((len(extent.cells), len(Unscored)), int) for channel in extent.channels}
+        for area in extent.cut(shape):
+            tile, (rows, _) = fetch(area), area.within(extent.whole(area.channel))
+            counts[area.channel][rows] += [np.bincount(row, minlength=len(Unscored)) for row in tile.unscored]
+            self.dropped[area.channel] += tile.dropped
+            self.interference[area.channel] += tile.interference
+        # What is left of a mostly saturated cell is clipped too, if less, and is no sample of the sea.
+        self._saturated = {key: own[:, Unscored.SATURATED] > len(extent.span) / 2 for key, own in counts.items()}
+        self.counts = np.zeros(len(Unscored), int)  # of windows, by their `Unscored` code
+        for channel, own in counts.items():
+            codes = np.broadcast_to(np.arange(len(Unscored)), own.shape)
+            np.add.at(self.counts, _with_saturation(codes, self._saturated[channel]), own)
+        if not self.counts[Unscored.NO]:
+            reasons = ", ".join(code.reason for code in Unscored if self.counts[code])
+            raise RecordingError(
+                f"{name}: no window can be scored ({reasons}). "
+                "Give live I/Q from an antenna that dwells on the sea for a window or longer."
+            )
+
+    def read(self, area: Area) -> Patch:
+        return self.read_with_codes(area)[0]
+
+    def read_with_codes(self, area: Area) -> tuple[Patch, np.ndarray]:
+        whole = self.extent.whole(area.channel)
+        tiles = ((piece, self.fetch(piece)) for piece in whole.cut(self.shape, over=area))
+        joined = TileScores.joined(area, tiles)
+        codes = _with_saturation(joined.unscored, self._saturated[area.channel][area.within(whole)[0]])
+        return Patch(np.where(codes == Unscored.NO, joined.score, np.nan), joined.power_db), codes
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All scores, powers and `Unscored` codes, each (channels, cells, windows)."""
+        read = [self.read_with_codes(self.extent.whole(channel)) for channel in self.extent.channels]
+        score, power_db, codes = zip(*((patch.score, patch.power_db, codes) for patch, codes in read), strict=True)
+        return np.stack(score), np.stack(power_db), np.stack(codes)
+
+
+def _with_saturation(codes: np.ndarray, saturated: np.ndarray) -> np.ndarray:
+    kept = np.isin(codes, (Unscored.NOT_FINITE, Unscored.MASKED))
+    return np.where(saturated[:, None] & ~kept, np.uint8(Unscored.SATURATED), codes)
+
+
+def score_recording(recording: Recording, detector: Detector, extent: Extent) -> tuple[ScoreGrid, Survey]:
     """The first two passes, in this process."""
-    channels = choose_channels(recording, detector, pols)
-    surveyed = survey(recording, polarisations_of(channels))
-    tasks = plan_tiles(recording, detector, channels, surveyed, size or TileSize())
-    tiles = ((task, score_tile(recording, detector, task)) for task in tasks)
-    return assemble(recording, detector.window.at(recording.prf), channels, surveyed, tiles)
+    surveyed = survey(recording, polarisations_of(extent.channels), with_margin(recording, extent.pulses))
+    tiles = {area: score_slab(recording, detector, surveyed, area) for area in extent.cut(extent.slab_shape)}
+    return ScoreGrid(recording.name, extent, extent.slab_shape, tiles.__getitem__), surveyed

@@ -1,85 +1,110 @@
-"""A recording's row: what was corrected, what was left unscored, and what the thresholds rest on."""
+"""A recording's row, as far as scoring tells it: what was scanned, corrected and left unscored."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
+from itertools import islice
 
 import numpy as np
 
+from clutterlib.detection.conclusion import Scored
+from clutterlib.detection.extent import Area, channel_name
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.settings import Settings
-from clutterlib.detection.thresholds import SOURCES, Decisions
-from clutterlib.detection.tiles import channel_name
+from clutterlib.detection.tables import observer
+from clutterlib.detection.thresholds import decision_areas
 from clutterlib.detection.unscored import Unscored
+from clutterlib.detectors.bundle import Manifest
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.repair import runs
-from clutterlib.recordings.survey import Block
+from clutterlib.recordings.survey import Block, Survey
+from clutterlib.schemas import Row
 
 MOST_HUM_LINES = 6
+MOST_STRETCHES = 10_000  # that are listed; the counts cover all
 
 
-def summarise(
-    recording: Recording, grid: ScoreGrid, decisions: Decisions, settings: Settings, notes: Sequence[str]
-) -> dict[str, Any]:
-    counts = np.bincount(grid.unscored.ravel(), minlength=len(Unscored))
+def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Manifest, settings: Settings) -> Scored:
+    counts, extent, truth = grid.counts, grid.extent, recording.truth
     left_out = [
         f"{code.reason}: {counts[code]:,} of {counts.sum():,} windows" for code in Unscored if code and counts[code]
     ]
-    truth = recording.truth
-    return {
+    summary = {
         "recording": recording.name,
         "status": "ok",
         "windows": int(counts[Unscored.NO]),
-        "detections": int(decisions.detected.sum()),
         "unscored_windows": int(counts[1:].sum()),
         "unscored": "; ".join(left_out) or None,
-        "unscored_stretches": list(_unscored_stretches(grid)),
+        "unscored_stretches": list(_unscored_stretches(grid)) if left_out else [],
         "format": recording.format,
-        "pols": [channel_name(channel) for channel in grid.channels],
+        "pols": [channel_name(channel) for channel in extent.channels],
         "cells": recording.cells,
         "pulses": recording.pulses,
+        "first_cell": extent.cells.start,
+        "last_cell": extent.cells.stop - 1,
+        "first_window": extent.span.start,
+        "last_window": extent.span.stop - 1,
         "prf_hz": recording.prf,
         "carrier_hz": recording.carrier,
         "start_utc": recording.start_utc,
         "assumed": list(recording.assumed),
-        "window_s": grid.windows.length_s,
-        "hop_s": grid.windows.hop_s,
-        "integrate_s": grid.windows.span_s(min(grid.windows.within(settings.integrate), grid.score.shape[-1])),
-        "pfa": settings.pfa,
-        "corrections": list(_corrections(grid)),
-        "thresholds": list(_thresholds(grid, decisions)),
-        "notes": list(notes),
+        "window_s": extent.windows.length_s,
+        "hop_s": extent.windows.hop_s,
+        "corrections": list(_corrections(grid, survey)),
+        "notes": [*recording.remarks, *_notes(recording, model, settings)],
         "truth_source": truth.source if truth else None,
         "truth": [asdict(label) for label in truth.labels] if truth else None,
     }
+    return Scored(summary, grid, recording.range_m, observer(recording, survey, extent))
 
 
-def _unscored_stretches(grid: ScoreGrid) -> Iterator[dict[str, Any]]:
+def _notes(recording: Recording, model: Manifest, settings: Settings) -> Iterator[str]:
+    lowest, highest = model.prf_range
+    if not lowest <= recording.prf <= highest:
+        yield f"The model was trained at pulse rates of {lowest:g} to {highest:g} Hz, not {recording.prf:g}."
+    if settings.pols and recording.polarisations == (None,):
+        yield "The file doesn't name its polarisation, so --pol was not used."
+    elif settings.pols and model.polarisations:
+        yield f"The model scores {channel_name(model.polarisations)} together, so --pol was not used."
+
+
+def _unscored_stretches(grid: ScoreGrid) -> Iterator[Row]:
     """Adjacent cells that lose the same windows for the same reason make one entry."""
-    for channel, codes in zip(grid.channels, grid.unscored, strict=True):
-        for code in np.unique(codes[codes != Unscored.NO]):
-            stretches: list[list[int]] = []
-            cells, starts, stops = runs(codes == code)
-            for start, stop, cell in sorted(zip(starts.tolist(), stops.tolist(), cells.tolist(), strict=True)):
-                if stretches and stretches[-1][:2] == [start, stop] and stretches[-1][3] == cell - 1:
-                    stretches[-1][3] = cell
-                else:
-                    stretches.append([start, stop, cell, cell])
-            for start, stop, first_cell, last_cell in stretches:
-                pulses = grid.windows.pulses_of(start, stop)
-                yield {
-                    "pol": channel_name(channel),
-                    "reason": Unscored(code).reason,
-                    "first_cell": first_cell,
-                    "last_cell": last_cell,
-                    "start_s": pulses.start / grid.windows.prf,
-                    "end_s": pulses.stop / grid.windows.prf,
-                }
+    pieces = (piece for area in decision_areas(grid.extent) for piece in _unscored_in(grid, area))
+    joined = _joined(_joined(list(islice(pieces, MOST_STRETCHES)), "windows", "cells"), "cells", "windows")
+    windows = grid.extent.windows
+    for code, area in sorted(joined, key=lambda one: (one[0], one[1].windows.start, one[1].cells.start)):
+        pulses = windows.pulses_of(area.windows.start, area.windows.stop)
+        yield {
+            "pol": channel_name(area.channel),
+            "reason": Unscored(code).reason,
+            "first_cell": area.cells.start,
+            "last_cell": area.cells.stop - 1,
+            "start_s": pulses.start / windows.prf,
+            "end_s": pulses.stop / windows.prf,
+        }
 
 
-def _corrections(grid: ScoreGrid) -> Iterator[dict[str, Any]]:
-    for index, channel in enumerate(grid.channels):
-        blocks = [block for block in grid.survey.blocks if block.pol in channel and block.echo_rms]
+def _unscored_in(grid: ScoreGrid, area: Area) -> Iterator[tuple[int, Area]]:
+    codes = grid.read_with_codes(area)[1]
+    for code in np.unique(codes[codes != Unscored.NO]).tolist():
+        rows = zip(*(array.tolist() for array in runs(codes == code)), strict=True)
+        own = [(code, Area(area.channel, area.cells[row : row + 1], area.windows[a:b])) for row, a, b in rows]
+        yield from _joined(own, "cells", "windows")
+
+
+def _joined(pieces: list[tuple[int, Area]], along: str, across: str) -> list[tuple[int, Area]]:
+    """Areas that meet end to end `along` one axis, and are alike `across` the other, as one."""
+    by_end: dict[tuple[object, ...], tuple[int, Area]] = {}
+    for code, area in sorted(pieces, key=lambda piece: getattr(piece[1], along).start):
+        alike, span = (code, area.channel, getattr(area, across)), getattr(area, along)
+        before = by_end.pop((*alike, span.start), (code, area))[1]
+        by_end[*alike, span.stop] = code, replace(area, **{along: range(getattr(before, along).start, span.stop)})  # type: ignore[arg-type]
+    return list(by_end.values())
+
+
+def _corrections(grid: ScoreGrid, survey: Survey) -> Iterator[Row]:
+    for channel in grid.extent.channels:
+        blocks = [block for block in survey.blocks if block.pol in channel and block.echo_rms]
         if not blocks:
             continue
         knots = np.concatenate([line.knots for block in blocks for line in block.lines if line.hz == 0])
@@ -95,8 +120,8 @@ def _corrections(grid: ScoreGrid) -> Iterator[dict[str, Any]]:
             "phase_error_deg": np.degrees(np.arcsin(np.median([block.sine for block in blocks]))),
             "hum_hz": list(lines),
             "hum_db": [20 * np.log10(amplitude / rms) for amplitude in lines.values()],
-            "dropped_samples": int(grid.dropped[index]),
-            "interference_samples": int(grid.interference[index]),
+            "dropped_samples": grid.dropped[channel],
+            "interference_samples": grid.interference[channel],
         }
 
 
@@ -108,19 +133,3 @@ def _hum_lines(blocks: Sequence[Block]) -> dict[float, float]:
         if hz > 1 and len(lines) < MOST_HUM_LINES and all(abs(hz - known) > 5 for known in lines):
             lines[hz] = amplitude
     return lines
-
-
-def _thresholds(grid: ScoreGrid, decisions: Decisions) -> Iterator[dict[str, Any]]:
-    for index, channel in enumerate(grid.channels):
-        for kind, source in enumerate(SOURCES):
-            used = np.isfinite(grid.score[index]) & (decisions.source[index] == kind)
-            if used.any():
-                yield {
-                    "pol": channel_name(channel),
-                    "source": source,
-                    "windows": int(used.sum()),
-                    "extrapolated_windows": int(decisions.extrapolated[index][used].sum()),
-                    "pool_windows": int(np.median(decisions.pool_windows[index][used])),
-                    "lowest": float(decisions.threshold[index][used].min()),
-                    "highest": float(decisions.threshold[index][used].max()),
-                }

@@ -1,6 +1,6 @@
 """A recording's results as Arrow tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -9,18 +9,22 @@ import numpy as np
 import pyarrow as pa
 
 from clutterlib.detection.events import Event
-from clutterlib.detection.grid import ScoreGrid
+from clutterlib.detection.extent import Extent, channel_name
 from clutterlib.detection.thresholds import SOURCES, Decisions
-from clutterlib.detection.tiles import channel_name
 from clutterlib.detection.unscored import azimuth_deg
 from clutterlib.features.doppler import doppler_track
+from clutterlib.features.windows import Windows
 from clutterlib.recordings.corrected import read_corrected
 from clutterlib.recordings.recording import Recording
-from clutterlib.schemas import EVENTS, EXCERPTS, SCORES
+from clutterlib.recordings.survey import Survey
+from clutterlib.schemas import EVENTS, EXCERPTS, SCORES, Row
 
 KEPT_EXCERPTS = 8
 EXCERPT_S = 8.0
 MAX_EXCERPT_PULSES = 2**16
+
+# An event, and whether an excerpt is wanted, to the columns of the event and of its excerpt that come from samples.
+Observer = Callable[[Event, bool], tuple[Row, Row | None]]
 
 
 @dataclass(frozen=True)
@@ -30,20 +34,21 @@ class ScanResult:
     scores: pa.Table  # a row for each scored window
     events: pa.Table  # a row for each event, the least likely to be false first
     excerpts: pa.Table  # the corrected I/Q and the Doppler track of the first events
-    summary: dict[str, Any]  # the recording's row: what was corrected, left unscored and assumed
+    summary: Row  # the recording's row: what was corrected, left unscored and assumed
 
 
-def scores_table(recording: Recording, grid: ScoreGrid, decisions: Decisions) -> pa.Table:
-    scored = np.isfinite(grid.score)
-    channel, cell, window = np.nonzero(scored)
+def scores_table(name: str, range_m: np.ndarray | None, windows: Windows, decisions: Decisions) -> pa.Table:
+    scored, area = np.isfinite(decisions.score), decisions.area
+    row, column = np.nonzero(scored)
+    cell = area.cells.start + row
     columns = {
-        "recording": pa.repeat(recording.name, len(cell)),
-        "pol": pa.array([channel_name(pols) for pols in grid.channels], pa.string()).take(channel),
+        "recording": pa.repeat(name, len(cell)),
+        "pol": pa.repeat(pa.scalar(channel_name(area.channel), pa.string()), len(cell)),
         "cell": cell,
-        "range_m": pa.nulls(len(cell)) if recording.range_m is None else recording.range_m[cell],
-        "time_s": window * grid.windows.hop / recording.prf,
-        "power_db": grid.power_db[scored],
-        "score": grid.score[scored],
+        "range_m": pa.nulls(len(cell)) if range_m is None else pa.array(range_m[cell], from_pandas=True),
+        "time_s": (area.windows.start + column) * windows.hop / windows.prf,
+        "power_db": decisions.power_db[scored],
+        "score": decisions.score[scored],
         "score_integrated": decisions.integrated[scored],
         "threshold": decisions.threshold[scored],
         "threshold_source": pa.array(SOURCES).take(decisions.source[scored]),
@@ -53,45 +58,55 @@ def scores_table(recording: Recording, grid: ScoreGrid, decisions: Decisions) ->
     return pa.table(columns).cast(SCORES)
 
 
-def events_and_excerpts(recording: Recording, grid: ScoreGrid, events: Sequence[Event]) -> tuple[pa.Table, pa.Table]:
-    windows, prf = grid.windows, recording.prf
-    rows, excerpts = [], []
+def events_and_excerpts(
+    summary: Row, range_m: np.ndarray | None, windows: Windows, events: Sequence[Event], observe: Observer
+) -> tuple[pa.Table, pa.Table]:
+    rows, excerpts, began = list[Row](), list[Row](), summary["start_utc"]
     for rank, event in enumerate(events, start=1):
         span = windows.pulses_of(event.windows.start, event.windows.stop)
-        clearest = windows.pulses_of(event.clear_window, event.clear_window + 1)
-        around, azimuth = _around(clearest, recording), azimuth_deg(recording, clearest)
-        tracked = slice(max(span.start, around.start), min(span.stop, around.stop))
-        read = around if rank <= KEPT_EXCERPTS else tracked
-        pol = grid.channels[event.channel][0]
-        iq = read_corrected(recording, grid.survey, pol, slice(event.cell, event.cell + 1), read).iq[0]
-        track_s, track_hz = doppler_track(iq[tracked.start - read.start : tracked.stop - read.start], prf)
-        key = {"recording": recording.name, "rank": rank}
-        rows.append(
-            key
-            | {
-                "pol": channel_name(grid.channels[event.channel]),
-                "cell": event.cell,
-                "range_m": None if recording.range_m is None else recording.range_m[event.cell],
-                "first_cell": event.cells.start,
-                "last_cell": event.cells.stop - 1,
-                "start_s": span.start / prf,
-                "end_s": span.stop / prf,
-                "start_utc": recording.start_utc and recording.start_utc + timedelta(seconds=span.start / prf),
-                "azimuth_deg": None if azimuth is None or np.isnan(azimuth[0]) else azimuth[len(azimuth) // 2],
-                "peak_score": event.peak_score,
-                "doppler_hz": np.median(track_hz),
-                "expected_false": event.expected_false,
-            }
-        )
-        if rank <= KEPT_EXCERPTS:
-            track = {"track_s": track_s + tracked.start / prf, "track_hz": track_hz}
-            excerpts.append(key | {"start_s": read.start / prf, "i": iq.real.copy(), "q": iq.imag.copy()} | track)
+        key: dict[str, Any] = {"recording": summary["recording"], "rank": rank}
+        observed, excerpt = observe(event, rank <= KEPT_EXCERPTS)
+        placed = {
+            "pol": channel_name(event.channel),
+            "cell": event.cell,
+            "range_m": None if range_m is None or np.isnan(range_m[event.cell]) else range_m[event.cell],
+            "first_cell": event.cells.start,
+            "last_cell": event.cells.stop - 1,
+            "start_s": span.start / windows.prf,
+            "end_s": span.stop / windows.prf,
+            "start_utc": began and began + timedelta(seconds=span.start / windows.prf),
+            "peak_score": event.peak_score,
+            "expected_false": event.expected_false,
+        }
+        rows.append(observed | placed | key)
+        excerpts += [excerpt | key] if excerpt else []
     return pa.Table.from_pylist(rows, EVENTS), pa.Table.from_pylist(excerpts, EXCERPTS)
 
 
-def _around(window: slice, recording: Recording) -> slice:
-    length = max(
-        min(round(EXCERPT_S * recording.prf), MAX_EXCERPT_PULSES, recording.pulses), window.stop - window.start
-    )
-    start = min(max((window.start + window.stop - length) // 2, 0), recording.pulses - length)
+def observer(recording: Recording, survey: Survey, extent: Extent) -> Observer:
+    windows, prf = extent.windows, recording.prf
+
+    def observe(event: Event, wants_excerpt: bool) -> tuple[Row, Row | None]:
+        span = windows.pulses_of(event.windows.start, event.windows.stop)
+        clearest = windows.pulses_of(event.clear_window, event.clear_window + 1)
+        around, azimuth = _around(clearest, extent), azimuth_deg(recording, clearest)
+        tracked = slice(max(span.start, around.start), min(span.stop, around.stop))
+        read = around if wants_excerpt else tracked
+        iq = read_corrected(recording, survey, event.channel[0], slice(event.cell, event.cell + 1), read).iq[0]
+        track_s, track_hz = doppler_track(iq[tracked.start - read.start : tracked.stop - read.start], prf)
+        observed = {
+            "azimuth_deg": None if azimuth is None or np.isnan(azimuth[0]) else azimuth[len(azimuth) // 2],
+            "doppler_hz": np.median(track_hz),
+        }
+        samples = {"start_s": read.start / prf, "i": iq.real.copy(), "q": iq.imag.copy()}
+        track = {"track_s": track_s + tracked.start / prf, "track_hz": track_hz}
+        return observed, samples | track if wants_excerpt else None
+
+    return observe
+
+
+def _around(window: slice, extent: Extent) -> slice:
+    first, stop = extent.pulses.start, extent.pulses.stop
+    length = max(min(round(EXCERPT_S * extent.windows.prf), MAX_EXCERPT_PULSES, stop - first), extent.windows.length)
+    start = min(max((window.start + window.stop - length) // 2, first), stop - length)
     return slice(start, start + length)

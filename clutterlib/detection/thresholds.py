@@ -1,26 +1,31 @@
 """The third pass begins: a threshold for every window, from scores that are not its own cell's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import pairwise, repeat
+from itertools import pairwise, product
 
 import numpy as np
 
-from clutterlib.detection.grid import ScoreGrid
+from clutterlib.detection.extent import Area, Channel, Extent
+from clutterlib.detection.grid import Scores
 from clutterlib.detection.integration import integrate
 from clutterlib.detection.pool import Pool, Runs
-from clutterlib.detection.screening import Neighbourhood
+from clutterlib.detection.screening import MAX_POOL_CELLS, Neighbourhood
 from clutterlib.recordings.blocks import even_edges
 
 SOURCES = ("reference", "cells", "model")
 REFERENCE, CELLS, MODEL = range(3)
 BLOCK_S = 131.072  # thresholds follow the sea from one block to the next
+BAND_CELLS = 256  # decided on at once, beside the cells that they draw on
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """Arrays are (channels, cells, windows); those of floats are NaN where unscored."""
+    """Arrays cover `area`, as (cells, windows); those of floats are NaN where unscored."""
 
+    area: Area
+    score: np.ndarray
+    power_db: np.ndarray
     integrated: np.ndarray
     threshold: np.ndarray
     source: np.ndarray  # indices into SOURCES
@@ -29,51 +34,56 @@ class Decisions:
     excess: np.ndarray  # of the score over the level of its pool's runs
     runs_index: np.ndarray  # into `clutter_runs`
     clutter_runs: list[Runs]
-    expected_runs: float  # that clutter alone would form in the whole recording
+    expected_runs: float  # that clutter alone would form here
 
     @property
     def detected(self) -> np.ndarray:
         return self.integrated > self.threshold
 
 
+def decision_areas(extent: Extent) -> Iterator[Area]:
+    """Channel by channel, and in each from the earliest block of time."""
+
+    def parts(whole: range, count: float) -> list[range]:
+        return [whole[start:stop] for start, stop in pairwise(even_edges(len(whole), count).tolist())]
+
+    blocks = parts(extent.span, len(extent.span) * extent.windows.hop_s / BLOCK_S)
+    bands = parts(extent.cells, len(extent.cells) / BAND_CELLS)
+    return (Area(channel, band, block) for channel, block, band in product(extent.channels, blocks, bands))
+
+
 def decide(
-    grid: ScoreGrid, *, pfa: float, integrate_s: float, model: Pool, references: Sequence[Pool] | None = None
-) -> Decisions:
-    """`references`, if given, holds a pool for each channel of the grid."""
-    shape = grid.score.shape
-    integrated, threshold, excess = np.full((3, *shape), np.nan, np.float32)
-    pool_windows, runs_index = np.zeros((2, *shape), np.int32)
-    source, extrapolated = np.zeros(shape, np.uint8), np.zeros(shape, bool)
-    clutter_runs: list[Runs] = []
-    expected_runs = 0.0
-    pools: Iterator[Pool]
-    for channel, scores in enumerate(grid.score):
-        integrated[channel], lengths = integrate(scores, grid.windows.within(integrate_s))
-        for block in _blocks(shape[-1], grid.windows.hop_s):
-            live = np.flatnonzero(lengths[:, block].any(axis=1)).tolist()
-            if references:
-                kind, pools = REFERENCE, repeat(references[channel])
-            elif live:
-                cells = Neighbourhood(scores[:, block], grid.power_db[channel, :, block], grid.windows, model)
-                kind, pools = CELLS, map(cells.pool_for, live)
-            else:
-                continue
-            for cell, own in zip(live, pools, strict=False):
-                here, averaged = (channel, cell, block), lengths[cell, block]
-                for length in np.unique(averaged[averaged > 0]).tolist():
-                    used, pool = (kind, own) if own.supports(length) else (MODEL, model)
-                    like = averaged == length
-                    threshold[here][like], extrapolated[here][like] = pool.threshold(pfa, length)
-                    source[here][like], pool_windows[here][like] = used, pool.size
-                    excess[here][like] = scores[cell, block][like] - pool.raised_runs.level
-                    runs_index[here][like] = len(clutter_runs)
-                    clutter_runs.append(pool.raised_runs)
-                    expected_runs += pool.raised_runs.per_window * np.count_nonzero(like)
-    return Decisions(
-        integrated, threshold, source, extrapolated, pool_windows, excess, runs_index, clutter_runs, expected_runs
-    )
+    scores: Scores, *, pfa: float, integrate_s: float, model: Pool, references: Mapping[Channel, Pool] | None = None
+) -> Iterator[Decisions]:
+    length = scores.extent.windows.within(integrate_s)
+    for area in decision_areas(scores.extent):
+        yield _decide_area(scores, area, pfa, length, model, references[area.channel] if references else None)
 
 
-def _blocks(windows: int, hop_s: float) -> Iterator[slice]:
-    edges = even_edges(windows, windows * hop_s / BLOCK_S).tolist()
-    return (slice(start, stop) for start, stop in pairwise(edges))
+def _decide_area(scores: Scores, area: Area, pfa: float, length: int, model: Pool, reference: Pool | None) -> Decisions:
+    wide = area.widened(0 if reference else MAX_POOL_CELLS, length) & scores.extent.whole(area.channel)
+    patch, (rows, block) = scores.read(wide), area.within(wide)
+    score, power_db = patch.score[rows, block], patch.power_db[rows, block]
+    integrated, lengths = (array[:, block] for array in integrate(patch.score[rows], length))
+    threshold, excess = np.full((2, *area.shape), np.nan, np.float32)
+    pool_windows, runs_index = np.zeros((2, *area.shape), np.int32)
+    source, extrapolated = np.zeros(area.shape, np.uint8), np.zeros(area.shape, bool)
+    clutter_runs, expected_runs, cells = list[Runs](), 0.0, None
+    for row in np.flatnonzero(lengths.any(axis=1)).tolist():
+        if reference:
+            kind, own = REFERENCE, reference
+        else:
+            cells = cells or Neighbourhood(
+                patch.score[:, block], patch.power_db[:, block], scores.extent.windows, model
+            )
+            kind, own = CELLS, cells.pool_for(rows.start + row)
+        for averaged in np.unique(lengths[row][lengths[row] > 0]).tolist():
+            used, pool = (kind, own) if own.supports(averaged) else (MODEL, model)
+            like = (row, lengths[row] == averaged)
+            threshold[like], extrapolated[like] = pool.threshold(pfa, averaged)
+            source[like], pool_windows[like] = used, pool.size
+            excess[like], runs_index[like] = score[like] - pool.raised_runs.level, len(clutter_runs)
+            clutter_runs.append(pool.raised_runs)
+            expected_runs += pool.raised_runs.per_window * np.count_nonzero(like[1])
+    by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
+    return Decisions(area, score, power_db, *by_window, clutter_runs, expected_runs)

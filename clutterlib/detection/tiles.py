@@ -1,40 +1,24 @@
 """The second pass: scoring tiles of cells × time, each without sight of another."""
 
+import io
+import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
-from pydantic import BaseModel
 
+from clutterlib.detection.extent import Area, Channel, Extent, polarisations_of, shared
+from clutterlib.detection.settings import Settings
 from clutterlib.detection.unscored import Unscored, masked, sample_faults, turning
 from clutterlib.detectors.interface import Detector, Needs, Tile
-from clutterlib.errors import RecordingError
+from clutterlib.errors import RecordingError, UsageError
 from clutterlib.recordings.corrected import Stretch, read_corrected, with_margin
-from clutterlib.recordings.recording import Polarisation, Recording
+from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.survey import Survey
 
-MAX_WINDOWS = 20_000_000  # of one recording, whose scores are decided on in memory
-
-# The polarisations that are scored together: usually one.
-Channel = tuple[Polarisation, ...]
-
-
-@dataclass(frozen=True)
-class TileSize:
-    """It changes speed and memory, never a score."""
-
-    cells: int = 16
-    pulses: int = 2**15
-
-
-class TileTask(BaseModel):
-    """All that a worker needs, beside the recording and the detector. Ranges are first and stop."""
-
-    channel: Channel
-    cells: tuple[int, int]
-    windows: tuple[int, int]
-    survey: Survey
+TILE_SAMPLES = 2**19  # it changes speed and memory, never a score
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -44,17 +28,57 @@ class TileScores:
     score: np.ndarray  # float32
     power_db: np.ndarray  # float32, in the file's own units
     unscored: np.ndarray  # uint8 codes of `Unscored`
-    dropped: int  # samples filled in
-    interference: int
+    dropped: int = 0  # samples filled in
+    interference: int = 0
     seconds: float = 0.0  # that the detector took
 
+    @classmethod
+    def joined(cls, area: Area, tiles: Iterable[tuple[Area, "TileScores"]]) -> "TileScores":
+        """The tiles cover `area`, and may reach beyond it."""
+        score, power_db = np.empty((2, *area.shape), np.float32)
+        unscored, dropped, interference, seconds = np.empty(area.shape, np.uint8), 0, 0, 0.0
+        for own, tile in tiles:
+            to, of = (own & area).within(area), (own & area).within(own)
+            score[to], power_db[to], unscored[to] = tile.score[of], tile.power_db[of], tile.unscored[of]
+            dropped, interference = dropped + tile.dropped, interference + tile.interference
+            seconds += tile.seconds
+        return cls(score, power_db, unscored, dropped, interference, seconds)
 
-def channel_name(channel: Channel) -> str | None:
-    return "+".join(pol for pol in channel if pol) or None
+    def to_bytes(self) -> bytes:
+        np.savez(file := io.BytesIO(), **vars(self))
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "TileScores":
+        with np.load(io.BytesIO(content)) as held:
+            values = [held[field.name] for field in fields(cls)]
+        return cls(*(value if value.ndim else value.item() for value in values))
 
 
-def choose_channels(recording: Recording, detector: Needs, pols: Sequence[str] = ()) -> list[Channel]:
-    """What to score: the polarisations asked for, or all. Refuses a recording that can't be scored."""
+def choose_extent(recording: Recording, detector: Needs, settings: Settings) -> Extent:
+    """What to score: the polarisations, cells and time asked for, or all. Refuses a recording that has none."""
+    windows = detector.window.at(recording.prf)
+    channels, cells = _channels(recording, detector, settings.pols), range(recording.cells)[slice(*settings.cells)]
+    start_s, end_s = settings.time_s
+    last_pulse = min(math.inf if end_s is None else end_s * recording.prf + _ROUNDING, recording.pulses)
+    first = math.ceil((start_s or 0) / windows.hop_s - _ROUNDING)
+    span = shared(range(first, windows.count(int(last_pulse))), range(windows.count(recording.pulses)))
+    if not cells:
+        raise UsageError(f"{recording.name}: it has none of --cells, only 0:{recording.cells}. Choose among those.")
+    if not span:
+        raise UsageError(
+            f"{recording.name}: no window lies within --time, as it lasts {recording.duration_s:g} s and a window "
+            f"{windows.length_s:g} s. Choose another time."
+        )
+    return Extent(tuple(channels), windows, cells, span)
+
+
+def whole_extent(recording: Recording, detector: Needs, channels: Sequence[Channel]) -> Extent:
+    windows = detector.window.at(recording.prf)
+    return Extent(tuple(channels), windows, range(recording.cells), range(windows.count(recording.pulses)))
+
+
+def _channels(recording: Recording, detector: Needs, pols: Sequence[str]) -> list[Channel]:
     length = detector.window.at(recording.prf).length
     if recording.pulses < length:
         swapped = " If its axes are swapped, transpose it." if recording.cells >= length else ""
@@ -77,66 +101,59 @@ def choose_channels(recording: Recording, detector: Needs, pols: Sequence[str] =
     for pol in polarisations_of(channels):
         if pol not in recording.polarisations:
             raise recording.lacks(pol)
-    if (windows := count_windows(recording, detector, channels)) > MAX_WINDOWS:
-        raise RecordingError(
-            f"{recording.name}: it has {windows:,} windows, and the limit is {MAX_WINDOWS:,}. Split the file."
-        )
     return channels
 
 
-def count_windows(recording: Recording, detector: Needs, channels: Sequence[Channel]) -> int:
-    return len(channels) * recording.cells * detector.window.at(recording.prf).count(recording.pulses)
+def pulses_read(recording: Recording, detector: Needs, area: Area) -> slice:
+    """Those that must be read, and surveyed, to score `area`."""
+    return with_margin(recording, detector.window.at(recording.prf).pulses_of(area.windows.start, area.windows.stop))
 
 
-def polarisations_of(channels: Sequence[Channel]) -> list[Polarisation]:
-    return list(dict.fromkeys(pol for channel in channels for pol in channel))
+def _cells_read(recording: Recording, detector: Needs, area: Area) -> slice:
+    cells = shared(area.widened(detector.neighbour_cells, 0).cells, range(recording.cells))
+    return slice(cells.start, cells.stop)
 
 
-def plan_tiles(
-    recording: Recording, detector: Needs, channels: Sequence[Channel], survey: Survey, size: TileSize
-) -> Iterator[TileTask]:
-    windows = detector.window.at(recording.prf)
-    count, step = windows.count(recording.pulses), max(size.pulses // windows.hop, 1)
-    for first in range(0, count, step):
-        span = (first, min(first + step, count))
-        for channel in channels:
-            needed = survey.covering(channel, with_margin(recording, windows.pulses_of(*span)))
-            for cell in range(0, recording.cells, size.cells):
-                cells = (cell, min(cell + size.cells, recording.cells))
-                yield TileTask(channel=channel, cells=cells, windows=span, survey=needed)
+def score_slab(recording: Recording, detector: Detector, survey: Survey, area: Area) -> TileScores:
+    """Reads the file once, and corrects and scores it in tiles that stay small."""
+    pulses = pulses_read(recording, detector, area)
+    held = recording.holding(area.channel, _cells_read(recording, detector, area), pulses)
+    cells = max(TILE_SAMPLES // (pulses.stop - pulses.start), detector.neighbour_cells, 1)
+    tiles = area.cut((math.ceil(len(area.cells) / math.ceil(len(area.cells) / cells)), len(area.windows)))
+    return TileScores.joined(area, ((tile, score_tile(held, detector, survey, tile)) for tile in tiles))
 
 
-def read_tile(recording: Recording, detector: Needs, task: TileTask) -> tuple[Tile, np.ndarray, list[Stretch]]:
+def read_tile(
+    recording: Recording, detector: Needs, survey: Survey, area: Area
+) -> tuple[Tile, np.ndarray, list[Stretch]]:
     """The corrected tile, an `Unscored` code for each window to score, and what each polarisation lacked."""
-    windows = detector.window.at(recording.prf)
-    pulses = windows.pulses_of(*task.windows)
-    first = max(task.cells[0] - detector.neighbour_cells, 0)
-    cells = slice(first, min(task.cells[1] + detector.neighbour_cells, recording.cells))
-    own = slice(task.cells[0] - first, task.cells[1] - first)
-    stretches = [read_corrected(recording, task.survey, pol, cells, pulses) for pol in task.channel]
+    windows, cells = detector.window.at(recording.prf), _cells_read(recording, detector, area)
+    pulses = windows.pulses_of(area.windows.start, area.windows.stop)
+    own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)
+    stretches = [read_corrected(recording, survey, pol, cells, pulses) for pol in area.channel]
     iq = np.stack([stretch.iq for stretch in stretches])
 
     unscored = np.max([sample_faults(stretch, windows)[own] for stretch in stretches], axis=0)
     unscored[(unscored == Unscored.NO) & turning(recording, windows, pulses)] = Unscored.TURNING
-    unscored[masked(recording, windows, slice(*task.cells), pulses)] = Unscored.MASKED
+    unscored[masked(recording, windows, slice(area.cells.start, area.cells.stop), pulses)] = Unscored.MASKED
     return Tile(iq, recording.prf, recording.carrier, own), unscored, stretches
 
 
-def score_tile(recording: Recording, detector: Detector, task: TileTask) -> TileScores:
-    tile, unscored, stretches = read_tile(recording, detector, task)
+def score_tile(recording: Recording, detector: Detector, survey: Survey, area: Area) -> TileScores:
+    tile, unscored, stretches = read_tile(recording, detector, survey, area)
     windows, own = detector.window.at(recording.prf), tile.cells_to_score
     power = windows.cut(np.mean(np.abs(tile.iq[:, own]).astype(float) ** 2, axis=0)).mean(axis=-1)
     started = time.perf_counter()
     try:
-        score = detector.score(tile)
+        score = np.full(area.shape, np.nan, np.float32) if unscored.all() else detector.score(tile)
     except RecordingError as error:
         raise RecordingError(f"{recording.name}: {error}") from error
     seconds = time.perf_counter() - started
     unscored[(unscored == Unscored.NO) & ~np.isfinite(score)] = Unscored.NO_SCORE
 
     # Tiles overlap, so each counts only the pulses before the next one starts.
-    is_last = task.windows[1] == windows.count(recording.pulses)
-    counted = (own, slice(None if is_last else (task.windows[1] - task.windows[0]) * windows.hop))
+    is_last = area.windows.stop == windows.count(recording.pulses)
+    counted = (own, slice(None if is_last else len(area.windows) * windows.hop))
     return TileScores(
         score=score,
         power_db=(10 * np.log10(np.maximum(power, np.finfo(float).tiny))).astype(np.float32),

@@ -16,6 +16,7 @@ from clutterlib.detectors.interface import Detector, State
 from clutterlib.detectors.network import best_device
 from clutterlib.errors import MissingFileError, UsageError, first_complaint, other_format_version
 from clutterlib.files import publish
+from clutterlib.places import Place, Remote, locate
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "shipped"
@@ -63,7 +64,7 @@ def shipped_names() -> list[str]:
     return sorted(path.name for path in SHIPPED.iterdir())
 
 
-def save_bundle(folder: Path, design: Design, state: State, clutter_scores: np.ndarray, /, **fields: Any) -> None:
+def save_bundle(folder: Place, design: Design, state: State, clutter_scores: np.ndarray, /, **fields: Any) -> None:
     """`fields` are the rest of the manifest, less its version and hash. The manifest is written last."""
     arrays = state | {CLUTTER_SCORES: clutter_scores}
     weights = safetensors.numpy.save({name: np.asarray(value, order="C") for name, value in arrays.items()})
@@ -74,7 +75,7 @@ def save_bundle(folder: Path, design: Design, state: State, clutter_scores: np.n
     publish(folder / MANIFEST, manifest.model_dump_json(indent=2).encode() + b"\n")
 
 
-def read_clutter_scores(folder: Path) -> np.ndarray:
+def read_clutter_scores(folder: Place) -> np.ndarray:
     """Of a bundle that this product has just written, without its weights."""
     with safetensors.safe_open(folder / WEIGHTS, "numpy") as stored:
         return stored.get_tensor(CLUTTER_SCORES)
@@ -82,14 +83,15 @@ def read_clutter_scores(folder: Path) -> np.ndarray:
 
 def load_bundle(model: str | os.PathLike[str]) -> Bundle:
     """Opens a shipped model by its name, or a bundle by its folder."""
-    folder = SHIPPED / str(model) if model in shipped_names() else Path(model)
+    folder = SHIPPED / str(model) if model in shipped_names() else locate(model)
+    model = str(folder if isinstance(folder, Remote) else model)  # without credentials
     if not (folder / MANIFEST).is_file():
         raise MissingFileError(
             f"{model}: not a model, as there is no {folder / MANIFEST}. "
             f"Give the bundle folder that `clutter train` wrote, or one of: {', '.join(shipped_names())}."
         )
     try:
-        return _read(folder, os.fspath(model))
+        return _read(folder, model)
     except UsageError:
         raise
     except ValidationError as error:
@@ -103,7 +105,7 @@ def load_bundle(model: str | os.PathLike[str]) -> Bundle:
     raise UsageError(f"{model}: the bundle is damaged ({cause}). Copy it again, or train it again.")
 
 
-def _read(folder: Path, name: str) -> Bundle:
+def _read(folder: Place, name: str) -> Bundle:
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
     except ValueError as error:

@@ -1,13 +1,17 @@
 """Judging a finished scan against the truth, which the scan itself never saw."""
 
-from typing import Any
+from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
+import pyarrow as pa
 
-from clutterlib.detection.tables import ScanResult
 from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
 from clutterlib.evaluation.metrics import ascr_db
 from clutterlib.recordings.truth import Truth
+from clutterlib.schemas import Row
+
+COLUMNS = ("pol", "cell", "time_s", "power_db", "detected")
 
 
 def classify(
@@ -23,27 +27,27 @@ def classify(
     return classes == TARGET, classes == CLUTTER
 
 
-def performance(result: ScanResult, truth: Truth) -> list[dict[str, Any]]:
-    """Pd, realised Pfa and ASCR for each polarisation; None where there are no windows to measure on."""
-    pol, cell, time_s, power_db, detected = (
-        result.scores[name].to_numpy() for name in ("pol", "cell", "time_s", "power_db", "detected")
-    )
-    summary, power = result.summary, 10 ** (power_db.astype(float) / 10)
-    is_target, is_clutter = classify(
-        truth, cell, time_s, window_s=summary["window_s"], integrate_s=summary["integrate_s"]
-    )
-    rows = []
-    for name in summary["pols"]:
-        target, clutter = is_target & (pol == name), is_clutter & (pol == name)
-        has_both = target.any() and clutter.any()
-        rows.append(
-            {
-                "pol": name,
-                "pd": float(detected[target].mean()) if target.any() else None,
-                "pfa_realised": float(detected[clutter].mean()) if clutter.any() else None,
-                "ascr_db": ascr_db(power[target].mean(), power[clutter].mean()) if has_both else None,
-                "target_windows": int(target.sum()),
-                "clutter_windows": int(clutter.sum()),
-            }
-        )
-    return rows
+def performance(pieces: Iterable[pa.Table], summary: Row, truth: Truth) -> list[Row]:
+    """Pd, realised Pfa and ASCR for each polarisation; None where there are no windows to measure on.
+
+    `pieces` make up the recording's table of scores.
+    """
+    # For targets and then clutter: windows, detections and the sum of their powers.
+    sums = {name: np.zeros((2, 3)) for name in summary["pols"]}
+    for piece in filter(len, pieces):
+        pol, cell, time_s, power_db, detected = (piece[name].to_numpy() for name in COLUMNS)
+        kinds = classify(truth, cell, time_s, window_s=summary["window_s"], integrate_s=summary["integrate_s"])
+        for name, (index, kind) in product(sums, enumerate(kinds)):
+            own = kind & (pol == name)
+            sums[name][index] += own.sum(), detected[own].sum(), np.sum(10 ** (power_db[own].astype(float) / 10))
+    return [
+        {
+            "pol": name,
+            "pd": float(found / targets) if targets else None,
+            "pfa_realised": float(false / clutter) if clutter else None,
+            "ascr_db": ascr_db(target_power / targets, clutter_power / clutter) if targets and clutter else None,
+            "target_windows": int(targets),
+            "clutter_windows": int(clutter),
+        }
+        for name, ((targets, found, target_power), (clutter, false, clutter_power)) in sums.items()
+    ]

@@ -5,13 +5,26 @@ from contextlib import contextmanager
 
 import ray
 import torch
+from ray._private.state import state
 
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.pipelines.cluster import cluster, embedded_cpus
 from clutterlib.training.job import Compute
 
 DATA_CPUS = 1  # kept free for the tasks that make examples
+MOST_NODES = 1000  # of a kind that has no limit
 FEWEST_WORKERS = 2  # that an embedded cluster takes, even on one core
+
+
+def possible_nodes() -> list[tuple[int, int]]:
+    """The CPUs and GPUs of each node that is up or, where there is an autoscaler, that it may start."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    groups = config.node_group_configs if (config := state.get_cluster_config()) else ()
+    grown = [
+        group.resources for group in groups for _ in range(group.max_count if group.max_count >= 0 else MOST_NODES)
+    ]
+    counted = ([(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in held] for held in (nodes, grown))
+    return max(counted, key=lambda held: sum(cpus for cpus, _ in held))
 
 
 def fits_at_once(compute: Compute, nodes: list[tuple[int, int]], what: str) -> int:
@@ -49,9 +62,8 @@ def check_embedded(compute: Compute, address: str | None, what: str) -> None:
 def training_cluster(compute: Compute, address: str | None, what: str) -> Iterator[int]:
     """Yields how many fits may run at once."""
     with cluster(address, min_workers=FEWEST_WORKERS):
-        held = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         try:
-            yield fits_at_once(compute, [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in held], what)
+            yield fits_at_once(compute, possible_nodes(), what)
         except ray.exceptions.RayError as error:
             raise as_clutter_error(error) from error
 

@@ -20,6 +20,7 @@ import ray.data
 from ray._private import auto_init_hook, ray_constants, services, utils
 
 from clutterlib.errors import UsageError
+from clutterlib.places import Place, Remote
 
 # What is being done, then how much of it is done and how much there is, if that is known.
 Progress = Callable[[str, int, int | None], None]
@@ -39,6 +40,13 @@ _LONGEST_TEMP_ROOT = 20  # characters; Ray's socket paths beneath it must stay w
 
 # Or a thread that outlives a cluster would start another, with none of the safeguards here.
 auto_init_hook.enable_auto_connect = False
+
+
+def ray_storage(folder: Place) -> dict[str, Any]:
+    """The arguments that make a Train or Tune run keep its own files in `folder`."""
+    if isinstance(folder, Remote):
+        return {"storage_path": folder.address, "storage_filesystem": folder.filesystem}
+    return {"storage_path": str(folder)}
 
 
 def embedded_cpus(min_workers: int) -> int:

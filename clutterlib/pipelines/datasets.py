@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import ray
 import ray.data
 
-from clutterlib.detection.tiles import polarisations_of
+from clutterlib.detection.extent import polarisations_of
 from clutterlib.detectors.design import Design
 from clutterlib.recordings.recording import Polarisation
 from clutterlib.recordings.survey import survey

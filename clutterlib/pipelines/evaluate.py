@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
-from pathlib import Path
 
 import pandas as pd
 
@@ -12,6 +11,7 @@ from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, trai
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete
+from clutterlib.places import Place
 from clutterlib.report.comparison import REPORT_FILES, Comparison, write_comparison
 from clutterlib.training.comparison import Entrant, plan_comparison
 from clutterlib.training.corpus import corpus_notes, open_corpus
@@ -32,7 +32,7 @@ class Evaluated:
     failures: list[ClutterError]
 
 
-def evaluate(draft: Draft, out: Path, *, address: str | None, progress: Progress) -> Evaluated:
+def evaluate(draft: Draft, out: Place, *, address: str | None, progress: Progress) -> Evaluated:
     """A run's folder is named by all that decides it, so a job that follows another reuses only what is the same."""
     job = draft.job()
     check_embedded(job.compute, address, "run")

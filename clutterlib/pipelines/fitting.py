@@ -3,21 +3,23 @@
 import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import ray
 
-from clutterlib.detection.grid import ScoreGrid, assemble
-from clutterlib.detection.tiles import TileScores, TileSize, TileTask, count_windows, plan_tiles, score_tile
+from clutterlib.detection.extent import Area
+from clutterlib.detection.grid import ScoreGrid
+from clutterlib.detection.tiles import TileScores, score_slab, whole_extent
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
 from clutterlib.errors import RecordingError
 from clutterlib.evaluation.splits import Part
 from clutterlib.pipelines.datasets import dataset_of
 from clutterlib.pipelines.workers import Work, in_task, on_workers
+from clutterlib.places import Place
 from clutterlib.recordings.recording import Recording
+from clutterlib.recordings.survey import Survey
 from clutterlib.training import seas
 from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
 from clutterlib.training.corpus import Item
@@ -33,7 +35,7 @@ Judged = tuple[np.ndarray, np.ndarray]
 
 
 def fit_reports(
-    run: Run, surveys: Surveys, folder: Path, *, concurrent: int = 1, ray_train: bool = False
+    run: Run, surveys: Surveys, folder: Place, *, concurrent: int = 1, ray_train: bool = False
 ) -> Generator[Report, None, None]:
     """Every epoch's row, those of an earlier attempt first, with reports of steps between them."""
     told = 0
@@ -115,26 +117,25 @@ def _judge(detector: Detector, make: Callable[[], Batch]) -> Judged:
     return detector.judge(batch["example"]) if len(batch["label"]) else np.empty(0), batch["label"]
 
 
-def _score_tiles(detector: Detector, recording: Recording, tasks: list[TileTask]) -> list[tuple[TileTask, TileScores]]:
-    return [(task, score_tile(recording, detector, task)) for task in tasks]
+def _score_slabs(detector: Detector, recording: Recording, survey: Survey, areas: list[Area]) -> dict[Area, TileScores]:
+    return {area: score_slab(recording, detector, survey, area) for area in areas}
 
 
 def _score_grids(run: Run, state: State, surveys: Surveys) -> Iterator[tuple[Item, ScoreGrid, float]]:
     """Each recording's scores, and the seconds that the detector took over them."""
     submit, started = _submitter(run, state), list[list[ray.ObjectRef]]()
-    for item in run.items:
-        recording, channels = item.recording, run.channels(item)
-        tasks = list(plan_tiles(recording, run.design, channels, surveys[recording.name], TileSize()))
-        count = min(math.ceil(count_windows(recording, run.design, channels) / WINDOWS_A_TASK[run.on_gpu]), len(tasks))
-        started.append([submit(_score_tiles, recording, tasks[first::count]) for first in range(count)])
-    for item in run.items:
-        recording, tiles = item.recording, [tile for part in ray.get(started.pop(0)) for tile in part]
-        windows = run.design.window.at(recording.prf)
+    extents = [whole_extent(item.recording, run.design, run.channels(item)) for item in run.items]
+    for item, extent in zip(run.items, extents, strict=True):
+        areas, survey = list(extent.cut(extent.slab_shape)), surveys[item.recording.name]
+        count = min(math.ceil(extent.size / WINDOWS_A_TASK[run.on_gpu]), len(areas))
+        started.append([submit(_score_slabs, item.recording, survey, areas[first::count]) for first in range(count)])
+    for item, extent in zip(run.items, extents, strict=True):
+        tiles = {area: tile for part in ray.get(started.pop(0)) for area, tile in part.items()}
         try:
-            grid = assemble(recording, windows, run.channels(item), surveys[recording.name], tiles)
+            grid = ScoreGrid(item.recording.name, extent, extent.slab_shape, tiles.__getitem__)
         except RecordingError:  # all of it is dead, which must not cost the training; a note counts its windows
             continue
-        yield item, grid, sum(scores.seconds for _, scores in tiles)
+        yield item, grid, sum(tile.seconds for tile in tiles.values())
 
 
 def _calibration_seas(run: Run, state: State) -> np.ndarray:

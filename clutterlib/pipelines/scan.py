@@ -1,145 +1,180 @@
-"""Scanning files into a folder."""
+"""A scan's steps as Ray tasks. A process that has run one keeps its detector for the next."""
 
-from collections.abc import Sequence
-from contextlib import closing
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+from typing import Any
 
 import ray
 import torch
 
-from clutterlib.detection.grid import ScoreGrid
-from clutterlib.detection.scan import Reference, conclude
-from clutterlib.detection.settings import Settings
-from clutterlib.detection.tiles import TileSize, choose_channels, count_windows
-from clutterlib.detectors.bundle import Bundle, load_bundle
-from clutterlib.detectors.interface import Detector
-from clutterlib.errors import ClutterError, UsageError
-from clutterlib.evaluation.performance import performance
-from clutterlib.output import TABLES, ScanFolder
+from clutterlib.archive.request import Request
+from clutterlib.archive.schedule import Action, Schedule, Step
+from clutterlib.archive.session import Outcome, scan_archive
+from clutterlib.archive.worker import Commission, Worker
+from clutterlib.errors import ClutterError, UsageError, cannot_write
+from clutterlib.output import is_live
+from clutterlib.pipelines.capacity import as_clutter_error, possible_nodes
 from clutterlib.pipelines.cluster import Progress, cluster
-from clutterlib.pipelines.scoring import Input, as_failure, score_inputs
-from clutterlib.recordings.formats import Source, find_sources, source_of
-from clutterlib.recordings.recording import Hints
+from clutterlib.recordings.formats import as_failure
+from clutterlib.recordings.probe import crashed, hung
+
+BEAT_S = 1.0
+GRACE_S = 10.0  # beyond a reader's patience, before a silent worker is given up
+WORKERS_A_GPU = 4  # as reading and correcting a tile take a core far longer than scoring it takes a GPU
+# What a task says: that a step goes on, has a value, is stuck in its reader, or must stop the whole scan.
+ALIVE, DONE, STUCK, FATAL = range(4)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    scanned: list[str]  # names of recordings
-    failures: list[ClutterError]
-    written: bool  # False if the call was so wrong that nothing was begun
+class Caps:
+    """None: as many as the cluster has, or can grow to."""
+
+    workers: int | None = None
+    gpus: int | None = None
 
 
 def scan_files(
-    paths: Sequence[str],
-    out: Path,
-    *,
-    model: str,
-    settings: Settings,
-    hints: Hints,
-    reference: str | None = None,
-    address: str | None = None,
-    size: TileSize | None = None,
-    progress: Progress = lambda *_: None,
+    request: Request, *, address: str | None = None, caps: Caps | None = None, progress: Progress = lambda *_: None
 ) -> Outcome:
-    """Scans files, folders and globs. All that can be checked is checked before Ray starts."""
-    bundle = load_bundle(model)
-    detector = bundle.detector("cpu")
-    inputs, failures = [], {}
-    for source in find_sources(paths, hints):
-        try:
-            inputs.append(_open(source, detector, settings, hints))
-        except Exception as error:
-            failures[source] = as_failure(source.name, error)
-    if not inputs and all(isinstance(error, UsageError) for error in failures.values()):
-        return Outcome([], list(failures.values()), written=False)
-    try:
-        references = [_open(source_of(reference), detector, settings, hints)] if reference else []
-    except ClutterError as error:
-        raise UsageError(f"--reference {error}") from error
-
-    description = {
-        "model": {"name": bundle.name, "sha256": bundle.sha256},
-        "settings": {
-            "pfa": settings.pfa,
-            "integrate": settings.integrate,
-            "pol": sorted(set(settings.pols)),
-            "reference": str(Path(reference).resolve()) if reference else None,
-            "prf": hints.prf,
-            "carrier": hints.carrier,
-            "variable": hints.variable,
-            "radar": hints.site and hints.site.model_dump(mode="json"),
-        },
-    }
-    folder = ScanFolder(out)
-    folder.check(description, {item.source.name: item.source.path for item in inputs})
-    out.mkdir(parents=True, exist_ok=True)  # an unwritable place fails now, not after the scoring
-    if inputs:
-        done, total = 0, sum(item.windows for item in references + inputs)
-
-        def advance(windows: int) -> None:
-            nonlocal done
-            done += windows
-            progress("Scoring windows", done, total)
-
+    @contextmanager
+    def workers() -> Iterator[Callable[[Commission, Schedule], None]]:
         progress("Starting Ray", 0, None)
         with cluster(address):
-            advance(0)
-            # A machine can have a GPU that its torch was not built for.
-            gpus = int(ray.cluster_resources().get("GPU", 0)) if address or torch.cuda.is_available() else 0
-            grids = score_inputs(
-                references + inputs, bundle, hints, gpus=gpus, size=size or TileSize(), on_windows=advance
-            )
-            with closing(grids):
-                clutter = _as_reference(references[0], next(grids), settings) if references else None
-                folder.begin(description)
-                for item, grid in zip(inputs, grids, strict=True):
-                    if failure := _finish(folder, item, grid, bundle, settings, clutter):
-                        failures[item.source] = failure
-    else:
-        folder.begin(description)
+            yield _Dispatcher(caps or Caps(), address is not None, progress).run
 
-    for source, failure in failures.items():
-        if folder.has_results(source.name):
-            failures[source] = type(failure)(f"{failure} Its earlier results are kept.")
-        else:
-            row = {"recording": source.name, "status": "failed", "error": str(failure), "windows": 0}
-            folder.commit(row | {"path": source.printable_path})
-    scanned = [item.source.name for item in inputs if item.source not in failures]
-    return Outcome(scanned, list(failures.values()), written=True)
+    return scan_archive(request, workers)
 
 
-def _open(source: Source, detector: Detector, settings: Settings, hints: Hints) -> Input:
-    recording = source.open(hints)
-    channels = choose_channels(recording, detector, settings.pols)
-    return Input(source, recording, channels, count_windows(recording, detector, channels))
+def share_out(nodes: list[tuple[int, int]], caps: Caps) -> tuple[int, bool]:
+    """How many batches run at once on nodes with these CPUs and GPUs, and whether they run on GPUs."""
+    on_gpus = sum(min(cpus, gpus * WORKERS_A_GPU) for cpus, gpus in nodes)
+    on_gpus = on_gpus if caps.gpus is None else min(on_gpus, caps.gpus * WORKERS_A_GPU)
+    room = on_gpus or sum(cpus for cpus, _ in nodes)
+    return min(room, caps.workers or room), bool(on_gpus)
 
 
-def _as_reference(item: Input, grid: ScoreGrid | ClutterError, settings: Settings) -> Reference:
-    if isinstance(grid, ClutterError):
-        raise UsageError(f"--reference {grid}")
-    return Reference(item.source.name, grid, settings)
+@dataclass
+class _Batch:
+    steps: list[Step]  # that are still to finish
+    heard_at: float = math.inf  # a batch that waits for a place says nothing
 
 
-def _finish(
-    folder: ScanFolder,
-    item: Input,
-    grid: ScoreGrid | ClutterError,
-    bundle: Bundle,
-    settings: Settings,
-    reference: Reference | None,
-) -> ClutterError | None:
-    """Decides and publishes one recording, or returns why not."""
-    if isinstance(grid, ClutterError):
-        return grid
+class _Dispatcher:
+    def __init__(self, caps: Caps, is_joined: bool, progress: Progress) -> None:
+        self.caps, self.is_joined, self.progress = caps, is_joined, progress
+
+    def run(self, commission: Commission, schedule: Schedule) -> None:
+        self.schedule, self.request = schedule, commission.request
+        self.running: dict[Any, _Batch] = {}
+        shared, task = ray.put(commission), ray.remote(num_cpus=1, max_retries=0, max_calls=0)(_run_batch)
+        (workers, on_gpus), counted_at = self._room(), time.monotonic()
+        if not workers:
+            raise UsageError("--address: the cluster has no CPU for a worker, and can't add one. Start a worker node.")
+        try:
+            while not schedule.is_complete:
+                if time.monotonic() - counted_at > 5 * BEAT_S:  # nodes come and go
+                    (workers, on_gpus), counted_at = self._room(), time.monotonic()
+                while len(self.running) < workers and (steps := schedule.next_batch(workers)):
+                    orders = [(step.track.task.source.name, step.action, self._patience_s(step)) for step in steps]
+                    started = task.options(name="scan", num_gpus=on_gpus / WORKERS_A_GPU).remote(shared, orders)
+                    self.running[started] = _Batch(steps)
+                self._listen()
+                what = "the reference" if schedule.of_reference else f"{schedule.finished:,} of {schedule.count:,} done"
+                self.progress(f"Scanning: {what}", round(schedule.done_cost), schedule.total_cost)
+        finally:
+            for messages, batch in self.running.items():
+                if batch.steps and ray.is_initialized():
+                    ray.cancel(messages, force=True)
+
+    def _room(self) -> tuple[int, bool]:
+        nodes = possible_nodes()
+        if not self.is_joined:  # it declares a spare CPU, and may have a GPU that torch was not built for
+            nodes = [(cpus - 1, gpus * torch.cuda.is_available()) for cpus, gpus in nodes]
+        return share_out(nodes, self.caps)
+
+    def _patience_s(self, step: Step) -> float:
+        return self.request.patience_s(step.track.task.size)
+
+    def _listen(self) -> None:
+        if not self.running:
+            time.sleep(BEAT_S)
+            return
+        ray.wait(list(self.running), timeout=BEAT_S)
+        ready = set(ray.wait(list(self.running), num_returns=len(self.running), timeout=0)[0])
+        for messages, batch in list(self.running.items()):
+            if messages in ready:
+                self._hear(messages, batch)
+            elif time.monotonic() - batch.heard_at > (patience_s := self._patience_s(batch.steps[0])) + GRACE_S:
+                self._give_up(messages, partial(hung, seconds=patience_s), deaths=2)
+
+    def _hear(self, messages: Any, batch: _Batch) -> None:
+        try:
+            kind, value = ray.get(next(messages))
+        except ray.exceptions.OutOfMemoryError:
+            return self._give_up(messages, partial(crashed, how="out of memory"))
+        except ray.exceptions.WorkerCrashedError:
+            return self._give_up(messages, partial(crashed, how="again each time"))
+        except (ray.exceptions.NodeDiedError, ray.exceptions.ObjectLostError, StopIteration):
+            return self._give_up(messages, None)
+        except ray.exceptions.RayError as error:
+            raise as_clutter_error(error) from error
+        batch.heard_at = time.monotonic()
+        if kind == FATAL:
+            raise value
+        if kind in (DONE, STUCK):
+            self.schedule.done(batch.steps.pop(0), value)
+        if kind == STUCK:
+            self._give_up(messages, None)
+        elif not batch.steps:
+            del self.running[messages]
+
+    def _give_up(self, messages: Any, blame: Callable[[str], ClutterError] | None, deaths: int = 1) -> None:
+        ray.cancel(messages, force=True)
+        self.schedule.lost(self.running.pop(messages).steps, blame, deaths)
+
+
+_workers: dict[str, Worker] = {}  # this process's, by its scan
+
+
+def _run_batch(commission: Commission, orders: list[tuple[str, Action, float]]) -> Iterator[tuple[int, Any]]:
+    """Steps run on another thread, so that this one can tell the driver when a reader doesn't return."""
+    yield ALIVE, None
+    out, device = commission.request.out, "cuda" if ray.get_gpu_ids() else "cpu"
+    if (key := f"{commission.staging} {device}") not in _workers:
+        torch.set_num_threads(1)
+        _workers.clear()
+        _workers[key] = Worker(commission, device)
     try:
-        result = conclude(item.recording, grid, bundle, settings, reference)
-    except Exception as error:
-        return as_failure(item.source.name, error)
-    truth = item.recording.truth
-    row = result.summary | {
-        "path": item.source.printable_path,
-        "performance": truth and performance(result, truth),
-    }
-    folder.commit(row, {table: getattr(result, table) for table in TABLES})
-    return None
+        if not is_live(commission.staging):
+            unseen = f"{out}: the node {ray.util.get_node_ip_address()} can't see this folder."
+            yield FATAL, UsageError(f"{unseen} Give an --out that all nodes share, such as a bucket.")
+            return
+        for name, action, patience_s in orders:
+            step = _in_thread(partial(action, _workers[key]))
+            while not wait([step], BEAT_S).done:
+                yield (STUCK, hung(name, patience_s)) if _workers[key].watch.silent_s > patience_s else (ALIVE, None)
+            error = step.exception()
+            if isinstance(error, OSError) and not isinstance(error, ClutterError):
+                raise error
+            yield DONE, as_failure(name, error) if error else step.result()
+    except OSError as error:
+        yield FATAL, cannot_write(out, error)
+
+
+def _in_thread(work: Callable[[], Any]) -> Future[Any]:
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

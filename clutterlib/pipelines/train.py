@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from clutterlib.detectors.bundle import load_bundle
@@ -13,6 +12,7 @@ from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete, judge_test_examples
+from clutterlib.places import Place
 from clutterlib.report.curves import curve_files
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.corpus import corpus_notes, open_corpus
@@ -29,7 +29,7 @@ BESIDE = "beside"  # the folder of the runs whose figures stand beside this one'
 TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, "curve.csv", "curve.png")
 
 
-def train(job: Job, out: Path, *, address: str | None, progress: Progress) -> dict[str, Any]:
+def train(job: Job, out: Place, *, address: str | None, progress: Progress) -> dict[str, Any]:
     """Writes `out/bundle/` and `out/metrics.json`, and returns the metrics. The same job again resumes."""
     compute = job.compute.model_copy(update={"concurrent": None})
     check_embedded(compute, address, "run")
@@ -75,7 +75,7 @@ def runs_beside(run: Run) -> dict[str, Run]:
 
 
 def conclude_training(
-    run: Run, beside: dict[str, Run], surveys: Surveys, out: Path, notes: list[str], progress: Progress
+    run: Run, beside: dict[str, Run], surveys: Surveys, out: Place, notes: list[str], progress: Progress
 ) -> dict[str, Any]:
     """Measures the complete run in `out`, and writes `metrics.json`, which is the last file."""
     metrics, curve = _measure(run, surveys, RunFolder(out)), RunFolder(out).facts()["curve"]
@@ -92,7 +92,7 @@ def conclude_training(
     return metrics | {"notes": notes}
 
 
-def write_curve(out: Path, curve: list[Report]) -> None:
+def write_curve(out: Place, curve: list[Report]) -> None:
     if any("loss" in row for row in curve):
         for name, content in curve_files(curve).items():
             publish(out / name, content)

@@ -3,10 +3,8 @@
 import io
 import json
 import os
-import shutil
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -18,10 +16,11 @@ from ray.tune.schedulers import ASHAScheduler
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.files import publish
 from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
-from clutterlib.pipelines.cluster import Progress
+from clutterlib.pipelines.cluster import Progress, ray_storage
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete, fit_reports
 from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, measured_by, runs_beside
+from clutterlib.places import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.corpus import corpus_notes, open_corpus
 from clutterlib.training.draft import Draft
@@ -42,7 +41,7 @@ _QUIET_TUNE = {
 }
 
 
-def tune(draft: Draft, out: Path, *, address: str | None, progress: Progress) -> tuple[pd.DataFrame, dict[str, Any]]:
+def tune(draft: Draft, out: Place, *, address: str | None, progress: Progress) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Returns the table of trials and the best one's metrics. The same job again resumes every trial."""
     job = draft.job()
     if job.split.name == "paper":
@@ -88,7 +87,7 @@ def tune(draft: Draft, out: Path, *, address: str | None, progress: Progress) ->
             metrics = conclude_training(
                 runs[best], runs_beside(runs[best]), surveys, out, corpus_notes(items), progress
             )
-        shutil.rmtree(out / TRIALS)
+        remove_folder(out / TRIALS)
         return table, metrics
 
 
@@ -133,7 +132,7 @@ class _OnEpoch(ray_tune.Callback):
 
 
 def _search(
-    runs: list[Run], surveys: Surveys, folders: list[Path], concurrent: int, progress: Progress
+    runs: list[Run], surveys: Surveys, folders: list[Place], concurrent: int, progress: Progress
 ) -> dict[int, dict[str, Any]]:
     """For each trial, the last `epoch` that ASHA saw, and its `error` if it had one."""
     search, storage = runs[0].job.search, folders[0].parent / ".ray"
@@ -146,7 +145,7 @@ def _search(
     begun: set[int] = set()
     progress("Starting the trials", 0, len(runs))
     # A trial resumes from its own checkpoint, and replays its epochs to ASHA.
-    shutil.rmtree(storage, ignore_errors=True)
+    remove_folder(storage)
     last_rung = max(max(run.epochs for run in runs), search.grace_epochs)
     tuner = ray_tune.Tuner(
         # A trial only waits for its workers, so it takes no CPU from them. Tune refuses a request for nothing.
@@ -162,7 +161,7 @@ def _search(
         ),
         run_config=ray_tune.RunConfig(
             name="search",
-            storage_path=str(storage),
+            **ray_storage(storage),
             verbose=0,
             callbacks=[_OnEpoch(tell)],
             checkpoint_config=ray_tune.CheckpointConfig(checkpoint_at_end=False),

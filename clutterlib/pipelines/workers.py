@@ -1,12 +1,10 @@
 """The two places where a fit runs: on Ray Train's workers, or in one Ray task. Either restarts it if it is killed."""
 
-import shutil
 import threading
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -19,6 +17,8 @@ from ray.util.queue import Empty, Queue
 
 from clutterlib.errors import UsageError
 from clutterlib.pipelines.capacity import as_clutter_error
+from clutterlib.pipelines.cluster import ray_storage
+from clutterlib.places import Place, remove_folder
 from clutterlib.training.descent import from_first_worker, rank_and_world
 from clutterlib.training.examples import Batch
 from clutterlib.training.fit import Feed, Report, Stream, fit
@@ -30,7 +30,7 @@ PLACEMENT_TRIES = 10  # of a minute each, for a group of workers that can't star
 @dataclass(frozen=True)
 class Work:
     run: Run
-    folder: Path  # absolute, and the same on every node
+    folder: Place  # absolute, and the same on every node
     windows: int
     validation: ray.data.Dataset | None
 
@@ -87,7 +87,7 @@ def on_workers(work: Work, training: ray.data.Dataset) -> Generator[Report, None
     """Data-parallel, with Ray Train. The workers wait after each epoch, and stop cleanly if this is closed there."""
     compute, storage = work.run.job.compute, work.folder / ".ray"
     reports, replies = (Queue(actor_options={"num_cpus": 0}) for _ in range(2))
-    shutil.rmtree(storage, ignore_errors=True)  # a checkpoint is ours to keep, so Ray has nothing to resume
+    remove_folder(storage)  # a checkpoint is ours to keep, so Ray has nothing to resume
     trainer = ray.train.torch.TorchTrainer(
         _worker,
         train_loop_config={"work": work, "reports": reports, "replies": replies},
@@ -102,7 +102,7 @@ def on_workers(work: Work, training: ray.data.Dataset) -> Generator[Report, None
         ),
         run_config=ray.train.RunConfig(
             name="fit",
-            storage_path=str(storage),
+            **ray_storage(storage),
             failure_config=FailureConfig(max_failures=compute.max_failures, controller_failure_limit=PLACEMENT_TRIES),
         ),
     )
@@ -136,7 +136,7 @@ def on_workers(work: Work, training: ray.data.Dataset) -> Generator[Report, None
         if error := outcome.result():
             raise error
     finally:
-        shutil.rmtree(storage, ignore_errors=True)
+        remove_folder(storage)
 
 
 def _worker(config: dict[str, Any]) -> None:

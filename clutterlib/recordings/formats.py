@@ -1,15 +1,15 @@
-"""Finding recordings, and choosing each one's reader by its first bytes."""
+"""Opening a recording: its reader is chosen by its first bytes."""
 
-import glob
 import os
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
+from importlib.metadata import EntryPoint
 from typing import Protocol
 
-from clutterlib.errors import MissingFileError, RecordingError, UsageError
+from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
+from clutterlib.places import Place, Stat, locate
 from clutterlib.plugins import registered
-from clutterlib.recordings.readers import raw, sigmf
+from clutterlib.recordings.readers import raw
 from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.site import Site, hints_from
 
@@ -22,28 +22,33 @@ class Reader(Protocol):
 
     SUFFIXES: tuple[str, ...]  # that a folder is searched for, in lower case
 
-    def recognises(self, path: Path, start: bytes) -> bool:
+    def recognises(self, path: Place, start: bytes) -> bool:
         """`start` is the file's first 16 kB."""
 
-    def read(self, path: Path, name: str, hints: Hints) -> Recording: ...
+    def read(self, path: Place, name: str, hints: Hints) -> Recording: ...
 
 
-def _readers() -> Iterator[Reader]:
+def _readers() -> list[Reader]:
     """Other packages' come first, so that one can take over files that look like a built-in format."""
-    for point in sorted(registered("readers").values(), key=lambda point: point.module.startswith("clutterlib.")):
-        try:
-            yield point.load()
-        except Exception as error:  # it runs another package's code
-            raise UsageError(
-                f"{point.name}: this reader doesn't load ({type(error).__name__}: {error}). Mend or uninstall it."
-            ) from error
+    points = sorted(registered("readers").values(), key=lambda point: point.module.startswith("clutterlib."))
+    return [_loaded(point) for point in points]
 
 
-def _is_raw(path: Path, hints: Hints) -> bool:
+@cache
+def _loaded(point: EntryPoint) -> Reader:
+    try:
+        return point.load()
+    except Exception as error:  # it runs another package's code
+        raise UsageError(
+            f"{point.name}: this reader doesn't load ({type(error).__name__}: {error}). Mend or uninstall it."
+        ) from error
+
+
+def _is_raw(path: Place, hints: Hints) -> bool:
     return bool(hints.site and hints.site.raw and path.suffix.lower() == hints.site.raw.suffix.lower())
 
 
-def _start_of(path: Path) -> bytes:
+def _start_of(path: Place) -> bytes:
     with path.open("rb") as file:
         return file.read(START_BYTES)
 
@@ -52,19 +57,20 @@ def _start_of(path: Path) -> bytes:
 class Source:
     """A file, and the name that its results go by."""
 
-    path: Path
+    path: Place
     name: str
+    listed: Stat | None = None  # its size and time, if the listing that found it gave them
 
     @property
     def printable_path(self) -> str:
-        return _printable(self.path)
+        return printable(str(self.path))
 
     def open(self, hints: Hints) -> Recording:
         path, name = self.path, self.name
         try:
-            if not path.exists():
-                raise MissingFileError(f"{name}: no such file ({self.printable_path}). Check the path.")
             if not path.is_file():
+                if not path.exists():
+                    raise MissingFileError(f"{name}: no such file ({self.printable_path}). Check the path.")
                 raise UsageError(f"{name}: not a regular file. Name a recording.")
             site, start = hints.site or Site(), _start_of(path)
             if site.raw and _is_raw(path, hints):
@@ -76,7 +82,8 @@ class Source:
         except MissingFileError:
             raise
         except OSError as error:
-            raise RecordingError(f"{name}: can't be read ({error.strerror}). Check its permissions.") from error
+            cause = error.strerror or " ".join(str(error).split())
+            raise RecordingError(f"{name}: can't be read ({cause}). Check its permissions.") from error
         if not start:
             raise RecordingError(f"{name}: the file is empty. Copy or download it again.")
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
@@ -86,10 +93,10 @@ class Source:
         )
 
 
-def source_of(path: str | os.PathLike[str], under: Path | None = None) -> Source:
-    """Names a file by its path under a folder, or else by its own name."""
-    file = Path(path)
-    return Source(file.absolute(), _printable(file.relative_to(under).as_posix() if under else file.name or file))
+def source_of(path: str | os.PathLike[str]) -> Source:
+    """A file that goes by its own name."""
+    file = locate(path)
+    return Source(file.absolute(), printable(file.name or str(file)))
 
 
 def open_recording(
@@ -107,59 +114,28 @@ def open_recording(
     return source_of(path).open(hints_from(prf, carrier, variable, radar))
 
 
-def find_sources(paths: Iterable[str], hints: Hints | None = None) -> list[Source]:
-    """The recordings that files, folders and globs name. A file that is named twice counts once."""
-    found: dict[str, Source] = {}
-    seen: set[Path] = set()
-    for source in (source for path in paths for source in _expand(path, hints or Hints())):
-        file = source.path.resolve()
-        file = file.with_suffix(sigmf.META) if file.suffix == sigmf.DATA else file  # two files, one recording
-        if file in seen:
-            continue
-        seen.add(file)
-        if found.setdefault(source.name, source) is not source:
-            raise UsageError(
-                f"{source.name}: two inputs have this name, {found[source.name].path} and {source.path}. "
-                "Give the folder above both, so that each is named by its path under it."
-            )
-    return list(found.values())
+def holds_recording(file: Place, hints: Hints) -> bool:
+    """Whether a file that was found in a folder is meant to be one."""
+    readers, suffix = _readers(), file.suffix.lower()
+    if file.name.startswith("."):
+        return False
+    if _is_raw(file, hints) or any(suffix in reader.SUFFIXES for reader in readers):
+        return True
+    sharing = [reader for reader in readers if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
+    try:
+        return any(file.is_file() and reader.recognises(file, _start_of(file)) for reader in sharing)
+    except Exception:
+        return True  # so that it is reported
 
 
-def _expand(text: str, hints: Hints) -> Iterator[Source]:
-    path = Path(text)
-    if path.is_dir():
-        under, matches = path, [path]
-    elif not path.exists() and (matches := [*map(Path, glob.glob(text, recursive=True))]):  # noqa: PTH207
-        under = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
-    else:
-        yield source_of(path)
-        return
-    files = sorted(
-        {file for match in matches for file in (_recordings_under(match, hints) if match.is_dir() else [match])}
-    )
-    if not files:
-        raise UsageError(f"{text}: it holds no recording. Check the path.")
-    yield from (source_of(file, under) for file in files)
+def as_failure(name: str, error: BaseException) -> ClutterError:
+    """Whatever goes wrong with one recording, the others must go on."""
+    if isinstance(error, ClutterError):
+        return error
+    cause = " ".join(str(error).split())
+    return RecordingError(f"{name}: it raised {type(error).__name__} ({cause}). Check the file.")
 
 
-def _recordings_under(folder: Path, hints: Hints) -> Iterator[Path]:
-    readers = list(_readers())
-
-    def is_recording(file: Path) -> bool:
-        suffix = file.suffix.lower()
-        if _is_raw(file, hints) or any(suffix in reader.SUFFIXES for reader in readers):
-            return True
-        sharing = [reader for reader in readers if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
-        try:
-            return any(file.is_file() and reader.recognises(file, _start_of(file)) for reader in sharing)
-        except OSError:
-            return True  # so that it is reported
-
-    return (
-        file for file in folder.rglob("*") if not file.name.startswith(".") and not file.is_dir() and is_recording(file)
-    )
-
-
-def _printable(name: str | Path) -> str:
+def printable(name: str) -> str:
     """File names need not be valid text, but the tables must be."""
     return os.fsencode(name).decode(errors="backslashreplace")

@@ -6,10 +6,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from clutterlib.errors import MissingFileError, UsageError, nearest
+from clutterlib.places import Place
 from clutterlib.recordings.decoding import as_text
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.truth import Label, Truth
@@ -31,7 +31,7 @@ class Row:
     label: Any
 
 
-def read_labels(path: Path, recordings: Sequence[Recording]) -> dict[str, Truth]:
+def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth]:
     """The truth of each recording that the table names."""
     if not path.is_file():
         raise MissingFileError(f"{path}: no such labels file. Check the path.")

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
+from clutterlib.places import Place
 from clutterlib.recordings.truth import Truth
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Recording:
     assumed: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what else is doubtful
     kind: str = "radar"
-    files: tuple[Path, ...] = ()  # all that it is read from, where that is more than the one named
+    files: tuple[Place, ...] = ()  # all that it is read from, where that is more than the one named
 
     def __post_init__(self) -> None:
         if not self.pulses or not self.cells:
@@ -86,6 +86,17 @@ class Recording:
         iq = np.empty(in_phase.shape[::-1], np.complex128)
         iq.real, iq.imag = in_phase.T, quadrature.T
         return iq
+
+    def holding(self, pols: tuple[Polarisation, ...], cells: slice, pulses: slice) -> "Recording":
+        """The same recording with these samples in memory. No others can be read from it."""
+        held = {pol: self.read_parts(pol, cells, pulses) for pol in pols}
+
+        def read_parts(pol: Polarisation, some: slice, times: slice) -> tuple[np.ndarray, np.ndarray]:
+            rows = slice(times.start - pulses.start, times.stop - pulses.start)
+            columns = slice(some.start - cells.start, some.stop - cells.start)
+            return held[pol][0][rows, columns], held[pol][1][rows, columns]
+
+        return replace(self, read_parts=read_parts)
 
     def lacks(self, pol: Polarisation) -> RecordingError:
         """The error for a polarisation that this recording doesn't have."""

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, Valida
 
 from clutterlib.documents import Section, complaint_about, read_keys
 from clutterlib.errors import RecordingError, UsageError
+from clutterlib.places import locate
 from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, MAX_CELLS, PRF_LIMITS_HZ, Hints, Recording, Zone
 
 Prf = Annotated[float, Field(ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1])]
@@ -116,7 +116,7 @@ def hints_from(
     if radar is None:
         return Hints(prf, carrier, variable)
     try:
-        site = Site.model_validate(read_keys(Path(radar), "radar"))
+        site = Site.model_validate(read_keys(locate(radar), "radar"))
     except ValidationError as error:
         raise UsageError(f"{radar}: {complaint_about(Site, error)}. Correct it.") from error
     return Hints(

@@ -63,12 +63,19 @@ class Survey(BaseModel):
         )
 
 
-def survey(recording: Recording, pols: Sequence[Polarisation]) -> Survey:
+def survey(recording: Recording, pols: Sequence[Polarisation], pulses: slice = slice(None)) -> Survey:
+    spans = survey_spans(recording, pulses)
+    return Survey(blocks=[survey_block(recording, pol, *span) for pol in pols for span in spans])
+
+
+def survey_spans(recording: Recording, pulses: slice) -> list[tuple[int, int]]:
+    """The start and stop of each block that `pulses` touch."""
     edges = even_edges(recording.pulses, recording.pulses / min(BLOCK_S * recording.prf, MAX_BLOCK_PULSES)).tolist()
-    return Survey(blocks=[_survey_block(recording, pol, *span) for pol in pols for span in pairwise(edges)])
+    first, stop, _ = pulses.indices(recording.pulses)
+    return [span for span in pairwise(edges) if span[0] < stop and span[1] > first]
 
 
-def _survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
+def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
     prf = recording.prf
     cells, raw, missing = _live_sample(recording, pol, slice(start, stop))
     block = Block(pol=pol, start=start, stop=stop, zeros_are_dropouts=repair.zeros_are_dropouts(raw[~missing]))

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from clutterlib import __version__
 from clutterlib.files import publish
+from clutterlib.places import Place
 from clutterlib.report import comparison_plots as plots
 from clutterlib.report import comparison_tables as tables
 from clutterlib.report.curves import learning_curves
@@ -37,7 +38,7 @@ class Comparison:
     notes: list[str]
 
 
-def write_comparison(out: Path, comparison: Comparison) -> None:
+def write_comparison(out: Place, comparison: Comparison) -> None:
     results = comparison.results
     main = results[(results["pfa"] == comparison.main_pfa) & ~results["null_test"]]
     texts = {
@@ -108,10 +109,10 @@ def _figures(comparison: Comparison, main: pd.DataFrame) -> Iterator[tuple[str, 
         yield f"map-{number}", plots.range_time(*arguments)
 
 
-def _replace_files(out: Path, files: dict[str, bytes]) -> None:
+def _replace_files(out: Place, files: dict[str, bytes]) -> None:
     """An earlier job's tables and figures go, as they would pass for this one's. A list says which those were."""
     listing = out / TABLES / ".written"
-    for name in set(listing.read_text().split() if listing.exists() else ()) - set(files):
+    for name in set(listing.read_bytes().decode().split() if listing.exists() else ()) - set(files):
         if Path(name).parent.name in (TABLES, FIGURES):
             (out / Path(name).parent.name / Path(name).name).unlink(missing_ok=True)
     for folder in (TABLES, FIGURES):

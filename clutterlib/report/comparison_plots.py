@@ -15,7 +15,9 @@ from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT
 from clutterlib.features.stft import StftSpec
 from clutterlib.report.drawing import COLOURS, legend, line_style, literal, new_figure
-from clutterlib.report.plots import CLEAR, DETECTED, TRUTH, UNSCORED, peak_image
+from clutterlib.report.maps import peak_image
+from clutterlib.report.plots import CLEAR, DETECTED, TRUTH
+from clutterlib.report.svg import UNSCORED
 
 SHOWN_DB = 50
 NOT_TESTED, NOT_TESTED_DETECTED = "#eceef1", "#e3a9a4"

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import safetensors.numpy
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError, other_format_version
 from clutterlib.files import publish
+from clutterlib.places import Place
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
@@ -36,7 +36,7 @@ class Checkpoint:
     optimiser: State = field(default_factory=dict)
     best: State = field(default_factory=dict)  # the weights of the best epoch, where that is kept
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Place) -> None:
         arrays = {
             f"{group}/{name}": np.asarray(value, order="C")
             for group in _GROUPS
@@ -47,7 +47,7 @@ class Checkpoint:
         publish(folder / CHECKPOINT, safetensors.numpy.save(arrays, header))
 
 
-def read_position(folder: Path) -> Position | None:
+def read_position(folder: Place) -> Position | None:
     """Reads the header only. None if there is no checkpoint."""
     file = folder / CHECKPOINT
     if not file.exists():
@@ -62,7 +62,7 @@ def read_position(folder: Path) -> Position | None:
     return Position(**json.loads(header["position"]))
 
 
-def read_checkpoint(folder: Path) -> Checkpoint | None:
+def read_checkpoint(folder: Place) -> Checkpoint | None:
     if not (position := read_position(folder)):
         return None
     groups: dict[str, State] = {group: {} for group in _GROUPS}

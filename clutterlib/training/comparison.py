@@ -8,12 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from clutterlib.detection.extent import channel_name
 from clutterlib.detection.settings import DEFAULT_MODEL
-from clutterlib.detection.tiles import channel_name
 from clutterlib.detectors.bundle import MANIFEST, shipped_names
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.classes import TARGET
 from clutterlib.evaluation.splits import Part, Split
+from clutterlib.places import locate
 from clutterlib.plugins import registered
 from clutterlib.training.corpus import Item
 from clutterlib.training.draft import Draft, starting_model
@@ -116,7 +117,9 @@ def _variants(draft: Draft, entries: Sequence[Any], grid: dict[str, list[Any]]) 
             point = dict(zip(grid, values, strict=True))
             job = draft.changed(changes, origin).changed(point).job()
             shown_features = [job.features.name] if job.features and changes.get("features") else []
-            name = str(label or ", ".join([Path(job.model).name if job.model else job.detector.name, *shown_features]))
+            name = str(
+                label or ", ".join([locate(job.model).name if job.model else job.detector.name, *shown_features])
+            )
             yield ", ".join([name, *(_shown(key, value) for key, value in point.items())]), job
 
 

@@ -2,11 +2,11 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from clutterlib.detection.tiles import Channel
+from clutterlib.detection.extent import Channel
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.recordings.formats import find_sources
+from clutterlib.places import Place, locate
+from clutterlib.recordings.finding import find_sources
 from clutterlib.recordings.labels import read_labels
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.site import hints_from
@@ -47,13 +47,13 @@ def open_corpus(data: Data) -> list[Item]:
         ]
     except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
         raise UsageError(str(error)) from error
-    labelled = read_labels(Path(data.labels), recordings) if data.labels else {}
+    labelled = read_labels(locate(data.labels), recordings) if data.labels else {}
     items = []
     for source, recording in zip(sources, recordings, strict=True):
         truth = labelled.get(recording.name) or recording.truth
         if data.labels and not truth:
             raise UsageError(
-                f"{Path(data.labels).name}: no row names {recording.name}. Add one, such as "
+                f"{locate(data.labels).name}: no row names {recording.name}. Add one, such as "
                 f"`{recording.name},,,,clutter`, or leave the file out of --data."
             )
         reading = recording.details.get("variable", "") + (hints.site.model_dump_json() if hints.site else "")
@@ -61,11 +61,12 @@ def open_corpus(data: Data) -> list[Item]:
     return items
 
 
-def _sha256(files: tuple[Path, ...]) -> str:
+def _sha256(files: tuple[Place, ...]) -> str:
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
+            while chunk := file.read(2**24):
+                digest.update(chunk)
     return digest.hexdigest()
 
 

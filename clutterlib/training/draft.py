@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,6 +13,7 @@ from clutterlib.detectors.bundle import MANIFEST, Bundle, load_bundle
 from clutterlib.detectors.interface import Network
 from clutterlib.documents import complaint_about
 from clutterlib.errors import UsageError
+from clutterlib.places import locate
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.training.job import Job
 
@@ -91,7 +91,7 @@ class Draft:
 
 def starting_model(model: str) -> Bundle:
     """Read once for each version of it: a search or an evaluation asks for it again and again."""
-    manifest = Path(model) / MANIFEST
+    manifest = locate(model) / MANIFEST
     return _cached_bundle(model, manifest.read_bytes() if manifest.is_file() else None)
 
 

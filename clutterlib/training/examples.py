@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from clutterlib.detection.tiles import TileSize, TileTask, plan_tiles, read_tile
+from clutterlib.detection.extent import Area
+from clutterlib.detection.tiles import pulses_read, read_tile, whole_extent
 from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Tile
@@ -55,9 +56,9 @@ def examples_of(run: Run, part: Part, surveys: Surveys) -> Shards:
         sampling = _sampling(run, part)
         clutter, targets = run.counts[part] * sampling.shares * sampling.passes
         windows += round(clutter * (2 if sampling.mix else 1) + targets)
-        for index, (recording, task, classes) in enumerate(_pieces(run, part, surveys)):
+        for index, piece in enumerate(_pieces(run, part, surveys)):
             seed = (job.seed, part, 0, index)
-            makers.append(partial(_from_recording, recording, run.design, task, classes, sampling, seed))
+            makers.append(partial(_from_recording, *piece, run.design, sampling, seed))
     if part == Part.TRAIN or not run.items:
         simulation = job.simulation
         count = (simulation.train_seas, simulation.validation_seas, simulation.test_seas)[part]
@@ -81,25 +82,32 @@ def _sampling(run: Run, part: Part) -> Sampling:
     return Sampling(passes, shares, simulation.mix if draws else None)
 
 
-def _pieces(run: Run, part: Part, surveys: Surveys) -> Iterator[tuple[Recording, TileTask, np.ndarray]]:
-    """Tiles that hold windows of `part`, each with the classes of those windows."""
+def _pieces(run: Run, part: Part, surveys: Surveys) -> Iterator[tuple[Recording, Survey, Area, np.ndarray]]:
+    """Tiles that hold windows of `part`, each with its share of the survey and the classes of those windows."""
     for item in run.items:
         recording, (classes, parts) = item.recording, run.roles(item)
         classes = np.where(parts == part, classes, np.int8(NEITHER))
-        size = TileSize(SHARD_CELLS, SHARD_WINDOWS * run.job.window.at(recording.prf).hop)
-        for task in plan_tiles(recording, run.design, run.channels(item), surveys[recording.name], size):
-            own = classes[slice(*task.cells), slice(*task.windows)]
+        extent = whole_extent(recording, run.design, run.channels(item))
+        for area in sorted(extent.cut((SHARD_CELLS, SHARD_WINDOWS)), key=lambda area: area.windows.start):
+            own = classes[area.within(extent.whole(area.channel))]
             if len(held := np.flatnonzero((own != NEITHER).any(axis=0))):
                 # Cut to the part, so that not even a simulated target's level depends on what is held out.
-                span = (task.windows[0] + int(held[0]), task.windows[0] + int(held[-1]) + 1)
-                yield recording, task.model_copy(update={"windows": span}), own[:, held[0] : held[-1] + 1].copy()
+                kept = slice(held[0], held[-1] + 1)
+                survey = surveys[recording.name].covering(area.channel, pulses_read(recording, run.design, area))
+                yield recording, survey, replace(area, windows=area.windows[kept]), own[:, kept].copy()
 
 
 def _from_recording(
-    recording: Recording, design: Design, task: TileTask, classes: np.ndarray, sampling: Sampling, seed: tuple[int, ...]
+    recording: Recording,
+    survey: Survey,
+    area: Area,
+    classes: np.ndarray,
+    design: Design,
+    sampling: Sampling,
+    seed: tuple[int, ...],
 ) -> Batch:
     rng, describe = np.random.default_rng(seed), design.describer()
-    tile, unscored, _ = read_tile(recording, design, task)
+    tile, unscored, _ = read_tile(recording, design, survey, area)
     classes = np.where(unscored == Unscored.NO, classes, NEITHER)
     examples, labels = [np.empty((0, *design.example_shape), np.float32)], [np.empty(0, int)]
     for _ in range(sampling.passes):

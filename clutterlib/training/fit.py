@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from clutterlib.detectors.interface import State
 from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.metrics import auc, roc_pd
+from clutterlib.places import Place
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Position, read_checkpoint
 from clutterlib.training.descent import Descent, from_first_worker, learning_rate, rank_and_world
 from clutterlib.training.examples import Batch
@@ -39,7 +39,7 @@ class Feed:
     validation: Stream | None
 
 
-def fit(run: Run, feed: Feed, folder: Path, device: torch.device) -> Iterator[Report]:
+def fit(run: Run, feed: Feed, folder: Place, device: torch.device) -> Iterator[Report]:
     """Goes on from the checkpoint in `folder`, if there is one, and leaves a finished one there."""
     if run.design.is_network and run.trains:
         yield from NetworkFit(run, feed, folder, device).reports()
@@ -57,7 +57,7 @@ def fit(run: Run, feed: Feed, folder: Path, device: torch.device) -> Iterator[Re
 
 
 class NetworkFit:
-    def __init__(self, run: Run, feed: Feed, folder: Path, device: torch.device) -> None:
+    def __init__(self, run: Run, feed: Feed, folder: Place, device: torch.device) -> None:
         self.run, self.feed, self.folder, self.settings = run, feed, folder, run.job.training
         self.rank, self.world = rank_and_world()
         saved = read_checkpoint(folder)

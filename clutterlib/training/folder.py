@@ -3,27 +3,26 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
-
-import filelock
 
 from clutterlib import __version__
 from clutterlib.documents import flattened
-from clutterlib.errors import UsageError, other_format_version
+from clutterlib.errors import UsageError
 from clutterlib.files import publish
+from clutterlib.ownership import own_manifest, sole_writer
+from clutterlib.places import Place
 
 FORMAT, FORMAT_VERSION = "clutterlib run", 1
-MANIFEST, LOCK = "run.json", ".lock"
+MANIFEST = "run.json"
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Place, value: Any) -> None:
     publish(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
 
 @contextmanager
 def claim(
-    out: Path, command: str, recipe: dict[str, Any], *, writes: Sequence[str], mixes: bool = False
+    out: Place, command: str, recipe: dict[str, Any], *, writes: Sequence[str], mixes: bool = False
 ) -> Iterator[str]:
     """Holds `out` for this process alone, and yields how an earlier job in it differs, if one does.
 
@@ -31,12 +30,7 @@ def claim(
     safely, one that holds another job.
     """
     _earlier(out, command, writes)  # before anything is made in it
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(out / LOCK).acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UsageError(f"{out}: another process is writing here. Wait for it, or give another --out.") from error
-    with held:
+    with sole_writer(out):
         earlier = _earlier(out, command, writes)
         difference = _difference(earlier["recipe"], json.loads(json.dumps(recipe))) if earlier else ""
         if difference and not mixes and any((out / name).exists() for name in writes):
@@ -48,20 +42,9 @@ def claim(
         yield difference
 
 
-def _earlier(out: Path, command: str, writes: Sequence[str]) -> dict[str, Any] | None:
-    try:
-        manifest = json.loads((out / MANIFEST).read_bytes())
-    except (FileNotFoundError, ValueError):
-        manifest = None
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        for name in (name for name in (MANIFEST, *writes) if (out / name).exists()):
-            raise UsageError(
-                f"{out / name}: already exists, and is not this command's to overwrite. Give another --out."
-            )
-        return None
-    if manifest["format_version"] != FORMAT_VERSION:
-        raise other_format_version(out / MANIFEST, repr(manifest["format_version"]), FORMAT_VERSION)
-    if manifest["command"] != command:
+def _earlier(out: Place, command: str, writes: Sequence[str]) -> dict[str, Any] | None:
+    manifest = own_manifest(out, MANIFEST, FORMAT, FORMAT_VERSION, writes)
+    if manifest and manifest["command"] != command:
         raise UsageError(f"{out}: it holds the results of `clutter {manifest['command']}`. Give another --out.")
     return manifest
 

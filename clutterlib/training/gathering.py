@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
 from clutterlib.evaluation.results import Results, Scored, ascr_table, scored_windows
 from clutterlib.features.windows import Windows
 from clutterlib.files import publish, publishing
+from clutterlib.places import Place
 from clutterlib.recordings.corrected import read_corrected
 from clutterlib.recordings.survey import survey
 from clutterlib.training.comparison import Entrant
@@ -49,7 +49,7 @@ class Gathering:
         for entrant in entrants:
             self.lines[entrant.label, entrant.run.job.split.name, entrant.run.null_toss is not None].append(entrant)
 
-    def write(self, out: Path) -> dict[str, pd.DataFrame]:
+    def write(self, out: Place) -> dict[str, pd.DataFrame]:
         rows: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLES}
         schema = pa.schema([*pa.schema(_ENTRY), *SCHEMA])
         with publishing(out / "scores.parquet") as file, pq.ParquetWriter(file, schema) as writer:

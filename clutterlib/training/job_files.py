@@ -8,6 +8,7 @@ import yaml
 from clutterlib.detectors.bundle import MANIFEST, shipped_names
 from clutterlib.documents import parse_yaml, read_keys
 from clutterlib.errors import UsageError
+from clutterlib.places import Place, is_uri, locate
 from clutterlib.training.draft import Draft
 from clutterlib.training.job import Job
 
@@ -22,7 +23,7 @@ def parse_setting(setting: str) -> tuple[str, Any]:
     return key.strip(), parse_yaml(f"--set {setting}", value)
 
 
-def read_job(path: Path) -> Draft:
+def read_job(path: Place) -> Draft:
     """Paths in a job's file count from that file."""
     fields = read_keys(path, "job")
     if isinstance(data := fields.get("data"), dict):
@@ -30,13 +31,16 @@ def read_job(path: Path) -> Draft:
     return Draft(str(path), _with_models_under(path.parent, fields))
 
 
-def _under(folder: Path, given: Any) -> Any:
+def _under(folder: Place, given: Any) -> Any:
     if isinstance(given, list):
         return [_under(folder, one) for one in given]
-    return str(folder / Path(given).expanduser()) if isinstance(given, str) else given
+    if not isinstance(given, str) or is_uri(given):
+        return given
+    path = Path(given).expanduser()
+    return str(path if path.is_absolute() else folder / given)
 
 
-def _with_models_under(folder: Path, given: Any) -> Any:
+def _with_models_under(folder: Place, given: Any) -> Any:
     if isinstance(given, list):
         return [_with_models_under(folder, one) for one in given]
     if isinstance(given, dict):
@@ -49,8 +53,8 @@ def job_file(job: Job) -> bytes:
     """The job in full, with paths that hold wherever the file is put."""
     fields = job.as_trained()
     data = fields["data"]
-    data["paths"] = [str(Path(path).absolute()) for path in data["paths"]]
-    data |= {key: data[key] and str(Path(data[key]).resolve()) for key in ("labels", "radar")}
+    data["paths"] = [str(locate(path).absolute()) for path in data["paths"]]
+    data |= {key: data[key] and str(locate(data[key]).resolve()) for key in ("labels", "radar")}
     if job.model and job.model not in shipped_names():
-        fields["model"] = str(Path(job.model).resolve())
+        fields["model"] = str(locate(job.model).resolve())
     return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100).encode()

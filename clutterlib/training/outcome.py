@@ -2,15 +2,14 @@
 
 import io
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clutterlib.detection.extent import channel_name
 from clutterlib.detection.grid import ScoreGrid
-from clutterlib.detection.tiles import channel_name
 from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.bundle import MIN_CLUTTER_SCORES, WEIGHTS, save_bundle
 from clutterlib.detectors.interface import State
@@ -18,6 +17,7 @@ from clutterlib.errors import UsageError
 from clutterlib.evaluation.classes import CLUTTER, TARGET
 from clutterlib.evaluation.splits import Part
 from clutterlib.files import publish
+from clutterlib.places import Place
 from clutterlib.training.checkpoint import CHECKPOINT
 from clutterlib.training.corpus import Item
 from clutterlib.training.folder import FORMAT_VERSION, write_json
@@ -49,24 +49,24 @@ class ScoreTable:
         self._writer = pq.ParquetWriter(self._file, SCHEMA)
 
     def add(self, item: Item, grid: ScoreGrid, seconds: float) -> None:
-        classes, parts = self.run.roles(item)
-        self.windows, self.seconds = self.windows + grid.score.size, self.seconds + seconds
+        (classes, parts), (score, power_db, unscored) = self.run.roles(item), grid.arrays()
+        self.windows, self.seconds = self.windows + score.size, self.seconds + seconds
         # A window that only this detector can't score keeps its row, so that all are judged on the same ones.
-        channel, cell, window = np.nonzero(np.isin(grid.unscored, (Unscored.NO, Unscored.NO_SCORE)))
+        channel, cell, window = np.nonzero(np.isin(unscored, (Unscored.NO, Unscored.NO_SCORE)))
         tested = classes[cell, window][parts[cell, window] == Part.TEST]
         self._tested += [np.count_nonzero(tested == kind) for kind in (CLUTTER, TARGET)]
         columns = [
             pa.repeat(item.recording.name, len(cell)),
-            _named(channel, [channel_name(pols) for pols in grid.channels]),
+            _named(channel, [channel_name(pols) for pols in grid.extent.channels]),
             cell,
-            grid.windows.starts_s(item.recording.pulses)[window],
+            grid.extent.windows.starts_s(item.recording.pulses)[window],
             _named(classes[cell, window], ["clutter", "target"]),
             _named(parts[cell, window], [part.name.lower() for part in Part if part != Part.NONE]),
-            grid.power_db[channel, cell, window],
-            grid.score[channel, cell, window],
+            power_db[channel, cell, window],
+            score[channel, cell, window],
         ]
         self._writer.write_table(pa.table(columns, names=SCHEMA.names).cast(SCHEMA))
-        held_out = np.where((classes == CLUTTER) & (parts == self.run.calibration_part), grid.score, np.nan)
+        held_out = np.where((classes == CLUTTER) & (parts == self.run.calibration_part), score, np.nan)
         for row in held_out.reshape(-1, held_out.shape[-1]):
             if len(scored := np.flatnonzero(np.isfinite(row))):
                 self._series.append(row[scored[0] : scored[-1] + 1].copy())
@@ -104,7 +104,7 @@ def _named(codes: np.ndarray, names: list[str | None]) -> pa.Array:
 class RunFolder:
     """`fit.json` is written last, and marks the run as complete."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         self.path, self.bundle, self.scores = path, path / BUNDLE, path / SCORES
 
     @property

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from pydantic import ValidationError
 
-from clutterlib.detection.tiles import choose_channels
+from clutterlib.detection.settings import Settings
+from clutterlib.detection.tiles import choose_extent
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Tile
 from clutterlib.errors import RecordingError, UsageError, first_complaint, nearest
@@ -84,7 +85,8 @@ def _check_sources(run: Run) -> None:
             )
     for item in run.items:
         try:
-            choose_channels(item.recording, design, [pol for channel in run.channels(item) for pol in channel if pol])
+            pols = tuple(pol for channel in run.channels(item) for pol in channel if pol)
+            choose_extent(item.recording, design, Settings(pols=pols))
         except RecordingError as error:
             raise UsageError(f"{job.detector.name}: {error}") from error
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clutterlib.detection.tiles import Channel
+from clutterlib.detection.extent import Channel
 from clutterlib.detectors.bundle import Bundle, Seen
 from clutterlib.detectors.design import Design
 from clutterlib.evaluation.classes import CLUTTER, TARGET, null_classes, window_classes

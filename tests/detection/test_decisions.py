@@ -1,12 +1,17 @@
 """Thresholds and events from made-up scores, whose clutter is standard normal."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
+from clutterlib.detection import thresholds
 from clutterlib.detection.events import find_events
-from clutterlib.detection.grid import ScoreGrid
+from clutterlib.detection.extent import Extent
+from clutterlib.detection.grid import Patch
 from clutterlib.detection.pool import Pool
+from clutterlib.detection.raised import RunFinder
 from clutterlib.detection.thresholds import CELLS, MODEL, decide
 from clutterlib.features.windows import WindowSpec
 
@@ -19,10 +24,21 @@ def clutter(cells=14, windows=1021, channels=1, seed=1):
 
 
 def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0):
-    channels = [(pol,) for pol in ("HH", "VV")[: len(scores)]]
-    power_db = np.broadcast_to(power_db, scores.shape)
-    grid = ScoreGrid(channels, WindowSpec().at(1000), None, scores, power_db, None, None, None)
-    return grid, decide(grid, pfa=pfa, integrate_s=integrate_s, model=MODEL_POOL)
+    """The events, and the decisions joined as arrays of (channels, cells, windows)."""
+    channels = tuple((pol,) for pol in ("HH", "VV")[: len(scores)])
+    extent = Extent(channels, WindowSpec().at(1000), *map(range, scores.shape[1:]))
+    power_db, finder = np.broadcast_to(power_db, scores.shape), RunFinder()
+
+    def place(area):
+        return channels.index(area.channel), *area.within(extent.whole(area.channel))
+
+    source = SimpleNamespace(extent=extent, read=lambda area: Patch(scores[place(area)], power_db[place(area)]))
+    joined = {name: np.zeros(scores.shape) for name in ("threshold", "source", "detected", "integrated")}
+    for decisions in decide(source, pfa=pfa, integrate_s=integrate_s, model=MODEL_POOL):
+        finder.add(decisions)
+        for name, array in joined.items():
+            array[place(decisions.area)] = getattr(decisions, name)
+    return find_events(finder), SimpleNamespace(**joined)
 
 
 def test_a_cell_and_its_guards_never_set_its_threshold():
@@ -48,9 +64,9 @@ def test_a_boat_that_crosses_every_cell_does_not_hide_itself(dwell):
     scores = clutter()
     for cell in range(14):
         scores[0, cell, 50 + cell * dwell : 50 + (cell + 1) * dwell] += 9
-    grid, decisions = decided(scores, pfa=1e-3)
+    events, decisions = decided(scores, pfa=1e-3)
     np.testing.assert_allclose(decisions.threshold, stats.norm.isf(1e-3), atol=0.25)
-    assert find_events(grid, decisions)[0].cells == slice(0, 14)
+    assert events[0].cells == range(0, 14)
 
 
 def test_rain_and_clear_sea_each_set_their_own_threshold():
@@ -82,8 +98,8 @@ def test_events_join_across_time_cells_and_polarisations_and_rank_by_area():
     scores[0, 4, 100:200] += 8
     scores[1, 5, 190:230] += 8
     scores[0, 10, 700:703] += 30
-    first, second, *others = find_events(*decided(scores, pfa=1e-6))
-    assert (first.channel, first.cell, first.cells, first.windows) == (0, 4, slice(4, 6), slice(100, 230))
+    first, second, *others = decided(scores, pfa=1e-6)[0]
+    assert (first.channel, first.cell, first.cells, first.windows) == (("HH",), 4, range(4, 6), range(100, 230))
     assert (second.cell, others) == (10, [])
     assert second.peak_score > first.peak_score
 
@@ -92,13 +108,13 @@ def test_a_strong_target_is_placed_by_power_where_its_spill_scores_alike():
     scores, power_db = clutter(), np.zeros((14, 1))
     scores[0, 4:7] += np.array([[16], [15], [16]])
     power_db[4:7, 0] = 24, 30, 24
-    assert find_events(*decided(scores, power_db))[0].cell == 5
+    assert decided(scores, power_db)[0][0].cell == 5
 
 
 def test_targets_whose_spill_touches_are_separate_events():
     scores = clutter(cells=18)
     scores[0, 1:10] += np.tile([[7], [12], [7]], (3, 1))
-    events = find_events(*decided(scores, pfa=1e-6))
+    events = decided(scores, pfa=1e-6)[0]
     assert sorted(event.cell for event in events if event.expected_false < 0.01) == [2, 5, 8]
 
 
@@ -109,7 +125,7 @@ def test_targets_in_nearly_every_cell_do_not_hide_each_other():
 
 
 def test_clutter_alone_gives_about_as_many_events_as_expected_false_says():
-    scenes = (find_events(*decided(clutter(seed=seed))) for seed in range(30))
+    scenes = (decided(clutter(seed=seed))[0] for seed in range(30))
     expected = np.array([event.expected_false for events in scenes for event in events])
     assert 10 <= np.sum(expected < 1) <= 45
     assert np.sum(expected < 0.01) <= 1
@@ -120,5 +136,39 @@ def test_a_boat_that_leaves_the_shore_has_an_event_of_its_own():
     scores[0, :3] += 12
     for cell in range(3, 14):
         scores[0, cell, 20 * cell : 20 * cell + 40] += 9
-    land, boat = find_events(*decided(scores, pfa=1e-6))
-    assert (land.cells, boat.cells) == (slice(0, 3), slice(3, 14))
+    land, boat = decided(scores, pfa=1e-6)[0]
+    assert (land.cells, boat.cells) == (range(0, 3), range(3, 14))
+
+
+def test_thresholds_follow_a_sea_that_rises_through_an_hour():
+    scores = clutter(cells=8, windows=28_125) + np.linspace(-6, -2, 28_125, dtype=np.float32)
+    by_quarter = decided(scores)[1].detected[0, :, 1:].reshape(8, 4, -1).mean(axis=(0, 2))
+    np.testing.assert_allclose(by_quarter, 1e-2, rtol=0.2)
+
+
+def test_averages_run_across_blocks_of_time():
+    scores = clutter(cells=2, windows=3000)
+    expected = ndimage.uniform_filter1d(scores.astype(float), 13)
+    np.testing.assert_allclose(decided(scores, integrate_s=2)[1].integrated[..., 6:-6], expected[..., 6:-6], atol=1e-6)
+
+
+def test_bands_of_cells_change_no_threshold_and_no_event(monkeypatch):
+    scores = clutter(cells=40, windows=300)
+    scores[0, 18:22, 50:200] += 6
+    whole = decided(scores)
+    monkeypatch.setattr(thresholds, "BAND_CELLS", 10)
+    banded = decided(scores)
+    np.testing.assert_array_equal(banded[1].threshold, whole[1].threshold)
+    assert [(one.cells, one.windows) for one in banded[0]] == [(one.cells, one.windows) for one in whole[0]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blocks_of_time_cut_no_event(monkeypatch, seed):
+    """With too few cells every threshold is the model's, so blocks have nothing else to change."""
+    scores = clutter(cells=3, windows=1000, channels=2, seed=seed) + 0.7
+    scores[0, 1, 100:900] += 4
+    whole = decided(scores, integrate_s=seed / 2)[0]
+    monkeypatch.setattr(thresholds, "BLOCK_S", 3.0)
+    cut = decided(scores, integrate_s=seed / 2)[0]
+    assert [(one.cells, one.windows) for one in cut] == [(one.cells, one.windows) for one in whole]
+    assert [one.expected_false for one in cut] == pytest.approx([one.expected_false for one in whole])

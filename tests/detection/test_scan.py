@@ -7,13 +7,11 @@ import clutterlib
 from benchmarks import real_data
 from benchmarks.samples import CLEAN_CLUTTER, TARGET, as_cells
 from clutterlib import RecordingError, UsageError
-from clutterlib.detection.grid import score_recording
-from clutterlib.detection.tiles import TileSize
 from clutterlib.evaluation.performance import performance
 from clutterlib.features.windows import WindowSpec
 from clutterlib.recordings.truth import Truth
 from clutterlib.simulate.faults import Fault, add_faults
-from tests.helpers import column, noise, recording_of, scene_iq, tone, write_ipix
+from tests.helpers import column, noise, recording_of, scene_iq, scored, tone, write_ipix
 
 
 def test_finds_a_simulated_target_in_every_polarisation(scene_file):
@@ -25,7 +23,7 @@ def test_finds_a_simulated_target_in_every_polarisation(scene_file):
     assert top["expected_false"] < 0.01
     assert len(result.scores) == result.summary["windows"] == 4 * 10 * 153
     assert (column(result, "detected") == (column(result, "score_integrated") > column(result, "threshold"))).all()
-    for figures in performance(result, recording.truth):
+    for figures in performance([result.scores], result.summary, recording.truth):
         assert figures["pd"] > 0.9
         assert figures["pfa_realised"] < 0.05
 
@@ -42,10 +40,8 @@ def test_an_event_has_its_time_and_doppler_at_any_pulse_rate(prf, hz):
 def test_tiling_changes_no_score_and_no_count(bundle):
     iq, _ = scene_iq(1, cells=5, pulses=12_000, faults=tuple(Fault))
     iq[2, 4000:4400] = np.nan
-    whole, tiled = (
-        score_recording(recording_of(iq), bundle.detector(), size=size) for size in (None, TileSize(2, 900))
-    )
-    np.testing.assert_allclose(tiled.score, whole.score, atol=1e-4)
+    whole, tiled = (scored(recording_of(iq), bundle.detector(), shape) for shape in (None, (2, 7)))
+    np.testing.assert_allclose(tiled.arrays()[0], whole.arrays()[0], atol=1e-4)
     assert (tiled.dropped, tiled.interference) == (whole.dropped, whole.interference)
 
 
@@ -60,9 +56,9 @@ def test_a_detector_gets_the_neighbours_and_polarisations_that_it_declares(scene
             return np.array([power[cell] / power[max(cell - 2, 0) : cell + 3].mean(axis=0) for cell in cells])
 
     recording = clutterlib.open(scene_file)
-    whole, tiled = (score_recording(recording, PowerOverNeighbours(), size=size) for size in (None, TileSize(3, 5000)))
-    assert whole.channels == [("HV", "VH")]
-    np.testing.assert_allclose(tiled.score, whole.score, rtol=1e-5)
+    whole, tiled = (scored(recording, PowerOverNeighbours(), shape) for shape in (None, (3, 39)))
+    assert whole.extent.channels == (("HV", "VH"),)
+    np.testing.assert_allclose(tiled.arrays()[0], whole.arrays()[0], rtol=1e-5)
 
 
 def test_bad_stretches_are_reported_unscored_and_move_no_threshold():

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 import clutterlib
-from clutterlib.detection.grid import score_recording
-from clutterlib.detection.tiles import TileSize
 from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
 from clutterlib.detectors.interface import Tile
 from clutterlib.plugins import registered
-from tests.helpers import noise, recording_of, run_of
+from tests.helpers import noise, recording_of, run_of, scored
 
 # The larger RepVGGs differ from these only in their numbers.
 SMALLER = {"alexnet": {"hidden": 16}, "resnet18": {"width": 4}, "resnet50": {"width": 4}, "anmf": {"block": 4}}
@@ -34,8 +32,8 @@ def test_a_score_depends_on_neither_the_tiles_nor_the_gain(tmp_path, small_file,
     bundle = bundle_of(tmp_path, small_file, {"detector": {"name": name} | SMALLER.get(name, {})})
     iq = noise(2, 16, 2048)
     iq[4] = 0
-    whole = score_recording(recording_of(iq), bundle.detector("cpu")).score[0]
-    cut = score_recording(recording_of(iq * 2**-20), bundle.detector("cpu"), size=TileSize(3, 1024)).score[0]
+    whole = scored(recording_of(iq), bundle.detector("cpu")).arrays()[0][0]
+    cut = scored(recording_of(iq * 2**-20), bundle.detector("cpu"), (3, 4)).arrays()[0][0]
     np.testing.assert_array_equal(np.isnan(whole).all(axis=1), np.arange(16) == 4)
     assert np.isfinite(np.delete(whole, 4, axis=0)).all()
     assert np.nanstd(whole) > 0

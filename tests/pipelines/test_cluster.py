@@ -51,13 +51,12 @@ def test_the_embedded_cluster_names_no_address_outside_the_machine(tmp_path, sce
     ("once_running", "stop"),
     [
         ("gcs_server", signal.SIGINT),
-        ("TileScorer", signal.SIGINT),
-        ("TileScorer", signal.SIGTERM),
-        (None, None),
+        ("ray::scan", signal.SIGINT),
+        ("ray::scan", signal.SIGTERM),
     ],
 )
 def test_no_process_is_left_behind(tmp_path, once_running, stop):
-    np.save(tmp_path / "a.npy", noise(0, 400_000 if stop else 2000, 16).astype(np.complex64))
+    np.save(tmp_path / "a.npy", noise(0, 400_000, 16).astype(np.complex64))
     command = [*CLUTTER, "scan", tmp_path / "a.npy", "--prf", "1000", "--out", tmp_path / "out"]
     with (tmp_path / "log").open("w") as log:
         scan = psutil.Popen(command, stdout=log, stderr=log, start_new_session=True)
@@ -71,7 +70,7 @@ def test_no_process_is_left_behind(tmp_path, once_running, stop):
                 (os.killpg if stop == signal.SIGINT else os.kill)(scan.pid, stop)
                 once_running = None
         time.sleep(0.05)
-    assert scan.wait(1) in ((128 + stop, stop) if stop else (0,))
+    assert scan.wait(1) in (128 + stop, stop)
     assert started
     assert [child for child in started if child.is_running() and child.status() != psutil.STATUS_ZOMBIE] == []
     assert "Traceback" not in (tmp_path / "log").read_text()

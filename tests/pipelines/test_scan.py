@@ -1,98 +1,77 @@
+"""Scans on the embedded cluster."""
+
 import json
-import os
 import shutil
+import subprocess
 
 import duckdb
-import numpy as np
-import pyarrow.parquet as pq
-import ray
+import pytest
 
-import clutterlib
-from clutterlib.detection.settings import Settings
-from clutterlib.detection.tiles import TileSize
-from clutterlib.pipelines.cluster import cluster
-from clutterlib.pipelines.scan import scan_files
-from clutterlib.recordings.recording import Hints
-from clutterlib.simulate.faults import Fault
-from tests.helpers import run_clutter, scene_iq
-
-
-def assert_same_scores(out, name, expected):
-    scores = pq.read_table(out / "scores", filters=[("recording", "=", name)])
-    assert scores.schema == expected.scores.schema
-    for column in ("pol", "cell", "time_s", "threshold_source", "detected"):
-        assert scores[column] == expected.scores[column]
-    for column in ("score", "score_integrated", "threshold", "power_db"):
-        np.testing.assert_allclose(scores[column], expected.scores[column], atol=1e-4)
+from benchmarks.archives import (
+    largest_difference,
+    library_tables,
+    snapshot,
+    tables_of,
+    write_broken,
+    write_long,
+    write_small,
+)
+from clutterlib.pipelines.scan import Caps, share_out
 
 
-def test_odd_tiles_on_ray_equal_the_library(tmp_path):
-    iq, _ = scene_iq(1, cells=7, pulses=52_000, faults=tuple(Fault))
-    iq[2, 9000:9500] = np.nan
-    np.save(tmp_path / "a.npy", iq.T)
-    np.save(tmp_path / "clutter.npy", scene_iq(1, cells=2, floating=0)[0].T)
-    seen = []
-    outcome = scan_files(
-        [str(tmp_path / "a.npy")],
-        tmp_path / "out",
-        model="radar",
-        settings=Settings(pfa=1e-2),
-        hints=Hints(prf=1000),
-        reference=str(tmp_path / "clutter.npy"),
-        size=TileSize(cells=3, pulses=7000),
-        progress=lambda *update: seen.append(update[1:]),
-    )
-    assert (outcome.scanned, outcome.failures) == (["a.npy"], [])
-    assert seen[-1] == (7 * 403 + 2 * 253,) * 2
-    recording, reference = (clutterlib.open(tmp_path / name, prf=1000) for name in ("a.npy", "clutter.npy"))
-    expected = clutterlib.scan(recording, pfa=1e-2, reference=reference)
-    assert_same_scores(tmp_path / "out", "a.npy", expected)
-    (row,) = pq.read_table(tmp_path / "out/recordings").to_pylist()
-    assert row["corrections"] == expected.summary["corrections"]
+def test_broken_files_fail_alone_with_their_causes(clutter, warm_cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("clutterlib.pipelines.scan.GRACE_S", 3)
+    monkeypatch.setattr("clutterlib.archive.schedule.MOST_DEATHS", 2)  # each takes a new process
+    archive = tmp_path / "archive"
+    write_small(archive, 24)
+    write_long(archive / "[bold]long.npy", 5, 330_000)
+    expected = library_tables(archive)
+    causes = write_broken(archive / "bad", ("raise read", "exit open", "hang open", "freeze read", "crash read"))
 
-
-def test_a_folder_with_bad_files_then_again_on_a_joined_cluster(tmp_path, scene_file):
-    archive, out = tmp_path / "archive", tmp_path / "out"
-    (archive / "day").mkdir(parents=True)
-    shutil.copy(scene_file, archive / "day" / "[bold]scene.cdf")
-    shutil.copy(scene_file, archive / "spoilt-later.cdf")
-    (archive / "cut.cdf").write_bytes(scene_file.read_bytes()[:-100])
-    np.save(archive / "nan.npy", np.full(2000, np.nan + 0j))
-    out.mkdir()
-    (out / "notes.txt").write_text("mine")
-
-    done = run_clutter("scan", archive, "--out", out, "--prf", 1000)
-    assert done.returncode == 1
-    assert [line.split(":")[1] for line in done.stderr.splitlines()[1:]] == [" cut.cdf", " nan.npy"]
-    assert "day/[bold]scene.cdf" in done.stdout
-    assert_same_scores(out, "day/[bold]scene.cdf", clutterlib.scan(clutterlib.open(scene_file)))
-    assert json.loads((out / "scan.json").read_text())["settings"]["pfa"] == 1e-3
-
-    def summary():
-        return duckdb.sql(
-            f"""select recording, status, windows, performance[1].pd > 0.9,
-                (select count(*) from '{out}/scores/*.parquet' s where s.recording = r.recording)
-                from '{out}/recordings/*.parquet' r order by recording"""
-        ).fetchall()
-
-    expected = [
-        ("cut.cdf", "failed", 0, None, 0),
-        ("day/[bold]scene.cdf", "ok", 6120, True, 6120),
-        ("nan.npy", "failed", 0, None, 0),
-        ("spoilt-later.cdf", "ok", 6120, True, 6120),
-    ]
-    assert summary() == expected
-
-    (archive / "spoilt-later.cdf").write_bytes(b"")
-    with cluster():
-        address = ray.get_runtime_context().gcs_address
-        again = run_clutter("scan", archive, "--out", out, "--prf", 1000, "--address", address, env=dict(os.environ))
-    assert "earlier results are kept" in again.stderr
-    assert summary() == expected
-    assert (out / "notes.txt").read_text() == "mine"
+    status, said, errors = clutter("scan", "archive", "--out", "out", "--prf=1000", "--timeout=3")
+    assert (status, "Recordings: 25 scored, 25 failed." in said) == (1, True)
+    assert largest_difference(tables_of("out"), expected) < 1e-4
+    failed = duckdb.sql(
+        "select recording[5:], error from 'out/recordings/*.parquet' where status = 'failed'"
+    ).fetchall()
+    assert {name for name, error in failed if causes[name] in error and error in errors} == set(causes)
 
     shutil.rmtree(archive)
-    page = (out / "report.html").read_bytes()
-    (out / "report.html").unlink()
-    assert run_clutter("report", out).returncode == 0
-    assert (out / "report.html").read_bytes() == page
+    before = {name: content for name, (_, content) in snapshot("out").items()}
+    shutil.rmtree("out/pages")
+    (tmp_path / "out/report.html").unlink()
+    assert clutter("report", "out")[0] == 0
+    assert {name: content for name, (_, content) in snapshot("out").items()} == before
+
+
+def test_a_full_disk_stops_the_scan_and_it_resumes(clutter, warm_cluster, tmp_path):
+    write_small(tmp_path / "archive", 24)
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=500k", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    try:
+        command = ("scan", "archive", "--out", "disk/out", "--prf=1000", "--workers=1")
+        status, _, errors = clutter(*command)
+        assert (status, "No space left on device" in errors.splitlines()[-1]) == (2, True)
+        assert 0 < len(list(disk.glob("out/recordings/*.parquet"))) < 24
+        subprocess.run(["mount", "-o", "remount,size=50m", disk], check=True)
+        status, said, _ = clutter(*command)
+        assert (status, "already done" in said) == (0, True)
+        assert largest_difference(tables_of("disk/out"), library_tables(tmp_path / "archive")) < 1e-4
+        assert json.loads((disk / "out/scan.json").read_text())["settings"]["pfa"] == 1e-3
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "caps", "expected"),
+    [
+        ([(0, 0), (8, 0), (4, 0)], Caps(), (12, False)),
+        ([(0, 0), (8, 0), (4, 0)], Caps(workers=5, gpus=2), (5, False)),
+        ([(16, 0), (2, 1), (32, 2)], Caps(), (10, True)),
+        ([(16, 0), (2, 1), (32, 2)], Caps(gpus=1), (4, True)),
+        ([(16, 0), (2, 1), (32, 2)], Caps(gpus=0), (50, False)),
+    ],
+)
+def test_caps_on_workers_and_gpus(nodes, caps, expected):
+    assert share_out(nodes, caps) == expected

@@ -5,7 +5,7 @@ import pytest
 
 import clutterlib
 from clutterlib import RecordingError, UsageError
-from clutterlib.recordings.formats import find_sources
+from clutterlib.recordings.finding import find_sources
 from tests.helpers import noise
 
 IQ = np.round(20 * noise(0, 700, 3)) + 136 + 137j

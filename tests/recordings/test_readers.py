@@ -12,7 +12,7 @@ from ray import cloudpickle
 
 import clutterlib
 from clutterlib import RecordingError, UsageError
-from clutterlib.recordings.formats import find_sources
+from clutterlib.recordings.finding import find_sources
 from tests.helpers import noise, write_sdrdsp
 
 IQ = np.round(200 * noise(0, 3300, 3)) / 4

@@ -8,7 +8,7 @@ import yaml
 
 import clutterlib
 from clutterlib import ClutterError
-from clutterlib.recordings.formats import find_sources
+from clutterlib.recordings.finding import find_sources
 from clutterlib.recordings.site import hints_from
 from tests.helpers import noise, run_of, scene_iq, write_ipix
 

@@ -1,12 +1,15 @@
 from html.parser import HTMLParser
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import clutterlib
-from clutterlib.output import TABLES, ScanFolder
-from clutterlib.report.pages import write_report
-from clutterlib.report.plots import Maps
+from clutterlib.archive.request import Request
+from clutterlib.output import ScanFolder, Stage, write_table
+from clutterlib.report.index import write_report
+from clutterlib.report.maps import gather_maps
+from clutterlib.schemas import EVENTS
 from tests.helpers import noise, recording_of, tone
 
 MARKUP = '<img src=x onerror="alert(1)">$\\frac{{7*7}}$&.npy'
@@ -19,29 +22,35 @@ class Page(HTMLParser):
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
-        self.sources += [value for key, value in attributes if key == "src"]
-        self.links += [value for key, value in attributes if key == "href"]
+        self.sources += [value for key, value in attributes if key == "src" or (tag, key) == ("image", "href")]
+        self.links += [value for key, value in attributes if (tag, key) == ("a", "href")]
 
     def handle_data(self, data):
         self.text += data
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, bundle):
     iq = noise(0, 2, 6000)
     iq[0] += tone(100, 6000)
     iq[1, :1000] = np.nan
     result = clutterlib.scan(recording_of(iq, name=MARKUP))
     folder = ScanFolder(tmp_path)
-    folder.begin({"model": {"name": MARKUP, "sha256": "a"}, "settings": {"pfa": 1e-3}})
-    folder.commit(result.summary, {name: getattr(result, name) for name in TABLES})
+    _, staging = folder.begin(
+        Request([], tmp_path).description(bundle, None) | {"model": {"name": MARKUP, "sha256": "a"}}
+    )
+    stage = Stage(staging, MARKUP)
+    for name in ("scores", "events", "excerpts"):
+        write_table(stage.file(name), getattr(result, name))
+    stage.seal(result.summary)
+    folder.commit(stage)
     return folder
 
 
 def test_the_page_is_self_contained_and_markup_stays_text(folder):
-    page = Page(write_report(folder.path))
+    page = Page(write_report(folder.path).report)
     assert MARKUP in page.text
-    assert len(page.sources) == 2  # the maps, and the one event
+    assert len(page.sources) == 5  # two maps and the one event, and two colour bars
     assert all(source.startswith("data:image/png") for source in page.sources)
     for words in (
         "unlikely to explain",
@@ -54,8 +63,8 @@ def test_the_page_is_self_contained_and_markup_stays_text(folder):
 
 
 def test_several_recordings_get_an_index(folder):
-    folder.commit({"recording": "<b>bad", "status": "failed", "error": "<script>empty", "windows": 0})
-    index = Page(write_report(folder.path))
+    folder.commit_failure("<b>bad", "", "<script>empty")
+    index = Page(write_report(folder.path).report)
     assert "<script>empty" in index.text
     assert not index.sources
     (link,) = set(index.links)
@@ -66,7 +75,39 @@ def test_a_thinned_map_keeps_a_lone_detection():
     iq = noise(1, 200_000)
     iq[150_000:150_512] += 3 * tone(50, 512)
     result = clutterlib.scan(recording_of(iq), pfa=1e-4, integrate=0)
-    maps = Maps(result.scores, result.summary)
-    (image,) = maps.image("detected")
-    assert maps.windows == len(result.scores) > len(image)
+    (image,) = gather_maps([result.scores[:900], result.scores[900:]], result.summary)[None].detected
+    assert len(result.scores) > len(image)
     assert np.flatnonzero(image).mean() / len(image) == pytest.approx(0.75, abs=0.005)
+
+
+def test_failures_are_grouped_by_cause(folder):
+    for number in range(3):
+        folder.commit_failure(f"{number}.csv", "", f"{number}.csv: line {number}7 is not I and Q: 'x'. Correct it.")
+    folder.commit_failure("a, b.npy", "", "a, b.npy: too few pulses, 100, for one window. Give more.")
+    text = Page(write_report(folder.path).report).text
+    assert text.index("3 · line … is not I and Q") < text.index("1 · too few pulses")
+
+
+def test_clutter_alone_gives_as_many_events_as_the_archives_expected_false_says(tmp_path, bundle):
+    """Under clutter alone each run's share is uniform, whatever its recording's length."""
+    rng, folder = np.random.default_rng(0), ScanFolder(tmp_path)
+    _, staging = folder.begin(Request([], tmp_path).description(bundle, None))
+    for number, runs in enumerate(rng.choice([20, 2000], 150).tolist()):
+        stage, expected = Stage(staging, str(number)), np.sort(rng.random(runs))[:12] * runs
+        event = {"recording": stage.recording, "cell": runs, "first_cell": 0, "last_cell": 0}
+        write_table(
+            stage.file("events"), pa.Table.from_pylist([event | {"expected_false": x} for x in expected], EVENTS)
+        )
+        stage.file("pages").touch()
+        counts = {
+            "windows": 1,
+            "detections": 1,
+            "events": 12,
+            "clutter_runs": runs,
+            "least_expected_false": expected[0],
+        }
+        stage.seal({"recording": stage.recording, "status": "ok"} | counts)
+        folder.commit(stage)
+    events = write_report(tmp_path).events
+    assert (len(events), events[-1]["expected_false"]) == (100, pytest.approx(100, rel=0.3))
+    assert sum(event["cell"] == 20 for event in events) < 6  # short recordings hold 1% of the clutter

@@ -1,20 +1,19 @@
 """Files of named arrays: MATLAB `.mat`, HDF5 and NumPy's `.npz`."""
 
-import math
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-import scipy.io
 
-from clutterlib.errors import RecordingError
+from clutterlib.places import Place, Remote
 from clutterlib.recordings.arrays import Variable
-from clutterlib.recordings.readers.unpacked import check_size, unpacked_variables
+from clutterlib.recordings.readers import npy
+from clutterlib.recordings.readers.matlab import mat_variables
+from clutterlib.recordings.readers.unpacked import Inflated, named_failures
 from clutterlib.recordings.readers.variables import recording_among
 from clutterlib.recordings.recording import Hints, Recording
 
@@ -23,56 +22,55 @@ _MAT_5 = (b"\x00\x01IM", b"\x01\x00MI")  # bytes 124 to 127, in either byte orde
 _MAT_7_3 = b"\x00\x02IM"
 
 
-def recognises(path: Path, start: bytes) -> bool:
+def recognises(path: Place, start: bytes) -> bool:
     if start.startswith(b"PK"):
         return start[30 : 30 + int.from_bytes(start[26:28], "little")].endswith(b".npy")  # the first member's name
-    return start[124:128] in (*_MAT_5, _MAT_7_3) or h5py.is_hdf5(path)
+    is_hdf5 = any(start[offset:].startswith(b"\x89HDF\r\n\x1a\n") for offset in (0, 512, 1024, 2048, 4096, 8192))
+    return is_hdf5 or start[124:128] in (*_MAT_5, _MAT_7_3)
 
 
-def read(path: Path, name: str, hints: Hints) -> Recording:
+def read(path: Place, name: str, hints: Hints) -> Recording:
     with path.open("rb") as file:
         start = file.read(128)
-    if start.startswith(b"PK"):
-        return recording_among(unpacked_variables(path, name, _unpack_npz), name, "npz", hints)
-    if start[124:] in _MAT_5:
-        return recording_among(unpacked_variables(path, name, _unpack_mat), name, "mat", hints)
-    is_matlab = start[124:] == _MAT_7_3
-    try:
-        variables = _hdf5_variables(path, is_matlab)
-    except (OSError, RuntimeError, KeyError, TypeError) as error:
-        raise RecordingError(f"{name}: truncated or damaged ({error}). Copy or save it again.") from error
-    return recording_among(variables, name, "mat" if is_matlab else "hdf5", hints)
+    with named_failures(name):
+        if start.startswith(b"PK"):
+            format, variables = "npz", dict(_npz_variables(path, name))
+        elif start[124:] in _MAT_5:
+            format, variables = "mat", mat_variables(path, name)
+        else:
+            is_matlab = start[124:] == _MAT_7_3
+            format, variables = "mat" if is_matlab else "hdf5", _hdf5_variables(path, is_matlab)
+    return recording_among(variables, name, format, hints)
 
 
-def _unpack_npz(path: Path) -> dict[str, np.ndarray]:
-    with zipfile.ZipFile(path) as archive:
-        check_size(sum(member.file_size for member in archive.infolist()))
-    arrays = {}
-    with np.load(path) as members:
-        for key in members:
-            with suppress(ValueError):  # pickled objects, which are never loaded
-                arrays[key] = np.asarray(members[key])
-    return arrays
+def _npz_variables(path: Place, name: str) -> Iterator[tuple[str, Variable]]:
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            header = None
+            with archive.open(member) as content, suppress(ValueError):  # not an array
+                start = file.tell()  # where opening a member leaves the file
+                header = npy.read_header(content)
+            if header and not header.dtype.hasobject:  # pickled objects are never loaded
+                if header.length + header.claimed_bytes > member.file_size:
+                    raise ValueError(f"{member.filename} claims more than it holds")
+                is_packed = member.compress_type != zipfile.ZIP_STORED
+                inflated = Inflated(path, name, member.filename, _member_chunks)
+                array = header.array_at(inflated) if is_packed else header.array_at(path, start)
+                yield member.filename.removesuffix(".npy"), array
 
 
-def _unpack_mat(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
-        # A listing doesn't say which are complex, so this is the least that they take.
-        listed = scipy.io.whosmat(file)
-        check_size(sum(math.prod(shape) * (8 if kind == "double" else 2) for _, shape, kind in listed))
-        return dict(_numeric(scipy.io.loadmat(file, simplify_cells=True)))
+def _member_chunks(path: Place, member: str | int) -> Iterator[bytes]:
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive, archive.open(str(member)) as content:
+        yield from iter(partial(content.read, 2**23), b"")
 
 
-def _numeric(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """A structure's fields get dotted names."""
-    for key, value in fields.items():
-        if isinstance(value, dict):
-            yield from _numeric(value, f"{prefix}{key}.")
-        elif isinstance(value, np.ndarray | int | float):
-            yield f"{prefix}{key}", np.asarray(value)
+@contextmanager
+def _opened_hdf5(path: Place) -> Iterator[h5py.File]:
+    with path.open("rb") as stream, h5py.File(stream if isinstance(path, Remote) else path, locking=False) as file:
+        yield file
 
 
-def _hdf5_variables(path: Path, is_matlab: bool) -> dict[str, Variable]:
+def _hdf5_variables(path: Place, is_matlab: bool) -> dict[str, Variable]:
     """Links are not followed, and data kept in other files is left out: a file names no other to read."""
     variables = {}
 
@@ -93,7 +91,7 @@ def _hdf5_variables(path: Path, is_matlab: bool) -> dict[str, Variable]:
                 tuple(shape[a] for a in axes), dtype, take
             )
 
-    with h5py.File(path, locking=False) as file:
+    with _opened_hdf5(path) as file:
         add_attributes(file)
         file.visititems(add)
     return variables
@@ -104,11 +102,11 @@ def _is_pair(dtype: np.dtype) -> bool:
 
 
 def _take_hdf5(
-    path: Path, key: str, rank: int, axes: list[int], is_reversed: bool, index: tuple[Any, ...]
+    path: Place, key: str, rank: int, axes: list[int], is_reversed: bool, index: tuple[Any, ...]
 ) -> np.ndarray:
     chosen = dict(zip(axes, index, strict=False))
     full = tuple(chosen.get(axis, slice(None) if axis in axes else 0) for axis in range(rank))
-    with h5py.File(path, locking=False) as file:
+    with _opened_hdf5(path) as file:
         values = np.asarray(file[key][full[::-1]]).T if is_reversed else np.asarray(file[key][full])
     if not _is_pair(values.dtype):
         return values

@@ -1,17 +1,15 @@
 """McMaster's IPIX files, from Dartmouth (1993) and Grimsby (1998): netCDF-3, named `.cdf`."""
 
 import math
-import os
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
-import netCDF4
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
-from scipy.io import netcdf_file
 
 from clutterlib.errors import RecordingError, UsageError
+from clutterlib.places import Place
+from clutterlib.recordings.readers.netcdf import NetCdf, read_netcdf
 from clutterlib.recordings.recording import (
     CARRIER_ASSUMED,
     CARRIER_LIMITS_HZ,
@@ -39,47 +37,29 @@ _DETAILS = {
 }
 
 
-def recognises(path: Path, start: bytes) -> bool:
+def recognises(path: Place, start: bytes) -> bool:
     return start.startswith((b"CDF\x01", b"CDF\x02"))
 
 
-def read(path: Path, name: str, hints: Hints) -> Recording:
-    """Reads the header only. The file is opened again for each read, so there is nothing to close."""
-    _check_whole(path, name)
+def read(path: Place, name: str, hints: Hints) -> Recording:
     try:
-        with _open(path) as file:
-            return _describe(file, path, name, hints)
-    except (OSError, UnicodeError, AttributeError, TypeError) as error:
-        raise RecordingError(f"{name}: its netCDF header is damaged ({error}). Copy it again.") from error
-
-
-def _check_whole(path: Path, name: str) -> None:
-    """netCDF4 reads zeros beyond the end of a file. SciPy maps every variable, and so notices."""
-    try:
-        with path.open("rb") as file, netcdf_file(file, mmap=True) as header:
-            if not header.variables:  # SciPy takes a count of billions for none, and netCDF4 would allocate them
-                raise ValueError("no variables")
-    except Exception as error:  # a damaged header fails in many ways
+        file = read_netcdf(path)
+    except ValueError as error:
         raise RecordingError(
             f"{name}: truncated or damaged, as its netCDF header claims more than its "
             f"{path.stat().st_size:,} bytes hold. Download or copy it again."
         ) from error
+    return _describe(file, path, name, hints)
 
 
-def _open(path: Path) -> netCDF4.Dataset:
-    file = netCDF4.Dataset(os.fsencode(path).decode("latin-1"), encoding="latin-1")  # the name's own bytes
-    file.set_auto_maskandscale(False)  # or count 129, the default fill value of a byte, may be masked
-    return file
-
-
-def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Recording:
+def _describe(file: NetCdf, path: Place, name: str, hints: Hints) -> Recording:
     samples = file.variables.get("adc_data")
-    if samples is None or samples.ndim not in (3, 4) or samples.dtype.kind not in "iuf":
+    if samples is None or len(samples.shape) not in (3, 4) or samples.dtype.kind not in "iuf":
         raise RecordingError(
             f"{name}: a netCDF file but not an IPIX one, as it has no adc_data of 3 or 4 dimensions. "
             "Save its I/Q as a .npy array."
         )
-    text = {key: str(file.getncattr(key)).strip("\0 ") for key in file.ncattrs()}
+    text = file.text
     notes: list[str] = []
     assumed: dict[str, str] = {}
     pulses, cells = samples.shape[0], samples.shape[-2]
@@ -96,17 +76,13 @@ def _describe(file: netCDF4.Dataset, path: Path, name: str, hints: Hints) -> Rec
 
     def read_parts(pol: Polarisation, cell_slice: slice, pulse_slice: slice) -> tuple[np.ndarray, np.ndarray]:
         transmit, in_phase, quadrature = channels[pol]
-        wanted = np.arange(cells)[cell_slice]
-        first, last = wanted.min(initial=cells - 1), wanted.max(initial=0)
-        with _open(path) as source:  # strides and single channels are far slower in netCDF than in NumPy
-            counts = source["adc_data"][(pulse_slice, *transmit, slice(first, last + 1))]
+        counts = samples.take((pulse_slice, *transmit, cell_slice))
         if counts.dtype == np.int8:  # typed as signed, but really unsigned
             counts = counts.view(np.uint8)
-        return counts[:, wanted - first, in_phase], counts[:, wanted - first, quadrature]
+        return counts[..., in_phase], counts[..., quadrature]
 
     def read_azimuth(pulse_slice: slice) -> np.ndarray:
-        with _open(path) as source:
-            return source["azimuth_angle"][pulse_slice].astype(float)
+        return file.variables["azimuth_angle"].take((pulse_slice,)).astype(float)
 
     beamwidth = _scalar(file, "antenna_beamwidth")
     start = None
@@ -138,25 +114,27 @@ def _sample_type(dtype: np.dtype) -> str:
     return "uint8" if dtype == np.int8 else dtype.name
 
 
-def _has(file: netCDF4.Dataset, variable: str, shape: tuple[int, ...]) -> bool:
-    return variable in file.variables and file[variable].shape == shape and file[variable].dtype.kind in "iuf"
+def _has(file: NetCdf, variable: str, shape: tuple[int, ...]) -> bool:
+    held = file.variables.get(variable)
+    return held is not None and held.shape == shape and held.dtype.kind in "iuf"
 
 
-def _scalar(file: netCDF4.Dataset, variable: str) -> float:
+def _scalar(file: NetCdf, variable: str) -> float:
     """NaN where the file lacks it."""
-    return float(file[variable][...].item()) if _has(file, variable, ()) or _has(file, variable, (1,)) else math.nan
+    held = _has(file, variable, ()) or _has(file, variable, (1,))
+    return float(file.variables[variable].whole().item()) if held else math.nan
 
 
-def _range_m(file: netCDF4.Dataset, cells: int) -> np.ndarray | None:
-    range_m = file["range"][:].astype(float) if _has(file, "range", (cells,)) else None
+def _range_m(file: NetCdf, cells: int) -> np.ndarray | None:
+    range_m = file.variables["range"].whole().astype(float) if _has(file, "range", (cells,)) else None
     return range_m if range_m is not None and np.isfinite(range_m).all() else None
 
 
 def _channels(
-    file: netCDF4.Dataset, text: dict[str, str], name: str, assumed: dict[str, str]
+    file: NetCdf, text: dict[str, str], name: str, assumed: dict[str, str]
 ) -> dict[Polarisation, tuple[tuple[int, ...], int, int]]:
     """For each polarisation, transmit letter first: its index on the transmit axis, if any, and of I and Q."""
-    shape = file["adc_data"].shape
+    shape = file.variables["adc_data"].shape
     sent = text.get("TX_polarization", "").upper()
     transmits: dict[str, tuple[int, ...]]
     if len(shape) == 4 and shape[1] == 2:
@@ -188,7 +166,7 @@ def _channels(
     }
 
 
-def _truth(text: dict[str, str], path: Path, name: str, cells: int, duration_s: float) -> Truth | None:
+def _truth(text: dict[str, str], path: Place, name: str, cells: int, duration_s: float) -> Truth | None:
     if TRUTH_ATTRIBUTE not in text:
         # Copies get renamed, so the name inside the file comes first.
         return published_truth(text.get("NetCDF_file_name", path.name), cells, duration_s)

@@ -1,39 +1,60 @@
-"""NumPy's `.npy`: one array, which is mapped from the file as it is read."""
+"""NumPy's `.npy`: one array, which is read in pieces."""
 
 import math
-from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from clutterlib.errors import RecordingError
+from clutterlib.places import Place
 from clutterlib.recordings.arrays import Variable, lone_array
 from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.stored import Openable, stored_array
 
 SUFFIXES = (".npy",)
 
 
-def recognises(path: Path, start: bytes) -> bool:
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    first_axis_fastest: bool
+    dtype: np.dtype
+    length: int  # of the header itself, in bytes
+
+    @property
+    def claimed_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def array_at(self, path: Openable, start: int = 0) -> Variable:
+        """`start` is the byte at which the header begins."""
+        strides = tuple(self.dtype.itemsize * math.prod(self.shape[:axis]) for axis in range(len(self.shape)))
+        order = strides if self.first_axis_fastest else None
+        return stored_array(path, start + self.length, self.dtype, self.shape, order)
+
+
+def read_header(file: IO[bytes]) -> Header:
+    first_version = np.lib.format.read_magic(file) == (1, 0)
+    parse = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
+    return Header(*parse(file), file.tell())
+
+
+def recognises(path: Place, start: bytes) -> bool:
     return start.startswith(b"\x93NUMPY")
 
 
-def read(path: Path, name: str, hints: Hints) -> Recording:
+def read(path: Place, name: str, hints: Hints) -> Recording:
     with path.open("rb") as file:
         try:
-            first_version = np.lib.format.read_magic(file) == (1, 0)
-            header = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
-            shape, _, dtype = header(file)
+            header = read_header(file)
         except Exception as error:  # the header is Python source, and fails to parse in many ways
-            raise RecordingError(f"{name}: its .npy header is truncated or damaged. Save it again.") from error
-        held = path.stat().st_size - file.tell()
-    if dtype.hasobject:
+            raise RecordingError(f"{name}: truncated or damaged, in its .npy header. Save it again.") from error
+    if header.dtype.hasobject:
         raise RecordingError(
             f"{name}: it holds pickled Python objects, which are never loaded. "
             "Save a plain numeric array with numpy.save."
         )
-    claimed = math.prod(shape) * dtype.itemsize
-    if claimed > held or any(length < 0 for length in shape):
+    if header.claimed_bytes > (held := path.stat().st_size - header.length) or min(header.shape, default=0) < 0:
         raise RecordingError(
-            f"{name}: truncated or damaged, as its header claims the shape {shape} ({claimed:,} bytes) "
-            f"and it holds {held:,} bytes. Copy or save it again."
+            f"{name}: truncated or damaged, as its header claims the shape {header.shape} "
+            f"({header.claimed_bytes:,} bytes) and it holds {held:,} bytes. Copy or save it again."
         )
-    return lone_array(name, "npy", Variable(shape, dtype, lambda index: np.load(path, mmap_mode="r")[index]), hints)
+    return lone_array(name, "npy", header.array_at(path), hints)

@@ -1,17 +1,16 @@
 """Bare binary samples, in the layout that the radar's description gives."""
 
-from pathlib import Path
-from typing import Any
-
 import numpy as np
 
 from clutterlib.errors import RecordingError
-from clutterlib.recordings.arrays import Variable, lone_array
+from clutterlib.places import Place
+from clutterlib.recordings.arrays import lone_array
 from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.site import RawLayout
+from clutterlib.recordings.stored import stored_array
 
 
-def read(path: Path, name: str, hints: Hints, layout: RawLayout) -> Recording:
+def read(path: Place, name: str, hints: Hints, layout: RawLayout) -> Recording:
     dtype = np.dtype(layout.type).newbyteorder(layout.byte_order)
     pulse_bytes = layout.pulse_header_bytes + 2 * layout.cells * dtype.itemsize
     pulses, spare = divmod(size := path.stat().st_size - layout.header_bytes, pulse_bytes)
@@ -25,10 +24,8 @@ def read(path: Path, name: str, hints: Hints, layout: RawLayout) -> Recording:
     for axis in reversed(axes):
         strides[axis] = stride + (layout.pulse_header_bytes if axis == "pulse" else 0)
         stride *= lengths[axis]
-    shape, offset = tuple(lengths.values()), layout.header_bytes + layout.pulse_header_bytes
-
-    def take(index: tuple[Any, ...]) -> np.ndarray:
-        stored = np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, [strides[axis] for axis in lengths])
-        return (stored[..., ::-1] if "qi" in layout.order else stored)[index]
-
-    return lone_array(name, "raw", Variable(shape, dtype, take), hints)
+    offset = layout.header_bytes + layout.pulse_header_bytes
+    if "qi" in layout.order:
+        offset, strides["iq"] = offset + strides["iq"], -strides["iq"]
+    array = stored_array(path, offset, dtype, tuple(lengths.values()), tuple(strides[axis] for axis in lengths))
+    return lone_array(name, "raw", array, hints)

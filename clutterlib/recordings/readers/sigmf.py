@@ -10,8 +10,10 @@ import numpy as np
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from clutterlib.errors import RecordingError, first_complaint
-from clutterlib.recordings.arrays import Variable, array_recording, samples_of
+from clutterlib.places import Place
+from clutterlib.recordings.arrays import array_recording, samples_of
 from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.stored import stored_array
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 SUFFIXES = (META,)
@@ -37,11 +39,11 @@ class Meta(BaseModel):
     captures: list[Capture] = []
 
 
-def recognises(path: Path, start: bytes) -> bool:
+def recognises(path: Place, start: bytes) -> bool:
     return path.suffix in (META, DATA)
 
 
-def read(path: Path, name: str, hints: Hints) -> Recording:
+def read(path: Place, name: str, hints: Hints) -> Recording:
     meta = _meta(path.with_suffix(META), name)
     whole, captures = meta.whole, meta.captures or [Capture.model_validate({})]
     # Only a name is taken from the file, so that it can't point outside its folder.
@@ -60,7 +62,7 @@ def read(path: Path, name: str, hints: Hints) -> Recording:
     if spare or pulses < 0:
         raise RecordingError(f"{name}: truncated, as {data.name} ends in the middle of a pulse. Copy it again.")
     shape = (pulses, whole.channels, 2)
-    samples = samples_of(Variable(shape, dtype, lambda index: np.memmap(data, dtype, "r", offset, shape)[index]))
+    samples = samples_of(stored_array(data, offset, dtype, shape))
     assert samples is not None
     notes = [f"Its {len(captures)} captures are read as one unbroken run, at the first one's carrier."] * (
         len(captures) > 1
@@ -72,7 +74,7 @@ def read(path: Path, name: str, hints: Hints) -> Recording:
     )
 
 
-def _meta(path: Path, name: str) -> Meta:
+def _meta(path: Place, name: str) -> Meta:
     if not path.is_file():
         raise RecordingError(f"{name}: its description, {path.name}, is not beside it. Copy both files.")
     try:

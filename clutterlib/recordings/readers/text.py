@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clutterlib.places import Place
 from clutterlib.recordings.arrays import lone_array
 from clutterlib.recordings.decoding import as_text
-from clutterlib.recordings.readers.unpacked import UnreadableError, check_size, unpacked_variables
+from clutterlib.recordings.readers.unpacked import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.recordings.recording import Hints, Recording
 
 SUFFIXES = (".dat", ".zip")
@@ -26,12 +27,14 @@ _NAMES = ({"i", "re", "real", "inphase", "in_phase", "in-phase"}, {"q", "im", "i
 _SEPARATORS = (";", "|", None, ",")
 
 
-def recognises(path: Path, start: bytes) -> bool:
+def recognises(path: Place, start: bytes) -> bool:
     return start.startswith(b"PK\x03\x04") or _layout(_lines(start)) is not None
 
 
-def read(path: Path, name: str, hints: Hints) -> Recording:
-    return lone_array(name, "text", unpacked_variables(path, name, _unpack)["iq"], hints)
+def read(path: Place, name: str, hints: Hints) -> Recording:
+    with named_failures(name):
+        samples = unpacked_variables(path, _unpack)["iq"]
+    return lone_array(name, "text", samples, hints)
 
 
 def _lines(content: bytes) -> list[str]:
@@ -81,12 +84,12 @@ def _named_columns(header: str, separator: str | None, width: int) -> list[int] 
     return [found[0] for found in places] if named else None
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Place) -> bytes:
     with path.open("rb") as file:
         if file.read(2) != b"PK":
             check_size(path.stat().st_size, LARGEST_BYTES)
             return path.read_bytes()
-    with zipfile.ZipFile(path) as archive:
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
         members = [m for m in archive.infolist() if not m.is_dir() and not Path(m.filename).name.startswith(".")]
         if len(members) != 1:
             raise UnreadableError(f"a zip of {len(members)} files, not of one text file. Unpack it.")
@@ -94,7 +97,7 @@ def _content(path: Path) -> bytes:
         return archive.read(members[0])
 
 
-def _unpack(path: Path) -> dict[str, np.ndarray]:
+def _unpack(path: Place) -> dict[str, np.ndarray]:
     lines = _lines(_content(path))
     if not (layout := _layout(lines)):
         raise UnreadableError("it holds no columns of numbers. Unpack it, or save a line of I and Q for each pulse.")

@@ -35,10 +35,13 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
 
 
 def _choose(candidates: dict[str, Channels], alone: dict[str, Channels], name: str, asked: str | None) -> str:
-    """A name's last part will do, such as T1 for amplitude_complex_T1."""
-    if asked in (alone | candidates):
-        return str(asked)
-    matches = [key for key in candidates if not asked or re.search(rf"(?i)(^|[_./]){re.escape(asked)}$", key)]
+    """A name's last part will do, such as T1 for amplitude_complex_T1. Of several names, the first that fits does."""
+    matches = [] if asked else list(candidates)
+    for one in (asked, *map(str.strip, asked.split(","))) if asked else ():
+        if one in (alone | candidates):
+            return one
+        if matches := [key for key in candidates if re.search(rf"(?i)(^|[_./]){re.escape(one)}$", key)]:
+            break
     if len(matches) == 1:
         return matches[0]
     shapes = {key: next(iter(channels.values())) for key, channels in candidates.items()}

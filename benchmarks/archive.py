@@ -1,0 +1,213 @@
+"""Scanning archives: `python -m benchmarks.archive CASE...`. It starts Ray clusters, and `routes` needs SeaweedFS."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+
+from benchmarks import archives
+from benchmarks.archives import largest_difference, library_tables, tables_of, write_long, write_small
+from benchmarks.servers import kill_tree, s3_server, scan_workers, three_nodes, wait_until
+
+CLUTTER = [sys.executable, "-m", "clutterlib"]
+OUTSIDE = Path(__file__).parents[1] / "tests" / "outside"
+
+
+def start(*arguments, **options):
+    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return psutil.Popen([*CLUTTER, *map(str, arguments)], **quiet, **options)
+
+
+def scan(archive, out, *more, status=0, **options):
+    """Seconds, and what it printed."""
+    began, process = time.perf_counter(), start("scan", archive, "--out", out, "--prf=1000", *more, **options)
+    said = process.communicate()[0]
+    assert process.returncode == status, said
+    return time.perf_counter() - began, said
+
+
+def watched(archive, out):
+    """Seconds, and the peak resident memory in MB of the driver and of the largest worker."""
+    began, driver = time.perf_counter(), start("scan", archive, "--out", out, "--prf=1000")
+    peaks = {}
+    while driver.poll() is None:
+        with suppress(psutil.Error, OSError, IndexError):
+            for process in (driver, *scan_workers(driver)):
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) / 1024  # the kernel's own peak
+        time.sleep(0.5)
+    assert driver.returncode == 0, driver.communicate()[0]
+    return time.perf_counter() - began, peaks.pop(driver.pid), max(peaks.values())
+
+
+def mixed(folder):
+    write_small(folder, 48)
+    write_long(folder / "long.npy", 6, 400_000)
+    write_long(folder / "wide.npy", 600, 6000)
+    return folder
+
+
+def routes(work):
+    archive = mixed(work / "archive")
+    expected = library_tables(archive)
+    print(f"library: {len(expected['scores']):,} windows and {len(expected['events']):,} events in 50 recordings")
+    scan(archive, work / "embedded")
+    print(f"embedded: largest difference {largest_difference(tables_of(work / 'embedded'), expected):.1e}")
+    with s3_server() as bucket, three_nodes() as nodes:
+        archives.upload(archive, f"{bucket}/archive")
+        for name, source, out in (
+            ("three nodes", archive, work / "nodes"),
+            ("S3", f"{bucket}/archive", f"{bucket}/out"),
+        ):
+            job = ["submit", "--address", nodes.url, "--", "scan", source, "--out", out, "--prf=1000"]
+            process = start(*job, env=nodes.environment)
+            said = process.communicate()[0]
+            assert process.returncode == 0, said
+            print(f"{name}, submitted: largest difference {largest_difference(tables_of(out), expected):.1e}")
+
+
+def kills(work, runs=20):
+    """Moments are drawn from the time that an unharmed run takes, from its first batch to its end."""
+    write_small(archive := work / "archive", 24)
+    write_long(archive / "long.npy", 8, 270_000)
+    expected = library_tables(archive)
+    with three_nodes() as nodes:
+
+        def begin(out):
+            options = ("--prf=1000", "--address", nodes.address)
+            driver = start("scan", archive, "--out", out, *options, env=nodes.environment)
+            wait_until(lambda: any(map(scan_workers, nodes.workers)), "a batch")
+            return driver, time.perf_counter()
+
+        driver, began = begin(work / "unharmed")
+        driver.communicate()
+        length = time.perf_counter() - began
+        for seed in range(runs):
+            rng, victim, out = random.Random(seed), ("worker", "node", "driver")[seed % 3], work / f"out-{seed}"
+            driver, _ = begin(out)
+            time.sleep(moment := rng.uniform(0, 0.85 * length))
+            committed = len(list(out.glob("recordings/*.parquet")))
+            if victim == "driver":
+                driver.kill()
+            elif victim == "node":
+                kill_tree(nodes.workers.pop(rng.randrange(2)))
+                nodes.add_worker()
+            elif busy := [worker for node in nodes.workers for worker in scan_workers(node)]:
+                rng.choice(busy).kill()
+            else:
+                victim = "nothing, as no worker was busy"
+            driver.communicate()
+            _, said = scan(archive, out, "--address", nodes.address, env=nodes.environment)
+            difference = largest_difference(tables_of(out), expected)
+            assert len(pq.read_table(out / "recordings")) == 25
+            print(
+                f"seed {seed}: killed {victim} at {moment:.1f} of {length:.1f} s, with {committed} of 25 committed; "
+                f"status {driver.returncode}. Rerun: {said.splitlines()[-2]} Same rows, within {difference:.0e}",
+                flush=True,
+            )
+
+
+def broken(work):
+    archive, out, causes = work / "archive", work / "out", {}
+    write_small(archive, 950)
+    for folder, faults in (
+        ("bad", ("raise open", "exit read", "hang open", "freeze read", "crash read")),
+        ("worse", ("raise read", "exit open", "hang read", "crash open", "crash read")),
+    ):
+        causes |= {f"{folder}/{name}": cause for name, cause in archives.write_broken(archive / folder, faults).items()}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(OUTSIDE), os.environ.get("PYTHONPATH", "")])}
+    seconds, _ = scan(archive, out, "--timeout=10", status=1, env=environment)
+    rows = pq.read_table(out / "recordings").to_pylist()
+    errors = {row["recording"]: row["error"] for row in rows if row["status"] == "failed"}
+    named = sum(cause in errors.get(name, "") for name, cause in causes.items())
+    print(f"{len(rows) - len(errors)} complete, {len(errors)} failed, {named} with the right cause; {seconds:.0f} s")
+    before = archives.snapshot(out)
+    seconds, said = scan(archive, out, "--timeout=10", status=1, env=environment)
+    print(f"again: {said.splitlines()[-2]} Unchanged: {archives.snapshot(out) == before}; {seconds:.0f} s")
+
+
+def _tenfold(work, what, write):
+    figures = []
+    for times in (1, 10):
+        (archive := work / what).mkdir()
+        write(archive, times)
+        seconds, driver, worker = watched(archive, out := work / f"{what}-{times}")
+        windows = sum(pq.read_table(out / "recordings", columns=["windows"])["windows"].to_pylist())
+        size = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
+        print(
+            f"{what} × {times}: {windows:,} windows, {seconds:.0f} s, driver {driver:.0f} MB, worker {worker:.0f} MB, "
+            f"output {size / 1e6:.1f} MB",
+            flush=True,
+        )
+        figures.append((seconds, driver, worker))
+        if times == 10 and what != "files":
+            print(f"  another --pfa: {scan(archive, out, '--pfa=1e-4')[0]:.0f} s")
+        elif times == 10:
+            print(f"  again: {scan(archive, out)[0]:.0f} s; index {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
+        shutil.rmtree(archive)
+    print("  ratios: time {:.1f}, driver {:.2f}, worker {:.2f}".format(*(b / a for a, b in zip(*figures, strict=True))))
+
+
+def pulses(work):
+    _tenfold(work, "pulses", lambda folder, times: write_long(folder / "a.npy", 48, 400_000 * times))
+
+
+def cells(work):
+    _tenfold(work, "cells", lambda folder, times: write_long(folder / "a.npy", 150 * times, 2**17))
+
+
+def files(work):
+    """10,000 recordings. They are copies of 1,000, as simulating takes longer than scanning."""
+
+    def write(folder, times):
+        if times == 1:
+            write_small(work / "originals", 1000, cells=1, pulses=2048)
+        for copy in range(times):
+            shutil.copytree(work / "originals", folder / f"site-{copy}", copy_function=shutil.copyfile)
+
+    _tenfold(work, "files", write)
+
+
+LIBRARY = """
+import sys, time, torch, clutterlib
+torch.set_num_threads(int(sys.argv[1]))
+began = time.perf_counter()
+for path in sys.argv[2:]:
+    clutterlib.scan(clutterlib.open(path, prf=1000))
+print(time.perf_counter() - began)
+"""
+
+
+def rate(work):
+    """Ray's time is the whole command's. The library's leaves out its imports, and it writes nothing."""
+    (archive := work / "archive").mkdir()
+    paths = [archive / f"{number}.npy" for number in range(psutil.cpu_count())]
+    for path in paths:
+        write_long(path, 64, 2_400_000)
+    seconds, _ = scan(archive, work / "out")
+    windows = sum(pq.read_table(work / "out/recordings")["windows"].to_pylist())
+    print(f"Ray: {windows:,} windows at {windows / seconds:,.0f} a second", flush=True)
+    commands = [[sys.executable, "-c", LIBRARY, "1", path] for path in paths]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    library = max(float(process.communicate()[0]) for process in processes)
+    print(
+        f"library, a process on each core: {windows / library:,.0f} a second; Ray has {library / seconds:.0%} of that"
+    )
+
+
+CASES = {case.__name__: case for case in (routes, kills, broken, pulses, cells, files, rate)}
+
+if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    for name in sys.argv[1:] or CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(f"# {name}", flush=True)
+            CASES[name](Path(scratch))

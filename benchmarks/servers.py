@@ -1,0 +1,152 @@
+"""An S3 server and a Ray cluster of three nodes, on loopback. The tests use them too."""
+
+import json
+import os
+import secrets
+import socket
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import psutil
+from pyarrow.fs import S3FileSystem
+
+BUCKET = "radar"
+
+
+def free_ports(count):
+    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [listener.getsockname()[1] for listener in listeners]
+    for listener in listeners:
+        listener.close()
+    return ports
+
+
+def wait_until(is_ready, what, seconds=180):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError, psutil.Error):
+            if found := is_ready():
+                return found
+        time.sleep(0.05)
+    raise TimeoutError(what)
+
+
+def kill_tree(process):
+    """As when its machine is lost."""
+    with suppress(psutil.Error):
+        family = [process, *process.children(recursive=True)]
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
+        psutil.wait_procs(family, timeout=2)
+
+
+def _start(command, log, environment=None):
+    with Path(log).open("ab") as file:
+        return psutil.Popen([*map(str, command)], stdout=file, stderr=file, env=environment, cwd=Path(log).parent)
+
+
+@contextmanager
+def s3_server():
+    """SeaweedFS with one bucket. Yields its URI, and sets the environment that reaches it."""
+    secret, parts = secrets.token_hex(12), ("master", "volume", "filer", "s3")
+    options = [f"-{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+    ports = dict(zip(options, free_ports(len(options)), strict=True))
+    endpoint = f"http://127.0.0.1:{ports['-s3.port']}"
+    environment = {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "tester",
+        "AWS_SECRET_ACCESS_KEY": secret,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    user = {"name": "tester", "credentials": [{"accessKey": "tester", "secretKey": secret}], "actions": ["Admin"]}
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, environment):
+        Path(folder, "users.json").write_text(json.dumps({"identities": [user]}))
+        command = ["weed", "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-dir=.", "-s3"]
+        command += ["-s3.config=users.json", "-s3.port.iceberg=0", "-volume.max=30", "-master.volumeSizeLimitMB=500"]
+        server = _start([*command, *(f"{option}={port}" for option, port in ports.items())], Path(folder, "log"))
+        try:
+            wait_until(lambda: not socket.create_connection(("127.0.0.1", ports["-s3.port"])).close(), "SeaweedFS")
+            store = S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True)
+            wait_until(lambda: not store.create_dir(f"{BUCKET}/ready"), "the bucket")
+            yield f"s3://{BUCKET}"
+        finally:
+            kill_tree(server)
+
+
+class Nodes:
+    """A head with no CPU for work, and workers of one CPU each. `environment` holds the token."""
+
+    def __init__(self, folder):
+        self.folder, self.workers, self.joined = folder, [], 0
+        gcs, dashboard, client = free_ports(3)
+        self.address, self.url = f"127.0.0.1:{gcs}", f"http://127.0.0.1:{dashboard}"
+        # A launcher file in HOME stops Ray from asking cloud metadata addresses where it runs.
+        (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        self.environment = os.environ | {
+            "HOME": str(folder),
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+            "GLOO_SOCKET_IFNAME": "lo",
+        }
+        ports = [f"--port={gcs}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={client}"]
+        self.head = self._node(["--head", "--num-cpus=0", f"--temp-dir={folder}", *ports], {})
+
+    def add_worker(self, cpus=1):
+        # Ray would rewrite 127.0.0.1 to the address that reaches outside.
+        options = [f"--address={self.address}", "--node-ip-address=127.0.0.2", f"--num-cpus={cpus}"]
+        self.workers.append(self._node(options, {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}))
+
+    def _node(self, options, environment):
+        first = 20_000 + 200 * self.joined
+        self.joined += 1
+        log, (agent,) = self.folder / f"node-{self.joined}.log", free_ports(1)
+        options += [
+            f"--dashboard-agent-listen-port={agent}",
+            f"--min-worker-port={first}",
+            f"--max-worker-port={first + 199}",
+        ]
+        command = [
+            Path(sys.executable).with_name("ray"),
+            "start",
+            "--block",
+            "--object-store-memory=200000000",
+            *options,
+        ]
+        node = _start(command, log, self.environment | environment | {"PYTHONUNBUFFERED": "1"})
+        try:
+            wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None, "a node")
+            assert node.poll() is None, log.read_text()
+        except BaseException:
+            kill_tree(node)
+            raise
+        return node
+
+
+@contextmanager
+def three_nodes(cpus=1):
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:  # short, for Ray's sockets
+        nodes = Nodes(Path(folder))
+        try:
+            for _ in range(2):
+                nodes.add_worker(cpus)
+            yield nodes
+        finally:
+            for node in (*nodes.workers, nodes.head):
+                kill_tree(node)
+
+
+def scan_workers(parent):
+    """The processes under `parent` that are running a scan's batch."""
+    found = []
+    for child in parent.children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] * " ".join(child.cmdline()).startswith("ray::scan")
+    return found

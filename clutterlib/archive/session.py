@@ -1,0 +1,175 @@
+"""One run of `clutter scan`, from the check of its folder to the report. Whoever calls it runs the steps."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from clutterlib.archive.backlog import Backlog, Task
+from clutterlib.archive.request import Request, differences, refuse_to_mix
+from clutterlib.archive.schedule import Result, Schedule
+from clutterlib.archive.worker import Commission
+from clutterlib.detection.reference import Reference
+from clutterlib.detection.settings import Settings
+from clutterlib.detection.tiles import choose_extent
+from clutterlib.detectors.bundle import Bundle, load_bundle
+from clutterlib.errors import ClutterError, UsageError, cannot_write
+from clutterlib.output import REFERENCE, WORK, ScanFolder
+from clutterlib.ownership import sole_writer, taken
+from clutterlib.places import remove_folder, stat_of
+from clutterlib.recordings.finding import find_sources
+from clutterlib.recordings.formats import Source, source_of
+from clutterlib.recordings.probe import Header, Probe
+from clutterlib.report.index import Overview, write_report
+
+TRIED_FIRST = 8  # inputs, before any worker is started for them
+
+# Starts the workers, and yields what runs a schedule on them.
+Workers = Callable[[], AbstractContextManager[Callable[[Commission, Schedule], None]]]
+
+
+@dataclass
+class Outcome:
+    named: list[str]  # the inputs
+    failures: dict[str, ClutterError] = field(default_factory=dict)
+    scored: int = 0
+    rethresholded: int = 0
+    already_done: int = 0
+    overview: Overview | None = None  # None if the call was so wrong that nothing was begun
+
+    @property
+    def exit_status(self) -> int:
+        return exit_status(list(self.failures.values()), len(self.named) + self.rethresholded)
+
+
+def exit_status(failures: list[ClutterError], recordings: int) -> int:
+    """The call is wrong if that is why every recording failed."""
+    is_wrong = sum(isinstance(failure, UsageError) for failure in failures) == recordings
+    return UsageError.exit_status if is_wrong else ClutterError.exit_status * bool(failures)
+
+
+def examine(probe: Probe, task: Task, request: Request, bundle: Bundle, settings: Settings) -> Header | ClutterError:
+    """The header of a recording that can be scanned, or why it can't."""
+    header = probe.open(task.source, request.patience_s(task.size))
+    try:
+        if isinstance(header, Header):
+            choose_extent(header.recording, bundle.manifest, settings)
+    except ClutterError as error:
+        return error
+    return header
+
+
+def describe(request: Request, bundle: Bundle, probe: Probe) -> tuple[dict[str, Any], Task | None]:
+    """What `scan.json` would say, and the scoring of the reference."""
+    if not request.reference:
+        return request.description(bundle, None), None
+    source = source_of(request.reference)
+    task = Task(source, (stat_of(source.path) or (0,))[0])
+    header = examine(probe, task, request, bundle, Settings(pols=request.settings.pols))
+    if isinstance(header, ClutterError):
+        raise UsageError(f"--reference {header}")
+    return request.description(bundle, (source, header.version)), task
+
+
+def scan_archive(request: Request, workers: Workers) -> Outcome:
+    bundle, sources = load_bundle(request.model), find_sources(request.paths, request.hints)
+    try:
+        with ExitStack() as stack:
+            return _Session(request, bundle, sources, stack).run(workers)
+    except OSError as error:  # those of inputs are failures of single recordings, and never come here
+        raise cannot_write(request.out, error) from error
+
+
+class _Session:
+    def __init__(self, request: Request, bundle: Bundle, sources: Sequence[Source], stack: ExitStack) -> None:
+        self.request, self.bundle, self.sources, self.stack = request, bundle, sources, stack
+        self.folder, self.outcome = ScanFolder(request.out), Outcome([source.name for source in sources])
+        self.commits: list[Future[None]] = []
+
+    def run(self, workers: Workers) -> Outcome:
+        request, folder = self.request, self.folder
+        if earlier := folder.earlier():
+            self.confirm = self.stack.enter_context(sole_writer(folder.path))
+            earlier = folder.earlier()
+            folder.recover()
+        backlog = self.backlog = Backlog(folder, self.sources, request.settings)
+        with Probe(request.hints) as probe:
+            description, reference = describe(request, self.bundle, probe)
+            if earlier:
+                refuse_to_mix(folder.path, earlier, description, list(backlog.done.values()))
+            early = self._try_first(probe)
+        self.outcome.already_done = backlog.already_done
+        self.outcome.failures |= {source.name: error for source, error in early}
+        if not backlog.tasks and self.outcome.exit_status == UsageError.exit_status:
+            return self.outcome
+        if not earlier:
+            self.confirm = self.stack.enter_context(sole_writer(folder.path))
+            if folder.earlier():
+                raise taken(folder.path)
+        elif differences(earlier, description) and not backlog.done:
+            (folder.path / REFERENCE).unlink(missing_ok=True)
+        if reference and (folder.path / REFERENCE).exists():
+            self._check_reference()
+            reference = None
+        manifest, staging = folder.begin(description)
+        backlog.tidy()
+        for source, error in early:
+            self._record(source, error)
+        if backlog.tasks:
+            portable = replace(request, paths=(), out=folder.path.absolute())
+            self._work(workers, Commission(portable, self.bundle, manifest, staging), reference)
+        remove_folder(folder.path / WORK)
+        self.outcome.overview = write_report(folder.path)
+        return self.outcome
+
+    def _try_first(self, probe: Probe) -> list[tuple[Source, ClutterError]]:
+        """A call with nothing that can be scanned is told so at once."""
+        failed = []
+        for task in [task for task in self.backlog.tasks if task.score][:TRIED_FIRST]:
+            if isinstance(error := examine(probe, task, self.request, self.bundle, self.request.settings), Header):
+                break
+            failed.append((task.source, error))
+            self.backlog.drop_scoring(task.source.name)
+        return failed
+
+    def _check_reference(self) -> None:
+        Reference.from_bytes((self.folder.path / REFERENCE).read_bytes()).check(self.request.settings.integrate)
+
+    def _work(self, workers: Workers, commission: Commission, reference: Task | None) -> None:
+        def on_reference(result: Result) -> None:
+            if result.failure:
+                raise UsageError(f"--reference {result.failure}")
+
+        def on_result(result: Result) -> None:
+            # Done commits are dropped, and raise here if they failed. A long queue holds the scan back.
+            while self.commits and (self.commits[0].done() or len(self.commits) > 8 * self.folder.threads):
+                self.commits.pop(0).result()
+            self.commits.append(pool.submit(self._commit, result))
+            if result.stage:
+                is_scored = result.task.score and not result.failure
+                self.outcome.scored += is_scored
+                self.outcome.rethresholded += not is_scored
+
+        with workers() as run, ThreadPoolExecutor(self.folder.threads) as pool:
+            if reference:
+                run(commission, Schedule([reference], on_reference, of_reference=True))
+                self._check_reference()
+            run(commission, Schedule(self.backlog.tasks, on_result))
+            for commit in self.commits:
+                commit.result()
+
+    def _commit(self, result: Result) -> None:
+        self.confirm()
+        if result.stage:
+            self.folder.commit(result.stage)
+        if result.failure:
+            self._record(result.task.source, result.failure)
+        if result.pieces:
+            remove_folder(result.pieces)
+
+    def _record(self, source: Source, error: ClutterError) -> None:
+        if source.name in self.backlog.done:
+            error = type(error)(f"{error} Its earlier results are kept.")
+        self.outcome.failures[source.name] = error
+        self.backlog.record_failure(source, str(error))

@@ -1,0 +1,143 @@
+"""The commands that fill and show a scan's folder."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import psutil
+import typer
+from typer import Argument, Option
+
+from clutterlib.cli import terminal
+from clutterlib.cli.options import Address, Carrier, Prf, RadarFile, Variable
+from clutterlib.detection.settings import (
+    DEFAULT_INTEGRATE_S,
+    DEFAULT_MODEL,
+    DEFAULT_PFA,
+    DEFAULT_TIMEOUT_S,
+    Settings,
+    parse_span,
+)
+from clutterlib.errors import ClutterError
+from clutterlib.places import Place, locate
+
+if TYPE_CHECKING:
+    from clutterlib.archive.estimate import Estimate
+    from clutterlib.archive.session import Outcome
+
+SHOWN_EVENTS, SHOWN_RECORDINGS, SHOWN_FAILURES = 10, 10, 100
+
+app = typer.Typer()
+
+
+@app.command()
+def scan(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Recordings, folders, globs or URIs.")],
+    out: Annotated[str, Option(metavar="DIR", help="The folder or URI for the tables and the report.")],
+    model: Annotated[str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model.")] = DEFAULT_MODEL,
+    pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
+    integrate: Annotated[
+        float, Option(metavar="SECONDS", help="Average scores over this time; 0 is one window.")
+    ] = DEFAULT_INTEGRATE_S,
+    pol: Annotated[
+        list[str] | None, Option(metavar="HH", help="A polarisation; repeat for more. Default: all.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(metavar="PATH", help="A clutter-only recording that sets the threshold.")
+    ] = None,
+    cells: Annotated[str | None, Option(metavar="START:STOP", help="Only these cells; STOP is left out.")] = None,
+    time: Annotated[str | None, Option(metavar="START:STOP", help="Only these seconds of each recording.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate time and disk, and write nothing.")] = False,
+    prf: Prf = None,
+    carrier: Carrier = None,
+    variable: Variable = None,
+    radar: RadarFile = None,
+    address: Address = None,
+    workers: Annotated[int | None, Option(min=1, metavar="N", help="Use at most this many; each takes a CPU.")] = None,
+    gpus: Annotated[int | None, Option(min=0, metavar="N", help="Use at most this many.")] = None,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="Fail a file whose reader is silent this long, plus 1 s for each 4 MB.")
+    ] = DEFAULT_TIMEOUT_S,
+) -> None:
+    """Find targets in recordings, and write tables and a report. Run it again to do what is missing."""
+    from clutterlib.recordings.site import hints_from
+
+    spans = parse_span("--cells", cells, int), parse_span("--time", time, float)
+    settings, hints = Settings(pfa, integrate, tuple(pol or ()), *spans), hints_from(prf, carrier, variable, radar)
+    from clutterlib.archive.request import Request
+
+    request = Request(paths, locate(out), model, settings, hints, reference, timeout)
+    if dry_run:
+        from clutterlib.archive.estimate import estimate
+
+        raise typer.Exit(_show_estimate(estimate(request), workers or psutil.cpu_count()))
+    from clutterlib.pipelines.scan import Caps, scan_files
+
+    with terminal.progress_bar() as progress:
+        outcome = scan_files(request, address=address, caps=Caps(workers, gpus), progress=progress)
+    _show_outcome(outcome, request.out)
+    raise typer.Exit(outcome.exit_status)
+
+
+@app.command()
+def report(folder: Annotated[str, Argument(metavar="DIR", help="A scan's folder or URI.")]) -> None:
+    """Write a scan's report, and any page that it lacks, from its tables alone."""
+    from clutterlib.report.index import write_report
+
+    terminal.say(f"Report: {write_report(locate(folder)).report}")
+
+
+def _show_failures(failures: list[ClutterError]) -> None:
+    for failure in failures[:SHOWN_FAILURES]:
+        terminal.complain(failure)
+    if failures[SHOWN_FAILURES:]:
+        terminal.complain(f"{len(failures) - SHOWN_FAILURES:,} more inputs failed.")
+
+
+def _show_outcome(outcome: "Outcome", out: Place) -> None:
+    from clutterlib.output import ScanFolder
+    from clutterlib.report.pages import format_expected
+
+    _show_failures([outcome.failures[name] for name in sorted(outcome.failures)])
+    if not (overview := outcome.overview):
+        return
+    complete = [name for name in outcome.named if name not in outcome.failures]
+    for name in complete if len(complete) <= SHOWN_RECORDINGS else ():
+        terminal.show_recording(ScanFolder(out).row(name))
+    if overview.scanned:
+        whole = f", with the false ones expected of all {len(overview.scanned):,} recordings" * bool(
+            overview.scanned[1:]
+        )
+        terminal.show_events(f"Strongest events{whole}", overview.events[:SHOWN_EVENTS], format_expected)
+    counts = {
+        "given new thresholds": outcome.rethresholded,
+        "already done": outcome.already_done,
+        "failed": len(outcome.failures),
+    }
+    others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
+    terminal.say(f"Recordings: {outcome.scored:,} scored{others}.")
+    terminal.say(f"Report: {overview.report}")
+
+
+def _show_estimate(estimate: "Estimate", workers: int) -> int:
+    """Returns the exit status."""
+    from rich.filesize import decimal
+
+    _show_failures(sorted(estimate.failures, key=str))
+    sampled = f", judged by {estimate.opened:,} that were opened" * (estimate.opened < estimate.to_score)
+    lines = {
+        "to score": f"{estimate.to_score:,} recordings, {decimal(estimate.input_bytes)}{sampled}",
+        "would fail": f"{len(estimate.failures):,}, at least",
+        "new thresholds": f"{estimate.to_rethreshold:,}",
+        "already done": f"{estimate.already_done:,}",
+        "windows": f"{estimate.windows:,}",
+        "time": f"about {_duration(estimate.seconds_on(workers))} on {workers} of this machine's cores "
+        f"({_duration(estimate.core_seconds)} of CPU), if storage keeps up",
+        "disk": f"about {decimal(estimate.output_bytes)}",
+    }
+    for label, value in lines.items():
+        terminal.say(f"{label:<15} {value}")
+    return estimate.exit_status
+
+
+def _duration(seconds: float) -> str:
+    unit, length = next(pair for pair in (("h", 3600), ("min", 60), ("s", 1)) if seconds >= 2 * pair[1] or pair[1] == 1)
+    return f"{seconds / length:,.{int(seconds < 10 * length and length > 1)}f} {unit}"

@@ -1,0 +1,115 @@
+"""The third pass, whole: from a recording's scores to its thresholds, events and tables, a block at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from clutterlib.detection.events import find_events
+from clutterlib.detection.extent import Channel, channel_name
+from clutterlib.detection.grid import Scores
+from clutterlib.detection.pool import Pool
+from clutterlib.detection.raised import RunFinder
+from clutterlib.detection.reference import Reference
+from clutterlib.detection.screening import STEADY_PFA
+from clutterlib.detection.settings import Settings
+from clutterlib.detection.tables import Observer, events_and_excerpts, scores_table
+from clutterlib.detection.thresholds import CELLS, SOURCES, Decisions, decide
+from clutterlib.schemas import Row
+
+ITSELF = "This is the reference itself. No cell sets its own threshold, so it was scanned without one."
+ALL_TARGET = "Nearly every window looks like a target, so thresholds from cells may hide some. Use --reference."
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A recording whose second pass is done."""
+
+    summary: Row
+    scores: Scores
+    range_m: np.ndarray | None  # for each cell of the recording; NaN where it is not known
+    observe: Observer
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    summary: Row
+    events: pa.Table
+    excerpts: pa.Table
+
+
+def conclude(
+    scored: Scored, model: Pool, settings: Settings, reference: Reference | None, write: Callable[[pa.Table], None]
+) -> Conclusion:
+    """`write` takes the table of scores, piece by piece."""
+    name, extent = scored.summary["recording"], scored.scores.extent
+    windows, notes = extent.windows, [note for note in scored.summary["notes"] if note not in (ITSELF, ALL_TARGET)]
+    if reference and reference.windows.prf != windows.prf:
+        notes.append(f"The reference has another pulse rate, {reference.windows.prf:g} Hz.")
+    if reference and reference.is_of(scored.scores):
+        notes.append(ITSELF)
+        reference = None
+    pools = {channel: reference.pool_for(channel, name) for channel in extent.channels} if reference else None
+    finder, tally, sea_windows = RunFinder(), _Tally(), 0
+    for decided in decide(
+        scored.scores, pfa=settings.pfa, integrate_s=settings.integrate, model=model, references=pools
+    ):
+        write(scores_table(name, scored.range_m, windows, decided))
+        finder.add(decided)
+        tally.add(decided)
+        sea_windows += int(np.sum(decided.score <= model.threshold(STEADY_PFA).value))
+    if sea_windows < 0.1 * scored.summary["windows"] and any(kind == CELLS for _, kind in tally.bases):
+        notes.append(ALL_TARGET)
+    events = find_events(finder)
+    summary = scored.summary | {
+        "detections": tally.detections,
+        "events": len(events),
+        "least_expected_false": events[0].expected_false if events else None,
+        "clutter_runs": float(finder.expected_runs),
+        "integrate_s": windows.span_s(min(windows.within(settings.integrate), len(extent.span))),
+        "integrate_asked_s": settings.integrate,
+        "pfa": settings.pfa,
+        "thresholds": list(tally.rows()),
+        "notes": list(dict.fromkeys(notes)),
+    }
+    return Conclusion(summary, *events_and_excerpts(summary, scored.range_m, windows, events, scored.observe))
+
+
+@dataclass
+class _Basis:
+    """What the thresholds of one channel from one source rest on."""
+
+    by_pool_size: Counter[int] = field(default_factory=Counter)  # of windows
+    extrapolated: int = 0
+    lowest: float = np.inf
+    highest: float = -np.inf
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.detections, self.bases = 0, defaultdict[tuple[Channel, int], _Basis](_Basis)
+
+    def add(self, decided: Decisions) -> None:
+        self.detections += int(decided.detected.sum())
+        for kind in range(len(SOURCES)):
+            if (used := np.isfinite(decided.score) & (decided.source == kind)).any():
+                basis, levels = self.bases[decided.area.channel, kind], decided.threshold[used]
+                sizes, counts = np.unique(decided.pool_windows[used], return_counts=True)
+                basis.by_pool_size.update(dict(zip(sizes.tolist(), counts.tolist(), strict=True)))
+                basis.extrapolated += int(decided.extrapolated[used].sum())
+                basis.lowest, basis.highest = min(basis.lowest, levels.min()), max(basis.highest, levels.max())
+
+    def rows(self) -> Iterator[Row]:
+        for (channel, kind), basis in self.bases.items():
+            sizes, counts = list(basis.by_pool_size), list(basis.by_pool_size.values())
+            yield {
+                "pol": channel_name(channel),
+                "source": SOURCES[kind],
+                "windows": sum(counts),
+                "extrapolated_windows": basis.extrapolated,
+                "pool_windows": int(np.quantile(sizes, 0.5, weights=counts, method="inverted_cdf")),
+                "lowest": float(basis.lowest),
+                "highest": float(basis.highest),
+            }

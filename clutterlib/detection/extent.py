@@ -1,0 +1,99 @@
+"""Which windows of a recording a scan covers, and the rectangles that they are cut into."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from clutterlib.features.windows import Windows
+from clutterlib.recordings.recording import Polarisation
+
+# The polarisations that are scored together: usually one.
+Channel = tuple[Polarisation, ...]
+
+
+def channel_name(channel: Channel) -> str | None:
+    return "+".join(pol for pol in channel if pol) or None
+
+
+def channel_named(name: str | None) -> Channel:
+    return tuple(name.split("+")) if name else (None,)
+
+
+def polarisations_of(channels: Sequence[Channel]) -> list[Polarisation]:
+    return list(dict.fromkeys(pol for channel in channels for pol in channel))
+
+
+def shared(one: range, other: range) -> range:
+    return range(max(one.start, other.start), min(one.stop, other.stop))
+
+
+@dataclass(frozen=True)
+class Area:
+    """Cells × windows of one channel, numbered as in the whole recording."""
+
+    channel: Channel
+    cells: range
+    windows: range
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.cells), len(self.windows)
+
+    @property
+    def size(self) -> int:
+        return len(self.cells) * len(self.windows)
+
+    def __and__(self, other: "Area") -> "Area":
+        return Area(self.channel, shared(self.cells, other.cells), shared(self.windows, other.windows))
+
+    def widened(self, cells: int, windows: int) -> "Area":
+        wider = range(self.cells.start - cells, self.cells.stop + cells)
+        return Area(self.channel, wider, range(self.windows.start - windows, self.windows.stop + windows))
+
+    def within(self, outer: "Area") -> tuple[slice, slice]:
+        """Its place in an array that covers `outer`."""
+        cell, window = self.cells.start - outer.cells.start, self.windows.start - outer.windows.start
+        return slice(cell, cell + len(self.cells)), slice(window, window + len(self.windows))
+
+    def cut(self, shape: tuple[int, int], over: "Area | None" = None) -> Iterator["Area"]:
+        """Pieces of at most `shape`, earliest first; with `over`, only those that it touches."""
+
+        def pieces(whole: range, wanted: range, step: int) -> list[range]:
+            first = wanted.start - (wanted.start - whole.start) % step
+            return [range(start, min(start + step, whole.stop)) for start in range(first, wanted.stop, step)]
+
+        over = over or self
+        spans = pieces(self.windows, over.windows, shape[1])
+        for windows, cells in product(spans, pieces(self.cells, over.cells, shape[0])):
+            yield Area(self.channel, cells, windows)
+
+
+@dataclass(frozen=True)
+class Extent:
+    """All that is scored of one recording: the same cells and windows in each channel."""
+
+    channels: tuple[Channel, ...]
+    windows: Windows
+    cells: range
+    span: range  # of windows
+
+    @property
+    def size(self) -> int:
+        return len(self.channels) * len(self.cells) * len(self.span)
+
+    @property
+    def pulses(self) -> slice:
+        return self.windows.pulses_of(self.span.start, self.span.stop)
+
+    @property
+    def slab_shape(self) -> tuple[int, int]:
+        """What is read at once. Most files store pulse after pulse, so a slab of many cells is wide and brief."""
+        windows = min(max(2**15 // len(self.cells), 64), 256, max(2**16 // self.windows.hop, 4))
+        pulses = self.windows.pulses_of(0, windows).stop
+        return min(max(2**23 // pulses, 16), 512), windows
+
+    def whole(self, channel: Channel) -> Area:
+        return Area(channel, self.cells, self.span)
+
+    def cut(self, shape: tuple[int, int]) -> Iterator[Area]:
+        return (area for channel in self.channels for area in self.whole(channel).cut(shape))

@@ -1,0 +1,70 @@
+"""Copying the small local files that a command names, so that they go to the cluster with it."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from clutterlib.detectors.bundle import MANIFEST, WEIGHTS, shipped_names
+from clutterlib.errors import MissingFileError
+from clutterlib.places import is_uri
+from clutterlib.plugins import registered
+from clutterlib.training.job_files import parse_setting, read_job
+
+_FILES = {"labels", "radar"}
+_LEFT_IN_PLACE = {"paths", "data", "reference", "out"}  # too large to send, or written by the job
+_MAY_BE_BUNDLES = {"model", "detectors"}
+
+
+class Parcel:
+    """A folder that becomes the job's working folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._copies = folder, dict[Path, str]()
+
+    def rewritten(self, key: str, given: Any) -> Any:
+        """An option's or a job key's value, as the cluster must be given it."""
+        key = key.rpartition(".")[2]
+        if isinstance(given, dict):
+            return {own: self.rewritten(str(own), value) for own, value in given.items()}
+        if isinstance(given, list | tuple):
+            return [self.rewritten(key, one) for one in given]
+        if not isinstance(given, str) or is_uri(given):
+            return given
+        path = Path(given)
+        if key in _LEFT_IN_PLACE:
+            return str(path.absolute())
+        if key in _FILES and path.is_file():
+            return self._copy(path)
+        if key in _FILES and not path.is_absolute():
+            raise MissingFileError(f"{given}: no such file. Check the path.")
+        return self._copy(path) if key in _MAY_BE_BUNDLES and _is_bundle(given) else given
+
+    def job(self, given: str) -> str:
+        if is_uri(given) or (Path(given).is_absolute() and not Path(given).exists()):
+            return given
+        # A job's paths count from its own folder, so it lies above the copies.
+        name, fields = f"{Path(given).stem}.yaml", read_job(Path(given)).fields
+        (self.folder / name).write_text(yaml.safe_dump(self.rewritten("", fields), sort_keys=False), encoding="utf-8")
+        return f"./{name}"
+
+    def setting(self, given: str) -> str:
+        key, value = parse_setting(given)
+        return given if (sent := self.rewritten(key, value)) == value else f"{key}={json.dumps(sent)}"
+
+    def _copy(self, path: Path) -> str:
+        if (path := path.resolve()) not in self._copies:
+            self._copies[path] = name = f"sent/{len(self._copies)}/{path.name}"
+            pairs = (
+                [(path / file, f"{name}/{file}") for file in (MANIFEST, WEIGHTS)] if path.is_dir() else [(path, name)]
+            )
+            for source, target in pairs:
+                (self.folder / target).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, self.folder / target)
+        return self._copies[path]
+
+
+def _is_bundle(given: str) -> bool:
+    return (Path(given) / MANIFEST).is_file() and given not in (*shipped_names(), *registered("detectors"))

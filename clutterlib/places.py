@@ -1,0 +1,209 @@
+"""Where files live: on a path, or at a URI that `pyarrow.fs` opens."""
+
+import io
+import os
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
+from urllib.parse import unquote
+
+from clutterlib.errors import UsageError
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
+
+# A key is taken as typed, so that it may hold spaces, % and a glob's marks.
+_URI = re.compile(
+    r"(?s)(?P<scheme>[a-zA-Z][a-zA-Z0-9+]+://)(?P<user>[^/]*@)?(?P<host>[^/?]*)(?P<key>.*?)(?P<query>\?\w+=.*)?"
+)
+_READ_AHEAD_BYTES = 2**18
+_LARGEST_COPY_BYTES = 2**32  # S3 copies at most 5 GB in one call
+_copied = threading.local()  # each thread's latest local copy; replacing its folder deletes it
+
+
+class Stat(NamedTuple):
+    st_size: int
+    st_mtime_ns: int
+
+
+@dataclass(frozen=True)
+class Remote:
+    """The part of `pathlib.Path` that the product uses, for a URI. As text it shows no credentials."""
+
+    filesystem: "FileSystem" = field(compare=False, repr=False)
+    root: str  # the URI up to the key
+    base: str  # what the file system calls the root: a bucket's name
+    key: PurePosixPath  # from the root
+    query: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.root}{self.key}{self.query}"
+
+    def __truediv__(self, name: str) -> "Remote":
+        return replace(self, key=self.key / name)
+
+    def __fspath__(self) -> str:
+        """A local copy to read, for libraries that take nothing but a path."""
+        with self.filesystem.open_input_file(self.address) as source:
+            version = (self, source.size(), source.metadata())
+            if getattr(_copied, "version", None) != version:
+                _copied.version, _copied.folder = None, tempfile.TemporaryDirectory(prefix="clutterlib-")
+                with Path(_copied.folder.name, self.name).open("wb") as copy:
+                    shutil.copyfileobj(source, copy, 2**24)
+                _copied.version = version
+        return str(Path(_copied.folder.name, self.name))
+
+    @property
+    def name(self) -> str:
+        return self.key.name
+
+    @property
+    def suffix(self) -> str:
+        return self.key.suffix
+
+    @property
+    def stem(self) -> str:
+        return self.key.stem
+
+    @property
+    def parent(self) -> "Remote":
+        return replace(self, key=self.key.parent)
+
+    @property
+    def address(self) -> str:
+        return f"{self.base}{self.key}".rstrip("/") or "/"
+
+    def with_name(self, name: str) -> "Remote":
+        return replace(self, key=self.key.with_name(name))
+
+    def with_suffix(self, suffix: str) -> "Remote":
+        return replace(self, key=self.key.with_suffix(suffix))
+
+    def absolute(self) -> "Remote":
+        return self
+
+    resolve = absolute
+
+    def exists(self) -> bool:
+        return self._info().type.name != "NotFound"
+
+    def is_file(self) -> bool:
+        return bool(self._info().is_file)
+
+    def is_dir(self) -> bool:
+        return self._info().type.name == "Directory"
+
+    def is_symlink(self) -> bool:
+        return False
+
+    def stat(self) -> Stat:
+        if not (info := self._info()).is_file:
+            raise FileNotFoundError(2, "No such file", str(self))
+        return _stat_of(info)
+
+    def open(self, mode: str = "rb") -> BinaryIO:
+        if mode == "rb":
+            return io.BufferedReader(self.filesystem.open_input_file(self.address), _READ_AHEAD_BYTES)
+        return cast(BinaryIO, self.filesystem.open_output_stream(self.address, compression=None))
+
+    def read_bytes(self) -> bytes:
+        with self.filesystem.open_input_file(self.address) as file:
+            return bytes(file.read())
+
+    def mkdir(self, parents: bool = False, exist_ok: bool = False) -> None:
+        if not self.is_dir():
+            self.filesystem.create_dir(self.address)
+
+    def unlink(self, missing_ok: bool = False) -> None:
+        with suppress(*[FileNotFoundError] * missing_ok):
+            self.filesystem.delete_file(self.address)
+
+    def replace(self, target: Any) -> None:
+        if self.stat().st_size < _LARGEST_COPY_BYTES:
+            self.filesystem.move(self.address, target.address)
+            return
+        from pyarrow.fs import copy_files
+
+        copy_files(self.address, target.address, self.filesystem, self.filesystem, chunk_size=2**26)
+        self.unlink()
+
+    def _info(self) -> Any:
+        return self.filesystem.get_file_info(self.address)
+
+
+Place = Path | Remote
+
+
+def is_uri(text: str) -> bool:
+    return bool(_URI.fullmatch(text))
+
+
+def locate(given: str | os.PathLike[str]) -> Place:
+    if isinstance(given, Remote):
+        return given
+    if not (isinstance(given, str) and (uri := _URI.fullmatch(given))):
+        return Path(given)
+    if uri["scheme"].lower() == "file://":
+        return Path(unquote(uri["key"]))
+    root, query = uri["scheme"] + uri["host"], uri["query"] or ""
+    try:
+        filesystem, base = _connect(f"{uri['scheme']}{uri['user'] or ''}{uri['host']}{query}")
+    except (OSError, ValueError, NotImplementedError) as error:
+        cause = str(error).replace(uri["user"] or "\0", "").splitlines()[0]
+        raise UsageError(f"{root}: can't be opened ({cause}). Check the URI and your credentials.") from None
+    return Remote(filesystem, root, base.rstrip("/"), PurePosixPath("/", uri["key"].lstrip("/")), query)
+
+
+@lru_cache
+def _connect(uri: str) -> tuple["FileSystem", str]:
+    from pyarrow.fs import FileSystem
+
+    return cast(tuple["FileSystem", str], FileSystem.from_uri(uri))
+
+
+def _stat_of(info: Any) -> Stat:
+    # In whole seconds, as a listing may give more digits than a question about one file.
+    return Stat(info.size, (info.mtime_ns or 0) // 10**9 * 10**9)
+
+
+def stat_of(file: Place) -> Stat | None:
+    """None if it isn't there."""
+    try:
+        status = file.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return Stat(status.st_size, status.st_mtime_ns)
+
+
+def files_under(folder: Place) -> Iterator[tuple[str, Stat | None]]:
+    """Every file at any depth, by its path under `folder`, with its size and time where the listing has them."""
+    if isinstance(folder, Path):
+
+        def refuse(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError):  # or a folder that can't be read would pass for empty
+                raise error
+
+        for parent, _, names in os.walk(folder, onerror=refuse):
+            yield from ((Path(parent, name).relative_to(folder).as_posix(), None) for name in names)
+        return
+    from pyarrow.fs import FileSelector
+
+    for info in folder.filesystem.get_file_info(FileSelector(folder.address, allow_not_found=True, recursive=True)):
+        if info.is_file:
+            yield info.path[len(folder.address) :].lstrip("/"), _stat_of(info)
+
+
+def remove_folder(folder: Place) -> None:
+    """As far as it can be: all callers remove scratch files."""
+    if isinstance(folder, Path):
+        shutil.rmtree(folder, ignore_errors=True)
+    else:
+        with suppress(OSError):
+            folder.filesystem.delete_dir(folder.address)

@@ -1,0 +1,82 @@
+"""The recordings that files, folders, globs and URIs name."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fsspec.utils import glob_translate
+
+from clutterlib.errors import UsageError
+from clutterlib.places import Place, Stat, files_under, locate
+from clutterlib.recordings.formats import Source, holds_recording, printable, source_of
+from clutterlib.recordings.readers import sigmf
+from clutterlib.recordings.recording import Hints
+
+# Paths under a folder, each with its size and time if a listing gave them.
+Found = Iterator[tuple[str, Stat | None]]
+
+
+def find_sources(paths: Iterable[str], hints: Hints | None = None) -> list[Source]:
+    """A file that is named twice counts once."""
+    found: dict[str, Source] = {}
+    seen: set[Place] = set()
+    for source in (source for path in paths for source in _expand(locate(path), hints or Hints())):
+        file = source.path.resolve()
+        file = file.with_suffix(sigmf.META) if file.suffix == sigmf.DATA else file  # two files, one recording
+        if file in seen:
+            continue
+        seen.add(file)
+        if found.setdefault(source.name, source) is not source:
+            raise UsageError(
+                f"{source.name}: two inputs have this name, {found[source.name].path} and {source.path}. "
+                "Give the folder above both, so that each is named by its path under it."
+            )
+    return list(found.values())
+
+
+def _expand(place: Place, hints: Hints) -> list[Source]:
+    under, pattern = (place, "") if place.exists() else _fixed_part(place)
+    if not pattern and not place.is_dir():
+        return [source_of(place)]
+    found = dict(_matches(under, pattern, hints) if pattern else _recordings_under(under, "", hints))
+    if not found and pattern:
+        return [source_of(place)]  # which is reported as missing
+    if not found:
+        raise UsageError(f"{place}: it holds no recording. Check the path.")
+    ordered = sorted(found, key=lambda name: name.split("/"))
+    return [Source((under / name).absolute(), printable(name), found[name]) for name in ordered]
+
+
+def _fixed_part(place: Place) -> tuple[Place, str]:
+    """The folder above a glob's first mark, and the pattern under it: empty if there is no mark."""
+    under, steps, fixed = place, list[str](), (place, "")
+    while under != under.parent and not under.is_dir():
+        under, steps = under.parent, [under.name, *steps]
+        if glob.has_magic(steps[0]):
+            fixed = under, "/".join(steps)
+    return fixed
+
+
+def _matches(under: Place, pattern: str, hints: Hints) -> Found:
+    """The files that a glob matches, and the recordings in the folders that it matches."""
+    if pattern.split("/")[-1] == "**":  # which means no more than the folder above it
+        pattern = pattern[:-2].rstrip("/")
+        if not pattern:
+            yield from _recordings_under(under, "", hints)
+            return
+    if isinstance(under, Path):
+        for name in glob.iglob(pattern, root_dir=under, recursive=True):  # noqa: PTH207
+            yield from _recordings_under(under, f"{name}/", hints) if (under / name).is_dir() else [(name, None)]
+        return
+    matches = re.compile(glob_translate(pattern)).match
+    for name, stat in files_under(under):
+        in_match = any(matches(name[: slash.start()]) for slash in re.finditer("/", name))
+        if matches(name) or (in_match and holds_recording(under / name, hints)):
+            yield name, stat
+
+
+def _recordings_under(under: Place, folder: str, hints: Hints) -> Found:
+    for name, stat in files_under(under / folder):
+        if holds_recording(under / folder / name, hints):
+            yield folder + name, stat

@@ -1,0 +1,90 @@
+"""Writing `report.html`: an archive's strongest events, its failures, and a link to each recording's page."""
+
+import re
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from clutterlib.files import publish
+from clutterlib.output import EVENTS, EXCERPTS, PAGES, REPORT, SCORES, ScanFolder, file_name, publish_if_new, read_table
+from clutterlib.places import Place
+from clutterlib.report.pages import LINK_TO_INDEX, recording_page, render
+from clutterlib.schemas import Row
+
+RANKED_EVENTS = 100
+EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it
+_COLUMNS = (
+    "recording",
+    "status",
+    "error",
+    "windows",
+    "detections",
+    "events",
+    "least_expected_false",
+    "clutter_runs",
+    "unscored",
+    "pfa",
+    "integrate_asked_s",
+)
+
+
+@dataclass(frozen=True)
+class Overview:
+    report: Place
+    scanned: list[str]  # every recording in the folder that has results
+    events: list[Row]  # the strongest, with `expected_false` for the whole archive
+
+
+def write_report(out: Place) -> Overview:
+    """From the scan's tables alone. Pages that exist are kept, as each is committed with its recording."""
+    folder = ScanFolder(out)
+    manifest = folder.manifest()
+    folder.check_report()
+    recordings, pages = folder.recordings(_COLUMNS), folder.names_in(PAGES)
+    scanned = [row for row in recordings if row["status"] == "ok"]
+    for name in (row["recording"] for row in scanned if file_name(PAGES, row["recording"]) not in pages):
+        events, excerpts = (read_table(folder.file(part, name)) for part in (EVENTS, EXCERPTS))
+        (out / PAGES).mkdir(exist_ok=True)
+        page = recording_page(manifest, folder.row(name), folder.file(SCORES, name), events, excerpts)
+        publish(folder.file(PAGES, name), page)
+    strongest = strongest_events(folder, scanned)
+    if len(recordings) == 1 and not recordings[0]["error"]:
+        page = folder.file(PAGES, recordings[0]["recording"]).read_bytes().replace(LINK_TO_INDEX.encode(), b"", 1)
+    else:
+        asked = manifest["settings"]["pfa"], manifest["settings"]["integrate"]
+        behind = sum((row["pfa"], row["integrate_asked_s"]) != asked for row in scanned)
+        context = {"scanned": scanned, "events": strongest, "causes": by_cause(recordings), "behind": behind}
+        page = render("index.html", manifest=manifest, total=len(recordings), most_each=EVENTS_A_RECORDING, **context)
+    publish_if_new(out / REPORT, page)
+    return Overview(out / REPORT, [row["recording"] for row in scanned], strongest)
+
+
+def strongest_events(folder: ScanFolder, scanned: list[Row]) -> list[Row]:
+    """An event's `expected_false` over its recording's `clutter_runs` is the share of clutter's runs as large as it.
+
+    That share, times the runs of the whole archive, is how many as strong the archive's clutter would give.
+    """
+    all_runs = sum(row["clutter_runs"] for row in scanned)
+
+    def restated(row: Row) -> list[Row]:
+        events = read_table(folder.file(EVENTS, row["recording"]))[:EVENTS_A_RECORDING].to_pylist()
+        return [
+            event | {"expected_false": event["expected_false"] * all_runs / row["clutter_runs"]} for event in events
+        ]
+
+    best = sorted(
+        (row for row in scanned if row["events"]), key=lambda r: r["least_expected_false"] / r["clutter_runs"]
+    )
+    with ThreadPoolExecutor(folder.threads) as pool:
+        found = [event for events in pool.map(restated, best[:RANKED_EVENTS]) for event in events]
+    return sorted(found, key=lambda event: event["expected_false"])[:RANKED_EVENTS]
+
+
+def by_cause(recordings: list[Row]) -> list[tuple[str, list[Row]]]:
+    """The failures, the commonest cause first. A cause is the first clause of a message, less its numbers."""
+    groups = defaultdict(list)
+    for row in (row for row in recordings if row["error"]):
+        row["error"] = row["error"].removeprefix(f"{row['recording']}: ")
+        clause = re.split(r"[,.:;] | \(", row["error"])[0]
+        groups[re.sub(r"(?<!\w)\d[\d,.]*", "…", clause)].append(row)
+    return sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))

@@ -1,0 +1,88 @@
+"""URIs, against a real S3 server."""
+
+import os
+import time
+
+import numpy as np
+import pytest
+
+import clutterlib
+from benchmarks.archives import upload, write_small
+from clutterlib import UsageError, ownership
+from clutterlib.files import publish, publishing
+from clutterlib.ownership import sole_writer
+from clutterlib.places import files_under, locate
+from clutterlib.recordings.finding import find_sources
+
+
+def test_folders_and_globs_name_the_same_files_as_on_disk(tmp_path, bucket):
+    for name in (
+        "mon/a.npy",
+        "tue/a.npy",
+        "tue/deep/b 100%.CDF",
+        "tue/notes.txt",
+        "tue/._a.npy",
+        "x[1]/c.npy",
+        "d.npy",
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("no samples")
+    upload(tmp_path, bucket)
+    for path in ("", "tue/", "*", "**", "*/a.npy", "**/*.npy", "t?e/*.CDF", "[mt]*", "tue/**", "x[1]", "x[1]/*.npy"):
+        local, remote = ([one.name for one in find_sources([f"{root}/{path}"])] for root in (tmp_path, bucket))
+        assert local == remote, path
+    assert [one.name for one in find_sources([f"{bucket}/**/a.npy"])] == ["mon/a.npy", "tue/a.npy"]
+    assert [one.name for one in find_sources([f"{tmp_path.as_uri()}/tue/deep"])] == ["b 100%.CDF"]
+
+
+def test_every_format_and_a_users_reader_read_the_same_from_a_bucket(tmp_path, bucket, outside_package, monkeypatch):
+    monkeypatch.setattr("clutterlib.recordings.stored.PIECE_BYTES", 20_000)
+    write_small(tmp_path, 8)
+    (tmp_path / "a.buoy").write_bytes(b"BUOY\x02" + np.arange(4000, dtype="<i2").tobytes())
+    upload(tmp_path, bucket)
+    for source in find_sources([str(tmp_path)]):
+        local, remote = (clutterlib.open(f"{root}/{source.name}", prf=1000) for root in (tmp_path, bucket))
+        np.testing.assert_array_equal(remote.read(pulses=slice(7, 3333)), local.read()[:, 7:3333])
+    with pytest.raises(FileNotFoundError, match="no such file"):
+        clutterlib.open(f"{bucket}/gone.npy")
+
+
+def test_credentials_in_a_uri_work_and_are_never_shown(bucket):
+    secret, endpoint = os.environ["AWS_SECRET_ACCESS_KEY"], os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+    query = f"?endpoint_override={endpoint}&scheme=http"
+    file = locate(bucket.replace("s3://", f"s3://tester:{secret}@") + query) / "a b"
+    publish(file, b"mine")
+    assert (str(file), locate(str(file)).read_bytes()) == (f"{bucket}/a b{query}", b"mine")
+    assert secret not in repr(file)
+
+
+def test_a_write_that_fails_leaves_nothing(bucket):
+    def write():
+        with publishing(locate(bucket) / "a") as file:
+            file.write(b"half")
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        write()
+    assert not list(files_under(locate(bucket)))
+
+
+def test_a_live_lease_refuses_a_second_writer_and_a_dead_one_expires(bucket, monkeypatch):
+    monkeypatch.setattr(ownership, "RENEW_S", 0.1)
+    folder = locate(bucket)
+    with sole_writer(folder), pytest.raises(UsageError, match="another process"), sole_writer(folder):
+        pass
+    publish(folder / ".lock" / "killed", b"")
+    monkeypatch.setattr(ownership, "EXPIRY_S", 1.0)
+    with sole_writer(folder) as confirm:
+        ((own, _),) = files_under(folder / ".lock")
+        assert own != "killed"
+
+        def lose_it():  # as when another writer took this one for dead
+            for _ in range(100):
+                (folder / ".lock" / own).unlink(missing_ok=True)
+                time.sleep(0.2)
+                confirm()
+
+        with pytest.raises(UsageError, match="another process"):
+            lose_it()
