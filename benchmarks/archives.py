@@ -14,6 +14,7 @@ import scipy.io
 from pyarrow.fs import copy_files
 
 import clutterlib
+from clutterlib.places import locate
 from clutterlib.recordings.finding import find_sources
 from clutterlib.simulate.ipix_file import write_scene
 from clutterlib.simulate.processes import Radar
@@ -123,7 +124,8 @@ def write_broken(folder, faults=("raise open", "raise read", "exit read", "hang 
 
 
 def upload(folder, uri):
-    copy_files(str(folder), uri)
+    target = locate(uri)
+    copy_files(str(folder), target.address, destination_filesystem=target.filesystem)
 
 
 def tables_of(out):

@@ -12,7 +12,7 @@ from clutterlib.detection.reference import Reference, reference_extent
 from clutterlib.detection.settings import DEFAULT_INTEGRATE_S, DEFAULT_MODEL, DEFAULT_PFA, Settings
 from clutterlib.detection.summary import as_scored
 from clutterlib.detection.tables import ScanResult
-from clutterlib.detection.tiles import choose_extent
+from clutterlib.detection.tiles import choose_extent, in_memory
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.errors import UsageError
 from clutterlib.recordings.recording import Recording
@@ -43,7 +43,7 @@ def scan(
     settings = Settings(pfa, integrate, (pol,) if isinstance(pol, str) else tuple(pol or ()))
     bundle = load_bundle(model)
     detector, clutter, pieces = bundle.detector(), None, list[pa.Table]()
-    extent = choose_extent(recording, detector, settings)
+    extent = in_memory(recording.name, choose_extent(recording, detector, settings))
     if reference:
         grid, _ = score_recording(reference, detector, reference_extent(choose_extent(reference, detector, settings)))
         clutter = Reference.of(reference.name, grid)

@@ -18,6 +18,8 @@ from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.survey import Survey
 
 TILE_SAMPLES = 2**19  # it changes speed and memory, never a score
+LONGEST_DAYS = 7
+MOST_WINDOWS_IN_MEMORY = 20_000_000
 _ROUNDING = 1e-9
 
 
@@ -57,6 +59,10 @@ class TileScores:
 
 def choose_extent(recording: Recording, detector: Needs, settings: Settings) -> Extent:
     """What to score: the polarisations, cells and time asked for, or all. Refuses a recording that has none."""
+    if (days := recording.duration_s / 86_400) > LONGEST_DAYS:
+        raise RecordingError(
+            f"{recording.name}: too long, at {days:,.0f} days where the limit is {LONGEST_DAYS}. Check --prf, or split it."
+        )
     windows = detector.window.at(recording.prf)
     channels, cells = _channels(recording, detector, settings.pols), range(recording.cells)[slice(*settings.cells)]
     start_s, end_s = settings.time_s
@@ -71,6 +77,16 @@ def choose_extent(recording: Recording, detector: Needs, settings: Settings) -> 
             f"{windows.length_s:g} s. Choose another time."
         )
     return Extent(tuple(channels), windows, cells, span)
+
+
+def in_memory(name: str, extent: Extent) -> Extent:
+    """For a caller that holds all of a recording's scores."""
+    if extent.size > MOST_WINDOWS_IN_MEMORY:
+        raise RecordingError(
+            f"{name}: it has {extent.size:,} windows, and the limit is {MOST_WINDOWS_IN_MEMORY:,} where scores are "
+            "held in memory. Split the file; only `clutter scan` takes it whole."
+        )
+    return extent
 
 
 def whole_extent(recording: Recording, detector: Needs, channels: Sequence[Channel]) -> Extent:

@@ -9,7 +9,7 @@ import torch
 from pydantic import ValidationError
 
 from clutterlib.detection.settings import Settings
-from clutterlib.detection.tiles import choose_extent
+from clutterlib.detection.tiles import choose_extent, in_memory
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Tile
 from clutterlib.errors import RecordingError, UsageError, first_complaint, nearest
@@ -86,7 +86,7 @@ def _check_sources(run: Run) -> None:
     for item in run.items:
         try:
             pols = tuple(pol for channel in run.channels(item) for pol in channel if pol)
-            choose_extent(item.recording, design, Settings(pols=pols))
+            in_memory(item.recording.name, choose_extent(item.recording, design, Settings(pols=pols)))
         except RecordingError as error:
             raise UsageError(f"{job.detector.name}: {error}") from error
 

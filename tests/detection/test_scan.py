@@ -141,7 +141,8 @@ def test_the_smallest_recordings_scan(shape):
     [
         (noise(8, 511), "too few pulses"),
         (noise(8, 2000, 14), "transpose"),
-        (np.broadcast_to(1j, (2000, 10**8)), "the limit is"),
+        (np.broadcast_to(1j, (2000, 10**8)), "the limit is 20,000,000"),
+        (np.broadcast_to(1j, (1, 10**12)), "too long"),
         (np.full(2000, np.nan + 0j), "NaN"),
         (noise(8, 2000).real + 0j, "dead"),
     ],
