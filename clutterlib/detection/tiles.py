@@ -61,7 +61,7 @@ def choose_extent(recording: Recording, detector: Needs, settings: Settings) -> 
     """What to score: the polarisations, cells and time asked for, or all. Refuses a recording that has none."""
     if (days := recording.duration_s / 86_400) > LONGEST_DAYS:
         raise RecordingError(
-            f"{recording.name}: too long, at {days:,.0f} days where the limit is {LONGEST_DAYS}. Check --prf, or split it."
+            f"{recording.name}: too long, at {days:,.0f} days where the limit is {LONGEST_DAYS}. Split it."
         )
     windows = detector.window.at(recording.prf)
     channels, cells = _channels(recording, detector, settings.pols), range(recording.cells)[slice(*settings.cells)]

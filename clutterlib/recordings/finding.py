@@ -72,7 +72,8 @@ def _matches(under: Place, pattern: str, hints: Hints) -> Found:
     matches = re.compile(glob_translate(pattern)).match
     for name, stat in files_under(under):
         in_match = any(matches(name[: slash.start()]) for slash in re.finditer("/", name))
-        if matches(name) or (in_match and holds_recording(under / name, hints)):
+        is_hidden = "/." in f"/{name}" and "/." not in f"/{pattern}"  # which a glob on disk passes over
+        if (matches(name) and not is_hidden) or (in_match and holds_recording(under / name, hints)):
             yield name, stat
 
 
