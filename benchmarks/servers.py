@@ -144,9 +144,9 @@ def three_nodes(cpus=1):
 
 
 def scan_workers(parent):
-    """The processes under `parent` that are running a scan's batch."""
+    """The actors under `parent` that scan, and their sandboxes."""
     found = []
     for child in parent.children(recursive=True):
         with suppress(psutil.Error):
-            found += [child] * " ".join(child.cmdline()).startswith("ray::scan")
+            found += [child, *child.children()] if "ScanActor" in " ".join(child.cmdline()) else []
     return found

@@ -6,7 +6,7 @@ import re
 import secrets
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,7 @@ from clutterlib.schemas import FORMAT_VERSION, RECORDINGS, Row
 FORMAT = "clutterlib scan"
 MANIFEST, REPORT, REFERENCE, WORK = "scan.json", "report.html", "reference.scores", ".work"
 SCORES, EVENTS, EXCERPTS, SURVEYS = TABLES = ("scores", "events", "excerpts", "surveys")
+PIECES, STAGED = f"{WORK}/pieces", f"{WORK}/staged"
 PAGES, COMMITS = "pages", "recordings"
 REPORT_MARK = b'<meta name="generator" content="clutterlib">'
 BUCKET_THREADS = 16
@@ -44,16 +45,23 @@ def write_table(file: Place, table: pa.Table) -> None:
     publish(file, sink.getvalue().to_pybytes())
 
 
-def read_table(file: Place, columns: Sequence[str] | None = None) -> pa.Table:
+@contextmanager
+def whole_table(file: Place) -> Iterator[None]:
+    """For a block that parses it."""
     try:
+        yield
+    except (FileNotFoundError, pa.ArrowInvalid) as error:
+        raise UsageError(f"{file}: missing or damaged. Delete it, and run the scan again.") from error
+
+
+def read_table(file: Place, columns: Sequence[str] | None = None) -> pa.Table:
+    with whole_table(file):
         return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns, use_threads=False)
-    except FileNotFoundError as error:
-        raise UsageError(f"{file}: missing. Run the scan again.") from error
 
 
 def read_pieces(file: Place, columns: Sequence[str]) -> Iterator[pa.Table]:
     """For a table that may be larger than memory."""
-    with file.open("rb") as source:
+    with whole_table(file), file.open("rb") as source:
         table = pq.ParquetFile(source)
         for group in range(table.num_row_groups):
             yield table.read_row_group(group, columns, use_threads=False)
@@ -132,7 +140,7 @@ class ScanFolder:
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "product_version": __version__}
         content = json.dumps(header | description, indent=2).encode() + b"\n"
         publish_if_new(self.path / MANIFEST, content)
-        staging = self.path.absolute() / WORK / "staged" / secrets.token_hex(8)
+        staging = self.path.absolute() / STAGED / secrets.token_hex(8)
         for folder in (staging, *(self.path / part for part in (*TABLES, PAGES, COMMITS))):
             folder.mkdir(parents=True, exist_ok=True)
         publish(staging / _LIVE, b"")
@@ -147,7 +155,7 @@ class ScanFolder:
 
     def recover(self) -> None:
         """Commits all that a stopped scan's workers had finished, and shuts out any that still run."""
-        staged = self.path / WORK / "staged"
+        staged = self.path / STAGED
         names = {name for name, _ in files_under(staged)}
         for name in sorted(names):
             writer, _, file = name.partition("/")

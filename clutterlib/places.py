@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -145,6 +145,15 @@ def is_uri(text: str) -> bool:
     return bool(_URI.fullmatch(text))
 
 
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s\"']*:[^/\s\"']*@", "", text)
+
+
+def resolved(place: Place) -> Place:
+    """With links followed. `Path.resolve` raises on a link to itself."""
+    return place if isinstance(place, Remote) else Path(os.path.realpath(place))
+
+
 def locate(given: str | os.PathLike[str]) -> Place:
     if isinstance(given, Remote):
         return given
@@ -153,6 +162,8 @@ def locate(given: str | os.PathLike[str]) -> Place:
     if uri["scheme"].lower() == "file://":
         return Path(unquote(uri["key"]))
     root, query = uri["scheme"] + uri["host"], uri["query"] or ""
+    if re.search(r":(?!\d+$)", uri["host"]):
+        raise UsageError(f"{uri['scheme']}: a secret in this URI holds / or ?. Set AWS_SECRET_ACCESS_KEY instead.")
     try:
         filesystem, base = _connect(f"{uri['scheme']}{uri['user'] or ''}{uri['host']}{query}")
     except (OSError, ValueError, NotImplementedError) as error:
@@ -182,22 +193,27 @@ def stat_of(file: Place) -> Stat | None:
     return Stat(status.st_size, status.st_mtime_ns)
 
 
-def files_under(folder: Place) -> Iterator[tuple[str, Stat | None]]:
-    """Every file at any depth, by its path under `folder`, with its size and time where the listing has them."""
+def files_under(folder: Place, skips: Callable[[str], bool] = lambda name: False) -> Iterator[tuple[str, Stat | None]]:
+    """Every file at any depth, by its path under `folder`, with its size and time where the listing has them.
+
+    A folder that can't be read is listed with a last `/`. `skips` is asked of each folder's name.
+    """
     if isinstance(folder, Path):
-
-        def refuse(error: OSError) -> None:
-            if not isinstance(error, FileNotFoundError):  # or a folder that can't be read would pass for empty
-                raise error
-
-        for parent, _, names in os.walk(folder, onerror=refuse):
+        refused = list[OSError]()
+        for parent, folders, names in os.walk(folder, onerror=refused.append):
+            folders[:] = [name for name in folders if not skips(name)]
             yield from ((Path(parent, name).relative_to(folder).as_posix(), None) for name in names)
+        for error in (error for error in refused if not isinstance(error, FileNotFoundError)):
+            if Path(error.filename) == folder:
+                raise error
+            yield f"{Path(error.filename).relative_to(folder).as_posix()}/", None
         return
     from pyarrow.fs import FileSelector
 
     for info in folder.filesystem.get_file_info(FileSelector(folder.address, allow_not_found=True, recursive=True)):
-        if info.is_file:
-            yield info.path[len(folder.address) :].lstrip("/"), _stat_of(info)
+        name = info.path[len(folder.address) :].lstrip("/")
+        if info.is_file and not any(map(skips, name.split("/")[:-1])):
+            yield name, _stat_of(info)
 
 
 def remove_folder(folder: Place) -> None:

@@ -84,6 +84,7 @@ RECORDINGS = pa.schema(
         "path": _TEXT,
         "files": _records(name=_TEXT, bytes=_COUNT, modified_ns=_COUNT),
         "format": _TEXT,
+        "variable": _TEXT,
         "pols": pa.list_(_TEXT),
         "cells": _INDEX,
         "pulses": _COUNT,

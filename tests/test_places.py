@@ -13,6 +13,7 @@ from clutterlib.files import publish, publishing
 from clutterlib.ownership import sole_writer
 from clutterlib.places import files_under, locate
 from clutterlib.recordings.finding import find_sources
+from tests.helpers import draft_of
 
 
 def test_folders_and_globs_name_the_same_files_as_on_disk(tmp_path, bucket):
@@ -54,6 +55,10 @@ def test_credentials_in_a_uri_work_and_are_never_shown(bucket):
     publish(file, b"mine")
     assert (str(file), locate(str(file)).read_bytes()) == (f"{bucket}/a b{query}", b"mine")
     assert secret not in repr(file)
+    job = draft_of({"data.paths": [f"s3://tester:{secret}@radar/a.npy"]}).job()
+    assert job.as_trained()["data"]["paths"] == ["s3://radar/a.npy"]
+    with pytest.raises(UsageError, match=r"^s3://: a secret in this URI"):
+        locate("s3://tester:top/secret@radar/a.npy")
 
 
 def test_a_write_that_fails_leaves_nothing(bucket):

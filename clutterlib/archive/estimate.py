@@ -3,6 +3,7 @@
 import random
 import time
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,10 +56,10 @@ def estimate(request: Request) -> Estimate:
     backlog = Backlog(folder, sources, settings)
     tasks = [task for task in backlog.tasks if task.score]
     by_rate, failures, opened, opened_bytes, output = Counter[float](), list[ClutterError](), 0, 0, 0.0
-    with Probe(request.hints) as probe:
+    with closing(Probe(request.hints)) as probe:
         description, _ = describe(request, bundle, probe)
         if earlier:
-            refuse_to_mix(folder.path, earlier, description, list(backlog.done.values()))
+            refuse_to_mix(folder.path, earlier, description, list(backlog.committed.values()))
         deadline = time.monotonic() + OPENING_S
         for task in random.Random(0).sample(tasks, len(tasks)):
             if by_rate and time.monotonic() > deadline:

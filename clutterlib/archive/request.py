@@ -65,6 +65,8 @@ def refuse_to_mix(out: Place, earlier: dict[str, Any], now: dict[str, Any], done
     # An option that some files lacked may be added, as the results so far didn't need it.
     addable = {"variable"} if any("prf_hz" in row["assumed"] for row in done) else {"variable", "prf"}
     changed = differences(earlier, now) - {key for key in addable if earlier["settings"][key] is None}
+    if (now["settings"]["variable"] or "").startswith(f"{earlier['settings']['variable']},"):
+        changed.discard("variable")
     if done and changed:
         raise UsageError(
             f"{out}: it holds results with another {' and '.join(f'--{key}' for key in sorted(changed))}. "

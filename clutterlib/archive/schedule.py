@@ -18,7 +18,6 @@ FILE_COST, SURVEY_COST, BYTES_A_WINDOW = 500, 1_500, 512
 DECIDING_SHARE = 0.05  # of the cost of scoring
 # A worker scans a recording of up to this cost alone: the second if there are enough for all workers.
 WHOLE_COST, WHOLE_COST_AMONG_MANY = 12_000, 250_000
-MOST_DEATHS = 3  # of workers with one step alone in hand, before the step is blamed
 
 Action = Callable[[Worker], Any]
 
@@ -28,7 +27,7 @@ class Result:
     task: Task
     stage: Stage | None  # to commit
     failure: ClutterError | None
-    pieces: Place | None = None  # a folder that is no longer needed
+    pieces: Place | None = None  # the folder of its surveys and slabs
 
 
 # Yields the actions that may run together, each with its cost, and their total cost. Is sent the last one's value.
@@ -54,7 +53,14 @@ class Step:
     track: _Track
     action: Action
     cost: int
-    deaths: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.track.task.source.name
+
+    @property
+    def size(self) -> int:
+        return self.track.task.size
 
 
 def _cost(task: Task) -> int:
@@ -94,19 +100,17 @@ class Schedule:
         self.on_result, self.of_reference = on_result, of_reference
         self.count, self.finished = len(tasks), 0
         self.total_cost, self.done_cost = sum(map(_cost, tasks)), 0.0
-        self._new, self._ready, self._again = deque(tasks), deque[_Track](), deque[list[Step]]()
+        self._new, self._ready = deque(tasks), deque[_Track]()
         self._waiting_cost = self.total_cost
 
     @property
     def is_complete(self) -> bool:
         return self.finished == self.count
 
-    def next_batch(self, workers: int) -> list[Step]:
+    def next_batch(self, at_once: int) -> list[Step]:
         """Empty if nothing can start before a running step ends. Batches shrink near the end, so all end together."""
-        if self._again:
-            return self._again.popleft()
-        batch, room = list[Step](), min(BATCH_COST, self._waiting_cost / (2 * workers))
-        while len(batch) < BATCH_STEPS and (not batch or room > 0) and (step := self._next_step(workers)):
+        batch, room = list[Step](), min(BATCH_COST, self._waiting_cost / at_once)
+        while len(batch) < BATCH_STEPS and (not batch or room > 0) and (step := self._next_step(at_once)):
             batch.append(step)
             room -= step.cost
         return batch
@@ -125,21 +129,9 @@ class Schedule:
         if not (track.running or track.waiting_cost):
             self._advance(track)
 
-    def lost(self, steps: Sequence[Step], blame: Callable[[str], ClutterError] | None, deaths: int = 1) -> None:
-        """A worker died with these unfinished. `blame` words the failure, if one of them may be the cause."""
-        if not blame:
-            self._again += [list(steps)] if steps else []
-            return
-        for step in steps:
-            step.deaths += deaths if len(steps) == 1 else 0
-            if step.deaths < MOST_DEATHS:
-                self._again.append([step])
-            else:
-                self.done(step, blame(step.track.task.source.name))
-
-    def _next_step(self, workers: int) -> Step | None:
+    def _next_step(self, at_once: int) -> Step | None:
         if not self._ready and self._new:
-            whole_up_to = WHOLE_COST_AMONG_MANY if len(self._new) > 2 * workers else WHOLE_COST
+            whole_up_to = WHOLE_COST_AMONG_MANY if len(self._new) > at_once else WHOLE_COST
             task = self._new.popleft()
             self._waiting_cost -= _cost(task)
             self._advance(_Track(task, _phases(task, whole_up_to, self.of_reference)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,9 +15,9 @@ from clutterlib.detection.settings import Settings
 from clutterlib.detection.tiles import choose_extent
 from clutterlib.detectors.bundle import Bundle, load_bundle
 from clutterlib.errors import ClutterError, UsageError, cannot_write
-from clutterlib.output import REFERENCE, WORK, ScanFolder
+from clutterlib.output import PIECES, REFERENCE, WORK, ScanFolder
 from clutterlib.ownership import sole_writer, taken
-from clutterlib.places import remove_folder, stat_of
+from clutterlib.places import files_under, remove_folder, stat_of
 from clutterlib.recordings.finding import find_sources
 from clutterlib.recordings.formats import Source, source_of
 from clutterlib.recordings.probe import Header, Probe
@@ -31,7 +31,7 @@ Workers = Callable[[], AbstractContextManager[Callable[[Commission, Schedule], N
 
 @dataclass
 class Outcome:
-    named: list[str]  # the inputs
+    named: list[str] = field(default_factory=list)  # the inputs
     failures: dict[str, ClutterError] = field(default_factory=dict)
     scored: int = 0
     rethresholded: int = 0
@@ -84,7 +84,7 @@ def scan_archive(request: Request, workers: Workers) -> Outcome:
 class _Session:
     def __init__(self, request: Request, bundle: Bundle, sources: Sequence[Source], stack: ExitStack) -> None:
         self.request, self.bundle, self.sources, self.stack = request, bundle, sources, stack
-        self.folder, self.outcome = ScanFolder(request.out), Outcome([source.name for source in sources])
+        self.folder, self.outcome = ScanFolder(request.out), Outcome()
         self.commits: list[Future[None]] = []
 
     def run(self, workers: Workers) -> Outcome:
@@ -94,12 +94,12 @@ class _Session:
             earlier = folder.earlier()
             folder.recover()
         backlog = self.backlog = Backlog(folder, self.sources, request.settings)
-        with Probe(request.hints) as probe:
+        with closing(Probe(request.hints)) as probe:
             description, reference = describe(request, self.bundle, probe)
             if earlier:
-                refuse_to_mix(folder.path, earlier, description, list(backlog.done.values()))
+                refuse_to_mix(folder.path, earlier, description, list(backlog.committed.values()))
             early = self._try_first(probe)
-        self.outcome.already_done = backlog.already_done
+        self.outcome.named, self.outcome.already_done = list(backlog.named), backlog.already_done
         self.outcome.failures |= {source.name: error for source, error in early}
         if not backlog.tasks and self.outcome.exit_status == UsageError.exit_status:
             return self.outcome
@@ -107,7 +107,7 @@ class _Session:
             self.confirm = self.stack.enter_context(sole_writer(folder.path))
             if folder.earlier():
                 raise taken(folder.path)
-        elif differences(earlier, description) and not backlog.done:
+        elif differences(earlier, description) and not backlog.committed:
             (folder.path / REFERENCE).unlink(missing_ok=True)
         if reference and (folder.path / REFERENCE).exists():
             self._check_reference()
@@ -119,7 +119,10 @@ class _Session:
         if backlog.tasks:
             portable = replace(request, paths=(), out=folder.path.absolute())
             self._work(workers, Commission(portable, self.bundle, manifest, staging), reference)
-        remove_folder(folder.path / WORK)
+        # The pieces of a large recording that failed are kept, as the cause may pass.
+        remove_folder(
+            staging if self.outcome.failures and any(files_under(folder.path / PIECES)) else folder.path / WORK
+        )
         self.outcome.overview = write_report(folder.path)
         return self.outcome
 
@@ -165,7 +168,7 @@ class _Session:
             self.folder.commit(result.stage)
         if result.failure:
             self._record(result.task.source, result.failure)
-        if result.pieces:
+        elif result.pieces:
             remove_folder(result.pieces)
 
     def _record(self, source: Source, error: ClutterError) -> None:

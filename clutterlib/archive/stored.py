@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 from clutterlib.detection.events import Event
 from clutterlib.detection.extent import Area, Extent, channel_name, channel_named
 from clutterlib.detection.grid import Patch
-from clutterlib.detection.tables import Observer
+from clutterlib.detection.tables import KEPT_EXCERPTS, Observed, Observer
 from clutterlib.features.windows import Windows
 from clutterlib.recordings.survey import Block, Survey
 from clutterlib.schemas import SURVEYS, Row
@@ -69,11 +69,11 @@ def recalling(events: pa.Table, excerpts: pa.Table, windows: Windows) -> Observe
     for row in events.to_pylist():
         by_cell.setdefault(row["cell"], []).append(row)
 
-    def recall(event: Event, wants_excerpt: bool) -> tuple[Row, Row | None]:
+    def recall(event: Event, wants_excerpt: bool) -> Observed:
         span = windows.pulses_of(event.windows.start, event.windows.stop)
         for row in by_cell.get(event.cell, ()):
             if row["start_s"] * windows.prf < span.stop and span.start < row["end_s"] * windows.prf:
                 return row, by_rank.get(row["rank"]) if wants_excerpt else None
         return {}, None
 
-    return recall
+    return lambda found: [recall(event, index < KEPT_EXCERPTS) for index, event in enumerate(found)]

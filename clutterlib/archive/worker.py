@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -9,11 +10,11 @@ from itertools import product
 from typing import Any
 
 import pyarrow.parquet as pq
+import torch
 
 from clutterlib import __version__
 from clutterlib.archive.request import THRESHOLD_SETTINGS, Request
 from clutterlib.archive.stored import StoredScores, recalling, survey_in, surveys_table
-from clutterlib.archive.watch import Watch
 from clutterlib.detection.conclusion import Scored, conclude
 from clutterlib.detection.extent import Area, Extent, channel_name, polarisations_of
 from clutterlib.detection.grid import ScoreGrid, score_recording
@@ -25,30 +26,33 @@ from clutterlib.detection.tables import observer
 from clutterlib.detection.tiles import TileScores, choose_extent, pulses_read, score_slab
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.interface import Detector
-from clutterlib.errors import ClutterError, RecordingError
+from clutterlib.errors import ClutterError, RecordingError, UsageError, cannot_write
 from clutterlib.evaluation import performance
 from clutterlib.files import publish, publishing
 from clutterlib.output import (
     EVENTS,
     EXCERPTS,
     PAGES,
+    PIECES,
     REFERENCE,
     SCORES,
     SURVEYS,
-    WORK,
     ScanFolder,
     Stage,
+    is_live,
     read_pieces,
     read_table,
+    whole_table,
     write_table,
 )
 from clutterlib.places import Place
 from clutterlib.recordings.corrected import with_margin
-from clutterlib.recordings.formats import Source
+from clutterlib.recordings.formats import Source, as_failure
+from clutterlib.recordings.probe import open_watched, reading
 from clutterlib.recordings.recording import Polarisation, Recording
 from clutterlib.recordings.survey import Block, Survey, survey_block, survey_spans
 from clutterlib.recordings.truth import Label, Truth
-from clutterlib.recordings.versions import Version, is_unchanged, version_of
+from clutterlib.recordings.versions import Version, is_unchanged
 from clutterlib.report.pages import recording_page
 from clutterlib.schemas import SCORES as SCORES_SCHEMA
 from clutterlib.schemas import Row
@@ -93,8 +97,11 @@ Finished = Stage | None
 class Worker:
     def __init__(self, commission: Commission, device: str) -> None:
         self.commission, self.device, self.request = commission, device, commission.request
-        self.folder, self.model, self.watch = ScanFolder(self.request.out), model_pool(commission.bundle), Watch()
-        self._open = lru_cache(maxsize=1)(lambda source: self.watch.open(source, self.request.hints))
+        self.folder, self.model = ScanFolder(self.request.out), model_pool(commission.bundle)
+        self._opened = lru_cache(maxsize=1)(lambda source: open_watched(source, self.request.hints))
+
+    def _open(self, source: Source) -> Recording:
+        return self._opened(source)[0]
 
     @cached_property
     def detector(self) -> Detector:
@@ -108,9 +115,7 @@ class Worker:
         self, source: Source, whole_up_to: int, is_reference: bool = False
     ) -> Finished | tuple[Plan, list[tuple[Polarisation, Span]]]:
         """Scans a recording of up to `whole_up_to` windows. Of a larger one it returns the plan, and what to survey."""
-        recording, needs = self._open(source), self.commission.bundle.manifest
-        with self.watch.reading(source.name):
-            version = version_of(source, recording)
+        (recording, version), needs = self._opened(source), self.commission.bundle.manifest
         if is_reference:
             extent = reference_extent(choose_extent(recording, needs, Settings(pols=self.request.settings.pols)))
         else:
@@ -146,13 +151,14 @@ class Worker:
         name, stage = source.name, Stage(self.commission.staging, source.name)
         row, recording = self.folder.row(name), None
         try:
-            with self.watch.reading(name):
+            with reading(name):
                 may_read = may_read and is_unchanged(replace(source, listed=None), row["files"])
-            recording = self._open(source) if may_read else None
+            hints = replace(self.request.hints, variable=row["variable"])
+            recording = open_watched(source, hints)[0] if may_read else None
         except ClutterError:
             pass
         row["notes"] = [note for note in row["notes"] if note != GONE] + [GONE] * (recording is None)
-        with self.folder.file(SCORES, name).open("rb") as file:
+        with whole_table(stored := self.folder.file(SCORES, name)), stored.open("rb") as file:
             scores = StoredScores(row, file)
             if recording:
                 observe = observer(recording, survey_in(read_table(self.folder.file(SURVEYS, name))), scores.extent)
@@ -166,7 +172,7 @@ class Worker:
         manifest = self.commission.manifest
         settings = {key: value for key, value in manifest["settings"].items() if key not in THRESHOLD_SETTINGS}
         key = [__version__, manifest["model"]["sha256"], settings, source.printable_path, version, is_reference]
-        return self.folder.path / WORK / "pieces" / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
+        return self.folder.path / PIECES / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
 
     def _add_piece(self, plan: Plan, file: Place, make: Callable[[Recording], bytes]) -> None:
         if not file.exists():
@@ -175,7 +181,7 @@ class Worker:
             publish(file, content)
 
     def _check_unchanged(self, plan: Plan) -> None:
-        with self.watch.reading(plan.source.name):
+        with reading(plan.source.name):
             if not is_unchanged(replace(plan.source, listed=None), plan.version):
                 raise RecordingError(f"{plan.source.name}: it changed while it was scanned. Scan it once it is whole.")
 
@@ -211,6 +217,30 @@ class Worker:
         page = recording_page(self.commission.manifest, row, stage.file(SCORES), concluded.events, concluded.excerpts)
         publish(stage.file(PAGES), page)
         stage.seal(row)
+
+
+@dataclass(frozen=True)
+class Stop:
+    """What no other recording would escape."""
+
+    error: ClutterError
+
+
+def perform(name: str, action: Callable[[Worker], Any], worker: Worker) -> Any:
+    """The step's value, or the failure of the recording `name`, or a `Stop`."""
+    out = worker.request.out
+    torch.set_num_threads(1)
+    try:
+        if not is_live(worker.commission.staging):
+            remedy = "Give an --out that all nodes share, such as a bucket."
+            return Stop(UsageError(f"{out}: the node {socket.gethostname()} can't see this folder. {remedy}"))
+        return action(worker)
+    except ClutterError as error:
+        return error
+    except OSError as error:  # a reader's have become failures of its recording
+        return Stop(cannot_write(out, error))
+    except Exception as error:
+        return as_failure(name, error)
 
 
 # A dictionary only pays for the columns that repeat.

@@ -9,13 +9,15 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
+from clutterlib.places import without_credentials
+
 LOG_EVERY_S = 60.0
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 _out, _err = Console(**_PLAIN), Console(stderr=True, **_PLAIN)
 
 
 def _printable(text: object) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in without_credentials(str(text)))
 
 
 def say(text: object) -> None:

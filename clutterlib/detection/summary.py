@@ -36,6 +36,7 @@ def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Mani
         "unscored": "; ".join(left_out) or None,
         "unscored_stretches": list(_unscored_stretches(grid)) if left_out else [],
         "format": recording.format,
+        "variable": recording.details.get("variable"),
         "pols": [channel_name(channel) for channel in extent.channels],
         "cells": recording.cells,
         "pulses": recording.pulses,

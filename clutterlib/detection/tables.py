@@ -14,7 +14,8 @@ from clutterlib.detection.thresholds import SOURCES, Decisions
 from clutterlib.detection.unscored import azimuth_deg
 from clutterlib.features.doppler import doppler_track
 from clutterlib.features.windows import Windows
-from clutterlib.recordings.corrected import read_corrected
+from clutterlib.recordings.corrected import read_corrected, with_margin
+from clutterlib.recordings.gathering import Wanted, gather
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.survey import Survey
 from clutterlib.schemas import EVENTS, EXCERPTS, SCORES, Row
@@ -23,8 +24,9 @@ KEPT_EXCERPTS = 8
 EXCERPT_S = 8.0
 MAX_EXCERPT_PULSES = 2**16
 
-# An event, and whether an excerpt is wanted, to the columns of the event and of its excerpt that come from samples.
-Observer = Callable[[Event, bool], tuple[Row, Row | None]]
+# The columns of an event that come from samples, and those of its excerpt if it is among the first.
+Observed = tuple[Row, Row | None]
+Observer = Callable[[Sequence[Event]], list[Observed]]
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,9 @@ def events_and_excerpts(
     summary: Row, range_m: np.ndarray | None, windows: Windows, events: Sequence[Event], observe: Observer
 ) -> tuple[pa.Table, pa.Table]:
     rows, excerpts, began = list[Row](), list[Row](), summary["start_utc"]
-    for rank, event in enumerate(events, start=1):
+    for rank, (event, (observed, excerpt)) in enumerate(zip(events, observe(events), strict=True), start=1):
         span = windows.pulses_of(event.windows.start, event.windows.stop)
         key: dict[str, Any] = {"recording": summary["recording"], "rank": rank}
-        observed, excerpt = observe(event, rank <= KEPT_EXCERPTS)
         placed = {
             "pol": channel_name(event.channel),
             "cell": event.cell,
@@ -86,21 +87,28 @@ def events_and_excerpts(
 def observer(recording: Recording, survey: Survey, extent: Extent) -> Observer:
     windows, prf = extent.windows, recording.prf
 
-    def observe(event: Event, wants_excerpt: bool) -> tuple[Row, Row | None]:
-        span = windows.pulses_of(event.windows.start, event.windows.stop)
-        clearest = windows.pulses_of(event.clear_window, event.clear_window + 1)
-        around, azimuth = _around(clearest, extent), azimuth_deg(recording, clearest)
-        tracked = slice(max(span.start, around.start), min(span.stop, around.stop))
-        read = around if wants_excerpt else tracked
-        iq = read_corrected(recording, survey, event.channel[0], slice(event.cell, event.cell + 1), read).iq[0]
-        track_s, track_hz = doppler_track(iq[tracked.start - read.start : tracked.stop - read.start], prf)
-        observed = {
-            "azimuth_deg": None if azimuth is None or np.isnan(azimuth[0]) else azimuth[len(azimuth) // 2],
-            "doppler_hz": np.median(track_hz),
-        }
-        samples = {"start_s": read.start / prf, "i": iq.real.copy(), "q": iq.imag.copy()}
-        track = {"track_s": track_s + tracked.start / prf, "track_hz": track_hz}
-        return observed, samples | track if wants_excerpt else None
+    def observe(events: Sequence[Event]) -> list[Observed]:
+        clearest = [windows.pulses_of(event.clear_window, event.clear_window + 1) for event in events]
+        tracked, read = list[slice](), list[slice]()
+        for index, event in enumerate(events):
+            span, around = windows.pulses_of(event.windows.start, event.windows.stop), _around(clearest[index], extent)
+            tracked.append(slice(max(span.start, around.start), min(span.stop, around.stop)))
+            read.append(around if index < KEPT_EXCERPTS else tracked[-1])
+        wanted = [
+            Wanted(e.channel[0], e.cell, with_margin(recording, own)) for e, own in zip(events, read, strict=True)
+        ]
+        observed = dict[int, Observed]()
+        for index, held in gather(recording, wanted):
+            (pol, cell, _), first, track = wanted[index], read[index].start, tracked[index]
+            iq = read_corrected(held, survey, pol, slice(cell, cell + 1), read[index]).iq[0]
+            track_s, track_hz = doppler_track(iq[track.start - first : track.stop - first], prf)
+            azimuth = azimuth_deg(recording, clearest[index])
+            aimed = None if azimuth is None or np.isnan(azimuth[0]) else azimuth[len(azimuth) // 2]
+            excerpt = {"start_s": first / prf, "i": iq.real.copy(), "q": iq.imag.copy()}
+            excerpt |= {"track_s": track_s + track.start / prf, "track_hz": track_hz}
+            kept = excerpt if index < KEPT_EXCERPTS else None
+            observed[index] = {"azimuth_deg": aimed, "doppler_hz": np.median(track_hz)}, kept
+        return [observed[index] for index in range(len(events))]
 
     return observe
 

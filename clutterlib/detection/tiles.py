@@ -132,8 +132,9 @@ def _cells_read(recording: Recording, detector: Needs, area: Area) -> slice:
 
 def score_slab(recording: Recording, detector: Detector, survey: Survey, area: Area) -> TileScores:
     """Reads the file once, and corrects and scores it in tiles that stay small."""
-    pulses = pulses_read(recording, detector, area)
-    held = recording.holding(area.channel, _cells_read(recording, detector, area), pulses)
+    wide, pulses = _cells_read(recording, detector, area), pulses_read(recording, detector, area)
+    parts = {pol: recording.read_parts(pol, wide, pulses) for pol in area.channel}
+    held = recording.holding(parts, wide.start, pulses.start)
     cells = max(TILE_SAMPLES // (pulses.stop - pulses.start), detector.neighbour_cells, 1)
     tiles = area.cut((math.ceil(len(area.cells) / math.ceil(len(area.cells) / cells)), len(area.windows)))
     return TileScores.joined(area, ((tile, score_tile(held, detector, survey, tile)) for tile in tiles))

@@ -8,7 +8,7 @@ from pathlib import Path
 from fsspec.utils import glob_translate
 
 from clutterlib.errors import UsageError
-from clutterlib.places import Place, Stat, files_under, locate
+from clutterlib.places import Place, Stat, files_under, locate, resolved
 from clutterlib.recordings.formats import Source, holds_recording, printable, source_of
 from clutterlib.recordings.readers import sigmf
 from clutterlib.recordings.recording import Hints
@@ -22,9 +22,9 @@ def find_sources(paths: Iterable[str], hints: Hints | None = None) -> list[Sourc
     found: dict[str, Source] = {}
     seen: set[Place] = set()
     for source in (source for path in paths for source in _expand(locate(path), hints or Hints())):
-        file = source.path.resolve()
-        file = file.with_suffix(sigmf.META) if file.suffix == sigmf.DATA else file  # two files, one recording
-        if file in seen:
+        if source.path.suffix == sigmf.DATA and (meta := source.path.with_suffix(sigmf.META)).exists():
+            source = Source(meta, source.name.removesuffix(sigmf.DATA) + sigmf.META)  # two files, one recording
+        if (file := resolved(source.path)) in seen:
             continue
         seen.add(file)
         if found.setdefault(source.name, source) is not source:
@@ -70,14 +70,19 @@ def _matches(under: Place, pattern: str, hints: Hints) -> Found:
             yield from _recordings_under(under, f"{name}/", hints) if (under / name).is_dir() else [(name, None)]
         return
     matches = re.compile(glob_translate(pattern)).match
-    for name, stat in files_under(under):
+    for name, stat in files_under(under, lambda folder: _is_not_searched(folder) and "/." not in f"/{pattern}"):
         in_match = any(matches(name[: slash.start()]) for slash in re.finditer("/", name))
         is_hidden = "/." in f"/{name}" and "/." not in f"/{pattern}"  # which a glob on disk passes over
         if (matches(name) and not is_hidden) or (in_match and holds_recording(under / name, hints)):
             yield name, stat
 
 
+def _is_not_searched(folder: str) -> bool:
+    """Snapshots and wastebaskets would double an archive."""
+    return folder.startswith(".") or folder == "lost+found"
+
+
 def _recordings_under(under: Place, folder: str, hints: Hints) -> Found:
-    for name, stat in files_under(under / folder):
-        if holds_recording(under / folder / name, hints):
+    for name, stat in files_under(under / folder, _is_not_searched):
+        if name.endswith("/") or holds_recording(under / folder / name, hints):
             yield folder + name, stat

@@ -71,6 +71,8 @@ class Source:
             if not path.is_file():
                 if not path.exists():
                     raise MissingFileError(f"{name}: no such file ({self.printable_path}). Check the path.")
+                if name.endswith("/"):
+                    raise RecordingError(f"{name}: a folder that can't be read. Check its permissions.")
                 raise UsageError(f"{name}: not a regular file. Name a recording.")
             site, start = hints.site or Site(), _start_of(path)
             if site.raw and _is_raw(path, hints):

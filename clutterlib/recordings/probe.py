@@ -1,18 +1,41 @@
-"""Opening recordings in a process of their own, so that one which hangs or crashes its reader harms nothing."""
+"""Reading a recording inside a sandbox, where each call to its reader is timed and whatever it raises is its own."""
 
-import math
-import signal
-import subprocess
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from functools import partial
+from typing import NoReturn
 
-from clutterlib.errors import ClutterError, RecordingError
+import numpy as np
+
+from clutterlib.errors import ClutterError
 from clutterlib.recordings.formats import Source, as_failure
-from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.recording import Hints, Polarisation, Recording
 from clutterlib.recordings.versions import Version, version_of
+from clutterlib.sandbox import Call, Sandbox, packed, unpacked, watched
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        with watched():
+            yield
+    except (Exception, SystemExit) as error:
+        raise as_failure(name, error) from error
+
+
+def open_watched(source: Source, hints: Hints) -> tuple[Recording, Version]:
+    with reading(source.name):
+        recording = source.open(hints)
+        version = version_of(source, recording)
+
+    def read_parts(pol: Polarisation, cells: slice, pulses: slice) -> tuple[np.ndarray, np.ndarray]:
+        with reading(source.name):
+            in_phase, quadrature = recording.read_parts(pol, cells, pulses)
+            return np.array(in_phase), np.array(quadrature)  # a mapped file is read only when it is touched
+
+    read_azimuth = recording.read_azimuth and reading(source.name)(recording.read_azimuth)
+    return replace(recording, name=source.name, read_parts=read_parts, read_azimuth=read_azimuth), version
 
 
 @dataclass(frozen=True)
@@ -21,60 +44,23 @@ class Header:
     version: Version
 
 
-def hung(name: str, seconds: float) -> RecordingError:
-    return RecordingError(f"{name}: its reader hung, for {seconds:.0f} s. Check the file, or raise --timeout.")
-
-
-def crashed(name: str, how: str) -> RecordingError:
-    return RecordingError(f"{name}: it crashed the process that read it ({how}). Check the file.")
-
-
 class Probe:
+    """Opens recordings for a process that must outlive them all."""
+
     def __init__(self, hints: Hints) -> None:
-        self.hints = hints
-        self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._sandbox = Sandbox(packed(partial(replace, hints)))
 
-    def __enter__(self) -> "Probe":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._child:
-            self._child[0].kill()
-            self._child[0].wait()
+    def close(self) -> None:
+        self._sandbox.close()
 
     def open(self, source: Source, patience_s: float) -> Header | ClutterError:
-        process, pipe = self._child = self._child or _start()
-        try:
-            pipe.send((source, self.hints, patience_s))
-            answer: Header | ClutterError = pipe.recv()
-            return answer
-        except (EOFError, ConnectionError):
-            self._child, status = None, process.wait()
-        if status == -signal.SIGALRM:
-            return hung(source.name, patience_s)
-        return crashed(source.name, signal.Signals(-status).name if status < 0 else f"exit status {status}")
+        answer = unpacked(self._sandbox.run(Call(source.name, packed(partial(_header, source)), patience_s)))
+        return answer if isinstance(answer, Header) else as_failure(source.name, answer)
 
 
-def _start() -> tuple[subprocess.Popen[bytes], Connection]:
-    ours, theirs = Pipe()
-    with theirs:
-        command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"]
-        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        return subprocess.Popen(command, pass_fds=[theirs.fileno()], **quiet), ours
-
-
-def serve(descriptor: int) -> None:
-    pipe = Connection(descriptor)
-    while True:
-        source, hints, patience_s = pipe.recv()
-        signal.alarm(math.ceil(patience_s))  # which ends the process, wherever a reader is stuck
-        try:
-            recording = source.open(hints)
-            hollow = replace(recording, read_parts=_no_samples, read_azimuth=None)
-            pipe.send(Header(hollow, version_of(source, recording)))
-        except Exception as error:
-            pipe.send(as_failure(source.name, error))
-        signal.alarm(0)
+def _header(source: Source, hints: Hints) -> Header:
+    recording, version = open_watched(source, hints)
+    return Header(replace(recording, read_parts=_no_samples, read_azimuth=None), version)
 
 
 def _no_samples(*_: object) -> NoReturn:

@@ -23,6 +23,7 @@ POLARISATIONS = ("HH", "HV", "VH", "VV")  # the transmitted one first
 
 # None stands for the one channel of a file that doesn't name its polarisation.
 Polarisation = str | None
+Parts = tuple[np.ndarray, np.ndarray]  # I and Q as stored, each (pulses, cells)
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,7 @@ class Recording:
     prf: float  # Hz, for each polarisation
     carrier: float  # Hz
     polarisations: tuple[Polarisation, ...]
-    # Polarisation, cells and pulses to the I and Q parts as stored, each (pulses, cells).
-    read_parts: Callable[[Polarisation, slice, slice], tuple[np.ndarray, np.ndarray]] = field(repr=False)
+    read_parts: Callable[[Polarisation, slice, slice], Parts] = field(repr=False)  # by cells, and then pulses
     range_m: np.ndarray | None = field(default=None, repr=False)  # (cells,)
     # Pulses to the antenna's azimuth in degrees, where the file has it.
     read_azimuth: Callable[[slice], np.ndarray] | None = field(default=None, repr=False)
@@ -87,13 +87,12 @@ class Recording:
         iq.real, iq.imag = in_phase.T, quadrature.T
         return iq
 
-    def holding(self, pols: tuple[Polarisation, ...], cells: slice, pulses: slice) -> "Recording":
+    def holding(self, held: dict[Polarisation, Parts], first_cell: int, first_pulse: int) -> "Recording":
         """The same recording with these samples in memory. No others can be read from it."""
-        held = {pol: self.read_parts(pol, cells, pulses) for pol in pols}
 
-        def read_parts(pol: Polarisation, some: slice, times: slice) -> tuple[np.ndarray, np.ndarray]:
-            rows = slice(times.start - pulses.start, times.stop - pulses.start)
-            columns = slice(some.start - cells.start, some.stop - cells.start)
+        def read_parts(pol: Polarisation, cells: slice, pulses: slice) -> Parts:
+            rows = slice(pulses.start - first_pulse, pulses.stop - first_pulse)
+            columns = slice(cells.start - first_cell, cells.stop - first_cell)
             return held[pol][0][rows, columns], held[pol][1][rows, columns]
 
         return replace(self, read_parts=read_parts)

@@ -98,7 +98,8 @@ class Site(Section):
     def _start_in(self, name: str) -> datetime:
         pattern = str(self.start_from_name)
         shape = re.sub("%.", lambda code: rf"\d{{{_DIGITS[code[0]]}}}", re.escape(pattern))
-        for match in re.finditer(f"(?=({shape}))", name):
+        texts = (name.rpartition("/")[2], name)  # a folder may be named by another time
+        for match in (match for text in texts for match in re.finditer(f"(?=({shape}))", text)):
             with suppress(ValueError):
                 return datetime.strptime(match[1], pattern).replace(tzinfo=UTC)
         raise RecordingError(f"{name}: its name holds no time like {pattern}. Rename it, or correct start_from_name.")
@@ -118,7 +119,7 @@ def hints_from(
     try:
         site = Site.model_validate(read_keys(locate(radar), "radar"))
     except ValidationError as error:
-        raise UsageError(f"{radar}: {complaint_about(Site, error)}. Correct it.") from error
+        raise UsageError(f"{locate(radar)}: {complaint_about(Site, error)}. Correct it.") from error
     return Hints(
         site.prf if prf is None else prf, site.carrier if carrier is None else carrier, variable or site.variable, site
     )

@@ -1,5 +1,6 @@
 """What a job may say. docs/jobs.md explains each key."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -15,6 +16,7 @@ from clutterlib.detection.settings import PFA_LIMITS
 from clutterlib.documents import Section
 from clutterlib.evaluation.splits import Split
 from clutterlib.features.windows import WindowSpec
+from clutterlib.places import without_credentials
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.recordings.recording import POLARISATIONS
 from clutterlib.recordings.site import Carrier, Prf
@@ -126,5 +128,5 @@ class Job(Section):
     evaluate: Evaluation = Evaluation()
 
     def as_trained(self) -> dict[str, Any]:
-        """The keys that `clutter train` reads."""
-        return self.model_dump(mode="json", exclude={"search", "evaluate"})
+        """The keys that `clutter train` reads. They are stored in bundles, which are shared."""
+        return dict(json.loads(without_credentials(self.model_dump_json(exclude={"search", "evaluate"}))))

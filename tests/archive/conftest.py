@@ -6,9 +6,8 @@ import pytest
 from benchmarks.archives import sea
 from clutterlib.archive.request import Request
 from clutterlib.archive.session import scan_archive
-from clutterlib.archive.worker import Worker
+from clutterlib.archive.worker import Stop, Worker, perform
 from clutterlib.detection.settings import Settings
-from clutterlib.errors import ClutterError
 from clutterlib.places import locate
 from clutterlib.recordings.recording import Hints
 
@@ -31,10 +30,8 @@ def scan(tmp_path, archive, monkeypatch):
         while not schedule.is_complete:
             for step in schedule.next_batch(2):
                 run.steps.append(step.action.func.__name__)
-                try:
-                    value = step.action(worker)
-                except ClutterError as error:
-                    value = error
+                if isinstance(value := perform(step.name, step.action, worker), Stop):
+                    raise value.error
                 schedule.done(step, value)
 
     @contextmanager

@@ -25,7 +25,7 @@ def test_small_files_share_batches_that_shrink_at_the_end():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_whatever_dies_each_recording_ends_once_and_only_the_crashing_ones_fail(seed):
+def test_in_any_order_each_recording_ends_once_and_only_the_crashing_ones_fail(seed):
     rng, results, running, scored = random.Random(seed), [], [], set()
     all_tasks = tasks(rng.choice([10**3, 10**5, 10**8]) for _ in range(40))
     crashing = {str(number): rng.choice(["begin", "survey", "score", "finish"]) for number in rng.sample(range(40), 6)}
@@ -46,15 +46,14 @@ def test_whatever_dies_each_recording_ends_once_and_only_the_crashing_ones_fail(
         while len(running) < 3 and (batch := schedule.next_batch(3)):
             running.append(batch)
         batch = running.pop(rng.randrange(len(running)))
-        name = batch[0].track.task.source.name
+        name = batch[0].name
         if crashing.get(name) == batch[0].action.func.__name__:
             crashed.add(name)
-            schedule.lost(batch, RecordingError)
-        elif rng.random() < 0.1:
-            schedule.lost(batch, None)  # with its node
+            value = RecordingError(name)
         else:
-            schedule.done(batch[0], value_of(batch[0]))
-            running += [batch[1:]] * bool(batch[1:])
+            value = value_of(batch[0])
+        schedule.done(batch[0], value)
+        running += [batch[1:]] * bool(batch[1:])
     assert sorted(int(result.task.source.name) for result in results) == list(range(40))
     assert {result.task.source.name for result in results if not result.stage} == crashed
     assert schedule.done_cost == pytest.approx(schedule.total_cost)

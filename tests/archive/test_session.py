@@ -1,5 +1,6 @@
 """A scan's folder through reruns, changes and failures. The steps run in this process."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -131,7 +132,10 @@ def test_options_that_some_files_lacked_may_be_added(scan, archive, out):
     np.savez(archive / "one.npz", z=sea(1, 1, 2000), prf=1000)
     np.savez(archive / "two.npz", T1=sea(1, 1, 2000), T2=sea(2, 1, 2000))
     assert scan(hints=Hints()).exit_status == 1
-    assert (scan(hints=Hints(1000, variable="T1,z")).scored, len(rows(out))) == (3, 4)
+    assert (scan(hints=Hints(1000, variable="T1")).scored, len(rows(out))) == (3, 4)
+    assert scan(hints=Hints(1000, variable="T1"), pfa=0.1).rethresholded == 4
+    assert not any(worker.GONE in row["notes"] for row in rows(out).values())
+    assert scan(hints=Hints(1000, variable="T1,z"), pfa=0.1).already_done == 4
 
 
 def test_a_moved_archive_is_known_and_another_file_of_the_same_name_is_not(scan, archive, out):
@@ -139,7 +143,7 @@ def test_a_moved_archive_is_known_and_another_file_of_the_same_name_is_not(scan,
     archive.rename(moved := archive.with_name("moved"))
     assert scan(moved).already_done == 2
     with pytest.raises(UsageError, match="another file with this name"):
-        scan(moved / "b")
+        scan(shutil.copytree(moved / "b", archive))
 
 
 def test_a_failure_is_retried_and_is_dropped_with_its_file(scan, archive, out):
@@ -255,3 +259,65 @@ def test_a_dry_run_writes_nothing_and_comes_near_the_scan(scan, clutter, archive
     assert f"windows         {len(tables_of(out)['scores']):,}" in said
     size = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
     assert 1e3 * float(said.split()[-2]) == pytest.approx(size, rel=0.5)
+
+
+def test_a_file_that_is_named_by_way_of_another_folder_counts_once(scan, archive, out):
+    (archive / "a.npy").rename(archive / "c.npy")
+    write_small(archive / "b", 5)
+    scan(archive / "b", archive / "b/day 000/*")
+    assert (scan().scored, len(rows(out))) == (1, 7)
+
+
+def test_a_moved_archive_may_hold_changed_files(scan, archive):
+    scan()
+    archive.rename(moved := archive.with_name("moved"))
+    os.utime(moved / "a.npy")
+    assert (scan(moved).scored, scan(moved).already_done) == (1, 2)
+
+
+def test_snapshots_are_passed_over_and_a_loop_fails_alone(scan, archive):
+    shutil.copytree(archive / "b", archive / ".snapshot")
+    (archive / "loop.npy").symlink_to("loop.npy")
+    (archive / "alone.sigmf-data").touch()
+    outcome = scan()
+    assert (outcome.scored, set(outcome.failures)) == (2, {"loop.npy", "alone.sigmf-data"})
+
+
+def test_deleting_a_table_lets_no_other_settings_in(scan, archive, out):
+    scan(archive / "a.npy")
+    shutil.rmtree(out / "scores")
+    with pytest.raises(UsageError, match="another --prf"):
+        scan(hints=Hints(prf=2000))
+
+
+def test_a_damaged_table_is_named(scan, out):
+    scan()
+    os.truncate(file := ScanFolder(out).file("scores", "a.npy"), 100)
+    assert f"{file}: missing or damaged" in str(scan(pfa=0.1).failures["a.npy"])
+    file.unlink()
+    assert scan(pfa=0.1).exit_status == 0
+
+
+def test_a_passing_error_costs_no_finished_piece(scan, archive, in_pieces, monkeypatch):
+    slabs, score = [], worker.score_slab
+
+    def fail_the_last(*given):
+        slabs.append(given[-1])
+        if len(slabs) == 6:
+            raise clutterlib.RecordingError("a.npy: the network is down")
+        return score(*given)
+
+    monkeypatch.setattr(worker, "score_slab", fail_the_last)
+    assert [scan(archive / "a.npy").exit_status for _ in range(2)] == [1, 0]
+    assert slabs[6:] == [slabs[5]]
+
+
+def test_events_read_a_recording_at_most_once_more():
+    source, spans = clutterlib.from_array(sea(5, 8, 20_000), prf=1000), []
+
+    def read_parts(pol, cells, pulses):
+        spans.append(pulses.stop - pulses.start)
+        return source.read_parts(pol, cells, pulses)
+
+    assert len(clutterlib.scan(dataclasses.replace(source, read_parts=read_parts), pfa=0.1, integrate=0).events) > 20
+    assert sum(spans) <= 3 * source.pulses  # to survey, to score, and for the events

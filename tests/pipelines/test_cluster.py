@@ -51,8 +51,8 @@ def test_the_embedded_cluster_names_no_address_outside_the_machine(tmp_path, sce
     ("once_running", "stop"),
     [
         ("gcs_server", signal.SIGINT),
-        ("ray::scan", signal.SIGINT),
-        ("ray::scan", signal.SIGTERM),
+        ("ScanActor", signal.SIGINT),
+        ("ScanActor", signal.SIGTERM),
     ],
 )
 def test_no_process_is_left_behind(tmp_path, once_running, stop):

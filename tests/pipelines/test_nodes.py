@@ -85,15 +85,17 @@ def test_a_training_that_is_not_waited_for_writes_its_bundle_to_a_bucket(nodes, 
 
 def test_a_worker_a_node_and_then_the_driver_are_killed(nodes, archive, tmp_path):
     command = ["scan", archive[0], "--out", tmp_path, "--prf=1000", "--address", nodes.address]
-    driver = psutil.Popen([*CLUTTER, *map(str, command)], env=nodes.environment, stderr=subprocess.DEVNULL)
+    options = {"env": nodes.environment, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    driver = psutil.Popen([*CLUTTER, *map(str, command)], **options)
     try:
         wait_until(lambda: list(tmp_path.glob(".work/pieces/*/*.slab")), "a slab")
         wait_until(lambda: scan_workers(nodes.workers[0]), "a worker")[0].kill()
-        wait_until(lambda: scan_workers(nodes.workers[1]), "a worker")
+        wait_until(lambda: scan_workers(nodes.workers[1]), "another")
         kill_tree(nodes.workers.pop())
-        slabs = len(list(tmp_path.glob(".work/pieces/*/*.slab")))
-        wait_until(lambda: len(list(tmp_path.glob(".work/pieces/*/*.slab"))) > slabs, "another slab")
-        assert driver.poll() is None
+        wait_until(lambda: len(list(tmp_path.glob("recordings/*.parquet"))) == 17, "the lost node's batches")
+        assert driver.wait(60) == 0
+        driver = psutil.Popen([*CLUTTER, *map(str, command), "--pfa=0.1"], **options)
+        wait_until(lambda: list(tmp_path.glob(".work/staged/*/*.recordings")), "a new threshold")
     finally:
         driver.kill()
     done = run_clutter(*command, env=nodes.environment)

@@ -19,9 +19,7 @@ from benchmarks.archives import (
 from clutterlib.pipelines.scan import Caps, share_out
 
 
-def test_broken_files_fail_alone_with_their_causes(clutter, warm_cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("clutterlib.pipelines.scan.GRACE_S", 3)
-    monkeypatch.setattr("clutterlib.archive.schedule.MOST_DEATHS", 2)  # each takes a new process
+def test_broken_files_fail_alone_with_their_causes(clutter, warm_cluster, tmp_path):
     archive = tmp_path / "archive"
     write_small(archive, 24)
     write_long(archive / "[bold]long.npy", 5, 330_000)

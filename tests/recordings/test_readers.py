@@ -257,3 +257,14 @@ def test_a_real_sample_opens_and_scans(samples, name, prf, pol, pulses, centroid
     power = np.abs(np.fft.fft(iq - iq.mean())) ** 2
     assert np.average(np.fft.fftfreq(pulses, 1 / recording.prf), weights=power) == pytest.approx(centroid_hz, abs=0.1)
     assert clutterlib.scan(recording, pol=pol).scores["detected"].to_numpy().mean() < 0.05
+
+
+def test_text_as_pandas_saves_lost_pulses_and_unnamed_columns(tmp_path):
+    parts = PARTS[:, 0].copy()
+    parts[100:150] = np.nan
+    for columns, order in ((None, 1), (["ch1_Q", "ch1_I"], -1)):
+        pd.DataFrame(parts[:, ::order], columns=columns).to_csv(tmp_path / "a.csv", index=False)
+        np.testing.assert_array_equal(clutterlib.open(tmp_path / "a.csv", prf=1000).read()[0].real, parts[:, 0])
+    pd.DataFrame(parts, columns=["amplitude", "phase"]).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(RecordingError, match="not I and Q"):
+        clutterlib.open(tmp_path / "a.csv", prf=1000)

@@ -122,3 +122,11 @@ def test_another_mask_makes_another_training_run(small_file, site):
         for far in (10, 2580)
     ]
     assert recipes[0] != recipes[1]
+
+
+def test_a_files_own_name_gives_its_start_before_its_folders(tmp_path, site):
+    (day := tmp_path / "20260501_0000").mkdir()
+    for name in ("20260501_1330.npy", "run.npy"):
+        np.save(day / name, noise(0, 600))
+    hints = hints_from(None, None, None, site(start_from_name="%Y%m%d_%H%M"))
+    assert [source.open(hints).start_utc.hour for source in find_sources([str(tmp_path)])] == [13, 0]

@@ -10,7 +10,7 @@ import scipy.io
 
 import clutterlib
 from benchmarks.archives import WRITERS
-from clutterlib.recordings import stored
+from clutterlib.recordings import gathering, stored
 from clutterlib.recordings.readers.matlab import mat_variables
 from clutterlib.recordings.readers.netcdf import read_netcdf
 
@@ -76,3 +76,17 @@ def test_a_slice_of_a_large_file_is_read_without_the_rest(tmp_path, suffix):
     found, peak = recording.read(cells=slice(50, 51), pulses=slice(70_000, 71_000)), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (found[0, 0], peak < iq.nbytes / 3) == (3 - 4j, True)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_stretches_that_are_gathered_equal_those_read_singly(monkeypatch, seed):
+    monkeypatch.setattr(gathering, "PIECE_SAMPLES", 500)
+    rng = np.random.default_rng(seed)
+    recording = clutterlib.from_array(rng.normal(size=(2000, 10, 2)), prf=1000)
+    draws = rng.integers((0, 0, 1), (10, 1700, 300), (3 * seed, 3)).tolist()
+    wanted = [gathering.Wanted(None, cell, slice(start, start + length)) for cell, start, length in draws]
+    found = dict(gathering.gather(recording, wanted))
+    assert len(found) == len(wanted)
+    for index, (_, cell, pulses) in enumerate(wanted):
+        place = {"cells": slice(cell, cell + 1), "pulses": pulses}
+        np.testing.assert_array_equal(found[index].read(**place), recording.read(**place))

@@ -16,7 +16,7 @@ from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.stored import stored_array
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
-SUFFIXES = (META,)
+SUFFIXES = (META, DATA)
 
 
 class Global(BaseModel):

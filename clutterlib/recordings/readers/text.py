@@ -3,7 +3,8 @@
 import re
 import zipfile
 from array import array
-from itertools import product
+from collections.abc import Iterator
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,12 +24,13 @@ HEADER_WITHIN = 50  # lines
 SAMPLE_LINES = 3  # in a row, before a file counts as samples
 _NUMBER = re.compile(r"(?i)[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)")
 _NAMES = ({"i", "re", "real", "inphase", "in_phase", "in-phase"}, {"q", "im", "imag", "imaginary", "quadrature"})
+_NOT_IQ = re.compile(r"(?i)\b(amp(litude)?|mag(nitude)?|power|angle|time)\b")
 # The comma comes last, as beside any other separator it is a decimal mark.
 _SEPARATORS = (";", "|", None, ",")
 
 
 def recognises(path: Place, start: bytes) -> bool:
-    return start.startswith(b"PK\x03\x04") or _layout(_lines(start)) is not None
+    return start.startswith(b"PK\x03\x04") or _layout(list(_lines(start))) is not None
 
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
@@ -37,8 +39,8 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
     return lone_array(name, "text", samples, hints)
 
 
-def _lines(content: bytes) -> list[str]:
-    return as_text(content).replace('"', "").splitlines()
+def _lines(content: bytes) -> Iterator[str]:
+    return (line[1].replace('"', "") for line in re.finditer(r"([^\r\n]*)(?:\r\n?|\n|\Z)", as_text(content)))
 
 
 def _fields(line: str, separator: str | None) -> list[str]:
@@ -79,7 +81,8 @@ def _layout(lines: list[str]) -> Layout | None:
 def _named_columns(header: str, separator: str | None, width: int) -> list[int] | None:
     names = _fields(re.sub(r" ?[(\[].*?[)\]]", "", header.lstrip("#% ").lower()), separator)
     unnamed = int(separator is None and width == len(names) + 1)  # a table's index, whose heading is blank
-    places = [[index + unnamed for index, name in enumerate(names) if name in known] for known in _NAMES]
+    words = [{name, *re.findall("[a-z]+", name)} for name in names]
+    places = [[index + unnamed for index, own in enumerate(words) if own & known] for known in _NAMES]
     named = width <= len(names) + unnamed and all(len(found) == 1 and found[0] < width for found in places)
     return [found[0] for found in places] if named else None
 
@@ -99,14 +102,21 @@ def _content(path: Place) -> bytes:
 
 def _unpack(path: Place) -> dict[str, np.ndarray]:
     lines = _lines(_content(path))
-    if not (layout := _layout(lines)):
+    if not (layout := _layout(start := list(islice(lines, 4 * HEADER_WITHIN)))):
         raise UnreadableError("it holds no columns of numbers. Unpack it, or save a line of I and Q for each pulse.")
     first, separator, width, named = layout
+    if not named and first and _NOT_IQ.search(heading := start[first - 1]) and len(_fields(heading, separator)) == 2:
+        raise UnreadableError(f"its columns are {heading.strip()[:60]!r}, not I and Q. Save those.")
+    first += first == 0 and start[0] == "0,1"  # the header that pandas gives unnamed columns
     if not named and width != 2:
         raise UnreadableError(f"it has {width} columns. Keep two, or name I and Q in a header.")
-    columns, samples = named or [0, 1], array("d")
-    for number, line in enumerate(lines[first:], first + 1):
-        if _holds_values(line):
+    columns, samples, lost = named or [0, 1], array("d"), 0
+    for number, line in enumerate(chain(start[first:], lines), first + 1):
+        if separator and line.strip() == separator * (width - 1):  # as pandas writes NaN; at the end, a blank row
+            lost += 1
+        elif _holds_values(line):
+            samples.extend([np.nan] * 2 * lost)
+            lost = 0
             fields = _fields(line, separator)
             try:
                 if width == 2 and len(fields) != 2:  # as when decimal commas are separators too
