@@ -157,11 +157,11 @@ def _tenfold(work, what, write):
 
 
 def pulses(work):
-    _tenfold(work, "pulses", lambda folder, times: write_long(folder / "a.npy", 48, 400_000 * times))
+    _tenfold(work, "pulses", lambda folder, times: write_long(folder / "a.npy", 48, 640_000 * times))
 
 
 def cells(work):
-    _tenfold(work, "cells", lambda folder, times: write_long(folder / "a.npy", 150 * times, 2**17))
+    _tenfold(work, "cells", lambda folder, times: write_long(folder / "a.npy", 240 * times, 2**17))
 
 
 def files(work):
@@ -174,6 +174,20 @@ def files(work):
             shutil.copytree(work / "originals", folder / f"site-{copy}", copy_function=shutil.copyfile)
 
     _tenfold(work, "files", write)
+    if shutil.which("chromium"):
+        browser = [
+            "chromium",
+            "--headless",
+            "--no-sandbox",
+            f"--user-data-dir={work}/browser",
+            "--window-size=1400,1500",
+        ]
+        for page in ("about:blank", "about:blank", (work / "files-10/report.html").as_uri()):
+            began = time.perf_counter()
+            subprocess.run(
+                [*browser, f"--screenshot={tempfile.gettempdir()}/index.png", page], capture_output=True, check=True
+            )
+            print(f"  Chromium starts and draws {page[-11:]} in {time.perf_counter() - began:.1f} s")
 
 
 LIBRARY = """
@@ -191,7 +205,7 @@ def rate(work):
     (archive := work / "archive").mkdir()
     paths = [archive / f"{number}.npy" for number in range(psutil.cpu_count())]
     for path in paths:
-        write_long(path, 64, 2_400_000)
+        write_long(path, 64, 3_600_000)
     seconds, _ = scan(archive, work / "out")
     windows = sum(pq.read_table(work / "out/recordings")["windows"].to_pylist())
     print(f"Ray: {windows:,} windows at {windows / seconds:,.0f} a second", flush=True)
