@@ -1,4 +1,4 @@
-"""An S3 server and a Ray cluster of three nodes, on loopback. The tests use them too."""
+"""An S3 server, a Ray cluster of three nodes and the service, on loopback. The tests use them too."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import psutil
 from pyarrow.fs import S3FileSystem
 
@@ -150,3 +151,50 @@ def scan_workers(parent):
         with suppress(psutil.Error):
             found += [child, *child.children()] if "ScanActor" in " ".join(child.cmdline()) else []
     return found
+
+
+@contextmanager
+def service(*options, folder, environment=None):
+    """`clutter serve` in `folder`. Yields its process, which has the address as `url`."""
+    log = Path(folder, f"serve-{secrets.token_hex(3)}.log")
+    process = _start([sys.executable, "-m", "clutterlib", "serve", "--port=0", *options], log, environment)
+    try:
+        wait_until(lambda: "Serving at" in log.read_text() or process.poll() is not None, "the service", 300)
+        assert process.poll() is None, log.read_text()
+        process.url, process.log = log.read_text().split("Serving at")[1].split()[0], log
+        yield process
+    finally:
+        with suppress(psutil.Error):
+            process.terminate()
+            process.wait(40)
+        kill_tree(process)
+
+
+def replicas_of(parent, deployment):
+    found = []
+    for child in parent.children(recursive=True):
+        with suppress(psutil.Error):
+            title = " ".join(child.cmdline())
+            found += [child] * (title.startswith("ray::ServeReplica") and deployment in title)
+    return found
+
+
+def infer(session, url, iq, model="radar", **parameters):
+    """`iq` is complex (pulses, cells). Uses the binary extension both ways."""
+    samples = iq.astype("<c8").tobytes()
+    tensor = {
+        "name": "iq",
+        "datatype": "FP32",
+        "shape": [*iq.shape, 2],
+        "parameters": {"binary_data_size": len(samples)},
+    }
+    header = json.dumps({"inputs": [tensor], "parameters": {"prf": 1000, "binary_data_output": True} | parameters})
+    length = {"inference-header-content-length": str(len(header))}
+    return session.post(f"{url}/v2/models/{model}/infer", header.encode() + samples, headers=length, timeout=300)
+
+
+def scores_in(response):
+    """Of an answer to `infer`, as (windows, cells)."""
+    length = int(response.headers["inference-header-content-length"])
+    shape = json.loads(response.content[:length])["outputs"][0]["shape"]
+    return np.frombuffer(response.content, "<f4", shape[0] * shape[1], length).reshape(shape)

@@ -18,6 +18,10 @@ class RecordingError(ClutterError, ValueError):
     """One recording can't be read or scanned; the others can go on."""
 
 
+class TooLargeError(RecordingError):
+    """A recording is past a limit."""
+
+
 class UsageError(ClutterError, ValueError):
     """The call, the job or the model is wrong."""
 

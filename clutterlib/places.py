@@ -154,6 +154,14 @@ def resolved(place: Place) -> Place:
     return place if isinstance(place, Remote) else Path(os.path.realpath(place))
 
 
+def is_within(place: Place, folder: Place) -> bool:
+    """With links followed."""
+    inner, outer = resolved(place), resolved(folder)
+    if isinstance(inner, Remote) and isinstance(outer, Remote):
+        return inner.root == outer.root and ".." not in inner.key.parts and inner.key.is_relative_to(outer.key)
+    return isinstance(inner, Path) and isinstance(outer, Path) and inner.is_relative_to(outer)
+
+
 def locate(given: str | os.PathLike[str]) -> Place:
     if isinstance(given, Remote):
         return given
@@ -214,6 +222,15 @@ def files_under(folder: Place, skips: Callable[[str], bool] = lambda name: False
         name = info.path[len(folder.address) :].lstrip("/")
         if info.is_file and not any(map(skips, name.split("/")[:-1])):
             yield name, _stat_of(info)
+
+
+def folders_in(folder: Place) -> list[str]:
+    if isinstance(folder, Path):
+        return [inner.name for inner in folder.glob("*/")]
+    from pyarrow.fs import FileSelector
+
+    listed = folder.filesystem.get_file_info(FileSelector(folder.address, allow_not_found=True))
+    return [info.base_name for info in listed if not info.is_file]
 
 
 def remove_folder(folder: Place) -> None:

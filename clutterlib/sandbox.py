@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from clutterlib.errors import RecordingError
+from clutterlib.errors import RecordingError, TooLargeError
 
 TRIES = 2  # as a process may be killed for a reason that is not its file's
 
@@ -87,7 +87,7 @@ class Sandbox:
                     if process.memory_info().rss > self.memory_bytes:
                         self.close()
                         cause = f"it ran out of memory, at {self.memory_bytes / 2**30:.1f} GB"
-                        return packed(RecordingError(f"{call.recording}: {cause}. Check the file."))
+                        return packed(TooLargeError(f"{call.recording}: {cause}. Check the file."))
                 return pipe.recv_bytes()
             except (EOFError, ConnectionError, psutil.NoSuchProcess):
                 status = self.close() or 0

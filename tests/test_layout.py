@@ -20,7 +20,8 @@ MAY_IMPORT = {
     "report": {"features"},
     "archive": LIBRARY - {"training"},
     "pipelines": LIBRARY | {"archive", "ray"},
-    "cli": LIBRARY | {"archive", "pipelines"},
+    "service": LIBRARY | {"archive", "pipelines", "ray"},
+    "cli": LIBRARY | {"archive", "pipelines", "service"},
 }
 
 

@@ -20,13 +20,15 @@ _SLOWEST_BYTES_A_SECOND, _MOST_BYTES_AT_ONCE = 2**22, 2**32
 
 @dataclass(frozen=True)
 class Request:
-    paths: Sequence[str]
+    paths: Sequence[str | Place]
     out: Place
     model: str = DEFAULT_MODEL
     settings: Settings = field(default_factory=Settings)
     hints: Hints = field(default_factory=Hints)
     reference: str | None = None
     timeout_s: float = DEFAULT_TIMEOUT_S
+    within: Place | None = None  # no recording outside this folder is read
+    in_background: bool = False  # its workers get only the CPU time that nothing else wants
 
     def __post_init__(self) -> None:
         if not 1 <= self.timeout_s <= 10**6:

@@ -1,5 +1,6 @@
 """The order of a scan's steps, and their packing into batches. It neither runs a step nor touches a file."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from clutterlib.output import Stage
 from clutterlib.places import Place
 
 # Costs are in windows, of which a core scores some 5,000 a second.
-BATCH_COST, BATCH_STEPS = 25_000, 32
+BATCH_COST, BATCH_STEPS = 50_000, 64
 FILE_COST, SURVEY_COST, BYTES_A_WINDOW = 500, 1_500, 512
 DECIDING_SHARE = 0.05  # of the cost of scoring
 # A worker scans a recording of up to this cost alone: the second if there are enough for all workers.
@@ -98,7 +99,7 @@ class Schedule:
         self, tasks: Sequence[Task], on_result: Callable[[Result], None], *, of_reference: bool = False
     ) -> None:
         self.on_result, self.of_reference = on_result, of_reference
-        self.count, self.finished = len(tasks), 0
+        self.count, self.finished, self.failed, self.advanced_at = len(tasks), 0, 0, time.monotonic()
         self.total_cost, self.done_cost = sum(map(_cost, tasks)), 0.0
         self._new, self._ready = deque(tasks), deque[_Track]()
         self._waiting_cost = self.total_cost
@@ -117,7 +118,7 @@ class Schedule:
 
     def done(self, step: Step, value: Any) -> None:
         """`value` is what the action returned, or the error that fails its recording."""
-        track = step.track
+        track, self.advanced_at = step.track, time.monotonic()
         track.running -= 1
         if not isinstance(track.value, ClutterError):
             track.value = value
@@ -149,7 +150,7 @@ class Schedule:
         try:
             steps, cost = track.phases.send(track.value)
         except StopIteration as end:
-            self.finished += 1
+            self.finished, self.failed = self.finished + 1, self.failed + bool(end.value.failure)
             self._credit(track, 1 - track.share)
             self.on_result(end.value)
             return

@@ -73,7 +73,9 @@ def describe(request: Request, bundle: Bundle, probe: Probe) -> tuple[dict[str, 
 
 
 def scan_archive(request: Request, workers: Workers) -> Outcome:
-    bundle, sources = load_bundle(request.model), find_sources(request.paths, request.hints)
+    bundle, sources = load_bundle(request.model), find_sources(request.paths, request.hints, request.within)
+    if not sources:
+        raise UsageError("the path holds no recording. Check it.")
     try:
         with ExitStack() as stack:
             return _Session(request, bundle, sources, stack).run(workers)

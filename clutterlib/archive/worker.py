@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -98,6 +99,8 @@ class Worker:
     def __init__(self, commission: Commission, device: str) -> None:
         self.commission, self.device, self.request = commission, device, commission.request
         self.folder, self.model = ScanFolder(self.request.out), model_pool(commission.bundle)
+        if self.request.in_background:
+            os.nice(19)
         self._opened = lru_cache(maxsize=1)(lambda source: open_watched(source, self.request.hints))
 
     def _open(self, source: Source) -> Recording:

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from clutterlib import __version__
-from clutterlib.cli import jobs, scanning, submitting, terminal
+from clutterlib.cli import jobs, scanning, serving, submitting, terminal
 from clutterlib.cli.options import Carrier, Prf, RadarFile, Variable
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.recordings.recording import Hints
@@ -24,7 +24,7 @@ simulate = typer.Typer(no_args_is_help=True, help="Write a simulated recording, 
 app.add_typer(simulate, name="simulate")
 download = typer.Typer(no_args_is_help=True, help="Fetch public recordings.")
 app.add_typer(download, name="download")
-for commands in (scanning, jobs, submitting):
+for commands in (scanning, jobs, submitting, serving):
     app.add_typer(commands.app)
 
 

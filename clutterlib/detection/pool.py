@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -15,6 +16,7 @@ MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about
 RUN_QUANTILE = 0.9
 BRIDGED_WINDOWS = 3
 TAIL_RUNS = 30
+REMEMBERED = 32
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ def bridged(mask: np.ndarray) -> np.ndarray:
     return closed[..., span:-span]
 
 
+def _with(cache: dict[Any, Any], key: Any, value: Any) -> dict[Any, Any]:
+    """A new cache of bounded size, as a service's threads share a model's pool and its callers choose the keys."""
+    return dict(list(cache.items())[-REMEMBERED:]) | {key: value}
+
+
 class Pool:
     """`series` is (rows, consecutive windows), NaN where there is no score.
 
@@ -66,25 +73,27 @@ class Pool:
 
     def _averaged(self, length: int) -> tuple[np.ndarray, float]:
         """All averages of `length` scores, and how many of them would fit without sharing a pulse."""
-        if length not in self._averages:
+        if not (averaged := self._averages.get(length)):
             means = moving_means(self.series, length)
             present, span = np.isfinite(means), length + self.overlap - 1
             independent = (present.sum() + len(runs(present)[0]) * (span - 1)) / span
-            self._averages[length] = means[present], float(independent)
-        return self._averages[length]
+            averaged = means[present], float(independent)
+            self._averages = _with(self._averages, length, averaged)
+        return averaged
 
     def supports(self, length: int) -> bool:
         return self._averaged(length)[1] >= MIN_INDEPENDENT
 
     def threshold(self, pfa: float, length: int = 1) -> Threshold:
         """For averages of `length` scores. Too short a pool uses fewer, whose threshold is higher."""
-        if (pfa, length) not in self._thresholds:
+        if not (threshold := self._thresholds.get((pfa, length))):
             used = length
             while used > 1 and not self.supports(used):
                 used = used * 3 // 4
             means, independent = self._averaged(used)
-            self._thresholds[pfa, length] = threshold_from(means, pfa, dependence=len(means) / independent)
-        return self._thresholds[pfa, length]
+            threshold = threshold_from(means, pfa, dependence=len(means) / independent)
+            self._thresholds = _with(self._thresholds, (pfa, length), threshold)
+        return threshold
 
     @cached_property
     def raised_runs(self) -> Runs:

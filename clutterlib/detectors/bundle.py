@@ -81,9 +81,13 @@ def read_clutter_scores(folder: Place) -> np.ndarray:
         return stored.get_tensor(CLUTTER_SCORES)
 
 
+def bundle_folder(model: str | os.PathLike[str]) -> Place:
+    return SHIPPED / str(model) if model in shipped_names() else locate(model)
+
+
 def load_bundle(model: str | os.PathLike[str]) -> Bundle:
     """Opens a shipped model by its name, or a bundle by its folder."""
-    folder = SHIPPED / str(model) if model in shipped_names() else locate(model)
+    folder = bundle_folder(model)
     model = str(folder if isinstance(folder, Remote) else model)  # without credentials
     if not (folder / MANIFEST).is_file():
         raise MissingFileError(

@@ -14,6 +14,7 @@ from clutterlib.features.windows import WindowSpec
 # On a CPU a batch should stay in cache; a GPU wants enough work to fill it.
 BATCH_PULSES = {"cpu": 2**15, "cuda": 2**21}
 JUDGED_AT_ONCE = 128
+MOST_RADARS = 7  # whose transforms are kept beside the latest
 
 
 def best_device() -> str:
@@ -59,7 +60,7 @@ class Transform:
         windows, radar = self.window.at(tile.prf), (tile.prf, tile.carrier)
         if radar not in self._built:
             built = self.features.build(pulses=windows.length, prf=tile.prf, carrier=tile.carrier)
-            self._built[radar] = built.to(self.device).eval()
+            self._built = dict(list(self._built.items())[-MOST_RADARS:]) | {radar: built.to(self.device).eval()}
         iq = torch.tensor(tile.iq[:, tile.cells_to_score], device=self.device)
         grid = iq.unfold(-1, windows.length, windows.hop).permute(1, 2, 0, 3)  # (cells, windows, pols, pulses)
         places = torch.tensor(np.argwhere(np.ones(grid.shape[:2]) if wanted is None else wanted), device=self.device)

@@ -29,7 +29,9 @@ _ENVIRONMENT = {
     "RAY_BACKEND_LOG_LEVEL": "fatal",  # or Ray's C++ core writes its warnings to the terminal
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` each worker installs the project again
 }
+_EMBEDDED = "CLUTTERLIB_EMBEDDED"
 _LOCAL_ENVIRONMENT = {
+    _EMBEDDED: "1",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else the node's address is found by a socket to 8.8.8.8
     "RAY_USAGE_STATS_ENABLED": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo",
@@ -47,6 +49,11 @@ def ray_storage(folder: Place) -> dict[str, Any]:
     if isinstance(folder, Remote):
         return {"storage_path": folder.address, "storage_filesystem": folder.filesystem}
     return {"storage_path": str(folder)}
+
+
+def is_embedded() -> bool:
+    """In the process that started the cluster, and in its workers."""
+    return _EMBEDDED in os.environ
 
 
 def embedded_cpus(min_workers: int) -> int:

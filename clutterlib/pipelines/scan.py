@@ -15,8 +15,10 @@ from clutterlib.archive.schedule import Schedule, Step
 from clutterlib.archive.session import Outcome, scan_archive
 from clutterlib.archive.worker import Commission, Stop, Worker, perform
 from clutterlib.errors import ClutterError, UsageError
+from clutterlib.output import file_stem
 from clutterlib.pipelines.capacity import as_clutter_error, possible_nodes
-from clutterlib.pipelines.cluster import Progress, cluster
+from clutterlib.pipelines.cluster import Progress, cluster, is_embedded
+from clutterlib.pipelines.meters import metered
 from clutterlib.pipelines.stream import Stream
 from clutterlib.sandbox import Call, packed
 
@@ -40,7 +42,7 @@ def scan_files(
         progress("Starting Ray", 0, None)
         with cluster(address):
             nodes = possible_nodes()
-            if not address:  # it declares a spare CPU, and may have a GPU that torch was not built for
+            if is_embedded():  # it declares a spare CPU, and may have a GPU that torch was not built for
                 nodes = [(cpus - 1, gpus * torch.cuda.is_available()) for cpus, gpus in nodes]
             yield _Run(*share_out(nodes, caps or Caps()), progress)
 
@@ -80,7 +82,7 @@ class _Run:
 
         top_up()
         try:
-            with closing(stream.answers()) as answers:
+            with metered(schedule, file_stem(str(commission.request.out))), closing(stream.answers()) as answers:
                 for number, values in answers:
                     for step, value in zip(running.pop(number), values, strict=True):
                         schedule.done(step, _checked(value))

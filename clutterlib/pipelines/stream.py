@@ -73,6 +73,7 @@ class Stream:
 
         seed = ray.data.from_arrow(pa.table({"feed": [0]}))
         seed.context.target_max_block_size = 1  # so that no batch waits for another to fill its block
+        seed.context.execution_no_progress_timeout_s = -1  # one step may decide on a day of data
         seed.context.execution_options.preserve_order = False
         whole: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
         with warnings.catch_warnings(action="ignore"):  # max_retries goes in Ray 2.64, and has no successor yet

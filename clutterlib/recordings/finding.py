@@ -3,12 +3,13 @@
 import glob
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from fsspec.utils import glob_translate
 
 from clutterlib.errors import UsageError
-from clutterlib.places import Place, Stat, files_under, locate, resolved
+from clutterlib.places import Place, Stat, files_under, is_within, locate, resolved
 from clutterlib.recordings.formats import Source, holds_recording, printable, source_of
 from clutterlib.recordings.readers import sigmf
 from clutterlib.recordings.recording import Hints
@@ -17,11 +18,13 @@ from clutterlib.recordings.recording import Hints
 Found = Iterator[tuple[str, Stat | None]]
 
 
-def find_sources(paths: Iterable[str], hints: Hints | None = None) -> list[Source]:
-    """A file that is named twice counts once."""
+def find_sources(paths: Iterable[str | Place], hints: Hints | None = None, within: Place | None = None) -> list[Source]:
+    """A file that is named twice counts once. Files outside `within` are passed over, names and all."""
     found: dict[str, Source] = {}
     seen: set[Place] = set()
     for source in (source for path in paths for source in _expand(locate(path), hints or Hints())):
+        if within and not (is_within(source.path, within) and is_within(source.path.parent, within)):
+            continue
         if source.path.suffix == sigmf.DATA and (meta := source.path.with_suffix(sigmf.META)).exists():
             source = Source(meta, source.name.removesuffix(sigmf.DATA) + sigmf.META)  # two files, one recording
         if (file := resolved(source.path)) in seen:
@@ -32,7 +35,7 @@ def find_sources(paths: Iterable[str], hints: Hints | None = None) -> list[Sourc
                 f"{source.name}: two inputs have this name, {found[source.name].path} and {source.path}. "
                 "Give the folder above both, so that each is named by its path under it."
             )
-    return list(found.values())
+    return [replace(source, within=within) for source in found.values()]
 
 
 def _expand(place: Place, hints: Hints) -> list[Source]:

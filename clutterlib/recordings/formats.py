@@ -1,13 +1,14 @@
 """Opening a recording: its reader is chosen by its first bytes."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint
 from typing import Protocol
 
 from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
-from clutterlib.places import Place, Stat, locate
+from clutterlib.places import Place, Stat, is_within, locate
 from clutterlib.plugins import registered
 from clutterlib.recordings.readers import raw
 from clutterlib.recordings.recording import Hints, Recording
@@ -60,12 +61,23 @@ class Source:
     path: Place
     name: str
     listed: Stat | None = None  # its size and time, if the listing that found it gave them
+    within: Place | None = None  # no file outside this folder may be read for it
 
     @property
     def printable_path(self) -> str:
         return printable(str(self.path))
 
     def open(self, hints: Hints) -> Recording:
+        self._confine([self.path])
+        recording = self._read(hints)
+        self._confine(recording.files)
+        return recording
+
+    def _confine(self, files: Sequence[Place]) -> None:
+        if self.within and not all(is_within(file, self.within) for file in files):
+            raise RecordingError(f"{self.name}: it leads to a file outside its folder. Put that file inside.")
+
+    def _read(self, hints: Hints) -> Recording:
         path, name = self.path, self.name
         try:
             if not path.is_file():

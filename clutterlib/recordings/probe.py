@@ -60,7 +60,12 @@ class Probe:
 
 def _header(source: Source, hints: Hints) -> Header:
     recording, version = open_watched(source, hints)
-    return Header(replace(recording, read_parts=_no_samples, read_azimuth=None), version)
+    return Header(hollow(recording), version)
+
+
+def hollow(recording: Recording) -> Recording:
+    """Without its readers, so that it can leave a sandbox."""
+    return replace(recording, read_parts=_no_samples, read_azimuth=None)
 
 
 def _no_samples(*_: object) -> NoReturn:

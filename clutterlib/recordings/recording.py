@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clutterlib.errors import RecordingError, UsageError
+from clutterlib.errors import RecordingError, TooLargeError, UsageError
 from clutterlib.places import Place
 from clutterlib.recordings.truth import Truth
 
@@ -64,7 +64,7 @@ class Recording:
         if not self.pulses or not self.cells:
             raise RecordingError(f"{self.name}: it holds no samples. Export the recording again.")
         if self.cells > MAX_CELLS:
-            raise RecordingError(
+            raise TooLargeError(
                 f"{self.name}: it has {self.pulses:,} pulses × {self.cells:,} cells, and the limit is "
                 f"{MAX_CELLS:,} cells. If the axes are swapped, transpose it; else split it in range."
             )

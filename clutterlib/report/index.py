@@ -2,30 +2,18 @@
 
 import re
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from clutterlib.files import publish
 from clutterlib.output import EVENTS, EXCERPTS, PAGES, REPORT, SCORES, ScanFolder, file_name, publish_if_new, read_table
 from clutterlib.places import Place
 from clutterlib.report.pages import LINK_TO_INDEX, recording_page, render
+from clutterlib.report.ranking import RANKING_COLUMNS, ranked_events
 from clutterlib.schemas import Row
 
 RANKED_EVENTS = 100
 EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it
-_COLUMNS = (
-    "recording",
-    "status",
-    "error",
-    "windows",
-    "detections",
-    "events",
-    "least_expected_false",
-    "clutter_runs",
-    "unscored",
-    "pfa",
-    "integrate_asked_s",
-)
+_COLUMNS = (*RANKING_COLUMNS, "error", "windows", "detections", "unscored", "pfa", "integrate_asked_s")
 
 
 @dataclass(frozen=True)
@@ -47,7 +35,7 @@ def write_report(out: Place) -> Overview:
         (out / PAGES).mkdir(exist_ok=True)
         page = recording_page(manifest, folder.row(name), folder.file(SCORES, name), events, excerpts)
         publish(folder.file(PAGES, name), page)
-    strongest = strongest_events(folder, scanned)
+    strongest = ranked_events(folder, scanned, RANKED_EVENTS, EVENTS_A_RECORDING).to_pylist()
     if len(recordings) == 1 and not recordings[0]["error"]:
         page = folder.file(PAGES, recordings[0]["recording"]).read_bytes().replace(LINK_TO_INDEX.encode(), b"", 1)
     else:
@@ -57,27 +45,6 @@ def write_report(out: Place) -> Overview:
         page = render("index.html", manifest=manifest, total=len(recordings), most_each=EVENTS_A_RECORDING, **context)
     publish_if_new(out / REPORT, page)
     return Overview(out / REPORT, [row["recording"] for row in scanned], strongest)
-
-
-def strongest_events(folder: ScanFolder, scanned: list[Row]) -> list[Row]:
-    """An event's `expected_false` over its recording's `clutter_runs` is the share of clutter's runs as large as it.
-
-    That share, times the runs of the whole archive, is how many as strong the archive's clutter would give.
-    """
-    all_runs = sum(row["clutter_runs"] for row in scanned)
-
-    def restated(row: Row) -> list[Row]:
-        events = read_table(folder.file(EVENTS, row["recording"]))[:EVENTS_A_RECORDING].to_pylist()
-        return [
-            event | {"expected_false": event["expected_false"] * all_runs / row["clutter_runs"]} for event in events
-        ]
-
-    best = sorted(
-        (row for row in scanned if row["events"]), key=lambda r: r["least_expected_false"] / r["clutter_runs"]
-    )
-    with ThreadPoolExecutor(folder.threads) as pool:
-        found = [event for events in pool.map(restated, best[:RANKED_EVENTS]) for event in events]
-    return sorted(found, key=lambda event: event["expected_false"])[:RANKED_EVENTS]
 
 
 def by_cause(recordings: list[Row]) -> list[tuple[str, list[Row]]]:

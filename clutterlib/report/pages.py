@@ -1,6 +1,7 @@
 """A recording's page, and the templates that all pages are made from."""
 
 import base64
+from collections.abc import Iterable
 from typing import Any
 
 import jinja2
@@ -23,22 +24,30 @@ def format_expected(expected: float) -> str:
     return "< 1e-6" if expected < 1e-6 else f"{expected:.2g}" if expected < 10 else f"{expected:.0f}"
 
 
-def recording_page(manifest: dict[str, Any], row: Row, scores: Place, events: pa.Table, excerpts: pa.Table) -> bytes:
-    listed, samples = events[:LISTED_EVENTS].to_pylist(), excerpts.to_pylist()
+def pictures_of(
+    row: Row, scores: Iterable[pa.Table], events: pa.Table, excerpts: pa.Table
+) -> tuple[list[tuple[str | None, Markup]], list[tuple[Row, Markup]]]:
+    """Each polarisation with its maps, and each of the first events with its scalogram."""
     pictured = [
-        (listed[one["rank"] - 1], plots.event_picture(one, row["prf_hz"], row["carrier_hz"])) for one in samples
+        (events.take([one["rank"] - 1]).to_pylist()[0], plots.event_picture(one, row["prf_hz"], row["carrier_hz"]))
+        for one in excerpts.to_pylist()
     ]
     drawn = [
         (pol, plots.range_time(own, [event for event, _ in pictured if event["pol"] == pol]))
-        for pol, own in maps.gather_maps(read_pieces(scores, maps.COLUMNS), row).items()
+        for pol, own in maps.gather_maps(scores, row).items()
     ]
+    return drawn, pictured
+
+
+def recording_page(manifest: dict[str, Any], row: Row, scores: Place, events: pa.Table, excerpts: pa.Table) -> bytes:
+    drawn, pictured = pictures_of(row, read_pieces(scores, maps.COLUMNS), events, excerpts)
     return render(
         "recording.html",
         manifest=manifest,
         recording=row,
         link_to_index=LINK_TO_INDEX,
         maps=drawn,
-        events=listed,
+        events=events[:LISTED_EVENTS].to_pylist(),
         convincing_count=len(events.filter(pc.field("expected_false") < CONVINCING)),
         pictured=pictured,
     )

@@ -21,7 +21,7 @@ def test_small_files_share_batches_that_shrink_at_the_end():
     schedule = Schedule(tasks([10_000] * 1000), print)
     sizes = list(iter(lambda: len(schedule.next_batch(4)), 0))
     assert (sum(sizes), sizes[0], sizes[-1]) == (1000, BATCH_STEPS, 1)
-    assert len(sizes) < 60
+    assert len(sizes) < 50
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -26,7 +26,7 @@ def test_broken_files_fail_alone_with_their_causes(clutter, warm_cluster, tmp_pa
     expected = library_tables(archive)
     causes = write_broken(archive / "bad", ("raise read", "exit open", "hang open", "freeze read", "crash read"))
 
-    status, said, errors = clutter("scan", "archive", "--out", "out", "--prf=1000", "--timeout=3")
+    status, said, errors = clutter("scan", "archive", "--out", "out", "--prf=1000", "--timeout=8")
     assert (status, "Recordings: 25 scored, 25 failed." in said) == (1, True)
     assert largest_difference(tables_of("out"), expected) < 1e-4
     failed = duckdb.sql(

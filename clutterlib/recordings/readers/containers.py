@@ -11,14 +11,12 @@ import numpy as np
 
 from clutterlib.places import Place, Remote
 from clutterlib.recordings.arrays import Variable
-from clutterlib.recordings.readers import npy
-from clutterlib.recordings.readers.matlab import mat_variables
+from clutterlib.recordings.readers import matlab, npy
 from clutterlib.recordings.readers.unpacked import Inflated, named_failures
 from clutterlib.recordings.readers.variables import recording_among
 from clutterlib.recordings.recording import Hints, Recording
 
 SUFFIXES = (".mat", ".npz", ".h5", ".hdf5")
-_MAT_5 = (b"\x00\x01IM", b"\x01\x00MI")  # bytes 124 to 127, in either byte order
 _MAT_7_3 = b"\x00\x02IM"
 
 
@@ -26,7 +24,7 @@ def recognises(path: Place, start: bytes) -> bool:
     if start.startswith(b"PK"):
         return start[30 : 30 + int.from_bytes(start[26:28], "little")].endswith(b".npy")  # the first member's name
     is_hdf5 = any(start[offset:].startswith(b"\x89HDF\r\n\x1a\n") for offset in (0, 512, 1024, 2048, 4096, 8192))
-    return is_hdf5 or start[124:128] in (*_MAT_5, _MAT_7_3)
+    return is_hdf5 or start[124:128] in (*matlab.MARKS, _MAT_7_3)
 
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
@@ -35,8 +33,8 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
     with named_failures(name):
         if start.startswith(b"PK"):
             format, variables = "npz", dict(_npz_variables(path, name))
-        elif start[124:] in _MAT_5:
-            format, variables = "mat", mat_variables(path, name)
+        elif start[124:] in matlab.MARKS:
+            format, variables = "mat", matlab.mat_variables(path, name)
         else:
             is_matlab = start[124:] == _MAT_7_3
             format, variables = "mat" if is_matlab else "hdf5", _hdf5_variables(path, is_matlab)

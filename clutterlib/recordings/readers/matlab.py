@@ -4,6 +4,7 @@ import math
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from clutterlib.recordings.arrays import Variable
 from clutterlib.recordings.readers.unpacked import Inflated, check_size, unpacked_variables
 from clutterlib.recordings.stored import Openable, stored_array
 
+MARKS = (b"\x00\x01IM", b"\x01\x00MI")  # bytes 124 to 127, in either byte order
 WHOLE_BYTES = 2**16  # a variable up to this size is left to SciPy
 _HEADER_BYTES, _COMPRESSED, _COMPLEX_FLAG = 128, 15, 0x800
 _CLASSES = dict(enumerate(("f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=6))
@@ -68,6 +70,14 @@ class _Element:
 def mat_variables(path: Place, name: str) -> dict[str, Variable]:
     large = {element.name: element.variable() for element in _elements(path, name) if element.is_large_array}
     return large | unpacked_variables(path, _unpack_others)
+
+
+def unpacked_bytes(path: Place) -> int:
+    """As its variables claim; 0 for any other file, or a damaged one."""
+    with path.open("rb") as file, suppress(ValueError, struct.error, zlib.error):
+        if file.read(_HEADER_BYTES)[-4:] in MARKS:
+            return sum(element.size for element in _elements(path, path.name))
+    return 0
 
 
 def _unpack_others(path: Place) -> dict[str, np.ndarray]:

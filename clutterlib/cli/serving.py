@@ -1,0 +1,47 @@
+"""`clutter serve`."""
+
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from clutterlib.cli import terminal
+from clutterlib.errors import UsageError
+from clutterlib.places import locate
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="[NAME=]BUNDLE", help="Host this one too; repeat for more.")
+    ] = None,
+    host: Annotated[str, Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    token_file: Annotated[str | None, Option(metavar="FILE", help="Else CLUTTERLIB_TOKEN, if it is set.")] = None,
+    archive: Annotated[str | None, Option(metavar="DIR", help="The folder or URI that callers may scan.")] = None,
+    results: Annotated[str, Option(metavar="DIR", help="Where those scans are kept.")] = "scans",
+    radar: Annotated[str | None, Option(metavar="SITE.yaml", help="The description of the archive's radar.")] = None,
+    replicas: Annotated[int | None, Option(min=1, metavar="N", help="Default: one a core, up to 4.")] = None,
+    limits: Annotated[list[str] | None, Option("--limit", metavar="KEY=VALUE", help="Such as queue=64.")] = None,
+) -> None:
+    """Serve detectors over HTTP, with a page to try them."""
+    args: dict[str, Any] = {"archive": archive, "results": results, "radar": radar, "token_file": token_file}
+    args |= {"models": _named(models or []), "limits": dict(limit.partition("=")[::2] for limit in limits or ())}
+    from clutterlib.service.running import run_service
+
+    run_service(args, host=host, port=port, replicas=replicas, on_ready=lambda url: terminal.say(f"Serving at {url}"))
+
+
+def _named(models: list[str]) -> dict[str, str]:
+    """Without a name, a bundle goes by its folder's, or by the one above if that is `bundle`."""
+    named: dict[str, str] = {}
+    for given in models:
+        name, equals, place = given.partition("=")
+        if not equals or "/" in name:
+            folder, place = locate(given).absolute(), given
+            name = folder.parent.name if folder.name == "bundle" else folder.name
+        if named.setdefault(name, place) != place:
+            raise UsageError(f"--model {given}: another is named {name}. Give it as NAME=BUNDLE.")
+    return named

@@ -1,0 +1,1 @@
+"""The Ray Serve application: a gateway, replicas that hold the models, and a keeper of archive scans."""

@@ -1,0 +1,82 @@
+"""A request's result, from the same functions as a scan's."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from clutterlib.detection.conclusion import conclude
+from clutterlib.detection.extent import Extent
+from clutterlib.detection.grid import score_recording
+from clutterlib.detection.settings import Settings
+from clutterlib.detection.summary import as_scored
+from clutterlib.detection.thresholds import SOURCES, decide
+from clutterlib.detection.tiles import choose_extent
+from clutterlib.detectors.interface import Detector
+from clutterlib.errors import TooLargeError
+from clutterlib.recordings.arrays import from_array
+from clutterlib.recordings.recording import Recording
+from clutterlib.report.pages import pictures_of
+from clutterlib.service import protocol
+from clutterlib.service.config import Limits
+from clutterlib.service.messages import Answer, Detection, DetectOptions, Picture, RefusedError
+from clutterlib.service.models import Model
+
+MOST_EVENTS = 1000
+LEAST_CELL_WINDOWS = 16  # what a cell counts for, as its threshold costs that much however short it is
+
+# The source of most thresholds, the windows scored and detected, and the Pfa asked for.
+Count = Callable[[str, int, int, float], None]
+
+
+def _extent(recording: Recording, model: Model, settings: Settings, limits: Limits) -> Extent:
+    extent = choose_extent(recording, model.manifest, settings)
+    if (size := max(extent.size, len(extent.channels) * len(extent.cells) * LEAST_CELL_WINDOWS)) > limits.windows:
+        raise TooLargeError(
+            f"{recording.name}: it counts as {size:,} windows, and the limit is {limits.windows:,}. "
+            "Send less at once, or scan it in the archive."
+        )
+    return extent
+
+
+def infer(
+    version: str | None, body: protocol.Body, model: Model, detector: Detector, limits: Limits, count: Count
+) -> Answer:
+    protocol.check_version(model.info, version)
+    request, samples = protocol.parse(body, limits.body_bytes)
+    asked = request.parameters
+    if asked.prf is None:
+        raise RefusedError(400, "parameters.prf: it is missing. Give the pulse rate in Hz.")
+    recording = from_array(samples, prf=asked.prf, carrier=asked.carrier, name="iq")
+    extent = _extent(recording, model, Settings(), limits)
+    grid, _ = score_recording(recording, detector, extent)
+    whole, sources = extent.whole(extent.channels[0]), np.zeros(len(SOURCES), int)
+    arrays = {name: np.empty(whole.shape, bool if kind == "BOOL" else "<f4") for name, kind in protocol.OUTPUTS.items()}
+    for decided in decide(grid, pfa=asked.pfa, integrate_s=asked.integrate, model=model.clutter):
+        values = (decided.score, decided.threshold, decided.detected, decided.integrated)
+        for array, own in zip(arrays.values(), values, strict=True):
+            array[decided.area.within(whole)] = own
+        sources += np.bincount(decided.source[np.isfinite(decided.score)], minlength=len(SOURCES))
+    count(source := SOURCES[sources.argmax()], int(sources.sum()), int(arrays["detected"].sum()), asked.pfa)
+    return protocol.respond(request, model.info, {name: array.T for name, array in arrays.items()}, source)
+
+
+def detect(
+    recording: Recording, options: DetectOptions, model: Model, detector: Detector, limits: Limits, count: Count
+) -> Answer:
+    settings, pieces = options.settings, list[pa.Table]()
+    grid, survey = score_recording(recording, detector, _extent(recording, model, settings, limits))
+    scored = as_scored(recording, grid, survey, model.manifest, settings)
+    concluded = conclude(scored, model.clutter, settings, None, pieces.append)
+    row, sources, pictures = concluded.summary, Counter[str](), list[Picture]()
+    for basis in row["thresholds"]:
+        sources[basis["source"]] += basis["windows"]
+    count(source := sources.most_common()[0][0], row["windows"], row["detections"], options.pfa)
+    if options.pictures:
+        maps, pictured = pictures_of(row, pieces, concluded.events, concluded.excerpts)
+        pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in maps]
+        pictures += [Picture(pol=event["pol"], rank=event["rank"], svg=svg) for event, svg in pictured]
+    own = {"model": model.info, "threshold_source": source, "pictures": pictures, "event_count": row["events"]}
+    detection = Detection.model_validate(row | own | {"events": concluded.events[:MOST_EVENTS].to_pylist()})
+    return Answer(detection.model_dump_json().encode())

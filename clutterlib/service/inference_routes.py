@@ -1,0 +1,71 @@
+"""The routes of the Open Inference Protocol."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from clutterlib import __version__
+from clutterlib.service import protocol
+from clutterlib.service.backend import Backend, WithBackend
+from clutterlib.service.messages import ModelInfo, RefusedError
+
+_EXAMPLE = {
+    "parameters": {"prf": 200, "pfa": 0.01, "integrate": 0},
+    "inputs": [{"name": "iq", "datatype": "FP32", "shape": [102, 1, 2], "data": [n * n % 17 - 8 for n in range(204)]}],
+}
+_BODY = {
+    "required": True,
+    "content": {"application/json": {"schema": {"type": "object", "required": ["inputs"]}, "example": _EXAMPLE}},
+}
+
+router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
+
+
+@router.get("")
+async def server_metadata() -> dict[str, Any]:
+    return {"name": "clutterlib", "version": __version__, "extensions": ["binary_tensor_data"]}
+
+
+@router.get("/health/live")
+async def live() -> dict[str, bool]:
+    return {"live": True}
+
+
+@router.get("/health/ready")
+async def ready(backend: WithBackend) -> dict[str, bool]:
+    """A 400, as the protocol asks, while no replica holds the models."""
+    if not await backend.has_replicas():
+        raise RefusedError(400, "no replica holds the models.")
+    return {"ready": True}
+
+
+async def _model(backend: Backend, name: str, request: Request) -> ModelInfo:
+    model = await backend.model(name)
+    protocol.check_version(model, request.path_params.get("version"))
+    return model
+
+
+@router.get("/models/{name}")
+@router.get("/models/{name}/versions/{version}", include_in_schema=False)
+async def model_metadata(name: str, request: Request, backend: WithBackend) -> dict[str, Any]:
+    return protocol.metadata(await _model(backend, name, request))
+
+
+@router.get("/models/{name}/ready")
+@router.get("/models/{name}/versions/{version}/ready", include_in_schema=False)
+async def model_ready(name: str, request: Request, backend: WithBackend) -> dict[str, Any]:
+    return {"name": (await _model(backend, name, request)).name, "ready": True}
+
+
+@router.post("/models/{name}/infer", openapi_extra={"requestBody": _BODY})
+@router.post("/models/{name}/versions/{version}/infer", include_in_schema=False)
+async def infer(name: str, request: Request, backend: WithBackend) -> Response:
+    """Input `iq`, FP32, pulses × cells × 2. Parameters `prf`, `carrier`, `pfa` and `integrate`.
+
+    Outputs `score`, `threshold` and `detected`, each windows × cells, and `score_integrated` if it is asked for.
+    """
+    async with backend.reading_body():
+        content = await request.body()
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    body = protocol.Body(content, request.headers.get(protocol.HEADER_LENGTH), encoding)
+    return await backend.score("infer", name, request.path_params.get("version"), body)

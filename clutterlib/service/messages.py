@@ -1,0 +1,149 @@
+"""What the plain API takes and returns, and what passes between the gateway and the replicas."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from clutterlib.detection.settings import (
+    DEFAULT_INTEGRATE_S,
+    DEFAULT_MODEL,
+    DEFAULT_PFA,
+    LONGEST_INTEGRATE_S,
+    PFA_LIMITS,
+    Settings,
+)
+from clutterlib.errors import ClutterError, TooLargeError
+from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ
+
+Text = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
+
+
+class Problem(BaseModel):
+    error: str
+
+
+class RefusedError(Exception):
+    def __init__(self, status: int, cause: str) -> None:
+        super().__init__(status, cause)
+        self.status, self.cause = status, cause
+
+    @classmethod
+    def of(cls, error: ClutterError) -> "RefusedError":
+        return cls(413 if isinstance(error, TooLargeError) else 400, str(error))
+
+
+def no_such_model(name: str, known: Iterable[str]) -> RefusedError:
+    return RefusedError(404, f"{name[:64]}: no such model. Choose from {', '.join(known)}.")
+
+
+def out_of_time(seconds: float) -> RefusedError:
+    return RefusedError(429, f"it was not done within the limit of {seconds:g} s. Try again later, or send less.")
+
+
+class Upload(NamedTuple):
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A finished response, so that the gateway spends no time on its content."""
+
+    body: bytes
+    headers: dict[str, str] = field(default_factory=lambda: {"content-type": "application/json"})
+
+
+class Thresholding(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    pfa: float = Field(DEFAULT_PFA, ge=PFA_LIMITS[0], le=PFA_LIMITS[1], description="False-alarm rate, for each window")
+    integrate: float = Field(DEFAULT_INTEGRATE_S, ge=0, le=LONGEST_INTEGRATE_S, description="Seconds to average over")
+    prf: float | None = Field(None, ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1], description="Pulse rate in Hz")
+    carrier: float | None = Field(None, ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1], description="In Hz")
+
+
+class Options(Thresholding):
+    model: Text = Field(DEFAULT_MODEL, description="One that /v1/models lists")
+    pol: list[Literal["HH", "HV", "VH", "VV"]] = Field([], max_length=4, description="Default: all")
+    variable: Text | None = Field(None, description="Which array, in a file that holds several")
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.pfa, self.integrate, tuple(self.pol))
+
+
+class DetectOptions(Options):
+    name: Text = Field("upload", description="Of a file that is sent as the body itself")
+    pictures: bool = Field(False, description="Add maps and scalograms, as SVG")
+
+
+class ScanOptions(Options):
+    path: Text = Field("", description="A file, folder or glob within the archive. Default: all of it")
+
+
+class Event(BaseModel):
+    recording: str
+    rank: int
+    pol: str | None
+    cell: int
+    range_m: float | None
+    first_cell: int
+    last_cell: int
+    start_s: float
+    end_s: float
+    start_utc: datetime | None
+    azimuth_deg: float | None
+    peak_score: float
+    doppler_hz: float | None
+    expected_false: float
+
+
+class Picture(BaseModel):
+    pol: str | None
+    rank: int | None = Field(description="The event's; null for a polarisation's maps")
+    svg: str
+
+
+class ModelInfo(BaseModel):
+    name: str
+    sha256: str
+    window_s: float
+    hop_s: float
+    polarisations: list[str] | None
+
+
+class Detection(BaseModel):
+    recording: str
+    model: ModelInfo
+    pfa: float
+    integrate_s: float
+    windows: int
+    detections: int
+    threshold_source: str = Field(description="`cells` or `model`: that of most windows")
+    thresholds: list[dict[str, str | int | float | None]]
+    unscored: str | None
+    notes: list[str]
+    event_count: int
+    events: list[Event] = Field(description="The first 1,000, the least likely to be false first")
+    pictures: list[Picture]
+
+
+class Scan(BaseModel):
+    id: str
+    state: Literal["queued", "running", "finished", "failed", "cancelled"]
+    options: ScanOptions
+    created: datetime
+    progress: float = Field(default=0, description="From 0 to 1")
+    doing: str = ""
+    complete: int = Field(default=0, description="Recordings, once it has finished")
+    failed: int = 0
+    error: str | None = None
+
+
+class EventPage(BaseModel):
+    total: int
+    offset: int
+    events: list[Event] = Field(description="Ranked across the scan, whose clutter `expected_false` counts")

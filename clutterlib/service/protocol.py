@@ -1,0 +1,157 @@
+"""Requests and responses of the Open Inference Protocol, in JSON and with its binary tensor extension."""
+
+import json
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, StrictInt, ValidationError
+
+from clutterlib.errors import first_complaint
+from clutterlib.service.messages import Answer, ModelInfo, RefusedError, Text, Thresholding
+
+HEADER_LENGTH = "inference-header-content-length"
+OUTPUTS = {"score": "FP32", "threshold": "FP32", "detected": "BOOL", "score_integrated": "FP32"}
+DEFAULT_OUTPUTS = ("score", "threshold", "detected")
+Length = Annotated[StrictInt, Field(ge=0, le=2**40)]
+
+
+class InputParameters(BaseModel):
+    binary_data_size: Length | None = None
+
+
+class Input(BaseModel):
+    name: Literal["iq"]
+    shape: list[Length] = Field(min_length=3, max_length=3, description="Pulses, cells, 2")
+    datatype: Literal["FP32"]
+    data: list[Any] | None = None
+    parameters: InputParameters = InputParameters()
+
+
+class OutputParameters(BaseModel):
+    binary_data: bool | None = None
+
+
+class Output(BaseModel):
+    name: Literal["score", "threshold", "detected", "score_integrated"]
+    parameters: OutputParameters = OutputParameters()
+
+
+class Parameters(Thresholding):
+    binary_data_output: bool = False
+    # Clients add these of their own accord.
+    priority: int | None = None
+    timeout: int | None = None
+
+
+class InferenceRequest(BaseModel):
+    id: Text | None = None
+    parameters: Parameters = Field(default_factory=lambda: Parameters.model_validate({}))
+    inputs: list[Input] = Field(min_length=1, max_length=1)
+    outputs: list[Output] = Field([], max_length=len(OUTPUTS))
+
+
+@dataclass(frozen=True)
+class Body:
+    content: bytes
+    header_length: str | None
+    encoding: str
+
+
+def metadata(model: ModelInfo) -> dict[str, Any]:
+    return {
+        "name": model.name,
+        "versions": [version_of(model)],
+        "platform": "clutterlib",
+        "inputs": [{"name": "iq", "datatype": "FP32", "shape": [-1, -1, 2]}],
+        "outputs": [{"name": name, "datatype": OUTPUTS[name], "shape": [-1, -1]} for name in OUTPUTS],
+    }
+
+
+def version_of(model: ModelInfo) -> str:
+    return model.sha256[:12]
+
+
+def check_version(model: ModelInfo, asked: str | None) -> None:
+    if asked not in (None, version_of(model)):
+        raise RefusedError(404, f"{model.name}: its only version is {version_of(model)}.")
+
+
+def parse(body: Body, largest_bytes: int) -> tuple[InferenceRequest, np.ndarray]:
+    """The request, and its samples as float32 (pulses, cells, 2)."""
+    content = _decoded(body, largest_bytes)
+    length = body.header_length or str(len(content))
+    if not (length.isascii() and length.isdigit() and len(length) < 12 and int(length) <= len(content)):
+        raise RefusedError(400, f"{HEADER_LENGTH}: not a length within the body.")
+    try:
+        request = InferenceRequest.model_validate_json(content[: int(length)])
+    except ValidationError as error:
+        raise RefusedError(400, f"{first_complaint(error)}.") from error
+    (tensor,), binary = request.inputs, memoryview(content)[int(length) :]
+    if tensor.shape[2] != 2:
+        raise RefusedError(400, f"iq: its shape is {tensor.shape}. Give pulses × cells × 2.")
+    if (tensor.parameters.binary_data_size or 0) != len(binary) or len(binary) % 4 or (tensor.data and binary):
+        raise RefusedError(400, f"iq: binary_data_size doesn't match the {len(binary):,} bytes after the header.")
+    try:
+        values = np.frombuffer(binary, "<f4") if binary else _numbers(tensor.data or [])
+    except (ValueError, TypeError, OverflowError) as error:
+        raise RefusedError(400, "iq: its data are not numbers, flat or nested evenly.") from error
+    if values.size != math.prod(tensor.shape) or (values.ndim > 1 and list(values.shape) != tensor.shape):
+        raise RefusedError(400, f"iq: its {values.size:,} values don't make the shape {tensor.shape}.")
+    if not values.size:
+        raise RefusedError(400, "iq: it holds no samples.")
+    tensor.data = None
+    return request, values.reshape(tensor.shape)
+
+
+def _numbers(data: list[Any]) -> np.ndarray:
+    """Null is a lost sample. As objects first: NumPy would widen every value to the longest string among them."""
+    held = np.array(data, object)
+    if not set(map(type, held.ravel())) <= {float, int, type(None)}:
+        raise TypeError
+    with np.errstate(over="ignore"):
+        return held.astype(np.float32)
+
+
+def _decoded(body: Body, largest_bytes: int) -> bytes:
+    if body.encoding == "identity":
+        return body.content
+    if body.encoding not in ("gzip", "deflate"):
+        raise RefusedError(415, "content-encoding: not supported. Send gzip, deflate or none.")
+    try:
+        content = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body.content, largest_bytes + 1)
+    except zlib.error as error:
+        raise RefusedError(400, f"the body is not {body.encoding}.") from error
+    if len(content) > largest_bytes:
+        raise RefusedError(413, f"the body unpacks to more than the limit of {largest_bytes:,} bytes.")
+    return content
+
+
+def respond(request: InferenceRequest, model: ModelInfo, arrays: dict[str, np.ndarray], source: str) -> Answer:
+    """`arrays` are (windows, cells). JSON has no NaN, so there an unscored window is null."""
+    asked: dict[str, bool | None] = {output.name: output.parameters.binary_data for output in request.outputs}
+    outputs, tails = list[dict[str, Any]](), list[bytes]()
+    for name, is_binary in (asked or dict.fromkeys(DEFAULT_OUTPUTS)).items():
+        array = arrays[name]
+        output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": list(array.shape)}
+        outputs.append(output)
+        if request.parameters.binary_data_output if is_binary is None else is_binary:
+            tails.append(array.tobytes())
+            output["parameters"] = {"binary_data_size": array.nbytes}
+        else:
+            output["data"] = [value if math.isfinite(value) else None for value in array.ravel().tolist()]
+    whole = {
+        "model_name": model.name,
+        "model_version": version_of(model),
+        **({"id": request.id} if request.id else {}),
+        "parameters": {"threshold_source": source, "window_s": model.window_s, "hop_s": model.hop_s},
+        "outputs": outputs,
+    }
+    header = json.dumps(whole, separators=(",", ":")).encode()
+    if not tails:
+        return Answer(header)
+    return Answer(
+        b"".join([header, *tails]), {"content-type": "application/octet-stream", HEADER_LENGTH: str(len(header))}
+    )

@@ -1,0 +1,66 @@
+"""`clutter serve`: the application on a cluster of its own, or on a joined one, until it is told to stop."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import ray
+import torch
+from ray import serve
+
+from clutterlib.detectors.bundle import load_bundle
+from clutterlib.errors import ClutterError, UsageError
+from clutterlib.pipelines.capacity import possible_nodes
+from clutterlib.pipelines.cluster import cluster
+from clutterlib.recordings.site import hints_from
+from clutterlib.service.app import build, checked
+from clutterlib.service.config import TOKEN_VARIABLE, is_loopback
+
+MOST_REPLICAS = 4  # by default, as each takes some 0.6 GB
+
+
+def run_service(
+    args: dict[str, Any], *, host: str, port: int, replicas: int | None, on_ready: Callable[[str], None]
+) -> None:
+    config = checked(args)
+    if not (config.token() or is_loopback(host)):
+        raise UsageError(f"--host {host}: other machines could reach it. Give --token-file, or set {TOKEN_VARIABLE}.")
+    for place in config.models.values():
+        load_bundle(place)
+    hints_from(None, None, None, config.radar)
+    port, stopping = _free(host, port), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    os.environ["RAY_worker_niceness"] = "0"  # Ray's 15 would leave requests little lead over a scan
+    with cluster():
+        ((cpus, gpus),) = possible_nodes()
+        replicas, gpus = replicas or min(cpus - 1, MOST_REPLICAS), gpus * torch.cuda.is_available()
+        logs = {"log_level": "WARNING", "enable_access_log": False}
+        logging.getLogger("ray.serve").disabled = True
+        serve.start(http_options={"host": host, "port": port}, logging_config=logs)
+        try:
+            # A little of a GPU is left over, so that shares always fit the cards.
+            share = 1 / -(-replicas // gpus) - 0.001 if gpus else 0
+            serve.run(build(config.model_dump(), replicas, share), logging_config=logs)
+        except (RuntimeError, ray.exceptions.RayError) as error:
+            if not stopping.is_set():
+                raise ClutterError(f"the service did not start ({str(error).strip().splitlines()[-1]}).") from error
+        if not stopping.is_set():
+            on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+            stopping.wait()
+        serve.shutdown()
+
+
+def _free(host: str, port: int) -> int:
+    """Port 0 stands for any."""
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+            return int(listener.getsockname()[1])
+    except OSError as error:
+        raise UsageError(
+            f"{host}:{port}: can't listen there ({error.strerror}). Give another --host or --port."
+        ) from error

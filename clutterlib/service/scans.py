@@ -1,0 +1,157 @@
+"""The deployment that keeps archive scans. One runs at a time, and one that a restart cut short goes on."""
+
+import asyncio
+import glob
+import logging
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import ray
+
+from clutterlib.errors import ClutterError
+from clutterlib.output import COMMITS, PAGES, REPORT, ScanFolder
+from clutterlib.places import Place
+from clutterlib.report.ranking import RANKING_COLUMNS, ranked_events
+from clutterlib.service.config import Config
+from clutterlib.service.ledger import Ledger
+from clutterlib.service.messages import Answer, EventPage, RefusedError, Scan, ScanOptions, no_such_model
+
+UNFINISHED = ("queued", "running")
+MOST_DRIVERS = 3  # that one scan may lose in a row
+
+
+class ScanDriver:
+    """An actor for one scan. Killing it ends the scan's workers too."""
+
+    def __init__(self) -> None:
+        self.told = ("Starting", 0.0)
+
+    def progress(self) -> tuple[str, float]:
+        return self.told
+
+    def run(self, config: Config, options: ScanOptions, path: Place, archive: Place, out: Place) -> dict[str, Any]:
+        # Imported here, so that torch is loaded only while a scan runs.
+        from clutterlib.archive.request import Request
+        from clutterlib.pipelines.scan import Caps, scan_files
+        from clutterlib.recordings.site import hints_from
+
+        def tell(what: str, done: int, total: int | None) -> None:
+            self.told = what, done / total if total else 0.0
+
+        try:
+            hints = hints_from(options.prf, options.carrier, options.variable, config.radar)
+            model = config.bundles[options.model]
+            request = Request([path], out, model, options.settings, hints, within=archive, in_background=True)
+            outcome = scan_files(request, caps=Caps(config.scan_workers), progress=tell)
+        except (ClutterError, OSError) as error:
+            return {"state": "failed", "error": str(error)}
+        failed, complete = len(outcome.failures), len(outcome.named) - len(outcome.failures)
+        error_text = None if complete else str(next(iter(outcome.failures.values())))
+        return {
+            "state": "finished" if complete else "failed",
+            "complete": complete,
+            "failed": failed,
+            "error": error_text,
+        }
+
+
+class Scans:
+    def __init__(self, config: Config) -> None:
+        self.config, self.ledger, self._waiting = config, Ledger(config), asyncio.Event()
+        self._ranking: tuple[object, pa.Table] | None = None
+        self._runner = asyncio.get_running_loop().create_task(self._run_all())
+
+    async def call(self, method: str, *arguments: Any) -> Any:
+        """A refusal is returned, as Serve would log one that is raised as a fault."""
+        try:
+            return await getattr(self, method)(*arguments)
+        except RefusedError as error:
+            return error
+        except ClutterError as error:
+            return RefusedError(409, str(error))
+
+    async def start(self, options: ScanOptions) -> Scan:
+        if options.model not in self.config.bundles:
+            raise no_such_model(options.model, self.config.bundles)
+        try:
+            path = self.ledger.input_of(options)
+            is_there = glob.has_magic(options.path) or await asyncio.to_thread(path.exists)
+        except OSError:  # a name too long for the file system
+            is_there = False
+        if not is_there:
+            raise RefusedError(404, "path: the archive has no such file or folder.")
+        if sum(scan.state in UNFINISHED for scan in self.ledger.scans.values()) >= self.config.limits.queued_scans:
+            raise RefusedError(429, "too many scans are waiting. Cancel one, or try again later.")
+        self._waiting.set()
+        return self.ledger.add(options)
+
+    async def listing(self) -> list[Scan]:
+        return list(reversed(self.ledger.scans.values()))
+
+    async def status(self, id: str) -> Scan:
+        return self.ledger[id]
+
+    async def cancel(self, id: str) -> Scan:
+        if self.ledger[id].state in UNFINISHED:
+            self._change(id, state="cancelled", doing="")
+        return self.ledger[id]
+
+    async def events(self, id: str, offset: int, limit: int) -> EventPage:
+        ranked = await asyncio.to_thread(self._ranked, ScanFolder(self.ledger.output_of(id)))
+        page = {"total": len(ranked), "offset": offset, "events": ranked[offset : offset + limit].to_pylist()}
+        return EventPage.model_validate(page)
+
+    async def page(self, id: str, name: str) -> Answer:
+        out = self.ledger.output_of(id)
+        pages = await asyncio.to_thread(ScanFolder(out).names_in, PAGES)
+        with suppress(FileNotFoundError):
+            if name == REPORT or name.removeprefix(f"{PAGES}/") in pages:
+                return Answer(await asyncio.to_thread((out / name).read_bytes), {"content-type": "text/html"})
+        raise RefusedError(404, "no such page. A scan has its report once it has finished.")
+
+    def _ranked(self, folder: ScanFolder) -> pa.Table:
+        key, held = (folder.path, len(folder.names_in(COMMITS))), self._ranking
+        if not held or held[0] != key:
+            scanned = [row for row in folder.recordings(RANKING_COLUMNS) if row["status"] == "ok"]
+            held = self._ranking = key, ranked_events(folder, scanned)
+        return held[1]
+
+    def _change(self, id: str, **changes: Any) -> None:
+        self.ledger.save(self.ledger[id].model_copy(update=changes))
+
+    async def _run_all(self) -> None:
+        while True:
+            self._waiting.clear()
+            if not (scan := next((s for s in self.ledger.scans.values() if s.state in UNFINISHED), None)):
+                await self._waiting.wait()
+                continue
+            try:
+                await self._run(scan)
+            except Exception as error:  # the scans behind it must still run
+                logging.getLogger("ray.serve").exception("The scan %s failed", scan.id)
+                self.ledger.scans[scan.id] = scan.model_copy(update={"state": "failed", "error": str(error)})
+
+    async def _run(self, scan: Scan) -> None:
+        self._change(scan.id, state="running")
+        places = self.ledger.input_of(scan.options), self.ledger.archive, self.ledger.output_of(scan.id)
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        ended: dict[str, Any] = {"state": "failed", "error": "its driver was lost again and again."}
+        for _ in range(MOST_DRIVERS):
+            driver: Any = ray.remote(ScanDriver).options(num_cpus=0, max_concurrency=2, label_selector=here).remote()
+            try:
+                running = asyncio.ensure_future(driver.run.remote(self.config, scan.options, *places))
+                while (now := self.ledger[scan.id]).state == "running" and not running.done():
+                    now.doing, now.progress = await driver.progress.remote()
+                    await asyncio.wait([running], timeout=0.5)
+                if not running.done():
+                    running.cancel()
+                    return
+                ended = running.result()
+                break
+            except ray.exceptions.RayActorError:
+                continue
+            finally:
+                ray.kill(driver)
+        if self.ledger[scan.id].state == "running":
+            self._change(scan.id, doing="", progress=float(ended["state"] == "finished"), **ended)

@@ -1,0 +1,95 @@
+"""Reading a caller's file, in a sandbox and a folder of its own, into a recording in memory."""
+
+import resource
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+
+from clutterlib.errors import TooLargeError, UsageError
+from clutterlib.recordings.formats import Source, as_failure
+from clutterlib.recordings.probe import hollow, open_watched, reading
+from clutterlib.recordings.readers import matlab, sigmf
+from clutterlib.recordings.recording import Hints, Parts, Polarisation, Recording
+from clutterlib.recordings.site import hints_from
+from clutterlib.sandbox import Call, Sandbox, packed, unpacked
+from clutterlib.service.config import Limits
+from clutterlib.service.messages import DetectOptions, Upload
+
+SANDBOXES = 2  # of each replica, so that one slow file holds up no other
+READING_SHARE = 0.25  # of a request's time
+_SAMPLE_BYTES = 8  # the least that a sample counts for
+
+Samples = tuple[Recording, dict[Polarisation, Parts], np.ndarray | None]
+
+
+class Uploads:
+    def __init__(self, limits: Limits) -> None:
+        self.limits, self._idle = limits, SimpleQueue[Sandbox]()
+        for _ in range(SANDBOXES):
+            self._idle.put(Sandbox(packed(partial(_confined, limits)), memory_bytes=2**28 + 4 * limits.unpacked_bytes))
+
+    def read(self, files: Sequence[Upload], radar: bytes | None, options: DetectOptions) -> Recording:
+        with tempfile.TemporaryDirectory(prefix="clutterlib-") as folder:
+            source, sandbox = _saved(files, Path(folder)), self._idle.get()
+            try:
+                if radar is not None:
+                    Path(folder, "radar").write_bytes(radar)
+                function = partial(_samples, source, options, Path(folder, "radar") if radar is not None else None)
+                answer = unpacked(sandbox.run(Call(source.name, packed(function), READING_SHARE * self.limits.seconds)))
+            finally:
+                self._idle.put(sandbox)
+        if isinstance(answer, Exception):
+            failure = as_failure(source.name, answer)
+            raise type(failure)(str(failure).replace(f"{folder}/", ""))
+        recording, parts, azimuth = answer
+        return replace(
+            recording,
+            read_parts=lambda pol, cells, pulses: (parts[pol][0][pulses, cells], parts[pol][1][pulses, cells]),
+            read_azimuth=None if azimuth is None else azimuth.__getitem__,
+        )
+
+
+def _saved(files: Sequence[Upload], folder: Path) -> Source:
+    """One recording, or SigMF's two files. Only the last part of a name is kept, as some formats go by theirs."""
+    names = [upload.name.replace("\\", "/").rpartition("/")[2] for upload in files]
+    described = [name for name in names if name.endswith(sigmf.META)]
+    if len(names) != 1 and not (len(set(names)) == len(names) == 2 and len(described) == 1):
+        raise UsageError(f"file: {len(names)} were sent. Send one recording, or a .sigmf-meta with its samples.")
+    (inner := folder / "files").mkdir()
+    for name, upload in zip(names, files, strict=True):
+        if name in ("", ".", "..") or not name.isprintable() or len(name.encode()) > 200:
+            raise UsageError(f"{name[:60]!r}: not a file's name. Rename it.")
+        (inner / name).write_bytes(upload.content)
+    main = (described or names)[0]
+    return Source(inner / main, main, within=inner)
+
+
+def _confined(limits: Limits) -> Limits:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2 * limits.unpacked_bytes,) * 2)  # for a file that lies about its size
+    return limits
+
+
+def _samples(source: Source, options: DetectOptions, radar: Path | None, limits: Limits) -> Samples:
+    def check(size: int, limit: int) -> None:
+        if size > limit:
+            raise TooLargeError(f"{source.name}: it unpacks to {size:,} bytes, and the limit is {limit:,}. Split it.")
+
+    with reading(source.name):
+        hints: Hints = hints_from(options.prf, options.carrier, options.variable, radar)
+        with suppress(zipfile.BadZipFile, OSError, NotImplementedError), zipfile.ZipFile(source.path) as archive:
+            members = archive.infolist()
+            holds_arrays = all(member.filename.endswith(".npy") for member in members)  # text is slow to parse
+            check(sum(one.file_size for one in members), limits.unpacked_bytes if holds_arrays else limits.body_bytes)
+        check(matlab.unpacked_bytes(source.path), limits.unpacked_bytes)
+    recording, _ = open_watched(source, hints)
+    pols, everything = recording.polarisations, slice(None)
+    check(len(pols) * recording.cells * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
+    parts = {pol: recording.read_parts(pol, everything, everything) for pol in pols}
+    return hollow(recording), parts, recording.read_azimuth(everything) if recording.read_azimuth else None

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: clutterlib
+    type: file
+    options: {path: $CLUTTERLIB_BOARDS}

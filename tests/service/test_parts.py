@@ -1,0 +1,168 @@
+"""The service's parts, without a cluster."""
+
+import asyncio
+import base64
+import gzip
+import json
+import shutil
+import subprocess
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import yaml
+from ray.serve.schema import ServeDeploySchema
+from starlette.responses import Response
+
+from clutterlib.detectors.interface import Tile
+from clutterlib.service import protocol
+from clutterlib.service.batching import score_together
+from clutterlib.service.config import Config
+from clutterlib.service.guard import Guard
+from clutterlib.service.messages import RefusedError
+from tests.helpers import noise
+
+ROOT, TOKEN = Path(__file__).parents[2], "0123456789abcdef"
+BASIC = base64.b64encode(f"me:{TOKEN}".encode()).decode()
+
+
+@pytest.fixture(autouse=True)
+def without_ray(monkeypatch):
+    monkeypatch.setattr("clutterlib.service.guard.RequestMeters", mock.Mock)
+
+
+async def status_of(guard, path="/v1/models", method="GET", client="127.0.0.1", **headers):
+    pairs = [
+        (key.replace("_", "-").encode(), value.encode())
+        for key, value in ({"host": "localhost:8000", "content_length": "9"} | headers).items()
+    ]
+    send = mock.AsyncMock()
+    await guard({"type": "http", "path": path, "method": method, "client": (client, 1), "headers": pairs}, None, send)
+    return send.call_args_list[0].args[0]["status"]
+
+
+@pytest.mark.parametrize(
+    ("token", "request_", "status"),
+    [
+        ("", {"origin": "http://localhost:8000", "sec_fetch_site": "same-origin"}, 200),
+        ("", {"host": "[::1]:8000", "client": "::1"}, 200),
+        ("", {"client": "192.0.2.1"}, 403),
+        ("", {"host": "localhost.example.org"}, 403),
+        ("", {"host": "["}, 403),
+        ("", {"origin": "http://localhost:9000"}, 403),
+        ("", {"origin": "null"}, 403),
+        ("", {"sec_fetch_site": "cross-site", "sec_fetch_dest": "image"}, 403),
+        ("", {"sec_fetch_site": "cross-site", "sec_fetch_dest": "document"}, 200),
+        (TOKEN, {}, 401),
+        (TOKEN, {"path": "/metrics", "authorization": f"Bearer {TOKEN}é"}, 401),
+        (TOKEN, {"authorization": "Basic é"}, 401),
+        (TOKEN, {"path": "/v2/health/ready", "client": "192.0.2.1"}, 200),
+        (TOKEN, {"authorization": f"bearer {TOKEN}", "client": "192.0.2.1", "host": "radar.example.org"}, 200),
+        (TOKEN, {"authorization": f"Basic {BASIC}"}, 200),
+        (TOKEN, {"authorization": f"Basic {BASIC}", "origin": "http://example.org"}, 403),
+        ("", {"path": "/v1/scans", "method": "POST", "content_length": "100000"}, 413),
+    ],
+)
+def test_who_may_ask(monkeypatch, token, request_, status):
+    monkeypatch.setenv("CLUTTERLIB_TOKEN", token)
+    assert asyncio.run(status_of(Guard(Response(), Config()), **request_)) == status
+
+
+@pytest.mark.parametrize("limits", [{"queue": 2}, {"queued_bytes": 20}])
+def test_a_full_queue_refuses_at_once_and_then_recovers(limits):
+    async def slow(scope, receive, send):
+        await asyncio.sleep(0.01)
+        await Response()(scope, receive, send)
+
+    async def twice():
+        guard = Guard(slow, Config(limits=limits))
+        return [await asyncio.gather(*(status_of(guard, "/v1/detect", "POST") for _ in range(3))) for _ in range(2)]
+
+    assert asyncio.run(twice()) == [[200, 200, 429]] * 2
+
+
+def body(tensor=(), tail=b"", encoding="identity", **fields):
+    tensor = {"name": "iq", "datatype": "FP32", "shape": [2, 1, 2], "data": [1, 2, 3, None]} | dict(tensor)
+    header = json.dumps({"inputs": [tensor]} | fields).encode()
+    return protocol.Body(header + tail, str(len(header)) if tail else None, encoding)
+
+
+@pytest.mark.parametrize(
+    ("given", "status", "cause"),
+    [
+        (body({"shape": [2, 2, 1]}), 400, "pulses × cells × 2"),
+        (body({"shape": [2**40, 2**40, 2]}), 400, "don't make the shape"),
+        (body({"shape": [0, 1, 2], "data": []}), 400, "no samples"),
+        (body({"data": [1, 2, 3, "4"]}), 400, "not numbers"),
+        (body({"data": [[1, 2, 3], [4]]}), 400, "not numbers"),
+        (body({"data": [[1, 2], [3, 4]]}), 400, "don't make the shape"),
+        (body({"datatype": "FP64"}), 400, "FP32"),
+        (body({"data": None, "parameters": {"binary_data_size": 16}}, bytes(12)), 400, "binary_data_size"),
+        (body(parameters={"pfa": 2}), 400, "parameters.pfa"),
+        (body(parameters={"pfaa": 0.1}), 400, "pfaa: unknown key"),
+        (body(outputs=[{"name": "scores"}]), 400, "outputs.0.name"),
+        (body(encoding="br"), 415, "gzip"),
+        (protocol.Body(b"{}", "-1", "identity"), 400, "not a length"),
+        (protocol.Body(b"[" * 9000, None, "identity"), 400, "JSON"),
+        (protocol.Body(gzip.compress(bytes(10**6)), None, "gzip"), 413, "limit"),
+    ],
+)
+def test_a_bad_inference_request_gets_its_cause(given, status, cause):
+    with pytest.raises(RefusedError, match=cause) as refused:
+        protocol.parse(given, 10_000)
+    assert refused.value.status == status
+
+
+def test_flat_and_nested_data_are_the_same():
+    for given in (body(), body({"data": [[[1, 2]], [[3, None]]]})):
+        np.testing.assert_array_equal(protocol.parse(given, 10_000)[1], [[[1, 2]], [[3, np.nan]]])
+
+
+def test_like_tiles_take_one_pass_of_the_network(bundle):
+    detector, shapes = (
+        bundle.detector("cpu"),
+        [(1, 512, 1000), (3, 512, 1000), (1, 1024, 1000), (2, 512, 1000), (1, 1024, 2000)],
+    )
+    tiles = [
+        Tile(noise(cells, 1, cells, pulses).astype(np.complex64), prf, 9.39e9, slice(None))
+        for cells, pulses, prf in shapes
+    ]
+    alone = [detector.score(tile) for tile in tiles]
+    with mock.patch.object(detector, "score", wraps=detector.score) as score:
+        together = score_together([(detector, tile) for tile in tiles])
+    assert score.call_count == 3
+    for one, other in zip(together, alone, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--host 192.0.2.1", "--token-file"),
+        ("--token-file short", "not a token"),
+        ("--model mine=gone", "not a model"),
+        ("--model a/x --model b/x", "another is named x"),
+        ("--archive gone", "no such folder"),
+        ("--limit queu=3", "the nearest is limits.queue"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_ray_starts(clutter, options, words):
+    Path("short").write_text("secret\n")
+    status, _, errors = clutter("serve", *options.split())
+    assert (status, len(errors.splitlines()), words in errors) == (2, 1, True)
+
+
+@pytest.mark.parametrize("name", ["laptop", "gpu-cluster"])
+def test_a_config_fits_serves_schema_and_listens_widely_only_with_a_token(name):
+    deployed = ServeDeploySchema.model_validate(yaml.safe_load((ROOT / f"serve/{name}.yaml").read_text()))
+    config = Config.model_validate(deployed.applications[0].args)
+    assert deployed.http_options.host == "127.0.0.1" or config.token_file
+
+
+def test_promtool_passes_the_config_the_rules_and_their_tests():
+    if not shutil.which("promtool"):
+        pytest.skip("needs Prometheus")
+    for words in ("check config prometheus.yml", "check rules alerts.yml", "test rules alerts_test.yml"):
+        done = subprocess.run(["promtool", *words.split()], cwd=ROOT / "dashboards", capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,309 @@
+"""One running service, met by real clients. The last test stops it."""
+
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import requests
+import yaml
+from playwright.sync_api import expect, sync_playwright
+
+import clutterlib
+from benchmarks.archives import library_tables, sea, write_broken, write_long, write_small
+from benchmarks.samples import CLEAN_CLUTTER, TARGET
+from benchmarks.servers import free_ports, infer, replicas_of, scores_in, service, wait_until
+from clutterlib.detectors.bundle import SHIPPED, load_bundle, save_bundle
+from clutterlib.detectors.design import Design
+from clutterlib.recordings.finding import find_sources
+
+DASHBOARDS = Path(__file__).parents[2] / "dashboards"
+IQ = sea(0, 6, 4000, floating=1, scr_db=6)
+MARKUP = "<img src=x onerror=document.title=1>.npy"
+OPTIONS = ("--archive=archive", "--model=mine/bundle", "--replicas=1")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    shutil.copytree(SHIPPED / "radar", folder / "mine/bundle")
+    write_small(folder / "archive/small", 8)
+    write_long(folder / "archive/long.npy", 32, 400_000)
+    np.save(folder / "archive/small/target.npy", IQ)
+    write_small(folder / "secret", 5)
+    for link, target in {"out": "", "small/in.npy": "run-00.npy", "odd/x.sigmf-data": "run-04.sigmf-data"}.items():
+        (folder / "archive" / link).parent.mkdir(exist_ok=True)
+        (folder / "archive" / link).symlink_to(folder / "secret/day 000" / target)
+    shutil.copy(folder / "secret/day 000/run-04.sigmf-meta", folder / "archive/odd/x.sigmf-meta")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with service(*OPTIONS, folder=folder, environment=os.environ | {"RAY_metrics_report_interval_ms": "1000"}) as one:
+        yield one
+
+
+@pytest.fixture
+def url(server):
+    return server.url
+
+
+def by_window(scores, column):
+    return scores[column].to_numpy().reshape(len(scores["cell"].unique()), -1).T
+
+
+def npy(iq):
+    np.save(file := io.BytesIO(), iq)
+    return file.getvalue()
+
+
+def ended(url, scan):
+    def status():
+        time.sleep(0.3)
+        now = requests.get(f"{url}/v1/scans/{scan['id']}").json()
+        return now.get("state") in ("finished", "failed", "cancelled") and now
+
+    return wait_until(status, "the scan", 400)
+
+
+# It runs in a process of its own, as it is built on gevent.
+TRITON = """
+import sys, numpy as np, tritonclient.http as http
+client, iq, found = http.InferenceServerClient(sys.argv[1], network_timeout=300), np.load(sys.argv[2]), {}
+assert client.is_server_live() and client.is_server_ready() and client.is_model_ready("radar")
+assert not client.is_model_ready("absent") and "binary_tensor_data" in client.get_server_metadata()["extensions"]
+assert client.get_model_metadata("radar")["inputs"] == [{"name": "iq", "datatype": "FP32", "shape": [-1, -1, 2]}]
+names = ("score", "threshold", "detected")
+packed, asked = {"request_compression_algorithm": "gzip"}, {"prf": 1000, "pfa": 0.01, "integrate": "1"}
+for kind, binary, options in (("json", False, {}), ("binary", True, {}), ("gzip", True, packed)):
+    tensor = http.InferInput("iq", list(iq.shape), "FP32").set_data_from_numpy(iq, binary_data=binary)
+    outputs = None if options else [http.InferRequestedOutput(name, binary_data=binary) for name in names]
+    result = client.infer("radar", [tensor], outputs=outputs, parameters=asked, **options)
+    found |= {f"{kind} {name}": result.as_numpy(name) for name in names}
+np.savez(sys.argv[3], **found)
+"""
+
+
+def test_tritonclient_gets_the_scans_results_on_real_samples(url, real, tmp_path):
+    iq = np.stack([real(name) for name in (TARGET, *CLEAN_CLUTTER)], axis=1).astype(np.complex64)[:60_000]
+    iq[5000:5600, 1] = np.nan
+    np.save(tmp_path / "iq.npy", np.stack([iq.real, iq.imag], axis=-1))
+    command = [sys.executable, "-c", TRITON, url.removeprefix("http://"), tmp_path / "iq.npy", tmp_path / "found.npz"]
+    subprocess.run(command, check=True, timeout=400)
+    expected = clutterlib.scan(clutterlib.open(tmp_path / "iq.npy", prf=1000), pfa=0.01, integrate=1).scores
+    assert 100 < expected["detected"].to_numpy().sum() < len(expected) / 2
+    with np.load(tmp_path / "found.npz") as found:
+        for key in found:
+            scored = np.isfinite(found[f"{key.split()[0]} score"].T)
+            np.testing.assert_allclose(found[key].T[scored] * 1.0, expected[key.split()[1]].to_numpy(), atol=1e-4)
+        assert len(found) == 9
+
+
+def test_callers_who_share_a_batch_each_get_their_own_scores_beside_bad_requests(url):
+    asked = [sea(seed, 1 + seed % 2, 2048)[: 512 if seed % 3 else 900] * (seed != 5) for seed in range(12)]
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(lambda iq: infer(requests, url, iq), asked))
+    assert (answers.pop(5).status_code, asked.pop(5).any()) == (400, False)
+    for iq, answer in zip(asked, answers, strict=True):
+        expected = clutterlib.scan(clutterlib.from_array(iq, prf=1000)).scores
+        np.testing.assert_allclose(scores_in(answer), by_window(expected, "score"), atol=1e-4)
+
+
+def test_every_format_is_detected_as_by_the_library(url, folder):
+    for source in find_sources([folder / "archive/small"]):
+        recording = clutterlib.open(source.path, prf=1000)
+        files = [("file", (file.name, file.read_bytes())) for file in recording.files or [source.path]]
+        found = requests.post(f"{url}/v1/detect?prf=1000", data={"pfa": 0.2}, files=files).json()
+        expected = clutterlib.scan(recording, pfa=0.2)
+        assert (found["windows"], found["detections"]) == (len(expected.scores), expected.summary["detections"])
+        assert [event["doppler_hz"] for event in found["events"]] == expected.events["doppler_hz"].to_pylist()
+    found = requests.post(f"{url}/v1/detect?prf=1000&model=mine", npy(sea(1, 12, 20_000))).json()
+    assert (found["threshold_source"], found["model"]["name"]) == ("cells", "mine")
+
+
+def test_bad_files_get_their_cause_and_large_ones_a_413(url, tmp_path):
+    for name, cause in write_broken(tmp_path, faults=()).items():
+        if (tmp_path / name).is_file():
+            answer = requests.post(f"{url}/v1/detect?prf=1000&name={name}", (tmp_path / name).read_bytes())
+            assert (answer.status_code, cause in answer.json()["error"]) == (400, True), answer.text
+    with zipfile.ZipFile(bomb := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("a.dat", b"1 2\n" * 2**25)
+    many = npy(np.ones((512, 13_000, 2), np.int8))
+    for body in (bomb.getvalue(), many, bytes(2**26 + 1), (bytes(2**20) for _ in range(66))):
+        answer = requests.post(f"{url}/v1/detect?prf=1000", body)
+        assert (answer.status_code, "limit" in answer.json()["error"]) == (413, True), answer.text
+
+
+def test_an_upload_reaches_no_other_file(url, folder):
+    data = folder / "secret/day 000/run-04.sigmf-data"
+    meta = json.dumps({"global": {"core:datatype": "cf32_le", "core:sample_rate": 1000, "core:dataset": str(data)}})
+    answer = requests.post(f"{url}/v1/detect", files={"file": (str(data.with_suffix(".sigmf-meta")), meta)})
+    assert (answer.status_code, "not beside it" in answer.text) == (400, True)
+    for model in (str(SHIPPED / "radar"), "mine/bundle"):
+        assert requests.post(f"{url}/v1/detect", npy(IQ), params={"prf": 1000, "model": model}).status_code == 404
+        assert requests.post(f"{url}/v1/scans", json={"model": model}).status_code == 404
+
+
+def test_other_origins_and_paths_outside_the_archive_are_refused(url, folder):
+    for headers in ({"origin": "http://example.org"}, {"host": "example.org"}):
+        assert requests.post(f"{url}/v1/scans", json={}, headers=headers).status_code == 403
+    for path in (
+        "..",
+        "small/../../secret",
+        str(folder / "secret"),
+        (folder / "secret").as_uri(),
+        "out",
+        "out/*.npy",
+        "small/in.npy",
+    ):
+        assert requests.post(f"{url}/v1/scans", json={"path": path}).status_code == 403, path
+    assert requests.get(f"{url}/v1/scans").json() == []
+
+
+def test_a_model_is_replaced_under_load_and_a_killed_replica_costs_no_answer(server, url, folder):
+    old = load_bundle("radar")
+    design, fields = (
+        {key: value for key, value in old.manifest if (key in Design.model_fields) == side} for side in (1, 0)
+    )
+    fields = {key: value for key, value in fields.items() if key not in ("format_version", "weights_sha256")}
+    state = old.state | {"head.bias": old.state["head.bias"] + np.float32([0, 3])}
+    expected, shifts = by_window(clutterlib.scan(clutterlib.from_array(IQ, prf=1000)).scores, "score"), []
+
+    def call(_):
+        while shifts.count(3) < 4 or len(killed) < 2:
+            answer = infer(requests, url, IQ, "mine")
+            assert answer.ok, answer.text
+            shifts.append(round(float(np.mean(scores_in(answer) - expected))))
+            np.testing.assert_allclose(scores_in(answer), expected + shifts[-1], atol=1e-4)
+
+    with ThreadPoolExecutor(3) as pool:
+        killed, calls = [], pool.map(call, range(3))
+        try:
+            wait_until(lambda: shifts, "an answer")
+            save_bundle(folder / "mine/bundle", Design(**design), state, old.clutter_scores + 3, **fields)
+            wait_until(lambda: 3 in shifts, "the new model")
+            killed += replicas_of(server, "Detectors")
+            killed[0].kill()
+            count = len(shifts)
+            wait_until(lambda: len(shifts) > count + 3, "a new replica")
+        finally:
+            killed += [None] * 2
+            shifts += [3] * 4
+        list(calls)
+    assert set(shifts) == {0, 3}
+
+
+def test_the_page(url, tmp_path):
+    if not shutil.which("chromium"):
+        pytest.skip("needs Chromium")
+    np.save(tmp_path / MARKUP, IQ)
+    expect.set_options(timeout=200_000)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        fetched, faults = [], []
+        page.on("request", lambda request: fetched.append(request.url))
+        page.on("pageerror", faults.append)
+        page.goto(url)
+        expect(page.locator("select option")).to_have_text(["radar", "mine"])
+        page.set_input_files("#file", tmp_path / MARKUP)
+        expect(page.locator("#error")).to_contain_text(f"{MARKUP}: it doesn't say its pulse rate")
+        page.fill("[name=prf]", "1000")
+        page.press("[name=prf]", "Tab")
+        expect(page.locator("#recording")).to_have_text(MARKUP)
+        expect(page.locator("#error")).to_be_hidden()
+        page.fill("[name=pfa]", "0.05")
+        page.click("#simulate")
+        expect(page.locator("#recording")).to_have_text("simulated.cdf")
+        expect(page.locator("#verdict")).to_contain_text("unlikely to explain")
+        page.locator("#events tbody tr").nth(1).click()
+        expect(page.get_by_role("img", name="Scalogram and Doppler track of event 2")).to_be_visible()
+        page.fill("[name=path]", "small")
+        page.click("#start button")
+        expect(page.locator("#scans")).to_contain_text("9 complete, 0 failed")
+        page.get_by_role("button", name="Events").click()
+        expect(page.locator("#scan-events tbody tr").first).to_contain_text("target.npy")
+        page.click("text=Report")
+        page.get_by_role("link", name="target.npy").first.click()
+        expect(page.locator("h1")).to_have_text("target.npy")
+        assert page.title() != "1"
+        page.goto(f"{url}/docs")
+        expect(page.get_by_text("/v1/detect")).to_be_visible()
+    assert (faults, [one for one in fetched if not one.startswith((url, "data:"))]) == ([], [])
+
+
+def test_schemathesis_finds_no_server_error(url, tmp_path):
+    command = [
+        Path(sys.executable).with_name("schemathesis"),
+        "run",
+        f"{url}/openapi.json",
+        "--seed=1",
+        "--max-examples=15",
+    ]
+    command += ["--checks=not_a_server_error", "--phases=examples,coverage,fuzzing", "--exclude-path=/v1/example"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=400)
+    for scan in requests.get(f"{url}/v1/scans").json():
+        assert requests.delete(f"{url}/v1/scans/{scan['id']}").json()["state"] not in ("queued", "running")
+    assert done.returncode == 0, done.stdout
+
+
+def test_prometheus_has_data_for_every_query_on_the_board(url, tmp_path):
+    if not shutil.which("prometheus"):
+        pytest.skip("needs Prometheus")
+    config = yaml.safe_load((DASHBOARDS / "prometheus.yml").read_text())
+    config |= {"global": {"scrape_interval": "1s"}, "rule_files": [str(DASHBOARDS / "alerts.yml")]}
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [url.removeprefix("http://")]}]
+    (tmp_path / "config.yml").write_text(yaml.safe_dump(config))
+    panels = json.loads((DASHBOARDS / "grafana/dashboards/clutterlib.json").read_text())["panels"]
+    queries = {target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]}
+    address, scan = f"127.0.0.1:{free_ports(1)[0]}", requests.post(f"{url}/v1/scans", json={"prf": 1000}).json()
+
+    def all_have_data():
+        infer(requests, url, IQ), infer(requests, url, IQ[:9]), time.sleep(0.5)
+        for query in list(queries):
+            found = requests.get(f"http://{address}/api/v1/query", {"query": query}).json()["data"]["result"]
+            if any(series["value"][1] != "NaN" for series in found):
+                queries.remove(query)
+        return not queries
+
+    command = ["prometheus", "--config.file=config.yml", f"--web.listen-address={address}", "--storage.tsdb.path=data"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as prometheus:
+        try:
+            wait_until(all_have_data, queries)
+        finally:
+            prometheus.terminate()
+            requests.delete(f"{url}/v1/scans/{scan['id']}")
+    assert ended(url, scan)["state"] in ("cancelled", "finished")
+
+
+def test_it_stops_cleanly_and_a_scan_goes_on_after_the_restart(server, url, folder):
+    scan = requests.post(f"{url}/v1/scans", json={"path": "*/**", "prf": 1000, "pfa": 0.1, "integrate": 0}).json()
+    wait_until(lambda: list(folder.glob(f"scans/{scan['id']}/out/.work/staged/*")), "the scan")
+    started = server.children(recursive=True)
+    server.send_signal(signal.SIGTERM)
+    assert server.wait(200) == 0
+    assert [child for child in psutil.wait_procs(started, 5)[1] if child.status() != psutil.STATUS_ZOMBIE] == []
+    assert server.log.read_text() == f"Serving at {url}\n"
+    assert json.loads((folder / "scans" / scan["id"] / "request.json").read_text())["scan"]["state"] == "running"
+
+    with service(*OPTIONS, folder=folder) as again:
+        done, events = ended(again.url, scan), []
+        while page := requests.get(
+            f"{again.url}/v1/scans/{scan['id']}/events", {"offset": len(events), "limit": 3}
+        ).json()["events"]:
+            events += page
+    # The one failure is the SigMF file whose samples are a link to outside.
+    assert (done["state"], done["complete"], done["failed"]) == ("finished", 9, 1)
+    (folder / "archive/small/in.npy").unlink()
+    assert len(events) == len(library_tables(folder / "archive/small", pfa=0.1, integrate=0)["events"]) > 3
+    assert [event["expected_false"] for event in events] == sorted(event["expected_false"] for event in events)
