@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 
 from benchmarks import archives
 from benchmarks.archives import largest_difference, library_tables, tables_of, write_long, write_small
-from benchmarks.servers import kill_tree, s3_server, scan_workers, three_nodes, wait_until
+from benchmarks.servers import kill_tree, s3_server, scan_workers, three_nodes
+from clutterlib.places import files_under
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]
 OUTSIDE = Path(__file__).parents[1] / "tests" / "outside"
@@ -75,25 +76,27 @@ def routes(work):
 
 
 def kills(work, runs=20):
-    """Moments are drawn from the time that an unharmed run takes, from its first batch to its end."""
+    """A moment is when a seeded number of the scan's files have appeared, so it falls within the work at any speed."""
     write_small(archive := work / "archive", 24)
-    write_long(archive / "long.npy", 8, 270_000)
+    write_long(archive / "long.npy", 8, 400_000)
     expected = library_tables(archive)
+
+    def files_seen(out, driver, enough=None):
+        seen = set()
+        while driver.poll() is None and not (enough and len(seen) >= enough):
+            seen |= {name for name, _ in files_under(out) if name.endswith((".slab", ".survey", ".parquet"))}
+            time.sleep(0.01)
+        return len(seen)
+
     with three_nodes() as nodes:
 
         def begin(out):
-            options = ("--prf=1000", "--address", nodes.address)
-            driver = start("scan", archive, "--out", out, *options, env=nodes.environment)
-            wait_until(lambda: any(map(scan_workers, nodes.workers)), "a batch")
-            return driver, time.perf_counter()
+            return start("scan", archive, "--out", out, "--prf=1000", "--address", nodes.address, env=nodes.environment)
 
-        driver, began = begin(work / "unharmed")
-        driver.communicate()
-        length = time.perf_counter() - began
+        total = files_seen(work / "unharmed", begin(work / "unharmed"))
         for seed in range(runs):
             rng, victim, out = random.Random(seed), ("worker", "node", "driver")[seed % 3], work / f"out-{seed}"
-            driver, _ = begin(out)
-            time.sleep(moment := rng.uniform(0, 0.85 * length))
+            moment = files_seen(out, driver := begin(out), rng.randint(1, total - 6))
             committed = len(list(out.glob("recordings/*.parquet")))
             if victim == "driver":
                 driver.kill()
@@ -109,7 +112,7 @@ def kills(work, runs=20):
             difference = largest_difference(tables_of(out), expected)
             assert len(pq.read_table(out / "recordings")) == 25
             print(
-                f"seed {seed}: killed {victim} at {moment:.1f} of {length:.1f} s, with {committed} of 25 committed; "
+                f"seed {seed}: killed {victim} at file {moment} of {total}, with {committed} of 25 committed; "
                 f"status {driver.returncode}. Rerun: {said.splitlines()[-2]} Same rows, within {difference:.0e}",
                 flush=True,
             )

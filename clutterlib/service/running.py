@@ -35,7 +35,7 @@ def run_service(
     port, stopping = _free(host, port), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    os.environ["RAY_worker_niceness"] = "0"  # Ray's 15 would leave requests little lead over a scan
+    os.environ.update(RAY_worker_niceness="0")  # Ray's 15 would leave requests little lead over a scan
     with cluster():
         ((cpus, gpus),) = possible_nodes()
         replicas, gpus = replicas or min(cpus - 1, MOST_REPLICAS), gpus * torch.cuda.is_available()
