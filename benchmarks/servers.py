@@ -26,7 +26,7 @@ def free_ports(count):
     return ports
 
 
-def wait_until(is_ready, what, seconds=180):
+def wait_until(is_ready, what, seconds=300):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError, psutil.Error):

@@ -17,6 +17,7 @@ from clutterlib.simulate.scene import Scene
 from tests.helpers import OUTSIDE
 
 torch.set_num_threads(1)
+os.environ.update(RAY_worker_niceness="0")  # or a test that runs beside a cluster starves its workers
 
 
 @pytest.fixture(scope="session")

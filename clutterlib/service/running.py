@@ -1,11 +1,13 @@
 """`clutter serve`: the application on a cluster of its own, or on a joined one, until it is told to stop."""
 
+import io
 import logging
 import os
 import signal
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from typing import Any
 
 import ray
@@ -36,7 +38,7 @@ def run_service(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     os.environ.update(RAY_worker_niceness="0")  # Ray's 15 would leave requests little lead over a scan
-    with cluster():
+    with ExitStack() as quiet, cluster():
         ((cpus, gpus),) = possible_nodes()
         replicas, gpus = replicas or min(cpus - 1, MOST_REPLICAS), gpus * torch.cuda.is_available()
         logs = {"log_level": "WARNING", "enable_access_log": False}
@@ -52,6 +54,8 @@ def run_service(
         if not stopping.is_set():
             on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
             stopping.wait()
+        for redirect in (redirect_stdout, redirect_stderr):  # Ray reports its own controller's end as a failure
+            quiet.enter_context(redirect(io.StringIO()))
         serve.shutdown()
 
 

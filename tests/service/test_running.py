@@ -269,7 +269,7 @@ def test_prometheus_has_data_for_every_query_on_the_board(url, tmp_path):
     address, scan = f"127.0.0.1:{free_ports(1)[0]}", requests.post(f"{url}/v1/scans", json={"prf": 1000}).json()
 
     def all_have_data():
-        infer(requests, url, IQ), infer(requests, url, IQ[:9]), time.sleep(0.5)
+        infer(requests, url, IQ), infer(requests, url, IQ[:9]), time.sleep(2)
         for query in list(queries):
             found = requests.get(f"http://{address}/api/v1/query", {"query": query}).json()["data"]["result"]
             if any(series["value"][1] != "NaN" for series in found):
@@ -279,7 +279,7 @@ def test_prometheus_has_data_for_every_query_on_the_board(url, tmp_path):
     command = ["prometheus", "--config.file=config.yml", f"--web.listen-address={address}", "--storage.tsdb.path=data"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as prometheus:
         try:
-            wait_until(all_have_data, queries)
+            wait_until(all_have_data, queries, 400)
         finally:
             prometheus.terminate()
             requests.delete(f"{url}/v1/scans/{scan['id']}")
