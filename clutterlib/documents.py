@@ -1,5 +1,6 @@
 """YAML that users write: reading it, and saying what is wrong with it."""
 
+import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
@@ -60,7 +61,7 @@ def complaint_about(model: type[BaseModel], error: ValidationError) -> str:
     """The first fault; for an unknown key, with the nearest of `model`'s."""
     complaint, fault = first_complaint(error), error.errors()[0]
     if not complaint.endswith("unknown key"):
-        return f"{complaint}, not {fault['input']!r}" if "Input should" in complaint else complaint
+        return f"{complaint}, not {reprlib.repr(fault['input'])}" if "Input should" in complaint else complaint
     *parents, last = (part for part in map(str, fault["loc"]) if not part.isdigit())
     keys = list(_keys_of(model))
     # Its own section comes first, so that it wins a tie.

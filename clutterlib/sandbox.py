@@ -77,13 +77,16 @@ class Sandbox:
             child[0].kill()
         return int(child[0].wait())
 
-    def run(self, call: Call) -> bytes:
+    def run(self, call: Call, abandoned: threading.Event | None = None) -> bytes:
         """The packed value of the call, or the error that its recording is to be given."""
         for _ in range(TRIES):
             process, pipe = self.start()
             try:
                 pipe.send(call)
                 while not pipe.poll(0.2):
+                    if abandoned and abandoned.is_set():
+                        self.close()
+                        return packed(RecordingError(f"{call.recording}: it is no longer wanted."))
                     if process.memory_info().rss > self.memory_bytes:
                         self.close()
                         cause = f"it ran out of memory, at {self.memory_bytes / 2**30:.1f} GB"
@@ -93,7 +96,7 @@ class Sandbox:
                 status = self.close() or 0
             if status == -signal.SIGALRM:
                 cause = f"its reader hung, for {call.patience_s:.0f} s"
-                return packed(RecordingError(f"{call.recording}: {cause}. Check the file, or raise --timeout."))
+                return packed(TooLargeError(f"{call.recording}: {cause}. Check the file, or allow it more time."))
         how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
         return packed(RecordingError(f"{call.recording}: it crashed the process that read it ({how}). Check the file."))
 

@@ -18,7 +18,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Over 10% of requests find the queue full.
+          summary: Over 10% of requests are turned away for a full queue or a lack of replicas.
       - alert: ScanStalled
         expr: max by (scan) (ray_clutter_scan_idle_seconds) > 900
         for: 1m

@@ -26,7 +26,7 @@ tests:
         alertname: Overloaded
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: Over 10% of requests find the queue full.}
+            exp_annotations: {summary: Over 10% of requests are turned away for a full queue or a lack of replicas.}
 
   - interval: 1m
     input_series:

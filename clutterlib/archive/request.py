@@ -22,7 +22,7 @@ _SLOWEST_BYTES_A_SECOND, _MOST_BYTES_AT_ONCE = 2**22, 2**32
 class Request:
     paths: Sequence[str | Place]
     out: Place
-    model: str = DEFAULT_MODEL
+    model: str | Place = DEFAULT_MODEL
     settings: Settings = field(default_factory=Settings)
     hints: Hints = field(default_factory=Hints)
     reference: str | None = None

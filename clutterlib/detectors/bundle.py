@@ -75,6 +75,15 @@ def save_bundle(folder: Place, design: Design, state: State, clutter_scores: np.
     publish(folder / MANIFEST, manifest.model_dump_json(indent=2).encode() + b"\n")
 
 
+def copy_bundle(model: str | Place, target: Place) -> None:
+    """The manifest comes last, and only if the bundle is whole."""
+    files = {name: (bundle_folder(model) / name).read_bytes() for name in (WEIGHTS, MANIFEST)}
+    load_bundle(model)
+    target.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        publish(target / name, content)
+
+
 def read_clutter_scores(folder: Place) -> np.ndarray:
     """Of a bundle that this product has just written, without its weights."""
     with safetensors.safe_open(folder / WEIGHTS, "numpy") as stored:

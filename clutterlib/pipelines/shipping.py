@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from clutterlib.detectors.bundle import MANIFEST, WEIGHTS, shipped_names
+from clutterlib.detectors.bundle import MANIFEST, copy_bundle, shipped_names
 from clutterlib.errors import MissingFileError
 from clutterlib.places import is_uri
 from clutterlib.plugins import registered
@@ -57,12 +57,8 @@ class Parcel:
     def _copy(self, path: Path) -> str:
         if (path := path.resolve()) not in self._copies:
             self._copies[path] = name = f"sent/{len(self._copies)}/{path.name}"
-            pairs = (
-                [(path / file, f"{name}/{file}") for file in (MANIFEST, WEIGHTS)] if path.is_dir() else [(path, name)]
-            )
-            for source, target in pairs:
-                (self.folder / target).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, self.folder / target)
+            (self.folder / name).parent.mkdir(parents=True)
+            (copy_bundle if path.is_dir() else shutil.copyfile)(path, self.folder / name)
         return self._copies[path]
 
 

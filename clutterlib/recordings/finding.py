@@ -22,7 +22,7 @@ def find_sources(paths: Iterable[str | Place], hints: Hints | None = None, withi
     """A file that is named twice counts once. Files outside `within` are passed over, names and all."""
     found: dict[str, Source] = {}
     seen: set[Place] = set()
-    for source in (source for path in paths for source in _expand(locate(path), hints or Hints())):
+    for source in (source for path in paths for source in _expand(locate(path), hints or Hints(), not within)):
         if within and not (is_within(source.path, within) and is_within(source.path.parent, within)):
             continue
         if source.path.suffix == sigmf.DATA and (meta := source.path.with_suffix(sigmf.META)).exists():
@@ -38,11 +38,11 @@ def find_sources(paths: Iterable[str | Place], hints: Hints | None = None, withi
     return [replace(source, within=within) for source in found.values()]
 
 
-def _expand(place: Place, hints: Hints) -> list[Source]:
+def _expand(place: Place, hints: Hints, follows_links: bool) -> list[Source]:
     under, pattern = (place, "") if place.exists() else _fixed_part(place)
     if not pattern and not place.is_dir():
         return [source_of(place)]
-    found = dict(_matches(under, pattern, hints) if pattern else _recordings_under(under, "", hints))
+    found = dict(_matches(under, pattern, hints, follows_links) if pattern else _recordings_under(under, "", hints))
     if not found and pattern:
         return [source_of(place)]  # which is reported as missing
     if not found:
@@ -61,22 +61,26 @@ def _fixed_part(place: Place) -> tuple[Place, str]:
     return fixed
 
 
-def _matches(under: Place, pattern: str, hints: Hints) -> Found:
+def _matches(under: Place, pattern: str, hints: Hints, follows_links: bool) -> Found:
     """The files that a glob matches, and the recordings in the folders that it matches."""
     if pattern.split("/")[-1] == "**":  # which means no more than the folder above it
         pattern = pattern[:-2].rstrip("/")
         if not pattern:
             yield from _recordings_under(under, "", hints)
             return
-    if isinstance(under, Path):
-        for name in glob.iglob(pattern, root_dir=under, recursive=True):  # noqa: PTH207
+    if isinstance(under, Path) and follows_links and "**" not in pattern:  # which could go round in links for ever
+        for name in glob.iglob(pattern, root_dir=under):  # noqa: PTH207
             yield from _recordings_under(under, f"{name}/", hints) if (under / name).is_dir() else [(name, None)]
         return
     matches = re.compile(glob_translate(pattern)).match
     for name, stat in files_under(under, lambda folder: _is_not_searched(folder) and "/." not in f"/{pattern}"):
         in_match = any(matches(name[: slash.start()]) for slash in re.finditer("/", name))
         is_hidden = "/." in f"/{name}" and "/." not in f"/{pattern}"  # which a glob on disk passes over
-        if (matches(name) and not is_hidden) or (in_match and holds_recording(under / name, hints)):
+        if (
+            name.endswith("/")
+            or (matches(name) and not is_hidden)
+            or (in_match and holds_recording(under / name, hints))
+        ):
             yield name, stat
 
 

@@ -44,7 +44,7 @@ def infer(
     version: str | None, body: protocol.Body, model: Model, detector: Detector, limits: Limits, count: Count
 ) -> Answer:
     protocol.check_version(model.info, version)
-    request, samples = protocol.parse(body, limits.body_bytes)
+    request, samples = protocol.parse(body, limits)
     asked = request.parameters
     if asked.prf is None:
         raise RefusedError(400, "parameters.prf: it is missing. Give the pulse rate in Hz.")

@@ -10,7 +10,7 @@ from clutterlib.documents import complaint_about
 from clutterlib.errors import UsageError
 from clutterlib.places import locate
 from clutterlib.service.config import Config
-from clutterlib.service.detectors import REQUESTS_AT_ONCE, Detectors
+from clutterlib.service.detectors import Detectors
 from clutterlib.service.gateway import Gateway
 from clutterlib.service.scans import Scans
 
@@ -35,7 +35,7 @@ def build(args: dict[str, Any], replicas: int = 1, gpus_each: float = 0) -> Appl
     detectors = serve.deployment(
         Detectors,
         num_replicas=replicas,
-        max_ongoing_requests=2 * REQUESTS_AT_ONCE,
+        max_ongoing_requests=2 * config.limits.queue,  # so that a probe never waits behind the queue
         ray_actor_options={"num_cpus": 0, "num_gpus": gpus_each},
         health_check_period_s=2,
         graceful_shutdown_timeout_s=config.limits.seconds,

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 import ray
@@ -14,21 +14,12 @@ from clutterlib.service.config import Config
 from clutterlib.service.messages import Answer, ModelInfo, RefusedError, no_such_model, out_of_time
 
 READY_WITHIN_S = 10.0
-BODY_SHARE = 0.5  # of a request's time
 MOST_REPLICAS = 3  # that one request may lose, so that a request which kills them can't kill all for ever
 
 
 class Backend:
     def __init__(self, config: Config, detectors: DeploymentHandle, scans: DeploymentHandle | None) -> None:
         self.limits, self._detectors, self._scans = config.limits, detectors, scans
-
-    @asynccontextmanager
-    async def reading_body(self) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(seconds := BODY_SHARE * self.limits.seconds):
-                yield
-        except TimeoutError:
-            raise RefusedError(408, f"the body took more than the limit of {seconds:g} s to arrive.") from None
 
     async def models(self) -> list[ModelInfo]:
         return list(await self._call(lambda _: self._detectors.listing.remote()))

@@ -21,6 +21,7 @@ ModelName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-
 class Limits(Section):
     body_bytes: PositiveInt = 64 * 2**20
     unpacked_bytes: PositiveInt = 256 * 2**20
+    json_values: PositiveInt = 4_000_000
     windows: PositiveInt = 200_000
     seconds: PositiveFloat = 120.0
     queue: PositiveInt = 32  # requests that each gateway has in hand

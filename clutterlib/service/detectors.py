@@ -22,7 +22,7 @@ from clutterlib.service.messages import Answer, DetectOptions, ModelInfo, Refuse
 from clutterlib.service.meters import WindowMeters
 from clutterlib.service.models import Model, Models
 from clutterlib.service.protocol import Body
-from clutterlib.service.uploads import Uploads
+from clutterlib.service.uploads import FILES_AT_ONCE, Uploads
 
 REQUESTS_AT_ONCE = 8
 
@@ -41,6 +41,7 @@ class Detectors:
     def __init__(self, config: Config) -> None:
         self.limits, self.models = config.limits, Models(config, "cuda" if ray.get_gpu_ids() else "cpu")
         self.uploads, self.meters = Uploads(config.limits), WindowMeters()
+        self._files = asyncio.Semaphore(FILES_AT_ONCE)
         one_core = partial(ThreadPoolExecutor, initializer=torch.set_num_threads, initargs=(1,))
         self._requests, self._scorer = one_core(REQUESTS_AT_ONCE), one_core(1)
 
@@ -48,18 +49,22 @@ class Detectors:
         return [model.info for model in self.models.held.values()]
 
     async def infer(self, name: str, version: str | None, body: Body, seconds: float) -> Answer | RefusedError:
-        return await self._answer(name, seconds, partial(answers.infer, version, body))
+        return await self._answer(name, seconds, partial(answers.infer, version, body), threading.Event())
 
     async def detect(
         self, files: Sequence[Upload], radar: bytes | None, options: DetectOptions, seconds: float
     ) -> Answer | RefusedError:
         def work(*rest: Any) -> Answer:
-            return answers.detect(self.uploads.read(files, radar, options), options, *rest)
+            return answers.detect(self.uploads.read(files, radar, options, abandoned), options, *rest)
 
-        return await self._answer(options.model, seconds, work)
+        abandoned = threading.Event()
+        async with self._files:
+            return await self._answer(options.model, seconds, work, abandoned)
 
-    async def _answer(self, name: str, seconds: float, work: Callable[..., Answer]) -> Answer | RefusedError:
-        loop, deadline, abandoned = asyncio.get_running_loop(), time.monotonic() + seconds, threading.Event()
+    async def _answer(
+        self, name: str, seconds: float, work: Callable[..., Answer], abandoned: threading.Event
+    ) -> Answer | RefusedError:
+        loop, deadline = asyncio.get_running_loop(), time.monotonic() + seconds
 
         def score(model: Model, tile: Tile) -> np.ndarray:
             if abandoned.is_set() or time.monotonic() > deadline:

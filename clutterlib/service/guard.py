@@ -1,7 +1,9 @@
 """What every request passes first: who may ask, from where, how much, and how many at once."""
 
+import asyncio
 import base64
 import hmac
+import math
 import time
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -15,13 +17,15 @@ from clutterlib.service.messages import RefusedError
 from clutterlib.service.meters import RequestMeters
 
 PROBES = ("/v2/health/live", "/v2/health/ready")
+BODY_SHARE = 0.5  # of a request's time
+LONGEST_CAUSE = 1000
 SMALL_BODY_BYTES = 2**16  # for all but the requests that carry samples
 # Pictures are inline SVG, and Swagger's page starts itself with an inline script.
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 
 
 def refusal(error: RefusedError) -> Response:
-    response = JSONResponse({"error": error.cause.encode(errors="replace").decode()}, error.status)
+    response = JSONResponse({"error": error.cause[:LONGEST_CAUSE].encode(errors="replace").decode()}, error.status)
     if error.status == 429:
         response.headers["retry-after"] = "1"
     if error.status == 401:  # a browser can send no bearer token for a page, but will ask for a password
@@ -32,7 +36,12 @@ def refusal(error: RefusedError) -> Response:
 
 class Guard:
     def __init__(self, app: ASGIApp, config: Config) -> None:
-        self.app, self.limits, self.token, self.meters = app, config.limits, config.token(), RequestMeters()
+        self.app, self.limits, self.token, self.meters = (
+            app,
+            config.limits,
+            config.token(),
+            RequestMeters(lambda: self.queued),
+        )
         self.queued = self.queued_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -85,30 +94,38 @@ class Guard:
     async def _admit(self, scope: Scope, headers: Headers, receive: Receive, send: Send, carries_samples: bool) -> None:
         limit = self.limits.body_bytes if carries_samples else SMALL_BODY_BYTES
         too_large = RefusedError(413, f"the body is larger than the limit of {limit:,} bytes. Send less at once.")
-        size, received = int(headers.get("content-length", limit)), 0  # one of unknown length may be the largest
-        if size > limit:
+        full, seconds = RefusedError(429, "the queue is full. Try again shortly."), BODY_SHARE * self.limits.seconds
+        if (declared := int(headers.get("content-length", 0))) > limit:
             raise too_large
+        if carries_samples and (self.queued >= self.limits.queue or not self._has_room(declared)):
+            raise full
+        received, deadline = 0, asyncio.get_running_loop().time() + seconds
 
         async def receive_counted() -> Message:
-            nonlocal received
-            message = await receive()
-            if (received := received + len(message.get("body", b""))) > limit:
+            """Bytes count as they arrive, so that a caller who sends none reserves none."""
+            nonlocal received, deadline
+            try:
+                async with asyncio.timeout_at(None if deadline == math.inf else deadline):
+                    message = await receive()
+            except TimeoutError:
+                raise RefusedError(408, f"the body took more than the limit of {seconds:g} s to arrive.") from None
+            size = len(message.get("body", b""))
+            if received + size > limit:
                 raise too_large
+            if carries_samples and self.queued > 1 and not self._has_room(size):
+                raise full
+            received, self.queued_bytes = received + size, self.queued_bytes + size
+            deadline = deadline if message.get("more_body") else math.inf
             return message
 
-        if not carries_samples:
-            return await self.app(scope, receive_counted, send)
-        if self.queued >= self.limits.queue or (self.queued and self.queued_bytes + size > self.limits.queued_bytes):
-            raise RefusedError(429, "the queue is full. Try again shortly.")
-        self._count(1, size)
+        self.queued += carries_samples
         try:
             await self.app(scope, receive_counted, send)
         finally:
-            self._count(-1, -size)
+            self.queued, self.queued_bytes = self.queued - carries_samples, self.queued_bytes - received
 
-    def _count(self, requests: int, size: int) -> None:
-        self.queued, self.queued_bytes = self.queued + requests, self.queued_bytes + size
-        self.meters.queued = self.queued
+    def _has_room(self, size: int) -> bool:
+        return not self.queued or self.queued_bytes + size <= self.limits.queued_bytes
 
 
 def _token_in(headers: Headers) -> bytes:

@@ -64,8 +64,6 @@ async def infer(name: str, request: Request, backend: WithBackend) -> Response:
 
     Outputs `score`, `threshold` and `detected`, each windows × cells, and `score_integrated` if it is asked for.
     """
-    async with backend.reading_body():
-        content = await request.body()
     encoding = request.headers.get("content-encoding", "identity").lower()
-    body = protocol.Body(content, request.headers.get(protocol.HEADER_LENGTH), encoding)
+    body = protocol.Body(await request.body(), request.headers.get(protocol.HEADER_LENGTH), encoding)
     return await backend.score("infer", name, request.path_params.get("version"), body)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
+from pydantic import ValidationError
+
 from clutterlib.errors import ClutterError, other_format_version
 from clutterlib.files import publish
 from clutterlib.places import Place, folders_in, is_within, locate, resolved
@@ -24,7 +26,7 @@ class Ledger:
         self.archive, self.folder = resolved(locate(config.archive)), locate(config.results)
         self.scans: dict[str, Scan] = {}
         for name in sorted(filter(_ID.fullmatch, folders_in(self.folder))):
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, json.JSONDecodeError, KeyError, ValidationError):  # one record of many
                 record = json.loads((file := self.folder / name / RECORD).read_bytes())
                 if record["format_version"] != FORMAT_VERSION:
                     raise other_format_version(file, record["format_version"], FORMAT_VERSION)

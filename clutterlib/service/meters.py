@@ -1,6 +1,7 @@
 """The service's metrics. Ray gathers them on each node, and `/metrics` joins the nodes' into one page."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 import aiohttp
@@ -15,12 +16,11 @@ LATENCIES_S = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 120]
 
 
 class RequestMeters:
-    def __init__(self) -> None:
-        self.queued = 0
+    def __init__(self, queued: Callable[[], int]) -> None:
         self._requests = Counter("clutter_requests", "Requests answered", ("route", "code"))
         self._seconds = Histogram("clutter_request_seconds", "Time to a good answer", LATENCIES_S, ("route",))
         queue = Gauge("clutter_queued_requests", "Requests that wait or are being scored")
-        keep_setting(lambda: queue.set(self.queued))
+        keep_setting(lambda: queue.set(queued()))
 
     def answered(self, route: str, status: int, seconds: float) -> None:
         self._requests.inc(tags={"route": route, "code": str(status)})

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from clutterlib.detection.pool import Pool, model_pool
 from clutterlib.detectors.bundle import MANIFEST, Manifest, bundle_folder, load_bundle
 from clutterlib.detectors.interface import Detector
+from clutterlib.errors import ClutterError
 from clutterlib.service.config import Config
 from clutterlib.service.messages import ModelInfo, no_such_model
 
@@ -42,8 +43,10 @@ class Model:
 class Models:
     def __init__(self, config: Config, device: str) -> None:
         self.places, self.device = config.bundles, device
-        self._seen = {name: self._manifest(name) for name in self.places}
-        self.held = {name: Model.load(name, place, device) for name, place in self.places.items()}
+        self.held, self._seen, self._complaints = dict[str, Model](), dict[str, bytes](), dict[str, str]()
+        self._look()
+        if not self.held:
+            raise ClutterError(f"no model loads: {self._complaints}")
         threading.Thread(target=self._watch, daemon=True).start()
 
     def __getitem__(self, name: str) -> Model:
@@ -51,18 +54,17 @@ class Models:
             raise no_such_model(name, self.held)
         return self.held[name]
 
-    def _manifest(self, name: str) -> bytes:
-        return (bundle_folder(self.places[name]) / MANIFEST).read_bytes()
-
     def _watch(self) -> None:
-        complaints = dict[str, str]()
         while True:
             time.sleep(LOOK_EVERY_S)
-            for name, place in self.places.items():
-                try:
-                    if (manifest := self._manifest(name)) != self._seen[name]:
-                        self.held[name], self._seen[name] = Model.load(name, place, self.device), manifest
-                except Exception as error:  # as when it is half copied
-                    if complaints.get(name) != str(error):
-                        _log.warning("The model %s stays as it was: %s", name, error)
-                    complaints[name] = str(error)
+            self._look()
+
+    def _look(self) -> None:
+        for name, place in self.places.items():
+            try:
+                if (manifest := (bundle_folder(place) / MANIFEST).read_bytes()) != self._seen.get(name):
+                    self.held, self._seen[name] = self.held | {name: Model.load(name, place, self.device)}, manifest
+            except Exception as error:  # as when it is half copied; the other models must not suffer
+                if self._complaints.get(name) != str(error):
+                    _log.warning("The bundle of %s is not taken up: %s", name, error)
+                self._complaints[name] = str(error)

@@ -45,11 +45,10 @@ async def detect(options: Annotated[DetectOptions, Query()], request: Request, b
 
     A form may also hold `radar`, the YAML that describes your radar, and any of the parameters.
     """
-    async with backend.reading_body():
-        if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-            files, radar = [Upload(options.name, await request.body())], None
-        else:
-            files, radar, options = await _from_form(request, options)
+    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        files, radar, options = await _from_form(request, options)
+    else:
+        files, radar = [Upload(options.name, await request.body())], None
     return await backend.score("detect", files, radar, options)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from clutterlib.errors import first_complaint
+from clutterlib.service.config import Limits
 from clutterlib.service.messages import Answer, ModelInfo, RefusedError, Text, Thresholding
 
 HEADER_LENGTH = "inference-header-content-length"
@@ -79,14 +80,23 @@ def check_version(model: ModelInfo, asked: str | None) -> None:
         raise RefusedError(404, f"{model.name}: its only version is {version_of(model)}.")
 
 
-def parse(body: Body, largest_bytes: int) -> tuple[InferenceRequest, np.ndarray]:
+def parse(body: Body, limits: Limits) -> tuple[InferenceRequest, np.ndarray]:
     """The request, and its samples as float32 (pulses, cells, 2)."""
-    content = _decoded(body, largest_bytes)
+    content = _decoded(body, limits.body_bytes)
     length = body.header_length or str(len(content))
     if not (length.isascii() and length.isdigit() and len(length) < 12 and int(length) <= len(content)):
         raise RefusedError(400, f"{HEADER_LENGTH}: not a length within the body.")
+    header = content[: int(length)]
+    # Each value becomes a Python object, and a list, a string or a key costs several times a number.
+    if (
+        header.count(b",") + 3 * header.count(b"[") + 10 * header.count(b'"') + 10 * header.count(b"{")
+        > limits.json_values
+    ):
+        raise RefusedError(
+            413, f"the JSON holds more than the limit of {limits.json_values:,} values. Send binary tensors."
+        )
     try:
-        request = InferenceRequest.model_validate_json(content[: int(length)])
+        request = InferenceRequest.model_validate_json(header)
     except ValidationError as error:
         raise RefusedError(400, f"{first_complaint(error)}.") from error
     (tensor,), binary = request.inputs, memoryview(content)[int(length) :]

@@ -33,6 +33,7 @@ class ScanDriver:
     def run(self, config: Config, options: ScanOptions, path: Place, archive: Place, out: Place) -> dict[str, Any]:
         # Imported here, so that torch is loaded only while a scan runs.
         from clutterlib.archive.request import Request
+        from clutterlib.detectors.bundle import MANIFEST, copy_bundle
         from clutterlib.pipelines.scan import Caps, scan_files
         from clutterlib.recordings.site import hints_from
 
@@ -41,7 +42,9 @@ class ScanDriver:
 
         try:
             hints = hints_from(options.prf, options.carrier, options.variable, config.radar)
-            model = config.bundles[options.model]
+            # A copy, so that the scan can go on after its model has been replaced.
+            if not ((model := out.parent / "model" / options.model) / MANIFEST).exists():
+                copy_bundle(config.bundles[options.model], model)
             request = Request([path], out, model, options.settings, hints, within=archive, in_background=True)
             outcome = scan_files(request, caps=Caps(config.scan_workers), progress=tell)
         except (ClutterError, OSError) as error:
@@ -130,7 +133,9 @@ class Scans:
                 await self._run(scan)
             except Exception as error:  # the scans behind it must still run
                 logging.getLogger("ray.serve").exception("The scan %s failed", scan.id)
-                self.ledger.scans[scan.id] = scan.model_copy(update={"state": "failed", "error": str(error)})
+                failed = self.ledger.scans[scan.id] = scan.model_copy(update={"state": "failed", "error": str(error)})
+                with suppress(ClutterError):
+                    self.ledger.save(failed)
 
     async def _run(self, scan: Scan) -> None:
         self._change(scan.id, state="running")

@@ -2,13 +2,14 @@
 
 import resource
 import tempfile
+import threading
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
+from queue import LifoQueue
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from clutterlib.sandbox import Call, Sandbox, packed, unpacked
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import DetectOptions, Upload
 
-SANDBOXES = 2  # of each replica, so that one slow file holds up no other
+FILES_AT_ONCE = 3  # in each replica, which bounds its memory and leaves threads for other requests
 READING_SHARE = 0.25  # of a request's time
 _SAMPLE_BYTES = 8  # the least that a sample counts for
 
@@ -31,18 +32,21 @@ Samples = tuple[Recording, dict[Polarisation, Parts], np.ndarray | None]
 
 class Uploads:
     def __init__(self, limits: Limits) -> None:
-        self.limits, self._idle = limits, SimpleQueue[Sandbox]()
-        for _ in range(SANDBOXES):
+        self.limits, self._idle = limits, LifoQueue[Sandbox]()  # so that a warm one is taken first
+        for _ in range(FILES_AT_ONCE):
             self._idle.put(Sandbox(packed(partial(_confined, limits)), memory_bytes=2**28 + 4 * limits.unpacked_bytes))
 
-    def read(self, files: Sequence[Upload], radar: bytes | None, options: DetectOptions) -> Recording:
+    def read(
+        self, files: Sequence[Upload], radar: bytes | None, options: DetectOptions, abandoned: threading.Event
+    ) -> Recording:
         with tempfile.TemporaryDirectory(prefix="clutterlib-") as folder:
             source, sandbox = _saved(files, Path(folder)), self._idle.get()
             try:
                 if radar is not None:
                     Path(folder, "radar").write_bytes(radar)
                 function = partial(_samples, source, options, Path(folder, "radar") if radar is not None else None)
-                answer = unpacked(sandbox.run(Call(source.name, packed(function), READING_SHARE * self.limits.seconds)))
+                call = Call(source.name, packed(function), READING_SHARE * self.limits.seconds)
+                answer = unpacked(sandbox.run(call, abandoned))
             finally:
                 self._idle.put(sandbox)
         if isinstance(answer, Exception):

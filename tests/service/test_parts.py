@@ -18,7 +18,7 @@ from starlette.responses import Response
 from clutterlib.detectors.interface import Tile
 from clutterlib.service import protocol
 from clutterlib.service.batching import score_together
-from clutterlib.service.config import Config
+from clutterlib.service.config import Config, Limits
 from clutterlib.service.guard import Guard
 from clutterlib.service.messages import RefusedError
 from tests.helpers import noise
@@ -29,7 +29,7 @@ BASIC = base64.b64encode(f"me:{TOKEN}".encode()).decode()
 
 @pytest.fixture(autouse=True)
 def without_ray(monkeypatch):
-    monkeypatch.setattr("clutterlib.service.guard.RequestMeters", mock.Mock)
+    monkeypatch.setattr("clutterlib.service.guard.RequestMeters", mock.Mock())
 
 
 async def status_of(guard, path="/v1/models", method="GET", client="127.0.0.1", **headers):
@@ -37,8 +37,10 @@ async def status_of(guard, path="/v1/models", method="GET", client="127.0.0.1", 
         (key.replace("_", "-").encode(), value.encode())
         for key, value in ({"host": "localhost:8000", "content_length": "9"} | headers).items()
     ]
-    send = mock.AsyncMock()
-    await guard({"type": "http", "path": path, "method": method, "client": (client, 1), "headers": pairs}, None, send)
+    send, receive = mock.AsyncMock(), mock.AsyncMock(return_value={"type": "http.request", "body": bytes(9)})
+    await guard(
+        {"type": "http", "path": path, "method": method, "client": (client, 1), "headers": pairs}, receive, send
+    )
     return send.call_args_list[0].args[0]["status"]
 
 
@@ -72,6 +74,7 @@ def test_who_may_ask(monkeypatch, token, request_, status):
 @pytest.mark.parametrize("limits", [{"queue": 2}, {"queued_bytes": 20}])
 def test_a_full_queue_refuses_at_once_and_then_recovers(limits):
     async def slow(scope, receive, send):
+        await receive()
         await asyncio.sleep(0.01)
         await Response()(scope, receive, send)
 
@@ -102,6 +105,7 @@ def body(tensor=(), tail=b"", encoding="identity", **fields):
         (body(parameters={"pfa": 2}), 400, "parameters.pfa"),
         (body(parameters={"pfaa": 0.1}), 400, "pfaa: unknown key"),
         (body(outputs=[{"name": "scores"}]), 400, "outputs.0.name"),
+        (body({"data": [[0]] * 9000}), 413, "Send binary"),
         (body(encoding="br"), 415, "gzip"),
         (protocol.Body(b"{}", "-1", "identity"), 400, "not a length"),
         (protocol.Body(b"[" * 9000, None, "identity"), 400, "JSON"),
@@ -110,13 +114,15 @@ def body(tensor=(), tail=b"", encoding="identity", **fields):
 )
 def test_a_bad_inference_request_gets_its_cause(given, status, cause):
     with pytest.raises(RefusedError, match=cause) as refused:
-        protocol.parse(given, 10_000)
+        protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000))
     assert refused.value.status == status
 
 
 def test_flat_and_nested_data_are_the_same():
     for given in (body(), body({"data": [[[1, 2]], [[3, None]]]})):
-        np.testing.assert_array_equal(protocol.parse(given, 10_000)[1], [[[1, 2]], [[3, np.nan]]])
+        np.testing.assert_array_equal(
+            protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000))[1], [[[1, 2]], [[3, np.nan]]]
+        )
 
 
 def test_like_tiles_take_one_pass_of_the_network(bundle):

@@ -145,6 +145,19 @@ def test_bad_files_get_their_cause_and_large_ones_a_413(url, tmp_path):
         assert (answer.status_code, "limit" in answer.json()["error"]) == (413, True), answer.text
 
 
+def test_slow_files_whose_callers_have_left_hold_up_nobody(url):
+    with zipfile.ZipFile(slow := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("a.dat", b"1,2\n" * 16_000_000)
+
+    def leave(_):
+        with pytest.raises(requests.Timeout):
+            requests.post(f"{url}/v1/detect?prf=1000", slow.getvalue(), timeout=(10, 2))
+
+    with ThreadPoolExecutor(24) as pool:  # all of them read to the end would outlast the next request's limit
+        list(pool.map(leave, range(24)))
+    assert requests.post(f"{url}/v1/detect?prf=1000", npy(IQ)).status_code == 200
+
+
 def test_an_upload_reaches_no_other_file(url, folder):
     data = folder / "secret/day 000/run-04.sigmf-data"
     meta = json.dumps({"global": {"core:datatype": "cf32_le", "core:sample_rate": 1000, "core:dataset": str(data)}})
@@ -289,11 +302,11 @@ def test_prometheus_has_data_for_every_query_on_the_board(url, tmp_path):
 def test_it_stops_cleanly_and_a_scan_goes_on_after_the_restart(server, url, folder):
     scan = requests.post(f"{url}/v1/scans", json={"path": "*/**", "prf": 1000, "pfa": 0.1, "integrate": 0}).json()
     wait_until(lambda: list(folder.glob(f"scans/{scan['id']}/out/.work/staged/*")), "the scan")
-    started = server.children(recursive=True)
+    started, said = server.children(recursive=True), server.log.read_text()
     server.send_signal(signal.SIGTERM)
     assert server.wait(200) == 0
     assert [child for child in psutil.wait_procs(started, 5)[1] if child.status() != psutil.STATUS_ZOMBIE] == []
-    assert server.log.read_text() == f"Serving at {url}\n"
+    assert server.log.read_text() == said
     assert json.loads((folder / "scans" / scan["id"] / "request.json").read_text())["scan"]["state"] == "running"
 
     with service(*OPTIONS, folder=folder) as again:
