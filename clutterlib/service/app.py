@@ -28,8 +28,11 @@ def checked(args: dict[str, Any]) -> Config:
     return config.absolute()
 
 
-def build(args: dict[str, Any], replicas: int = 1, gpus_each: float = 0) -> Application:
-    config = checked(args)
+def build(args: dict[str, Any]) -> Application:
+    return application(checked(args))
+
+
+def application(config: Config, replicas: int = 1, gpus_each: float = 0) -> Application:
     # They mostly wait, and a scan's workers give way to them, so they reserve no CPU.
     light: dict[str, Any] = {"max_ongoing_requests": _WAITING, "ray_actor_options": {"num_cpus": 0}}
     detectors = serve.deployment(

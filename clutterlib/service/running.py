@@ -19,7 +19,7 @@ from clutterlib.errors import ClutterError, UsageError
 from clutterlib.pipelines.capacity import possible_nodes
 from clutterlib.pipelines.cluster import cluster
 from clutterlib.recordings.site import hints_from
-from clutterlib.service.app import build, checked
+from clutterlib.service.app import application, checked
 from clutterlib.service.config import TOKEN_VARIABLE, is_loopback
 
 MOST_REPLICAS = 4  # by default, as each takes some 0.6 GB
@@ -47,7 +47,7 @@ def run_service(
         try:
             # A little of a GPU is left over, so that shares always fit the cards.
             share = 1 / -(-replicas // gpus) - 0.001 if gpus else 0
-            serve.run(build(config.model_dump(), replicas, share), logging_config=logs)
+            serve.run(application(config, replicas, share), logging_config=logs)
         except (RuntimeError, ray.exceptions.RayError) as error:
             if not stopping.is_set():
                 raise ClutterError(f"the service did not start ({str(error).strip().splitlines()[-1]}).") from error

@@ -12,6 +12,9 @@ from unittest import mock
 import numpy as np
 import pytest
 import yaml
+from ray._common.utils import import_attr
+from ray.serve import Application
+from ray.serve._private.api import call_user_app_builder_with_args_if_necessary
 from ray.serve.schema import ServeDeploySchema
 from starlette.responses import Response
 
@@ -164,6 +167,12 @@ def test_a_config_fits_serves_schema_and_listens_widely_only_with_a_token(name):
     deployed = ServeDeploySchema.model_validate(yaml.safe_load((ROOT / f"serve/{name}.yaml").read_text()))
     config = Config.model_validate(deployed.applications[0].args)
     assert deployed.http_options.host == "127.0.0.1" or config.token_file
+
+
+def test_serve_builds_the_application_that_a_config_names():
+    (named,) = yaml.safe_load((ROOT / "serve/laptop.yaml").read_text())["applications"]
+    built = call_user_app_builder_with_args_if_necessary(import_attr(named["import_path"]), named["args"])
+    assert isinstance(built, Application)
 
 
 def test_promtool_passes_the_config_the_rules_and_their_tests():
