@@ -104,7 +104,7 @@ def array_recording(
 def lone_array(name: str, format: str, variable: Variable, hints: Hints) -> Recording:
     if not (samples := samples_of(variable)):
         raise RecordingError(
-            f"{name}: an array of {variable.dtype} with the shape {variable.shape} is not I/Q. Save pulses or "
+            f"{name}: its array is not I/Q ({variable.dtype}, of the shape {variable.shape}). Save pulses or "
             "pulses × cells, either complex or real with a last axis of I and Q."
         )
     return array_recording(name, format, {None: samples}, hints)

@@ -265,6 +265,9 @@ def test_text_as_pandas_saves_lost_pulses_and_unnamed_columns(tmp_path):
     for columns, order in ((None, 1), (["ch1_Q", "ch1_I"], -1)):
         pd.DataFrame(parts[:, ::order], columns=columns).to_csv(tmp_path / "a.csv", index=False)
         np.testing.assert_array_equal(clutterlib.open(tmp_path / "a.csv", prf=1000).read()[0].real, parts[:, 0])
+    (tmp_path / "a.csv").write_text("Q,I\nn/a,1\n" + "2,−3\n" * 600, encoding="utf-8")
+    with pytest.raises(RecordingError, match="line 2 is not I and Q"):
+        clutterlib.open(tmp_path / "a.csv", prf=1000)
     pd.DataFrame(parts, columns=["amplitude", "phase"]).to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(RecordingError, match="not I and Q"):
         clutterlib.open(tmp_path / "a.csv", prf=1000)

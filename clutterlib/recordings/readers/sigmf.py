@@ -49,7 +49,7 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
     # Only a name is taken from the file, so that it can't point outside its folder.
     data = path.with_name(Path(whole.dataset).name) if whole.dataset else path.with_suffix(DATA)
     if not data.is_file():
-        raise RecordingError(f"{name}: its samples, {data.name}, are not beside it. Copy both files.")
+        raise RecordingError(f"{name}: its samples are not beside it ({data.name}). Copy both files.")
     if not (
         kind := re.fullmatch(r"c([iu]8|[iu]16_[lb]e|[iuf]32_[lb]e|f64_[lb]e)", whole.datatype.replace("8_le", "8"))
     ):
@@ -76,7 +76,7 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
 
 def _meta(path: Place, name: str) -> Meta:
     if not path.is_file():
-        raise RecordingError(f"{name}: its description, {path.name}, is not beside it. Copy both files.")
+        raise RecordingError(f"{name}: its description is not beside it ({path.name}). Copy both files.")
     try:
         return Meta.model_validate(json.loads(path.read_bytes()))
     except ValueError as error:

@@ -40,7 +40,10 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
 
 
 def _lines(content: bytes) -> Iterator[str]:
-    return (line[1].replace('"', "") for line in re.finditer(r"([^\r\n]*)(?:\r\n?|\n|\Z)", as_text(content)))
+    return (
+        line[1].replace('"', "").replace("−", "-")
+        for line in re.finditer(r"([^\r\n]*)(?:\r\n?|\n|\Z)", as_text(content))
+    )
 
 
 def _fields(line: str, separator: str | None) -> list[str]:
@@ -68,7 +71,9 @@ def _layout(lines: list[str]) -> Layout | None:
     for (number, line), separator in product(held, _SEPARATORS):
         header = next((above for above in reversed(start[:number]) if above.strip(" \t,;|")), "")
         fields = _fields(line, separator)
-        if (columns := _named_columns(header, separator, len(fields))) and _are_numbers([fields[i] for i in columns]):
+        # One number is enough, so that a bad first sample is reported and not taken for more of the header.
+        columns = _named_columns(header, separator, len(fields))
+        if columns and any(_are_numbers([fields[column]] * 2) for column in columns):
             return Layout(number, separator, len(fields), columns)
     for first, separator in product(range(min(len(held) - SAMPLE_LINES + 1, HEADER_WITHIN)), _SEPARATORS):
         if all(_are_numbers(_fields(line, separator)) for _, line in held[first : first + SAMPLE_LINES]):
