@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pyarrow.parquet as pq
 
@@ -220,7 +221,13 @@ def rate(work):
     )
 
 
-CASES = {case.__name__: case for case in (routes, kills, broken, pulses, cells, files, rate)}
+def day(work):
+    """The estimate for a day of Yantai-size data. The file is sparse, and only its header is read."""
+    np.lib.format.open_memmap(work / "day.npy", "w+", np.int16, (86_400 * 1600, 2224, 2))
+    print(scan(work / "day.npy", work / "out", "--prf=1600", "--dry-run")[1])
+
+
+CASES = {case.__name__: case for case in (routes, kills, broken, pulses, cells, files, rate, day)}
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
