@@ -32,6 +32,7 @@ def test_folders_and_globs_name_the_same_files_as_on_disk(tmp_path, bucket):
     for path in ("", "tue/", "*", "**", "*/a.npy", "**/*.npy", "t?e/*.CDF", "[mt]*", "tue/**", "x[1]", "x[1]/*.npy"):
         local, remote = ([one.name for one in find_sources([f"{root}/{path}"])] for root in (tmp_path, bucket))
         assert local == remote, path
+    assert "d.npy" not in [one.name for one in find_sources([f"{bucket}/*/**"])]
     assert [one.name for one in find_sources([f"{bucket}/**/a.npy"])] == ["mon/a.npy", "tue/a.npy"]
     assert [one.name for one in find_sources([f"{tmp_path.as_uri()}/tue/deep"])] == ["b 100%.CDF"]
 

@@ -28,7 +28,7 @@ class Request:
     reference: str | None = None
     timeout_s: float = DEFAULT_TIMEOUT_S
     within: Place | None = None  # no recording outside this folder is read
-    in_background: bool = False  # its workers get only the CPU time that nothing else wants
+    in_background: bool = False  # its workers give way to other processes
 
     def __post_init__(self) -> None:
         if not 1 <= self.timeout_s <= 10**6:

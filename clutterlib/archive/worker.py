@@ -100,7 +100,7 @@ class Worker:
         self.commission, self.device, self.request = commission, device, commission.request
         self.folder, self.model = ScanFolder(self.request.out), model_pool(commission.bundle)
         if self.request.in_background:
-            os.nice(19)
+            os.nice(10)
         self._opened = lru_cache(maxsize=1)(lambda source: open_watched(source, self.request.hints))
 
     def _open(self, source: Source) -> Recording:

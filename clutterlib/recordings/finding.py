@@ -63,12 +63,13 @@ def _fixed_part(place: Place) -> tuple[Place, str]:
 
 def _matches(under: Place, pattern: str, hints: Hints, follows_links: bool) -> Found:
     """The files that a glob matches, and the recordings in the folders that it matches."""
-    if pattern.split("/")[-1] == "**":  # which means no more than the folder above it
+    if only_folders := pattern.split("/")[-1] == "**":  # which means no more than the folders above it
         pattern = pattern[:-2].rstrip("/")
         if not pattern:
             yield from _recordings_under(under, "", hints)
             return
-    if isinstance(under, Path) and follows_links and "**" not in pattern:  # which could go round in links for ever
+    # With **, glob could go round in links for ever.
+    if isinstance(under, Path) and follows_links and not (only_folders or "**" in pattern):
         for name in glob.iglob(pattern, root_dir=under):  # noqa: PTH207
             yield from _recordings_under(under, f"{name}/", hints) if (under / name).is_dir() else [(name, None)]
         return
@@ -78,7 +79,7 @@ def _matches(under: Place, pattern: str, hints: Hints, follows_links: bool) -> F
         is_hidden = "/." in f"/{name}" and "/." not in f"/{pattern}"  # which a glob on disk passes over
         if (
             name.endswith("/")
-            or (matches(name) and not is_hidden)
+            or (matches(name) and not (is_hidden or only_folders))
             or (in_match and holds_recording(under / name, hints))
         ):
             yield name, stat
