@@ -4,6 +4,7 @@ An actor makes its calls in a sandbox. Ray Data would wait for ever on a call th
 This module imports no torch, which an actor leaves to its sandbox.
 """
 
+import gc
 import threading
 import warnings
 from collections.abc import Generator, Iterator
@@ -64,6 +65,7 @@ class Stream:
 
     @contextmanager
     def _running(self) -> Iterator[Iterator[pa.Table]]:
+        gc.collect()  # the actors of an earlier stream keep their CPUs until their handles are collected
         beside_driver = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self._queue = queue = Queue(actor_options={"num_cpus": 0, "label_selector": beside_driver})
 
@@ -71,7 +73,7 @@ class Stream:
             while True:
                 yield queue.get()
 
-        seed = ray.data.from_arrow(pa.table({"feed": [0]}))
+        seed = ray.data.from_blocks([pa.table({"feed": [0]})])  # from_arrow would need a free CPU
         seed.context.target_max_block_size = 1  # so that no batch waits for another to fill its block
         seed.context.execution_no_progress_timeout_s = -1  # one step may decide on a day of data
         seed.context.execution_options.preserve_order = False
