@@ -1,7 +1,7 @@
 """An uncompressed array inside a file, read in bounded pieces from a disk or a bucket."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -21,12 +21,17 @@ class Openable(Protocol):
     def open(self, mode: Any) -> Any: ...
 
 
+def packed_strides(dtype: np.dtype, shape: Sequence[int], *, first_axis_fastest: bool = False) -> tuple[int, ...]:
+    """In bytes, for an array without gaps."""
+    faster = (shape[:axis] if first_axis_fastest else shape[axis + 1 :] for axis in range(len(shape)))
+    return tuple(dtype.itemsize * math.prod(lengths) for lengths in faster)
+
+
 def stored_array(
     path: Openable, offset: int, dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...] | None = None
 ) -> Variable:
     """`offset` and `strides` are in bytes. By default the last axis is the fastest, without gaps."""
-    packed = tuple(dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    return Variable(shape, dtype, _Stored(path, offset, dtype, shape, strides or packed).take)
+    return Variable(shape, dtype, _Stored(path, offset, dtype, shape, strides or packed_strides(dtype, shape)).take)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import scipy.io
 from clutterlib.places import Place
 from clutterlib.recordings.arrays import Variable
 from clutterlib.recordings.readers.unpacked import Inflated, check_size, unpacked_variables
-from clutterlib.recordings.stored import Openable, stored_array
+from clutterlib.recordings.stored import Openable, packed_strides, stored_array
 
 MARKS = (b"\x00\x01IM", b"\x01\x00MI")  # bytes 124 to 127, in either byte order
 WHOLE_BYTES = 2**16  # a variable up to this size is left to SciPy
@@ -63,7 +63,7 @@ class _Element:
             file.seek(start)
             kind, size = struct.unpack(f"{self.order}II", file.read(8))
         dtype = np.dtype(self.order + _STORED[kind])
-        strides = tuple(dtype.itemsize * math.prod(shape[:axis]) for axis in range(len(shape)))
+        strides = packed_strides(dtype, shape, first_axis_fastest=True)
         return stored_array(self.source, start + 8, dtype, shape, strides), start + 8 + size + -size % 8
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from clutterlib.places import Place
 from clutterlib.recordings.arrays import Variable
-from clutterlib.recordings.stored import stored_array
+from clutterlib.recordings.stored import packed_strides, stored_array
 
 _TYPES = {1: "i1", 2: "S1", 3: ">i2", 4: ">i4", 5: ">f4", 6: ">f8"}
 _MOST_ENTRIES, _LONGEST_VALUE = 2**13, 2**26
@@ -45,7 +45,7 @@ def read_netcdf(path: Place) -> NetCdf:
     record_bytes = sum(size + (-size % 4 if slices[1:] else 0) for size in slices)
     variables, size = {}, path.stat().st_size
     for name, (shape, dtype, offset) in listed.items():
-        strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        strides = list(packed_strides(dtype, shape))
         if shape[:1] == [0]:
             shape[0], strides[0] = records, record_bytes
         last = offset + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))

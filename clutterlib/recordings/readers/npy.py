@@ -9,7 +9,7 @@ from clutterlib.errors import RecordingError
 from clutterlib.places import Place
 from clutterlib.recordings.arrays import Variable, lone_array
 from clutterlib.recordings.recording import Hints, Recording
-from clutterlib.recordings.stored import Openable, stored_array
+from clutterlib.recordings.stored import Openable, packed_strides, stored_array
 
 SUFFIXES = (".npy",)
 
@@ -26,9 +26,8 @@ class Header(NamedTuple):
 
     def array_at(self, path: Openable, start: int = 0) -> Variable:
         """`start` is the byte at which the header begins."""
-        strides = tuple(self.dtype.itemsize * math.prod(self.shape[:axis]) for axis in range(len(self.shape)))
-        order = strides if self.first_axis_fastest else None
-        return stored_array(path, start + self.length, self.dtype, self.shape, order)
+        strides = packed_strides(self.dtype, self.shape, first_axis_fastest=self.first_axis_fastest)
+        return stored_array(path, start + self.length, self.dtype, self.shape, strides)
 
 
 def read_header(file: IO[bytes]) -> Header:
