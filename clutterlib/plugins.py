@@ -19,13 +19,18 @@ from clutterlib.errors import nearest
 
 _BUILT_IN = {
     # Tried in this order. Text has no mark of its own, so it comes last.
-    "readers": {name: name for name in ("sigmf", "ipix", "npy", "containers", "text")},
+    "readers": {name: name for name in ("sigmf", "ipix", "npy", "wav", "containers", "text")},
     "features": {
         "velocity": "scalogram:ScalogramSpec",
         "cwt": "scalogram:PAPER_CWT",
         "stft": "stft:StftSpec",
         "wavelet": "wavelets:WaveletSpec",
         "sequences": "sequences:SequencesSpec",
+        "spectrum": "spectra:SpectrumSpec",
+        "cepstrum": "spectra:CepstrumSpec",
+        "band-cwt": "spectra:BandScalogramSpec",
+        "envelope": "envelope:EnvelopeSpec",
+        "highlights": "highlights:HighlightsSpec",
     },
     "detectors": {
         "repvgg-small": "networks.repvgg:SMALL",
@@ -34,6 +39,10 @@ _BUILT_IN = {
         "resnet50": "networks.resnet:RESNET50",
         "alexnet": "networks.alexnet:AlexNetSize",
         "bilstm": "networks.bilstm:BiLstmSize",
+        "highlight-net": "networks.highlights:HighlightNetSize",
+        "logistic": "learners.logistic:Logistic",
+        "boosting": "learners.boosting:Boosting",
+        "peak": "classical.peak:PeakOverRms",
         "ca-cfar": "classical.cfar:CellAveraging",
         "os-cfar": "classical.cfar:OrderedStatistic",
         "doppler-cfar": "classical.cfar:DopplerBank",

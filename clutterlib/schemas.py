@@ -83,6 +83,19 @@ RECORDINGS = pa.schema(
         ),
         "path": _TEXT,
         "files": _records(name=_TEXT, bytes=_COUNT, modified_ns=_COUNT),
+        "kind": _TEXT,
+        "sonar": pa.struct(
+            {
+                "sample_rate_hz": _REAL,
+                "ping_samples": _COUNT,
+                "was_raw": _FLAG,
+                "record_s": _REAL,
+                "lowest_hz": _REAL,
+                "echogram": pa.binary(),
+                "echogram_pings": _INDEX,
+                "echogram_db": _REAL,
+            }
+        ),
         "format": _TEXT,
         "variable": _TEXT,
         "pols": pa.list_(_TEXT),

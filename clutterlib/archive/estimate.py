@@ -16,20 +16,23 @@ from clutterlib.archive.session import describe, examine, exit_status
 from clutterlib.detection.grid import score_recording
 from clutterlib.detection.settings import Settings
 from clutterlib.detection.tiles import choose_extent
-from clutterlib.detectors.bundle import Bundle, load_bundle
+from clutterlib.detectors.bundle import Bundle, Manifest, load_scanner
 from clutterlib.errors import ClutterError
 from clutterlib.output import ScanFolder
-from clutterlib.recordings.arrays import Variable, array_recording, samples_of
+from clutterlib.recordings.arrays import array_recording, from_array, samples_of
+from clutterlib.recordings.cutting import for_model
 from clutterlib.recordings.finding import find_sources
 from clutterlib.recordings.probe import Header, Probe
-from clutterlib.recordings.recording import Hints
+from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.variable import Variable
 
 OPENING_S = 30.0  # after which the inputs not yet opened are judged by their size
 TRIAL_CELLS, TRIAL_WINDOWS = 16, 256
 TRIED_RATES = 3  # the commonest pulse rates
 # Measured by benchmarks/archive.py.
 BYTES_A_WINDOW, BYTES_A_RECORDING, BYTES_AN_EVENT = 12, 45_000, 95_000
-SECONDS_A_RECORDING, STARTING_S = 0.08, 10.0
+SECONDS_A_RECORDING, STARTING_S = 0.08, 20.0
+RAY_SHARE = 0.15  # of the cores, that Ray's own processes take
 WINDOWS_AN_EVENT, PICTURED_EVENTS = 7, 8  # detected ones
 
 
@@ -47,11 +50,12 @@ class Estimate:
     exit_status: int
 
     def seconds_on(self, workers: int) -> float:
-        return STARTING_S + self.core_seconds / workers if self.core_seconds else 0.0
+        return STARTING_S + self.core_seconds / workers / (1 - RAY_SHARE) if self.core_seconds else 0.0
 
 
 def estimate(request: Request) -> Estimate:
-    bundle, folder, settings = load_bundle(request.model), ScanFolder(request.out), request.settings
+    bundle, folder, settings = load_scanner(request.model), ScanFolder(request.out), request.settings
+    request = request.for_model(bundle)
     earlier, sources = folder.earlier(), find_sources(request.paths, request.hints)
     backlog = Backlog(folder, sources, settings)
     tasks = [task for task in backlog.tasks if task.score]
@@ -95,12 +99,8 @@ def estimate(request: Request) -> Estimate:
 
 def _seconds_a_window(bundle: Bundle, prf: float) -> float:
     """To survey, correct and score noise on one core."""
-    needs, rng = bundle.manifest, np.random.default_rng(0)
-    pulses = min(needs.window.at(prf).pulses_of(0, TRIAL_WINDOWS).stop, max(2**16, 2 * needs.window.at(prf).length))
-    noise = rng.standard_normal((pulses, max(TRIAL_CELLS, needs.fewest_cells), 2), np.float32)
-    samples = samples_of(Variable.of(lambda: noise))
-    assert samples is not None
-    recording = array_recording("trial", "array", dict.fromkeys(needs.polarisations or (None,), samples), Hints(prf))
+    needs = bundle.manifest
+    recording = _noise_for(needs, prf)
     detector, threads = bundle.detector("cpu"), torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -110,3 +110,15 @@ def _seconds_a_window(bundle: Bundle, prf: float) -> float:
         return (time.perf_counter() - started) / extent.size
     finally:
         torch.set_num_threads(threads)
+
+
+def _noise_for(needs: Manifest, prf: float) -> Recording:
+    rng, cells = np.random.default_rng(0), max(TRIAL_CELLS, needs.fewest_cells)
+    if records := needs.records:
+        pings = rng.standard_normal((TRIAL_WINDOWS // 4, cells * records.samples), np.float32)
+        return for_model(from_array(pings, sample_rate=records.sample_rate), needs.kind, records)
+    pulses = min(needs.window.at(prf).pulses_of(0, TRIAL_WINDOWS).stop, max(2**16, 2 * needs.window.at(prf).length))
+    noise = rng.standard_normal((pulses, cells, 2), np.float32)
+    samples = samples_of(Variable.of(lambda: noise))
+    assert samples is not None
+    return array_recording("trial", "array", dict.fromkeys(needs.polarisations or (None,), samples), Hints(prf))

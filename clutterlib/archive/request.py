@@ -1,8 +1,9 @@
 """What a user asks of a scan, and which parts of that an earlier scan's results must agree with."""
 
+import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clutterlib.detection.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
@@ -34,6 +35,11 @@ class Request:
         if not 1 <= self.timeout_s <= 10**6:
             raise UsageError(f"--timeout {self.timeout_s:g}: out of range. Give seconds, from 1 to a million.")
 
+    def for_model(self, bundle: Bundle) -> "Request":
+        return replace(
+            self, hints=replace(self.hints, model_kind=bundle.manifest.kind, records=bundle.manifest.records)
+        )
+
     def patience_s(self, size: int) -> float:
         """For one call to the reader of a file of `size` bytes, which may have to go through all of it."""
         return self.timeout_s + min(size, _MOST_BYTES_AT_ONCE) / _SLOWEST_BYTES_A_SECOND
@@ -51,6 +57,8 @@ class Request:
             "prf": hints.prf,
             "carrier": hints.carrier,
             "variable": hints.variable,
+            "sample_rate": hints.sample_rate,
+            "pulse": hints.pulse and hashlib.sha256(repr(hints.pulse).encode()).hexdigest(),
             "radar": hints.site and hints.site.model_dump(mode="json"),
         }
         return {"model": {"name": bundle.name, "sha256": bundle.sha256}, "settings": json.loads(json.dumps(chosen))}
@@ -66,11 +74,13 @@ def differences(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:
 def refuse_to_mix(out: Place, earlier: dict[str, Any], now: dict[str, Any], done: Sequence[Row]) -> None:
     # An option that some files lacked may be added, as the results so far didn't need it.
     addable = {"variable"} if any("prf_hz" in row["assumed"] for row in done) else {"variable", "prf"}
+    addable |= set() if any("sample_rate_hz" in row["assumed"] for row in done) else {"sample_rate"}
     changed = differences(earlier, now) - {key for key in addable if earlier["settings"][key] is None}
     if (now["settings"]["variable"] or "").startswith(f"{earlier['settings']['variable']},"):
         changed.discard("variable")
     if done and changed:
+        options = " and ".join(f"--{key.replace('_', '-')}" for key in sorted(changed))
         raise UsageError(
-            f"{out}: it holds results with another {' and '.join(f'--{key}' for key in sorted(changed))}. "
+            f"{out}: it holds results with another {options}. "
             "Give another --out, or the settings in its scan.json."
         )

@@ -82,7 +82,7 @@ def _phases(task: Task, whole_up_to: int, is_reference: bool) -> Phases:
         slabs = ((partial(Worker.score, plan=plan, area=a), a.size) for a in plan.extent.cut(plan.extent.slab_shape))
         finish = _one(FILE_COST + round(plan.extent.size * DECIDING_SHARE), Worker.finish, plan=plan)
         for phase in ((surveys, SURVEY_COST * len(blocks)), (slabs, plan.extent.size), finish):
-            if isinstance(value := (yield phase), ClutterError):
+            if phase[1] and isinstance(value := (yield phase), ClutterError):
                 break
         pieces = plan.folder
     failure = value if isinstance(value, ClutterError) else None

@@ -13,7 +13,7 @@ from clutterlib.archive.worker import Commission
 from clutterlib.detection.reference import Reference
 from clutterlib.detection.settings import Settings
 from clutterlib.detection.tiles import choose_extent
-from clutterlib.detectors.bundle import Bundle, load_bundle
+from clutterlib.detectors.bundle import Bundle, load_scanner
 from clutterlib.errors import ClutterError, UsageError, cannot_write
 from clutterlib.output import PIECES, REFERENCE, WORK, ScanFolder
 from clutterlib.ownership import sole_writer, taken
@@ -73,12 +73,12 @@ def describe(request: Request, bundle: Bundle, probe: Probe) -> tuple[dict[str, 
 
 
 def scan_archive(request: Request, workers: Workers) -> Outcome:
-    bundle, sources = load_bundle(request.model), find_sources(request.paths, request.hints, request.within)
+    bundle, sources = load_scanner(request.model), find_sources(request.paths, request.hints, request.within)
     if not sources:
         raise UsageError("the path holds no recording. Check it.")
     try:
         with ExitStack() as stack:
-            return _Session(request, bundle, sources, stack).run(workers)
+            return _Session(request.for_model(bundle), bundle, sources, stack).run(workers)
     except OSError as error:  # those of inputs are failures of single recordings, and never come here
         raise cannot_write(request.out, error) from error
 

@@ -23,6 +23,7 @@ def extent_of(row: Row) -> Extent:
         Windows(round(row["window_s"] * prf), round(row["hop_s"] * prf), prf),
         range(row["first_cell"], row["last_cell"] + 1),
         range(row["first_window"], row["last_window"] + 1),
+        row["kind"] == "sonar",
     )
 
 

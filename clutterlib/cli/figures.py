@@ -7,11 +7,24 @@ from clutterlib.cli import terminal
 if TYPE_CHECKING:
     import pandas as pd
 
+    from clutterlib.report.exhibits import Summary
+
 _PARTS = {
     "time": "the held-out time",
     "recording": "the held-out recordings",
     "paper": "the paper's shuffled split, which leaks",
     "sea": "held-out simulated seas",
+    "angle": "unseen angles",
+    "halves": "half of each angle's records, which leaks",
+    "given": "the table's test rows",
+    "blocks": "the last block of each label's rows",
+}
+_BESIDE = {
+    "start_model": "The model it started from",
+    "time_split": "Trained again on a time-ordered split",
+    "angle_split": "Trained again, and tested on unseen angles",
+    "blocks_split": "Trained again, and tested on the last block of each label's rows",
+    "baseline": "The baseline, peak over RMS",
 }
 
 
@@ -19,10 +32,14 @@ def show_metrics(metrics: dict[str, Any]) -> None:
     for note in metrics["notes"]:
         terminal.say(note)
     terminal.say(f"On {_PARTS[metrics['split']]}, {_figures(metrics)}")
-    if "start_model" in metrics:
-        terminal.say(f"The model it started from, {_figures(metrics['start_model'])}")
-    if "time_split" in metrics:
-        terminal.say(f"Trained again on a time-ordered split, {_figures(metrics['time_split'])}")
+    for key, words in _BESIDE.items():
+        if key in metrics:
+            terminal.say(f"{words}, {_figures(metrics[key])}")
+    for case, own in metrics.get("cases", {}).items():
+        baseline = (
+            f"; the baseline's AUC is {metrics['baseline']['cases'][case]['auc']:.3f}" if "baseline" in metrics else ""
+        )
+        terminal.say(f"  Against {case}: {_numbers(own)}{baseline}.")
     if not metrics["supported"]:
         terminal.say(
             f"The test clutter, {metrics['independent_clutter']:,} independent windows, "
@@ -32,14 +49,17 @@ def show_metrics(metrics: dict[str, Any]) -> None:
 
 def _figures(metrics: dict[str, Any]) -> str:
     simulated = ", simulated targets" if metrics["targets"] == "simulated" and metrics["split"] != "sea" else ""
+    what = f"one {metrics['window_s']:.3g} s window{simulated}" if metrics["window_s"] else "one row"
+    return f"{what}: {_numbers(metrics)}."
+
+
+def _numbers(metrics: dict[str, Any]) -> str:
     auc, pd, realised = (
         "n/a" if metrics[name] is None else format(metrics[name], spec)
         for name, spec in (("auc", ".3f"), ("pd", ".3f"), ("pfa_realised", ".2g"))
     )
-    return (
-        f"one {metrics['window_s']:g} s window{simulated}: AUC {auc}, "
-        f"Pd {pd} at a realised Pfa of {realised} ({metrics['pfa']:g} asked)."
-    )
+    accuracy = f"accuracy {metrics['accuracy']:.3f}, " if metrics.get("window_s", 1) is None else ""
+    return f"{accuracy}AUC {auc}, Pd {pd} at a realised Pfa of {realised} ({metrics['pfa']:g} asked)"
 
 
 def show_trials(trials: "pd.DataFrame") -> None:
@@ -49,14 +69,7 @@ def show_trials(trials: "pd.DataFrame") -> None:
         terminal.say(f"Trial {trial['trial']} failed: {trial['error']}")
 
 
-def show_comparison(results: "pd.DataFrame") -> None:
-    from clutterlib.report import comparison_tables as tables
-
-    detection, null_tests = tables.detection(results, "all"), tables.null_tests(results)
-    if not detection.empty:
-        for column in ("Realised Pfa", "Pd on the ROC", "AUC"):  # the report has room for their intervals
-            detection[column] = detection[column].str.partition(" ")[0]
-        terminal.say_lines(detection.to_string(index=False))
-        terminal.say(tables.MARKS)
-    if not null_tests.empty:
-        terminal.say_lines(f"\nNull test:\n{null_tests.to_string(index=False)}")
+def show_summary(summary: "Summary") -> None:
+    for table, remark in summary:
+        if not table.empty:
+            terminal.say_lines(f"{table.to_string(index=False)}\n{remark}" + "\n" * bool(remark))

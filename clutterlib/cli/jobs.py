@@ -1,5 +1,7 @@
 """The commands that take a job: train, tune and evaluate."""
 
+from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,8 +9,7 @@ import typer
 from typer import Argument, Option
 
 from clutterlib.cli import figures, terminal
-from clutterlib.cli.options import Address, Carrier, Prf, RadarFile, Variable
-from clutterlib.detection.settings import DEFAULT_MODEL
+from clutterlib.cli.options import Address, Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.places import Place, locate
 
@@ -18,37 +19,42 @@ if TYPE_CHECKING:
 # `--data a b c` parses as one option and two arguments, which are told from a job by their suffix.
 Words = Annotated[list[str] | None, Argument(metavar="[JOB.yaml]", show_default=False)]
 Out = Annotated[str | None, Option(metavar="DIR", help="Default: runs/ and the job's name.")]
-Data = Annotated[list[str] | None, Option(metavar="PATH...", help="Recordings: files, folders or globs.")]
+Data = Annotated[list[str] | None, Option(metavar="PATH...", help="Recordings: files, folders or globs. Or a table.")]
 Labels = Annotated[str | None, Option(metavar="CSV", help="Rows of recording, cell, start_s, end_s, label.")]
 Pols = Annotated[list[str] | None, Option("--pol", metavar="HH", help="A polarisation, or HV+VH; repeat for more.")]
 Pfa = Annotated[float | None, Option(help="The rate that Pd is reported at. Default: 1e-3.")]
-SplitName = Annotated[str | None, Option("--split", metavar="time|recording|paper", help="Default: time.")]
+SplitName = Annotated[
+    str | None, Option("--split", metavar="NAME", help="For recordings: time (the default), recording or paper.")
+]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the job.")]
+
+_DATA_OPTIONS = ("labels", "pols", "prf", "carrier", "variable", "radar", "sample_rate", "pulse")
 
 app = typer.Typer()
 
 
-def jobs_among(words: list[str] | None, data: list[str] | None) -> list[str]:
+def jobs_among(words: Sequence[str] | None, data: Sequence[str] | None) -> list[str]:
     return [word for word in words or () if not data or word.lower().endswith((".yaml", ".yml"))]
 
 
-def _draft(
-    words: list[str] | None, data: list[str] | None, options: dict[str, Any], settings: list[str] | None, **no_job: Any
-) -> "Draft":
-    """The job's file, or else the keys `no_job`; changed by `options` that were given, and then by --set."""
-    from clutterlib.training.draft import Draft
+def _draft(given: dict[str, Any], own_options: dict[str, Any], *, trains: bool) -> "Draft":
+    """The job's file, or else a job that suits the data; changed by the options that were given, and then by --set."""
+    from clutterlib.training.corpus import kind_of_data
+    from clutterlib.training.draft import Draft, job_for
     from clutterlib.training.job_files import parse_setting, read_job
 
-    jobs = jobs_among(words, data)
-    if len(jobs) > 1:
+    words, data = given["words"] or (), given["data"]
+    if len(jobs := jobs_among(words, data)) > 1:
         raise UsageError(f"{jobs[1]}: a second job, or a recording. Give one job, and recordings after --data.")
-    draft = read_job(locate(jobs[0])) if jobs else Draft("the job", no_job)
-    if data:
-        draft = draft.changed({"data.paths": [*data, *(word for word in words or () if word not in jobs)]})
-    draft = draft.changed({key: value for key, value in options.items() if value not in (None, [])})
-    for setting in settings or ():
-        draft = draft.changed(dict([parse_setting(setting)]))
-    return draft
+    options = own_options | {f"data.{key}": given[key] for key in _DATA_OPTIONS} | {"split.name": given["split"]}
+    options["data.paths"] = data and [*data, *(word for word in words if word not in jobs)]
+    changes = [{key: value for key, value in options.items() if value not in (None, [], ())}]
+    changes += [dict([parse_setting(setting)]) for setting in given["settings"] or ()]
+    if jobs:
+        return reduce(Draft.changed, changes, read_job(locate(jobs[0])))
+    bare = reduce(Draft.changed, changes, Draft("the job", {}))
+    inputs = Draft("the job", {"data": bare.fields.get("data")}).job()
+    return reduce(Draft.changed, changes, job_for(inputs.data, kind_of_data(inputs), trains=trains))
 
 
 def _folder(out: str | None, draft: "Draft", command: str) -> Place:
@@ -58,6 +64,7 @@ def _folder(out: str | None, draft: "Draft", command: str) -> Place:
 
 @app.command()
 def train(
+    context: typer.Context,
     words: Words = None,
     out: Out = None,
     data: Data = None,
@@ -70,11 +77,12 @@ def train(
     carrier: Carrier = None,
     variable: Variable = None,
     radar: RadarFile = None,
+    sample_rate: SampleRate = None,
+    pulse: PulseFile = None,
     address: Address = None,
 ) -> None:
     """Train a detector and write its bundle. With no job, fine-tune the shipped model on --data."""
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
-    draft = _draft(words, data, options | {"pfa": pfa}, settings, **_without_job(data, pols))
+    draft = _draft(context.params, {"pfa": pfa}, trains=True)
     job, folder = draft.job(), _folder(out, draft, "train")
     from clutterlib.pipelines import train as pipeline
 
@@ -86,6 +94,7 @@ def train(
 
 @app.command()
 def tune(
+    context: typer.Context,
     words: Words = None,
     out: Out = None,
     data: Data = None,
@@ -98,11 +107,12 @@ def tune(
     carrier: Carrier = None,
     variable: Variable = None,
     radar: RadarFile = None,
+    sample_rate: SampleRate = None,
+    pulse: PulseFile = None,
     address: Address = None,
 ) -> None:
     """Search a job's keys with ASHA, and write the best job and its bundle."""
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
-    draft = _draft(words, data, options | {"pfa": pfa}, settings, **_without_job(data, pols))
+    draft = _draft(context.params, {"pfa": pfa}, trains=True)
     folder = _folder(out, draft, "tune")
     from clutterlib.pipelines import tune as pipeline
 
@@ -116,6 +126,7 @@ def tune(
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     words: Words = None,
     out: Out = None,
     data: Data = None,
@@ -133,32 +144,22 @@ def evaluate(
     carrier: Carrier = None,
     variable: Variable = None,
     radar: RadarFile = None,
+    sample_rate: SampleRate = None,
+    pulse: PulseFile = None,
     address: Address = None,
 ) -> None:
     """Compare detectors on the same windows and split, and write a report."""
     own = {"detectors": detectors, "pfas": pfas, "seeds": seeds, "null_test": null_test or None}
-    options = _common(split, labels=labels, pols=pols, prf=prf, carrier=carrier, variable=variable, radar=radar)
-    options |= {f"evaluate.{key}": value for key, value in own.items()}
-    draft = _draft(words, data, options, settings)
+    draft = _draft(context.params, {f"evaluate.{key}": value for key, value in own.items()}, trains=False)
     folder = _folder(out, draft, "evaluate")
     from clutterlib.pipelines import evaluate as pipeline
 
     with terminal.progress_bar() as progress:
         evaluated = pipeline.evaluate(draft, folder, address=address, progress=progress)
-    figures.show_comparison(evaluated.results)
+    figures.show_summary(evaluated.summary)
     for note in evaluated.notes:
         terminal.say(note)
     for failure in evaluated.failures:
         terminal.complain(failure)
     terminal.say(f"Report: {folder / 'report.html'}")
     raise typer.Exit(ClutterError.exit_status if evaluated.failures else 0)
-
-
-def _common(split: str | None, **data: Any) -> dict[str, Any]:
-    return {"split.name": split} | {f"data.{key}": value for key, value in data.items()}
-
-
-def _without_job(data: list[str] | None, pols: list[str] | None) -> dict[str, Any]:
-    if any("+" in pol for pol in pols or ()):  # the shipped model has no channel for a second polarisation
-        return {"simulation": {"targets": 8}, "training": {"keep": "best", "max_windows": 30_000}}
-    return {"model": DEFAULT_MODEL} if data else {}

@@ -10,4 +10,8 @@ Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray 
 Variable = Annotated[
     str | None, Option(metavar="NAME", help="Which array, in a file that holds several; or A,B to try each.")
 ]
-RadarFile = Annotated[str | None, Option(metavar="SITE.yaml", help="What your radar's files don't say, and masks.")]
+RadarFile = Annotated[
+    str | None, Option("--radar", "--sonar", metavar="SITE.yaml", help="What your files don't say, and masks.")
+]
+SampleRate = Annotated[float | None, Option(metavar="HZ", help="Of a sonar's pings, for a file that doesn't say it.")]
+PulseFile = Annotated[str | None, Option(metavar="FILE", help="The transmitted waveform, if the pings are raw.")]

@@ -1,5 +1,6 @@
 """The commands that fill and show a scan's folder."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import psutil
@@ -7,13 +8,13 @@ import typer
 from typer import Argument, Option
 
 from clutterlib.cli import terminal
-from clutterlib.cli.options import Address, Carrier, Prf, RadarFile, Variable
+from clutterlib.cli.options import Address, Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
 from clutterlib.detection.settings import (
-    DEFAULT_INTEGRATE_S,
     DEFAULT_MODEL,
     DEFAULT_PFA,
     DEFAULT_TIMEOUT_S,
     Settings,
+    integration_s,
     parse_span,
 )
 from clutterlib.errors import ClutterError
@@ -32,11 +33,13 @@ app = typer.Typer()
 def scan(
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Recordings, folders, globs or URIs.")],
     out: Annotated[str, Option(metavar="DIR", help="The folder or URI for the tables and the report.")],
-    model: Annotated[str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model.")] = DEFAULT_MODEL,
+    model: Annotated[
+        str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model: radar or sonar.")
+    ] = DEFAULT_MODEL,
     pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
     integrate: Annotated[
-        float, Option(metavar="SECONDS", help="Average scores over this time; 0 is one window.")
-    ] = DEFAULT_INTEGRATE_S,
+        float | None, Option(metavar="SECONDS", help="Average scores over this time. Default: 2; for a sonar, 0.")
+    ] = None,
     pol: Annotated[
         list[str] | None, Option(metavar="HH", help="A polarisation; repeat for more. Default: all.")
     ] = None,
@@ -50,6 +53,8 @@ def scan(
     carrier: Carrier = None,
     variable: Variable = None,
     radar: RadarFile = None,
+    sample_rate: SampleRate = None,
+    pulse: PulseFile = None,
     address: Address = None,
     workers: Annotated[int | None, Option(min=1, metavar="N", help="Use at most this many; each takes a CPU.")] = None,
     gpus: Annotated[int | None, Option(min=0, metavar="N", help="Use at most this many.")] = None,
@@ -58,12 +63,15 @@ def scan(
     ] = DEFAULT_TIMEOUT_S,
 ) -> None:
     """Find targets in recordings, and write tables and a report. Run it again to do what is missing."""
-    from clutterlib.recordings.site import hints_from
+    from clutterlib.recordings.formats import hints_from
 
     spans = parse_span("--cells", cells, int), parse_span("--time", time, float)
-    settings, hints = Settings(pfa, integrate, tuple(pol or ()), *spans), hints_from(prf, carrier, variable, radar)
+    settings = Settings(pfa, integrate or 0, tuple(pol or ()), *spans)
+    hints = hints_from(prf, carrier, variable, radar, sample_rate, pulse)
     from clutterlib.archive.request import Request
+    from clutterlib.detectors.bundle import load_scanner
 
+    settings = replace(settings, integrate=integration_s(integrate, load_scanner(model).manifest.kind))
     request = Request(paths, locate(out), model, settings, hints, reference, timeout)
     if dry_run:
         from clutterlib.archive.estimate import estimate

@@ -63,20 +63,35 @@ def show_description(facts: dict[str, Any]) -> None:
 
     ranges, start, azimuth = facts["range_m"], facts["start_utc"], facts["azimuth_deg"]
     prf = marked("prf_hz", f"{facts['prf_hz']:g} Hz")
+    reach = marked("range_m", f", from {ranges[0]:g} to {ranges[-1]:g} m") if ranges else ""
+    if facts["kind"] == "sonar":
+        sampling = {
+            "pings": f"{facts['pulses']:,} at {prf}, " + ("raw" if facts["raw"] else "matched-filtered"),
+            "each": f"{facts['samples']:,} samples at "
+            + marked("sample_rate_hz", f"{facts['sample_rate_hz']:g} Hz")
+            + reach,
+            "band": "{:.0f} to {:.0f} Hz".format(*facts["band_hz"]),
+        }
+    else:
+        sampling = {
+            "pulses": f"{facts['pulses']:,} at {prf}, {facts['duration_s']:.1f} s",
+            "cells": f"{facts['cells']}{reach}",
+            "polarisations": marked("polarisations", ", ".join(facts["polarisations"]) or "one, not named"),
+            "carrier": marked("carrier_hz", f"{facts['carrier_hz'] / 1e9:g} GHz"),
+        }
     lines = {
         "recording": facts["recording"],
         "format": f"{facts['format']} ({facts['kind']})",
-        "pulses": f"{facts['pulses']:,} at {prf}, {facts['duration_s']:.1f} s",
-        "cells": f"{facts['cells']}"
-        + (marked("range_m", f", from {ranges[0]:g} to {ranges[-1]:g} m") if ranges else ""),
-        "polarisations": marked("polarisations", ", ".join(facts["polarisations"]) or "one, not named"),
-        "carrier": marked("carrier_hz", f"{facts['carrier_hz'] / 1e9:g} GHz"),
+        **sampling,
         "start": marked("start_utc", start.replace("T", " ").replace("+00:00", " UTC")) if start else "not known",
         "azimuth": "not known" if azimuth is None else f"{azimuth:.1f}° at the start",
         **({"masks": len(facts["masks"])} if facts["masks"] else {}),
         **facts["details"],
         "truth": facts["truth"]["source"] if facts["truth"] else "not known",
     }
+    if (objects := facts.get("objects")) is not None:
+        cylinders = sum(seen["is_cylinder"] for seen in objects)
+        lines["truth"] = f"simulated: {cylinders} cylinders and {len(objects) - cylinders} rocks"
     for kind in ("target", "ignored") if facts["truth"] else ():
         cells, published = (", ".join(map(str, facts["truth"][f"{kind}_cells{end}"])) for end in ("", "_published"))
         lines[f"{kind} cells"] = f"{cells} (counted from 1, as published: {published})" if cells else "none"
@@ -86,10 +101,12 @@ def show_description(facts: dict[str, Any]) -> None:
 
 def show_recording(row: dict[str, Any]) -> None:
     sources = " and ".join(dict.fromkeys(entry["source"] for entry in row["thresholds"]))
+    pings = round(row["integrate_s"] * row["prf_hz"])
+    span = f"{pings} ping{'s' * (pings > 1)}" if row["kind"] == "sonar" else f"{row['integrate_s']:.2f} s"
     extrapolated = ", extrapolated" if any(entry["extrapolated_windows"] for entry in row["thresholds"]) else ""
     say(
         f"{row['recording']}: {row['detections']:,} of {row['windows']:,} windows detected at Pfa {row['pfa']:g}, "
-        f"over {row['integrate_s']:.2f} s; threshold from {sources}{extrapolated}."
+        f"over {span}; threshold from {sources}{extrapolated}."
     )
     for remark in [*row["notes"], *([f"Left unscored: {row['unscored']}."] if row["unscored"] else [])]:
         say(f"  {remark}")

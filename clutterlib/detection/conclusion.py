@@ -46,7 +46,7 @@ def conclude(
     """`write` takes the table of scores, piece by piece."""
     name, extent = scored.summary["recording"], scored.scores.extent
     windows, notes = extent.windows, [note for note in scored.summary["notes"] if note not in (ITSELF, ALL_TARGET)]
-    if reference and reference.windows.prf != windows.prf:
+    if reference and reference.windows.prf != windows.prf and not extent.is_sonar:
         notes.append(f"The reference has another pulse rate, {reference.windows.prf:g} Hz.")
     if reference and reference.is_of(scored.scores):
         notes.append(ITSELF)

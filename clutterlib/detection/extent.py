@@ -76,6 +76,7 @@ class Extent:
     windows: Windows
     cells: range
     span: range  # of windows
+    is_sonar: bool = False
 
     @property
     def size(self) -> int:
@@ -88,6 +89,8 @@ class Extent:
     @property
     def slab_shape(self) -> tuple[int, int]:
         """What is read at once. Most files store pulse after pulse, so a slab of many cells is wide and brief."""
+        if self.is_sonar:
+            return min(len(self.cells), 4096), max(4096 // len(self.cells), 1)
         windows = min(max(2**15 // len(self.cells), 64), 256, max(2**16 // self.windows.hop, 4))
         pulses = self.windows.pulses_of(0, windows).stop
         return min(max(2**23 // pulses, 16), 512), windows

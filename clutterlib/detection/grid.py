@@ -56,7 +56,7 @@ class ScoreGrid:
             reasons = ", ".join(code.reason for code in Unscored if self.counts[code])
             raise RecordingError(
                 f"{name}: no window can be scored ({reasons}). "
-                "Give live I/Q from an antenna that dwells on the sea for a window or longer."
+                "Give live pings, or live I/Q from an antenna that dwells on the sea for a window or longer."
             )
 
     def read(self, area: Area) -> Patch:

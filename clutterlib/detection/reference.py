@@ -46,8 +46,10 @@ class Reference:
     def check(self, integrate_s: float) -> None:
         length = self.windows.within(integrate_s)
         if not any(pool.supports(length) for pool in self.pools.values()):
+            needed = MIN_INDEPENDENT * self.windows.span_s(length)
+            amount = f"{MIN_INDEPENDENT * length} pings" if self.windows.length == 1 else f"{needed:.0f} s"
             raise UsageError(
-                f"{self.name}: too short to be a reference. Give {MIN_INDEPENDENT * self.windows.span_s(length):.0f} s "
+                f"{self.name}: too short to be a reference. Give {amount} "
                 "of clutter or more, over all its cells, or a shorter --integrate."
             )
 

@@ -9,12 +9,13 @@ from clutterlib.detection.conclusion import conclude
 from clutterlib.detection.grid import score_recording
 from clutterlib.detection.pool import model_pool
 from clutterlib.detection.reference import Reference, reference_extent
-from clutterlib.detection.settings import DEFAULT_INTEGRATE_S, DEFAULT_MODEL, DEFAULT_PFA, Settings
+from clutterlib.detection.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings, integration_s
 from clutterlib.detection.summary import as_scored
 from clutterlib.detection.tables import ScanResult
 from clutterlib.detection.tiles import choose_extent, in_memory
-from clutterlib.detectors.bundle import load_bundle
+from clutterlib.detectors.bundle import load_scanner
 from clutterlib.errors import UsageError
+from clutterlib.recordings.cutting import for_model
 from clutterlib.recordings.recording import Recording
 
 
@@ -23,7 +24,7 @@ def scan(
     *,
     model: str | os.PathLike[str] = DEFAULT_MODEL,
     pfa: float = DEFAULT_PFA,
-    integrate: float = DEFAULT_INTEGRATE_S,
+    integrate: float | None = None,
     pol: str | Sequence[str] | None = None,
     reference: Recording | None = None,
 ) -> ScanResult:
@@ -33,15 +34,17 @@ def scan(
         recording: From `clutterlib.open` or `clutterlib.from_array`.
         model: A shipped model's name, or a bundle's folder or URI.
         pfa: The share of clutter windows that may be detected.
-        integrate: Seconds to average scores over before the threshold; 0 is one window.
+        integrate: Seconds to average scores over before the threshold; 0 is one window. By default 2, or 0 for a sonar.
         pol: The polarisations to scan; by default, all that the recording has.
-        reference: Clutter alone, from the same radar and sea, to set the threshold from.
+        reference: Clutter alone, from the same instrument and place, to set the threshold from.
     """
     for given in [recording] if reference is None else [recording, reference]:
         if not isinstance(given, Recording):
             raise UsageError(f"{type(given).__name__}: not a recording. Use clutterlib.open or clutterlib.from_array.")
-    settings = Settings(pfa, integrate, (pol,) if isinstance(pol, str) else tuple(pol or ()))
-    bundle = load_bundle(model)
+    bundle = load_scanner(model)
+    kind, records = bundle.manifest.kind, bundle.manifest.records
+    settings = Settings(pfa, integration_s(integrate, kind), (pol,) if isinstance(pol, str) else tuple(pol or ()))
+    recording, reference = for_model(recording, kind, records), reference and for_model(reference, kind, records)
     detector, clutter, pieces = bundle.detector(), None, list[pa.Table]()
     extent = in_memory(recording.name, choose_extent(recording, detector, settings))
     if reference:

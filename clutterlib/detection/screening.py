@@ -19,6 +19,9 @@ STEADY_S, STEADY_PFA = 4.0, 1e-2
 BRIEF_S, BRIEF_PFA = 1.0, 1e-4
 PIECE_S = 16.0
 
+SEABED_SPREADS = 8.0
+SEABED_REACH = (5, 5)  # the cells and pings about an object, in which it may lie under the level
+
 
 class Neighbourhood:
     """One polarisation over one block of time. `scores` and `power_db` are (cells, windows)."""
@@ -89,3 +92,13 @@ class Neighbourhood:
             if is_sea[alike].sum() >= EXTENDED_CELLS:
                 levels[index] = np.nanquantile(highest[alike[is_sea[alike]]], 0.25)
         return np.maximum(levels, floor)
+
+
+class Seabed(Neighbourhood):
+    """A sonar's cells. An object shows in a single ping, and in the overlapping records on each side."""
+
+    def _clutter_only(self, scores: np.ndarray) -> np.ndarray:
+        # On a seabed unlike the model's, its own spread sets the level.
+        middle, upper = np.nanquantile(scores, [0.5, 0.75])
+        shows = scores > max(self.model.threshold(BRIEF_PFA).value, middle + SEABED_SPREADS * (upper - middle))
+        return np.where(ndimage.maximum_filter(shows, SEABED_REACH), np.nan, scores)

@@ -9,8 +9,9 @@ from clutterlib.errors import UsageError
 from clutterlib.recordings.recording import POLARISATIONS
 
 DEFAULT_MODEL = "radar"
+SHIPPED_MODELS = ("radar", "sonar")
 DEFAULT_PFA = 1e-3
-DEFAULT_INTEGRATE_S = 2.0
+DEFAULT_INTEGRATE_S = 2.0  # for a radar
 DEFAULT_TIMEOUT_S = 60.0
 PFA_LIMITS = (1e-9, 0.5)
 LONGEST_INTEGRATE_S = 60.0
@@ -38,6 +39,11 @@ class Settings:
         object.__setattr__(self, "pols", tuple(pol.upper() for pol in self.pols))
         for pol in set(self.pols) - set(POLARISATIONS):
             raise UsageError(f"--pol {pol}: no such polarisation. Choose from {', '.join(POLARISATIONS)}.")
+
+
+def integration_s(asked: float | None, kind: str) -> float:
+    """A sonar moves on between pings, so by default each stands alone."""
+    return (DEFAULT_INTEGRATE_S if kind == "radar" else 0.0) if asked is None else asked
 
 
 def parse_span(option: str, text: str | None, number: Callable[[str], Number]) -> tuple[Number | None, Number | None]:

@@ -10,6 +10,7 @@ from clutterlib.detection.conclusion import Scored
 from clutterlib.detection.extent import Area, channel_name
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.settings import Settings
+from clutterlib.detection.soundings import sonar_facts
 from clutterlib.detection.tables import observer
 from clutterlib.detection.thresholds import decision_areas
 from clutterlib.detection.unscored import Unscored
@@ -35,6 +36,8 @@ def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Mani
         "unscored_windows": int(counts[1:].sum()),
         "unscored": "; ".join(left_out) or None,
         "unscored_stretches": list(_unscored_stretches(grid)) if left_out else [],
+        "kind": recording.kind,
+        "sonar": sonar_facts(recording, extent),
         "format": recording.format,
         "variable": recording.details.get("variable"),
         "pols": [channel_name(channel) for channel in extent.channels],
@@ -59,7 +62,7 @@ def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Mani
 
 
 def _notes(recording: Recording, model: Manifest, settings: Settings) -> Iterator[str]:
-    lowest, highest = model.prf_range
+    lowest, highest = model.prf_range or (0, np.inf)
     if not lowest <= recording.prf <= highest:
         yield f"The model was trained at pulse rates of {lowest:g} to {highest:g} Hz, not {recording.prf:g}."
     if settings.pols and recording.polarisations == (None,):

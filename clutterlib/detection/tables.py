@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from clutterlib.detection.events import Event
 from clutterlib.detection.extent import Extent, channel_name
+from clutterlib.detection.soundings import record_of
 from clutterlib.detection.thresholds import SOURCES, Decisions
 from clutterlib.detection.unscored import azimuth_deg
 from clutterlib.features.doppler import doppler_track
@@ -86,6 +87,10 @@ def events_and_excerpts(
 
 def observer(recording: Recording, survey: Survey, extent: Extent) -> Observer:
     windows, prf = extent.windows, recording.prf
+    if recording.sonar:
+        return lambda events: [
+            ({}, record_of(recording, event) if index < KEPT_EXCERPTS else None) for index, event in enumerate(events)
+        ]
 
     def observe(events: Sequence[Event]) -> list[Observed]:
         clearest = [windows.pulses_of(event.clear_window, event.clear_window + 1) for event in events]

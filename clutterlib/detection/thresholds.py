@@ -10,12 +10,13 @@ from clutterlib.detection.extent import Area, Channel, Extent
 from clutterlib.detection.grid import Scores
 from clutterlib.detection.integration import integrate
 from clutterlib.detection.pool import Pool, Runs
-from clutterlib.detection.screening import MAX_POOL_CELLS, Neighbourhood
+from clutterlib.detection.screening import MAX_POOL_CELLS, Neighbourhood, Seabed
 from clutterlib.recordings.blocks import even_edges
 
 SOURCES = ("reference", "cells", "model")
 REFERENCE, CELLS, MODEL = range(3)
 BLOCK_S = 131.072  # thresholds follow the sea from one block to the next
+BLOCK_PINGS = 1024
 BAND_CELLS = 256  # decided on at once, beside the cells that they draw on
 
 
@@ -47,7 +48,7 @@ def decision_areas(extent: Extent) -> Iterator[Area]:
     def parts(whole: range, count: float) -> list[range]:
         return [whole[start:stop] for start, stop in pairwise(even_edges(len(whole), count).tolist())]
 
-    blocks = parts(extent.span, len(extent.span) * extent.windows.hop_s / BLOCK_S)
+    blocks = parts(extent.span, len(extent.span) / (BLOCK_PINGS if extent.is_sonar else BLOCK_S / extent.windows.hop_s))
     bands = parts(extent.cells, len(extent.cells) / BAND_CELLS)
     return (Area(channel, band, block) for channel, block, band in product(extent.channels, blocks, bands))
 
@@ -73,9 +74,8 @@ def _decide_area(scores: Scores, area: Area, pfa: float, length: int, model: Poo
         if reference:
             kind, own = REFERENCE, reference
         else:
-            cells = cells or Neighbourhood(
-                patch.score[:, block], patch.power_db[:, block], scores.extent.windows, model
-            )
+            screened = Seabed if scores.extent.is_sonar else Neighbourhood
+            cells = cells or screened(patch.score[:, block], patch.power_db[:, block], scores.extent.windows, model)
             kind, own = CELLS, cells.pool_for(rows.start + row)
         for averaged in np.unique(lengths[row][lengths[row] > 0]).tolist():
             used, pool = (kind, own) if own.supports(averaged) else (MODEL, model)

@@ -4,16 +4,18 @@ import io
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from clutterlib.detection.extent import Area, Channel, Extent, polarisations_of, shared
 from clutterlib.detection.settings import Settings
-from clutterlib.detection.unscored import Unscored, masked, sample_faults, turning
+from clutterlib.detection.unscored import Unscored, masked, record_faults, sample_faults, turning
 from clutterlib.detectors.interface import Detector, Needs, Tile
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.recordings.corrected import Stretch, read_corrected, with_margin
+from clutterlib.features.windows import Windows
+from clutterlib.recordings.corrected import read_corrected, with_margin
+from clutterlib.recordings.cutting import read_records
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.survey import Survey
 
@@ -57,13 +59,18 @@ class TileScores:
         return cls(*(value if value.ndim else value.item() for value in values))
 
 
+def windows_of(recording: Recording, detector: Needs) -> Windows:
+    """A sonar's window is one ping."""
+    return Windows(1, 1, recording.prf) if recording.sonar else detector.window.at(recording.prf)
+
+
 def choose_extent(recording: Recording, detector: Needs, settings: Settings) -> Extent:
     """What to score: the polarisations, cells and time asked for, or all. Refuses a recording that has none."""
-    if (days := recording.duration_s / 86_400) > LONGEST_DAYS:
+    if (days := recording.duration_s / 86_400) > LONGEST_DAYS and not recording.sonar:
         raise RecordingError(
             f"{recording.name}: too long, at {days:,.0f} days where the limit is {LONGEST_DAYS}. Split it."
         )
-    windows = detector.window.at(recording.prf)
+    windows = windows_of(recording, detector)
     channels, cells = _channels(recording, detector, settings.pols), range(recording.cells)[slice(*settings.cells)]
     start_s, end_s = settings.time_s
     last_pulse = min(math.inf if end_s is None else end_s * recording.prf + _ROUNDING, recording.pulses)
@@ -76,7 +83,7 @@ def choose_extent(recording: Recording, detector: Needs, settings: Settings) -> 
             f"{recording.name}: no window lies within --time, as it lasts {recording.duration_s:g} s and a window "
             f"{windows.length_s:g} s. Choose another time."
         )
-    return Extent(tuple(channels), windows, cells, span)
+    return Extent(tuple(channels), windows, cells, span, bool(recording.sonar))
 
 
 def in_memory(name: str, extent: Extent) -> Extent:
@@ -90,12 +97,13 @@ def in_memory(name: str, extent: Extent) -> Extent:
 
 
 def whole_extent(recording: Recording, detector: Needs, channels: Sequence[Channel]) -> Extent:
-    windows = detector.window.at(recording.prf)
-    return Extent(tuple(channels), windows, range(recording.cells), range(windows.count(recording.pulses)))
+    windows = windows_of(recording, detector)
+    span = range(windows.count(recording.pulses))
+    return Extent(tuple(channels), windows, range(recording.cells), span, bool(recording.sonar))
 
 
 def _channels(recording: Recording, detector: Needs, pols: Sequence[str]) -> list[Channel]:
-    length = detector.window.at(recording.prf).length
+    length = windows_of(recording, detector).length
     if recording.pulses < length:
         swapped = " If its axes are swapped, transpose it." if recording.cells >= length else ""
         raise RecordingError(
@@ -122,7 +130,7 @@ def _channels(recording: Recording, detector: Needs, pols: Sequence[str]) -> lis
 
 def pulses_read(recording: Recording, detector: Needs, area: Area) -> slice:
     """Those that must be read, and surveyed, to score `area`."""
-    return with_margin(recording, detector.window.at(recording.prf).pulses_of(area.windows.start, area.windows.stop))
+    return with_margin(recording, windows_of(recording, detector).pulses_of(area.windows.start, area.windows.stop))
 
 
 def _cells_read(recording: Recording, detector: Needs, area: Area) -> slice:
@@ -132,50 +140,50 @@ def _cells_read(recording: Recording, detector: Needs, area: Area) -> slice:
 
 def score_slab(recording: Recording, detector: Detector, survey: Survey, area: Area) -> TileScores:
     """Reads the file once, and corrects and scores it in tiles that stay small."""
-    wide, pulses = _cells_read(recording, detector, area), pulses_read(recording, detector, area)
-    parts = {pol: recording.read_parts(pol, wide, pulses) for pol in area.channel}
-    held = recording.holding(parts, wide.start, pulses.start)
-    cells = max(TILE_SAMPLES // (pulses.stop - pulses.start), detector.neighbour_cells, 1)
-    tiles = area.cut((math.ceil(len(area.cells) / math.ceil(len(area.cells) / cells)), len(area.windows)))
-    return TileScores.joined(area, ((tile, score_tile(held, detector, survey, tile)) for tile in tiles))
+    if detector.records:
+        records = max(TILE_SAMPLES // detector.records.samples, 1)
+        shape = records, max(records // len(area.cells), 1)
+    else:
+        wide, pulses = _cells_read(recording, detector, area), pulses_read(recording, detector, area)
+        parts = {pol: recording.read_parts(pol, wide, pulses) for pol in area.channel}
+        recording = recording.holding(parts, wide.start, pulses.start)
+        cells = max(TILE_SAMPLES // (pulses.stop - pulses.start), detector.neighbour_cells, 1)
+        shape = math.ceil(len(area.cells) / math.ceil(len(area.cells) / cells)), len(area.windows)
+    return TileScores.joined(area, ((tile, score_tile(recording, detector, survey, tile)) for tile in area.cut(shape)))
 
 
-def read_tile(
-    recording: Recording, detector: Needs, survey: Survey, area: Area
-) -> tuple[Tile, np.ndarray, list[Stretch]]:
-    """The corrected tile, an `Unscored` code for each window to score, and what each polarisation lacked."""
-    windows, cells = detector.window.at(recording.prf), _cells_read(recording, detector, area)
+def read_tile(recording: Recording, detector: Needs, survey: Survey, area: Area) -> tuple[Tile, TileScores]:
+    """The corrected tile, and all that is known of its windows before they are scored."""
+    windows, cells = windows_of(recording, detector), _cells_read(recording, detector, area)
     pulses = windows.pulses_of(area.windows.start, area.windows.stop)
     own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)
-    stretches = [read_corrected(recording, survey, pol, cells, pulses) for pol in area.channel]
-    iq = np.stack([stretch.iq for stretch in stretches])
-
-    unscored = np.max([sample_faults(stretch, windows)[own] for stretch in stretches], axis=0)
-    unscored[(unscored == Unscored.NO) & turning(recording, windows, pulses)] = Unscored.TURNING
+    if records := detector.records:
+        read = read_records(recording, cells, pulses)
+        tile, unscored, filled = Tile.of_records(records, read.baseband, own), record_faults(read)[own], (0, 0)
+        power = np.mean(np.abs(read.baseband[own]).astype(float) ** 2, axis=-1) * records.power_ratio
+    else:
+        stretches = [read_corrected(recording, survey, pol, cells, pulses) for pol in area.channel]
+        tile = Tile(np.stack([stretch.iq for stretch in stretches]), recording.prf, recording.carrier, own)
+        unscored = np.max([sample_faults(stretch, windows)[own] for stretch in stretches], axis=0)
+        unscored[(unscored == Unscored.NO) & turning(recording, windows, pulses)] = Unscored.TURNING
+        power = windows.cut(np.mean(np.abs(tile.iq[:, own]).astype(float) ** 2, axis=0)).mean(axis=-1)
+        # Tiles overlap, so each counts only the pulses before the next one starts.
+        is_last = area.windows.stop == windows.count(recording.pulses)
+        counted = (own, slice(None if is_last else len(area.windows) * windows.hop))
+        filled = np.sum([(one.dropped[counted].sum(), one.interference[counted].sum()) for one in stretches], axis=0)
     unscored[masked(recording, windows, slice(area.cells.start, area.cells.stop), pulses)] = Unscored.MASKED
-    return Tile(iq, recording.prf, recording.carrier, own), unscored, stretches
+    power_db = (10 * np.log10(np.maximum(power, np.finfo(float).tiny))).astype(np.float32)
+    return tile, TileScores(np.full(area.shape, np.nan, np.float32), power_db, unscored, *map(int, filled))
 
 
 def score_tile(recording: Recording, detector: Detector, survey: Survey, area: Area) -> TileScores:
-    tile, unscored, stretches = read_tile(recording, detector, survey, area)
-    windows, own = detector.window.at(recording.prf), tile.cells_to_score
-    power = windows.cut(np.mean(np.abs(tile.iq[:, own]).astype(float) ** 2, axis=0)).mean(axis=-1)
+    tile, known = read_tile(recording, detector, survey, area)
+    if known.unscored.all():
+        return known
     started = time.perf_counter()
     try:
-        score = np.full(area.shape, np.nan, np.float32) if unscored.all() else detector.score(tile)
+        score = detector.score(tile)
     except RecordingError as error:
         raise RecordingError(f"{recording.name}: {error}") from error
-    seconds = time.perf_counter() - started
-    unscored[(unscored == Unscored.NO) & ~np.isfinite(score)] = Unscored.NO_SCORE
-
-    # Tiles overlap, so each counts only the pulses before the next one starts.
-    is_last = area.windows.stop == windows.count(recording.pulses)
-    counted = (own, slice(None if is_last else len(area.windows) * windows.hop))
-    return TileScores(
-        score=score,
-        power_db=(10 * np.log10(np.maximum(power, np.finfo(float).tiny))).astype(np.float32),
-        unscored=unscored,
-        dropped=sum(int(stretch.dropped[counted].sum()) for stretch in stretches),
-        interference=sum(int(stretch.interference[counted].sum()) for stretch in stretches),
-        seconds=seconds,
-    )
+    known.unscored[(known.unscored == Unscored.NO) & ~np.isfinite(score)] = Unscored.NO_SCORE
+    return replace(known, score=score, seconds=time.perf_counter() - started)

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from clutterlib.features.windows import Windows
 from clutterlib.recordings.corrected import Stretch
+from clutterlib.recordings.cutting import RecordsRead
 from clutterlib.recordings.recording import Recording
 
 MOST_FILLED = 0.1  # of a window's pulses
@@ -64,6 +65,16 @@ def sample_faults(stretch: Stretch, windows: Windows) -> np.ndarray:
         Unscored.SATURATED: clipped | (stuck & ~flickers & (at_rails > 0.05)),
         Unscored.DEAD: stuck | flickers,
         Unscored.DROPPED: windows.cut(stretch.dropped | stretch.interference).mean(axis=-1) > MOST_FILLED,
+    }
+    return np.select(list(causes.values()), list(causes)).astype(np.uint8)
+
+
+def record_faults(read: RecordsRead) -> np.ndarray:
+    """The same for a sonar's records, (cells, pings)."""
+    causes = {
+        Unscored.NOT_FINITE: read.not_finite,
+        Unscored.DEAD: read.flat_share > MOST_FILLED,
+        Unscored.SATURATED: read.clipped_share > MOST_CLIPPED,
     }
     return np.select(list(causes.values()), list(causes)).astype(np.uint8)
 

@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -37,8 +37,7 @@ class Manifest(Design):
     """The contents of `bundle.json`."""
 
     format_version: int
-    kind: Literal["radar"]
-    prf_range: tuple[float, float]  # Hz, of the training data
+    prf_range: tuple[float, float] | None  # Hz, of a radar model's training data
     seed: int
     job: dict[str, Any]
     seen: tuple[Seen, ...]
@@ -113,9 +112,18 @@ def load_bundle(model: str | os.PathLike[str]) -> Bundle:
         cause = f"{MANIFEST}: {first_complaint(error)}"
     except KeyError as error:
         cause = f"{WEIGHTS} lacks {error}"
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
+    except (OSError, ValueError, IndexError, safetensors.SafetensorError) as error:
         cause = str(error)
     raise UsageError(f"{model}: the bundle is damaged ({cause}). Copy it again, or train it again.")
+
+
+def load_scanner(model: str | os.PathLike[str]) -> Bundle:
+    """A bundle that can scan recordings."""
+    if (bundle := load_bundle(model)).manifest.kind == "table":
+        raise UsageError(
+            f"{bundle.name}: it is a model of a table's rows, and scans nothing. Give a radar or sonar one."
+        )
+    return bundle
 
 
 def _read(folder: Place, name: str) -> Bundle:
@@ -135,6 +143,8 @@ def _read(folder: Place, name: str) -> Bundle:
         raise ValueError(f"{WEIGHTS} holds values that are not finite")
     if clutter_scores.ndim != 2 or np.isfinite(clutter_scores).sum() < MIN_CLUTTER_SCORES:
         raise ValueError(f"{WEIGHTS} lacks its clutter scores")
-    manifest.build(state, "cpu")  # arrays that don't fit fail here, not in the middle of a scan
+    detector = manifest.build(state, "cpu")  # arrays that don't fit fail here, not in the middle of a scan
+    if manifest.learns and not manifest.is_network:
+        detector.judge(np.ones((1, *manifest.example_shape)))
     sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
     return Bundle(name, sha256, manifest, state, clutter_scores)

@@ -1,17 +1,20 @@
 """All of a detector but what it learns. A job chooses it, and a bundle stores it."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 from torch import nn
 
-from clutterlib.detectors.interface import Classifier, Detector, Features, Network, State, Statistic, Tile
-from clutterlib.detectors.network import NetworkDetector, Transform, for_scanning
+from clutterlib.detectors.interface import Detector, Features, Learner, Network, State, Statistic, Tile
+from clutterlib.detectors.network import NetworkDetector, Transform, check_shape, for_scanning
 from clutterlib.detectors.statistic import StatisticDetector, vectors_of
 from clutterlib.features.windows import WindowSpec
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
+from clutterlib.records import Records
 
 # A tile, and which of its (cells to score, windows) are wanted, to those windows' examples: float32 (n, *shape).
 Describe = Callable[[Tile, np.ndarray], np.ndarray]
@@ -20,31 +23,42 @@ Describe = Callable[[Tile, np.ndarray], np.ndarray]
 class Design(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    kind: Literal["radar", "sonar", "table"]
     window: WindowSpec
+    records: Records | None  # a sonar model's
+    columns: tuple[str, ...] | None  # a table's
     detector: DetectorChoice
-    features: FeaturesChoice | None  # a network's
+    features: FeaturesChoice | None  # unless the detector measures windows itself
     polarisations: tuple[str, ...] | None
     example_shape: tuple[PositiveInt, ...]
 
     @model_validator(mode="after")
     def _parts_fit(self) -> "Design":
+        name, plugin = self.detector.name, self.detector.create()
+        if (self.records is None, self.columns is None) != (self.kind != "sonar", self.kind != "table"):
+            raise ValueError("kind: a sonar model has records, a table's has columns, and no other has either")
         if self.features and not isinstance(self.features.create(), Features):
             raise ValueError(f"features: {self.features.name} has no build method")
-        if not isinstance(self.detector.create(), Network if self.features else Statistic):
-            raise ValueError(f"detector: {self.detector.name} is neither a network with features nor a statistic")
+        if self.columns and not isinstance(plugin, Learner):
+            raise ValueError(f"detector: {name} needs windows, and a table has none; use logistic, boosting or svm")
+        if not (self.columns or isinstance(plugin, Network | Learner if self.features else Statistic)):
+            raise ValueError(f"detector: {name} is neither a network or learner with features, nor a statistic")
+        for key, part in (("detector", self.detector), ("features", self.features)):
+            if part and (kind := getattr(part.create(), "kind", self.kind)) != self.kind:
+                raise ValueError(f"{key}: {part.name} is for {kind}, and this job is for {self.kind}")
         return self
 
     @property
     def is_network(self) -> bool:
-        return self.features is not None
+        return self.features is not None and isinstance(self.detector.create(), Network)
 
     @property
     def learns(self) -> bool:
-        return self.is_network or isinstance(self.detector.create(), Classifier)
+        return self.is_network or isinstance(self.detector.create(), Learner)
 
     @property
     def neighbour_cells(self) -> int:
-        return 0 if self.is_network else getattr(self.detector.create(), "neighbour_cells", 0)
+        return 0 if self.features or self.columns else getattr(self.detector.create(), "neighbour_cells", 0)
 
     @property
     def fewest_cells(self) -> int:
@@ -77,9 +91,19 @@ class Design(BaseModel):
         return network
 
     def build(self, state: State, device: str) -> Detector:
-        if self.features:
+        if self.features and self.is_network:
             return NetworkDetector(self.network(state), self.features.create(), self, self.example_shape, device)
-        return StatisticDetector(self.detector.create(), self, state)
+        plugin = self.detector.create()
+        measure = (
+            partial(self._features_of, self.describer()) if self.features else partial(vectors_of, plugin, self.window)
+        )
+        return StatisticDetector(measure, plugin.scorer(state) if self.learns else np.ravel, self)
+
+    def _features_of(self, describe: Describe, tile: Tile) -> np.ndarray:
+        grid = tile.iq[:, tile.cells_to_score].shape[1], self.window.at(tile.prf).count(tile.iq.shape[2])
+        examples = describe(tile, np.ones(grid, bool))
+        check_shape(examples.shape[1:], self.example_shape, tile.prf)
+        return examples.reshape(*grid, -1)
 
     def sizes(self, state: State) -> tuple[int, int]:
         """How many numbers it has learned, and how many a scan uses once it is folded."""

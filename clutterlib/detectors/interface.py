@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from clutterlib.features.windows import Windows, WindowSpec
+from clutterlib.records import Records
 
 # What a detector has learned: plain arrays, which a bundle stores.
 State = dict[str, np.ndarray]
@@ -15,12 +16,20 @@ State = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Tile:
-    """A piece of a corrected recording that starts and ends on a window's edge."""
+    """A piece of a corrected recording that starts and ends on a window's edge.
+
+    A sonar's holds each cell's records at baseband, end to end. `prf` is then the band's width, and `carrier` its foot.
+    """
 
     iq: np.ndarray  # complex64 (polarisations, cells, pulses); finite, and zero where a cell is dead
     prf: float
     carrier: float
     cells_to_score: slice  # of the cell axis; the other cells are there as neighbours
+
+    @classmethod
+    def of_records(cls, records: Records, baseband: np.ndarray, cells_to_score: slice = slice(None)) -> "Tile":
+        """From (cells, pings, bins), or from (n, bins) as cells of one ping."""
+        return cls(baseband.reshape(1, len(baseband), -1), records.baseband_rate, records.lowest_hz, cells_to_score)
 
 
 class Needs(Protocol):
@@ -28,6 +37,14 @@ class Needs(Protocol):
 
     @property
     def window(self) -> WindowSpec: ...
+
+    @property
+    def kind(self) -> str:
+        """radar, sonar or table."""
+
+    @property
+    def records(self) -> Records | None:
+        """A sonar model's."""
 
     @property
     def polarisations(self) -> tuple[str, ...] | None:
@@ -42,6 +59,15 @@ class Needs(Protocol):
         """That a recording must have."""
 
 
+class Needing:
+    """Passes on the needs of the design that a detector is built from."""
+
+    def __init__(self, needs: Needs) -> None:
+        self.window, self.kind, self.records = needs.window, needs.kind, needs.records
+        self.polarisations = needs.polarisations
+        self.neighbour_cells, self.fewest_cells = needs.neighbour_cells, needs.fewest_cells
+
+
 class Detector(Needs, Protocol):
     """Maps a tile to scores. A window's score must not depend on where the tile was cut."""
 
@@ -54,7 +80,7 @@ class Detector(Needs, Protocol):
 
 @runtime_checkable
 class Features(Protocol):
-    """A plug-in that turns windows into a network's input."""
+    """A plug-in that turns windows into the input of a network or a learner. `kind` may say whose windows."""
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
         """A fixed map from complex64 (batch, polarisations, pulses) to float32 (batch, channels, ...)."""
@@ -73,12 +99,12 @@ class Statistic(Protocol):
     """A plug-in detector that measures each window. It may declare `neighbour_cells` and `fewest_cells`."""
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
-        """Scores, (cells to score, windows). For a `Classifier`, vectors, (cells to score, windows, values)."""
+        """Scores, (cells to score, windows). A `Learner` gives vectors, with a third axis of values."""
 
 
 @runtime_checkable
-class Classifier(Statistic, Protocol):
-    """A statistic whose vectors are scored by something that it has fitted."""
+class Learner(Protocol):
+    """A plug-in detector that is fitted to vectors: its own measures, a window's features, or a table's rows."""
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:
         """Learns from (n, values) and (n,), which come in a random order."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from clutterlib.detectors.interface import Features, Needs, Tile
+from clutterlib.detectors.interface import Features, Needing, Needs, Tile
 from clutterlib.errors import RecordingError
 from clutterlib.features.windows import WindowSpec
 
@@ -68,16 +68,14 @@ class Transform:
             yield self._built[radar](grid[chosen[:, 0], chosen[:, 1]])
 
 
-class NetworkDetector:
+class NetworkDetector(Needing):
     """Scores a window by the network's logit margin. `shape` is that of the examples it was trained on."""
-
-    neighbour_cells, fewest_cells = 0, 1
 
     def __init__(
         self, network: nn.Module, features: Features, needs: Needs, shape: tuple[int, ...], device: str
     ) -> None:
-        self.window, self.polarisations, self.shape = needs.window, needs.polarisations, shape
-        self.device = torch.device(device)
+        super().__init__(needs)
+        self.shape, self.device = shape, torch.device(device)
         self.network = laid_out(for_scanning(network), self.device)
         self.transform = Transform(features, self.window, self.device)
 
@@ -89,9 +87,13 @@ class NetworkDetector:
         return judged(self.network, examples, self.device)
 
     def _as_trained(self, batch: torch.Tensor, prf: float) -> torch.Tensor:
-        if batch.shape[1:] != self.shape:
-            raise RecordingError(
-                f"at {prf:g} Hz this model's features have the shape {tuple(batch.shape[1:])}, and it was trained on "
-                f"{self.shape}. Train it at this pulse rate, or with `features: velocity`, which suits any."
-            )
+        check_shape(tuple(batch.shape[1:]), self.shape, prf)
         return batch
+
+
+def check_shape(shape: tuple[int, ...], trained_on: tuple[int, ...], prf: float) -> None:
+    if shape != trained_on:
+        raise RecordingError(
+            f"at {prf:g} Hz this model's features have the shape {shape}, and it was trained on "
+            f"{trained_on}. Train it at this pulse rate, or with `features: velocity`, which suits any."
+        )

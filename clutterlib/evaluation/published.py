@@ -1,4 +1,4 @@
-"""What Ni et al. (arXiv 2311.07912) report: Pd at Pfa 1e-3, on IPIX files, with shuffled windows."""
+"""What the papers report. Ni et al. (arXiv 2311.07912) give Pd at Pfa 1e-3, on IPIX files, with shuffled windows."""
 
 from itertools import zip_longest
 
@@ -34,6 +34,51 @@ COST = {
     ("resnet50", "cwt"): (31, 81, 179.0),
     ("resnet50", "stft"): (79, 199, 179.0),
 }
+# The sonar paper's logistic regression, at a probability of a half.
+_SONAR_COLUMNS = ("Source", "AUC", "Hit rate", "False-alarm rate", "TN", "FP", "FN", "TP")
+SEABED = [
+    dict(zip(_SONAR_COLUMNS, row, strict=True))
+    for row in (
+        (
+            "The paper: shuffled 80/20, 10 times",
+            "0.8983 sd 0.0036",
+            "0.827",
+            "0.164",
+            "18,530",
+            "3,640",
+            "3,784",
+            "18,046",
+        ),
+        ("The paper: halves", "0.8958", "0.812", "0.168", "4,576", "924", "1,037", "4,463"),
+    )
+]
+POND = {
+    "Protocol": "The paper, on PondEx10",
+    "Trials": "1,000",
+    "AUC": "0.9325 sd 0.0038",
+    "Hit rate": "0.774 sd 0.012",
+    "False-alarm rate": "0.033",
+    "TN": "3,479.8",
+    "FP": "120.2",
+    "FN": "568.7",
+    "TP": "1,951.3",
+    "Accepted": "21,098 of 29,700",
+    "Components": "52, 31",
+}
+MINES_SHAPE = (208, 60)
+MINES = [
+    {
+        "Source": "Gorman and Sejnowski (1988), if this is their table",
+        "Split": "given",
+        "Detector": name,
+        "Accuracy": share,
+    }
+    for name, share in (("no hidden layer", "0.731"), ("12 hidden units", "0.904"))
+]
+
+
+def published_classifications(table_shape: tuple[int, ...] | None) -> list[dict[str, str]]:
+    return SEABED if table_shape is None else MINES if table_shape == MINES_SHAPE else []
 
 
 def published_pd(

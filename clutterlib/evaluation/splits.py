@@ -10,7 +10,20 @@ import numpy as np
 from clutterlib.evaluation.classes import CLUTTER, TARGET
 from clutterlib.features.windows import Windows
 
+# For each source of examples, its splits: the default first.
+SPLITS = {
+    "recordings": ("time", "recording", "paper"),
+    "seabeds": ("angle", "paper", "halves"),
+    "table": ("given", "blocks", "paper"),
+}
 GAP_SHARE, LONGEST_GAP_S = 0.02, 4.0
+
+
+def honest_split(name: str, source: str) -> str | None:
+    """What must stand beside a split whose test examples have near neighbours in training."""
+    if name not in ("paper", "halves", "given"):
+        return None
+    return "blocks" if source == "table" else SPLITS[source][0]
 
 
 class Part(IntEnum):
@@ -25,16 +38,20 @@ class Split:
     """`time` cuts each recording into training, validation and test, in that order, with gaps between.
 
     `recording` tests on whole recordings, and cuts the others in time. `paper` shuffles overlapping
-    windows, which leaks, and has no validation part.
+    windows, which leaks, and has no validation part. The others are for independent examples.
     """
 
-    name: Literal["time", "recording", "paper"] = "time"
+    name: Literal["time", "recording", "paper", "angle", "halves", "given", "blocks"] = "time"
     validation: float = 0.2
     test: float = 0.3
     gap_s: float | None = None  # never under one window
     test_recordings: tuple[str, ...] = ()  # by default, the last by name
+    folds: int = 5  # of `blocks`
+    fold: int | None = None  # the block that is tested; by default the last, or in an evaluation each in turn
 
     def __post_init__(self) -> None:
+        if not (2 <= self.folds <= 100 and 0 <= (self.fold or 0) < self.folds):
+            raise ValueError("folds must lie between 2 and 100, and fold count from 0 below that")
         if not (self.validation > 0 and self.test > 0 and self.validation + self.test < 1):
             raise ValueError("validation and test are shares: both positive, and together under 1")
         if self.gap_s is not None and self.gap_s < 0:

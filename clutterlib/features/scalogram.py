@@ -42,6 +42,8 @@ class Columns:
 class ScalogramSpec(Columns):
     """`velocity` gives one 61-row image; `paper` gives one image for each sign of Doppler."""
 
+    kind: ClassVar[str] = "radar"
+
     columns: int = 32
     bank: Literal["velocity", "paper"] = "velocity"
 

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 import pywt
@@ -17,6 +18,8 @@ _PADDING = 64  # the spectrum is interpolated, so it is sampled this much more f
 @dataclass(frozen=True)
 class WaveletSpec(Columns):
     """`wavelet` is a continuous or a discrete one, such as `cmor1.5-1.0`, `mexh` or `db4`."""
+
+    kind: ClassVar[str] = "radar"
 
     wavelet: str = "cmor1.5-1.0"
 

@@ -3,31 +3,36 @@
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 
-import pandas as pd
-
 from clutterlib.errors import ClutterError
-from clutterlib.evaluation.published import ten_files_table
+from clutterlib.evaluation.published import published_classifications, ten_files_table
 from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete
+from clutterlib.pipelines.transfer import transfer
 from clutterlib.places import Place
-from clutterlib.report.comparison import REPORT_FILES, Comparison, write_comparison
+from clutterlib.report.classification import Classification, write_classification
+from clutterlib.report.comparison import Comparison, write_comparison
+from clutterlib.report.exhibits import REPORT_FILES, Summary
+from clutterlib.simulate.sonar.portraits import portraits_of
 from clutterlib.training.comparison import Entrant, plan_comparison
 from clutterlib.training.corpus import corpus_notes, open_corpus
 from clutterlib.training.draft import Draft
 from clutterlib.training.fit import Report
 from clutterlib.training.folder import claim
 from clutterlib.training.gathering import GATHERED_FILES, Gathering
-from clutterlib.training.job import Compute
+from clutterlib.training.job import Compute, Job
 from clutterlib.training.outcome import RunFolder
+from clutterlib.training.tallying import tally
 
 RUNS = "runs"
+
+Folders = dict[str, RunFolder]  # by an entrant's key
 
 
 @dataclass(frozen=True)
 class Evaluated:
-    results: pd.DataFrame
+    summary: Summary
     notes: list[str]
     failures: list[ClutterError]
 
@@ -36,7 +41,9 @@ def evaluate(draft: Draft, out: Place, *, address: str | None, progress: Progres
     """A run's folder is named by all that decides it, so a job that follows another reuses only what is the same."""
     job = draft.job()
     check_embedded(job.compute, address, "run")
-    items = open_corpus(job.data)
+    if job.transfer:
+        return Evaluated(transfer(job, out, address=address, progress=progress), [], [])
+    items = open_corpus(job)
     entrants, notes = plan_comparison(draft, items)
     notes = corpus_notes(items) + notes
     shared = {key: entrants[0].run.recipe[key] for key in ("data", "split")} | {"seed": job.seed}
@@ -55,24 +62,42 @@ def evaluate(draft: Draft, out: Place, *, address: str | None, progress: Progres
         if not kept:
             raise errors[0]
         progress("Resampling, and drawing the report", 0, None)
-        gathering = Gathering(kept, folders, job)
-        tables = gathering.write(out)
-        notes += dict.fromkeys(gathering.notes)
-        comparison = Comparison(
-            **tables,
-            published=ten_files_table(),
-            main_pfa=gathering.main_pfa,
-            maps=gathering.maps(),
-            examples=gathering.examples(),
-            notes=[*notes, *(f"Left out {error}" for error in errors)],
-        )
-        write_comparison(out, comparison)
-        return Evaluated(tables["results"], notes + history, errors)
+        notes = [*(f"Left out {error}" for error in errors), *notes]
+        summary = (_report_on_windows if items else _report_on_examples)(job, kept, folders, out, notes)
+        return Evaluated(summary, notes[len(errors) :] + history, errors)
+
+
+def _report_on_windows(job: Job, entrants: list[Entrant], folders: Folders, out: Place, notes: list[str]) -> Summary:
+    gathering = Gathering(entrants, folders, job)
+    tables = gathering.write(out)
+    notes += dict.fromkeys(gathering.notes)
+    comparison = Comparison(
+        **tables,
+        published=[] if job.sonar else ten_files_table(),
+        main_pfa=job.main_pfa,
+        maps=gathering.maps(),
+        examples=gathering.examples(),
+        notes=notes,
+    )
+    return write_comparison(out, comparison)
+
+
+def _report_on_examples(job: Job, entrants: list[Entrant], folders: Folders, out: Place, notes: list[str]) -> Summary:
+    table = entrants[0].run.table
+    classification = Classification(
+        **tally(entrants, folders, job.pfas, out),
+        main_pfa=job.main_pfa,
+        record_s=None if table else job.window.length_s,
+        published=published_classifications(table.values.shape if table else None),
+        portraits=portraits_of(job.sonar) if job.sonar and not table else None,
+        notes=notes,
+    )
+    return write_classification(out, classification)
 
 
 def _complete_all(
     missing: dict[str, Entrant],
-    folders: dict[str, RunFolder],
+    folders: Folders,
     compute: Compute,
     address: str | None,
     progress: Progress,

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import ray
 
 from clutterlib.detection.extent import Area
@@ -20,18 +21,17 @@ from clutterlib.pipelines.workers import Work, in_task, on_workers
 from clutterlib.places import Place
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.survey import Survey
-from clutterlib.training import seas
 from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
 from clutterlib.training.corpus import Item
-from clutterlib.training.examples import Batch, Surveys, examples_of
+from clutterlib.training.examples import Surveys, examples_of
 from clutterlib.training.fit import Report
-from clutterlib.training.outcome import RunFolder, ScoreTable
+from clutterlib.training.outcome import RunFolder, ScoreTable, Scoring
+from clutterlib.training.rows import Rows
 from clutterlib.training.run import Run
+from clutterlib.training.shards import Batch, hardest
+from clutterlib.training.supplies import supply_of
 
 WINDOWS_A_TASK = {False: 4_000, True: 250_000}  # by whether it has a GPU, for which Ray starts a new process
-
-# Scores and labels, each (n,).
-Judged = tuple[np.ndarray, np.ndarray]
 
 
 def fit_reports(
@@ -51,7 +51,7 @@ def fit_reports(
         return
     shards = examples_of(run, Part.TRAIN, surveys)
     training = dataset_of(shards, run.design, concurrent) if run.trains else None
-    validates = run.calibration_part == Part.VALIDATION
+    validates = run.calibration_part == Part.VALIDATION and not run.table
     validation = dataset_of(examples_of(run, Part.VALIDATION, surveys), run.design, concurrent) if validates else None
     folder.mkdir(parents=True, exist_ok=True)
     work = Work(run, folder.resolve(), shards.windows, validation)
@@ -84,22 +84,43 @@ def complete(
         checkpoint = read_checkpoint(folder.path)
         assert checkpoint is not None
         state, curve = checkpoint.weights, checkpoint.position.curve
-    table = ScoreTable(run)
-    if run.items:
-        for scored in _score_grids(run, state, surveys):
-            table.add(*scored)
-        table.check_test_part()
-        clutter_scores = table.calibration_series()
-    else:
-        clutter_scores = _calibration_seas(run, state)
-    folder.commit(run, state, clutter_scores, table, curve)
+    scoring = _score_recordings(run, state, surveys) if run.items else _score_supply(run, state)
+    folder.commit(run, state, scoring, curve)
 
 
-def judge_test_examples(run: Run, state: State, surveys: Surveys) -> Judged:
-    """For a test part whose targets are simulated."""
+def judge_examples(run: Run, state: State, surveys: Surveys, part: Part) -> pd.DataFrame:
+    """Each example's `score`, with its label and all else that is said of it."""
     submit = _submitter(run, state)
-    judged = ray.get([submit(_judge, maker) for maker in examples_of(run, Part.TEST, surveys).makers])
-    return np.concatenate([scores for scores, _ in judged]), np.concatenate([labels for _, labels in judged])
+    judged = ray.get([submit(_judge, maker) for maker in examples_of(run, part, surveys).makers])
+    return pd.concat([table for table in judged if len(table)], ignore_index=True)
+
+
+def _score_recordings(run: Run, state: State, surveys: Surveys) -> Scoring:
+    table = ScoreTable(run)
+    for scored in _score_grids(run, state, surveys):
+        table.add(*scored)
+    table.check_test_part()
+    return Scoring(table.calibration_series(), table.as_parquet(), table.windows, table.seconds)
+
+
+def _score_supply(run: Run, state: State) -> Scoring:
+    supply = supply_of(run, Part.VALIDATION)
+    if isinstance(supply, Rows):
+        held_out = {"score": run.start.clutter_scores[0], "label": 0} if run.start else supply.out_of_fold()
+        validation = pd.DataFrame(held_out)
+        clutter_scores = validation.loc[validation["label"] == 0, "score"].to_numpy()[None]
+    else:
+        submit = _submitter(run, state)
+        series = np.concatenate(ray.get([submit(calibration) for calibration in supply.calibrations()]))
+        clutter_scores = hardest(series, run.job.simulation.hardest_share)
+        if not run.has_examples_apart:
+            return Scoring(clutter_scores)
+        validation = judge_examples(run, state, {}, Part.VALIDATION)
+    test = judge_examples(run, state, {}, Part.TEST)
+    scores = pd.concat([validation.assign(part="validation"), test.assign(part="test")], ignore_index=True)
+    return Scoring(
+        clutter_scores, (scores.assign(case=run.table.name) if run.table else scores).to_parquet(index=False)
+    )
 
 
 def _submitter(run: Run, state: State) -> Callable[..., ray.ObjectRef]:
@@ -112,9 +133,10 @@ def _with_detector(design: Design, state: State, function: Callable[..., Any], *
     return function(design.build(state, "cuda" if ray.get_gpu_ids() else "cpu"), *arguments)
 
 
-def _judge(detector: Detector, make: Callable[[], Batch]) -> Judged:
+def _judge(detector: Detector, make: Callable[[], Batch]) -> pd.DataFrame:
     batch = make()
-    return detector.judge(batch["example"]) if len(batch["label"]) else np.empty(0), batch["label"]
+    examples = batch.pop("example")
+    return pd.DataFrame(batch | {"score": detector.judge(examples) if len(examples) else np.empty(0)})
 
 
 def _score_slabs(detector: Detector, recording: Recording, survey: Survey, areas: list[Area]) -> dict[Area, TileScores]:
@@ -136,13 +158,3 @@ def _score_grids(run: Run, state: State, surveys: Surveys) -> Iterator[tuple[Ite
         except RecordingError:  # all of it is dead, which must not cost the training; a note counts its windows
             continue
         yield item, grid, sum(tile.seconds for tile in tiles.values())
-
-
-def _calibration_seas(run: Run, state: State) -> np.ndarray:
-    simulation, submit = run.job.simulation, _submitter(run, state)
-    sizes = seas.shard_sizes(simulation.calibration_seas, seas.CALIBRATION_SEAS_A_SHARD)
-    series = [
-        submit(seas.clutter_series, run.radars, simulation.mix, size, (run.job.seed, Part.VALIDATION, 2, index))
-        for index, size in enumerate(sizes)
-    ]
-    return seas.hardest(np.concatenate(ray.get(series)), simulation.hardest_share)

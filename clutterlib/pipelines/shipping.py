@@ -11,9 +11,8 @@ from clutterlib.detectors.bundle import MANIFEST, copy_bundle, shipped_names
 from clutterlib.errors import MissingFileError
 from clutterlib.places import is_uri
 from clutterlib.plugins import registered
-from clutterlib.training.job_files import parse_setting, read_job
+from clutterlib.training.job_files import DATA_FILES, parse_setting, read_job
 
-_FILES = {"labels", "radar"}
 _LEFT_IN_PLACE = {"paths", "data", "reference", "out"}  # too large to send, or written by the job
 _MAY_BE_BUNDLES = {"model", "detectors"}
 
@@ -36,9 +35,9 @@ class Parcel:
         path = Path(given)
         if key in _LEFT_IN_PLACE:
             return str(path.absolute())
-        if key in _FILES and path.is_file():
+        if key in DATA_FILES and path.is_file():
             return self._copy(path)
-        if key in _FILES and not path.is_absolute():
+        if key in DATA_FILES and not path.is_absolute():
             raise MissingFileError(f"{given}: no such file. Check the path.")
         return self._copy(path) if key in _MAY_BE_BUNDLES and _is_bundle(given) else given
 

@@ -5,24 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 from clutterlib.detectors.bundle import load_bundle
+from clutterlib.errors import UsageError
 from clutterlib.evaluation.classes import TARGET
-from clutterlib.evaluation.splits import Part
+from clutterlib.evaluation.splits import Part, honest_split
 from clutterlib.files import publish
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
-from clutterlib.pipelines.fitting import complete, judge_test_examples
+from clutterlib.pipelines.fitting import complete, judge_examples
 from clutterlib.places import Place
 from clutterlib.report.curves import curve_files
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
-from clutterlib.training.corpus import corpus_notes, open_corpus
+from clutterlib.training.corpus import corpus_notes, open_corpus, source_of
 from clutterlib.training.examples import Surveys
 from clutterlib.training.fit import Report
 from clutterlib.training.folder import claim, write_json
 from clutterlib.training.job import Job
-from clutterlib.training.measuring import METRICS, labelled_metrics, simulated_metrics
+from clutterlib.training.measuring import METRICS, example_metrics, labelled_metrics, simulated_metrics
 from clutterlib.training.outcome import RUN_FILES, RunFolder
-from clutterlib.training.planning import plan_run
+from clutterlib.training.planning import BASELINE, plan_run, with_baseline
 from clutterlib.training.run import Run
 
 BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's
@@ -31,9 +32,11 @@ TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, "curve.csv", "curve.png"
 
 def train(job: Job, out: Place, *, address: str | None, progress: Progress) -> dict[str, Any]:
     """Writes `out/bundle/` and `out/metrics.json`, and returns the metrics. The same job again resumes."""
+    if job.transfer:
+        raise UsageError("transfer: its trials are an evaluation. Run `clutter evaluate`, which writes a bundle too.")
     compute = job.compute.model_copy(update={"concurrent": None})
     check_embedded(compute, address, "run")
-    items = open_corpus(job.data)
+    items = open_corpus(job)
     run = plan_run(job, items)
     beside = runs_beside(run)
     with claim(out, "train", run.recipe | measured_by(job), writes=TRAIN_FILES):
@@ -65,13 +68,18 @@ def measured_by(job: Job) -> dict[str, Any]:
 
 
 def runs_beside(run: Run) -> dict[str, Run]:
-    """What a reader needs to judge its figures: the model it started from, and a split that doesn't leak."""
+    """To judge its figures by: the model it started from, a sonar's baseline, and a split that doesn't leak."""
     job, jobs = run.job, {}
     if run.start and run.trains:
         jobs["start_model"] = job.model_copy(update={"training": job.training.model_copy(update={"epochs": 0})})
-    if run.items and job.split.name == "paper":
-        jobs["time_split"] = job.model_copy(update={"split": replace(job.split, name="time")})
-    return {name: plan_run(other, run.items, examiner=run.examiner) for name, other in jobs.items()}
+    if job.sonar and job.detector.name != BASELINE:
+        jobs["baseline"] = with_baseline(job)
+    runs = {name: plan_run(other, run.items, examiner=run.examiner) for name, other in jobs.items()}
+    if honest := honest_split(run.split_name, source_of(job)):
+        resplit = {"split": replace(job.split, name=honest)}  # type: ignore[arg-type]
+        other, examiner = job.model_copy(update=resplit), run.examiner.model_copy(update=resplit)
+        runs[f"{honest}_split"] = plan_run(other, run.items, examiner=examiner)
+    return runs
 
 
 def conclude_training(
@@ -99,6 +107,8 @@ def write_curve(out: Place, curve: list[Report]) -> None:
 
 
 def _measure(run: Run, surveys: Surveys, folder: RunFolder) -> dict[str, Any]:
+    if run.has_examples_apart:
+        return example_metrics(run, folder)
     if run.items and run.counts[Part.TEST, TARGET]:
         return labelled_metrics(run, folder)
-    return simulated_metrics(run, folder, *judge_test_examples(run, load_bundle(folder.bundle).state, surveys))
+    return simulated_metrics(run, folder, judge_examples(run, load_bundle(folder.bundle).state, surveys, Part.TEST))

@@ -45,9 +45,9 @@ def tune(draft: Draft, out: Place, *, address: str | None, progress: Progress) -
     """Returns the table of trials and the best one's metrics. The same job again resumes every trial."""
     job = draft.job()
     if job.split.name == "paper":
-        raise UsageError("split: `paper` has no validation part to judge trials on. Use `time` or `recording`.")
+        raise UsageError("split: `paper` has no validation part to judge trials on. Use another.")
     check_embedded(job.compute, address, "trial")
-    trials, items = draw_trials(job), open_corpus(job.data)
+    trials, items = draw_trials(job), open_corpus(job)
     runs = [
         plan_run(draft.changed(trial, f"{draft.origin}: search.space").job(), items, examiner=job) for trial in trials
     ]

@@ -1,4 +1,4 @@
-"""Arrays of I/Q, wherever they are stored."""
+"""Arrays of I/Q, wherever they are stored, and telling them from a sonar's pings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,33 +7,20 @@ from typing import Any
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
+from clutterlib.recordings.pings import holds_pings, ping_recording
 from clutterlib.recordings.recording import (
     CARRIER_ASSUMED,
     CARRIER_LIMITS_HZ,
     PRF_LIMITS_HZ,
     Hints,
     Polarisation,
+    Pulse,
     Recording,
     believed,
+    other_kind,
 )
+from clutterlib.recordings.variable import Variable
 from clutterlib.units import IPIX_CARRIER_HZ
-
-
-@dataclass(frozen=True)
-class Variable:
-    """An array that is fetched only when it is sliced, so that a recording travels without its samples."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    take: Callable[[tuple[Any, ...]], np.ndarray]
-
-    @classmethod
-    def of(cls, load: Callable[[], np.ndarray]) -> "Variable":
-        array = load()
-        return cls(array.shape, array.dtype, lambda index: load()[index])
-
-    def whole(self) -> np.ndarray:
-        return np.asarray(self.take((slice(None),) * len(self.shape)))
 
 
 @dataclass(frozen=True)
@@ -81,6 +68,8 @@ def array_recording(
 ) -> Recording:
     """`prf` and `carrier` are what the file says, in Hz. `fields` are further ones of the recording."""
     notes, assumed, first = list(fields.pop("notes", ())), fields.pop("assumed", {}), next(iter(channels.values()))
+    if hints.model_kind == "sonar":
+        raise other_kind(name, "radar", hints.model_kind)
     if (rate := believed(prf, hints.prf, PRF_LIMITS_HZ, "--prf", notes)) is None:
         raise UsageError(f"{name}: it doesn't say its pulse rate. Give it with --prf HZ.")
     if (frequency := believed(carrier, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes)) is None:
@@ -102,20 +91,34 @@ def array_recording(
 
 
 def lone_array(name: str, format: str, variable: Variable, hints: Hints) -> Recording:
+    if holds_pings(variable) and hints.expects_sonar:
+        return ping_recording(name, format, variable, hints, {})
     if not (samples := samples_of(variable)):
         raise RecordingError(
             f"{name}: its array is not I/Q ({variable.dtype}, of the shape {variable.shape}). Save pulses or "
-            "pulses × cells, either complex or real with a last axis of I and Q."
+            "pulses × cells, either complex or real with a last axis of I and Q. "
+            "A sonar's pings × samples need --sample-rate and a sonar model, not a radar model."
         )
     return array_recording(name, format, {None: samples}, hints)
 
 
-def from_array(samples: np.ndarray, *, prf: float, carrier: float | None = None, name: str = "array") -> Recording:
-    """A recording from (pulses,) or (pulses, cells): complex, or real with a last axis of I and Q.
+def from_array(
+    samples: np.ndarray,
+    *,
+    prf: float | None = None,
+    carrier: float | None = None,
+    sample_rate: float | None = None,
+    pulse: np.ndarray | None = None,
+    name: str = "array",
+) -> Recording:
+    """A radar recording, given `prf`: (pulses,) or (pulses, cells), complex or real with a last axis of I and Q.
 
+    Or a sonar's, given `sample_rate`: real (pings, samples), already matched-filtered unless `pulse` is given.
     Masked samples count as missing.
     """
     if np.ma.isMaskedArray(samples):
         samples = np.ma.filled(samples.astype(np.result_type(samples, np.float32)), np.nan)
     samples = np.asarray(samples)
-    return lone_array(name, "array", Variable.of(lambda: samples), Hints(prf, carrier))
+    transmitted = None if pulse is None else Pulse(tuple(np.ravel(pulse).tolist()), None)
+    hints = Hints(prf, carrier, sample_rate=sample_rate, pulse=transmitted)
+    return lone_array(name, "array", Variable.of(lambda: samples), hints)

@@ -10,11 +10,13 @@ from typing import Protocol
 from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
 from clutterlib.places import Place, Stat, is_within, locate
 from clutterlib.plugins import registered
+from clutterlib.recordings.cutting import for_model
 from clutterlib.recordings.readers import raw
-from clutterlib.recordings.recording import Hints, Recording
-from clutterlib.recordings.site import Site, hints_from
+from clutterlib.recordings.recording import SAMPLE_RATE_LIMITS_HZ, Hints, Pulse, Recording
+from clutterlib.recordings.site import Site, read_site
 
 START_BYTES = 2**14
+MOST_PULSE_SAMPLES = 2**20
 _PICKLE_MAGIC = tuple(b"\x80" + bytes([protocol]) for protocol in range(2, 6))
 
 
@@ -71,7 +73,7 @@ class Source:
         self._confine([self.path])
         recording = self._read(hints)
         self._confine(recording.files)
-        return recording
+        return for_model(recording, hints.model_kind, hints.records) if hints.model_kind else recording
 
     def _confine(self, files: Sequence[Place]) -> None:
         if self.within and not all(is_within(file, self.within) for file in files):
@@ -102,7 +104,7 @@ class Source:
             raise RecordingError(f"{name}: the file is empty. Copy or download it again.")
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
         raise RecordingError(
-            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, NumPy or SigMF file, "
+            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, NumPy, SigMF or WAV file, "
             "two columns of text, or a raw layout with --radar."
         )
 
@@ -120,12 +122,50 @@ def open_recording(
     carrier: float | None = None,
     variable: str | None = None,
     radar: str | os.PathLike[str] | None = None,
+    sample_rate: float | None = None,
+    pulse: str | os.PathLike[str] | None = None,
 ) -> Recording:
-    """`prf` and `carrier`, in Hz, give what the file doesn't say. `variable` chooses among its arrays.
+    """`prf`, `carrier` and `sample_rate`, in Hz, give what the file doesn't say. `variable` chooses an array.
 
-    `radar` is the path of a YAML file that describes the radar.
+    `radar` is the path of a YAML file that describes the radar or sonar, and `pulse` that of raw pings' waveform.
     """
-    return source_of(path).open(hints_from(prf, carrier, variable, radar))
+    return source_of(path).open(hints_from(prf, carrier, variable, radar, sample_rate, pulse))
+
+
+def hints_from(
+    prf: float | None = None,
+    carrier: float | None = None,
+    variable: str | None = None,
+    radar: str | os.PathLike[str] | None = None,
+    sample_rate: float | None = None,
+    pulse: str | os.PathLike[str] | None = None,
+) -> Hints:
+    """Options come before the radar's description."""
+    site = Site() if radar is None else read_site(locate(radar))
+    return Hints(
+        prf=site.prf if prf is None else prf,
+        carrier=site.carrier if carrier is None else carrier,
+        variable=variable or site.variable,
+        site=None if radar is None else site,
+        sample_rate=site.sample_rate if sample_rate is None else sample_rate,
+        pulse=None if pulse is None else _read_pulse(source_of(pulse)),
+    )
+
+
+def _read_pulse(source: Source) -> Pulse:
+    """It is stored as one ping is. One that doesn't say its rate has the pings'."""
+    unstated = SAMPLE_RATE_LIMITS_HZ[0]
+    try:
+        held = source.open(Hints(sample_rate=unstated, wants_pulse=True))
+    except ClutterError as error:
+        raise UsageError(f"--pulse {error}") from error
+    if not held.sonar or held.pulses > 1 or held.sonar.samples > MOST_PULSE_SAMPLES:
+        raise UsageError(
+            f"--pulse {source.name}: not one real waveform of up to {MOST_PULSE_SAMPLES:,} samples. Save that alone."
+        )
+    samples, rate = held.read_pings()[0], held.sonar.sample_rate
+    silence = 128 if samples.dtype == "uint8" else 0
+    return Pulse(tuple((samples.astype(float) - silence).tolist()), None if rate == unstated else rate)
 
 
 def holds_recording(file: Place, hints: Hints) -> bool:

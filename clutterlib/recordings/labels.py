@@ -1,7 +1,5 @@
 """A user's labels: a table with a row for each recording, cell, start_s, end_s and label."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -12,14 +10,13 @@ from clutterlib.errors import MissingFileError, UsageError, nearest
 from clutterlib.places import Place
 from clutterlib.recordings.decoding import as_text
 from clutterlib.recordings.recording import Recording
+from clutterlib.recordings.tables import find_table
 from clutterlib.recordings.truth import Label, Truth
 
 COLUMNS = ("recording", "cell", "start_s", "end_s", "label")
 KINDS = ("target", "clutter", "ignore")
-SEPARATORS = ",;\t|: "
-HEADER_WITHIN = 50  # rows
 LARGEST_BYTES = 2**26
-SPILL_CELLS = 1  # on each side of a target
+SPILL_CELLS = {"radar": 1, "sonar": 2}  # on each side of a target; a sonar's overlap
 
 
 @dataclass(frozen=True)
@@ -49,21 +46,11 @@ def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth
 
 
 def _records(text: str, name: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row under the header that is not empty."""
-    for separator in SEPARATORS:
-        rows = enumerate(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), 1)
-        try:
-            for number, fields in rows:
-                header = [re.sub(r"\W+", "_", field.lower()).strip("_") for field in fields]
-                if {"recording", "label"} <= set(header):
-                    _check_header(f"{name} row {number}", header)
-                    yield from _under(header, rows, name, separator)
-                    return
-                if number == HEADER_WITHIN:
-                    break
-        except csv.Error as error:
-            raise UsageError(f"{name}: not a text table ({error}). Save it as CSV.") from error
-    raise UsageError(f"{name}: it has no header. Save it as CSV, with the columns {', '.join(COLUMNS)}.")
+    if not (found := find_table(text, name, {"recording", "label"})):
+        raise UsageError(f"{name}: it has no header. Save it as CSV, with the columns {', '.join(COLUMNS)}.")
+    (place, header), rows = found
+    _check_header(place, header)
+    return ((place, dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=True))) for place, values in rows)
 
 
 def _check_header(place: str, header: list[str]) -> None:
@@ -73,18 +60,6 @@ def _check_header(place: str, header: list[str]) -> None:
             raise UsageError(f"{place}: two columns are named {column}. Keep one.")
         if column not in header and others:  # or a misspelt column would be taken to mean "all"
             raise UsageError(f"{place}: no column is named {column}. Add it, or rename {nearest(column, others)}.")
-
-
-def _under(
-    header: list[str], rows: Iterator[tuple[int, list[str]]], name: str, separator: str
-) -> Iterator[tuple[str, dict[str, str]]]:
-    for number, fields in rows:
-        place, values = f"{name} row {number}", [field.strip() for field in fields]
-        if any(values[len(header) :]):
-            remedy = "Put decimal commas in quotes, or use points" if separator == "," else "Delete the extra ones"
-            raise UsageError(f"{place}: it has {len(values)} values under {len(header)} columns. {remedy}.")
-        if any(values):
-            yield place, dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=False))
 
 
 def _recording(place: str, name: str, recordings: dict[str, Recording]) -> Recording:
@@ -155,11 +130,12 @@ def _truth(source: str, rows: list[Row], recording: Recording) -> Truth:
         for row in rows
         for cell in (cells if row.cell is None else [row.cell])
     ]
+    spill = SPILL_CELLS[recording.kind]
     secondary = [
         Label(cell, row.start_s, row.end_s, "spill", row.place)
         for row in rows
         if row.label == "target" and row.cell is not None
-        for cell in cells[max(row.cell - SPILL_CELLS, 0) : row.cell + SPILL_CELLS + 1]
+        for cell in cells[max(row.cell - spill, 0) : row.cell + spill + 1]
         if cell != row.cell
     ]
     cleared = {row.cell for row in rows if row.label == "clutter"}

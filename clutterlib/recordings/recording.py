@@ -4,19 +4,22 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from clutterlib.errors import RecordingError, TooLargeError, UsageError
 from clutterlib.places import Place
 from clutterlib.recordings.truth import Truth
+from clutterlib.records import Records
 
 if TYPE_CHECKING:
     from clutterlib.recordings.site import Site
 
 PRF_LIMITS_HZ = (200.0, 100_000.0)
 CARRIER_LIMITS_HZ = (1e9, 1e11)
+SAMPLE_RATE_LIMITS_HZ = (100.0, 1e8)
+PING_RATE_LIMITS_HZ = (1e-3, 1e3)
 CARRIER_ASSUMED = "The carrier is assumed to be 9.39 GHz; --carrier HZ sets it."
 MAX_CELLS = 100_000
 POLARISATIONS = ("HH", "HV", "VH", "VV")  # the transmitted one first
@@ -34,9 +37,38 @@ class Zone:
     azimuth_deg: tuple[float, float] | None
 
 
+class Seen(NamedTuple):
+    """Where and when a simulated object's echo lies."""
+
+    first_ping: int
+    stop_ping: int
+    first_sample: int
+    stop_sample: int
+    is_cylinder: int  # or else a rock
+
+
+@dataclass(frozen=True, eq=False)
+class Sonar:
+    sample_rate: float
+    samples: int  # in a ping
+    band_hz: tuple[float, float]
+    pulse: np.ndarray | None  # that raw pings must be matched-filtered with
+    first_range_m: float  # of a ping's first sample; NaN if it is not known
+    sound_speed: float
+    objects: tuple[Seen, ...] | None
+    records: Records | None = None  # once it has been cut for a model
+
+    def range_m(self, samples: np.ndarray) -> np.ndarray:
+        return self.first_range_m + samples / self.sample_rate * self.sound_speed / 2
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A radar recording. Samples stay on disk until `read` asks for them."""
+    """Samples stay on disk until they are asked for.
+
+    A sonar's pulses are its pings. Its one cell is the whole ping, until it is cut into a model's records. Its
+    `read_parts` takes samples in place of cells, and gives no Q.
+    """
 
     name: str
     format: str
@@ -57,7 +89,7 @@ class Recording:
     # The facts that the file doesn't state, by their names in `info`, each with a sentence for the reader or none.
     assumed: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what else is doubtful
-    kind: str = "radar"
+    sonar: Sonar | None = None
     files: tuple[Place, ...] = ()  # all that it is read from, where that is more than the one named
 
     def __post_init__(self) -> None:
@@ -70,6 +102,10 @@ class Recording:
             )
 
     @property
+    def kind(self) -> str:
+        return "sonar" if self.sonar else "radar"
+
+    @property
     def duration_s(self) -> float:
         return self.pulses / self.prf
 
@@ -79,6 +115,8 @@ class Recording:
 
     def read(self, pol: Polarisation = None, *, cells: slice = slice(None), pulses: slice = slice(None)) -> np.ndarray:
         """Raw I + jQ, complex128 (cells, pulses), in the file's own units. `pol` defaults to the first."""
+        if self.sonar:
+            raise UsageError(f"{self.name}: a sonar recording has no I/Q. Use read_pings.")
         pol = pol or self.polarisations[0]
         if pol not in self.polarisations:
             raise self.lacks(pol)
@@ -86,6 +124,10 @@ class Recording:
         iq = np.empty(in_phase.shape[::-1], np.complex128)
         iq.real, iq.imag = in_phase.T, quadrature.T
         return iq
+
+    def read_pings(self, *, pings: slice = slice(None), samples: slice = slice(None)) -> np.ndarray:
+        """A sonar's samples as stored, (pings, samples)."""
+        return self.read_parts(None, samples, pings)[0]
 
     def holding(self, held: dict[Polarisation, Parts], first_cell: int, first_pulse: int) -> "Recording":
         """The same recording with these samples in memory. No others can be read from it."""
@@ -103,6 +145,13 @@ class Recording:
         return RecordingError(f"{self.name}: it has no {pol} polarisation, only {held}. Choose from those.")
 
 
+class Pulse(NamedTuple):
+    """What a sonar transmits."""
+
+    samples: tuple[float, ...]
+    sample_rate: float | None  # None: that of the pings
+
+
 @dataclass(frozen=True)
 class Hints:
     """What a file may not say. Where it does say, the file is believed."""
@@ -111,14 +160,32 @@ class Hints:
     carrier: float | None = None
     variable: str | None = None  # which of its arrays, where a file has several
     site: "Site | None" = None
+    sample_rate: float | None = None
+    pulse: Pulse | None = field(default=None, repr=False)
+    # What the file is opened for.
+    model_kind: str | None = None
+    records: Records | None = None
+    wants_pulse: bool = False
 
     def __post_init__(self) -> None:
         for option, value, (low, high) in (
             ("--prf", self.prf, PRF_LIMITS_HZ),
             ("--carrier", self.carrier, CARRIER_LIMITS_HZ),
+            ("--sample-rate", self.sample_rate, SAMPLE_RATE_LIMITS_HZ),
         ):
             if value is not None and not low <= value <= high:
                 raise UsageError(f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}.")
+
+    @property
+    def expects_sonar(self) -> bool:
+        return self.model_kind == "sonar" or bool(self.sample_rate or self.pulse)
+
+
+def other_kind(name: str, kind: str, model_kind: str) -> UsageError:
+    return UsageError(
+        f"{name}: it is a {kind} recording, and the model is a {model_kind} model. "
+        f"Give a {kind} model, such as the shipped one, `{kind}`."
+    )
 
 
 def believed(

@@ -1,6 +1,5 @@
-"""A user's description of their radar: what its files don't say. docs/radar.md explains each key."""
+"""A user's description of their radar or sonar: what its files don't say. docs/radar.md explains each key."""
 
-import os
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -12,11 +11,20 @@ from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, Valida
 
 from clutterlib.documents import Section, complaint_about, read_keys
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.places import locate
-from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, MAX_CELLS, PRF_LIMITS_HZ, Hints, Recording, Zone
+from clutterlib.places import Place
+from clutterlib.recordings.recording import (
+    CARRIER_LIMITS_HZ,
+    MAX_CELLS,
+    PING_RATE_LIMITS_HZ,
+    PRF_LIMITS_HZ,
+    SAMPLE_RATE_LIMITS_HZ,
+    Recording,
+    Zone,
+)
 
 Prf = Annotated[float, Field(ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1])]
 Carrier = Annotated[float, Field(ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1])]
+SampleRate = Annotated[float, Field(ge=SAMPLE_RATE_LIMITS_HZ[0], le=SAMPLE_RATE_LIMITS_HZ[1])]
 Bearing = Annotated[float, Field(ge=0, le=360)]
 _DIGITS = {"%Y": 4, "%y": 2, "%j": 3, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 2}
 
@@ -60,6 +68,9 @@ class Site(Section):
     prf: Prf | None = None
     carrier: Carrier | None = None
     variable: str | None = None
+    sample_rate: SampleRate | None = None
+    ping_rate: float | None = Field(default=None, ge=PING_RATE_LIMITS_HZ[0], le=PING_RATE_LIMITS_HZ[1])
+    ping_samples: int | None = Field(default=None, ge=16)  # from one ping to the next, in a continuous recording
     range: RangeAxis | None = None
     azimuth_deg: Bearing | None = None
     beamwidth_deg: PositiveFloat | None = None
@@ -110,16 +121,8 @@ def _told(recording: Recording, **facts: object) -> Recording:
     return replace(recording, **facts, assumed=assumed)  # type: ignore[arg-type]
 
 
-def hints_from(
-    prf: float | None, carrier: float | None, variable: str | None, radar: str | os.PathLike[str] | None
-) -> Hints:
-    """Options come before the radar's description."""
-    if radar is None:
-        return Hints(prf, carrier, variable)
+def read_site(path: Place) -> Site:
     try:
-        site = Site.model_validate(read_keys(locate(radar), "radar"))
+        return Site.model_validate(read_keys(path, "radar"))
     except ValidationError as error:
-        raise UsageError(f"{locate(radar)}: {complaint_about(Site, error)}. Correct it.") from error
-    return Hints(
-        site.prf if prf is None else prf, site.carrier if carrier is None else carrier, variable or site.variable, site
-    )
+        raise UsageError(f"{path}: {complaint_about(Site, error)}. Correct it.") from error

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from clutterlib.places import Remote
-from clutterlib.recordings.arrays import Variable
+from clutterlib.recordings.variable import Variable
 
 PIECE_BYTES = 2**23  # the most of a file that is mapped or fetched at once
 

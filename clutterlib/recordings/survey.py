@@ -69,7 +69,9 @@ def survey(recording: Recording, pols: Sequence[Polarisation], pulses: slice = s
 
 
 def survey_spans(recording: Recording, pulses: slice) -> list[tuple[int, int]]:
-    """The start and stop of each block that `pulses` touch."""
+    """The start and stop of each block that `pulses` touch. A sonar has nothing to correct."""
+    if recording.sonar:
+        return []
     edges = even_edges(recording.pulses, recording.pulses / min(BLOCK_S * recording.prf, MAX_BLOCK_PULSES)).tolist()
     first, stop, _ = pulses.indices(recording.pulses)
     return [span for span in pairwise(edges) if span[0] < stop and span[1] > first]

@@ -1,25 +1,19 @@
-"""A comparison's `report.html`, and each of its tables and figures as files for a paper."""
+"""The report of a comparison on recordings."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from clutterlib import __version__
-from clutterlib.files import publish
 from clutterlib.places import Place
 from clutterlib.report import comparison_plots as plots
 from clutterlib.report import comparison_tables as tables
 from clutterlib.report.curves import learning_curves
-from clutterlib.report.drawing import saved
-from clutterlib.report.pages import render
+from clutterlib.report.exhibits import Summary, write_exhibits
 
-REPORT, TABLES, FIGURES = REPORT_FILES = ("report.html", "tables", "figures")
 MOST_RECORDINGS = 60  # in a figure; the tables hold all
-MOST_ROWS = 2_000  # of a table on the page; its files hold all
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,7 @@ class Comparison:
     notes: list[str]
 
 
-def write_comparison(out: Place, comparison: Comparison) -> None:
+def write_comparison(out: Place, comparison: Comparison) -> Summary:
     results = comparison.results
     main = results[(results["pfa"] == comparison.main_pfa) & ~results["null_test"]]
     texts = {
@@ -51,33 +45,19 @@ def write_comparison(out: Place, comparison: Comparison) -> None:
         "speed-and-size": tables.costs(comparison.costs.drop_duplicates("detector")),
         "published": pd.DataFrame(comparison.published),
     }
-    texts = {name: table for name, table in texts.items() if not table.empty}
-    files, pictures = {}, {}
-    for name, table in texts.items():
-        # A spreadsheet would run a name that starts with one of these as a formula.
-        files[f"{TABLES}/{name}.csv"] = (
-            table.replace(r"^([=@]|[+-](?![\d.]+$))", r"'\1", regex=True).to_csv(index=False).encode()
-        )
-        styled = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
-        files[f"{TABLES}/{name}.tex"] = styled.to_latex(hrules=True).encode()
-    for name, figure in _figures(comparison, main):
-        files |= {f"{FIGURES}/{name}.{format}": saved(figure, format) for format in ("png", "pdf")}
-        pictures[name] = files[f"{FIGURES}/{name}.png"]
-    _replace_files(out, files)
-    page = render(
+    write_exhibits(
+        out,
         "comparison.html",
-        version=__version__,
-        tables=texts,
-        pictures=pictures,
+        texts,
+        _figures(comparison, main),
         notes=comparison.notes,
         marks=tables.MARKS,
-        most_rows=MOST_ROWS,
         main_pfa=comparison.main_pfa,
         splits=list(results["split"].unique()),
         leaking=list(results.loc[results["leaks"].eq(True), "split"].unique()),
         windows=len(results.drop_duplicates(["window_s", "hop_s"])),
     )
-    publish(out / REPORT, page)
+    return [(tables.briefly(texts["detection"]), tables.MARKS), (texts["null-test"], "")]
 
 
 def _figures(comparison: Comparison, main: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
@@ -107,16 +87,3 @@ def _figures(comparison: Comparison, main: pd.DataFrame) -> Iterator[tuple[str, 
         yield "transforms", plots.transforms(comparison.examples)
     for number, arguments in enumerate(comparison.maps, 1):
         yield f"map-{number}", plots.range_time(*arguments)
-
-
-def _replace_files(out: Place, files: dict[str, bytes]) -> None:
-    """An earlier job's tables and figures go, as they would pass for this one's. A list says which those were."""
-    listing = out / TABLES / ".written"
-    for name in set(listing.read_bytes().decode().split() if listing.exists() else ()) - set(files):
-        if Path(name).parent.name in (TABLES, FIGURES):
-            (out / Path(name).parent.name / Path(name).name).unlink(missing_ok=True)
-    for folder in (TABLES, FIGURES):
-        (out / folder).mkdir(exist_ok=True)
-    publish(listing, "\n".join(files).encode())
-    for name, content in files.items():
-        publish(out / name, content)

@@ -23,7 +23,7 @@ SHOWN_DB = 50
 NOT_TESTED, NOT_TESTED_DETECTED = "#eceef1", "#e3a9a4"
 
 
-def roc(curves: pd.DataFrame) -> Figure:
+def roc(curves: pd.DataFrame, case: str = "") -> Figure:
     """A panel for each split."""
     splits, detectors = list(curves["split"].unique()), list(curves["detector"].unique())
     figure = new_figure(1.4 + 4.2 * len(splits), 3.8)
@@ -37,6 +37,7 @@ def roc(curves: pd.DataFrame) -> Figure:
         axes.grid(alpha=0.3)
         axes.label_outer()
     legend(figure, figure.axes[0].lines, detectors)
+    figure.suptitle(literal(case), fontsize=10)
     return figure
 
 

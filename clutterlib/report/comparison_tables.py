@@ -105,3 +105,57 @@ def costs(table: pd.DataFrame) -> pd.DataFrame:
         "Paper: scores": _plain("paper_scoring_rate", "g"),
     }
     return _table(table, columns)
+
+
+def briefly(table: pd.DataFrame) -> pd.DataFrame:
+    """For a terminal. The report has room for all the intervals."""
+    shortened = table.columns.intersection(["Realised Pfa", "Pd on the ROC", "AUC"])
+    return table.assign(**{column: table[column].str.replace(r" \[.*?\]", "", regex=True) for column in shortened})
+
+
+_CASE: Columns = {"Against": _plain("case"), "TCR dB": _plain("tcr_db", "+g")}
+
+
+def by_case(rows: pd.DataFrame) -> pd.DataFrame:
+    return _table(rows, _WHO | _CASE | _PD | {"Window s": _plain("window_s", ".3g")})
+
+
+def classification(rows: pd.DataFrame) -> pd.DataFrame:
+    columns: Columns = {
+        "AUC": _with_interval("auc", ".4f"),
+        "Accuracy": _with_interval("accuracy"),
+        "Hit rate": lambda row: f"{row['tp'] / (row['tp'] + row['fn']):.3f}",
+        "False-alarm rate": lambda row: f"{row['fp'] / (row['fp'] + row['tn']):.3f}",
+    }
+    return _table(
+        rows, _WHO | _CASE | columns | {name.upper(): _plain(name, ",.0f") for name in ("tn", "fp", "fn", "tp")}
+    )
+
+
+def trials(table: pd.DataFrame, pfa: float, record_s: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A pond's, at a probability of a half and at the threshold for `pfa`."""
+
+    def spread(values: pd.Series, spec: str = ".3f") -> str:
+        return f"{values.mean():{spec}}" + f" sd {values.std():{spec}}" * (len(values) > 1)
+
+    protocols = table.groupby("protocol", sort=False)
+    at_a_half = [
+        {
+            "Protocol": name,
+            "Trials": f"{len(own):,}",
+            "AUC": spread(own["auc"], ".4f"),
+            "Hit rate": spread(own["tp"] / (own["tp"] + own["fn"])),
+            "False-alarm rate": spread(own["fp"] / (own["fp"] + own["tn"])),
+            **{count.upper(): f"{own[count].mean():,.1f}" for count in ("tn", "fp", "fn", "tp")},
+            "Accepted": f"{own['accepted'].mean():,.0f} of {own['simulated'].iloc[0]:,}",
+            "Components": f"{own['selector_components'].mean():.0f}, {own['detector_components'].mean():.0f}",
+            "Baseline AUC": spread(own["baseline_auc"]),
+        }
+        for name, own in protocols
+    ]
+    asked = {"Window s": f"{record_s:.3g}", "Pfa asked": f"{pfa:g}"}
+    at_the_rate = [
+        {"Protocol": name, **asked, "Pd": spread(own["pd"]), "Realised Pfa": spread(own["pfa_realised"], ".2g")}
+        for name, own in protocols
+    ]
+    return pd.DataFrame(at_a_half), pd.DataFrame(at_the_rate)

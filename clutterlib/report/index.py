@@ -13,7 +13,7 @@ from clutterlib.schemas import Row
 
 RANKED_EVENTS = 100
 EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it
-_COLUMNS = (*RANKING_COLUMNS, "error", "windows", "detections", "unscored", "pfa", "integrate_asked_s")
+_COLUMNS = (*RANKING_COLUMNS, "kind", "error", "windows", "detections", "unscored", "pfa", "integrate_asked_s")
 
 
 @dataclass(frozen=True)

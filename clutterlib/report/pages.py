@@ -27,10 +27,9 @@ def format_expected(expected: float) -> str:
 def pictures_of(
     row: Row, scores: Iterable[pa.Table], events: pa.Table, excerpts: pa.Table
 ) -> tuple[list[tuple[str | None, Markup]], list[tuple[Row, Markup]]]:
-    """Each polarisation with its maps, and each of the first events with its scalogram."""
+    """Each polarisation with its maps, and each of the first events with its picture."""
     pictured = [
-        (events.take([one["rank"] - 1]).to_pylist()[0], plots.event_picture(one, row["prf_hz"], row["carrier_hz"]))
-        for one in excerpts.to_pylist()
+        (events.take([one["rank"] - 1]).to_pylist()[0], plots.event_picture(one, row)) for one in excerpts.to_pylist()
     ]
     drawn = [
         (pol, plots.range_time(own, [event for event, _ in pictured if event["pol"] == pol]))

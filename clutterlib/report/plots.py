@@ -22,19 +22,26 @@ MOST_MARKED_TARGETS = 2000
 
 def range_time(maps: Maps, events: list[Row]) -> Markup:
     """Power beside detections, and each cell's scores beside its threshold."""
-    height = 250 if maps.full[0] > 2 else 110
+    height = 250 if maps.full[0] > 2 or maps.summary["sonar"] else 110
+    time_axis = "Ping" if maps.summary["sonar"] and "prf_hz" in maps.summary["assumed"] else "Time (s)"
     power = Axes(66, 28, 480, height, maps.times_s, maps.cells)
     detections, times = replace(power, left=640), round_ticks(maps.times_s, 7)
     levels = _padded(np.nanpercentile(maps.power_db, 1), np.nanpercentile(maps.power_db, 99.8), share=0)
+    image, title = maps.power_db, "Power"
+    if sonar := maps.summary["sonar"]:
+        levels, title = (-sonar["echogram_db"], 0), "Echogram"
+        shades = np.frombuffer(sonar["echogram"], np.uint8).reshape(-1, sonar["echogram_pings"])
+        image = np.interp(shades, (0, 255), levels)
+        levels = (min(float(np.percentile(image, 5)), -1), 0)
     parts = [
-        power.image(maps.power_db, levels, "viridis"),
-        power.frame("Power"),
-        power.below("Time (s)", times),
+        power.image(image, levels, "viridis"),
+        power.frame(title),
+        power.below(time_axis, times),
         power.beside("Cell", round_ticks(maps.cells, 8, whole=True)),
         *power.colour_bar(levels, "viridis", "dB"),
         detections.image(maps.detected, (0, 1), ListedColormap([CLEAR, DETECTED])),
         detections.frame("Detections"),
-        detections.below("Time (s)", times),
+        detections.below(time_axis, times),
         *_marks(detections, maps, events),
         *_scores_by_cell(replace(power, left=1138, width=160), maps),
     ]
@@ -90,9 +97,36 @@ def _transform(pulses: int, prf: float, carrier: float) -> tuple[Cwt, np.ndarray
     return Cwt(bank, pulses=pulses, prf=prf, columns=SCALOGRAM_COLUMNS), bank.centres_hz
 
 
-def event_picture(excerpt: Row, prf: float, carrier: float) -> Markup:
-    """An event's scalogram, in the rows that the shipped model sees, over its Doppler track."""
+def event_picture(excerpt: Row, summary: Row) -> Markup:
     iq = np.array(excerpt["i"]) + 1j * np.array(excerpt["q"])
+    if sonar := summary["sonar"]:
+        return _spectrum_and_envelope(excerpt["rank"], iq, sonar["lowest_hz"], sonar["record_s"])
+    return _scalogram_and_track(excerpt, iq, summary["prf_hz"], summary["carrier_hz"])
+
+
+def _spectrum_and_envelope(rank: int, iq: np.ndarray, lowest_hz: float, record_s: float) -> Markup:
+    spectrum, parts = np.fft.fft(iq), list[str]()
+    envelope = np.abs(np.fft.ifft(spectrum, 2 * len(iq)))
+    khz = (lowest_hz + np.arange(len(iq)) / record_s) / 1e3
+    level_db = 20 * np.log10(np.abs(spectrum) / np.abs(spectrum).max() + 1e-6)
+    for top, x, y, y_limits, (across, up) in (
+        (10, khz, level_db, (-40, 2), ("Frequency (kHz)", "Spectrum (dB)")),
+        (
+            204,
+            np.linspace(0, 1e3 * record_s, len(envelope)),
+            envelope / envelope.max(),
+            (0, 1.05),
+            ("Time in the record (ms)", "Envelope"),
+        ),
+    ):
+        axes = Axes(70, top, 560, 140, (x[0], x[-1]), y_limits)
+        parts += [axes.lines([zip(x, y, strict=True)], TRUTH, 1), axes.frame()]
+        parts += [axes.below(across, round_ticks(axes.x_limits, 8)), axes.beside(up, round_ticks(y_limits, 4))]
+    return picture(650, 388, f"Spectrum and envelope of event {rank}", parts)
+
+
+def _scalogram_and_track(excerpt: Row, iq: np.ndarray, prf: float, carrier: float) -> Markup:
+    """In the rows that the shipped model sees."""
     transform, centres_hz = _transform(len(iq), prf, carrier)
     scaled = torch.from_numpy((iq / max(iq.std(), 1e-300)).astype(np.complex64))
     level_db = 20 * np.log10(transform(scaled).abs().numpy() + 1e-6)

@@ -9,13 +9,14 @@ import pyarrow as pa
 from clutterlib.detection.conclusion import conclude
 from clutterlib.detection.extent import Extent
 from clutterlib.detection.grid import score_recording
-from clutterlib.detection.settings import Settings
+from clutterlib.detection.settings import Settings, integration_s
 from clutterlib.detection.summary import as_scored
 from clutterlib.detection.thresholds import SOURCES, decide
 from clutterlib.detection.tiles import choose_extent
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import TooLargeError
 from clutterlib.recordings.arrays import from_array
+from clutterlib.recordings.cutting import for_model
 from clutterlib.recordings.recording import Recording
 from clutterlib.report.pages import pictures_of
 from clutterlib.service import protocol
@@ -24,6 +25,7 @@ from clutterlib.service.messages import Answer, Detection, DetectOptions, Pictur
 from clutterlib.service.models import Model
 
 MOST_EVENTS = 1000
+_RATES = {"radar": ("prf", "pulse rate"), "sonar": ("sample_rate", "sample rate")}
 LEAST_CELL_WINDOWS = 16  # what a cell counts for, as its threshold costs that much however short it is
 
 # The source of most thresholds, the windows scored and detected, and the Pfa asked for.
@@ -44,19 +46,20 @@ def infer(
     version: str | None, body: protocol.Body, model: Model, detector: Detector, limits: Limits, count: Count
 ) -> Answer:
     protocol.check_version(model.info, version)
-    request, samples = protocol.parse(body, limits)
-    asked = request.parameters
-    if asked.prf is None:
-        raise RefusedError(400, "parameters.prf: it is missing. Give the pulse rate in Hz.")
-    recording = from_array(samples, prf=asked.prf, carrier=asked.carrier, name="iq")
+    request, samples = protocol.parse(body, limits, kind := model.manifest.kind)
+    asked, (rate, meaning) = request.parameters, _RATES[kind]
+    if getattr(asked, rate) is None:
+        raise RefusedError(400, f"parameters.{rate}: it is missing. Give the {meaning} in Hz.")
+    array = from_array(samples, carrier=asked.carrier, name=protocol.INPUTS[kind], **{rate: getattr(asked, rate)})
+    recording, integrate_s = for_model(array, kind, model.manifest.records), integration_s(asked.integrate, kind)
     extent = _extent(recording, model, Settings(), limits)
     grid, _ = score_recording(recording, detector, extent)
     whole, sources = extent.whole(extent.channels[0]), np.zeros(len(SOURCES), int)
     arrays = {name: np.empty(whole.shape, bool if kind == "BOOL" else "<f4") for name, kind in protocol.OUTPUTS.items()}
-    for decided in decide(grid, pfa=asked.pfa, integrate_s=asked.integrate, model=model.clutter):
+    for decided in decide(grid, pfa=asked.pfa, integrate_s=integrate_s, model=model.clutter):
         values = (decided.score, decided.threshold, decided.detected, decided.integrated)
-        for array, own in zip(arrays.values(), values, strict=True):
-            array[decided.area.within(whole)] = own
+        for output, own in zip(arrays.values(), values, strict=True):
+            output[decided.area.within(whole)] = own
         sources += np.bincount(decided.source[np.isfinite(decided.score)], minlength=len(SOURCES))
     count(source := SOURCES[sources.argmax()], int(sources.sum()), int(arrays["detected"].sum()), asked.pfa)
     return protocol.respond(request, model.info, {name: array.T for name, array in arrays.items()}, source)
@@ -65,7 +68,7 @@ def infer(
 def detect(
     recording: Recording, options: DetectOptions, model: Model, detector: Detector, limits: Limits, count: Count
 ) -> Answer:
-    settings, pieces = options.settings, list[pa.Table]()
+    settings, pieces = options.settings(model.manifest.kind), list[pa.Table]()
     grid, survey = score_recording(recording, detector, _extent(recording, model, settings, limits))
     scored = as_scored(recording, grid, survey, model.manifest, settings)
     concluded = conclude(scored, model.clutter, settings, None, pieces.append)

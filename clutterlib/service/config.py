@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt, StringConstraints
 
-from clutterlib.detection.settings import DEFAULT_MODEL
+from clutterlib.detection.settings import SHIPPED_MODELS
 from clutterlib.documents import Section
 from clutterlib.errors import UsageError
 from clutterlib.places import is_uri
@@ -30,7 +30,7 @@ class Limits(Section):
 
 
 class Config(Section):
-    models: dict[ModelName, str] = Field(default_factory=dict)  # beside the shipped one
+    models: dict[ModelName, str] = Field(default_factory=dict)  # beside the shipped ones
     archive: str | None = None
     results: str = "scans"
     radar: str | None = None  # the description that archive scans use
@@ -40,14 +40,14 @@ class Config(Section):
 
     @property
     def bundles(self) -> dict[str, str]:
-        return {DEFAULT_MODEL: DEFAULT_MODEL} | self.models
+        return {name: name for name in SHIPPED_MODELS} | self.models
 
     def absolute(self) -> "Config":
         def place(given: str | None) -> str | None:
             return str(Path(given).absolute()) if given and not is_uri(given) else given
 
         paths = {key: place(getattr(self, key)) for key in ("archive", "results", "radar", "token_file")}
-        models = {name: given if given == DEFAULT_MODEL else place(given) for name, given in self.models.items()}
+        models = {name: given if given in SHIPPED_MODELS else place(given) for name, given in self.models.items()}
         return self.model_copy(update=paths | {"models": models})
 
     def token(self) -> str | None:

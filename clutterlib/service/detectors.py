@@ -52,10 +52,13 @@ class Detectors:
         return await self._answer(name, seconds, partial(answers.infer, version, body), threading.Event())
 
     async def detect(
-        self, files: Sequence[Upload], radar: bytes | None, options: DetectOptions, seconds: float
+        self, files: Sequence[Upload], beside: dict[str, Upload], options: DetectOptions, seconds: float
     ) -> Answer | RefusedError:
-        def work(*rest: Any) -> Answer:
-            return answers.detect(self.uploads.read(files, radar, options, abandoned), options, *rest)
+        def work(model: Model, *rest: Any) -> Answer:
+            recording = self.uploads.read(
+                files, beside, options, model.manifest.kind, model.manifest.records, abandoned
+            )
+            return answers.detect(recording, options, model, *rest)
 
         abandoned = threading.Event()
         async with self._files:

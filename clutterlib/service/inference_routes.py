@@ -61,6 +61,7 @@ async def model_ready(name: str, request: Request, backend: WithBackend) -> dict
 @router.post("/models/{name}/versions/{version}/infer", include_in_schema=False)
 async def infer(name: str, request: Request, backend: WithBackend) -> Response:
     """Input `iq`, FP32, pulses × cells × 2. Parameters `prf`, `carrier`, `pfa` and `integrate`.
+    A sonar model takes `pings`, FP32, pings × samples and matched-filtered, with `sample_rate`.
 
     Outputs `score`, `threshold` and `detected`, each windows × cells, and `score_integrated` if it is asked for.
     """

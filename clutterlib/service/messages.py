@@ -8,15 +8,15 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from clutterlib.detection.settings import (
-    DEFAULT_INTEGRATE_S,
     DEFAULT_MODEL,
     DEFAULT_PFA,
     LONGEST_INTEGRATE_S,
     PFA_LIMITS,
     Settings,
+    integration_s,
 )
 from clutterlib.errors import ClutterError, TooLargeError
-from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ
+from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, SAMPLE_RATE_LIMITS_HZ
 
 Text = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
 
@@ -60,9 +60,14 @@ class Thresholding(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     pfa: float = Field(DEFAULT_PFA, ge=PFA_LIMITS[0], le=PFA_LIMITS[1], description="False-alarm rate, for each window")
-    integrate: float = Field(DEFAULT_INTEGRATE_S, ge=0, le=LONGEST_INTEGRATE_S, description="Seconds to average over")
+    integrate: float | None = Field(
+        None, ge=0, le=LONGEST_INTEGRATE_S, description="Seconds to average over. Default: 2; for a sonar, 0"
+    )
     prf: float | None = Field(None, ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1], description="Pulse rate in Hz")
     carrier: float | None = Field(None, ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1], description="In Hz")
+    sample_rate: float | None = Field(
+        None, ge=SAMPLE_RATE_LIMITS_HZ[0], le=SAMPLE_RATE_LIMITS_HZ[1], description="A sonar's, in Hz"
+    )
 
 
 class Options(Thresholding):
@@ -70,14 +75,13 @@ class Options(Thresholding):
     pol: list[Literal["HH", "HV", "VH", "VV"]] = Field([], max_length=4, description="Default: all")
     variable: Text | None = Field(None, description="Which array, in a file that holds several")
 
-    @property
-    def settings(self) -> Settings:
-        return Settings(self.pfa, self.integrate, tuple(self.pol))
+    def settings(self, kind: str) -> Settings:
+        return Settings(self.pfa, integration_s(self.integrate, kind), tuple(self.pol))
 
 
 class DetectOptions(Options):
     name: Text = Field("upload", description="Of a file that is sent as the body itself")
-    pictures: bool = Field(False, description="Add maps and scalograms, as SVG")
+    pictures: bool = Field(False, description="Add maps and each event's picture, as SVG")
 
 
 class ScanOptions(Options):
@@ -109,6 +113,7 @@ class Picture(BaseModel):
 
 class ModelInfo(BaseModel):
     name: str
+    kind: str
     sha256: str
     window_s: float
     hop_s: float

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from clutterlib.detection.pool import Pool, model_pool
-from clutterlib.detectors.bundle import MANIFEST, Manifest, bundle_folder, load_bundle
+from clutterlib.detectors.bundle import MANIFEST, Manifest, bundle_folder, load_scanner
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import ClutterError
 from clutterlib.service.config import Config
@@ -28,10 +28,11 @@ class Model:
 
     @classmethod
     def load(cls, name: str, place: str, device: str) -> "Model":
-        bundle = load_bundle(place)
+        bundle = load_scanner(place)
         window, pols = bundle.manifest.window, bundle.manifest.polarisations
         info = ModelInfo(
             name=name,
+            kind=bundle.manifest.kind,
             sha256=bundle.sha256,
             window_s=window.length_s,
             hop_s=window.hop_s,

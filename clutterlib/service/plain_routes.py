@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
@@ -25,7 +25,7 @@ from clutterlib.service.messages import (
 
 EXAMPLES = 10
 _FILE = {"type": "string", "format": "binary"}
-_FORM = {"type": "object", "required": ["file"], "properties": {"file": _FILE, "radar": _FILE}}
+_FORM = {"type": "object", "required": ["file"], "properties": {"file": _FILE, "radar": _FILE, "pulse": _FILE}}
 _BODY = {
     "required": True,
     "content": {"multipart/form-data": {"schema": _FORM}, "application/octet-stream": {"schema": _FILE}},
@@ -43,45 +43,54 @@ async def list_models(backend: WithBackend) -> list[ModelInfo]:
 async def detect(options: Annotated[DetectOptions, Query()], request: Request, backend: WithBackend) -> Response:
     """A recording's events. Send it as the body, or as a form's `file`: twice for SigMF.
 
-    A form may also hold `radar`, the YAML that describes your radar, and any of the parameters.
+    A form may also hold `radar` or `sonar`, the YAML that describes it; `pulse`, for raw pings; and any parameter.
     """
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        files, radar, options = await _from_form(request, options)
+        files, beside, options = await _from_form(request, options)
     else:
-        files, radar = [Upload(options.name, await request.body())], None
-    return await backend.score("detect", files, radar, options)
+        files, beside = [Upload(options.name, await request.body())], {}
+    return await backend.score("detect", files, beside, options)
 
 
-async def _from_form(request: Request, options: DetectOptions) -> tuple[list[Upload], bytes | None, DetectOptions]:
-    files, radar, fields = list[Upload](), None, options.model_dump(exclude_unset=True)
-    async with request.form(max_files=3, max_fields=20) as form:
+async def _from_form(request: Request, options: DetectOptions) -> tuple[list[Upload], dict[str, Upload], DetectOptions]:
+    files, beside, fields = list[Upload](), dict[str, Upload](), options.model_dump(exclude_unset=True)
+    async with request.form(max_files=4, max_fields=20) as form:
         for key, value in form.multi_items():
-            if key == "radar":
-                radar = await value.read() if isinstance(value, UploadFile) else value.encode()
+            if key in ("radar", "sonar", "pulse"):
+                content = await value.read() if isinstance(value, UploadFile) else value.encode()
+                beside["pulse" if key == "pulse" else "radar"] = Upload(key, content)
             elif isinstance(value, UploadFile):
                 files.append(Upload(value.filename or options.name, await value.read()))
             elif value:
                 fields[key] = [*fields.get(key, []), value] if key == "pol" else value
     try:
-        return files, radar, DetectOptions.model_validate(fields)
+        return files, beside, DetectOptions.model_validate(fields)
     except ValidationError as error:
         raise RefusedError(422, f"{first_complaint(error)}.") from error
 
 
 @router.get("/example", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
-async def example(seed: Annotated[int, Query(ge=0, lt=EXAMPLES)] = 0) -> Response:
-    """A simulated IPIX file, with a floating target."""
-    return Response(await asyncio.to_thread(_simulated, seed), media_type="application/octet-stream")
+async def example(
+    seed: Annotated[int, Query(ge=0, lt=EXAMPLES)] = 0, kind: Literal["radar", "sonar"] = "radar"
+) -> Response:
+    """A simulated IPIX file with a floating target, or an HDF5 file of pings with two cylinders and two rocks."""
+    return Response(await asyncio.to_thread(_simulated, seed, kind), media_type="application/octet-stream")
 
 
 @lru_cache(maxsize=EXAMPLES)
-def _simulated(seed: int) -> bytes:
+def _simulated(seed: int, kind: str) -> bytes:
     from clutterlib.simulate.ipix_file import write_scene
     from clutterlib.simulate.processes import Radar
     from clutterlib.simulate.scene import Scene
+    from clutterlib.simulate.sonar.ping_file import write_line
+    from clutterlib.simulate.sonar.setup import Setup
+    from clutterlib.simulate.sonar.survey_line import SurveyLine
 
     with tempfile.TemporaryDirectory() as folder:
-        write_scene(Scene(seed, Radar(pulses=20_000, cells=12), scr_db=-3), file := Path(folder, "simulated.cdf"))
+        if kind == "sonar":
+            write_line(SurveyLine(Setup(), seed, pings=64, targets=2, rocks=2), file := Path(folder, "simulated.h5"))
+        else:
+            write_scene(Scene(seed, Radar(pulses=20_000, cells=12), scr_db=-3), file := Path(folder, "simulated.cdf"))
         return file.read_bytes()
 
 

@@ -14,6 +14,7 @@ from clutterlib.service.config import Limits
 from clutterlib.service.messages import Answer, ModelInfo, RefusedError, Text, Thresholding
 
 HEADER_LENGTH = "inference-header-content-length"
+INPUTS = {"radar": "iq", "sonar": "pings"}
 OUTPUTS = {"score": "FP32", "threshold": "FP32", "detected": "BOOL", "score_integrated": "FP32"}
 DEFAULT_OUTPUTS = ("score", "threshold", "detected")
 Length = Annotated[StrictInt, Field(ge=0, le=2**40)]
@@ -24,8 +25,8 @@ class InputParameters(BaseModel):
 
 
 class Input(BaseModel):
-    name: Literal["iq"]
-    shape: list[Length] = Field(min_length=3, max_length=3, description="Pulses, cells, 2")
+    name: Literal["iq", "pings"]
+    shape: list[Length] = Field(min_length=2, max_length=3, description="Pulses, cells, 2; or pings, samples")
     datatype: Literal["FP32"]
     data: list[Any] | None = None
     parameters: InputParameters = InputParameters()
@@ -66,7 +67,7 @@ def metadata(model: ModelInfo) -> dict[str, Any]:
         "name": model.name,
         "versions": [version_of(model)],
         "platform": "clutterlib",
-        "inputs": [{"name": "iq", "datatype": "FP32", "shape": [-1, -1, 2]}],
+        "inputs": [{"name": INPUTS[model.kind], "datatype": "FP32", "shape": [-1, -1] + [2] * (model.kind == "radar")}],
         "outputs": [{"name": name, "datatype": OUTPUTS[name], "shape": [-1, -1]} for name in OUTPUTS],
     }
 
@@ -80,8 +81,8 @@ def check_version(model: ModelInfo, asked: str | None) -> None:
         raise RefusedError(404, f"{model.name}: its only version is {version_of(model)}.")
 
 
-def parse(body: Body, limits: Limits) -> tuple[InferenceRequest, np.ndarray]:
-    """The request, and its samples as float32 (pulses, cells, 2)."""
+def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.ndarray]:
+    """The request, and its samples as float32 (pulses, cells, 2) or, for a sonar model, (pings, samples)."""
     content = _decoded(body, limits.body_bytes)
     length = body.header_length or str(len(content))
     if not (length.isascii() and length.isdigit() and len(length) < 12 and int(length) <= len(content)):
@@ -100,18 +101,22 @@ def parse(body: Body, limits: Limits) -> tuple[InferenceRequest, np.ndarray]:
     except ValidationError as error:
         raise RefusedError(400, f"{first_complaint(error)}.") from error
     (tensor,), binary = request.inputs, memoryview(content)[int(length) :]
-    if tensor.shape[2] != 2:
-        raise RefusedError(400, f"iq: its shape is {tensor.shape}. Give pulses × cells × 2.")
+    if (name := tensor.name) != INPUTS[kind]:
+        sent = next(other for other in INPUTS if INPUTS[other] == name)
+        raise RefusedError(400, f"{name}: it is a {sent} input, and the model is a {kind} model. Send {INPUTS[kind]}.")
+    if tensor.shape[2:] != [2] * (kind == "radar"):
+        wanted = "pulses × cells × 2" if kind == "radar" else "pings × samples"
+        raise RefusedError(400, f"{name}: its shape is {tensor.shape}. Give {wanted}.")
     if (tensor.parameters.binary_data_size or 0) != len(binary) or len(binary) % 4 or (tensor.data and binary):
-        raise RefusedError(400, f"iq: binary_data_size doesn't match the {len(binary):,} bytes after the header.")
+        raise RefusedError(400, f"{name}: binary_data_size doesn't match the {len(binary):,} bytes after the header.")
     try:
         values = np.frombuffer(binary, "<f4") if binary else _numbers(tensor.data or [])
     except (ValueError, TypeError, OverflowError) as error:
-        raise RefusedError(400, "iq: its data are not numbers, flat or nested evenly.") from error
+        raise RefusedError(400, f"{name}: its data are not numbers, flat or nested evenly.") from error
     if values.size != math.prod(tensor.shape) or (values.ndim > 1 and list(values.shape) != tensor.shape):
-        raise RefusedError(400, f"iq: its {values.size:,} values don't make the shape {tensor.shape}.")
+        raise RefusedError(400, f"{name}: its {values.size:,} values don't make the shape {tensor.shape}.")
     if not values.size:
-        raise RefusedError(400, "iq: it holds no samples.")
+        raise RefusedError(400, f"{name}: it holds no samples.")
     tensor.data = None
     return request, values.reshape(tensor.shape)
 

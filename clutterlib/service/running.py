@@ -18,7 +18,7 @@ from clutterlib.detectors.bundle import load_bundle
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.pipelines.capacity import possible_nodes
 from clutterlib.pipelines.cluster import cluster
-from clutterlib.recordings.site import hints_from
+from clutterlib.recordings.formats import hints_from
 from clutterlib.service.app import application, checked
 from clutterlib.service.config import TOKEN_VARIABLE, is_loopback
 
@@ -33,7 +33,7 @@ def run_service(
         raise UsageError(f"--host {host}: other machines could reach it. Give --token-file, or set {TOKEN_VARIABLE}.")
     for place in config.models.values():
         load_bundle(place)
-    hints_from(None, None, None, config.radar)
+    hints_from(radar=config.radar)
     port, stopping = _free(host, port), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())

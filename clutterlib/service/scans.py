@@ -33,19 +33,20 @@ class ScanDriver:
     def run(self, config: Config, options: ScanOptions, path: Place, archive: Place, out: Place) -> dict[str, Any]:
         # Imported here, so that torch is loaded only while a scan runs.
         from clutterlib.archive.request import Request
-        from clutterlib.detectors.bundle import MANIFEST, copy_bundle
+        from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_scanner
         from clutterlib.pipelines.scan import Caps, scan_files
-        from clutterlib.recordings.site import hints_from
+        from clutterlib.recordings.formats import hints_from
 
         def tell(what: str, done: int, total: int | None) -> None:
             self.told = what, done / total if total else 0.0
 
         try:
-            hints = hints_from(options.prf, options.carrier, options.variable, config.radar)
+            hints = hints_from(options.prf, options.carrier, options.variable, config.radar, options.sample_rate)
             # A copy, so that the scan can go on after its model has been replaced.
             if not ((model := out.parent / "model" / options.model) / MANIFEST).exists():
                 copy_bundle(config.bundles[options.model], model)
-            request = Request([path], out, model, options.settings, hints, within=archive, in_background=True)
+            settings = options.settings(load_scanner(model).manifest.kind)
+            request = Request([path], out, model, settings, hints, within=archive, in_background=True)
             outcome = scan_files(request, caps=Caps(config.scan_workers), progress=tell)
         except (ClutterError, OSError) as error:
             return {"state": "failed", "error": str(error)}

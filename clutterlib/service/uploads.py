@@ -10,15 +10,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from queue import LifoQueue
+from typing import Any
 
 import numpy as np
 
 from clutterlib.errors import TooLargeError, UsageError
-from clutterlib.recordings.formats import Source, as_failure
+from clutterlib.recordings.formats import Source, as_failure, hints_from
 from clutterlib.recordings.probe import hollow, open_watched, reading
 from clutterlib.recordings.readers import matlab, sigmf
-from clutterlib.recordings.recording import Hints, Parts, Polarisation, Recording
-from clutterlib.recordings.site import hints_from
+from clutterlib.recordings.recording import Parts, Polarisation, Recording
+from clutterlib.records import Records
 from clutterlib.sandbox import Call, Sandbox, packed, unpacked
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import DetectOptions, Upload
@@ -37,14 +38,23 @@ class Uploads:
             self._idle.put(Sandbox(packed(partial(_confined, limits)), memory_bytes=2**28 + 4 * limits.unpacked_bytes))
 
     def read(
-        self, files: Sequence[Upload], radar: bytes | None, options: DetectOptions, abandoned: threading.Event
+        self,
+        files: Sequence[Upload],
+        beside: dict[str, Upload],
+        options: DetectOptions,
+        kind: str,
+        records: Records | None,
+        abandoned: threading.Event,
     ) -> Recording:
+        """`beside` may hold the `radar` description and the `pulse`."""
         with tempfile.TemporaryDirectory(prefix="clutterlib-") as folder:
             source, sandbox = _saved(files, Path(folder)), self._idle.get()
             try:
-                if radar is not None:
-                    Path(folder, "radar").write_bytes(radar)
-                function = partial(_samples, source, options, Path(folder, "radar") if radar is not None else None)
+                for key, upload in beside.items():
+                    Path(folder, key).write_bytes(upload.content)
+                given = options.model_dump(include={"prf", "carrier", "variable", "sample_rate"})
+                given |= {key: Path(folder, key) for key in beside}
+                function = partial(_samples, source, given, kind, records)
                 call = Call(source.name, packed(function), READING_SHARE * self.limits.seconds)
                 answer = unpacked(sandbox.run(call, abandoned))
             finally:
@@ -80,20 +90,23 @@ def _confined(limits: Limits) -> Limits:
     return limits
 
 
-def _samples(source: Source, options: DetectOptions, radar: Path | None, limits: Limits) -> Samples:
+def _samples(source: Source, given: dict[str, Any], kind: str, records: Records | None, limits: Limits) -> Samples:
     def check(size: int, limit: int) -> None:
         if size > limit:
             raise TooLargeError(f"{source.name}: it unpacks to {size:,} bytes, and the limit is {limit:,}. Split it.")
 
     with reading(source.name):
-        hints: Hints = hints_from(options.prf, options.carrier, options.variable, radar)
-        with suppress(zipfile.BadZipFile, OSError, NotImplementedError), zipfile.ZipFile(source.path) as archive:
-            members = archive.infolist()
-            holds_arrays = all(member.filename.endswith(".npy") for member in members)  # text is slow to parse
-            check(sum(one.file_size for one in members), limits.unpacked_bytes if holds_arrays else limits.body_bytes)
-        check(matlab.unpacked_bytes(source.path), limits.unpacked_bytes)
+        for path in filter(None, (source.path, given.get("pulse"))):
+            with suppress(zipfile.BadZipFile, OSError, NotImplementedError), zipfile.ZipFile(path) as archive:
+                members = archive.infolist()
+                holds_arrays = all(member.filename.endswith(".npy") for member in members)  # text is slow to parse
+                limit = limits.unpacked_bytes if holds_arrays else limits.body_bytes
+                check(sum(one.file_size for one in members), limit)
+            check(matlab.unpacked_bytes(path), limits.unpacked_bytes)
+        hints = replace(hints_from(**given), model_kind=kind, records=records)
     recording, _ = open_watched(source, hints)
     pols, everything = recording.polarisations, slice(None)
-    check(len(pols) * recording.cells * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
+    width = recording.sonar.samples if recording.sonar else recording.cells
+    check(len(pols) * width * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
     parts = {pol: recording.read_parts(pol, everything, everything) for pol in pols}
     return hollow(recording), parts, recording.read_azimuth(everything) if recording.read_azimuth else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from clutterlib.simulate import targets
 from clutterlib.simulate.processes import Radar
-from clutterlib.simulate.sea import draw_sea, sea_echo, wave_field
+from clutterlib.simulate.sea import as_patchy, draw_sea, sea_echo, wave_field
 from clutterlib.simulate.surroundings import draw_rain_velocity, rain_echo, receiver_noise
 from clutterlib.units import amplitude_of
 
@@ -19,9 +19,11 @@ class Mix:
 
     roughness: Span = (0.0, 1.0)
     clutter_to_noise_db: Span = (-3.0, 40.0)
+    patchy_share: float = 0.0
     rain_share: float = 0.2
     clipped_share: float = 0.05
     boat_share: float = 0.25
+    tossed_share: float = 0.0  # of the floating targets
     strong_share: float = 0.1
     floating_scr_db: Span = (-17.0, 6.0)
     boat_scr_db: Span = (-5.0, 20.0)
@@ -40,6 +42,8 @@ class Mix:
 def clutter_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
     """One cell of a new random sea with noise and perhaps rain: (pulses,), of about unit power."""
     sea = draw_sea(rng, rng.uniform(*mix.roughness), radar.carrier)
+    if rng.random() < mix.patchy_share:
+        sea = as_patchy(rng, sea)
     echo = sea_echo(rng, sea, radar, wave_field(rng, sea, radar))
     noise = amplitude_of(-rng.uniform(*mix.clutter_to_noise_db))
     echo += noise * receiver_noise(rng, radar)
@@ -55,7 +59,8 @@ def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
         motion = targets.boat(rng, radar, rng.uniform(-1, 1) * radar.nyquist_mps)
         scr_db = mix.boat_scr_db
     else:
-        motion, scr_db = targets.floating(rng, radar), mix.floating_scr_db
+        floats = targets.tossed if rng.random() < mix.tossed_share else targets.floating
+        motion, scr_db = floats(rng, radar), mix.floating_scr_db
     if rng.random() < mix.strong_share:
         scr_db = mix.strong_scr_db
     return amplitude_of(rng.uniform(*scr_db)) * targets.target_echo(rng, radar, motion)

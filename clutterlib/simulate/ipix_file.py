@@ -1,50 +1,28 @@
 """Writing a scene as a Dartmouth IPIX file, with its truth table beside it."""
 
-import csv
-import io
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 
-from clutterlib.errors import ClutterError, UsageError
+from clutterlib.errors import UsageError
 from clutterlib.files import publish
-from clutterlib.recordings.formats import open_recording
 from clutterlib.recordings.readers import ipix
 from clutterlib.recordings.truth import Label
 from clutterlib.simulate.scene import Scene, simulate_scene
-
-TRUTH_COLUMNS = ("recording", "cell", "start_s", "end_s", "label", "what")
-
-
-def truth_path(path: Path) -> Path:
-    return path.with_suffix(".truth.csv")
+from clutterlib.simulate.truth_file import check_replaceable, write_truth
 
 
 def write_scene(scene: Scene, path: Path) -> tuple[Label, ...]:
     """Simulates `scene` into `path` and its truth table. It replaces only an earlier simulated scene."""
     if path.suffix.lower() != ".cdf":
         raise UsageError(f"{path}: a scene is an IPIX file. Give --out a name that ends in .cdf.")
-    for file in (path, truth_path(path)):
-        if file.exists() and not _is_simulated(path):
-            raise UsageError(f"{file}: already exists, and is not from a simulated scene. Give another --out.")
+    check_replaceable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     counts, labels = simulate_scene(scene)
-    table = io.StringIO()
-    csv.writer(table, lineterminator="\n").writerows(
-        [TRUTH_COLUMNS, *((path.name, *vars(label).values()) for label in labels)]
-    )
     publish(path, _as_netcdf(scene, counts, labels))
-    publish(truth_path(path), table.getvalue().encode())
+    write_truth(path, labels)
     return labels
-
-
-def _is_simulated(path: Path) -> bool:
-    try:
-        truth = open_recording(path).truth
-    except ClutterError:
-        return False
-    return truth is not None and truth.source == "simulated"
 
 
 def _as_netcdf(scene: Scene, counts: dict[str, np.ndarray], labels: tuple[Label, ...]) -> bytes:

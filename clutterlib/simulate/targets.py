@@ -35,6 +35,15 @@ def floating(rng: np.random.Generator, radar: Radar) -> Motion:
     return Motion(rng.uniform(-0.13, 0.13) + _bobbing(rng, radar, 1.0), _glinting(rng, radar, 5.0))
 
 
+def tossed(rng: np.random.Generator, radar: Radar) -> Motion:
+    """A float light enough to follow the short waves, which hide it and wash over it."""
+    period_s, spread_db = rng.uniform(1.2, 3.0), rng.uniform(3, 9)
+    early, larger = wander(rng, radar, 2, period_s)
+    chop = (1 + 0.4 * larger) * np.sin(2 * np.pi * (radar.slow_time_s / period_s + rng.random()) + early)
+    velocity = rng.uniform(-0.08, 0.08) + _bobbing(rng, radar, 0.4) + rng.uniform(0.08, 0.35) * chop
+    return Motion(velocity, fading(spread_db * wander(rng, radar, 1, log_uniform(rng, 0.25, 1.0))[0], spread_db))
+
+
 def boat(rng: np.random.Generator, radar: Radar, speed_mps: float) -> Motion:
     """A boat that closes at `speed_mps`. Larger hulls bob less, some not at all."""
     return Motion(speed_mps + _bobbing(rng, radar, rng.random() ** 2), _glinting(rng, radar, 3.0))

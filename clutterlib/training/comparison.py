@@ -9,23 +9,26 @@ from pathlib import Path
 from typing import Any
 
 from clutterlib.detection.extent import channel_name
-from clutterlib.detection.settings import DEFAULT_MODEL
 from clutterlib.detectors.bundle import MANIFEST, shipped_names
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.classes import TARGET
-from clutterlib.evaluation.splits import Part, Split
+from clutterlib.evaluation.splits import SPLITS, Part, Split, honest_split
 from clutterlib.places import locate
 from clutterlib.plugins import registered
-from clutterlib.training.corpus import Item
+from clutterlib.training.corpus import Item, is_table, source_of
 from clutterlib.training.draft import Draft, starting_model
 from clutterlib.training.job import MOST_RUNS, Job
-from clutterlib.training.planning import plan_run, too_few
+from clutterlib.training.planning import BASELINE, plan_run, too_few, with_baseline
 from clutterlib.training.run import Run, digest
 
 FINE_TUNED = "fine-tuned"
 # Compared if the job names none, and if they suit the recordings.
-USUAL = (DEFAULT_MODEL, FINE_TUNED, "ca-cfar", "os-cfar", "doppler-cfar", "anmf", "hurst", "hull", "knn", "svm")
-_SHARED = ("data", "split", "seed", "pfa", "compute", "search", "evaluate", "format_version")
+USUAL: dict[str, tuple[Any, ...]] = {
+    "radar": ("radar", FINE_TUNED, "ca-cfar", "os-cfar", "doppler-cfar", "anmf", "hurst", "hull", "knn", "svm"),
+    "sonar": ("sonar", "logistic", {"detector": "boosting", "features": "envelope"}),
+    "table": ("logistic", {"detector": {"name": "svm", "scales": (1, 3, 10, 30, 100)}}, "boosting"),
+}
+_SHARED = ("data", "split", "seed", "pfa", "compute", "search", "evaluate", "sonar", "transfer", "format_version")
 
 
 @dataclass(frozen=True)
@@ -43,16 +46,25 @@ class Entrant:
 def plan_comparison(draft: Draft, items: Sequence[Item]) -> tuple[list[Entrant], list[str]]:
     """The runs, and notes on what was left out."""
     job = draft.job()
-    if not items:
+    source, kind = source_of(job), "table" if is_table(job.data) else "sonar" if job.sonar else "radar"
+    has_targets = source != "recordings" or any(
+        label.label == "target" for item in items for label in item.truth.labels
+    )
+    if source == "recordings" and not items:
         raise UsageError("there is nothing to evaluate on. Give recordings with --data; `clutter simulate` makes some.")
-    has_targets = any(label.label == "target" for item in items for label in item.truth.labels)
     if not has_targets and not job.evaluate.null_test:
         raise UsageError("no recording has a known target. Give --labels, or ask for --null-test, which needs none.")
+    if job.evaluate.null_test and not items:
+        raise UsageError("evaluate.null_test: it looks for a leak between a recording's windows. Give recordings.")
     own: list[Any] = [{}] if draft.fields.keys() & {"detector", "model"} else []
-    entries = job.evaluate.detectors or own or USUAL
-    splits = [job.split, replace(job.split, name="time")] if job.split.name == "paper" else [job.split]
+    entries = [*(job.evaluate.detectors or own or USUAL[kind])]
+    is_usual = not (job.evaluate.detectors or own)
     labellings = [False] * has_targets + [True] * job.evaluate.null_test
-    settings = list(product(splits, labellings, range(job.seed, job.seed + job.evaluate.seeds), _groups(job, items)))
+    settings = [
+        (split, null_test, seed, group)
+        for (split, seeds), null_test in product(_splits(job, source), labellings)
+        for seed, group in product(seeds, _groups(job, items))
+    ]
     if (
         count := len(entries) * math.prod(map(len, job.evaluate.grid.values())) * len(settings)
     ) > MOST_RUNS or not count:
@@ -61,13 +73,19 @@ def plan_comparison(draft: Draft, items: Sequence[Item]) -> tuple[list[Entrant],
         )
     entrants: dict[str, list[Entrant]] = {}
     unsuited: dict[str, UsageError] = {}
-    for label, variant in _variants(draft, entries, job.evaluate.grid):
+    variants = list(_variants(draft, entries, job.evaluate.grid, kind))
+    if job.sonar and all(variant.detector.name != BASELINE for _, variant in variants):
+        variants.append((BASELINE, with_baseline(job)))
+    for label, variant in variants:
         if label in entrants:
             raise UsageError(f"evaluate.detectors: two are called {label}. Give each a `label` of its own.")
         try:
+            if job.sonar:  # a model brings its own, but all are judged on the job's
+                seabed = job.seabed.model_copy(update={"train_pairs": variant.seabed.train_pairs})
+                variant = variant.model_copy(update={"sonar": job.sonar, "seabed": seabed, "window": job.window})
             entrants[label] = [_entrant(label, variant, *setting) for setting in settings]
         except UsageError as error:
-            if entries is not USUAL:
+            if not is_usual:
                 raise
             unsuited[label] = error
     if not entrants:
@@ -76,13 +94,24 @@ def plan_comparison(draft: Draft, items: Sequence[Item]) -> tuple[list[Entrant],
     return [entrant for group in entrants.values() for entrant in group], notes
 
 
+def _splits(job: Job, source: str) -> Iterator[tuple[Split, range]]:
+    """Each with its seeds. One that stands beside the paper's on independent examples needs no repeats."""
+    asked = [job.split.name, *job.evaluate.splits]
+    for name in set(asked) - set(SPLITS[source]):
+        raise UsageError(f"evaluate.splits: {name} doesn't suit {source}. Choose from {', '.join(SPLITS[source])}.")
+    for name in dict.fromkeys([*asked, *filter(None, (honest_split(name, source) for name in asked))]):
+        seeds = range(job.seed, job.seed + (job.evaluate.seeds if name in asked or source == "recordings" else 1))
+        folds = range(job.split.folds) if name == "blocks" and job.split.fold is None else [job.split.fold]
+        yield from ((replace(job.split, name=name, fold=fold), seeds) for fold in folds)  # type: ignore[arg-type]
+
+
 def _entrant(
     label: str, job: Job, split: Split, null_test: bool, seed: int, group: tuple[Sequence[Item], tuple[str, ...]]
 ) -> Entrant:
     items, pols = group
     job = job.model_copy(update={"split": split, "seed": seed, "data": job.data.model_copy(update={"pols": pols})})
     run = plan_run(job, items, null_test=null_test)
-    if not run.counts[Part.TEST, TARGET]:
+    if items and not run.counts[Part.TEST, TARGET]:
         raise too_few(run, Part.TEST, TARGET)
     return Entrant(label, seed, run)
 
@@ -105,11 +134,11 @@ def _groups(job: Job, items: Sequence[Item]) -> list[tuple[Sequence[Item], tuple
     return groups
 
 
-def _variants(draft: Draft, entries: Sequence[Any], grid: dict[str, list[Any]]) -> Iterator[tuple[str, Job]]:
+def _variants(draft: Draft, entries: Sequence[Any], grid: dict[str, list[Any]], kind: str) -> Iterator[tuple[str, Job]]:
     for number, entry in enumerate(entries):
-        origin, changes = f"{draft.origin}: evaluate.detectors.{number}", _changes(entry)
+        origin, changes = f"{draft.origin}: evaluate.detectors.{number}", _changes(entry, kind)
         label = changes.pop("label", None)
-        for key in (key for key in (*changes, *grid) if str(key).partition(".")[0] in _SHARED):
+        for key in (key for key in (*changes, *grid) if _is_shared(str(key))):
             raise UsageError(f"{draft.origin}: evaluate: {key} must be the same for every detector. Set it in the job.")
         if changes.get("model") and grid.keys() & {"detector", "features"}:
             raise UsageError(f"{origin}: a model has its own detector and features, so the grid can't change them.")
@@ -123,16 +152,21 @@ def _variants(draft: Draft, entries: Sequence[Any], grid: dict[str, list[Any]]) 
             yield ", ".join([name, *(_shown(key, value) for key, value in point.items())]), job
 
 
-def _changes(entry: Any) -> dict[str, Any]:
+def _is_shared(key: str) -> bool:
+    return key.partition(".")[0] in (*_SHARED, "seabed") and key != "seabed.train_pairs"
+
+
+def _changes(entry: Any, kind: str) -> dict[str, Any]:
     """An entry is a detector's name, a model that is used as it is, or keys that change the job."""
     if isinstance(entry, dict):
         return dict(entry)
     if entry == FINE_TUNED:
-        return {"label": entry, "model": DEFAULT_MODEL}
+        return {"label": entry, "model": kind}
     is_name = not isinstance(entry, str) or entry in registered("detectors")
     if is_name or not (entry in shipped_names() or "/" in entry or (Path(entry) / MANIFEST).exists()):
         return {"detector": entry}
-    return {"label": entry, "model": entry, "training.epochs": 0, "window": vars(starting_model(entry).manifest.window)}
+    window = {"window": vars(starting_model(entry).manifest.window)} if kind == "radar" else {}
+    return {"label": entry, "model": entry, "training.epochs": 0} | window
 
 
 def _shown(key: str, value: Any) -> str:

@@ -1,4 +1,4 @@
-"""A run's labelled examples, in shards that can each be made on their own, in any process, again and again."""
+"""A run's labelled examples: the windows of its recordings, and whatever else supplies it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,35 +16,29 @@ from clutterlib.evaluation.classes import CLUTTER, NEITHER, TARGET
 from clutterlib.evaluation.splits import Part
 from clutterlib.recordings.recording import Recording
 from clutterlib.recordings.survey import Survey
-from clutterlib.simulate.clips import Mix, target_clip
-from clutterlib.simulate.processes import Radar
-from clutterlib.training import seas
 from clutterlib.training.run import Run
+from clutterlib.training.seabeds import with_cylinders
+from clutterlib.training.seas import with_targets
+from clutterlib.training.shards import Batch, Shards
+from clutterlib.training.supplies import supply_of
 
-# Rows of `example`, (n, *example_shape), and `label`, (n,): 1 for a target.
-Batch = dict[str, np.ndarray]
+# A tile, one of its cells to score, and which of that cell's windows are wanted, to a tile of it with targets in them.
+AddTargets = Callable[[np.random.Generator, Tile, int, np.ndarray], Tile]
 Surveys = dict[str, Survey]  # by recording
 
 # Small, so that a shuffle buffer holds pieces of many recordings.
 SHARD_WINDOWS, SHARD_CELLS = 128, 16
 MOST_HELD_OUT = 10_000  # examples of each kind, where they only steer training
 HELD_OUT_TARGETS = 4  # simulated on each clutter window of a held-out part that has no real target
-TARGET_WINDOWS = 4  # disjoint ones that a simulated target lasts for
-
-
-@dataclass(frozen=True)
-class Shards:
-    makers: list[Callable[[], Batch]]
-    windows: int  # about how many they make in all
 
 
 @dataclass(frozen=True)
 class Sampling:
     """How a part's windows become examples."""
 
-    passes: int  # over each window; every second one runs backwards in time
+    passes: int  # over each window; at a radar every second one runs backwards in time
     shares: tuple[float, float]  # of the clutter and of the target windows, that a pass keeps
-    mix: Mix | None  # of the targets that are added to the clutter that is kept
+    add_targets: AddTargets | None  # to the clutter that is kept
 
 
 def examples_of(run: Run, part: Part, surveys: Surveys) -> Shards:
@@ -55,17 +49,13 @@ def examples_of(run: Run, part: Part, surveys: Surveys) -> Shards:
     if run.items:
         sampling = _sampling(run, part)
         clutter, targets = run.counts[part] * sampling.shares * sampling.passes
-        windows += round(clutter * (2 if sampling.mix else 1) + targets)
+        windows += round(clutter * (2 if sampling.add_targets else 1) + targets)
         for index, piece in enumerate(_pieces(run, part, surveys)):
             seed = (job.seed, part, 0, index)
             makers.append(partial(_from_recording, *piece, run.design, sampling, seed))
     if part == Part.TRAIN or not run.items:
-        simulation = job.simulation
-        count = (simulation.train_seas, simulation.validation_seas, simulation.test_seas)[part]
-        windows += count * seas.WINDOWS_A_SEA
-        for index, size in enumerate(seas.shard_sizes(count, seas.SEAS_A_SHARD // (8 if run.items else 1))):
-            seed = (job.seed, part, 1, index)
-            makers.append(partial(seas.paired_examples, run.design, run.radars, simulation.mix, size, seed))
+        supplied = supply_of(run, part).shards(part)
+        makers, windows = makers + supplied.makers, windows + supplied.windows
     order = np.random.default_rng([job.seed, part]).permutation(len(makers))
     return Shards([makers[index] for index in order], windows)
 
@@ -73,13 +63,18 @@ def examples_of(run: Run, part: Part, surveys: Surveys) -> Shards:
 def _sampling(run: Run, part: Part) -> Sampling:
     clutter, targets = run.counts[part].tolist()
     if part == Part.TRAIN:
-        simulation, most = run.job.simulation, run.job.training.max_windows or math.inf
-        draws = simulation.targets or int(not targets and not simulation.train_seas)
+        job, most = run.job, run.job.training.max_windows or math.inf
+        draws = job.simulation.targets or int(not targets and not job.trains_on_simulation)
     else:
-        simulation, most, draws = run.examiner.simulation, MOST_HELD_OUT, 0 if targets else HELD_OUT_TARGETS
+        job, most, draws = run.examiner, MOST_HELD_OUT, 0 if targets else HELD_OUT_TARGETS
     passes = max(math.ceil(min(draws, most / clutter)), 1)
     shares = min(most / (passes * clutter), 1), min(most / max(passes * targets, 1), 1)
-    return Sampling(passes, shares, simulation.mix if draws else None)
+    add: AddTargets = (
+        partial(with_cylinders, job.sonar, job.seabed)
+        if job.sonar
+        else partial(with_targets, run.design, job.simulation.mix)
+    )
+    return Sampling(passes, shares, add if draws else None)
 
 
 def _pieces(run: Run, part: Part, surveys: Surveys) -> Iterator[tuple[Recording, Survey, Area, np.ndarray]]:
@@ -107,32 +102,20 @@ def _from_recording(
     seed: tuple[int, ...],
 ) -> Batch:
     rng, describe = np.random.default_rng(seed), design.describer()
-    tile, unscored, _ = read_tile(recording, design, survey, area)
-    classes = np.where(unscored == Unscored.NO, classes, NEITHER)
+    tile, known = read_tile(recording, design, survey, area)
+    classes = np.where(known.unscored == Unscored.NO, classes, NEITHER)
     examples, labels = [np.empty((0, *design.example_shape), np.float32)], [np.empty(0, int)]
     for _ in range(sampling.passes):
         kept = (classes != NEITHER) & (rng.random(classes.shape) < np.take(sampling.shares, classes))
         if kept.any():
             examples.append(describe(tile, kept))
             labels.append(classes[kept])
-        for row, wanted in enumerate(kept & (classes == CLUTTER) if sampling.mix else ()):
-            if sampling.mix and wanted.any():
-                examples.append(describe(_with_targets(rng, tile, row, wanted, design, sampling.mix), wanted[None]))
+        for row, wanted in enumerate(kept & (classes == CLUTTER)):
+            if sampling.add_targets and wanted.any():
+                examples.append(describe(sampling.add_targets(rng, tile, row, wanted), wanted[None]))
                 labels.append(np.full(len(examples[-1]), TARGET))
-        # Conjugated and reversed, an echo keeps its spectrum but is a new picture.
-        tile, classes = replace(tile, iq=tile.iq[..., ::-1].conj()), classes[:, ::-1]
+        if not design.records:  # conjugated and reversed, a radar's echo keeps its spectrum but is a new picture
+            tile, classes = replace(tile, iq=tile.iq[..., ::-1].conj()), classes[:, ::-1]
     example, label = np.concatenate(examples), np.concatenate(labels)
     finite = np.isfinite(example).all(axis=tuple(range(1, example.ndim)))
     return {"example": example[finite].astype(design.example_type), "label": label[finite]}
-
-
-def _with_targets(rng: np.random.Generator, tile: Tile, row: int, wanted: np.ndarray, design: Design, mix: Mix) -> Tile:
-    """One scored cell and its neighbours, with simulated targets in that cell alone."""
-    cell, windows = range(tile.iq.shape[1])[tile.cells_to_score][row], design.window.at(tile.prf)
-    first = max(cell - design.neighbour_cells, 0)
-    iq = tile.iq[:, first : cell + design.neighbour_cells + 1].copy()
-    own, clip = iq[:, cell - first], TARGET_WINDOWS * windows.length
-    level = np.sqrt(windows.cut(np.abs(own).astype(float) ** 2)[:, wanted].mean(axis=(1, 2)))
-    clips = [target_clip(rng, Radar(clip, 1, tile.prf, tile.carrier), mix) for _ in range(own.shape[1] // clip + 2)]
-    own += level[:, None].astype(np.float32) * np.concatenate(clips)[rng.integers(clip) :][: own.shape[1]]
-    return Tile(iq, tile.prf, tile.carrier, slice(cell - first, cell - first + 1))

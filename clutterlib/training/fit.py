@@ -15,11 +15,14 @@ from clutterlib.detectors.interface import State
 from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.metrics import auc, roc_pd
+from clutterlib.evaluation.splits import Part
 from clutterlib.places import Place
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Position, read_checkpoint
 from clutterlib.training.descent import Descent, from_first_worker, learning_rate, rank_and_world
-from clutterlib.training.examples import Batch
+from clutterlib.training.rows import Rows
 from clutterlib.training.run import Run
+from clutterlib.training.shards import Batch
+from clutterlib.training.supplies import supply_of
 
 CHECKPOINT_EVERY_S = 60.0
 REPORT_EVERY_S = 0.5
@@ -49,9 +52,13 @@ def fit(run: Run, feed: Feed, folder: Place, device: torch.device) -> Iterator[R
         vectors, labels = _joined(feed.training(2**16))
         _need_both_classes(labels, "train")
         order, windows = np.random.default_rng(run.job.seed).permutation(len(labels)), len(labels)
-        state = run.design.detector.create().fit(vectors[order].astype(float), labels[order] == 1)
+        state = run.design.detector.create().fit(vectors[order].reshape(windows, -1).astype(float), labels[order] == 1)
     row = {"epoch": 1, "windows": windows, "seconds": time.perf_counter() - started}
-    row |= _validated(run.design.build(state, device.type).judge, run, feed)
+    if isinstance(supply := supply_of(run, Part.VALIDATION), Rows):
+        held_out = supply.out_of_fold()
+        row |= _figures(held_out["score"], held_out["label"], run)
+    else:
+        row |= _validated(run.design.build(state, device.type).judge, run, feed)
     Checkpoint(Position([row], epoch=1, finished=True), state).save(folder)
     yield row
 
@@ -189,6 +196,10 @@ def _validated(judge: Callable[[np.ndarray], np.ndarray], run: Run, feed: Feed) 
         return {}
     batches = feed.validation(max(_rows_held(run) // 8, 1))
     scores, labels = _joined(batch | {"example": judge(batch["example"])} for batch in batches)
+    return _figures(scores, labels, run)
+
+
+def _figures(scores: np.ndarray, labels: np.ndarray, run: Run) -> dict[str, float]:
     _need_both_classes(labels, "validation")
     target, clutter = scores[labels == 1].astype(float), scores[labels == 0].astype(float)
     figures = {"validation_auc": auc(target, clutter), "validation_pd": roc_pd(target, clutter, run.examiner.pfa)}

@@ -9,13 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clutterlib.detection.tiles import windows_of
 from clutterlib.evaluation import published
 from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
 from clutterlib.evaluation.results import Results, Scored, ascr_table, scored_windows
 from clutterlib.features.windows import Windows
 from clutterlib.files import publish, publishing
 from clutterlib.places import Place
-from clutterlib.recordings.corrected import read_corrected
+from clutterlib.recordings.corrected import read_corrected, with_margin
 from clutterlib.recordings.survey import survey
 from clutterlib.training.comparison import Entrant
 from clutterlib.training.job import Job
@@ -23,7 +24,7 @@ from clutterlib.training.measuring import thresholds_of
 from clutterlib.training.outcome import SCHEMA, RunFolder
 
 TABLES = ("results", "roc", "costs", "curves", "ascr")
-GATHERED_FILES = tuple(f"{name}.parquet" for name in ("scores", *TABLES))
+GATHERED_FILES = tuple(f"{name}.parquet" for name in ("scores", "weights", *TABLES))
 MAP_PFAS = (1e-3, 1e-4)  # the paper's
 MOST_MAPS = 10
 # A null test fails if its AUC is above this, and its interval leaves out a half.
@@ -41,8 +42,7 @@ class Gathering:
     def __init__(self, entrants: Sequence[Entrant], folders: Mapping[str, RunFolder], job: Job) -> None:
         self.entrants, self.folders = entrants, folders
         self.notes: list[str] = []  # known once the tables are written
-        self.pfas = sorted(set(job.evaluate.pfas or (1e-2, job.pfa)), reverse=True)
-        self.main_pfa = job.pfa if job.pfa in self.pfas else self.pfas[-1]
+        self.pfas, self.main_pfa = job.pfas, job.main_pfa
         self.is_window_grid = any(key.startswith("window") for key in job.evaluate.grid)
         # A line of the tables: one detector under one split, with true or random labels.
         self.lines: dict[tuple[str, str, bool], list[Entrant]] = defaultdict(list)
@@ -76,7 +76,7 @@ class Gathering:
         self, entrants: list[Entrant], scored: list[Scored], *, null_test: bool
     ) -> dict[str, list[dict[str, Any]]]:
         job, first = entrants[0].run.job, entrants[0].run.items[0].recording
-        results, windows = Results(scored, self.pfas, job.window), job.window.at(first.prf)
+        results, windows = Results(scored, self.pfas, job.window), windows_of(first, entrants[0].run.design)
         model, pols = (
             (job.detector.name, job.features.name if job.features else None),
             list(results.windows["pol"].unique()),
@@ -117,7 +117,7 @@ class Gathering:
     def examples(self) -> dict[str, tuple[np.ndarray, float]]:
         """A window of the paper's length from some target and from some clutter, each with its pulse rate."""
         run, found = self.entrants[0].run, {}
-        for word, kind in (("Target", TARGET), ("Clutter", CLUTTER)):
+        for word, kind in (("Target", TARGET), ("Clutter", CLUTTER)) if run.design.kind == "radar" else ():
             for item in run.items:
                 recording, windows = item.recording, Windows(512, 128, item.recording.prf)
                 classes = window_classes(
@@ -126,7 +126,8 @@ class Gathering:
                 if len(places := np.argwhere(classes == kind)):
                     (cell, window), pol = places[len(places) // 2].tolist(), run.channels(item)[0][0]
                     place = slice(cell, cell + 1), windows.pulses_of(window, window + 1)
-                    iq = read_corrected(recording, survey(recording, [pol]), pol, *place).iq[0]
+                    surveyed = survey(recording, [pol], with_margin(recording, place[1]))
+                    iq = read_corrected(recording, surveyed, pol, *place).iq[0]
                     found[f"{word}: {recording.name}, cell {cell}, {window * windows.hop_s:.1f} s"] = iq, recording.prf
                     break
         return found
@@ -141,6 +142,6 @@ def _cost(facts: list[dict[str, Any]], model: tuple[str, str | None]) -> dict[st
         if epochs
         else None,
         "scoring_rate": sum(own["scored_windows"] for own in facts) / sum(own["scoring_seconds"] for own in facts),
-        "is_network": model[1] is not None,
+        "is_network": facts[0]["is_network"],
         **dict(zip(("paper_training_rate", "paper_scoring_rate", "paper_megabytes"), paper, strict=True)),
     }

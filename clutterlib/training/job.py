@@ -18,9 +18,12 @@ from clutterlib.evaluation.splits import Split
 from clutterlib.features.windows import WindowSpec
 from clutterlib.places import without_credentials
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
+from clutterlib.recordings import pondex
 from clutterlib.recordings.recording import POLARISATIONS
-from clutterlib.recordings.site import Carrier, Prf
+from clutterlib.recordings.site import Carrier, Prf, SampleRate
 from clutterlib.simulate.clips import Mix
+from clutterlib.simulate.sonar.pairs import Case, Level
+from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.units import IPIX_CARRIER_HZ
 
 MOST_RUNS = 10_000  # trials of a search, or runs of an evaluation
@@ -36,6 +39,8 @@ class Data(Section):
     radar: str | None = None
     prf: Prf | None = None
     carrier: Carrier | None = None
+    sample_rate: SampleRate | None = None
+    pulse: str | None = None
     variable: str | dict[str, str] | None = None  # for every recording, or by recording
 
     @field_validator("pols")
@@ -64,6 +69,39 @@ class Simulation(Section):
     hardest_share: float = Field(default=1 / 3, gt=0, le=1)
     radars: tuple[SimulatedRadar, ...] = ()  # none: the recordings', or else IPIX
     mix: Mix = Mix()
+
+
+class Seabed(Section):
+    """A sonar job's simulated records. They come in pairs: a cylinder, and a negative."""
+
+    seed: NonNegativeInt = 0
+    cases: Annotated[tuple[Case, ...], OneOrMore, Field(min_length=1)] = (
+        Case(negatives="tilted-rocks", tcr_db=(-5, 15), off_centre=True),
+        Case(negatives="clutter", tcr_db=(-17, 5), off_centre=True),
+    )
+    level: Level = "unit"
+    rotation_step_deg: float | None = Field(default=None, ge=0.01, le=90)  # None: drawn freely
+    train_pairs: int | None = Field(default=None, ge=0, le=10**9)  # None: 30,000, or none beside recordings
+    validation_pairs: int = Field(default=1_000, ge=16, le=10**7)  # of each case
+    test_pairs: int = Field(default=1_980, ge=16, le=10**7)  # of each case
+    calibration_seabeds: PositiveInt = 48
+
+    @field_validator("cases")
+    @classmethod
+    def _distinct(cls, cases: tuple[Case, ...]) -> tuple[Case, ...]:
+        if len({case.name for case in cases}) < len(cases):
+            raise ValueError("two are alike but for their weights")
+        return cases
+
+
+class Transfer(Section):
+    """The sonar paper's procedure for a pond."""
+
+    trials: int = Field(default=1_000, ge=1, le=MOST_RUNS)
+    rotation_step_deg: float = Field(default=0.1, ge=0.05, le=45)
+    cylinder: str = pondex.CYLINDER
+    rocks: tuple[str, str] = pondex.ROCKS  # to train on, and to test on
+    train_on_test_rock: bool = False  # as one sentence of the paper has it; it leaks
 
 
 class ClassWeights(Section):
@@ -107,6 +145,7 @@ class Evaluation(Section):
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     each: Annotated[tuple[Literal["recording", "pol"], ...], OneOrMore] = ()
     pfas: Annotated[tuple[Pfa, ...], OneOrMore] = ()  # none: 1e-2 and the job's
+    splits: Annotated[tuple[str, ...], OneOrMore] = ()  # beside the job's own
     seeds: int = Field(default=1, ge=1, le=100)
     null_test: bool = False
 
@@ -122,11 +161,28 @@ class Job(Section):
     detector: DetectorChoice = DetectorChoice(name="repvgg-small")
     features: FeaturesChoice | None = None
     simulation: Simulation = Simulation()
+    sonar: Setup | None = None  # makes it a sonar job
+    seabed: Seabed = Seabed()
+    transfer: Transfer | None = None
     training: Training = Training()
     compute: Compute = Compute()
     search: Search = Search()
     evaluate: Evaluation = Evaluation()
 
+    @property
+    def pfas(self) -> list[float]:
+        """That an evaluation reports at, the highest first."""
+        return sorted(set(self.evaluate.pfas or (1e-2, self.pfa)), reverse=True)
+
+    @property
+    def main_pfa(self) -> float:
+        return self.pfa if self.pfa in self.pfas else self.pfas[-1]
+
+    @property
+    def trains_on_simulation(self) -> bool:
+        return bool(self.seabed.train_pairs if self.sonar else self.simulation.train_seas)
+
     def as_trained(self) -> dict[str, Any]:
         """The keys that `clutter train` reads. They are stored in bundles, which are shared."""
-        return dict(json.loads(without_credentials(self.model_dump_json(exclude={"search", "evaluate"}))))
+        unused = {"search", "evaluate"} | (set() if self.sonar else {"sonar", "seabed", "transfer"})
+        return dict(json.loads(without_credentials(self.model_dump_json(exclude=unused))))

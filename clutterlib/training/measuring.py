@@ -9,6 +9,7 @@ import pandas as pd
 from clutterlib.detection.fac import Threshold, paper_threshold
 from clutterlib.detection.pool import Pool
 from clutterlib.detectors.bundle import read_clutter_scores
+from clutterlib.evaluation.classification import figures_of
 from clutterlib.evaluation.intervals import windows_needed
 from clutterlib.evaluation.metrics import auc, roc_pd
 from clutterlib.evaluation.results import Results, Scored, scored_windows
@@ -24,7 +25,7 @@ def thresholds_of(run: Run, folder: RunFolder, pfas: Sequence[float]) -> list[Th
     series = read_clutter_scores(folder.bundle)
     if run.items and run.job.split.name == "paper":
         return [paper_threshold(series[np.isfinite(series)], pfa) for pfa in pfas]
-    pool = Pool(series, run.job.window.overlap)
+    pool = Pool(series, 1 if run.table else run.job.window.overlap)
     return [pool.threshold(pfa) for pfa in pfas]
 
 
@@ -35,9 +36,27 @@ def labelled_metrics(run: Run, folder: RunFolder) -> dict[str, Any]:
     return _heading(run, threshold, "labelled") | {key: row[key] for key in row if key not in _NOT_FIGURES}
 
 
-def simulated_metrics(run: Run, folder: RunFolder, scores: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def example_metrics(run: Run, folder: RunFolder) -> dict[str, Any]:
+    """For independent examples. All are met with the bundle's own threshold, so rocks may pass it more often."""
+    pfa, (threshold,) = run.job.pfa, thresholds_of(run, folder, [run.job.pfa])
+    tested = pd.read_parquet(folder.scores, filters=[("part", "==", "test")])
+    tested = tested.assign(threshold=threshold.value, extrapolated=threshold.extrapolated)
+
+    def figures(rows: pd.DataFrame) -> dict[str, Any]:
+        return {key: value for key, value in figures_of([rows], pfa).items() if not key.endswith("_sd")}
+
+    by_case = {str(case): own for case, own in tested.groupby("case") if own["label"].nunique() == 2}
+    rocks = [case.name for case in run.job.seabed.cases if case.negatives.endswith("rocks")]
+    on_seabed = tested[~tested["case"].isin(rocks)]
+    whole = figures(on_seabed if len(on_seabed) else tested)
+    heading = _heading(run, threshold, "labelled" if run.table else "simulated")
+    cases = {} if run.table else {"cases": {case: figures(own) for case, own in by_case.items()}}
+    return heading | whole | {"independent_clutter": whole["clutter_windows"]} | cases
+
+
+def simulated_metrics(run: Run, folder: RunFolder, tested: pd.DataFrame) -> dict[str, Any]:
     """For test examples whose targets are simulated, on recorded clutter or on simulated seas."""
-    pfa, target, clutter = run.job.pfa, scores[labels == 1], scores[labels == 0]
+    pfa, (target, clutter) = run.job.pfa, (tested.loc[tested["label"] == kind, "score"].to_numpy() for kind in (1, 0))
     (threshold,) = thresholds_of(run, folder, [pfa])
     independent = float(len(clutter))
     if run.items:  # the examples repeat each window, so the false alarms are counted on the recordings
@@ -65,8 +84,8 @@ def _test_windows(folder: RunFolder) -> pd.DataFrame:
 def _heading(run: Run, threshold: Threshold, targets: str) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
-        "split": run.job.split.name if run.items else "sea",
-        "window_s": run.job.window.length_s,
+        "split": run.split_name,
+        "window_s": None if run.table else run.job.window.length_s,
         "targets": targets,
         "threshold": threshold.value,
     }

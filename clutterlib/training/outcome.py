@@ -2,7 +2,7 @@
 
 import io
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -101,6 +101,22 @@ def _named(codes: np.ndarray, names: list[str | None]) -> pa.Array:
     return pa.array(names, pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
+class Scoring(NamedTuple):
+    clutter_scores: np.ndarray  # for the bundle
+    parquet: bytes | None = None  # every window's or example's score
+    windows: int = 0
+    seconds: float = 0.0  # that the detector took over them
+
+
+def _pulse_rates(run: Run) -> tuple[float, float] | None:
+    if run.design.kind != "radar":
+        return None
+    rates = [item.recording.prf for item in run.items]
+    rates += [radar.prf for radar in run.radars if run.job.simulation.train_seas]
+    rates += run.start.manifest.prf_range or () if run.start else ()
+    return min(rates), max(rates)
+
+
 class RunFolder:
     """`fit.json` is written last, and marks the run as complete."""
 
@@ -114,33 +130,21 @@ class RunFolder:
     def facts(self) -> dict[str, Any]:
         return json.loads((self.path / FACTS).read_bytes())
 
-    def commit(
-        self, run: Run, state: State, clutter_scores: np.ndarray, table: ScoreTable, curve: list[dict[str, Any]]
-    ) -> None:
-        rates = [item.recording.prf for item in run.items]
-        rates += [radar.prf for radar in run.radars if run.job.simulation.train_seas]
-        rates += run.start.manifest.prf_range if run.start else ()
-        save_bundle(
-            self.bundle,
-            run.design,
-            state,
-            clutter_scores,
-            kind="radar",
-            prf_range=(min(rates), max(rates)),
-            seed=run.job.seed,
-            job=run.job.as_trained(),
-            seen=run.seen,
-        )
-        if run.items:
-            publish(self.scores, table.as_parquet())
+    def commit(self, run: Run, state: State, scored: Scoring, curve: list[dict[str, Any]]) -> None:
+        clutter_scores = scored.clutter_scores
+        fields = {"prf_range": _pulse_rates(run), "seed": run.job.seed, "job": run.job.as_trained(), "seen": run.seen}
+        save_bundle(self.bundle, run.design, state, clutter_scores, **fields)
+        if scored.parquet:
+            publish(self.scores, scored.parquet)
         parameters, folded = run.design.sizes(state)
         facts = {
             "format_version": FORMAT_VERSION,
+            "is_network": run.design.is_network,
             "parameters": parameters,
             "folded_parameters": folded,
             "stored_bytes": (self.bundle / WEIGHTS).stat().st_size - clutter_scores.nbytes,
-            "scored_windows": table.windows,
-            "scoring_seconds": table.seconds,
+            "scored_windows": scored.windows,
+            "scoring_seconds": scored.seconds,
             "curve": curve,
         }
         write_json(self.path / FACTS, facts)

@@ -15,14 +15,19 @@ from clutterlib.detectors.interface import Tile
 from clutterlib.errors import RecordingError, UsageError, first_complaint, nearest
 from clutterlib.evaluation.classes import CLUTTER, TARGET
 from clutterlib.evaluation.splits import Part
+from clutterlib.plugins import DetectorChoice
+from clutterlib.recordings.feature_table import FeatureTable
 from clutterlib.simulate.processes import white
-from clutterlib.training.corpus import Item
+from clutterlib.training.corpus import Item, is_table, table_of
 from clutterlib.training.draft import starting_model
 from clutterlib.training.job import Job
+from clutterlib.training.rows import Rows
 from clutterlib.training.run import Run
 
 FEWEST_CLUTTER_WINDOWS = 16  # in each part
 NULL_TOSSES = 100
+FEWEST_ROWS = 10  # of each label, among a table's training rows
+BASELINE = "peak"  # that stands beside every sonar detector
 
 
 def plan_run(job: Job, items: Sequence[Item], *, examiner: Job | None = None, null_test: bool = False) -> Run:
@@ -32,10 +37,14 @@ def plan_run(job: Job, items: Sequence[Item], *, examiner: Job | None = None, nu
             update={"data": job.data.model_copy(update={"pols": ("+".join(start.manifest.polarisations),)})}
         )
     if null_test:  # simulated targets would give it something to find
-        job = job.model_copy(update={"simulation": job.simulation.model_copy(update={"targets": 0, "train_seas": 0})})
-    run = Run(job, _blank_design(job), tuple(items), start, examiner or job)
+        simulation = job.simulation.model_copy(update={"targets": 0, "train_seas": 0})
+        job = job.model_copy(
+            update={"simulation": simulation, "seabed": job.seabed.model_copy(update={"train_pairs": 0})}
+        )
+    table = table_of(job.data) if not items and is_table(job.data) else None
+    run = Run(job, _blank_design(job, table), tuple(items), start, examiner or job, table)
     _check_sources(run)
-    run = replace(run, design=_with_shape(run))
+    run = run if table else replace(run, design=_with_shape(run))
     _check_start(run)
     _check_split(run)
     if null_test:
@@ -47,14 +56,30 @@ def plan_run(job: Job, items: Sequence[Item], *, examiner: Job | None = None, nu
     return run
 
 
-def _blank_design(job: Job) -> Design:
+def design_of(job: Job) -> Design:
+    """A sonar job's, which needs no recording to know its shape."""
+    return _with_shape(Run(job, _blank_design(job, None), (), None, job))
+
+
+def with_baseline(job: Job) -> Job:
+    return job.model_copy(update={"detector": DetectorChoice(name=BASELINE), "features": None, "model": None})
+
+
+def _blank_design(job: Job, table: FeatureTable | None) -> Design:
     joint = [pol for pol in job.data.pols if "+" in pol]
     if joint and len(job.data.pols) > 1:
         raise UsageError(f"data.pols: {joint[0]} needs a detector of its own. Give it alone, or evaluate each pol.")
     pols = tuple(joint[0].split("+")) if joint else None
     try:
         return Design(
-            window=job.window, detector=job.detector, features=job.features, polarisations=pols, example_shape=()
+            kind="table" if table else "sonar" if job.sonar else "radar",
+            window=job.window,
+            records=job.sonar.records if job.sonar and not table else None,
+            columns=table.columns if table else None,
+            detector=job.detector,
+            features=job.features,
+            polarisations=pols,
+            example_shape=(len(table.columns),) if table else (),
         )
     except ValidationError as error:
         raise UsageError(f"{first_complaint(error)}. See docs/plugins.md.") from error
@@ -67,9 +92,10 @@ def _check_sources(run: Run) -> None:
         raise UsageError(
             f"model: {run.start.name} takes {takes}. For other data.pols, set `detector` to train a new one."
         )
-    if not run.items and not job.simulation.train_seas:
-        raise UsageError("there is nothing to train on. Give recordings with --data, or set simulation.train_seas.")
-    if job.simulation.train_seas and (run.trains or not run.items) and (design.polarisations or design.neighbour_cells):
+    if not (run.items or run.table or job.trains_on_simulation):
+        key = "seabed.train_pairs" if job.sonar else "simulation.train_seas"
+        raise UsageError(f"there is nothing to train on. Give recordings with --data, or set {key}.")
+    if job.trains_on_simulation and (run.trains or not run.items) and (design.polarisations or design.neighbour_cells):
         raise UsageError(
             "simulation.train_seas: a simulated sea is one cell in one polarisation, and this detector needs more. "
             "Set it to 0, and train on recordings."
@@ -93,7 +119,9 @@ def _check_sources(run: Run) -> None:
 
 def _with_shape(run: Run) -> Design:
     radars = {(item.recording.prf, item.recording.carrier) for item in run.items}
-    if run.job.simulation.train_seas:
+    if records := run.design.records:
+        radars = {(records.baseband_rate, records.lowest_hz)}
+    elif run.job.simulation.train_seas:
         radars |= {(radar.prf, radar.carrier) for radar in run.radars}
     shapes = {prf: _tried_out(run.design.model_dump_json(), prf, carrier) for prf, carrier in radars}
     if len(set(shapes.values())) > 1:
@@ -132,11 +160,25 @@ def _check_start(run: Run) -> None:
     if not run.start:
         return
     model = run.start.manifest
-    for key in ("detector", "features", "example_shape"):
+    for key in ("kind", "records", "columns", "detector", "features", "example_shape"):
         if getattr(model, key) != getattr(run.design, key):
             raise UsageError(
                 f"model: {run.start.name} has the {key} {getattr(model, key)}, and this job needs "
                 f"{getattr(run.design, key)}. To train a new one, set `detector` and leave out `model`."
+            )
+    if run.table and any(seen.sha256 == run.table.sha256 for seen in model.seen):
+        own = run.job.as_trained()
+        if (own["split"], own["seed"]) != (model.job["split"], model.job["seed"]):
+            raise UsageError(
+                f"model: {run.start.name} was trained on {run.table.name} under another split, so its figures "
+                "would leak. Use the split and seed that it was trained with, or another table."
+            )
+    if run.has_examples_apart and run.design.records and "seabed" in model.job:
+        steps = model.job["seabed"]["rotation_step_deg"], run.job.seabed.rotation_step_deg
+        if (steps[0] or 10) != (steps[1] or 10):  # free rotations leave out those that a step of 10° tests
+            raise UsageError(
+                f"seabed.rotation_step_deg: it is {steps[1]}, and {steps[0]} for {run.start.name}, which may have "
+                "been trained on the test angles. Give the same."
             )
     for item in run.items:
         spans = run.spans_s(item)
@@ -154,7 +196,21 @@ def _parts(run: Run) -> list[Part]:
     return list(dict.fromkeys([Part.TRAIN, run.calibration_part, Part.TEST]))
 
 
+def _check_rows(run: Run, table: FeatureTable) -> None:
+    if run.job.split.name == "given" and table.is_test is None:
+        raise UsageError(f"split: {table.name} has no `split` column. Add one of train and test, or choose `blocks`.")
+    is_test = Rows(run.design, table, run.job.split, run.examiner.seed).is_test
+    for word, rows, fewest in (("training", ~is_test, FEWEST_ROWS), ("test", is_test, 1)):
+        if min(counts := np.bincount(table.labels[rows], minlength=2)) < fewest:
+            raise UsageError(
+                f"split: the {word} part of {table.name} has {counts[1]} targets and {counts[0]} others, and needs "
+                f"{fewest} of each. Add rows, or change the split."
+            )
+
+
 def _check_split(run: Run) -> None:
+    if run.table:
+        _check_rows(run, run.table)
     if not run.items:
         return
     split, names = run.job.split, [item.recording.name for item in run.items]

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from clutterlib.detection.extent import Channel
+from clutterlib.detection.tiles import windows_of
 from clutterlib.detectors.bundle import Bundle, Seen
 from clutterlib.detectors.design import Design
 from clutterlib.evaluation.classes import CLUTTER, TARGET, null_classes, window_classes
 from clutterlib.evaluation.splits import Part
+from clutterlib.recordings.feature_table import FeatureTable
 from clutterlib.training.corpus import Item
 from clutterlib.training.job import Job, SimulatedRadar
 
@@ -22,16 +24,26 @@ from clutterlib.training.job import Job, SimulatedRadar
 class Run:
     job: Job
     design: Design
-    items: tuple[Item, ...]  # none: it rests on simulated seas alone
+    items: tuple[Item, ...]  # none: it rests on simulation alone, or on its table
     start: Bundle | None
     # Whose seed and simulation make what is held out. Every trial of a search is judged on the same.
     examiner: Job
+    table: FeatureTable | None = None
     null_toss: int | None = None  # seeds the null test's labels; None for the true ones
 
     @property
     def trains(self) -> bool:
         """Otherwise it has nothing to learn, or is a model that is used as it is."""
         return self.design.learns and (not self.start or (self.design.is_network and self.job.training.epochs > 0))
+
+    @property
+    def has_examples_apart(self) -> bool:
+        """Whether it is judged on independent examples, which keep their scores: a table's, or simulated records."""
+        return not self.items and self.design.kind != "radar"
+
+    @property
+    def split_name(self) -> str:
+        return self.job.split.name if self.items or self.has_examples_apart else "sea"
 
     @property
     def epochs(self) -> int:
@@ -53,8 +65,8 @@ class Run:
 
     @property
     def calibration_part(self) -> Part:
-        """The paper sets its threshold on its test set."""
-        return Part.TEST if self.job.split.name == "paper" else Part.VALIDATION
+        """The radar paper sets its threshold on its test set."""
+        return Part.TEST if self.items and self.job.split.name == "paper" else Part.VALIDATION
 
     def channels(self, item: Item) -> list[Channel]:
         return item.channels(self.job.data.pols)
@@ -65,11 +77,14 @@ class Run:
 
     def spans_s(self, item: Item) -> dict[Part, tuple[float, float]]:
         tested_whole = item.recording.name in self._tested_whole
-        return self.job.split.spans_s(item.recording.duration_s, self.job.window.length_s, tested_whole=tested_whole)
+        return self.job.split.spans_s(item.recording.duration_s, self._window_s(item), tested_whole=tested_whole)
+
+    def _window_s(self, item: Item) -> float:
+        return 1 / item.recording.prf if item.recording.sonar else self.job.window.length_s
 
     def roles(self, item: Item) -> tuple[np.ndarray, np.ndarray]:
         """Each window's class and `Part`: int8 (cells, windows), the same in every polarisation."""
-        recording, windows = item.recording, self.job.window.at(item.recording.prf)
+        recording, windows = item.recording, windows_of(item.recording, self.design)
         rng = np.random.default_rng([self.job.seed, zlib.crc32(recording.name.encode()), self.null_toss or 0])
         classes = window_classes(item.truth, recording.cells, windows.starts_s(recording.pulses), windows.length_s)
         if self.null_toss is not None:
@@ -94,7 +109,7 @@ class Run:
             notes.append("A training part has no labelled target, so simulated ones were trained on.")
         for item in self.items:
             start, end = self.spans_s(item).get(Part.TEST, (0, np.inf))
-            if end - start < self.job.window.length_s:
+            if end - start < self._window_s(item):
                 notes.append(f"{item.recording.name} is too short to have a test window.")
         if (lost := self.counts[Part.TEST].sum() - tested) > 0:
             notes.append(f"{lost:,} test windows are dead, saturated, masked or NaN, and are left out.")
@@ -108,14 +123,17 @@ class Run:
             for item in (self.items if self.trains else ())
             if Part.TRAIN in (spans := self.spans_s(item)) and (until := spans[self.calibration_part])
         ]
+        own += [Seen(sha256=self.table.sha256, trained_until_s=0, validated_until_s=0)] if self.table else []
         return (*(self.start.manifest.seen if self.start else ()), *own)
 
     @property
     def recipe(self) -> dict[str, Any]:
         """All that decides its scores, and nothing else."""
         job = self.job
-        draws = self.trains or self.null_toss is not None or job.split.name == "paper"
+        draws = self.trains or self.null_toss is not None or job.split.name in ("paper", "halves")
         used = {"split", "window", "detector", "features"} | ({"simulation", "training"} if self.trains else set())
+        if job.sonar:
+            used |= {"sonar", "seabed"} if self.trains or not self.items else {"sonar"}
         recordings = {
             item.recording.name: {
                 "content": item.sha256 + item.reading,
@@ -131,7 +149,7 @@ class Run:
             "seed": job.seed if draws else None,
             "model": self.start.sha256 if self.start else None,
             "null_test": self.null_toss is not None,
-            "data": json.loads(json.dumps(recordings)),
+            "data": self.table.sha256 if self.table else json.loads(json.dumps(recordings)),
         }
 
 

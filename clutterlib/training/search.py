@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from clutterlib.detectors.interface import Network
 from clutterlib.errors import UsageError, nearest
 from clutterlib.training.job import Job
 from clutterlib.training.run import Run
 
 RANGES = ("uniform", "log", "integer")
 # Changing these would change what a trial is judged on, or nothing.
-_FIXED = ("data", "split", "compute", "search", "evaluate", "pfa", "format_version")
+_FIXED = ("data", "split", "compute", "search", "evaluate", "sonar", "transfer", "pfa", "format_version")
 _NETWORK_SPACE = {
     "training.learning_rate": {"log": [1e-4, 5e-3]},
     "training.class_weights.clutter": [1, 3, 10],
@@ -21,7 +22,7 @@ _NETWORK_SPACE = {
 
 def draw_trials(job: Job) -> list[dict[str, Any]]:
     """Each trial's changes to the job. No two are alike, so a small space gives fewer than were asked for."""
-    space = job.search.space or (_NETWORK_SPACE if job.features else {})
+    space = job.search.space or (_NETWORK_SPACE if isinstance(job.detector.create(), Network) else {})
     if not space:
         raise UsageError(f"search.space: it is empty, and {job.detector.name} has no default one. Give keys to search.")
     for key in space:

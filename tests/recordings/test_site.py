@@ -9,7 +9,7 @@ import yaml
 import clutterlib
 from clutterlib import ClutterError
 from clutterlib.recordings.finding import find_sources
-from clutterlib.recordings.site import hints_from
+from clutterlib.recordings.formats import hints_from
 from tests.helpers import noise, run_of, scene_iq, write_ipix
 
 COUNTS = np.random.default_rng(0).integers(0, 120, (700, 3, 2))  # pulses, cells, I and Q

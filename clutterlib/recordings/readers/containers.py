@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 
 from clutterlib.places import Place, Remote
-from clutterlib.recordings.arrays import Variable
 from clutterlib.recordings.readers import matlab, npy
 from clutterlib.recordings.readers.unpacked import Inflated, named_failures
 from clutterlib.recordings.readers.variables import recording_among
 from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.variable import Variable
 
 SUFFIXES = (".mat", ".npz", ".h5", ".hdf5")
 _MAT_7_3 = b"\x00\x02IM"
@@ -74,7 +74,7 @@ def _hdf5_variables(path: Place, is_matlab: bool) -> dict[str, Variable]:
 
     def add_attributes(holder: h5py.HLObject) -> None:
         for key in holder.attrs:
-            if holder.attrs.get_id(key).shape in ((), (1,)) and holder.attrs.get_id(key).dtype.kind in "iuf":
+            if holder.attrs.get_id(key).shape in ((), (1,)) and holder.attrs.get_id(key).dtype.kind in "iufb":
                 variables[f"{holder.name.lstrip('/')}@{key}"] = Variable.of(partial(np.asarray, holder.attrs[key]))
 
     def add(key: str, node: h5py.HLObject) -> None:

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.io
 
 from clutterlib.places import Place
-from clutterlib.recordings.arrays import Variable
 from clutterlib.recordings.readers.unpacked import Inflated, check_size, unpacked_variables
 from clutterlib.recordings.stored import Openable, packed_strides, stored_array
+from clutterlib.recordings.variable import Variable
 
 MARKS = (b"\x00\x01IM", b"\x01\x00MI")  # bytes 124 to 127, in either byte order
 WHOLE_BYTES = 2**16  # a variable up to this size is left to SciPy

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from clutterlib.places import Place
-from clutterlib.recordings.arrays import Variable
 from clutterlib.recordings.stored import packed_strides, stored_array
+from clutterlib.recordings.variable import Variable
 
 _TYPES = {1: "i1", 2: "S1", 3: ">i2", 4: ">i4", 5: ">f4", 6: ">f8"}
 _MOST_ENTRIES, _LONGEST_VALUE = 2**13, 2**26

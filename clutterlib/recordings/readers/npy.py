@@ -7,9 +7,10 @@ import numpy as np
 
 from clutterlib.errors import RecordingError
 from clutterlib.places import Place
-from clutterlib.recordings.arrays import Variable, lone_array
+from clutterlib.recordings.arrays import lone_array
 from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.stored import Openable, packed_strides, stored_array
+from clutterlib.recordings.variable import Variable
 
 SUFFIXES = (".npy",)
 

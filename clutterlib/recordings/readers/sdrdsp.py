@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from clutterlib.recordings.arrays import Samples, Variable
+from clutterlib.recordings.arrays import Samples
 from clutterlib.recordings.recording import Hints, Polarisation
+from clutterlib.recordings.variable import Variable
 from clutterlib.units import SPEED_OF_LIGHT
 
 HEADER = "amplitude_complex_info"  # a row for each pulse

@@ -12,7 +12,7 @@ import numpy as np
 
 from clutterlib.errors import RecordingError
 from clutterlib.places import Place, Stat, stat_of
-from clutterlib.recordings.arrays import Variable
+from clutterlib.recordings.variable import Variable
 
 LARGEST_BYTES = 2**31
 

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
-from clutterlib.errors import RecordingError, UsageError
-from clutterlib.recordings.arrays import Samples, Variable, array_recording, samples_of
+from clutterlib.errors import RecordingError
+from clutterlib.recordings.arrays import Samples, array_recording, samples_of
 from clutterlib.recordings.readers import sdrdsp
+from clutterlib.recordings.readers.naming import choose, scalar
+from clutterlib.recordings.readers.ping_variables import pings_among
 from clutterlib.recordings.recording import POLARISATIONS, Hints, Polarisation, Recording
+from clutterlib.recordings.variable import Variable
 
 FEWEST_PULSES = 64  # a shorter array is a setting or a calibration
 # What marks the I of a pair of arrays, and then the Q.
@@ -21,33 +22,21 @@ Channels = dict[Polarisation, Samples]
 
 def recording_among(variables: dict[str, Variable], name: str, format: str, hints: Hints) -> Recording:
     found = dict(_arrays_of_iq(variables))
+    if pings := pings_among(variables, name, format, hints, has_iq=bool(found)):
+        return pings
     candidates, alone = _by_polarisation(found), {key: {_polarisation_of(key): found[key]} for key in found}
     if not candidates:
         held = ", ".join(f"{key} {value.shape}" for key, value in list(variables.items())[:12]) or "nothing numeric"
         raise RecordingError(
             f"{name}: it holds no I/Q, only {held}. Save pulses or pulses × cells, as complex values, as real ones "
-            "with a last axis of I and Q, or as two arrays named I and Q."
+            "with a last axis of I and Q, or as two arrays named I and Q. "
+            "A sonar's pings × samples need --sample-rate and a sonar model, not a radar model."
         )
-    chosen = _choose(candidates, alone, name, hints.variable)
-    stated = {key: _scalar(variables, key) for key in ("prf", "carrier")}
+    shapes = {key: (one.pulses, one.cells) for key, channels in candidates.items() for one in channels.values()}
+    chosen = choose(shapes, name, hints.variable, "I/Q", also=alone)
+    stated = {key: scalar(variables, key) for key in ("prf", "carrier")}
     channels, fields = sdrdsp.with_header(variables, chosen, (alone | candidates)[chosen], name, hints)
     return array_recording(name, format, channels, hints, details={"variable": chosen}, **stated | fields)
-
-
-def _choose(candidates: dict[str, Channels], alone: dict[str, Channels], name: str, asked: str | None) -> str:
-    """A name's last part will do, such as T1 for amplitude_complex_T1. Of several names, the first that fits does."""
-    matches = [] if asked else list(candidates)
-    for one in (asked, *map(str.strip, asked.split(","))) if asked else ():
-        if one in (alone | candidates):
-            return one
-        if matches := [key for key in candidates if re.search(rf"(?i)(^|[_./]){re.escape(one)}$", key)]:
-            break
-    if len(matches) == 1:
-        return matches[0]
-    shapes = {key: next(iter(channels.values())) for key, channels in candidates.items()}
-    listed = ", ".join(f"{key} ({samples.pulses:,} × {samples.cells:,})" for key, samples in shapes.items())
-    cause = f"it has no I/Q named {asked}, only" if asked and not matches else "it holds several arrays of I/Q:"
-    raise UsageError(f"{name}: {cause} {listed}. Choose one with --variable NAME.")
 
 
 def _arrays_of_iq(variables: dict[str, Variable]) -> Iterator[tuple[str, Samples]]:
@@ -83,10 +72,3 @@ def _by_polarisation(found: dict[str, Samples]) -> dict[str, Channels]:
         stem if keys[1:] else keys[0]: {_polarisation_of(key): found[key] for key in sorted(keys, key=str.upper)}
         for (stem, _, _), keys in groups.items()
     }
-
-
-def _scalar(variables: dict[str, Variable], word: str) -> float:
-    """The one value that variables or attributes of this name give; else NaN."""
-    named = (value for key, value in variables.items() if re.search(rf"(?i)(^|[./@]){word}(_hz)?$", key))
-    values = {float(value.whole().item()) for value in named if np.prod(value.shape) == 1 and value.dtype.kind in "iuf"}
-    return values.pop() if len(values) == 1 else np.nan

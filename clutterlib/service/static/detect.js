@@ -4,6 +4,12 @@ const LISTED_EVENTS = 50;
 let files = [];
 let running = new AbortController();
 let examples = 0;
+let kinds = {};
+
+function roleOf(file) {
+  if (/\.ya?ml$/i.test(file.name)) return "radar";
+  return /pulse/i.test(file.name) && files.some((other) => !/pulse|\.ya?ml$/i.test(other.name)) ? "pulse" : "file";
+}
 
 async function detect(getFiles) {
   running.abort();
@@ -14,7 +20,7 @@ async function detect(getFiles) {
   try {
     files = await getFiles(signal);
     const body = new FormData();
-    files.forEach((file) => body.append(/\.ya?ml$/i.test(file.name) ? "radar" : "file", file));
+    files.forEach((file) => body.append(roleOf(file), file));
     const query = new URLSearchParams({ ...chosenOptions(), pictures: true });
     show(await (await request(`v1/detect?${query}`, { method: "POST", body, signal })).json());
   } catch (error) {
@@ -30,7 +36,7 @@ function show(result) {
   byId("recording").textContent = result.recording;
   byId("summary").textContent =
     `${result.detections.toLocaleString("en")} of ${result.windows.toLocaleString("en")} windows detected at Pfa ${result.pfa}, ` +
-    `over ${result.integrate_s.toFixed(2)} s · threshold from ${result.threshold_source} · model ${result.model.name}`;
+    `${result.model.kind === "radar" ? `over ${result.integrate_s.toFixed(2)} s` : "in overlapping records"} · threshold from ${result.threshold_source} · model ${result.model.name}`;
   byId("verdict").classList.toggle("found", found > 0);
   byId("verdict").textContent = found
     ? `${found} event${found > 1 ? "s" : ""} that clutter is unlikely to explain.`
@@ -78,7 +84,11 @@ byId("file").onchange = ({ target }) => {
   if (chosen.length) detect(() => chosen);
 };
 byId("simulate").onclick = () =>
-  detect(async (signal) => [new File([await (await request(`v1/example?seed=${examples++ % 10}`, { signal })).blob()], "simulated.cdf")]);
+  detect(async (signal) => {
+    const kind = kinds[chosenOptions().model] ?? "radar";
+    const example = await request(`v1/example?kind=${kind}&seed=${examples++ % 10}`, { signal });
+    return [new File([await example.blob()], kind === "radar" ? "simulated.cdf" : "simulated.h5")];
+  });
 byId("options").onchange = () => files.length && detect(() => files);
 byId("options").onsubmit = (submit) => submit.preventDefault();
 for (const kind of ["dragover", "dragleave", "drop"]) {
@@ -92,6 +102,7 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
 
 try {
   const models = await (await request("v1/models")).json();
+  kinds = Object.fromEntries(models.map((model) => [model.name, model.kind]));
   byId("options").elements.model.append(...models.map((model) => element("option", {}, model.name)));
 } catch (error) {
   showError("error", error);

@@ -1,0 +1,103 @@
+"""`clutter simulate`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from clutterlib.cli import terminal
+from clutterlib.cli.options import Address
+from clutterlib.places import locate
+from clutterlib.recordings.recording import Hints
+from clutterlib.simulate.faults import Fault
+
+app = typer.Typer(no_args_is_help=True, help="Write a simulated recording, with its truth.")
+
+
+@app.command()
+def radar(
+    out: Annotated[Path, Option(metavar="PATH", help="The .cdf to write; its .truth.csv goes beside it.")],
+    seed: int = 0,
+    sea: Annotated[str, Option(metavar="calm|moderate|rough")] = "moderate",
+    targets: Annotated[int, Option(help="Floating targets.")] = 1,
+    boats: Annotated[int, Option(help="Moving boats.")] = 0,
+    scr_db: Annotated[float, Option(help="Each target's power over the sea and noise in its cell.")] = 0.0,
+    land: Annotated[int, Option(metavar="CELLS", help="How many of the nearest cells hold land.")] = 0,
+    rain: Annotated[int, Option(metavar="CELLS", help="How many of the farthest cells hold rain.")] = 0,
+    fault: Annotated[list[Fault] | None, Option(help="A receiver fault; repeat for more.")] = None,
+    seconds: float = 131.072,
+    cells: int = 14,
+    prf: Annotated[float, Option(metavar="HZ")] = 1000.0,
+    carrier: Annotated[float, Option(metavar="HZ")] = 9.39e9,
+) -> None:
+    """A staring radar's sea, in four polarisations, as an IPIX file."""
+    from clutterlib.simulate.ipix_file import write_scene
+    from clutterlib.simulate.processes import Radar
+    from clutterlib.simulate.scene import Scene
+    from clutterlib.simulate.truth_file import truth_path
+
+    Hints(prf, carrier)
+    sampled = Radar(round(seconds * prf) if math.isfinite(seconds * prf) else 0, cells, prf, carrier)
+    labels = write_scene(Scene(seed, sampled, sea, targets, boats, scr_db, land, rain, tuple(fault or ())), out)
+    terminal.say(f"Wrote {out} and {truth_path(out)}.")
+    for name in dict.fromkeys(label.what for label in labels if label.label == "target"):
+        held = sorted({label.cell for label in labels if label.what == name})
+        terminal.say(f"  {name}: " + (f"cells {held[0]} to {held[-1]}" if held[1:] else f"cell {held[0]}"))
+
+
+@app.command()
+def sonar(
+    out: Annotated[str, Option(metavar="PATH", help="An .h5, .npz, .mat, .wav or .npy file; or a folder or URI.")],
+    job: Annotated[str | None, Argument(metavar="[JOB.yaml]", help="One whose `sonar` is simulated.")] = None,
+    preset: Annotated[str | None, Option(metavar="sea|pond", help="Default: sea.")] = None,
+    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as length_m=8.")] = None,
+    seed: int = 0,
+    pings: int = 256,
+    samples: Annotated[int | None, Option(help="In a ping. Default: enough for the sonar's ranges.")] = None,
+    targets: Annotated[int, Option(help="Cylinders.")] = 4,
+    rocks: int = 0,
+    tcr_db: Annotated[float, Option(help="Each object's energy over the clutter's in one record.")] = 0.0,
+    k_shape: Annotated[float | None, Option(help="Of the clutter: 1 is spiky, 50 about Rayleigh.")] = None,
+    raw: Annotated[bool, Option("--raw", help="Leave out the matched filter, and write the pulse too.")] = False,
+    files: Annotated[int | None, Option(metavar="N", help="Write this many into the folder, on Ray.")] = None,
+    address: Address = None,
+) -> None:
+    """Pings over a seabed with cylinders and rocks. The truth goes beside each file, as .truth.csv."""
+    from clutterlib.simulate.sonar import ping_file
+    from clutterlib.simulate.sonar.survey_line import SurveyLine
+    from clutterlib.simulate.truth_file import truth_path
+    from clutterlib.training.job_files import read_setup
+
+    setup = read_setup(job, preset, [*(settings or ()), *([] if k_shape is None else [f"k_shape={k_shape}"])])
+    line, place = SurveyLine(setup, seed, pings, samples, targets, rocks, tcr_db, raw), locate(out)
+    if files is not None:
+        from clutterlib.pipelines.simulate import write_lines
+
+        with terminal.progress_bar() as progress:
+            write_lines(line, place, files, address=address, progress=progress)
+        terminal.say(f"Wrote {files:,} files into {place}.")
+        return
+    path = place if place.suffix and not place.is_dir() else place / "line-000000.h5"
+    objects = ping_file.write_line(line, path)
+    terminal.say(f"Wrote {path} and {truth_path(path)}.")
+    if raw and path.suffix.lower() in ping_file.BARE:
+        terminal.say(f"Scan it with --pulse {ping_file.pulse_path(path)}")
+    for seen in objects[:20]:
+        terminal.say(
+            f"  {'cylinder' if seen.is_cylinder else 'rock'}: pings {seen.first_ping} to {seen.stop_ping - 1}, "
+            f"about sample {(seen.first_sample + seen.stop_sample) // 2:,}"
+        )
+
+
+@app.command()
+def pond(
+    out: Annotated[str, Option(metavar="DIR", help="Where TARGET_DATA is made.")],
+    seed: int = 0,
+    pings: Annotated[int, Option(help="Along the rail, for each orientation.")] = 1600,
+) -> None:
+    """A stand-in for PondEx in its layout, with other physics than detectors are trained on."""
+    from clutterlib.simulate.sonar.stand_in import write_stand_in
+
+    terminal.say(f"Wrote {write_stand_in(locate(out), seed=seed, pings=pings)}.")

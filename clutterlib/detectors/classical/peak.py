@@ -1,0 +1,23 @@
+"""The baseline that every sonar figure stands beside."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from clutterlib.detectors.interface import Tile
+from clutterlib.features.envelope import FINE, fine_envelope
+from clutterlib.features.level import power_of, unit_power
+from clutterlib.features.windows import Windows
+
+
+@dataclass(frozen=True)
+class PeakOverRms:
+    """The logarithm of the envelope's peak over its RMS. It learns nothing."""
+
+    kind: ClassVar[str] = "sonar"
+
+    def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
+        records = unit_power(torch.tensor(windows.cut(tile.iq[0, tile.cells_to_score])))
+        return power_of(fine_envelope(records, FINE)).amax(-1).log().numpy() / 2

@@ -1,0 +1,1 @@
+"""Detectors that scikit-learn fits to any features. Each is stored, and scores, as plain arrays."""

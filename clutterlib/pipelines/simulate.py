@@ -1,0 +1,40 @@
+"""`clutter simulate sonar --files`: many survey lines, written by Ray Data."""
+
+from dataclasses import replace
+
+import numpy as np
+import ray.data
+
+from clutterlib.errors import UsageError
+from clutterlib.pipelines.capacity import as_clutter_error
+from clutterlib.pipelines.cluster import Progress, cluster
+from clutterlib.places import Place
+from clutterlib.simulate.sonar.ping_file import write_line
+from clutterlib.simulate.sonar.survey_line import SurveyLine
+
+MOST_FILES = 1_000_000
+_MOST_TASKS = 10_000
+
+
+def write_lines(line: SurveyLine, folder: Place, files: int, *, address: str | None, progress: Progress) -> None:
+    """Each file has a seed of its own, drawn from the line's and its number."""
+    if not 1 <= files <= MOST_FILES:
+        raise UsageError(f"--files {files}: out of range. Give 1 to {MOST_FILES:,}.")
+    folder = folder.absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def write(row: dict[str, int]) -> dict[str, int]:
+        if not folder.is_dir():
+            raise UsageError(f"{folder}: a node can't see this folder. Give an --out that all share, such as a bucket.")
+        seed = int(np.random.SeedSequence([line.seed, row["id"]]).generate_state(1, np.uint64)[0])
+        write_line(replace(line, seed=seed), folder / f"line-{row['id']:06d}.h5")
+        return row
+
+    progress("Starting Ray", 0, None)
+    with cluster(address):
+        written = ray.data.range(files, override_num_blocks=min(files, _MOST_TASKS)).map(write)
+        try:
+            for done, _ in enumerate(written.iter_rows(), 1):
+                progress("Simulating", done, files)
+        except ray.exceptions.RayError as error:
+            raise as_clutter_error(error) from error

@@ -1,0 +1,100 @@
+"""Labelled examples whose features are already measured: a row for each, with a `label` and perhaps a `split`."""
+
+import hashlib
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from clutterlib.errors import UsageError
+from clutterlib.places import Place
+from clutterlib.recordings.decoding import as_text
+from clutterlib.recordings.tables import find_table
+
+SUFFIXES = (".csv", ".tsv", ".txt")
+LARGEST_BYTES = 2**27
+NOT_FEATURES = ("label", "split", "id", "index", "name", "")  # the last is the index that pandas writes
+LABELS = dict.fromkeys(("1", "true", "target", "cylinder", "mine", "m"), 1) | dict.fromkeys(
+    ("0", "false", "clutter", "rock", "r"), 0
+)
+PARTS = {"train": False, "training": False, "test": True}
+_START_BYTES = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    name: str
+    columns: tuple[str, ...]
+    values: np.ndarray  # float32 (rows, columns)
+    labels: np.ndarray  # (rows,): 1 for a target
+    is_test: np.ndarray | None  # (rows,), where the table gives a split
+
+    @property
+    def sha256(self) -> str:
+        """Of what it says, however it was saved."""
+        parts = (self.values, self.labels, self.is_test)
+        return hashlib.sha256(b"".join(part.tobytes() for part in parts if part is not None)).hexdigest()
+
+
+def is_feature_table(path: Place) -> bool:
+    if path.suffix.lower() not in SUFFIXES or not path.is_file():
+        return False
+    with path.open("rb") as file, suppress(UsageError):
+        found = find_table(as_text(file.read(_START_BYTES)), path.name, {"label"})
+        return found is not None and "recording" not in found[0][1]
+    return False
+
+
+def read_feature_table(path: Place) -> FeatureTable:
+    if path.stat().st_size > LARGEST_BYTES:
+        raise UsageError(f"{path}: larger than the {LARGEST_BYTES >> 20} MB that a table may be. Thin its rows.")
+    if not (found := find_table(as_text(path.read_bytes()), path.name, {"label"})):
+        raise UsageError(f"{path.name}: it has no header. Save it as CSV, with a column named label.")
+    (place, header), rows = found[0], list(found[1])
+    for column in (column for column, count in Counter(header).items() if column and count > 1):
+        raise UsageError(f"{place}: two columns are named {column}. Keep one.")
+    used = [index for index, column in enumerate(header) if not (column in NOT_FEATURES or "unnamed" in column)]
+    if not (used and rows):
+        raise UsageError(f"{path.name}: it has no {'rows' if used else 'columns of features'}. Add some.")
+
+    def coded(column: str, codes: dict[str, int] | dict[str, bool]) -> np.ndarray:
+        words = [(place, re.sub(r"[.,]0*$", "", values[header.index(column)].lower())) for place, values in rows]
+        for place, word in (pair for pair in words if pair[1] not in codes):
+            raise UsageError(f"{place}: the {column} {word[:40]!r} is unknown. Write one of {', '.join(codes)}.")
+        return np.array([codes[word] for _, word in words])
+
+    texts = [values[index] for _, values in rows for index in used]
+    mark = _decimal_mark(path.name, texts)
+    numbers = [[_number(place, header[index], values[index], mark) for index in used] for place, values in rows]
+    return FeatureTable(
+        path.name,
+        tuple(header[index] for index in used),
+        np.array(numbers, np.float32),
+        coded("label", LABELS),
+        coded("split", PARTS) if "split" in header else None,
+    )
+
+
+def _decimal_mark(name: str, texts: list[str]) -> str:
+    """That of the first value in which a mark can't be parting thousands."""
+    marked = [text for text in texts if "," in text or "." in text]
+    for text in marked:
+        if not re.fullmatch(r"[+−-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", text):
+            return max(",.", key=text.rfind)
+    if doubtful := next((text for text in marked if "," in text), None):
+        raise UsageError(f"{name}: the comma in {doubtful} may mark decimals or thousands. Save it with points.")
+    return "."
+
+
+def _number(place: str, column: str, text: str, mark: str) -> float:
+    other = "," if mark == "." else r"\."
+    plain = re.sub(rf"(?<=\d)[{other} \xa0\u202f'](?=\d{{3}}(\D|$))", "", text) if text[:1] != "0" else text
+    with suppress(ValueError):
+        is_mixed = mark == "," and "." in plain
+        if not is_mixed and abs(value := float(plain.replace("−", "-").replace(mark, "."))) < 1e38:
+            return value
+    raise UsageError(
+        f"{place}: {column} is {text[:40]!r}, not a finite number. Correct it, or delete the row or column."
+    )

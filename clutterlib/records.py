@@ -1,0 +1,76 @@
+"""The stretch of a ping that a sonar model judges at once, and the band that it looks at."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+FEWEST_BINS, MOST_SAMPLES = 64, 2**16
+_ROUNDING = 1e-9
+
+
+def bins_within(band_hz: tuple[float, float], samples: int, sample_rate: float) -> range:
+    """Of a real signal's one-sided DFT, short of the Nyquist frequency itself."""
+    low, high = (hz * samples / sample_rate for hz in band_hz)
+    return range(math.ceil(low - _ROUNDING), min(math.floor(high + _ROUNDING), (samples - 1) // 2) + 1)
+
+
+@dataclass(frozen=True)
+class Records:
+    """A detector sees a record as complex baseband: the inverse DFT of its in-band bins, lowest first."""
+
+    sample_rate: float
+    samples: int
+    band_hz: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        if not 0 < self.band_hz[0] < self.band_hz[1] <= self.sample_rate / 2 < math.inf:
+            raise ValueError(
+                f"band_hz must rise from above 0 to at most half the sample_rate, {self.sample_rate / 2:g} Hz, "
+                f"not from {self.band_hz[0]:g} to {self.band_hz[1]:g}"
+            )
+        if self.samples > MOST_SAMPLES or len(self.bins) < FEWEST_BINS:
+            raise ValueError(
+                f"record_samples must be at most {MOST_SAMPLES:,} and give {FEWEST_BINS} or more bins in the band; "
+                f"{self.samples:,} give {len(self.bins):,}"
+            )
+
+    @property
+    def duration_s(self) -> float:
+        return self.samples / self.sample_rate
+
+    @property
+    def bins(self) -> range:
+        return bins_within(self.band_hz, self.samples, self.sample_rate)
+
+    @property
+    def frequencies_hz(self) -> np.ndarray:
+        return np.array(self.bins) / self.duration_s
+
+    @property
+    def baseband_rate(self) -> float:
+        return len(self.bins) / self.duration_s
+
+    @property
+    def lowest_hz(self) -> float:
+        """The frequency that becomes zero at baseband."""
+        return self.bins.start / self.duration_s
+
+    @property
+    def power_ratio(self) -> float:
+        """A record's in-band power over its baseband's."""
+        return 2 * (len(self.bins) / self.samples) ** 2
+
+    def samples_at(self, sample_rate: float) -> int:
+        return round(self.duration_s * sample_rate)
+
+    def starts(self, ping_samples: int, sample_rate: float) -> np.ndarray:
+        """Each record's first sample. They overlap by a half or a little more, and the last ends with the ping."""
+        length = self.samples_at(sample_rate)
+        spare = ping_samples - length
+        return np.linspace(0, spare, math.ceil(2 * spare / (length + 1) - 0.02) + 1).round().astype(int)
+
+    def baseband(self, records: np.ndarray) -> np.ndarray:
+        """Complex64 (..., bins), from real (..., samples) of this duration at any rate that holds the band."""
+        spectrum = np.fft.rfft(records)[..., self.bins.start : self.bins.stop]
+        return np.fft.ifft(spectrum * (self.samples / records.shape[-1]), len(self.bins)).astype(np.complex64)

@@ -1,0 +1,1 @@
+"""Simulated sonar: a cylinder and rocks on a reverberating seabed."""

@@ -1,0 +1,107 @@
+"""Spectra of what comes back, after the matched filter: a cylinder, a rock and the seabed."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clutterlib.records import bins_within
+from clutterlib.simulate.sonar.cylinder import form_function
+from clutterlib.simulate.sonar.setup import Setup
+
+MOST_HIGHLIGHTS = 6  # of a rock, which has at least two
+
+
+def lfm_pulse(setup: Setup) -> np.ndarray:
+    """cos(2π(f₀t + Bt²/2T)), without a taper: (samples,)."""
+    time_s, (low, high) = np.arange(round(setup.pulse_s * setup.sample_rate)) / setup.sample_rate, setup.sweep_hz
+    return np.cos(2 * np.pi * (low + (high - low) * time_s / (2 * setup.pulse_s)) * time_s)
+
+
+def grazing_deg(setup: Setup, range_m: ArrayLike) -> np.ndarray:
+    return np.degrees(np.arctan2(setup.height_m - setup.radius_m, range_m))
+
+
+def aspect_deg(rotation_deg: ArrayLike, grazing: ArrayLike) -> np.ndarray:
+    """Between the axis and the line of sight, for a cylinder turned on the seabed; 0° of rotation is end-on."""
+    return np.degrees(np.arccos(np.cos(np.radians(grazing)) * np.cos(np.radians(rotation_deg))))
+
+
+def k_cells(rng: np.random.Generator, shape: ArrayLike, size: tuple[int, ...]) -> np.ndarray:
+    """Independent complex samples √G·n with a K-distributed envelope: G ~ Gamma(shape, 1), so the power is `shape`."""
+    speckle = rng.standard_normal((*size, 2)).view(complex)[..., 0]
+    return np.sqrt(rng.gamma(np.asarray(shape), size=size) / 2) * speckle
+
+
+def energy_of(spectra: np.ndarray) -> np.ndarray:
+    """(..., 1)."""
+    return np.sum(spectra.real**2 + spectra.imag**2, axis=-1, keepdims=True)
+
+
+class Echoes:
+    """Over the swept bins of a ping of `samples`. Arguments are (n,), and spectra are (n, bins)."""
+
+    def __init__(self, setup: Setup, samples: int) -> None:
+        self.setup, self.samples = setup, samples
+        self.bins = bins_within(setup.sweep_hz, samples, setup.sample_rate)
+        self.hz = np.array(self.bins) * setup.sample_rate / samples
+
+    @cached_property
+    def pulse(self) -> np.ndarray:
+        """S(f), scaled so that the matched filter's weighting W = |S|² has a mean of 1."""
+        spectrum = np.fft.rfft(lfm_pulse(self.setup), self.samples)[self.bins.start : self.bins.stop]
+        return spectrum / np.sqrt(np.mean(np.abs(spectrum) ** 2))
+
+    @cached_property
+    def weighting(self) -> np.ndarray:
+        return np.abs(self.pulse) ** 2
+
+    def delay(self, delay_s: ArrayLike) -> np.ndarray:
+        cycles = np.asarray(delay_s)[..., None] * self.hz
+        phase = (2 * np.pi * (np.rint(cycles) - cycles)).astype(np.float32)
+        return np.cos(phase) + np.complex64(1j) * np.sin(phase)
+
+    def paths(self, range_m: np.ndarray, reflection: ArrayLike | None = None) -> np.ndarray:
+        """M = 1 + (c₂ + c₃) z + c₂c₃ z², where z is one bounce on the seabed beside the direct path.
+
+        `reflection` is c₂ and c₃, (2,) or (n, 2); by default the setup's.
+        """
+        setup = self.setup
+        direct, bounced = (np.hypot(range_m, setup.height_m + side * setup.radius_m) for side in (-1, 1))
+        bounce = (direct / bounced)[:, None] * self.delay((bounced - direct) / setup.sound_speed)
+        second, third = np.atleast_2d(setup.reflection if reflection is None else reflection).T[..., None]
+        return (1 + second * bounce) * (1 + third * bounce)
+
+    def cylinder(self, rotation_deg: np.ndarray, range_m: np.ndarray) -> np.ndarray:
+        """F(f) in free water."""
+        setup, aspect = self.setup, aspect_deg(rotation_deg, grazing_deg(self.setup, range_m))[:, None]
+        return form_function(
+            self.hz, aspect, length_m=setup.length_m, radius_m=setup.radius_m, sound_speed=setup.sound_speed
+        )
+
+    def rocks(self, rng: np.random.Generator, count: int, *, tilted: bool) -> np.ndarray:
+        """Point highlights with Gaussian amplitudes, at any level. A tilt is (f / mid-band)^γ, with γ within ±1."""
+        reach_s = rng.uniform(*self.setup.rock_size_m, (count, 1)) / self.setup.sound_speed
+        amplitudes = rng.standard_normal((count, MOST_HIGHLIGHTS, 2), np.float32).view(np.complex64)
+        amplitudes[np.arange(MOST_HIGHLIGHTS) >= rng.integers(2, MOST_HIGHLIGHTS + 1, (count, 1))] = 0
+        spectra = np.sum(amplitudes * self.delay(reach_s * rng.uniform(-1, 1, (count, MOST_HIGHLIGHTS))), axis=1)
+        return spectra * (self.hz / np.mean(self.setup.sweep_hz)) ** (tilted * rng.uniform(-1, 1, (count, 1)))
+
+    def received(self, scattered: np.ndarray, range_m: np.ndarray, delay_s: np.ndarray) -> np.ndarray:
+        """Y = W · F · M · exp(−j2πf t₀). The spreading that all paths share is left out."""
+        return self.weighting * scattered * self.paths(range_m) * self.delay(delay_s)
+
+    def seabed(self, rng: np.random.Generator, k_shape: np.ndarray) -> np.ndarray:
+        """One K-distributed cell for each bin, through the matched filter, with a mean bin power near 1.
+
+        The cells are shifted off the sample grid, or a detector could know clutter by its being on it.
+        """
+        size = (len(k_shape), len(self.bins))
+        cells = k_cells(rng, k_shape[:, None], size) / np.sqrt(k_shape[:, None])
+        shift_s = rng.random(len(k_shape)) * self.samples / self.setup.sample_rate
+        return self.weighting * np.fft.fft(cells, norm="ortho") * self.delay(shift_s)
+
+    def waveforms(self, spectra: np.ndarray) -> np.ndarray:
+        """Real (..., samples)."""
+        padding = [(0, 0)] * (spectra.ndim - 1) + [(self.bins.start, 0)]
+        return np.fft.irfft(np.pad(spectra, padding), self.samples)

@@ -1,0 +1,114 @@
+"""A run of pings over a seabed, on which the sonar passes one object after another."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from clutterlib.errors import UsageError
+from clutterlib.recordings.recording import Seen
+from clutterlib.simulate.sonar.echoes import Echoes, energy_of
+from clutterlib.simulate.sonar.pairs import log_uniform_shapes
+from clutterlib.simulate.sonar.setup import Setup
+
+MOST_SAMPLES, MOST_PING_SAMPLES = 2**26, 2**21  # a line is made in memory
+_SAMPLES_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class SurveyLine:
+    """What to simulate. The seed draws all the rest."""
+
+    setup: Setup
+    seed: int = 0
+    pings: int = 256
+    ping_samples: int | None = None  # by default, enough to cover the setup's ranges
+    targets: int = 4
+    rocks: int = 0
+    tcr_db: float = 0.0  # of each object, over the clutter of one record
+    raw: bool = False  # before the matched filter
+
+    def __post_init__(self) -> None:
+        if not self.setup.record_samples <= self.samples <= MOST_PING_SAMPLES:
+            raise UsageError(
+                f"--samples {self.samples}: out of range. "
+                f"Give from one record, {self.setup.record_samples:,}, up to {MOST_PING_SAMPLES:,}."
+            )
+        if not 0 < self.pings * self.samples <= MOST_SAMPLES:
+            raise UsageError(
+                f"--pings {self.pings}: a file holds 1 to {MOST_SAMPLES // self.samples:,} pings of {self.samples:,} "
+                "samples. For more, add --files."
+            )
+        if min(self.targets, self.rocks) < 0 or self.targets + self.rocks > self.pings:
+            raise UsageError(
+                f"--targets and --rocks: each object needs a ping, and there are {self.pings}. Add --pings."
+            )
+        if not (-60 <= self.tcr_db <= 60 and self.seed >= 0):
+            raise UsageError("--tcr-db or --seed is out of range. Give −60 to 60, and 0 or more.")
+
+    @property
+    def slant_m(self) -> np.ndarray:
+        """To the nearest and the farthest object."""
+        return np.hypot(self.setup.range_m, self.setup.height_m - self.setup.radius_m)
+
+    @property
+    def sample_m(self) -> float:
+        return self.setup.sound_speed / 2 / self.setup.sample_rate
+
+    @property
+    def samples(self) -> int:
+        spanned = math.ceil(np.ptp(self.slant_m) / self.sample_m)
+        return self.setup.record_samples + spanned if self.ping_samples is None else self.ping_samples
+
+    @property
+    def first_range_m(self) -> float:
+        """NaN where each ping is one record, cut about its object at whatever range."""
+        is_gated = self.samples == self.setup.record_samples and np.ptp(self.slant_m) > 0
+        return np.nan if is_gated else float(self.slant_m[0] - self.setup.record_samples / 2 * self.sample_m)
+
+
+def simulate_line(line: SurveyLine) -> tuple[np.ndarray, list[Seen]]:
+    """Float32 (pings, samples), with clutter of unit power; and each object's place.
+
+    Each object has an equal share of the pings, and shows in the middle half of that. Meanwhile its aspect turns
+    through 90°. The seabed is the same with or without objects.
+    """
+    setup, echoes, objects = line.setup, Echoes(line.setup, line.samples), []
+    seabed, placing = (np.random.default_rng([line.seed, stream]) for stream in range(2))
+    shape, step = log_uniform_shapes(seabed, setup.k_shape, 1), max(_SAMPLES_AT_ONCE // line.samples, 1)
+    pings = np.zeros((line.pings, line.samples), np.float32)
+
+    def add(first: int, spectra: np.ndarray, energy: float) -> None:
+        spectra = spectra * np.sqrt(energy / 2 * line.samples / energy_of(spectra))
+        pings[first : first + len(spectra)] += echoes.waveforms(spectra / echoes.pulse.conj() if line.raw else spectra)
+
+    for first in range(0, line.pings, step):
+        add(first, echoes.seabed(seabed, shape.repeat(min(step, line.pings - first))), line.samples)
+    kinds = placing.permutation([1] * line.targets + [0] * line.rocks).tolist()
+    edges = np.linspace(0, line.pings, len(kinds) + 1).astype(int).tolist()
+    for is_cylinder, start, stop in zip(kinds, edges, edges[1:], strict=False):
+        first, stop = start + (stop - start) // 4, stop - (stop - start) // 4
+        range_m, middle = _place(placing, line)
+        rotations = placing.uniform(0, 180) + np.linspace(0, 90, stop - first, endpoint=False)
+        for ping in range(first, stop, step):
+            turned = rotations[ping - first :][:step]
+            scattered = (
+                echoes.cylinder(turned, range_m) if is_cylinder else echoes.rocks(placing, len(turned), tilted=True)
+            )
+            echo = echoes.received(scattered, range_m, np.array([middle / setup.sample_rate]))
+            add(ping, echo, 10 ** (line.tcr_db / 10) * setup.record_samples)
+        size_m = setup.length_m + 2 * setup.radius_m if is_cylinder else setup.rock_size_m[1]
+        reach = math.ceil(size_m / 2 / line.sample_m)
+        objects.append(Seen(first, stop, middle - reach, middle + reach, is_cylinder))
+    return pings, objects
+
+
+def _place(rng: np.random.Generator, line: SurveyLine) -> tuple[np.ndarray, int]:
+    """An object's horizontal range, (1,), and the sample of its middle."""
+    setup, spare = line.setup, line.samples - line.setup.record_samples
+    if not spare:
+        jitter = rng.uniform(-1, 1) * setup.jitter_s * setup.sample_rate
+        return rng.uniform(*setup.range_m, 1), round(line.samples / 2 + jitter)
+    beyond = rng.uniform(0, min(spare, np.ptp(line.slant_m) / line.sample_m))
+    slant_m, drop_m = line.slant_m[0] + beyond * line.sample_m, setup.height_m - setup.radius_m
+    return np.sqrt([slant_m**2 - drop_m**2]), round(setup.record_samples / 2 + beyond)
