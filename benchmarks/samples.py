@@ -11,9 +11,9 @@ TARGET = "ipix-30-cell07"
 CLEAN_CLUTTER = ("ipix-30-cell14", "ipix-17-cell07", "ipix-hi")
 
 
-def samples_folder() -> Path | None:
+def samples_folder(kind: str = "radar") -> Path | None:
     root = os.environ.get("CLUTTERLIB_SAMPLES")
-    return Path(root) / "radar" if root else None
+    return Path(root) / kind if root else None
 
 
 def load_sample(name: str) -> np.ndarray:

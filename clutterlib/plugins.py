@@ -22,6 +22,7 @@ _BUILT_IN = {
     "readers": {name: name for name in ("sigmf", "ipix", "npy", "wav", "containers", "text")},
     "features": {
         "velocity": "scalogram:ScalogramSpec",
+        "velocity-lines": "scalogram:VELOCITY_LINES",
         "cwt": "scalogram:PAPER_CWT",
         "stft": "stft:StftSpec",
         "wavelet": "wavelets:WaveletSpec",

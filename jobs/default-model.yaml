@@ -5,10 +5,10 @@ pfa: 1.0e-3
 
 window: {length_s: 0.512, hop_s: 0.128}
 detector: repvgg-small
-features: velocity
+features: velocity-lines
 
 simulation:
-  train_seas: 32000
+  train_seas: 240000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333
@@ -25,21 +25,24 @@ simulation:
   mix:
     roughness: [0.0, 1.0]
     clutter_to_noise_db: [-3, 40]
+    patchy_share: 0.5
     rain_share: 0.2
     clipped_share: 0.05
-    boat_share: 0.25
-    strong_share: 0.1
+    boat_share: 0.22
+    tossed_share: 0.5
+    strong_share: 0.08
     floating_scr_db: [-17, 6]
-    boat_scr_db: [-5, 20]
+    boat_scr_db: [-38, 12]  # low, as most of the Doppler band holds only noise
     strong_scr_db: [5, 45]
 
 training:
-  epochs: 3
+  epochs: 1  # every window is new
   batch_size: 256
   learning_rate: 1.0e-2
   weight_decay: 0.05
   # A false alarm costs more than a miss: the network is used far out in the clutter's tail.
-  class_weights: {target: 1, clutter: 3}
+  class_weights: {target: 1, clutter: 4}
 
 compute:
-  workers: 2
+  # One core trains while the other simulates.
+  mixed_precision: true

@@ -63,9 +63,9 @@ def draft_of(changes, job=None):
     return (read_job(JOBS / f"{job}.yaml") if job else Draft("the job", {})).changed(changes)
 
 
-def run_of(changes, **options):
-    job = draft_of(changes).job()
-    return plan_run(job, open_corpus(job.data), **options)
+def run_of(changes, job=None, **options):
+    job = draft_of(changes, job).job()
+    return plan_run(job, open_corpus(job), **options)
 
 
 def scored(recording, detector, shape=None):

@@ -79,7 +79,11 @@ def estimate(request: Request) -> Estimate:
     input_bytes, again = sum(task.size for task in tasks), [task for task in backlog.tasks if not task.score]
     scale, stored = input_bytes / max(opened_bytes, 1), sum(backlog.done[task.source.name]["windows"] for task in again)
     rates, counts = zip(*by_rate.most_common(TRIED_RATES) or [(1000.0, 1)], strict=True)
-    window_s = np.average([_seconds_a_window(bundle, prf) for prf in rates], weights=counts) if by_rate or again else 0
+    window_s = (
+        np.average([_seconds_a_window(bundle, prf, settings.half) for prf in rates], weights=counts)
+        if by_rate or again
+        else 0
+    )
     windows, recordings = round(by_rate.total() * scale), len(backlog.tasks) - len(failures)
     return Estimate(
         to_score=len(tasks),
@@ -97,11 +101,11 @@ def estimate(request: Request) -> Estimate:
     )
 
 
-def _seconds_a_window(bundle: Bundle, prf: float) -> float:
+def _seconds_a_window(bundle: Bundle, prf: float, half: bool) -> float:
     """To survey, correct and score noise on one core."""
     needs = bundle.manifest
     recording = _noise_for(needs, prf)
-    detector, threads = bundle.detector("cpu"), torch.get_num_threads()
+    detector, threads = bundle.detector("cpu", half=half), torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         score_recording(recording, detector, choose_extent(recording, needs, Settings(cells=(0, 1))))  # warms it up

@@ -53,6 +53,7 @@ class Request:
             "pol": sorted(set(settings.pols)),
             "cells": settings.cells,
             "time": settings.time_s,
+            "half": settings.half,
             "reference": reference and {"name": reference[0].name, "files": reference[1]},
             "prf": hints.prf,
             "carrier": hints.carrier,
@@ -81,6 +82,5 @@ def refuse_to_mix(out: Place, earlier: dict[str, Any], now: dict[str, Any], done
     if done and changed:
         options = " and ".join(f"--{key.replace('_', '-')}" for key in sorted(changed))
         raise UsageError(
-            f"{out}: it holds results with another {options}. "
-            "Give another --out, or the settings in its scan.json."
+            f"{out}: it holds results with another {options}. Give another --out, or the settings in its scan.json."
         )

@@ -108,7 +108,7 @@ class Worker:
 
     @cached_property
     def detector(self) -> Detector:
-        return self.commission.bundle.detector(self.device)
+        return self.commission.bundle.detector(self.device, half=self.request.settings.half)
 
     @cached_property
     def reference(self) -> Reference | None:

@@ -48,6 +48,7 @@ def scan(
     ] = None,
     cells: Annotated[str | None, Option(metavar="START:STOP", help="Only these cells; STOP is left out.")] = None,
     time: Annotated[str | None, Option(metavar="START:STOP", help="Only these seconds of each recording.")] = None,
+    half: Annotated[bool, Option("--half", help="Run the network in 16 bits, where that is faster.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate time and disk, and write nothing.")] = False,
     prf: Prf = None,
     carrier: Carrier = None,
@@ -66,7 +67,7 @@ def scan(
     from clutterlib.recordings.formats import hints_from
 
     spans = parse_span("--cells", cells, int), parse_span("--time", time, float)
-    settings = Settings(pfa, integrate or 0, tuple(pol or ()), *spans)
+    settings = Settings(pfa, integrate or 0, tuple(pol or ()), *spans, half)
     hints = hints_from(prf, carrier, variable, radar, sample_rate, pulse)
     from clutterlib.archive.request import Request
     from clutterlib.detectors.bundle import load_scanner

@@ -1,8 +1,9 @@
 """A pool of clutter scores, and what it says about false alarms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -51,9 +52,17 @@ def bridged(mask: np.ndarray) -> np.ndarray:
     return closed[..., span:-span]
 
 
-def _with(cache: dict[Any, Any], key: Any, value: Any) -> dict[Any, Any]:
-    """A new cache of bounded size, as a service's threads share a model's pool and its callers choose the keys."""
-    return dict(list(cache.items())[-REMEMBERED:]) | {key: value}
+class _Averages(NamedTuple):
+    independent: float  # how many of them would fit without sharing a pulse
+    threshold: Callable[[float], Threshold]  # for a Pfa
+
+
+def _averaged(series: np.ndarray, overlap: float, length: int) -> _Averages:
+    means = moving_means(series, length)
+    present, span = np.isfinite(means), length + overlap - 1
+    independent = float(present.sum() + len(runs(present)[0]) * (span - 1)) / span
+    dependence = present.sum() / independent if independent else 1.0
+    return _Averages(independent, lru_cache(REMEMBERED)(partial(threshold_from, means[present], dependence=dependence)))
 
 
 class Pool:
@@ -64,36 +73,21 @@ class Pool:
 
     def __init__(self, series: np.ndarray, overlap: float) -> None:
         self.series, self.overlap = series, overlap
-        self._averages: dict[int, tuple[np.ndarray, float]] = {}
-        self._thresholds: dict[tuple[float, int], Threshold] = {}
+        # Bounded, as a service's callers choose the keys.
+        self._averaged = lru_cache(REMEMBERED)(partial(_averaged, series, overlap))
 
     @cached_property
     def size(self) -> int:
         return int(np.isfinite(self.series).sum())
 
-    def _averaged(self, length: int) -> tuple[np.ndarray, float]:
-        """All averages of `length` scores, and how many of them would fit without sharing a pulse."""
-        if not (averaged := self._averages.get(length)):
-            means = moving_means(self.series, length)
-            present, span = np.isfinite(means), length + self.overlap - 1
-            independent = (present.sum() + len(runs(present)[0]) * (span - 1)) / span
-            averaged = means[present], float(independent)
-            self._averages = _with(self._averages, length, averaged)
-        return averaged
-
     def supports(self, length: int) -> bool:
-        return self._averaged(length)[1] >= MIN_INDEPENDENT
+        return self._averaged(length).independent >= MIN_INDEPENDENT
 
     def threshold(self, pfa: float, length: int = 1) -> Threshold:
         """For averages of `length` scores. Too short a pool uses fewer, whose threshold is higher."""
-        if not (threshold := self._thresholds.get((pfa, length))):
-            used = length
-            while used > 1 and not self.supports(used):
-                used = used * 3 // 4
-            means, independent = self._averaged(used)
-            threshold = threshold_from(means, pfa, dependence=len(means) / independent)
-            self._thresholds = _with(self._thresholds, (pfa, length), threshold)
-        return threshold
+        while length > 1 and not self.supports(length):
+            length = length * 3 // 4
+        return self._averaged(length).threshold(pfa)
 
     @cached_property
     def raised_runs(self) -> Runs:

@@ -27,6 +27,7 @@ def scan(
     integrate: float | None = None,
     pol: str | Sequence[str] | None = None,
     reference: Recording | None = None,
+    half: bool = False,
 ) -> ScanResult:
     """Finds the targets in a recording.
 
@@ -37,6 +38,7 @@ def scan(
         integrate: Seconds to average scores over before the threshold; 0 is one window. By default 2, or 0 for a sonar.
         pol: The polarisations to scan; by default, all that the recording has.
         reference: Clutter alone, from the same instrument and place, to set the threshold from.
+        half: Run the network in 16 bits, on a device where that is faster.
     """
     for given in [recording] if reference is None else [recording, reference]:
         if not isinstance(given, Recording):
@@ -45,7 +47,7 @@ def scan(
     kind, records = bundle.manifest.kind, bundle.manifest.records
     settings = Settings(pfa, integration_s(integrate, kind), (pol,) if isinstance(pol, str) else tuple(pol or ()))
     recording, reference = for_model(recording, kind, records), reference and for_model(reference, kind, records)
-    detector, clutter, pieces = bundle.detector(), None, list[pa.Table]()
+    detector, clutter, pieces = bundle.detector(half=half), None, list[pa.Table]()
     extent = in_memory(recording.name, choose_extent(recording, detector, settings))
     if reference:
         grid, _ = score_recording(reference, detector, reference_extent(choose_extent(reference, detector, settings)))

@@ -26,6 +26,7 @@ class Settings:
     pols: tuple[str, ...] = ()  # none: all that the file has
     cells: tuple[int | None, int | None] = (None, None)  # the first, and the one after the last
     time_s: tuple[float | None, float | None] = (None, None)
+    half: bool = False  # the network runs in 16 bits, where that is faster
 
     def __post_init__(self) -> None:
         if not PFA_LIMITS[0] <= self.pfa <= PFA_LIMITS[1]:

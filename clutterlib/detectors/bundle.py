@@ -54,9 +54,9 @@ class Bundle:
     state: State  # as trained, so that training can go on from it
     clutter_scores: np.ndarray  # float32 (series, consecutive windows), never trained on; NaN in gaps
 
-    def detector(self, device: str | None = None) -> Detector:
+    def detector(self, device: str | None = None, *, half: bool = False) -> Detector:
         """The folded detector, on a GPU if there is one and `device` names no other."""
-        return self.manifest.build(self.state, device or best_device())
+        return self.manifest.build(self.state, device or best_device(), half=half)
 
 
 def shipped_names() -> list[str]:

@@ -90,9 +90,11 @@ class Design(BaseModel):
             network.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
         return network
 
-    def build(self, state: State, device: str) -> Detector:
+    def build(self, state: State, device: str, *, half: bool = False) -> Detector:
         if self.features and self.is_network:
-            return NetworkDetector(self.network(state), self.features.create(), self, self.example_shape, device)
+            return NetworkDetector(
+                self.network(state), self.features.create(), self, self.example_shape, device, half=half
+            )
         plugin = self.detector.create()
         measure = (
             partial(self._features_of, self.describer()) if self.features else partial(vectors_of, plugin, self.window)

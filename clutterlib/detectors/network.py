@@ -1,6 +1,7 @@
 """The detector that shows a window's features to a network."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from clutterlib.features.windows import WindowSpec
 # On a CPU a batch should stay in cache; a GPU wants enough work to fill it.
 BATCH_PULSES = {"cpu": 2**15, "cuda": 2**21}
 JUDGED_AT_ONCE = 128
-MOST_RADARS = 7  # whose transforms are kept beside the latest
+MOST_RADARS = 8  # whose transforms are kept
 
 
 def best_device() -> str:
@@ -26,21 +27,39 @@ def laid_out(module: nn.Module, device: torch.device) -> nn.Module:
     return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def as_input(examples: torch.Tensor, device: torch.device) -> torch.Tensor:
+def half_type(device: torch.device) -> torch.dtype:
+    """The 16-bit type that is faster than float32 here; float32 if there is none."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    flags = torch.cpu.get_capabilities()
+    return torch.bfloat16 if any(flags.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")) else torch.float32
+
+
+def sent_to(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """From pinned memory, a copy to a GPU doesn't hold up the work that is queued there."""
+    is_upload = device.type == "cuda" and not values.is_cuda
+    return values.pin_memory().to(device, non_blocking=True) if is_upload else values.to(device)
+
+
+def as_input(examples: torch.Tensor, device: torch.device, dtype: torch.dtype = torch.float32) -> torch.Tensor:
     layout = torch.channels_last if examples.ndim == 4 else torch.contiguous_format
-    return examples.to(device, torch.float32).contiguous(memory_format=layout)
+    return sent_to(examples, device).to(dtype, memory_format=layout).contiguous(memory_format=layout)
 
 
-def margins(network: nn.Module, batches: Iterator[torch.Tensor], device: torch.device) -> np.ndarray:
+def margins(
+    network: nn.Module, batches: Iterator[torch.Tensor], device: torch.device, dtype: torch.dtype = torch.float32
+) -> np.ndarray:
     """The target logit minus the clutter logit, for every example of `batches`."""
     # TF32, the default for convolutions on a GPU, would move scores by far more than 1e-4.
     with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        logits = torch.cat([network(as_input(batch, device)) for batch in batches])
+        logits = torch.cat([network(as_input(batch, device, dtype)).float() for batch in batches])
     return (logits[:, 1] - logits[:, 0]).cpu().numpy()
 
 
-def judged(network: nn.Module, examples: np.ndarray, device: torch.device) -> np.ndarray:
-    return margins(network, iter(torch.tensor(examples).split(JUDGED_AT_ONCE)), device)
+def judged(
+    network: nn.Module, examples: np.ndarray, device: torch.device, dtype: torch.dtype = torch.float32
+) -> np.ndarray:
+    return margins(network, iter(torch.tensor(examples).split(JUDGED_AT_ONCE)), device, dtype)
 
 
 def for_scanning(network: Any) -> nn.Module:
@@ -52,39 +71,52 @@ class Transform:
 
     def __init__(self, features: Features, window: WindowSpec, device: torch.device) -> None:
         self.features, self.window, self.device = features, window, device
-        self._built: dict[tuple[float, float], nn.Module] = {}
+        self._built_for = lru_cache(MOST_RADARS)(self._build)
+
+    def _build(self, prf: float, carrier: float) -> nn.Module:
+        return self.features.build(pulses=self.window.at(prf).length, prf=prf, carrier=carrier).to(self.device).eval()
 
     @torch.no_grad()
     def batches(self, tile: Tile, wanted: np.ndarray | None = None) -> Iterator[torch.Tensor]:
         """Cell by cell, the windows that `wanted`, (cells to score, windows), marks; by default all."""
-        windows, radar = self.window.at(tile.prf), (tile.prf, tile.carrier)
-        if radar not in self._built:
-            built = self.features.build(pulses=windows.length, prf=tile.prf, carrier=tile.carrier)
-            self._built = dict(list(self._built.items())[-MOST_RADARS:]) | {radar: built.to(self.device).eval()}
-        iq = torch.tensor(tile.iq[:, tile.cells_to_score], device=self.device)
+        windows, transform = self.window.at(tile.prf), self._built_for(tile.prf, tile.carrier)
+        iq = sent_to(torch.tensor(tile.iq[:, tile.cells_to_score]), self.device)
         grid = iq.unfold(-1, windows.length, windows.hop).permute(1, 2, 0, 3)  # (cells, windows, pols, pulses)
         places = torch.tensor(np.argwhere(np.ones(grid.shape[:2]) if wanted is None else wanted), device=self.device)
         for chosen in places.split(max(BATCH_PULSES[self.device.type] // windows.length, 1)):
-            yield self._built[radar](grid[chosen[:, 0], chosen[:, 1]])
+            yield transform(grid[chosen[:, 0], chosen[:, 1]])
 
 
 class NetworkDetector(Needing):
-    """Scores a window by the network's logit margin. `shape` is that of the examples it was trained on."""
+    """Scores a window by the network's logit margin. `shape` is that of the examples it was trained on.
+
+    With `half`, a network on pictures runs in 16 bits where that is faster. The transform never does.
+    """
 
     def __init__(
-        self, network: nn.Module, features: Features, needs: Needs, shape: tuple[int, ...], device: str
+        self,
+        network: nn.Module,
+        features: Features,
+        needs: Needs,
+        shape: tuple[int, ...],
+        device: str,
+        *,
+        half: bool = False,
     ) -> None:
         super().__init__(needs)
         self.shape, self.device = shape, torch.device(device)
-        self.network = laid_out(for_scanning(network), self.device)
+        self.dtype = half_type(self.device) if half and len(shape) == 3 else torch.float32
+        self.network = laid_out(for_scanning(network), self.device).to(self.dtype)
         self.transform = Transform(features, self.window, self.device)
 
     def score(self, tile: Tile) -> np.ndarray:
         batches = (self._as_trained(batch, tile.prf) for batch in self.transform.batches(tile))
-        return margins(self.network, batches, self.device).reshape(-1, self.window.at(tile.prf).count(tile.iq.shape[2]))
+        return margins(self.network, batches, self.device, self.dtype).reshape(
+            -1, self.window.at(tile.prf).count(tile.iq.shape[2])
+        )
 
     def judge(self, examples: np.ndarray) -> np.ndarray:
-        return judged(self.network, examples, self.device)
+        return judged(self.network, examples, self.device, self.dtype)
 
     def _as_trained(self, batch: torch.Tensor, prf: float) -> torch.Tensor:
         check_shape(tuple(batch.shape[1:]), self.shape, prf)

@@ -9,6 +9,7 @@ from torch import nn
 from clutterlib.features.banks import Bank, paper_bank, velocity_bank
 from clutterlib.features.cwt import Cwt
 from clutterlib.features.level import log_level, power_of, unit_power
+from clutterlib.features.lines import ACCELERATIONS, Lines
 
 # `thin` keeps evenly spaced columns, as the paper does. The others pool the power of all the pulses.
 Reduction = Literal["thin", "mean", "max"]
@@ -46,14 +47,23 @@ class ScalogramSpec(Columns):
 
     columns: int = 32
     bank: Literal["velocity", "paper"] = "velocity"
+    lines: bool = False  # adds an image of each row's strongest coherent line, with a column for each acceleration
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lines and (self.bank != "velocity" or self.columns % len(ACCELERATIONS)):
+            raise ValueError(f"lines need the velocity bank, and a multiple of {len(ACCELERATIONS)} columns")
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
         if self.bank == "paper":
             return Scalogram(paper_bank(pulses, prf), self, images=2, pulses=pulses, prf=prf)
-        return Scalogram(velocity_bank(carrier), self, images=1, pulses=pulses, prf=prf)
+        bank = velocity_bank(carrier)
+        lines = Lines(bank.centres_hz, pulses=pulses, prf=prf, carrier=carrier) if self.lines else None
+        return Scalogram(bank, self, images=1, pulses=pulses, prf=prf, lines=lines)
 
 
 PAPER_CWT = ScalogramSpec(bank="paper", columns=128)
+VELOCITY_LINES = ScalogramSpec(lines=True)
 
 
 class Scalogram(nn.Module):
@@ -62,11 +72,17 @@ class Scalogram(nn.Module):
     Each window is scaled to unit power first, so the picture is the same at any receiver gain.
     """
 
-    def __init__(self, bank: Bank, time: Columns, *, images: int, pulses: int, prf: float) -> None:
+    def __init__(
+        self, bank: Bank, time: Columns, *, images: int, pulses: int, prf: float, lines: Lines | None = None
+    ) -> None:
         super().__init__()
-        self.time, self.images = time, images
+        self.time, self.images, self.lines = time, images, lines
         self.cwt = Cwt(bank, pulses=pulses, prf=prf, columns=time.computed(pulses))
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
-        picture = log_level(self.time.reduce(power_of(self.cwt(unit_power(iq)))))
-        return picture.reshape(len(iq), iq.shape[1] * self.images, -1, self.time.columns)
+        iq, columns = unit_power(iq), self.time.columns
+        picture = log_level(self.time.reduce(power_of(self.cwt(iq))))
+        picture = picture.reshape(len(iq), iq.shape[1] * self.images, -1, columns)
+        if self.lines is None:
+            return picture
+        return torch.cat([picture, self.lines(iq).repeat_interleave(columns // len(ACCELERATIONS), -1)], 1)

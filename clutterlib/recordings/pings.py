@@ -49,9 +49,7 @@ def ping_recording(
             f"{name}: a ping has {samples:,} samples, and the limit is {MOST_SAMPLES:,}. "
             "If it holds many pings, give `ping_samples` in a --sonar file."
         )
-    ping_rate = believed(
-        stated.get("ping_rate", np.nan), site.ping_rate, PING_RATE_LIMITS_HZ, "ping_rate", notes
-    )
+    ping_rate = believed(stated.get("ping_rate", np.nan), site.ping_rate, PING_RATE_LIMITS_HZ, "ping_rate", notes)
     if not ping_rate and site.ping_samples:
         ping_rate = rate / samples
     if not ping_rate:

@@ -19,12 +19,12 @@ class Mix:
 
     roughness: Span = (0.0, 1.0)
     clutter_to_noise_db: Span = (-3.0, 40.0)
-    patchy_share: float = 0.0
+    patchy_share: float = 0.5
     rain_share: float = 0.2
     clipped_share: float = 0.05
-    boat_share: float = 0.25
-    tossed_share: float = 0.0  # of the floating targets
-    strong_share: float = 0.1
+    boat_share: float = 0.22
+    tossed_share: float = 0.5  # of the floating targets
+    strong_share: float = 0.08
     floating_scr_db: Span = (-17.0, 6.0)
     boat_scr_db: Span = (-5.0, 20.0)
     strong_scr_db: Span = (5.0, 45.0)

@@ -103,7 +103,9 @@ def open_corpus(job: Job) -> list[Item]:
             )
         reading = recording.details.get("variable", "") + (hints.site.model_dump_json() if hints.site else "")
         if sonar := recording.sonar:
-            reading += f"{sonar.sample_rate}{sonar.pulse is not None and hashlib.sha256(sonar.pulse.tobytes()).hexdigest()}"
+            reading += (
+                f"{sonar.sample_rate}{sonar.pulse is not None and hashlib.sha256(sonar.pulse.tobytes()).hexdigest()}"
+            )
         items.append(Item(recording, truth or UNLABELLED, _sha256(recording.files or (source.path,)), reading))
     return items
 

@@ -1,6 +1,6 @@
 """One step of gradient descent, on one worker or on several at once."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -8,8 +8,10 @@ import torch.distributed as dist
 from torch import nn
 
 from clutterlib.detectors.interface import State
-from clutterlib.detectors.network import as_input, laid_out
-from clutterlib.training.job import Training
+from clutterlib.detectors.network import as_input, half_type, laid_out, sent_to
+
+if TYPE_CHECKING:  # a bare GPU machine has no pydantic
+    from clutterlib.training.job import Training
 
 WARM_UP = 0.05  # of all steps
 
@@ -26,7 +28,7 @@ def from_first_worker(value: Any) -> Any:
     return held[0]
 
 
-def learning_rate(settings: Training, epoch: int, step: int, steps: int) -> float:
+def learning_rate(settings: "Training", epoch: int, step: int, steps: int) -> float:
     """The paper's fall by `decay` each epoch; or else a short warm-up, then a line to zero."""
     if settings.decay:
         return settings.learning_rate * settings.decay**epoch
@@ -37,7 +39,9 @@ def learning_rate(settings: Training, epoch: int, step: int, steps: int) -> floa
 class Descent:
     """AdamW on class-weighted cross-entropy. In a process group, each worker brings a share of the batch."""
 
-    def __init__(self, network: nn.Module, settings: Training, device: torch.device, *, mixed_precision: bool) -> None:
+    def __init__(
+        self, network: nn.Module, settings: "Training", device: torch.device, *, mixed_precision: bool
+    ) -> None:
         self.network, self.settings, self.device = laid_out(network, device), settings, device
         self.world = rank_and_world()[1]
         # Each worker keeps its own batch-norm statistics; the first one's are saved.
@@ -45,8 +49,7 @@ class Descent:
         self.model = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False) if shared else network
         self.weights = torch.tensor([settings.class_weights.clutter, settings.class_weights.target], device=device)
         self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
-        lacks_bfloat16 = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
-        self.half = (torch.float16 if lacks_bfloat16 else torch.bfloat16) if mixed_precision else None
+        self.half = half_type(device) if mixed_precision and half_type(device) != torch.float32 else None
         self.scaler = torch.GradScaler(device.type, enabled=self.half == torch.float16)
         self.set_training()
 
@@ -57,7 +60,7 @@ class Descent:
 
     def gradients(self, examples: torch.Tensor, labels: torch.Tensor) -> float:
         """Leaves the whole batch's gradients in the network, and returns the whole batch's loss."""
-        labels = labels.to(self.device)
+        labels = sent_to(labels, self.device)
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
             logits = self.model(as_input(examples, self.device))
         own = nn.functional.cross_entropy(logits.float(), labels, self.weights, reduction="sum")

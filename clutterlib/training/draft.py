@@ -118,6 +118,8 @@ def _starting_from(model: Bundle, fields: dict[str, Any]) -> dict[str, Any]:
     design = model.manifest.model_dump(mode="json")
     fields = {key: design[key] for key in ("detector", "features")} | fields
     defaults: dict[str, Any] = FINE_TUNING | {"window": design["window"]}
+    if mix := design["job"].get("simulation", {}).get("mix"):
+        defaults = _merged(defaults, {"simulation": {"mix": mix}})
     if design["kind"] == "sonar":
         seabed = {"cases": design["job"]["seabed"]["cases"], "train_pairs": FINE_TUNING_PAIRS}
         defaults |= {"sonar": design["job"]["sonar"], "seabed": seabed}

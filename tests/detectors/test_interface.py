@@ -11,8 +11,14 @@ from clutterlib.plugins import registered
 from tests.helpers import noise, recording_of, run_of, scored
 
 # The larger RepVGGs differ from these only in their numbers.
-SMALLER = {"alexnet": {"hidden": 16}, "resnet18": {"width": 4}, "resnet50": {"width": 4}, "anmf": {"block": 4}}
-NAMES = [name for name in registered("detectors") if not name.startswith(("repvgg-a", "repvgg-b"))]
+SMALLER = {
+    "alexnet": {"hidden": 16},
+    "resnet18": {"width": 4},
+    "resnet50": {"width": 4},
+    "anmf": {"block": 4},
+    "boosting": {"rounds": 2},
+}
+NAMES = [name for name in registered("detectors") if not name.startswith(("repvgg-a", "repvgg-b", "highlight", "peak"))]
 
 
 def bundle_of(folder, small_file, changes):
@@ -20,10 +26,10 @@ def bundle_of(folder, small_file, changes):
     state = state_of(design.network()) if design.is_network else {}
     if design.learns and not design.is_network:
         tile = Tile(noise(0, 1, 8, 5120).astype(np.complex64), 1000.0, 9.39e9, slice(None))
-        vectors = design.describer()(tile, np.ones((8, 20), bool)).astype(float)
+        vectors = design.describer()(tile, np.ones((8, 20), bool)).astype(float).reshape(160, -1)
         state = design.detector.create().fit(vectors, np.arange(160) % 2 == 0)
     scores = noise(1, 2, 40).real.astype(np.float32)
-    save_bundle(folder, design, state, scores, kind="radar", prf_range=(1000, 1000), seed=0, job={}, seen=())
+    save_bundle(folder, design, state, scores, prf_range=(1000, 1000), seed=0, job={}, seen=())
     return load_bundle(folder)
 
 

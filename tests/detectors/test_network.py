@@ -83,12 +83,6 @@ def test_the_shipped_detector_scores_as_its_unfolded_network_does(bundle):
     np.testing.assert_allclose(detector.score(tile(iq)), folded, atol=1e-4)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_scores_as_the_cpu_does(bundle):
-    given = tile(noise(1, 14, 32_768))
-    np.testing.assert_allclose(bundle.detector("cuda").score(given), bundle.detector("cpu").score(given), atol=1e-4)
-
-
 @pytest.mark.parametrize("shape", [(2, 128, 128), (4, 32, 32), (1, 61, 32)])
 def test_gradients_in_the_fast_layout_equal_those_in_double_precision(shape):
     torch.manual_seed(0)

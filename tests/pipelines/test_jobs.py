@@ -208,3 +208,54 @@ def test_the_yantai_job_runs_with_its_own_paths_and_labels(run, tmp_path):
     assert "Runs: 8 made now" in run("evaluate", "jobs/paper-yantai.yaml", settings=TINY[:2])
     assert set(overall(pfa=3e-3)["detector"]) == {"repvgg-a0, cwt", "bilstm"}
     assert overall()["pd"].notna().all()
+
+
+def test_a_sonar_of_ones_own_is_simulated_trained_and_scanned(run, clutter):
+    own = {"sample_rate": 96_000, "sweep_hz": [20_000, 40_000], "length_m": 3, "radius_m": 0.3, "rock_size_m": [1, 4]}
+    seabed = {"train_pairs": 1500, "validation_pairs": 100, "test_pairs": 200, "calibration_seabeds": 3}
+    job = {"sonar": own | {"record_samples": 1200, "range_m": [500, 540]}, "seabed": seabed, "pfa": 0.05}
+    Path("own.yaml").write_text(json.dumps(job | {"detector": "boosting", "features": "envelope"}))
+    assert "the baseline's AUC is" in run("train", "own.yaml")
+    assert (metrics()["split"], metrics()["auc"] > 0.7, len(metrics()["baseline"]["cases"])) == ("angle", True, 2)
+    assert clutter("simulate", "sonar", "own.yaml", "--out=lines", "--files=2", "--pings=32", "--tcr-db=6")[0] == 0
+    assert clutter("scan", "lines", "--model=out/bundle", "--pfa=0.05", "--out=scan")[0] == 0
+    rows = pd.read_parquet("scan/recordings")
+    assert (len(rows), rows["least_expected_false"].nunique()) == (2, 2)
+    assert np.mean([own[0]["pd"] for own in rows["performance"]]) > 0.6
+
+
+def test_the_sonar_papers_job_gives_its_tables_and_pictures(run):
+    smaller = ["seabed={train_pairs: 440, validation_pairs: 110, test_pairs: 198}", "evaluate.seeds=1"]
+    assert "0.8983" in run("evaluate", JOBS / "sonar-paper.yaml", settings=smaller)
+    tested = duckdb.sql("from 'out/scores.parquet' where part = 'test'").df()
+    for (detector, split), own in tested.groupby(["detector", "split"]):
+        row = overall(detector=detector, split=split).iloc[0]
+        assert row["auc"] == pytest.approx(roc_auc_score(own["label"], own["score"]))
+        assert row["tp"] == np.sum((own["score"] > 0) & (own["label"] == 1))
+    assert (len(overall()), overall(detector="peak", split="angle")["auc"].item() > 0.99) == (6, True)
+    figures = {file.stem for file in Path("out/figures").glob("*.pdf")}
+    assert figures == {"roc-1", "tcr-1", "weights", "target-strength", "spectra", "waveforms"}
+
+
+def test_the_pond_job_runs_on_the_stand_in(run, clutter):
+    assert clutter("simulate", "pond", "--out=pond", "--pings=80")[0] == 0
+    smaller = ["transfer={trials: 3, rotation_step_deg: 3, train_on_test_rock: true}"]
+    assert "do not reproduce" in run("evaluate", JOBS / "sonar-pond.yaml", "--data=pond", settings=smaller)
+    trials = pd.read_parquet("out/trials.parquet").groupby("protocol", sort=False).mean()
+    assert (trials["fn"] + trials["tp"]).tolist() == [126, 126, 80]
+    assert (set(trials["tn"] + trials["fp"]), set(trials["simulated"])) == ({180}, {30 * 33})
+    assert trials["auc"].iloc[1] > trials["auc"].iloc[2]
+    ping = next(Path("pond").rglob("*.mat"))
+    assert len(clutterlib.scan(clutterlib.open(ping), model="out/bundle").scores) == 80
+
+
+def test_a_table_trains_and_its_bundle_scores_rows(run):
+    rng = np.random.default_rng(0)
+    values, labels = rng.normal(size=(120, 3)), np.arange(120) % 2
+    values[:, 0] += 3 * labels
+    pd.DataFrame(values, columns=[*"abc"]).assign(label=labels, split=np.repeat(["train", "test"], 60)).to_csv("t.csv")
+    assert "last block" in run("train", "--data", "t.csv")
+    scores = load_bundle("out/bundle").detector().judge(values[60:])
+    assert metrics()["accuracy"] == np.mean((scores > 0) == labels[60:]) > 0.85
+    assert "would leak" in run("evaluate", "--data", "t.csv", "--detector=out/bundle", status=2)
+    assert "scans nothing" in run("scan", "t.csv", "--model=out/bundle", status=2)

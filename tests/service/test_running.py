@@ -132,6 +132,27 @@ def test_every_format_is_detected_as_by_the_library(url, folder):
     assert (found["threshold_source"], found["model"]["name"]) == ("cells", "mine")
 
 
+def test_pings_get_the_librarys_results_as_a_file_and_as_a_tensor(url, tmp_path):
+    (path := tmp_path / "a.h5").write_bytes(requests.get(f"{url}/v1/example?kind=sonar").content)
+    expected = clutterlib.scan(recording := clutterlib.open(path), model="sonar", pfa=0.01)
+    found = requests.post(f"{url}/v1/detect?model=sonar&pfa=0.01&pictures=true", path.read_bytes()).json()
+    assert [event["range_m"] for event in found["events"]] == expected.events["range_m"].to_pylist()
+    assert "Echogram" in found["pictures"][0]["svg"]
+    pings = recording.read_pings(pings=slice(3))
+    tensor = {"name": "pings", "datatype": "FP32", "shape": pings.shape, "data": pings.tolist()}
+    body = {"inputs": [tensor], "parameters": {"sample_rate": 40_000}}
+    scores = requests.post(f"{url}/v2/models/sonar/infer", json=body).json()["outputs"][0]
+    np.testing.assert_allclose(scores["data"], by_window(expected.scores, "score")[:3].ravel(), atol=1e-4)
+    raw = {"file": ("a.npy", npy(pings)), "pulse": ("p.npy", npy(np.eye(64)[0]))}
+    assert requests.post(f"{url}/v1/detect?model=sonar&sample_rate=4e4", files=raw).json()["windows"] == 3 * 23
+    for refused in (
+        requests.post(f"{url}/v2/models/radar/infer", json=body),
+        requests.post(f"{url}/v1/detect", path.read_bytes()),
+        infer(requests, url, IQ, "sonar"),
+    ):
+        assert (refused.status_code, "radar" in refused.text, "sonar" in refused.text) == (400, True, True)
+
+
 def test_bad_files_get_their_cause_and_large_ones_a_413(url, tmp_path):
     for name, cause in write_broken(tmp_path, faults=()).items():
         if (tmp_path / name).is_file():
@@ -228,7 +249,7 @@ def test_the_page(url, tmp_path):
         page.on("request", lambda request: fetched.append(request.url))
         page.on("pageerror", faults.append)
         page.goto(url)
-        expect(page.locator("select option")).to_have_text(["radar", "mine"])
+        expect(page.locator("select option")).to_have_text(["radar", "sonar", "mine"])
         page.set_input_files("#file", tmp_path / MARKUP)
         expect(page.locator("#error")).to_contain_text(f"{MARKUP}: it doesn't say its pulse rate")
         page.fill("[name=prf]", "1000")

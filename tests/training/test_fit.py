@@ -18,7 +18,6 @@ from tests.helpers import JOBS, draft_of, run_of
 
 CPU = torch.device("cpu")
 FROZEN = Training(freeze_norm=True, class_weights={"target": 20, "clutter": 1})
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def network_and_batch():
@@ -65,14 +64,14 @@ def test_the_papers_rate_falls_by_a_tenth_each_epoch():
     )
 
 
-def fitted(folder, changes, *, stop_after=None, flipped=False, device=CPU):
+def fitted(folder, changes, *, stop_after=None, flipped=False):
     run = run_of({"simulation.train_seas": 1, "training": {"epochs": 3, "batch_size": 32}} | changes)
     training, validation = (
         paired_examples(run.design, run.radars, run.job.simulation.mix, 12, (seed,)) for seed in (0, 1)
     )
     training["label"] ^= flipped
     feed = Feed(lambda _: [training], 192, lambda _: [validation])
-    for number, _ in enumerate(fit(run, feed, folder, device), 1):
+    for number, _ in enumerate(fit(run, feed, folder, CPU), 1):
         if number == stop_after:
             break
     return read_checkpoint(folder)
@@ -93,11 +92,10 @@ def test_a_fit_stopped_in_mid_epoch_ends_as_if_it_never_was(tmp_path, monkeypatc
         np.testing.assert_allclose(resumed.weights[name], value, atol=1e-6)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_mixed_precision_learns_nearly_as_float32_does(tmp_path, device):
+def test_mixed_precision_learns_nearly_as_float32_does(tmp_path, monkeypatch):
+    monkeypatch.setattr("clutterlib.training.descent.half_type", lambda _: torch.bfloat16)  # on any CPU
     curves = (
-        fitted(tmp_path / str(mixed), {"compute.mixed_precision": mixed}, device=torch.device(device)).position.curve
-        for mixed in (False, True)
+        fitted(tmp_path / str(mixed), {"compute.mixed_precision": mixed}).position.curve for mixed in (False, True)
     )
     full, half = ([row["loss"] for row in curve] for curve in curves)
     assert half != full

@@ -165,7 +165,7 @@ def test_a_worker_must_fit_on_one_node():
 
 
 def planned(draft):
-    return plan_comparison(draft, open_corpus(draft.job().data))
+    return plan_comparison(draft, open_corpus(draft.job()))
 
 
 def test_by_default_a_comparison_has_every_usual_detector_that_suits(small_file):

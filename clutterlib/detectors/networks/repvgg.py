@@ -95,7 +95,9 @@ class RepVgg(nn.Module):
         self.head = nn.Linear(channels, 2)
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
-        return self.head(self.blocks(pictures).mean(dim=(2, 3)))
+        # The logits stay in float32. In 16 bits scores would tie, and a threshold couldn't fall between them.
+        pooled = self.blocks(pictures).mean(dim=(2, 3), dtype=torch.float32)
+        return nn.functional.linear(pooled, self.head.weight.float(), self.head.bias.float())
 
     def folded(self) -> "RepVgg":
         """A copy for inference, with every block folded. Folding it again changes nothing."""

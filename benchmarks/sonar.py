@@ -1,0 +1,153 @@
+"""The sonar's figures. Name the cases to run; those that take a job keep their folders under build/benchmarks/."""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import clutterlib
+from benchmarks.samples import samples_folder
+from benchmarks.training import JOBS, WORK, clutter
+from clutterlib.detection.fac import threshold_from
+from clutterlib.evaluation.metrics import auc
+from clutterlib.evaluation.performance import performance
+from clutterlib.evaluation.splits import Part
+from clutterlib.recordings.cutting import for_model
+from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
+from clutterlib.simulate.sonar.ping_file import write_line
+from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.stand_in import write_stand_in
+from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
+from clutterlib.training.draft import Draft
+from clutterlib.training.planning import plan_run
+from clutterlib.training.supplies import supply_of
+
+PFA = 1e-2
+
+
+def sample(name):
+    if not (folder := samples_folder("sonar")):
+        raise SystemExit("Set CLUTTERLIB_SAMPLES to the folder that holds sonar/. See docs/figures.md.")
+    return folder / name
+
+
+def jech_errors_db():
+    """Against the Kirchhoff column of both tables."""
+    by_hz, by_angle = (pd.read_csv(sample(f"jech_cylinder_{name}.csv")) for name in ("frequency", "angle_38khz"))
+    hz = np.concatenate([1e3 * by_hz["Frequency_kHz"], np.full(len(by_angle), 38e3)])
+    aspect = np.concatenate([np.full(len(by_hz), 90), by_angle["Angle_deg"]])
+    own = target_strength_db(form_function(hz, aspect, length_m=0.07, radius_m=0.01, sound_speed=1477.3))
+    return own - pd.concat([by_hz, by_angle])["Francis_Kirchhoff_TS"].to_numpy()
+
+
+def strength():
+    print(f"{len(errors := jech_errors_db())} rows; the largest error is {np.abs(errors).max():.4f} dB")
+
+
+def seabed(k_shape, seed, pings):
+    setup = Setup(k_shape=k_shape)
+    line = SurveyLine(setup, seed, pings, setup.record_samples, targets=0)
+    return clutterlib.from_array(simulate_line(line)[0], sample_rate=setup.sample_rate)
+
+
+def false_alarms():
+    print("| K shape | Realised Pfa: reference | cells | model |")
+    for number, shape in enumerate((0.5, 1, 2, 5, 10, 50)):
+        fresh, reference = seabed(shape, 1000 + number, 10_000), seabed(shape, 2000 + number, 4000)
+        long = simulate_line(SurveyLine(Setup(k_shape=shape), 3000 + number, 400, targets=0))[0]
+        cases = ((fresh, reference), (clutterlib.from_array(long, sample_rate=40_000), None), (fresh, None))
+        scans = (clutterlib.scan(pings, model="sonar", pfa=PFA, reference=own) for pings, own in cases)
+        print(f"| {shape} |", *(f"{np.mean(scan.scores['detected']):.4f} |" for scan in scans), flush=True)
+
+
+def scanned(line):
+    """Pd and realised Pfa of a simulated file, against its own truth."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_line(line, path := Path(folder, "line.h5"))
+        recording = clutterlib.open(path)
+        result = clutterlib.scan(recording, model="sonar", pfa=PFA)
+        (row,) = performance([result.scores], result.summary, for_model(recording, "sonar", line.setup.records).truth)
+    return row["pd"], row["pfa_realised"]
+
+
+def scans():
+    print("| Lines, 8 seeds each | Pd | Realised Pfa |")
+    for name, changes in {
+        "As `clutter simulate sonar` writes them, TCR 0 dB": {},
+        "Raw": {"raw": True},
+        "One record a ping": {"ping_samples": 1501},
+        "With 4 rocks": {"rocks": 4},
+        "TCR −10 dB": {"tcr_db": -10},
+        "TCR −14 dB": {"tcr_db": -14},
+        "TCR 30 dB": {"tcr_db": 30},
+    }.items():
+        found = np.mean([scanned(replace(SurveyLine(Setup(), seed), **changes)) for seed in range(500, 508)], axis=0)
+        print(f"| {name} | {found[0]:.3f} | {found[1]:.4f} |", flush=True)
+
+
+def measured_rocks(train_pairs=5000):
+    """A pond detector on 100 Hz bins, trained on simulation alone. For each rock: the other's false-alarm rate."""
+    case = {"negatives": "tilted-rocks", "tcr_db": [10, 30]}
+    fields = {
+        "sonar": {"preset": "pond", "record_samples": 1000},
+        "seabed": {"cases": case, "train_pairs": train_pairs},
+    }
+    run = plan_run(Draft("the job", fields | {"detector": {"name": "logistic", "variance": 0.99}}).job(), [])
+    training, test = ([make() for make in supply_of(run, part).shards(part).makers] for part in (Part.TRAIN, Part.TEST))
+    vectors, labels = (np.concatenate([batch[name] for batch in training]) for name in ("example", "label"))
+    detector = run.design.build(run.design.detector.create().fit(vectors.astype(float), labels == 1), "cpu")
+    cylinders = np.concatenate([detector.judge(batch["example"][batch["label"] == 1]) for batch in test])
+    with np.load(sample("pond_rock_spectra.npz")) as held:
+        spectra = 10 ** (
+            held["level_db"][:, np.isin(held["frequency_hz"], run.design.records.frequencies_hz.round())] / 20
+        )
+        scores = detector.judge(spectra / np.sqrt(np.mean(spectra**2, axis=1, keepdims=True)))
+        rocks = [scores[held["rock"] == number] for number in (0, 1)]
+    levels = [threshold_from(own, PFA, dependence=1).value for own in rocks]
+    return [
+        {
+            "own": np.mean(own > level),
+            "other": np.mean(other > level),
+            "pd": np.mean(cylinders > level),
+            "auc": auc(cylinders, other),
+        }
+        for level, own, other in zip(levels, rocks, rocks[::-1], strict=True)
+    ]
+
+
+def rocks():
+    for number, row in enumerate(measured_rocks()):
+        print(
+            "Threshold for 1e-2 on rock {}: its own rate is {own:.4f}, and the other's {other:.4f}. "
+            "Simulated cylinders: Pd {pd:.3f}, AUC {auc:.3f}".format(number, **row)
+        )
+
+
+def paper():
+    clutter("sonar-paper", "evaluate", JOBS / "sonar-paper.yaml")
+
+
+def detectors():
+    clutter("sonar-detectors", "evaluate", JOBS / "sonar-detectors.yaml")
+
+
+def mines():
+    clutter("mines", "evaluate", "--data", sample("mines_vs_rocks.csv"))
+
+
+def pond():
+    if not (WORK / "stand-in").exists():
+        write_stand_in(WORK / "stand-in", seed=0, pings=1600)
+    clutter("pond", "evaluate", JOBS / "sonar-pond.yaml", "--data", WORK / "stand-in", "--set=transfer.trials=100")
+
+
+if __name__ == "__main__":
+    every = (strength, false_alarms, scans, rocks, paper, detectors, mines, pond)
+    cases = {case.__name__.replace("_", "-"): case for case in every}
+    if not sys.argv[1:] or set(sys.argv[1:]) - set(cases):
+        raise SystemExit(f"Name one or more of: {', '.join(cases)}.")
+    for name in sys.argv[1:]:
+        cases[name]()

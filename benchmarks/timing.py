@@ -1,0 +1,35 @@
+"""Timing rivals side by side. It needs only torch and NumPy."""
+
+import time
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+ROUNDS, SHORTEST_S = 5, 0.3
+
+
+def rates(contenders, wait=lambda: None):
+    """The median of what each returns a second. They run in turns, so that a busy moment costs each alike."""
+    seen = {name: [] for name in contenders}
+    for _ in range(ROUNDS + 1):
+        for name, run in contenders.items():
+            start, done = time.perf_counter(), 0
+            while time.perf_counter() - start < SHORTEST_S:
+                done += run()
+                wait()
+            seen[name].append(done / (time.perf_counter() - start))
+    return {name: float(np.median(own[1:])) for name, own in seen.items()}
+
+
+def matrix_product(size, dtype, device="cpu"):
+    """A contender whose rate is the machine's peak, in operations a second."""
+    square = torch.randn(size, size, device=device).to(dtype)
+    return lambda: (square @ square).shape[0] ** 3 * 2
+
+
+def operations(run):
+    """In the convolutions and matrix products of each window that `run` counts. FFTs are left out."""
+    with FlopCounterMode(display=False) as counter:
+        windows = run()
+    return counter.get_total_flops() / windows
