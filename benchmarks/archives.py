@@ -16,9 +16,9 @@ from pyarrow.fs import copy_files
 import clutterlib
 from clutterlib.places import locate
 from clutterlib.recordings.finding import find_sources
-from clutterlib.simulate.ipix_file import write_scene
-from clutterlib.simulate.processes import Radar
-from clutterlib.simulate.scene import Scene, simulate_scene
+from clutterlib.simulate.radar.ipix_file import write_scene
+from clutterlib.simulate.radar.processes import Radar
+from clutterlib.simulate.radar.scene import Scene, simulate_scene
 
 KEYS = {"scores": ("recording", "pol", "cell", "time_s"), "events": ("recording", "pol", "cell", "start_s")}
 

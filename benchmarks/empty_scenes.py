@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import clutterlib
-from clutterlib.simulate.ipix_file import write_scene
-from clutterlib.simulate.scene import Scene
-from clutterlib.simulate.sea import SEA_STATES
+from clutterlib.simulate.radar.ipix_file import write_scene
+from clutterlib.simulate.radar.scene import Scene
+from clutterlib.simulate.radar.sea import SEA_STATES
 
 SCENES = 20
 

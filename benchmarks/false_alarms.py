@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.scenes import judge, score_scene
 from clutterlib.detection.settings import DEFAULT_INTEGRATE_S
-from clutterlib.simulate.scene import Scene
+from clutterlib.simulate.radar.scene import Scene
 
 PFA = 1e-3
 EXPECTED_FALSE_WINDOWS = 200

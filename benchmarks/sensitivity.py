@@ -14,11 +14,11 @@ from clutterlib.detectors.interface import Learner, Tile
 from clutterlib.detectors.statistic import vectors_of
 from clutterlib.features.windows import WindowSpec
 from clutterlib.plugins import DetectorChoice
-from clutterlib.recordings.corrected import read_corrected
-from clutterlib.recordings.survey import survey
-from clutterlib.simulate import targets
-from clutterlib.simulate.processes import Radar
-from clutterlib.simulate.scene import Scene, simulate_scene
+from clutterlib.recordings.corrections.corrected import read_corrected
+from clutterlib.recordings.corrections.survey import survey
+from clutterlib.simulate.radar import targets
+from clutterlib.simulate.radar.processes import Radar
+from clutterlib.simulate.radar.scene import Scene, simulate_scene
 from clutterlib.units import IPIX_CARRIER_HZ, amplitude_of, hz_per_mps
 
 PD, PFA, CELLS = 0.9, 1e-2, 8

@@ -21,9 +21,9 @@ from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.stand_in import write_stand_in
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
-from clutterlib.training.draft import Draft
+from clutterlib.training.examples.supplies import supply_of
+from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.planning import plan_run
-from clutterlib.training.supplies import supply_of
 
 PFA = 1e-2
 

@@ -16,9 +16,9 @@ from clutterlib.detectors.network import NetworkDetector, half_type
 from clutterlib.detectors.networks.repvgg import A0
 from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, MORSE_PEAK, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT
-from clutterlib.simulate.processes import white
+from clutterlib.simulate.radar.processes import white
 from clutterlib.training.descent import Descent
-from clutterlib.training.job import Training
+from clutterlib.training.jobs.job import Training
 
 PRF, CARRIER, SHAPE, CPU = 1000.0, 9.39e9, (2, 61, 128), torch.device("cpu")
 CENTRES_HZ = paper_bank(512, PRF).centres_hz[:60:-1]

@@ -13,9 +13,9 @@ import numpy as np
 import yaml
 
 from benchmarks.samples import CLEAN_CLUTTER, PRF, TARGET, load_sample
-from clutterlib.simulate.ipix_file import write_scene
-from clutterlib.simulate.processes import Radar
-from clutterlib.simulate.scene import Scene
+from clutterlib.simulate.radar.ipix_file import write_scene
+from clutterlib.simulate.radar.processes import Radar
+from clutterlib.simulate.radar.scene import Scene
 
 ROOT = Path(__file__).parents[1]
 WORK, JOBS = ROOT / "build" / "benchmarks", ROOT / "jobs"

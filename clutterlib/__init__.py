@@ -1,4 +1,4 @@
-"""Finds small targets in radar sea clutter, at a false-alarm rate the user chooses.
+"""Finds small targets in radar sea clutter and on the sonar seabed, at a false-alarm rate the user chooses.
 
 recording = clutterlib.open("19931109_191449_starea.cdf")
 result = clutterlib.scan(recording, pfa=1e-3)

@@ -1,4 +1,4 @@
-# The shipped `radar` model, trained on simulation alone. docs/jobs.md explains each key.
+# The shipped `radar` model, trained on simulation alone. docs/reference/jobs.md explains each key.
 format_version: 1
 seed: 0
 pfa: 1.0e-3

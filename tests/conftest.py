@@ -11,9 +11,9 @@ from benchmarks.servers import s3_server
 from clutterlib.cli.main import main
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.plugins import registered
-from clutterlib.simulate.ipix_file import write_scene
-from clutterlib.simulate.processes import Radar
-from clutterlib.simulate.scene import Scene
+from clutterlib.simulate.radar.ipix_file import write_scene
+from clutterlib.simulate.radar.processes import Radar
+from clutterlib.simulate.radar.scene import Scene
 from tests.helpers import OUTSIDE
 
 torch.set_num_threads(1)

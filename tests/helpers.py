@@ -9,17 +9,17 @@ import numpy as np
 from scipy.io import netcdf_file, savemat
 
 import clutterlib
+from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.extent import Extent
 from clutterlib.detection.grid import score_recording
 from clutterlib.detection.settings import Settings
-from clutterlib.detection.tiles import choose_extent
-from clutterlib.recordings.corrected import read_corrected
-from clutterlib.recordings.survey import survey
-from clutterlib.simulate.processes import Radar
-from clutterlib.simulate.scene import Scene, simulate_scene
-from clutterlib.training.corpus import open_corpus
-from clutterlib.training.draft import Draft
-from clutterlib.training.job_files import read_job
+from clutterlib.recordings.corrections.corrected import read_corrected
+from clutterlib.recordings.corrections.survey import survey
+from clutterlib.simulate.radar.processes import Radar
+from clutterlib.simulate.radar.scene import Scene, simulate_scene
+from clutterlib.training.examples.corpus import open_corpus
+from clutterlib.training.jobs.draft import Draft
+from clutterlib.training.jobs.files import read_job
 from clutterlib.training.planning import plan_run
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]

@@ -10,19 +10,19 @@ import numpy as np
 import torch
 
 from clutterlib.archive.backlog import Backlog
-from clutterlib.archive.request import Request, refuse_to_mix
+from clutterlib.archive.request import Request
 from clutterlib.archive.schedule import DECIDING_SHARE
 from clutterlib.archive.session import describe, examine, exit_status
+from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.grid import score_recording
 from clutterlib.detection.settings import Settings
-from clutterlib.detection.tiles import choose_extent
 from clutterlib.detectors.bundle import Bundle, Manifest, load_scanner
 from clutterlib.errors import ClutterError
 from clutterlib.output import ScanFolder
 from clutterlib.recordings.arrays import array_recording, from_array, samples_of
 from clutterlib.recordings.cutting import for_model
 from clutterlib.recordings.finding import find_sources
-from clutterlib.recordings.probe import Header, Probe
+from clutterlib.recordings.probe import Probe
 from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.variable import Variable
 
@@ -61,19 +61,17 @@ def estimate(request: Request) -> Estimate:
     tasks = [task for task in backlog.tasks if task.score]
     by_rate, failures, opened, opened_bytes, output = Counter[float](), list[ClutterError](), 0, 0, 0.0
     with closing(Probe(request.hints)) as probe:
-        description, _ = describe(request, bundle, probe)
-        if earlier:
-            refuse_to_mix(folder.path, earlier, description, list(backlog.committed.values()))
+        describe(request, bundle, probe, backlog, earlier)
         deadline = time.monotonic() + OPENING_S
         for task in random.Random(0).sample(tasks, len(tasks)):
             if by_rate and time.monotonic() > deadline:
                 break
             opened, opened_bytes = opened + 1, opened_bytes + task.size
-            if not isinstance(header := examine(probe, task, request, bundle, settings), Header):
-                failures.append(header)
+            if isinstance(examined := examine(probe, task, request, bundle, settings), ClutterError):
+                failures.append(examined)
                 continue
-            windows = choose_extent(header.recording, bundle.manifest, settings).size
-            by_rate[header.recording.prf] += windows
+            windows = examined.extent.size
+            by_rate[examined.extent.windows.prf] += windows
             events = min(windows * settings.pfa / WINDOWS_AN_EVENT, PICTURED_EVENTS)
             output += BYTES_A_RECORDING + windows * BYTES_A_WINDOW + events * BYTES_AN_EVENT
     input_bytes, again = sum(task.size for task in tasks), [task for task in backlog.tasks if not task.score]

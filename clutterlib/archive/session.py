@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from clutterlib.archive.backlog import Backlog, Task
 from clutterlib.archive.request import Request, differences, refuse_to_mix
 from clutterlib.archive.schedule import Result, Schedule
 from clutterlib.archive.worker import Commission
+from clutterlib.detection.choosing import choose_extent
+from clutterlib.detection.extent import Extent
 from clutterlib.detection.reference import Reference
 from clutterlib.detection.settings import Settings
-from clutterlib.detection.tiles import choose_extent
 from clutterlib.detectors.bundle import Bundle, load_scanner
 from clutterlib.errors import ClutterError, UsageError, cannot_write
 from clutterlib.output import PIECES, REFERENCE, WORK, ScanFolder
@@ -21,6 +22,7 @@ from clutterlib.places import files_under, remove_folder, stat_of
 from clutterlib.recordings.finding import find_sources
 from clutterlib.recordings.formats import Source, source_of
 from clutterlib.recordings.probe import Header, Probe
+from clutterlib.recordings.versions import Version
 from clutterlib.report.index import Overview, write_report
 
 TRIED_FIRST = 8  # inputs, before any worker is started for them
@@ -43,33 +45,43 @@ class Outcome:
         return exit_status(list(self.failures.values()), len(self.named) + self.rethresholded)
 
 
+class Examined(NamedTuple):
+    extent: Extent
+    version: Version
+
+
 def exit_status(failures: list[ClutterError], recordings: int) -> int:
     """The call is wrong if that is why every recording failed."""
     is_wrong = sum(isinstance(failure, UsageError) for failure in failures) == recordings
     return UsageError.exit_status if is_wrong else ClutterError.exit_status * bool(failures)
 
 
-def examine(probe: Probe, task: Task, request: Request, bundle: Bundle, settings: Settings) -> Header | ClutterError:
-    """The header of a recording that can be scanned, or why it can't."""
-    header = probe.open(task.source, request.patience_s(task.size))
+def examine(probe: Probe, task: Task, request: Request, bundle: Bundle, settings: Settings) -> Examined | ClutterError:
+    """What would be scored of a recording, or why it can't be."""
+    if not isinstance(header := probe.open(task.source, request.patience_s(task.size)), Header):
+        return header
     try:
-        if isinstance(header, Header):
-            choose_extent(header.recording, bundle.manifest, settings)
+        return Examined(choose_extent(header.recording, bundle.manifest, settings), header.version)
     except ClutterError as error:
         return error
-    return header
 
 
-def describe(request: Request, bundle: Bundle, probe: Probe) -> tuple[dict[str, Any], Task | None]:
-    """What `scan.json` would say, and the scoring of the reference."""
-    if not request.reference:
-        return request.description(bundle, None), None
-    source = source_of(request.reference)
-    task = Task(source, (stat_of(source.path) or (0,))[0])
-    header = examine(probe, task, request, bundle, Settings(pols=request.settings.pols))
-    if isinstance(header, ClutterError):
-        raise UsageError(f"--reference {header}")
-    return request.description(bundle, (source, header.version)), task
+def describe(
+    request: Request, bundle: Bundle, probe: Probe, backlog: Backlog, earlier: dict[str, Any] | None
+) -> tuple[dict[str, Any], Task | None]:
+    """What `scan.json` would say, and the scoring of the reference. Refuses to mix it with an `earlier` scan."""
+    task, reference = None, None
+    if request.reference:
+        source = source_of(request.reference)
+        task = Task(source, (stat_of(source.path) or (0,))[0])
+        examined = examine(probe, task, request, bundle, Settings(pols=request.settings.pols))
+        if isinstance(examined, ClutterError):
+            raise UsageError(f"--reference {examined}")
+        reference = source, examined.version
+    description = request.description(bundle, reference)
+    if earlier:
+        refuse_to_mix(backlog.folder.path, earlier, description, list(backlog.committed.values()))
+    return description, task
 
 
 def scan_archive(request: Request, workers: Workers) -> Outcome:
@@ -97,9 +109,7 @@ class _Session:
             folder.recover()
         backlog = self.backlog = Backlog(folder, self.sources, request.settings)
         with closing(Probe(request.hints)) as probe:
-            description, reference = describe(request, self.bundle, probe)
-            if earlier:
-                refuse_to_mix(folder.path, earlier, description, list(backlog.committed.values()))
+            description, reference = describe(request, self.bundle, probe, backlog, earlier)
             early = self._try_first(probe)
         self.outcome.named, self.outcome.already_done = list(backlog.named), backlog.already_done
         self.outcome.failures |= {source.name: error for source, error in early}
@@ -132,7 +142,7 @@ class _Session:
         """A call with nothing that can be scanned is told so at once."""
         failed = []
         for task in [task for task in self.backlog.tasks if task.score][:TRIED_FIRST]:
-            if isinstance(error := examine(probe, task, self.request, self.bundle, self.request.settings), Header):
+            if isinstance(error := examine(probe, task, self.request, self.bundle, self.request.settings), Examined):
                 break
             failed.append((task.source, error))
             self.backlog.drop_scoring(task.source.name)

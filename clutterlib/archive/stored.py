@@ -12,7 +12,7 @@ from clutterlib.detection.extent import Area, Extent, channel_name, channel_name
 from clutterlib.detection.grid import Patch
 from clutterlib.detection.tables import KEPT_EXCERPTS, Observed, Observer
 from clutterlib.features.windows import Windows
-from clutterlib.recordings.survey import Block, Survey
+from clutterlib.recordings.corrections.survey import Block, Survey
 from clutterlib.schemas import SURVEYS, Row
 
 

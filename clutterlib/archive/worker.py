@@ -16,6 +16,7 @@ import torch
 from clutterlib import __version__
 from clutterlib.archive.request import THRESHOLD_SETTINGS, Request
 from clutterlib.archive.stored import StoredScores, recalling, survey_in, surveys_table
+from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.conclusion import Scored, conclude
 from clutterlib.detection.extent import Area, Extent, channel_name, polarisations_of
 from clutterlib.detection.grid import ScoreGrid, score_recording
@@ -24,7 +25,7 @@ from clutterlib.detection.reference import Reference, reference_extent
 from clutterlib.detection.settings import Settings
 from clutterlib.detection.summary import as_scored
 from clutterlib.detection.tables import observer
-from clutterlib.detection.tiles import TileScores, choose_extent, pulses_read, score_slab
+from clutterlib.detection.tiles import TileScores, pulses_read, score_slab
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import ClutterError, RecordingError, UsageError, cannot_write
@@ -47,11 +48,11 @@ from clutterlib.output import (
     write_table,
 )
 from clutterlib.places import Place
-from clutterlib.recordings.corrected import with_margin
+from clutterlib.recordings.corrections.corrected import with_margin
+from clutterlib.recordings.corrections.survey import Block, Survey, survey_block, survey_spans
 from clutterlib.recordings.formats import Source, as_failure
 from clutterlib.recordings.probe import open_watched, reading
 from clutterlib.recordings.recording import Polarisation, Recording
-from clutterlib.recordings.survey import Block, Survey, survey_block, survey_spans
 from clutterlib.recordings.truth import Label, Truth
 from clutterlib.recordings.versions import Version, is_unchanged
 from clutterlib.report.pages import recording_page

@@ -14,7 +14,7 @@ from clutterlib.errors import ClutterError, UsageError
 from clutterlib.places import Place, locate
 
 if TYPE_CHECKING:
-    from clutterlib.training.draft import Draft
+    from clutterlib.training.jobs.draft import Draft
 
 # `--data a b c` parses as one option and two arguments, which are told from a job by their suffix.
 Words = Annotated[list[str] | None, Argument(metavar="[JOB.yaml]", show_default=False)]
@@ -39,9 +39,9 @@ def jobs_among(words: Sequence[str] | None, data: Sequence[str] | None) -> list[
 
 def _draft(given: dict[str, Any], own_options: dict[str, Any], *, trains: bool) -> "Draft":
     """The job's file, or else a job that suits the data; changed by the options that were given, and then by --set."""
-    from clutterlib.training.corpus import kind_of_data
-    from clutterlib.training.draft import Draft, job_for
-    from clutterlib.training.job_files import parse_setting, read_job
+    from clutterlib.training.examples.corpus import kind_of_data
+    from clutterlib.training.jobs.draft import Draft, job_for
+    from clutterlib.training.jobs.files import parse_setting, read_job
 
     words, data = given["words"] or (), given["data"]
     if len(jobs := jobs_among(words, data)) > 1:
@@ -62,8 +62,9 @@ def _folder(out: str | None, draft: "Draft", command: str) -> Place:
     return locate(out) if out else Path("runs") / (origin.stem if origin.is_file() else command)
 
 
-@app.command()
-def train(
+@app.command("tune", help="Search a job's keys with ASHA, and write the best job and its bundle.")
+@app.command("train", help="Train a detector and write its bundle. With no job, fine-tune the shipped model on --data.")
+def fit(
     context: typer.Context,
     words: Words = None,
     out: Out = None,
@@ -81,47 +82,28 @@ def train(
     pulse: PulseFile = None,
     address: Address = None,
 ) -> None:
-    """Train a detector and write its bundle. With no job, fine-tune the shipped model on --data."""
-    draft = _draft(context.params, {"pfa": pfa}, trains=True)
-    job, folder = draft.job(), _folder(out, draft, "train")
-    from clutterlib.pipelines import train as pipeline
-
-    with terminal.progress_bar() as progress:
-        metrics = pipeline.train(job, folder, address=address, progress=progress)
-    figures.show_metrics(metrics)
+    draft, command = _draft(context.params, {"pfa": pfa}, trains=True), str(context.info_name)
+    (_train if command == "train" else _tune)(draft, folder := _folder(out, draft, command), address)
     terminal.say(f"Bundle: {folder / 'bundle'}")
 
 
-@app.command()
-def tune(
-    context: typer.Context,
-    words: Words = None,
-    out: Out = None,
-    data: Data = None,
-    labels: Labels = None,
-    pols: Pols = None,
-    pfa: Pfa = None,
-    split: SplitName = None,
-    settings: Settings = None,
-    prf: Prf = None,
-    carrier: Carrier = None,
-    variable: Variable = None,
-    radar: RadarFile = None,
-    sample_rate: SampleRate = None,
-    pulse: PulseFile = None,
-    address: Address = None,
-) -> None:
-    """Search a job's keys with ASHA, and write the best job and its bundle."""
-    draft = _draft(context.params, {"pfa": pfa}, trains=True)
-    folder = _folder(out, draft, "tune")
-    from clutterlib.pipelines import tune as pipeline
+def _train(draft: "Draft", folder: Place, address: str | None) -> None:
+    job = draft.job()
+    from clutterlib.pipelines.train import train
 
     with terminal.progress_bar() as progress:
-        trials, metrics = pipeline.tune(draft, folder, address=address, progress=progress)
+        metrics = train(job, folder, address=address, progress=progress)
+    figures.show_metrics(metrics)
+
+
+def _tune(draft: "Draft", folder: Place, address: str | None) -> None:
+    from clutterlib.pipelines.tune import BEST_JOB, tune
+
+    with terminal.progress_bar() as progress:
+        trials, metrics = tune(draft, folder, address=address, progress=progress)
     figures.show_trials(trials)
     figures.show_metrics(metrics)
-    terminal.say(f"Best job: {folder / pipeline.BEST_JOB}")
-    terminal.say(f"Bundle: {folder / 'bundle'}")
+    terminal.say(f"Best job: {folder / BEST_JOB}")
 
 
 @app.command()

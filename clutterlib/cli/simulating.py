@@ -11,7 +11,7 @@ from clutterlib.cli import terminal
 from clutterlib.cli.options import Address
 from clutterlib.places import locate
 from clutterlib.recordings.recording import Hints
-from clutterlib.simulate.faults import Fault
+from clutterlib.simulate.radar.faults import Fault
 
 app = typer.Typer(no_args_is_help=True, help="Write a simulated recording, with its truth.")
 
@@ -33,9 +33,9 @@ def radar(
     carrier: Annotated[float, Option(metavar="HZ")] = 9.39e9,
 ) -> None:
     """A staring radar's sea, in four polarisations, as an IPIX file."""
-    from clutterlib.simulate.ipix_file import write_scene
-    from clutterlib.simulate.processes import Radar
-    from clutterlib.simulate.scene import Scene
+    from clutterlib.simulate.radar.ipix_file import write_scene
+    from clutterlib.simulate.radar.processes import Radar
+    from clutterlib.simulate.radar.scene import Scene
     from clutterlib.simulate.truth_file import truth_path
 
     Hints(prf, carrier)
@@ -68,7 +68,7 @@ def sonar(
     from clutterlib.simulate.sonar import ping_file
     from clutterlib.simulate.sonar.survey_line import SurveyLine
     from clutterlib.simulate.truth_file import truth_path
-    from clutterlib.training.job_files import read_setup
+    from clutterlib.training.jobs.files import read_setup
 
     setup = read_setup(job, preset, [*(settings or ()), *([] if k_shape is None else [f"k_shape={k_shape}"])])
     line, place = SurveyLine(setup, seed, pings, samples, targets, rocks, tcr_db, raw), locate(out)

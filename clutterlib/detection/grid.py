@@ -11,9 +11,9 @@ from clutterlib.detection.tiles import TileScores, score_slab
 from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import RecordingError
-from clutterlib.recordings.corrected import with_margin
+from clutterlib.recordings.corrections.corrected import with_margin
+from clutterlib.recordings.corrections.survey import Survey, survey
 from clutterlib.recordings.recording import Recording
-from clutterlib.recordings.survey import Survey, survey
 
 
 @dataclass(frozen=True)

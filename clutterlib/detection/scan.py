@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from clutterlib.detection.choosing import choose_extent, in_memory
 from clutterlib.detection.conclusion import conclude
+from clutterlib.detection.extent import Extent
 from clutterlib.detection.grid import score_recording
-from clutterlib.detection.pool import model_pool
+from clutterlib.detection.pool import Pool, model_pool
 from clutterlib.detection.reference import Reference, reference_extent
 from clutterlib.detection.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings, integration_s
 from clutterlib.detection.summary import as_scored
 from clutterlib.detection.tables import ScanResult
-from clutterlib.detection.tiles import choose_extent, in_memory
-from clutterlib.detectors.bundle import load_scanner
+from clutterlib.detectors.bundle import Manifest, load_scanner
+from clutterlib.detectors.interface import Detector
 from clutterlib.errors import UsageError
 from clutterlib.recordings.cutting import for_model
 from clutterlib.recordings.recording import Recording
@@ -47,12 +49,26 @@ def scan(
     kind, records = bundle.manifest.kind, bundle.manifest.records
     settings = Settings(pfa, integration_s(integrate, kind), (pol,) if isinstance(pol, str) else tuple(pol or ()))
     recording, reference = for_model(recording, kind, records), reference and for_model(reference, kind, records)
-    detector, clutter, pieces = bundle.detector(half=half), None, list[pa.Table]()
+    detector, clutter = bundle.detector(half=half), None
     extent = in_memory(recording.name, choose_extent(recording, detector, settings))
     if reference:
         grid, _ = score_recording(reference, detector, reference_extent(choose_extent(reference, detector, settings)))
         clutter = Reference.of(reference.name, grid)
         clutter.check(settings.integrate)
-    scored = as_scored(recording, *score_recording(recording, detector, extent), bundle.manifest, settings)
-    concluded = conclude(scored, model_pool(bundle), settings, clutter, pieces.append)
+    return scan_extent(recording, extent, detector, bundle.manifest, model_pool(bundle), settings, clutter)
+
+
+def scan_extent(
+    recording: Recording,
+    extent: Extent,
+    detector: Detector,
+    model: Manifest,
+    model_clutter: Pool,
+    settings: Settings,
+    reference: Reference | None = None,
+) -> ScanResult:
+    """All three passes, with a model that is already loaded."""
+    scored = as_scored(recording, *score_recording(recording, detector, extent), model, settings)
+    pieces: list[pa.Table] = []
+    concluded = conclude(scored, model_clutter, settings, reference, pieces.append)
     return ScanResult(pa.concat_tables(pieces), concluded.events, concluded.excerpts, concluded.summary)

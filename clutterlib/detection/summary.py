@@ -15,9 +15,9 @@ from clutterlib.detection.tables import observer
 from clutterlib.detection.thresholds import decision_areas
 from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.bundle import Manifest
+from clutterlib.recordings.corrections.repair import runs
+from clutterlib.recordings.corrections.survey import Block, Survey
 from clutterlib.recordings.recording import Recording
-from clutterlib.recordings.repair import runs
-from clutterlib.recordings.survey import Block, Survey
 from clutterlib.schemas import Row
 
 MOST_HUM_LINES = 6

@@ -15,10 +15,10 @@ from clutterlib.detection.thresholds import SOURCES, Decisions
 from clutterlib.detection.unscored import azimuth_deg
 from clutterlib.features.doppler import doppler_track
 from clutterlib.features.windows import Windows
-from clutterlib.recordings.corrected import read_corrected, with_margin
+from clutterlib.recordings.corrections.corrected import read_corrected, with_margin
+from clutterlib.recordings.corrections.survey import Survey
 from clutterlib.recordings.gathering import Wanted, gather
 from clutterlib.recordings.recording import Recording
-from clutterlib.recordings.survey import Survey
 from clutterlib.schemas import EVENTS, EXCERPTS, SCORES, Row
 
 KEPT_EXCERPTS = 8
@@ -32,7 +32,7 @@ Observer = Callable[[Sequence[Event]], list[Observed]]
 
 @dataclass(frozen=True)
 class ScanResult:
-    """One recording's results. docs/output.md lists the columns."""
+    """One recording's results. docs/reference/output.md lists the columns."""
 
     scores: pa.Table  # a row for each scored window
     events: pa.Table  # a row for each event, the least likely to be false first

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from clutterlib.features.windows import Windows
-from clutterlib.recordings.corrected import Stretch
+from clutterlib.recordings.corrections.corrected import Stretch
 from clutterlib.recordings.cutting import RecordsRead
 from clutterlib.recordings.recording import Recording
 

@@ -9,7 +9,7 @@ from ray._private.state import state
 
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.pipelines.cluster import cluster, embedded_cpus
-from clutterlib.training.job import Compute
+from clutterlib.training.jobs.job import Compute
 
 DATA_CPUS = 1  # kept free for the tasks that make examples
 MOST_NODES = 1000  # of a kind that has no limit

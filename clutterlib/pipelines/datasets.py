@@ -8,11 +8,11 @@ import ray.data
 
 from clutterlib.detection.extent import polarisations_of
 from clutterlib.detectors.design import Design
+from clutterlib.recordings.corrections.survey import survey
 from clutterlib.recordings.recording import Polarisation
-from clutterlib.recordings.survey import survey
-from clutterlib.training.examples import Surveys
+from clutterlib.training.examples.shards import Batch, Shards
+from clutterlib.training.examples.windows import Surveys
 from clutterlib.training.run import Run
-from clutterlib.training.shards import Batch, Shards
 
 KEPT_SHARE = 0.5  # of the object store, for the examples of all the fits that run at once
 

@@ -15,15 +15,15 @@ from clutterlib.report.classification import Classification, write_classificatio
 from clutterlib.report.comparison import Comparison, write_comparison
 from clutterlib.report.exhibits import REPORT_FILES, Summary
 from clutterlib.simulate.sonar.portraits import portraits_of
-from clutterlib.training.comparison import Entrant, plan_comparison
-from clutterlib.training.corpus import corpus_notes, open_corpus
-from clutterlib.training.draft import Draft
+from clutterlib.training.comparing.entrants import Entrant, plan_comparison
+from clutterlib.training.comparing.gathering import GATHERED_FILES, Gathering
+from clutterlib.training.comparing.tallying import tally
+from clutterlib.training.examples.corpus import corpus_notes, open_corpus
 from clutterlib.training.fit import Report
 from clutterlib.training.folder import claim
-from clutterlib.training.gathering import GATHERED_FILES, Gathering
-from clutterlib.training.job import Compute, Job
+from clutterlib.training.jobs.draft import Draft
+from clutterlib.training.jobs.job import Compute, Job
 from clutterlib.training.outcome import RunFolder
-from clutterlib.training.tallying import tally
 
 RUNS = "runs"
 

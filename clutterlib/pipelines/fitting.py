@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import ray
 
+from clutterlib.detection.choosing import whole_extent
 from clutterlib.detection.extent import Area
 from clutterlib.detection.grid import ScoreGrid
-from clutterlib.detection.tiles import TileScores, score_slab, whole_extent
+from clutterlib.detection.tiles import TileScores, score_slab
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
 from clutterlib.errors import RecordingError
@@ -19,17 +20,17 @@ from clutterlib.evaluation.splits import Part
 from clutterlib.pipelines.datasets import dataset_of
 from clutterlib.pipelines.workers import Work, in_task, on_workers
 from clutterlib.places import Place
+from clutterlib.recordings.corrections.survey import Survey
 from clutterlib.recordings.recording import Recording
-from clutterlib.recordings.survey import Survey
 from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
-from clutterlib.training.corpus import Item
-from clutterlib.training.examples import Surveys, examples_of
+from clutterlib.training.examples.corpus import Item
+from clutterlib.training.examples.rows import Rows
+from clutterlib.training.examples.shards import Batch, hardest
+from clutterlib.training.examples.supplies import supply_of
+from clutterlib.training.examples.windows import Surveys, examples_of
 from clutterlib.training.fit import Report
 from clutterlib.training.outcome import RunFolder, ScoreTable, Scoring
-from clutterlib.training.rows import Rows
 from clutterlib.training.run import Run
-from clutterlib.training.shards import Batch, hardest
-from clutterlib.training.supplies import supply_of
 
 WINDOWS_A_TASK = {False: 4_000, True: 250_000}  # by whether it has a GPU, for which Ray starts a new process
 

@@ -11,7 +11,7 @@ from clutterlib.detectors.bundle import MANIFEST, copy_bundle, shipped_names
 from clutterlib.errors import MissingFileError
 from clutterlib.places import is_uri
 from clutterlib.plugins import registered
-from clutterlib.training.job_files import DATA_FILES, parse_setting, read_job
+from clutterlib.training.jobs.files import DATA_FILES, parse_setting, read_job
 
 _LEFT_IN_PLACE = {"paths", "data", "reference", "out"}  # too large to send, or written by the job
 _MAY_BE_BUNDLES = {"model", "detectors"}

@@ -16,11 +16,11 @@ from clutterlib.pipelines.fitting import complete, judge_examples
 from clutterlib.places import Place
 from clutterlib.report.curves import curve_files
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
-from clutterlib.training.corpus import corpus_notes, open_corpus, source_of
-from clutterlib.training.examples import Surveys
+from clutterlib.training.examples.corpus import corpus_notes, open_corpus, source_of
+from clutterlib.training.examples.windows import Surveys
 from clutterlib.training.fit import Report
 from clutterlib.training.folder import claim, write_json
-from clutterlib.training.job import Job
+from clutterlib.training.jobs.job import Job
 from clutterlib.training.measuring import METRICS, example_metrics, labelled_metrics, simulated_metrics
 from clutterlib.training.outcome import RUN_FILES, RunFolder
 from clutterlib.training.planning import BASELINE, plan_run, with_baseline

@@ -16,12 +16,12 @@ from clutterlib.pipelines.cluster import Progress
 from clutterlib.places import Place, locate
 from clutterlib.report.classification import write_transfer
 from clutterlib.report.exhibits import REPORT_FILES, Summary
-from clutterlib.training.corpus import hints_of
+from clutterlib.training.comparing.transfer import HONEST, protocols_of, read_pond, run_trials
+from clutterlib.training.examples.corpus import hints_of
 from clutterlib.training.folder import claim
-from clutterlib.training.job import Job
+from clutterlib.training.jobs.job import Job
 from clutterlib.training.outcome import BUNDLE
 from clutterlib.training.planning import design_of, with_baseline
-from clutterlib.training.transfer import HONEST, protocols_of, read_pond, run_trials
 
 TRIALS, TRIALS_A_TASK = "trials.parquet", 10
 
@@ -38,7 +38,12 @@ def transfer(job: Job, out: Place, *, address: str | None, progress: Progress) -
         raise UsageError(f"detector: `transfer` takes a learner, such as logistic, and {job.detector.name} is not one.")
     progress("Reading the pond, and simulating the cylinder", 0, None)
     pond = read_pond(locate(job.data.paths[0]), replace(hints_of(job), model_kind="sonar"), job, design, baseline)
-    with claim(out, "evaluate", {"transfer": True}, writes=(TRIALS, BUNDLE, *REPORT_FILES)):
+    with claim(
+        out,
+        "evaluate",
+        {key: value for key, value in job.as_trained().items() if key != "compute"},
+        writes=(TRIALS, BUNDLE, *REPORT_FILES),
+    ):
         progress("Starting Ray", 0, None)
         with training_cluster(job.compute, address, "trial"):
             task, shared = ray.remote(run_trials), ray.put(pond)

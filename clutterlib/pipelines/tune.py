@@ -22,16 +22,16 @@ from clutterlib.pipelines.fitting import complete, fit_reports
 from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, measured_by, runs_beside
 from clutterlib.places import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
-from clutterlib.training.corpus import corpus_notes, open_corpus
-from clutterlib.training.draft import Draft
-from clutterlib.training.examples import Surveys
+from clutterlib.training.examples.corpus import corpus_notes, open_corpus
+from clutterlib.training.examples.windows import Surveys
 from clutterlib.training.folder import claim
-from clutterlib.training.job_files import job_file
+from clutterlib.training.jobs.draft import Draft
+from clutterlib.training.jobs.files import job_file
+from clutterlib.training.jobs.search import draw_trials, trial_row
 from clutterlib.training.measuring import METRICS
 from clutterlib.training.outcome import RunFolder
 from clutterlib.training.planning import plan_run
 from clutterlib.training.run import Run
-from clutterlib.training.search import draw_trials, trial_row
 
 TRIALS, TABLE, BEST_JOB = "trials", "trials.csv", "best-job.yaml"
 _QUIET_TUNE = {

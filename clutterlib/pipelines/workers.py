@@ -20,9 +20,9 @@ from clutterlib.pipelines.capacity import as_clutter_error
 from clutterlib.pipelines.cluster import ray_storage
 from clutterlib.places import Place, remove_folder
 from clutterlib.training.descent import from_first_worker, rank_and_world
+from clutterlib.training.examples.shards import Batch
 from clutterlib.training.fit import Feed, Report, Stream, fit
 from clutterlib.training.run import Run
-from clutterlib.training.shards import Batch
 
 PLACEMENT_TRIES = 10  # of a minute each, for a group of workers that can't start
 

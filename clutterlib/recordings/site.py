@@ -1,4 +1,4 @@
-"""A user's description of their radar or sonar: what its files don't say. docs/radar.md explains each key."""
+"""A user's description of their radar or sonar. docs/reference/recordings.md has each key."""
 
 import re
 from contextlib import suppress

@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
-from clutterlib.detection.conclusion import conclude
+from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.extent import Extent
 from clutterlib.detection.grid import score_recording
+from clutterlib.detection.scan import scan_extent
 from clutterlib.detection.settings import Settings, integration_s
-from clutterlib.detection.summary import as_scored
 from clutterlib.detection.thresholds import SOURCES, decide
-from clutterlib.detection.tiles import choose_extent
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import TooLargeError
 from clutterlib.recordings.arrays import from_array
@@ -68,18 +66,17 @@ def infer(
 def detect(
     recording: Recording, options: DetectOptions, model: Model, detector: Detector, limits: Limits, count: Count
 ) -> Answer:
-    settings, pieces = options.settings(model.manifest.kind), list[pa.Table]()
-    grid, survey = score_recording(recording, detector, _extent(recording, model, settings, limits))
-    scored = as_scored(recording, grid, survey, model.manifest, settings)
-    concluded = conclude(scored, model.clutter, settings, None, pieces.append)
-    row, sources, pictures = concluded.summary, Counter[str](), list[Picture]()
+    settings = options.settings(model.manifest.kind)
+    extent = _extent(recording, model, settings, limits)
+    result = scan_extent(recording, extent, detector, model.manifest, model.clutter, settings)
+    row, sources, pictures = result.summary, Counter[str](), list[Picture]()
     for basis in row["thresholds"]:
         sources[basis["source"]] += basis["windows"]
     count(source := sources.most_common()[0][0], row["windows"], row["detections"], options.pfa)
     if options.pictures:
-        maps, pictured = pictures_of(row, pieces, concluded.events, concluded.excerpts)
+        maps, pictured = pictures_of(row, [result.scores], result.events, result.excerpts)
         pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in maps]
         pictures += [Picture(pol=event["pol"], rank=event["rank"], svg=svg) for event, svg in pictured]
     own = {"model": model.info, "threshold_source": source, "pictures": pictures, "event_count": row["events"]}
-    detection = Detection.model_validate(row | own | {"events": concluded.events[:MOST_EVENTS].to_pylist()})
+    detection = Detection.model_validate(row | own | {"events": result.events[:MOST_EVENTS].to_pylist()})
     return Answer(detection.model_dump_json().encode())

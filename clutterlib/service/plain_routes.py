@@ -79,9 +79,9 @@ async def example(
 
 @lru_cache(maxsize=EXAMPLES)
 def _simulated(seed: int, kind: str) -> bytes:
-    from clutterlib.simulate.ipix_file import write_scene
-    from clutterlib.simulate.processes import Radar
-    from clutterlib.simulate.scene import Scene
+    from clutterlib.simulate.radar.ipix_file import write_scene
+    from clutterlib.simulate.radar.processes import Radar
+    from clutterlib.simulate.radar.scene import Scene
     from clutterlib.simulate.sonar.ping_file import write_line
     from clutterlib.simulate.sonar.setup import Setup
     from clutterlib.simulate.sonar.survey_line import SurveyLine

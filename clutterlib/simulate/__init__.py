@@ -1,1 +1,1 @@
-"""Simulated sea, land, rain, targets and receivers."""
+"""Simulated recordings, with their truth."""

@@ -11,7 +11,7 @@ from clutterlib.detectors.interface import State
 from clutterlib.detectors.network import as_input, half_type, laid_out, sent_to
 
 if TYPE_CHECKING:  # a bare GPU machine has no pydantic
-    from clutterlib.training.job import Training
+    from clutterlib.training.jobs.job import Training
 
 WARM_UP = 0.05  # of all steps
 

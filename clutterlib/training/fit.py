@@ -19,10 +19,10 @@ from clutterlib.evaluation.splits import Part
 from clutterlib.places import Place
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Position, read_checkpoint
 from clutterlib.training.descent import Descent, from_first_worker, learning_rate, rank_and_world
-from clutterlib.training.rows import Rows
+from clutterlib.training.examples.rows import Rows
+from clutterlib.training.examples.shards import Batch
+from clutterlib.training.examples.supplies import supply_of
 from clutterlib.training.run import Run
-from clutterlib.training.shards import Batch
-from clutterlib.training.supplies import supply_of
 
 CHECKPOINT_EVERY_S = 60.0
 REPORT_EVERY_S = 0.5

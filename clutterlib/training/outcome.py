@@ -19,7 +19,7 @@ from clutterlib.evaluation.splits import Part
 from clutterlib.files import publish
 from clutterlib.places import Place
 from clutterlib.training.checkpoint import CHECKPOINT
-from clutterlib.training.corpus import Item
+from clutterlib.training.examples.corpus import Item
 from clutterlib.training.folder import FORMAT_VERSION, write_json
 from clutterlib.training.run import Run
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from clutterlib.detection.choosing import windows_of
 from clutterlib.detection.extent import Channel
-from clutterlib.detection.tiles import windows_of
 from clutterlib.detectors.bundle import Bundle, Seen
 from clutterlib.detectors.design import Design
 from clutterlib.evaluation.classes import CLUTTER, TARGET, null_classes, window_classes
 from clutterlib.evaluation.splits import Part
 from clutterlib.recordings.feature_table import FeatureTable
-from clutterlib.training.corpus import Item
-from clutterlib.training.job import Job, SimulatedRadar
+from clutterlib.training.examples.corpus import Item
+from clutterlib.training.jobs.job import Job, SimulatedRadar
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from clutterlib.output import ScanFolder, file_stem
 from clutterlib.ownership import sole_writer
 from clutterlib.places import locate
 from clutterlib.recordings.recording import Hints
-from clutterlib.simulate.faults import Fault
+from clutterlib.simulate.radar.faults import Fault
 
 
 @pytest.fixture

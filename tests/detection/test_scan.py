@@ -10,7 +10,7 @@ from clutterlib import RecordingError, UsageError
 from clutterlib.evaluation.performance import performance
 from clutterlib.features.windows import WindowSpec
 from clutterlib.recordings.truth import Truth
-from clutterlib.simulate.faults import Fault, add_faults
+from clutterlib.simulate.radar.faults import Fault, add_faults
 from tests.helpers import column, noise, recording_of, scene_iq, scored, tone, write_ipix
 
 

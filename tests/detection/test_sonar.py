@@ -13,7 +13,7 @@ from clutterlib.simulate.sonar.pairs import Case, paired_records
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
-from clutterlib.training.job_files import read_job
+from clutterlib.training.jobs.files import read_job
 from tests.helpers import JOBS, column
 
 SEA = Setup()

@@ -5,7 +5,7 @@ import pytest
 
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import MANIFEST, SHIPPED, WEIGHTS, load_bundle
-from clutterlib.training.job_files import read_job
+from clutterlib.training.jobs.files import read_job
 from tests.helpers import JOBS
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from clutterlib.features.doppler import doppler_track
-from clutterlib.simulate.processes import Radar, speckle
+from clutterlib.simulate.radar.processes import Radar, speckle
 from tests.helpers import noise, tone
 
 

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 import clutterlib
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.training.checkpoint import read_checkpoint
-from clutterlib.training.job_files import read_job
+from clutterlib.training.jobs.files import read_job
 from tests.helpers import JOBS, noise, scene_iq, tone, write_sdrdsp
 
 TINY = ("training.epochs=1", "training.max_windows=16", "window.hop_s=0.512", "split.validation=0.3")

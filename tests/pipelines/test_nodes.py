@@ -19,7 +19,7 @@ from clutterlib.detectors.bundle import SHIPPED, load_bundle
 from clutterlib.pipelines import capacity
 from clutterlib.pipelines.shipping import Parcel
 from clutterlib.places import locate
-from clutterlib.training.job_files import read_job
+from clutterlib.training.jobs.files import read_job
 from tests.helpers import CLUTTER, run_clutter
 
 LAUNCHER = yaml.safe_load((Path(__file__).parents[2] / "cluster.yaml").read_text())

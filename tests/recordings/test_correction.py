@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from clutterlib.recordings import repair
-from clutterlib.recordings.corrected import read_corrected
-from clutterlib.recordings.survey import Survey
-from clutterlib.simulate.faults import Fault, add_faults
+from clutterlib.recordings.corrections import repair
+from clutterlib.recordings.corrections.corrected import read_corrected
+from clutterlib.recordings.corrections.survey import Survey
+from clutterlib.simulate.radar.faults import Fault, add_faults
 from tests.helpers import corrected, noise, recording_of, scene_iq, tone
 
 PULSES = 32_000

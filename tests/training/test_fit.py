@@ -10,10 +10,10 @@ from clutterlib.detectors.networks.repvgg import SMALL
 from clutterlib.training import fit as fitting
 from clutterlib.training.checkpoint import CHECKPOINT, read_checkpoint
 from clutterlib.training.descent import Descent, learning_rate
+from clutterlib.training.examples.seas import paired_examples
 from clutterlib.training.fit import Feed, fit
 from clutterlib.training.folder import claim
-from clutterlib.training.job import Training
-from clutterlib.training.seas import paired_examples
+from clutterlib.training.jobs.job import Training
 from tests.helpers import JOBS, draft_of, run_of
 
 CPU = torch.device("cpu")

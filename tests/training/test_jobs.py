@@ -6,11 +6,11 @@ import pytest
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import SHIPPED
 from clutterlib.pipelines.capacity import fits_at_once
-from clutterlib.training.comparison import plan_comparison
-from clutterlib.training.corpus import open_corpus
-from clutterlib.training.job import Compute
-from clutterlib.training.job_files import job_file, read_job
-from clutterlib.training.search import draw_trials
+from clutterlib.training.comparing.entrants import plan_comparison
+from clutterlib.training.examples.corpus import open_corpus
+from clutterlib.training.jobs.files import job_file, read_job
+from clutterlib.training.jobs.job import Compute
+from clutterlib.training.jobs.search import draw_trials
 from tests.helpers import JOBS, draft_of, noise
 
 

@@ -8,11 +8,11 @@ from sklearn.metrics import roc_auc_score
 from clutterlib import UsageError
 from clutterlib.evaluation.classification import auc_interval
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.survey import Survey
+from clutterlib.recordings.corrections.survey import Survey
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine
-from clutterlib.training.examples import examples_of
+from clutterlib.training.examples.windows import examples_of
 from tests.helpers import draft_of, run_of
 
 
@@ -57,7 +57,7 @@ def test_no_test_angle_is_trained_or_validated_on(monkeypatch, step):
         drawn[-1].extend(rotation_deg)
         return np.ones((2, len(tcr_db), 1501))
 
-    monkeypatch.setattr("clutterlib.training.seabeds.paired_records", spy)
+    monkeypatch.setattr("clutterlib.training.examples.seabeds.paired_records", spy)
     for part in (Part.TRAIN, Part.VALIDATION, Part.TEST):
         drawn.append([])
         examples(run, part)

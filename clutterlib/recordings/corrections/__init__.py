@@ -1,0 +1,1 @@
+"""Measuring a radar receiver's faults, and taking them out."""

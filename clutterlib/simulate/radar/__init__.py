@@ -1,0 +1,1 @@
+"""Simulated radar: sea, land, rain, targets and receivers."""

@@ -1,0 +1,163 @@
+"""Compound-Gaussian sea clutter: speckle whose level and Doppler ride on the waves, plus spikes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clutterlib.simulate.radar.processes import Radar, fading, log_uniform, speckle, wander
+from clutterlib.units import SPEED_OF_LIGHT, amplitude_of
+
+GRAVITY = 9.81  # m/s²
+SURFACE_TENSION = 7.4e-5  # over density, m³/s²
+SEA_STATES = {"calm": (0.0, 0.2), "moderate": (0.3, 0.65), "rough": (0.65, 1.0)}  # ranges of roughness
+
+
+@dataclass(frozen=True)
+class Scatterers:
+    """One population of scatterers: a Bragg line, or the faster broken water."""
+
+    share: float  # of the sea's power, spikes aside
+    centre_mps: float
+    width_mps: float
+    skirt: float
+    swell_db: float  # deviation of the level that follows the waves
+    patch_db: float  # deviation of the level that doesn't
+    patch_s: float
+    jitter_mps: float  # deviation of the centre, beyond the waves' orbital velocity
+
+
+@dataclass(frozen=True)
+class Sea:
+    """One day's sea, as one radar sees it. Velocities are positive towards the radar."""
+
+    scatterers: tuple[Scatterers, ...]
+    swell_period_s: float
+    swell_heading_cos: float
+    orbital_mps: float
+    spikes_per_s: float  # in one cell
+    spike_db: float  # typical peak over the mean sea
+    spike_mps: float
+    spike_width_mps: float
+
+
+def bragg_velocity(carrier: float) -> float:
+    """Phase speed in m/s of the ripples half a radar wavelength long: 0.23 at X band."""
+    wavenumber = 4 * np.pi * carrier / SPEED_OF_LIGHT
+    return float(np.sqrt(GRAVITY / wavenumber + SURFACE_TENSION * wavenumber))
+
+
+def draw_sea(rng: np.random.Generator, roughness: float, carrier: float) -> Sea:
+    """A random sea, from `roughness` 0 (narrow Bragg lines) to 1 (broad, spiky and fast)."""
+
+    def between(calm: float, rough: float) -> float:
+        return calm + roughness * (rough - calm)
+
+    wind_cos = float(np.cos(rng.uniform(0, np.pi)))
+    drift = wind_cos * between(0.1, 0.9) * rng.uniform(0.2, 1.4) + rng.normal(0, 0.15)
+    bragg = np.copysign(bragg_velocity(carrier), wind_cos)
+    width = between(0.075, 0.48) * log_uniform(rng, 0.65, 1.5)
+    broken = drift + wind_cos * between(0.4, 1.8) * rng.uniform(0.3, 1.5)
+    levels_db = np.array([0, rng.uniform(-14, 0), between(-14, -1) + rng.uniform(-6, 6)])
+    shares = 10 ** (levels_db / 10) / np.sum(10 ** (levels_db / 10))
+    swell_db = between(3.0, 6.0) * rng.uniform(0.3, 1.3)
+    populations = [
+        (drift + bragg, width, 1.0, (0.3, 3.0)),
+        (drift - bragg, width * rng.uniform(0.8, 1.25), 1.0, (0.3, 3.0)),
+        (broken, width * rng.uniform(1.0, 2.2), 1.4, (0.1, 1.0)),
+    ]
+    scatterers = tuple(
+        Scatterers(
+            share=float(share),
+            centre_mps=float(centre),
+            width_mps=spread,
+            skirt=rng.uniform(1.1, 2.0),
+            swell_db=swell_db * burstiness,
+            patch_db=rng.uniform(0.5, 3.5) * burstiness,
+            patch_s=log_uniform(rng, *patch_s),
+            jitter_mps=spread * rng.uniform(0.1, 0.5),
+        )
+        for share, (centre, spread, burstiness, patch_s) in zip(shares, populations, strict=True)
+    )
+    return Sea(
+        scatterers=scatterers,
+        swell_period_s=rng.uniform(between(2.5, 5), between(8, 12)),
+        swell_heading_cos=wind_cos,
+        orbital_mps=between(0.05, 0.35) * rng.uniform(0.4, 1.3),
+        spikes_per_s=between(0.02, 0.2) * log_uniform(rng, 0.4, 2.0),
+        spike_db=between(2, 8) + rng.uniform(-4, 4),
+        spike_mps=float(broken + np.copysign(between(0.1, 0.6), wind_cos)),
+        spike_width_mps=between(0.12, 0.4),
+    )
+
+
+def as_patchy(rng: np.random.Generator, sea: Sea) -> Sea:
+    """The same sea as a short pulse sees it at a low grazing angle, with few scatterers in a cell.
+
+    Troughs lie in deep shadow, and the echo comes in narrow bursts that flit about the mean spectrum.
+    """
+    depth = rng.uniform(1.0, 1.8)
+
+    def flitting(kind: Scatterers) -> Scatterers:
+        coherent = rng.uniform(0.35, 0.9)
+        return replace(
+            kind,
+            width_mps=kind.width_mps * coherent,
+            jitter_mps=float(np.hypot(kind.jitter_mps, kind.width_mps * np.sqrt(1 - coherent**2))),
+            swell_db=min(kind.swell_db * depth, 9.0),
+            patch_db=rng.uniform(2.0, 6.0),
+            patch_s=log_uniform(rng, 0.05, 0.4),
+        )
+
+    return replace(sea, scatterers=tuple(map(flitting, sea.scatterers)), orbital_mps=sea.orbital_mps * depth)
+
+
+def wave_field(rng: np.random.Generator, sea: Sea, radar: Radar) -> np.ndarray:
+    """Deep-water waves as an analytic signal, (cells, slow steps); the real part has unit variance."""
+    trains = 8
+    omega = 2 * np.pi / sea.swell_period_s * np.exp(rng.normal(0.05, 0.2, trains))
+    wavenumber = omega**2 / GRAVITY * sea.swell_heading_cos
+    in_range = np.exp(1j * (np.outer(radar.range_m, wavenumber) + rng.uniform(0, 2 * np.pi, trains)))
+    return in_range @ np.exp(1j * np.outer(omega, radar.slow_time_s)) * np.sqrt(2 / trains)
+
+
+def sea_echo(
+    rng: np.random.Generator, sea: Sea, radar: Radar, waves: np.ndarray, spike_gain_db: float = 0.0
+) -> np.ndarray:
+    """One polarisation of the sea, complex64 (cells, pulses), of about unit power.
+
+    Polarisations of one scene share `waves` and nothing else.
+    """
+    echo = np.zeros((radar.cells, radar.pulses), np.complex64)
+    # The brightest part of a wave is its front face, which leads the crest.
+    orbital = sea.orbital_mps * (waves * np.exp(1j * np.pi / 4)).real
+    for kind in sea.scatterers:
+        patches, jitter = wander(rng, radar, 2 * radar.cells, kind.patch_s).reshape(2, radar.cells, -1)
+        level_db = kind.swell_db * waves.real + kind.patch_db * patches
+        amplitude = np.sqrt(kind.share) * fading(level_db, float(np.hypot(kind.swell_db, kind.patch_db)))
+        motion = radar.echo_phasor(kind.centre_mps + orbital + kind.jitter_mps * jitter)
+        echo += radar.at_pulses(amplitude) * motion * speckle(rng, radar, radar.cells, kind.width_mps, kind.skirt)
+    _add_spikes(rng, sea, radar, waves, spike_gain_db, echo)
+    return echo
+
+
+def _add_spikes(
+    rng: np.random.Generator, sea: Sea, radar: Radar, waves: np.ndarray, gain_db: float, echo: np.ndarray
+) -> None:
+    """Breaking crests: bright, brief and slowing down. Some are nearly coherent, like a target."""
+    count = rng.poisson(sea.spikes_per_s * radar.duration_s * radar.cells)
+    crests = np.exp(waves.real).ravel()
+    for place in rng.choice(crests.size, count, p=crests / crests.sum()):
+        cell, step = divmod(int(place), waves.shape[1])
+        width = sea.spike_width_mps * log_uniform(rng, 0.25, 2.5)
+        # Broad spikes are whitecaps and linger; narrow ones are specular flashes.
+        life_s = log_uniform(rng, 0.05, 0.5 if width > sea.spike_width_mps else 0.25)
+        burst = Radar(pulses=int(6 * life_s * radar.prf) + 1, cells=1, prf=radar.prf, carrier=radar.carrier)
+        age_s = burst.slow_time_s - 3 * life_s
+        velocity = sea.spike_mps * rng.uniform(0.6, 1.4) * (1 - rng.uniform(0, 0.5) * age_s)
+        envelope = np.exp(-0.5 * (age_s / life_s) ** 2) - np.exp(-4.5)
+        spike = burst.at_pulses(envelope) * burst.echo_phasor(velocity) * speckle(rng, burst, 1, width)[0]
+        spike *= amplitude_of(sea.spike_db + gain_db + rng.normal(0, 4))
+        pulses = int((radar.slow_time_s[step] - 3 * life_s) * radar.prf) + np.arange(burst.pulses)
+        inside = (pulses >= 0) & (pulses < radar.pulses)
+        for neighbour in range(max(cell - 1, 0), min(cell + 2, radar.cells)):
+            echo[neighbour, pulses[inside]] += spike[inside] * (1.0 if neighbour == cell else 0.4)

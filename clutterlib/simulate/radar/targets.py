@@ -1,0 +1,66 @@
+"""Floating targets and moving boats."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clutterlib.simulate.radar.processes import SLOW_RATE_HZ, Radar, fading, log_uniform, wander
+
+
+@dataclass(frozen=True)
+class Motion:
+    """How one target moves and fades; each array is (slow steps,)."""
+
+    velocity_mps: np.ndarray  # positive towards the radar
+    amplitude: np.ndarray  # of unit mean power
+
+
+def _bobbing(rng: np.random.Generator, radar: Radar, scale: float) -> np.ndarray:
+    """Velocity in m/s from riding the swell and the chop, both a little irregular."""
+    velocity = np.zeros_like(radar.slow_time_s)
+    for most_mps, period_s in ((0.45, rng.uniform(2, 8)), (0.13, rng.uniform(1, 3))):
+        early, larger = wander(rng, radar, 2, 2 * period_s)
+        phase = 2 * np.pi * (radar.slow_time_s / period_s + rng.random()) + early
+        velocity += scale * rng.uniform(0, most_mps) * (1 + 0.3 * larger) * np.sin(phase)
+    return velocity
+
+
+def _glinting(rng: np.random.Generator, radar: Radar, most_db: float) -> np.ndarray:
+    spread_db = rng.uniform(0, most_db)
+    return fading(spread_db * wander(rng, radar, 1, log_uniform(rng, 0.3, 3))[0], spread_db)
+
+
+def floating(rng: np.random.Generator, radar: Radar) -> Motion:
+    """A buoy, a swimmer or debris: it drifts slowly and rides the waves."""
+    return Motion(rng.uniform(-0.13, 0.13) + _bobbing(rng, radar, 1.0), _glinting(rng, radar, 5.0))
+
+
+def tossed(rng: np.random.Generator, radar: Radar) -> Motion:
+    """A float light enough to follow the short waves, which hide it and wash over it."""
+    period_s, spread_db = rng.uniform(1.2, 3.0), rng.uniform(3, 9)
+    early, larger = wander(rng, radar, 2, period_s)
+    chop = (1 + 0.4 * larger) * np.sin(2 * np.pi * (radar.slow_time_s / period_s + rng.random()) + early)
+    velocity = rng.uniform(-0.08, 0.08) + _bobbing(rng, radar, 0.4) + rng.uniform(0.08, 0.35) * chop
+    return Motion(velocity, fading(spread_db * wander(rng, radar, 1, log_uniform(rng, 0.25, 1.0))[0], spread_db))
+
+
+def boat(rng: np.random.Generator, radar: Radar, speed_mps: float) -> Motion:
+    """A boat that closes at `speed_mps`. Larger hulls bob less, some not at all."""
+    return Motion(speed_mps + _bobbing(rng, radar, rng.random() ** 2), _glinting(rng, radar, 3.0))
+
+
+def target_echo(rng: np.random.Generator, radar: Radar, motion: Motion) -> np.ndarray:
+    """The echo at the target's own range, complex64 (pulses,), of unit mean power."""
+    start = np.complex64(np.exp(2j * np.pi * rng.random()))
+    return start * radar.at_pulses(motion.amplitude) * radar.echo_phasor(motion.velocity_mps)
+
+
+def track_in_cells(radar: Radar, motion: Motion, middle_cell: float) -> np.ndarray:
+    """Where a boat is, (slow steps,), if it passes `middle_cell` halfway through the recording."""
+    travelled = np.cumsum(motion.velocity_mps) / SLOW_RATE_HZ / radar.cell_m
+    return middle_cell - (travelled - travelled[len(travelled) // 2])
+
+
+def spill(cells_away: np.ndarray) -> np.ndarray:
+    """Amplitude response of a pulse two cells long: −6 dB in the next cell, nothing two cells away."""
+    return np.maximum(1 - np.abs(cells_away) / 2, 0)

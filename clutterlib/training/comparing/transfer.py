@@ -1,0 +1,132 @@
+"""The sonar paper's way from simulation to a pond: a selector picks the simulated spectra that a detector learns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from clutterlib.detection.fac import threshold_from
+from clutterlib.detectors.design import Design
+from clutterlib.detectors.interface import State, Tile
+from clutterlib.errors import UsageError
+from clutterlib.evaluation.classification import confusion
+from clutterlib.evaluation.metrics import auc
+from clutterlib.places import Place
+from clutterlib.recordings import pondex
+from clutterlib.recordings.recording import Hints
+from clutterlib.simulate.sonar.echoes import Echoes
+from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.training.jobs.job import Job
+
+SET_SHARE = 0.7  # of the cylinder's pings, in each of the paper's two sets
+# The weights of paths 2 and 3: 33 pairs.
+REFLECTIONS = np.array([(third - less, third) for third in np.linspace(0.4, 0.9, 11) for less in (0, 0.05, 0.1)])
+HONEST, OVERLAPPING, SEEN_ROCK = "orientation", "paper", "paper, trained on the test rock"
+
+
+@dataclass(frozen=True)
+class Measured:
+    """An object's pings."""
+
+    vectors: np.ndarray  # (pings, values)
+    peaks: np.ndarray  # (pings,): the baseline's scores
+    orientation: np.ndarray  # (pings,)
+
+
+@dataclass(frozen=True)
+class Pond:
+    cylinder: Measured
+    training_rock: Measured
+    test_rock: Measured
+    simulated: np.ndarray  # (rotations × reflections, values)
+
+
+def protocols_of(job: Job) -> list[str]:
+    """Those that leak are run only by name, and then the honest one too."""
+    assert job.transfer is not None
+    leaking = [OVERLAPPING] * (job.split.name == "paper") + [SEEN_ROCK] * job.transfer.train_on_test_rock
+    return [*leaking, HONEST]
+
+
+def read_pond(folder: Place, hints: Hints, job: Job, design: Design, baseline: Design) -> Pond:
+    assert job.sonar is not None and job.transfer is not None  # noqa: PT018
+    setup, describe, peak = job.sonar, design.describer(), baseline.describer()
+
+    def through(measure: Callable[[Tile, np.ndarray], np.ndarray], baseband: np.ndarray) -> np.ndarray:
+        return measure(Tile.of_records(setup.records, baseband), np.ones((len(baseband), 1), bool))
+
+    def measured(name: str) -> Measured:
+        pings = [own for own in map(pondex.middle_pings, pondex.open_object(folder, name, hints)) if len(own)]
+        if len(pings) < 2:
+            raise UsageError(f"{folder}: {name} has live pings in {len(pings)} orientations, and needs 2. Add more.")
+        orientation, baseband = np.repeat(np.arange(len(pings)), list(map(len, pings))), np.concatenate(pings)
+        return Measured(through(describe, baseband), through(peak, baseband)[:, 0], orientation)
+
+    cylinder, *rocks = (measured(name) for name in (job.transfer.cylinder, *job.transfer.rocks))
+    rotations = np.arange(0, 90 - 1e-9, job.transfer.rotation_step_deg)
+    simulated = np.concatenate([through(describe, one) for one in _simulated(setup, rotations)])
+    return Pond(cylinder, rocks[0], rocks[1], simulated)
+
+
+def _simulated(setup: Setup, rotation_deg: np.ndarray) -> list[np.ndarray]:
+    """For each pair of weights, the baseband of every rotation's echo, without clutter."""
+    echoes, range_m = Echoes(setup, setup.record_samples), np.array([np.mean(setup.range_m)])
+    free = echoes.weighting * echoes.cylinder(rotation_deg, range_m) * echoes.delay([setup.records.duration_s / 2])
+    return [setup.records.baseband(echoes.waveforms(free * echoes.paths(range_m, pair))) for pair in REFLECTIONS]
+
+
+def run_trials(pond: Pond, job: Job, protocol: str, trials: Sequence[int]) -> list[tuple[dict[str, Any], State]]:
+    """Each trial's row of figures, and its detector."""
+    torch.set_num_threads(1)
+    return [_trial(pond, job, protocol, trial) for trial in trials]
+
+
+def _trial(pond: Pond, job: Job, protocol: str, trial: int) -> tuple[dict[str, Any], State]:
+    rng, learner, cylinder = np.random.default_rng([job.seed, trial]), job.detector.create(), pond.cylinder
+
+    def fit(positives: np.ndarray, *negatives: np.ndarray) -> State:
+        vectors = np.concatenate([positives, *negatives], dtype=float)
+        return learner.fit(vectors, np.arange(len(vectors)) < len(positives))
+
+    rock, count = pond.training_rock, len(cylinder.vectors)
+    if protocol == HONEST:
+        selecting = _orientations(rng, cylinder, 0.5)
+        tested, calibrating = ~selecting, ~_orientations(rng, rock, 2 / 3)
+    else:  # the paper sets no threshold but 0.5, so its rock gives one only as it was trained on
+        selecting, tested = (rng.permutation(count) < round(SET_SHARE * count) for _ in range(2))
+        calibrating = np.ones(len(rock.vectors), bool)
+    rocks = [rock.vectors[~calibrating] if protocol == HONEST else rock.vectors]
+    selector = fit(cylinder.vectors[selecting], *rocks)
+    accepted = learner.scorer(selector)(pond.simulated) > 0
+    if not accepted.any():
+        raise UsageError(
+            f"transfer: in trial {trial} the selector accepts no simulated spectrum, as none is like the measured "
+            "cylinder's. Check the `sonar` settings against the pond."
+        )
+    rocks += [pond.test_rock.vectors] * (protocol == SEEN_ROCK)
+    state = fit(pond.simulated[accepted], pond.simulated[~accepted], *rocks)
+    score = learner.scorer(state)
+    target, clutter = score(cylinder.vectors[tested]), score(pond.test_rock.vectors)
+    level = threshold_from(score(rock.vectors[calibrating]), job.pfa, dependence=1).value
+    row = {
+        "protocol": protocol,
+        "trial": trial,
+        "auc": auc(target, clutter),
+        "baseline_auc": auc(cylinder.peaks[tested], pond.test_rock.peaks),
+        **confusion(np.concatenate([clutter, target]), np.repeat([0, 1], [len(clutter), len(target)])),
+        "pd": np.mean(target > level),
+        "pfa_realised": np.mean(clutter > level),
+        "accepted": int(accepted.sum()),
+        "simulated": len(accepted),
+        "selector_components": int(selector.get("components", [0])[0]),
+        "detector_components": int(state.get("components", [0])[0]),
+    }
+    return row, state
+
+
+def _orientations(rng: np.random.Generator, measured: Measured, share: float) -> np.ndarray:
+    """Marks the pings of a random share of the orientations: at least one, and never all."""
+    count = measured.orientation[-1] + 1
+    return (rng.permutation(count) < np.clip(np.ceil(share * count), 1, count - 1))[measured.orientation]

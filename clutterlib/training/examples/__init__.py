@@ -1,0 +1,1 @@
+"""Labelled examples: from recordings, simulated seas and seabeds, and tables."""

@@ -1,0 +1,126 @@
+"""A job's recordings, each with its truth."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from clutterlib.detection.extent import Channel
+from clutterlib.errors import ClutterError, RecordingError, UsageError
+from clutterlib.places import Place, Stat, locate, stat_of
+from clutterlib.recordings.feature_table import FeatureTable, is_feature_table, read_feature_table
+from clutterlib.recordings.finding import find_sources
+from clutterlib.recordings.formats import hints_from
+from clutterlib.recordings.labels import read_labels
+from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.truth import Truth
+from clutterlib.training.jobs.job import Data, Job
+
+UNLABELLED = Truth("no labels", ())
+
+
+@dataclass(frozen=True)
+class Item:
+    recording: Recording
+    truth: Truth
+    sha256: str  # of the file, which stays the same wherever it is copied to
+    reading: str  # all else that decides which samples are taken from the file
+
+    def channels(self, pols: tuple[str, ...]) -> list[Channel]:
+        """Those of `pols`, such as HH or HV+VH. An array doesn't name its one polarisation, so it passes for any."""
+        held = self.recording.polarisations
+        asked: list[Channel] = [tuple(pol.split("+")) for pol in pols]
+        if not asked or (held == (None,) and max(map(len, asked)) == 1):
+            return [(pol,) for pol in held]
+        for pol in {pol for channel in asked for pol in channel} - set(held):
+            raise UsageError(str(self.recording.lacks(pol)))
+        return asked
+
+
+def is_table(data: Data) -> bool:
+    """Refuses a table among other inputs."""
+    tables = [path for path in data.paths if is_feature_table(locate(path))]
+    if tables and (len(data.paths) > 1 or data.labels):
+        raise UsageError(f"{tables[0]}: a table of features holds its own labels, and trains alone. Give only that.")
+    return bool(tables)
+
+
+def source_of(job: Job) -> str:
+    """What it is tested on: a key of SPLITS."""
+    return "table" if is_table(job.data) else "seabeds" if job.sonar and not job.data.paths else "recordings"
+
+
+def table_of(data: Data) -> FeatureTable:
+    path = locate(data.paths[0])
+    return _read_table(path, stat_of(path))
+
+
+@lru_cache(maxsize=1)  # each detector of a comparison asks for it
+def _read_table(path: Place, version: Stat | None) -> FeatureTable:
+    return read_feature_table(path)
+
+
+def hints_of(job: Job) -> Hints:
+    data = job.data
+    variable = data.variable if isinstance(data.variable, str) else None
+    hints = hints_from(data.prf, data.carrier, variable, data.radar, data.sample_rate, data.pulse)
+    return replace(hints, records=job.sonar.records if job.sonar else None)
+
+
+def kind_of_data(job: Job) -> str:
+    """Radar, sonar or table, by the first input. One that can't be opened is left for `open_corpus` to report."""
+    if is_table(job.data):
+        return "table"
+    with suppress(ClutterError):
+        for source in find_sources(job.data.paths, hints := hints_of(job))[:1]:
+            return source.open(hints).kind
+    return "sonar" if job.data.sample_rate else "radar"
+
+
+def open_corpus(job: Job) -> list[Item]:
+    """In order of name. Truth comes from the labels, or else from the file; with neither, all is clutter."""
+    if is_table(data := job.data):
+        return []
+    if data.labels and not data.paths:
+        raise UsageError(f"{data.labels}: there are labels but no recordings. Name them with --data.")
+    by_name = data.variable if isinstance(data.variable, dict) else {}
+    hints = replace(hints_of(job), model_kind="sonar" if job.sonar else "radar")
+    sources = sorted(find_sources(data.paths, hints), key=lambda source: source.name)
+    try:
+        recordings = [
+            source.open(replace(hints, variable=by_name.get(source.name, hints.variable))) for source in sources
+        ]
+    except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
+        raise UsageError(str(error)) from error
+    labelled = read_labels(locate(data.labels), recordings) if data.labels else {}
+    items = []
+    for source, recording in zip(sources, recordings, strict=True):
+        truth = labelled.get(recording.name) or recording.truth
+        if data.labels and not truth:
+            raise UsageError(
+                f"{locate(data.labels).name}: no row names {recording.name}. Add one, such as "
+                f"`{recording.name},,,,clutter`, or leave the file out of --data."
+            )
+        reading = recording.details.get("variable", "") + (hints.site.model_dump_json() if hints.site else "")
+        if sonar := recording.sonar:
+            reading += (
+                f"{sonar.sample_rate}{sonar.pulse is not None and hashlib.sha256(sonar.pulse.tobytes()).hexdigest()}"
+            )
+        items.append(Item(recording, truth or UNLABELLED, _sha256(recording.files or (source.path,)), reading))
+    return items
+
+
+def _sha256(files: tuple[Place, ...]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            while chunk := file.read(2**24):
+                digest.update(chunk)
+    return digest.hexdigest()
+
+
+def corpus_notes(items: list[Item]) -> list[str]:
+    unlabelled = [item.recording.name for item in items if item.truth is UNLABELLED]
+    more = f" and {len(unlabelled) - 3} more" if unlabelled[3:] else ""
+    notes = [f"With no labels, all of {', '.join(unlabelled[:3])}{more} is taken as clutter."] if unlabelled else []
+    return notes + list(dict.fromkeys(note for item in items for note in item.recording.remarks))

@@ -1,0 +1,1 @@
+"""What a job may say, and the ways that users say it."""

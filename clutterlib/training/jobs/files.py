@@ -1,0 +1,75 @@
+"""Jobs and settings as YAML."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from clutterlib.detectors.bundle import MANIFEST, shipped_names
+from clutterlib.documents import parse_yaml, read_keys
+from clutterlib.errors import UsageError
+from clutterlib.places import Place, is_uri, locate
+from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.training.jobs.draft import Draft
+from clutterlib.training.jobs.job import Job
+
+DATA_FILES = ("labels", "radar", "pulse")  # the keys of `data` that each name one small file
+_LEAD_TO_MODELS = ("model", "evaluate", "detectors", "grid", "search", "space")
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """The key and value of `--set training.epochs=1`."""
+    key, equals, value = setting.partition("=")
+    if not equals:
+        raise UsageError(f"--set {setting}: it has no value. Write it as key=value, such as training.epochs=1.")
+    return key.strip(), parse_yaml(f"--set {setting}", value)
+
+
+def read_job(path: Place) -> Draft:
+    """Paths in a job's file count from that file."""
+    fields = read_keys(path, "job")
+    if isinstance(data := fields.get("data"), dict):
+        data |= {key: _under(path.parent, data[key]) for key in ("paths", *DATA_FILES) if key in data}
+    return Draft(str(path), _with_models_under(path.parent, fields))
+
+
+def read_setup(job: str | None, preset: str | None, settings: Sequence[str]) -> Setup:
+    """A job's `sonar`, or a preset, changed by settings such as `length_m=8`."""
+    draft = read_job(locate(job)) if job else Draft("the sonar", {})
+    if preset or not (draft.fields.get("sonar") or draft.fields.get("model")):
+        draft = draft.changed({"sonar": {"preset": preset or "sea"}})
+    for key, value in map(parse_setting, settings):
+        draft = draft.changed({f"sonar.{key.removeprefix('sonar.')}": value})
+    if not (setup := draft.job().sonar):
+        raise UsageError(f"{job}: it starts from a radar model. Give a job with a `sonar`.")
+    return setup
+
+
+def _under(folder: Place, given: Any) -> Any:
+    if isinstance(given, list):
+        return [_under(folder, one) for one in given]
+    if not isinstance(given, str) or is_uri(given):
+        return given
+    path = Path(given).expanduser()
+    return str(path if path.is_absolute() else folder / given)
+
+
+def _with_models_under(folder: Place, given: Any) -> Any:
+    if isinstance(given, list):
+        return [_with_models_under(folder, one) for one in given]
+    if isinstance(given, dict):
+        return given | {key: _with_models_under(folder, given[key]) for key in _LEAD_TO_MODELS if key in given}
+    is_bundle = isinstance(given, str) and ("/" in given or (folder / given / MANIFEST).exists())
+    return _under(folder, given) if is_bundle and given not in shipped_names() else given
+
+
+def job_file(job: Job) -> bytes:
+    """The job in full, with paths that hold wherever the file is put."""
+    fields = job.as_trained()
+    data = fields["data"]
+    data["paths"] = [str(locate(path).absolute()) for path in data["paths"]]
+    data |= {key: data[key] and str(locate(data[key]).resolve()) for key in DATA_FILES}
+    if job.model and job.model not in shipped_names():
+        fields["model"] = str(locate(job.model).resolve())
+    return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100).encode()

@@ -1,0 +1,188 @@
+"""What a job may say. docs/reference/jobs.md explains each key."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from clutterlib.detection.settings import PFA_LIMITS
+from clutterlib.documents import Section
+from clutterlib.evaluation.splits import Split
+from clutterlib.features.windows import WindowSpec
+from clutterlib.places import without_credentials
+from clutterlib.plugins import DetectorChoice, FeaturesChoice
+from clutterlib.recordings import pondex
+from clutterlib.recordings.recording import POLARISATIONS
+from clutterlib.recordings.site import Carrier, Prf, SampleRate
+from clutterlib.simulate.radar.clips import Mix
+from clutterlib.simulate.sonar.pairs import Case, Level
+from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.units import IPIX_CARRIER_HZ
+
+MOST_RUNS = 10_000  # trials of a search, or runs of an evaluation
+
+Pfa = Annotated[float, Field(ge=PFA_LIMITS[0], le=PFA_LIMITS[1])]
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+
+
+class Data(Section):
+    paths: Annotated[tuple[str, ...], OneOrMore] = ()
+    labels: str | None = None
+    pols: Annotated[tuple[str, ...], OneOrMore] = ()  # none: each that a file has
+    radar: str | None = None
+    prf: Prf | None = None
+    carrier: Carrier | None = None
+    sample_rate: SampleRate | None = None
+    pulse: str | None = None
+    variable: str | dict[str, str] | None = None  # for every recording, or by recording
+
+    @field_validator("pols")
+    @classmethod
+    def _known(cls, pols: tuple[str, ...]) -> tuple[str, ...]:
+        for pol in pols:
+            if not set(pol.upper().split("+")) <= set(POLARISATIONS):
+                raise ValueError(f"{pol} is none of {', '.join(POLARISATIONS)}, nor several of them such as HV+VH")
+        return tuple(dict.fromkeys(pol.upper() for pol in pols))
+
+
+class SimulatedRadar(Section):
+    prf: Prf = 1000.0
+    carrier: Carrier = IPIX_CARRIER_HZ
+    weight: PositiveFloat = 1.0
+
+
+class Simulation(Section):
+    """No two sets of seas share a seed. A job with recordings uses only the training seas."""
+
+    targets: int = Field(default=0, ge=0, le=64)  # added to each window of the recordings' clutter
+    train_seas: NonNegativeInt = 0
+    validation_seas: PositiveInt = 200
+    calibration_seas: PositiveInt = 480
+    test_seas: PositiveInt = 4_000
+    hardest_share: float = Field(default=1 / 3, gt=0, le=1)
+    radars: tuple[SimulatedRadar, ...] = ()  # none: the recordings', or else IPIX
+    mix: Mix = Mix()
+
+
+class Seabed(Section):
+    """A sonar job's simulated records. They come in pairs: a cylinder, and a negative."""
+
+    seed: NonNegativeInt = 0
+    cases: Annotated[tuple[Case, ...], OneOrMore, Field(min_length=1)] = (
+        Case(negatives="tilted-rocks", tcr_db=(-5, 15), off_centre=True),
+        Case(negatives="clutter", tcr_db=(-17, 5), off_centre=True),
+    )
+    level: Level = "unit"
+    rotation_step_deg: float | None = Field(default=None, ge=0.01, le=90)  # None: drawn freely
+    train_pairs: int | None = Field(default=None, ge=0, le=10**9)  # None: 30,000, or none beside recordings
+    validation_pairs: int = Field(default=1_000, ge=16, le=10**7)  # of each case
+    test_pairs: int = Field(default=1_980, ge=16, le=10**7)  # of each case
+    calibration_seabeds: PositiveInt = 48
+
+    @field_validator("cases")
+    @classmethod
+    def _distinct(cls, cases: tuple[Case, ...]) -> tuple[Case, ...]:
+        if len({case.name for case in cases}) < len(cases):
+            raise ValueError("two are alike but for their weights")
+        return cases
+
+
+class Transfer(Section):
+    """The sonar paper's procedure for a pond."""
+
+    trials: int = Field(default=1_000, ge=1, le=MOST_RUNS)
+    rotation_step_deg: float = Field(default=0.1, ge=0.05, le=45)
+    cylinder: str = pondex.CYLINDER
+    rocks: tuple[str, str] = pondex.ROCKS  # to train on, and to test on
+    train_on_test_rock: bool = False  # as one sentence of the paper has it; it leaks
+
+
+class ClassWeights(Section):
+    target: PositiveFloat = 1.0
+    clutter: PositiveFloat = 1.0
+
+
+class Training(Section):
+    epochs: int = Field(default=10, ge=0, le=10_000)
+    batch_size: int = Field(default=128, ge=2)  # over all workers
+    learning_rate: PositiveFloat = 1e-3
+    decay: float | None = Field(default=None, gt=0, le=1)  # of the rate, each epoch; else a line to zero
+    weight_decay: float = Field(default=0.05, ge=0)
+    class_weights: ClassWeights = ClassWeights()
+    freeze_norm: bool = False
+    keep: Literal["last", "best"] = "last"
+    max_windows: int | None = Field(default=None, ge=16)  # of each kind, in an epoch
+
+
+class Compute(Section):
+    """Where a job runs. It may change between a stop and its resumption."""
+
+    workers: PositiveInt = 1
+    gpu: bool = False
+    threads: PositiveInt = 1  # CPUs for each worker
+    mixed_precision: bool | None = None  # by default, on a GPU
+    concurrent: PositiveInt | None = None  # trials or runs; by default, as many as fit
+    max_failures: NonNegativeInt = 3
+
+
+class Search(Section):
+    space: dict[str, Any] = Field(default_factory=dict)
+    trials: int = Field(default=8, ge=1, le=MOST_RUNS)
+    metric: Literal["auc", "pd"] = "auc"
+    grace_epochs: PositiveInt = 1
+    reduction: int = Field(default=2, ge=2)
+
+
+class Evaluation(Section):
+    detectors: Annotated[tuple[Any, ...], OneOrMore] = ()
+    grid: dict[str, list[Any]] = Field(default_factory=dict)
+    each: Annotated[tuple[Literal["recording", "pol"], ...], OneOrMore] = ()
+    pfas: Annotated[tuple[Pfa, ...], OneOrMore] = ()  # none: 1e-2 and the job's
+    splits: Annotated[tuple[str, ...], OneOrMore] = ()  # beside the job's own
+    seeds: int = Field(default=1, ge=1, le=100)
+    null_test: bool = False
+
+
+class Job(Section):
+    format_version: Literal[1] = 1
+    seed: int = Field(default=0, ge=0, lt=2**62)
+    pfa: Pfa = 1e-3
+    data: Data = Data()
+    split: Split = Split()
+    model: str | None = None  # to start from
+    window: WindowSpec = WindowSpec()
+    detector: DetectorChoice = DetectorChoice(name="repvgg-small")
+    features: FeaturesChoice | None = None
+    simulation: Simulation = Simulation()
+    sonar: Setup | None = None  # makes it a sonar job
+    seabed: Seabed = Seabed()
+    transfer: Transfer | None = None
+    training: Training = Training()
+    compute: Compute = Compute()
+    search: Search = Search()
+    evaluate: Evaluation = Evaluation()
+
+    @property
+    def pfas(self) -> list[float]:
+        """That an evaluation reports at, the highest first."""
+        return sorted(set(self.evaluate.pfas or (1e-2, self.pfa)), reverse=True)
+
+    @property
+    def main_pfa(self) -> float:
+        return self.pfa if self.pfa in self.pfas else self.pfas[-1]
+
+    @property
+    def trains_on_simulation(self) -> bool:
+        return bool(self.seabed.train_pairs if self.sonar else self.simulation.train_seas)
+
+    def as_trained(self) -> dict[str, Any]:
+        """The keys that `clutter train` reads. They are stored in bundles, which are shared."""
+        unused = {"search", "evaluate"} | (set() if self.sonar else {"sonar", "seabed", "transfer"})
+        return dict(json.loads(without_credentials(self.model_dump_json(exclude=unused))))
