@@ -8,7 +8,7 @@ detector: repvgg-small
 features: velocity-lines
 
 simulation:
-  train_seas: 240000
+  train_seas: 160000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333

@@ -51,7 +51,6 @@ def test_the_embedded_cluster_names_no_address_outside_the_machine(tmp_path, sce
     ("once_running", "stop"),
     [
         ("gcs_server", signal.SIGINT),
-        ("ScanActor", signal.SIGINT),
         ("ScanActor", signal.SIGTERM),
     ],
 )

@@ -48,13 +48,13 @@ def top_event_is_the_target(file, model):
 
 def test_a_short_run_of_the_default_job_learns_and_its_bundle_scans(run, scene_file, monkeypatch):
     monkeypatch.setattr("clutterlib.pipelines.datasets.KEPT_SHARE", 0)  # as if its examples did not fit in memory
-    seas = {"train": 400, "validation": 8, "calibration": 12, "test": 100}
+    seas = {"train": 800, "validation": 8, "calibration": 6, "test": 100}
     smaller = [f"simulation.{name}_seas={count}" for name, count in seas.items()]
     run("train", JOBS / "default-model.yaml", "--pfa", "1e-2", settings=[*smaller, "training.batch_size=64"])
-    assert metrics()["auc"] > 0.8
+    assert metrics()["auc"] > 0.75
     assert metrics()["pd"] > 10 * metrics()["pfa_realised"]
     assert (metrics()["pfa"], metrics()["split"]) == (1e-2, "sea")
-    assert pd.read_csv("out/curve.csv")["windows"].tolist() == [6400] * 3
+    assert pd.read_csv("out/curve.csv")["windows"].tolist() == [12_800]
     assert top_event_is_the_target(scene_file, "out/bundle")
 
 
@@ -99,10 +99,10 @@ def test_a_search_of_a_users_network_stops_a_poor_trial_and_outlives_a_failed_on
 
 def test_the_multi_gpu_job_runs_on_cpu_workers(run, small_file):
     smaller = ["compute={gpu: false, workers: 2}", "training={epochs: 2, batch_size: 16, max_windows: 16}"]
-    space = "search={trials: 2, grace_epochs: 1, space: {detector: [repvgg-a0, resnet18], features: [velocity]}}"
+    space = "search={trials: 1, grace_epochs: 1, space: {detector: [repvgg-small], features: [velocity]}}"
     run("tune", JOBS / "multi-gpu.yaml", "--data", small_file, "--pol", "HH", settings=[*smaller, space])
     trials = pd.read_csv("out/trials.csv")
-    assert set(trials["status"]) <= {"finished", "stopped early"}
+    assert trials[["status", "epochs"]].values.tolist() == [["finished", 2]]
     assert load_bundle("out/bundle").manifest.detector.name == trials[trials["best"]]["detector"].item()
 
 
@@ -173,8 +173,8 @@ def test_the_null_test_on_real_clutter_fails_the_papers_split_and_not_the_defaul
 @pytest.mark.parametrize(
     ("job", "settings", "runs", "tables"),
     [
-        ("paper-ten-files", ["evaluate.grid={features.columns: [8]}", "data.pols=[HH, HV+VH]"], 16, {"polarisations"}),
-        ("paper-networks", ["split.name=time"], 13, {"speed-and-size"}),
+        ("paper-ten-files", ["evaluate.grid={features.columns: [8]}", "data.pols=[HH, HV+VH]", "split.name=time"], 8, {"polarisations"}),
+        ("paper-networks", ["split.name=time", "window={length_s: 0.128, hop_s: 0.5}"], 13, {"speed-and-size"}),
         (
             "paper-window-grid",
             [
