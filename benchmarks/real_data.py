@@ -11,9 +11,9 @@ PFA = 1e-2
 SCENE_CELLS = 8
 
 
-def scan(iq, integrate=0.0, prf=PRF):
+def scan(iq, integrate=0.0, prf=PRF, half=False):
     """`iq` is (pulses,) or (cells, pulses)."""
-    return clutterlib.scan(clutterlib.from_array(iq.T, prf=prf), pfa=PFA, integrate=integrate)
+    return clutterlib.scan(clutterlib.from_array(iq.T, prf=prf), pfa=PFA, integrate=integrate, half=half)
 
 
 def column(result, name):
@@ -42,6 +42,9 @@ def real_pair(target, clutter):
     }
     for name, change in changes.items():
         print("  one window, {}: Pd {:.3f} at Pfa {:.4f}".format(name, *pd_against(change(target), change(clutter))))
+    print("  one window, --half: Pd {:.3f} at Pfa {:.4f}".format(*pd_against(target, clutter, half=True)))
+    for name, own in zip(("first", "second"), np.split(target, 2), strict=True):
+        print("  one window, the target's {} half: Pd {:.3f} at Pfa {:.4f}".format(name, *pd_against(own, clutter)))
     doubled = (signal.resample(iq, 2 * len(iq)) for iq in (target, clutter))
     print("  one window, resampled to 2 kHz: Pd {:.3f} at Pfa {:.4f}".format(*pd_against(*doubled, prf=2 * PRF)))
 

@@ -94,7 +94,7 @@ class Neighbourhood:
         return np.maximum(levels, floor)
 
 
-class Seabed(Neighbourhood):
+class SeabedNeighbourhood(Neighbourhood):
     """A sonar's cells. An object shows in a single ping, and in the overlapping records on each side."""
 
     def _clutter_only(self, scores: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from clutterlib.detection.extent import Area, Channel, Extent
 from clutterlib.detection.grid import Scores
 from clutterlib.detection.integration import integrate
 from clutterlib.detection.pool import Pool, Runs
-from clutterlib.detection.screening import MAX_POOL_CELLS, Neighbourhood, Seabed
+from clutterlib.detection.screening import MAX_POOL_CELLS, Neighbourhood, SeabedNeighbourhood
 from clutterlib.recordings.blocks import even_edges
 
 SOURCES = ("reference", "cells", "model")
@@ -74,7 +74,7 @@ def _decide_area(scores: Scores, area: Area, pfa: float, length: int, model: Poo
         if reference:
             kind, own = REFERENCE, reference
         else:
-            screened = Seabed if scores.extent.is_sonar else Neighbourhood
+            screened = SeabedNeighbourhood if scores.extent.is_sonar else Neighbourhood
             cells = cells or screened(patch.score[:, block], patch.power_db[:, block], scores.extent.windows, model)
             kind, own = CELLS, cells.pool_for(rows.start + row)
         for averaged in np.unique(lengths[row][lengths[row] > 0]).tolist():

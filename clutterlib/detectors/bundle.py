@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
@@ -29,8 +29,9 @@ class Seen(BaseModel):
     """How far into a recording a model has looked, so that no later figure is measured there."""
 
     sha256: str  # of the file
-    trained_until_s: float
-    validated_until_s: float
+    # Of its length, which in seconds would change with the pulse rate that it is said to have.
+    trained_share: float
+    validated_share: float
 
 
 class Manifest(Design):
@@ -41,7 +42,12 @@ class Manifest(Design):
     seed: int
     job: dict[str, Any]
     seen: tuple[Seen, ...]
+    seen_rows: str = Field(default="", pattern="^([0-9a-f]{16})*$")  # the hash of each training row of a table
     weights_sha256: str
+
+    @property
+    def row_hashes(self) -> np.ndarray:
+        return np.frombuffer(bytes.fromhex(self.seen_rows), "<u8")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from clutterlib.pipelines.fitting import complete, judge_examples
 from clutterlib.places import Place
 from clutterlib.report.curves import curve_files
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
-from clutterlib.training.examples.corpus import corpus_notes, open_corpus, source_of
+from clutterlib.training.examples.corpus import corpus_notes, open_corpus, tested_on
 from clutterlib.training.examples.windows import Surveys
 from clutterlib.training.fit import Report
 from clutterlib.training.folder import claim, write_json
@@ -75,7 +75,7 @@ def runs_beside(run: Run) -> dict[str, Run]:
     if job.sonar and job.detector.name != BASELINE:
         jobs["baseline"] = with_baseline(job)
     runs = {name: plan_run(other, run.items, examiner=run.examiner) for name, other in jobs.items()}
-    if honest := honest_split(run.split_name, source_of(job)):
+    if honest := honest_split(run.split_name, tested_on(job)):
         resplit = {"split": replace(job.split, name=honest)}  # type: ignore[arg-type]
         other, examiner = job.model_copy(update=resplit), run.examiner.model_copy(update=resplit)
         runs[f"{honest}_split"] = plan_run(other, run.items, examiner=examiner)

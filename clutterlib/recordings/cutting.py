@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.recordings.recording import Recording, Seen, other_kind
+from clutterlib.recordings.recording import Recording, Sighting, other_kind
 from clutterlib.recordings.truth import Label, Truth
 from clutterlib.records import Records
 
@@ -63,7 +63,7 @@ def _cut_into_records(recording: Recording, records: Records) -> Recording:
     )
 
 
-def truth_of(objects: Sequence[Seen], starts: np.ndarray, length: int, ping_rate: float) -> Truth:
+def truth_of(objects: Sequence[Sighting], starts: np.ndarray, length: int, ping_rate: float) -> Truth:
     """A cylinder is the target of the record whose middle is nearest, and spills into all that it touches."""
     labels = []
     for number, seen in enumerate(one for one in objects if one.is_cylinder):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,12 +16,12 @@ from clutterlib.recordings.tables import find_table
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 LARGEST_BYTES = 2**27
-NOT_FEATURES = ("label", "split", "id", "index", "name", "")  # the last is the index that pandas writes
+NOT_FEATURES = re.compile(r"label|split|(.*_)?id|index|name|unnamed.*|")  # the last is the index that pandas writes
 LABELS = dict.fromkeys(("1", "true", "target", "cylinder", "mine", "m"), 1) | dict.fromkeys(
     ("0", "false", "clutter", "rock", "r"), 0
 )
 PARTS = {"train": False, "training": False, "test": True}
-_START_BYTES = 2**18
+_START_BYTES, _FEWEST_COUNTED = 2**18, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,11 @@ class FeatureTable:
         """Of what it says, however it was saved."""
         parts = (self.values, self.labels, self.is_test)
         return hashlib.sha256(b"".join(part.tobytes() for part in parts if part is not None)).hexdigest()
+
+    @cached_property
+    def row_hashes(self) -> np.ndarray:
+        """Of each row's features, by which a model knows it in any table."""
+        return np.frombuffer(b"".join(hashlib.sha256(row.tobytes()).digest()[:8] for row in self.values), "<u8")
 
 
 def is_feature_table(path: Place) -> bool:
@@ -55,7 +61,11 @@ def read_feature_table(path: Place) -> FeatureTable:
     (place, header), rows = found[0], list(found[1])
     for column in (column for column, count in Counter(header).items() if column and count > 1):
         raise UsageError(f"{place}: two columns are named {column}. Keep one.")
-    used = [index for index, column in enumerate(header) if not (column in NOT_FEATURES or "unnamed" in column)]
+    used = [
+        index
+        for index, column in enumerate(header)
+        if not (NOT_FEATURES.fullmatch(column) or _counts_rows([values[index] for _, values in rows]))
+    ]
     if not (used and rows):
         raise UsageError(f"{path.name}: it has no {'rows' if used else 'columns of features'}. Add some.")
 
@@ -75,6 +85,14 @@ def read_feature_table(path: Place) -> FeatureTable:
         coded("label", LABELS),
         coded("split", PARTS) if "split" in header else None,
     )
+
+
+def _counts_rows(texts: list[str]) -> bool:
+    """Row numbers, in any order. They would give away the labels of a sorted table."""
+    if len(texts) < _FEWEST_COUNTED or not all(re.fullmatch(r"[0-9]{1,18}", text) for text in texts):
+        return False
+    numbers = sorted(map(int, texts))
+    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def _decimal_mark(name: str, texts: list[str]) -> str:

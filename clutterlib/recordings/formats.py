@@ -105,7 +105,7 @@ class Source:
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
         raise RecordingError(
             f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, NumPy, SigMF or WAV file, "
-            "two columns of text, or a raw layout with --radar."
+            "two columns of text, or a raw layout with --radar. A table to train on needs a column named label."
         )
 
 
@@ -164,7 +164,7 @@ def _read_pulse(source: Source) -> Pulse:
             f"--pulse {source.name}: not one real waveform of up to {MOST_PULSE_SAMPLES:,} samples. Save that alone."
         )
     samples, rate = held.read_pings()[0], held.sonar.sample_rate
-    silence = 128 if samples.dtype == "uint8" else 0
+    silence = samples.mean() if samples.dtype.kind == "u" else 0
     return Pulse(tuple((samples.astype(float) - silence).tolist()), None if rate == unstated else rate)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clutterlib.errors import RecordingError, TooLargeError, UsageError
+from clutterlib.recordings.bands import band_of_pings, band_of_pulse
 from clutterlib.recordings.recording import (
     PING_RATE_LIMITS_HZ,
     SAMPLE_RATE_LIMITS_HZ,
@@ -15,7 +16,7 @@ from clutterlib.recordings.recording import (
     Polarisation,
     Pulse,
     Recording,
-    Seen,
+    Sighting,
     Sonar,
     believed,
 )
@@ -25,13 +26,14 @@ from clutterlib.recordings.variable import Variable
 FEWEST_SAMPLES, MOST_SAMPLES = 16, 2**27  # in a ping
 SOUND_SPEED = 1500.0  # m/s
 PING_RATE_ASSUMED = "The ping rate is not known, so times count pings; `ping_rate` in a --sonar file sets it."
-# A band is where the smoothed spectrum comes this near its top. A pulse's skirts fall more slowly than filtered pings'.
-PULSE_BAND_DB, PINGS_BAND_DB = 15.0, 30.0
-_BAND_FRAME, _BAND_PINGS, _BAND_SAMPLES = 256, 8, 2**15
+SOUND_SPEED_LIMITS = (300.0, 2000.0)
+OBJECTS = "simulated_objects"  # the variable that holds a simulated file's truth
 
 
 def holds_pings(variable: Variable) -> bool:
-    return variable.dtype.kind in "iuf" and len(variable.shape) in (1, 2) and variable.shape[-1] >= FEWEST_SAMPLES
+    """Two columns are taken for I and Q."""
+    is_long = max(variable.shape, default=0) >= FEWEST_SAMPLES and variable.shape[-1] != 2
+    return variable.dtype.kind in "iuf" and len(variable.shape) in (1, 2) and is_long
 
 
 def ping_recording(
@@ -51,18 +53,19 @@ def ping_recording(
         )
     ping_rate = believed(stated.get("ping_rate", np.nan), site.ping_rate, PING_RATE_LIMITS_HZ, "ping_rate", notes)
     if not ping_rate and site.ping_samples:
-        ping_rate = rate / samples
+        ping_rate = rate / site.ping_samples
     if not ping_rate:
         assumed["prf_hz"] = PING_RATE_ASSUMED
     pulse = _pulse_to_use(name, hints.pulse, stated, rate, notes)
     first_m, speed = stated.get("first_range_m", np.nan), stated.get("sound_speed", SOUND_SPEED)
     if site.range and not np.isfinite(first_m):
         first_m, speed = site.range.first_m, 2 * rate * site.range.step_m
+    if not SOUND_SPEED_LIMITS[0] <= speed <= SOUND_SPEED_LIMITS[1] and not site.range:
+        raise RecordingError(f"{name}: its sound_speed is {speed:g}. Give it in m/s.")
     if pulse is not None:
-        band = _occupied_band(np.pad(pulse, _BAND_FRAME)[None], rate, PULSE_BAND_DB)
+        band = band_of_pulse(pulse, rate)
     elif len(band := tuple(stated.get("band_hz", ()))) != 2:
-        sample = variable.take((slice(None, None, math.ceil(pings / _BAND_PINGS) or 1), slice(_BAND_SAMPLES)))
-        band = _occupied_band(sample, rate, PINGS_BAND_DB)
+        band = (0, rate / 2) if hints.wants_pulse else band_of_pings(name, variable, rate)
 
     def read_parts(pol: Polarisation, samples: slice, pings: slice) -> Parts:
         values = variable.take((pings, samples))
@@ -81,16 +84,29 @@ def ping_recording(
         details=fields.pop("details", {}) | {"samples": variable.dtype.name},
         assumed=assumed,
         notes=tuple(notes),
-        sonar=Sonar(float(rate), samples, band, pulse, first_m, speed, _objects(name, stated.get("truth"))),
+        sonar=Sonar(float(rate), samples, band, pulse, first_m, speed, _objects(name, stated.get(OBJECTS))),
         **fields,
     )
 
 
 def _as_pings(name: str, variable: Variable, ping_samples: int | None, notes: list[str]) -> Variable:
     """Two-dimensional. A continuous recording is cut every `ping_samples`."""
-    if len(variable.shape) == 2 and (variable.shape[0] != 1 or not ping_samples):
+    if len(variable.shape) == 2 and 1 not in variable.shape:
+        rows, samples = variable.shape
+        if samples < FEWEST_SAMPLES:
+            raise RecordingError(
+                f"{name}: it has {rows:,} pings of {samples} samples. Transpose it to pings × samples."
+            )
+        if ping_samples and samples >= 2 * ping_samples:
+            raise RecordingError(
+                f"{name}: ping_samples cuts one continuous channel, and it has {rows:,}. Save each as a file."
+            )
         return variable
-    total, row = variable.shape[-1], (0,) * (len(variable.shape) - 1)
+    total = max(variable.shape)
+
+    def span_of(span: slice) -> np.ndarray:
+        return variable.take(tuple(span if size == total else 0 for size in variable.shape))
+
     length = ping_samples or total
     if total < length:
         raise RecordingError(f"{name}: its {total:,} samples are under one ping of {length:,}. Correct ping_samples.")
@@ -100,7 +116,7 @@ def _as_pings(name: str, variable: Variable, ping_samples: int | None, notes: li
     def take(index: tuple[Any, ...]) -> np.ndarray:
         pings, samples = range(total // length)[index[0]], range(length)[index[1]]
         spans = (slice(ping * length + samples.start, ping * length + samples.stop) for ping in pings)
-        return np.array([variable.take((*row, span)) for span in spans], variable.dtype).reshape(len(pings), -1)
+        return np.array([span_of(span) for span in spans], variable.dtype).reshape(len(pings), -1)
 
     return Variable((total // length, length), variable.dtype, take)
 
@@ -119,32 +135,27 @@ def _pulse_to_use(
         return None
     if not given and own is None:
         raise UsageError(f"{name}: it says that it is raw, and holds no pulse. Give one with --pulse FILE.")
-    pulse = np.array(given.samples if given else own, float)
-    if given and given.sample_rate and not math.isclose(given.sample_rate, rate, rel_tol=1e-6):
+    rows = np.atleast_2d(np.squeeze(given.samples if given else np.asarray(own)))
+    if np.iscomplexobj(rows) or (rows[1:] != rows[0]).any():
+        raise RecordingError(f"{name}: its pulse is not one real waveform. Give the transmitted waveform alone.")
+    pulse, pulse_rate = rows[0].astype(float), given.sample_rate if given else stated.get("pulse_rate")
+    if pulse_rate and not math.isclose(pulse_rate, rate, rel_tol=1e-6):
         from scipy import signal  # it takes a second, which `clutter info` seldom needs to spend
 
         padded = np.pad(pulse, (0, len(pulse)))
-        pulse = signal.resample(padded, max(round(len(padded) * rate / given.sample_rate), 2))
+        pulse = signal.resample(padded, max(round(len(padded) * rate / pulse_rate), 2))
         pulse = pulse[: len(pulse) // 2]
     if not 0 < (norm := np.linalg.norm(pulse)) < np.inf:
         raise RecordingError(f"{name}: its pulse is silent or not finite. Give the transmitted waveform.")
     return pulse / norm
 
 
-def _occupied_band(samples: np.ndarray, rate: float, within_db: float) -> tuple[float, float]:
-    """From (pings, samples). With nothing to go by, all up to the Nyquist frequency."""
-    frame = min(_BAND_FRAME, samples.shape[1])
-    finite = np.nan_to_num(samples.astype(float), nan=0, posinf=0, neginf=0).clip(-1e100, 1e100)
-    frames = np.lib.stride_tricks.sliding_window_view(finite, frame, axis=1)[:, :: frame // 4]
-    power = np.sum(np.abs(np.fft.rfft(frames * np.blackman(frame))) ** 2, axis=(0, 1))
-    held = np.flatnonzero(power >= np.quantile(power, 0.9) * 10 ** (-within_db / 10)) * rate / frame
-    return float(held[0]), float(held[-1])
-
-
-def _objects(name: str, truth: np.ndarray | None) -> tuple[Seen, ...] | None:
+def _objects(name: str, truth: np.ndarray | None) -> tuple[Sighting, ...] | None:
     if truth is None:
         return None
     try:
-        return tuple(Seen(*row) for row in np.reshape(truth, (-1, len(Seen._fields))).astype(int).tolist())
+        return tuple(Sighting(*row) for row in np.reshape(truth, (-1, len(Sighting._fields))).astype(int).tolist())
     except ValueError as error:
-        raise RecordingError(f"{name}: its `truth` is not rows of {', '.join(Seen._fields)}. Rename it.") from error
+        raise RecordingError(
+            f"{name}: its `{OBJECTS}` is not rows of {', '.join(Sighting._fields)}. Rename it."
+        ) from error

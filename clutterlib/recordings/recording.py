@@ -37,7 +37,7 @@ class Zone:
     azimuth_deg: tuple[float, float] | None
 
 
-class Seen(NamedTuple):
+class Sighting(NamedTuple):
     """Where and when a simulated object's echo lies."""
 
     first_ping: int
@@ -55,7 +55,7 @@ class Sonar:
     pulse: np.ndarray | None  # that raw pings must be matched-filtered with
     first_range_m: float  # of a ping's first sample; NaN if it is not known
     sound_speed: float
-    objects: tuple[Seen, ...] | None
+    objects: tuple[Sighting, ...] | None
     records: Records | None = None  # once it has been cut for a model
 
     def range_m(self, samples: np.ndarray) -> np.ndarray:

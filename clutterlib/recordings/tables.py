@@ -19,10 +19,15 @@ def find_table(text: str, name: str, columns: set[str]) -> tuple[Line, Iterator[
     for separator in SEPARATORS:
         rows = _rows(text, name, separator)
         for (place, fields), _ in zip(rows, range(HEADER_WITHIN), strict=False):
-            header = [re.sub(r"\W+", "_", field.lower()).strip("_") for field in fields]
+            header = [_name_of(field) for field in fields]
             if columns <= set(header) and len(header) > 1:
                 return (place, header), _under(header, rows, separator)
     return None
+
+
+def _name_of(field: str) -> str:
+    """A number, such as a bin's frequency, keeps its sign."""
+    return field if re.fullmatch(r"[+-]?[\d.,]+", field) else re.sub(r"\W+", "_", field.lower()).strip("_")
 
 
 def _rows(text: str, name: str, separator: str) -> Iterator[Line]:

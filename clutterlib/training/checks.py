@@ -8,7 +8,7 @@ from clutterlib.errors import RecordingError, UsageError, nearest
 from clutterlib.evaluation.classes import CLUTTER, TARGET
 from clutterlib.evaluation.splits import Part
 from clutterlib.recordings.feature_table import FeatureTable
-from clutterlib.training.examples.rows import Rows
+from clutterlib.training.examples.seabeds import SPLITS_OF_ONE_SET
 from clutterlib.training.run import Run
 
 FEWEST_CLUTTER_WINDOWS = 16  # in each part
@@ -57,13 +57,11 @@ def check_start(run: Run) -> None:
                 f"model: {run.start.name} has the {key} {getattr(model, key)}, and this job needs "
                 f"{getattr(run.design, key)}. To train a new one, set `detector` and leave out `model`."
             )
-    if run.table and any(seen.sha256 == run.table.sha256 for seen in model.seen):
-        own = run.job.as_trained()
-        if (own["split"], own["seed"]) != (model.job["split"], model.job["seed"]):
-            raise UsageError(
-                f"model: {run.start.name} was trained on {run.table.name} under another split, so its figures "
-                "would leak. Use the split and seed that it was trained with, or another table."
-            )
+    if run.table and (known := np.isin(run.table.row_hashes[run.test_rows], model.row_hashes).sum()):
+        raise UsageError(
+            f"model: {run.start.name} was trained on {known:,} of the rows of {run.table.name} that the "
+            f"{run.job.split.name} split tests, so its figures would leak. Give a table of other rows."
+        )
     if run.has_examples_apart and run.design.records and "seabed" in model.job:
         steps = model.job["seabed"]["rotation_step_deg"], run.job.seabed.rotation_step_deg
         if (steps[0] or 10) != (steps[1] or 10):  # free rotations leave out those that a step of 10° tests
@@ -71,11 +69,16 @@ def check_start(run: Run) -> None:
                 f"seabed.rotation_step_deg: it is {steps[1]}, and {steps[0]} for {run.start.name}, which may have "
                 "been trained on the test angles. Give the same."
             )
+        shares_a_set = {run.job.split.name, model.job["split"]["name"]} <= set(SPLITS_OF_ONE_SET)
+        if shares_a_set and run.job.seabed.seed == model.job["seabed"]["seed"]:
+            raise UsageError(
+                f"seabed.seed: {run.start.name} was trained on the records that this split tests. Give another."
+            )
     for item in run.items:
         spans = run.spans_s(item)
         for seen in (seen for seen in model.seen if seen.sha256 == item.sha256):
-            for part, until_s in ((Part.VALIDATION, seen.trained_until_s), (Part.TEST, seen.validated_until_s)):
-                if part in spans and spans[part][0] < until_s:
+            for part, share in ((Part.VALIDATION, seen.trained_share), (Part.TEST, seen.validated_share)):
+                if part in spans and spans[part][0] < (until_s := share * item.recording.duration_s) * (1 - 1e-9):
                     raise UsageError(
                         f"model: {run.start.name} has seen {item.recording.name} up to {until_s:g} s, and the "
                         f"{part.name.lower()} part starts at {spans[part][0]:g} s, so its figures would leak. "
@@ -90,7 +93,7 @@ def parts_of(run: Run) -> list[Part]:
 def _check_rows(run: Run, table: FeatureTable) -> None:
     if run.job.split.name == "given" and table.is_test is None:
         raise UsageError(f"split: {table.name} has no `split` column. Add one of train and test, or choose `blocks`.")
-    is_test = Rows(run.design, table, run.job.split, run.examiner.seed).is_test
+    is_test = run.test_rows
     for word, rows, fewest in (("training", ~is_test, FEWEST_ROWS), ("test", is_test, 1)):
         if min(counts := np.bincount(table.labels[rows], minlength=2)) < fewest:
             raise UsageError(

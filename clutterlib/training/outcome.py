@@ -133,7 +133,7 @@ class RunFolder:
     def commit(self, run: Run, state: State, scored: Scoring, curve: list[dict[str, Any]]) -> None:
         clutter_scores = scored.clutter_scores
         fields = {"prf_range": _pulse_rates(run), "seed": run.job.seed, "job": run.job.as_trained(), "seen": run.seen}
-        save_bundle(self.bundle, run.design, state, clutter_scores, **fields)
+        save_bundle(self.bundle, run.design, state, clutter_scores, seen_rows=run.seen_rows, **fields)
         if scored.parquet:
             publish(self.scores, scored.parquet)
         parameters, folded = run.design.sizes(state)

@@ -15,7 +15,7 @@ from clutterlib.plugins import DetectorChoice
 from clutterlib.recordings.feature_table import FeatureTable
 from clutterlib.simulate.radar.processes import white
 from clutterlib.training.checks import FEWEST_CLUTTER_WINDOWS, check_sources, check_split, check_start, parts_of
-from clutterlib.training.examples.corpus import Item, is_table, table_of
+from clutterlib.training.examples.corpus import Item, is_table, kind_of, table_of
 from clutterlib.training.jobs.draft import starting_model
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.run import Run
@@ -66,7 +66,7 @@ def _blank_design(job: Job, table: FeatureTable | None) -> Design:
     pols = tuple(joint[0].split("+")) if joint else None
     try:
         return Design(
-            kind="table" if table else "sonar" if job.sonar else "radar",
+            kind=kind_of(job),
             window=job.window,
             records=job.sonar.records if job.sonar and not table else None,
             columns=table.columns if table else None,

@@ -17,6 +17,7 @@ from clutterlib.evaluation.classes import CLUTTER, TARGET, null_classes, window_
 from clutterlib.evaluation.splits import Part
 from clutterlib.recordings.feature_table import FeatureTable
 from clutterlib.training.examples.corpus import Item
+from clutterlib.training.examples.rows import Rows
 from clutterlib.training.jobs.job import Job, SimulatedRadar
 
 
@@ -119,12 +120,23 @@ class Run:
     def seen(self) -> tuple[Seen, ...]:
         """What its weights, and the model's that it starts from, were trained and chosen on."""
         own = [
-            Seen(sha256=item.sha256, trained_until_s=spans[Part.TRAIN][1], validated_until_s=until[1])
+            Seen(sha256=item.sha256, trained_share=spans[Part.TRAIN][1] / whole_s, validated_share=until[1] / whole_s)
             for item in (self.items if self.trains else ())
-            if Part.TRAIN in (spans := self.spans_s(item)) and (until := spans[self.calibration_part])
+            if Part.TRAIN in (spans := self.spans_s(item))
+            for until, whole_s in [(spans[self.calibration_part], item.recording.duration_s)]
         ]
-        own += [Seen(sha256=self.table.sha256, trained_until_s=0, validated_until_s=0)] if self.table else []
         return (*(self.start.manifest.seen if self.start else ()), *own)
+
+    @property
+    def test_rows(self) -> np.ndarray:
+        assert self.table is not None
+        return Rows(self.design, self.table, self.job.split, self.examiner.seed).is_test
+
+    @property
+    def seen_rows(self) -> str:
+        if self.start:
+            return self.start.manifest.seen_rows
+        return self.table.row_hashes[~self.test_rows].tobytes().hex() if self.table else ""
 
     @property
     def recipe(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import torch
 
 import clutterlib
 from benchmarks import real_data
@@ -218,3 +219,11 @@ def test_saturated_cells_put_no_false_dc_into_the_few_healthy_ones():
 def test_hum_in_one_real_cell_is_no_target(real):
     iq = add_faults(np.random.default_rng(2), real("ipix-30-cell14")[None], 1000, [Fault.HUM])
     assert column(real_data.scan(iq), "detected").mean() < 0.02
+
+
+def test_half_precision_keeps_pd_and_pfa(scene_file, monkeypatch):
+    monkeypatch.setattr("clutterlib.detectors.network.half_type", lambda _: torch.bfloat16)  # on any CPU
+    recording = clutterlib.open(scene_file)
+    full, half = (clutterlib.scan(recording, pfa=1e-2, integrate=0, pol="HH", half=half) for half in (False, True))
+    assert 0 < np.median(np.abs(column(full, "score") - column(half, "score"))) < 0.05
+    assert np.mean(column(full, "detected") != column(half, "detected")) < 0.005

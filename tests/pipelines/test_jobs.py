@@ -173,7 +173,12 @@ def test_the_null_test_on_real_clutter_fails_the_papers_split_and_not_the_defaul
 @pytest.mark.parametrize(
     ("job", "settings", "runs", "tables"),
     [
-        ("paper-ten-files", ["evaluate.grid={features.columns: [8]}", "data.pols=[HH, HV+VH]", "split.name=time"], 8, {"polarisations"}),
+        (
+            "paper-ten-files",
+            ["evaluate.grid={features.columns: [8]}", "data.pols=[HH, HV+VH]", "split.name=time"],
+            8,
+            {"polarisations"},
+        ),
         ("paper-networks", ["split.name=time", "window={length_s: 0.128, hop_s: 0.5}"], 13, {"speed-and-size"}),
         (
             "paper-window-grid",

@@ -17,6 +17,7 @@ from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 
 SEA = Setup()
 PINGS = simulate_line(SurveyLine(SEA, pings=4, ping_samples=4000, targets=1))[0]
+NARROW = simulate_line(SurveyLine(Setup(sweep_hz=(1e4, 1.6e4)), pings=2, ping_samples=4000, targets=0))[0]
 
 
 def baseband(recording):
@@ -60,6 +61,40 @@ def test_every_format_gives_the_same_records(tmp_path, name):
     assert_alike(recording)
 
 
+def test_pings_stored_as_columns_are_told_by_their_band():
+    pings = simulate_line(SurveyLine(SEA, pings=1600, ping_samples=2000, targets=0))[0]
+    assert clutterlib.from_array(pings, sample_rate=4e4).pulses == 1600
+    with pytest.raises(clutterlib.RecordingError, match="Transpose it"):
+        clutterlib.from_array(pings.T, sample_rate=4e4)
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [{"nav": np.ones((3, 2000))}, {"nav": np.ones((200, 2))}, {"gain": np.ones(100, complex)}, {"truth": np.ones(7)}],
+)
+def test_other_arrays_do_not_displace_a_ping(tmp_path, beside):
+    np.savez(tmp_path / "a.npz", pings=PINGS[0, :, None], fs=4e4, **beside)
+    assert_alike(clutterlib.open(tmp_path / "a.npz"), PINGS[:1])
+
+
+def test_a_files_own_pulse_may_have_its_own_rate_and_a_row_for_each_ping(tmp_path):
+    raw = np.random.default_rng(0).normal(size=(3, 4000))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"], file["pulse"] = raw, np.tile(signal.chirp(np.arange(2000) / 2e5, 6e3, 0.01, 20e3), (3, 1))
+        file.attrs.update(fs=4e4, raw=1, first_range_m=-2.0)
+        file["pulse"].attrs["fs"] = 2e5
+    recording = clutterlib.open(tmp_path / "a.h5")
+    assert_alike(recording, np.array([np.correlate(ping, lfm_pulse(SEA), "full")[399:] for ping in raw]), 0.15)
+    assert recording.sonar.first_range_m == -2
+
+
+def test_a_band_may_be_an_attribute(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"] = PINGS
+        file.attrs.update(fs=4e4, band_hz=[12e3, 14e3])
+    assert clutterlib.open(tmp_path / "a.h5").sonar.band_hz == (12e3, 14e3)
+
+
 def test_a_continuous_recording_is_cut_into_pings_and_placed_in_range(tmp_path):
     wavfile.write(tmp_path / "a.wav", 40_000, np.append(PINGS, np.zeros(7, np.float32)))
     (tmp_path / "s.yaml").write_text("ping_samples: 4000\nrange: {first_m: 100, step_m: 0.02}")
@@ -67,6 +102,9 @@ def test_a_continuous_recording_is_cut_into_pings_and_placed_in_range(tmp_path):
     assert_alike(recording)
     assert (recording.prf, "last 7 samples" in recording.notes[0]) == (10, True)
     assert for_model(recording, "sonar", SEA.records).range_m[0] == pytest.approx(100 + 0.02 * 750.5)
+    wavfile.write(tmp_path / "a.wav", 40_000, PINGS.reshape(2, -1).T)
+    with pytest.raises(clutterlib.RecordingError, match="one continuous channel, and it has 2"):
+        clutterlib.open(tmp_path / "a.wav", radar=tmp_path / "s.yaml")
 
 
 @pytest.mark.parametrize("pulse_rate", [40_000, 1_000_000])
@@ -112,6 +150,10 @@ def test_records_cover_a_ping_and_overlap_by_about_a_half_or_more(seed):
             {"sample_rate": 40_000, "pulse": signal.chirp(np.arange(400), 0.15, 400, 0.3)},
             r"band is \d+ to 12\d{3}",
         ),
+        (signal.resample(NARROW, 100_000, axis=1), {"sample_rate": 1e6}, r"band is 9\d{3} to 16\d{3}"),
+        (np.abs(signal.hilbert(PINGS)), {"sample_rate": 40_000}, "an envelope"),
+        (PINGS.T, {"sample_rate": 40_000}, "Transpose it"),
+        (PINGS, {"sample_rate": 40_000, "pulse": signal.hilbert(lfm_pulse(SEA))}, "not one real waveform"),
         (PINGS[:, :1000], {"sample_rate": 40_000}, "1,000 samples.*takes 1,501"),
         (np.ones((600, 2), complex), {"prf": 1000}, "radar recording.*sonar model"),
     ],

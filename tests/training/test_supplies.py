@@ -13,6 +13,7 @@ from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine
 from clutterlib.training.examples.windows import examples_of
+from clutterlib.training.outcome import RunFolder, Scoring
 from tests.helpers import draft_of, run_of
 
 
@@ -48,6 +49,29 @@ def test_the_papers_splits_share_out_one_set_of_records(split, tested):
         assert set(rows.value_counts(["label", "rotation_deg", "tcr_db"])) == {1}
 
 
+def test_a_model_trained_by_angle_has_seen_none_of_the_papers_test_records():
+    angle, paper = (
+        run_of({"split.name": name, "seabed.train_pairs": 110}, "sonar-paper") for name in ("angle", "paper")
+    )
+    assert not np.isin(examples(paper, Part.TEST)["example"][:, 9], examples(angle, Part.TRAIN)["example"][:, 9]).any()
+
+
+def test_a_model_knows_its_training_rows_in_any_table(tmp_path):
+    table = pd.DataFrame({"a": np.random.default_rng(0).random(120), "label": np.arange(120) % 2})
+    for name, rows in {
+        "first": table[:60],
+        "shuffled": table[:60].sample(frac=1, random_state=0),
+        "new": table[60:],
+    }.items():
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    run = run_of({"data.paths": str(tmp_path / "first.csv")})
+    state = run.design.detector.create().fit(run.table.values.astype(float), run.table.labels == 1)
+    RunFolder(tmp_path).commit(run, state, Scoring(np.ones((1, 9))), [])
+    assert run_of({"model": str(tmp_path / "bundle"), "data.paths": str(tmp_path / "new.csv")}).start
+    with pytest.raises(UsageError, match=r"trained on \d+ of the rows"):
+        run_of({"model": str(tmp_path / "bundle"), "data.paths": str(tmp_path / "shuffled.csv")})
+
+
 @pytest.mark.parametrize("step", [None, 10, 2])
 def test_no_test_angle_is_trained_or_validated_on(monkeypatch, step):
     seabed = {"rotation_step_deg": step, "train_pairs": 2000, "validation_pairs": 1000, "test_pairs": 1000}
@@ -79,7 +103,7 @@ def test_mines_and_rocks_on_the_published_split(samples):
 
 
 def test_a_table_without_a_split_is_tested_on_whole_blocks(tmp_path):
-    table = pd.DataFrame({"a": np.arange(60.0), "label": np.arange(60) % 2})
+    table = pd.DataFrame({"a": np.arange(60) / 7, "label": np.arange(60) % 2})
     table.to_csv(path := tmp_path / "t.csv", index=False)
     folds = [examples(run_of({"data.paths": str(path), "split.fold": fold}), Part.TEST)["row"] for fold in range(5)]
     assert np.concatenate(folds).tolist() == list(range(60))

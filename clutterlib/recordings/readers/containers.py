@@ -74,7 +74,11 @@ def _hdf5_variables(path: Place, is_matlab: bool) -> dict[str, Variable]:
 
     def add_attributes(holder: h5py.HLObject) -> None:
         for key in holder.attrs:
-            if holder.attrs.get_id(key).shape in ((), (1,)) and holder.attrs.get_id(key).dtype.kind in "iufb":
+            if (
+                (held := holder.attrs.get_id(key)).shape is not None
+                and len(held.shape) < 2
+                and held.dtype.kind in "iufb"
+            ):
                 variables[f"{holder.name.lstrip('/')}@{key}"] = Variable.of(partial(np.asarray, holder.attrs[key]))
 
     def add(key: str, node: h5py.HLObject) -> None:

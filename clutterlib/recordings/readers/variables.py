@@ -21,8 +21,9 @@ Channels = dict[Polarisation, Samples]
 
 
 def recording_among(variables: dict[str, Variable], name: str, format: str, hints: Hints) -> Recording:
-    found = dict(_arrays_of_iq(variables))
-    if pings := pings_among(variables, name, format, hints, has_iq=bool(found)):
+    found = dict(_arrays_of_iq({key: value for key, value in variables.items() if "@" not in key}))
+    iq_values = max((samples.pulses * samples.cells for samples in found.values()), default=0)
+    if pings := pings_among(variables, name, format, hints, iq_values):
         return pings
     candidates, alone = _by_polarisation(found), {key: {_polarisation_of(key): found[key]} for key in found}
     if not candidates:

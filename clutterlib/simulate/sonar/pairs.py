@@ -42,7 +42,7 @@ def paired_records(
     count, length, span = len(rotation_deg), setup.record_samples, 2 if case.off_centre else 1
     echoes, record_s = Echoes(setup, span * length), length / setup.sample_rate
     range_m, shapes = rng.uniform(*setup.range_m, count), log_uniform_shapes(rng, case.k_shape or setup.k_shape, count)
-    reach_s = record_s / 4 if case.off_centre else setup.jitter_s
+    reach_s = record_s / 4 if case.off_centre else setup.shift_s
     delay_s = span * record_s / 2 + rng.uniform(-reach_s, reach_s, count)
     echo = echoes.received(echoes.cylinder(rotation_deg, range_m), range_m, delay_s)
     ratio = 10 ** (tcr_db[:, None] / 10) / span

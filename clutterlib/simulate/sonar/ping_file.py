@@ -11,7 +11,8 @@ from clutterlib.errors import UsageError
 from clutterlib.files import publish
 from clutterlib.places import Place
 from clutterlib.recordings.cutting import truth_of
-from clutterlib.recordings.recording import Seen
+from clutterlib.recordings.pings import OBJECTS
+from clutterlib.recordings.recording import Sighting
 from clutterlib.simulate.sonar.echoes import lfm_pulse
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 from clutterlib.simulate.truth_file import check_replaceable, write_truth
@@ -34,7 +35,7 @@ def check_line_file(line: SurveyLine, path: Place) -> None:
     check_replaceable(path)
 
 
-def write_line(line: SurveyLine, path: Place) -> list[Seen]:
+def write_line(line: SurveyLine, path: Place) -> list[Sighting]:
     check_line_file(line, path)
     setup, (pings, objects) = line.setup, simulate_line(line)
     stated: dict[str, Any] = {
@@ -43,7 +44,7 @@ def write_line(line: SurveyLine, path: Place) -> list[Seen]:
         "band_hz": np.array(setup.sweep_hz),
         "sound_speed": setup.sound_speed,
         "raw": int(line.raw),
-        "truth": np.reshape(np.array(objects, int), (-1, len(Seen._fields))),
+        OBJECTS: np.reshape(np.array(objects, int), (-1, len(Sighting._fields))),
     }
     stated |= {"pulse": lfm_pulse(setup)} if line.raw else {}
     stated |= {"first_range_m": line.first_range_m} if line.first_range_m >= 0 else {}

@@ -82,6 +82,9 @@ class Setup(Section):
             f"range_m starts at {self.range_m[0]:g}, within a cylinder whose length_m is {self.length_m:g}": (
                 self.range_m[0] <= self.length_m / 2 + self.radius_m
             ),
+            f"range_m starts at {self.range_m[0]:g}, within a rock whose rock_size_m is {self.rock_size_m[1]:g}": (
+                self.range_m[0] <= self.rock_size_m[1] / 2
+            ),
             f"sweep_hz must rise to at most half the sample_rate of {self.sample_rate:g}, not from {low:g} "
             f"to {high:g}": not low < high <= self.sample_rate / 2,
             f"band_hz, {self.band_hz[0]:g} to {self.band_hz[1]:g}, is not within sweep_hz, {low:g} to {high:g}": (
@@ -103,6 +106,12 @@ class Setup(Section):
             raise ValueError(fault)
         self.records  # noqa: B018 (it checks the band)
         return self
+
+    @property
+    def shift_s(self) -> float:
+        """The jitter, or less where an echo would leave its record."""
+        longest_m = max(self.length_m + 2 * self.radius_m, self.rock_size_m[1])
+        return min(self.jitter_s, self.records.duration_s / 2 - longest_m / self.sound_speed)
 
     @property
     def records(self) -> Records:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clutterlib.errors import UsageError
-from clutterlib.recordings.recording import Seen
+from clutterlib.recordings.recording import Sighting
 from clutterlib.simulate.sonar.echoes import Echoes, energy_of
 from clutterlib.simulate.sonar.pairs import log_uniform_shapes
 from clutterlib.simulate.sonar.setup import Setup
@@ -67,7 +67,7 @@ class SurveyLine:
         return np.nan if is_gated else float(self.slant_m[0] - self.setup.record_samples / 2 * self.sample_m)
 
 
-def simulate_line(line: SurveyLine) -> tuple[np.ndarray, list[Seen]]:
+def simulate_line(line: SurveyLine) -> tuple[np.ndarray, list[Sighting]]:
     """Float32 (pings, samples), with clutter of unit power; and each object's place.
 
     Each object has an equal share of the pings, and shows in the middle half of that. Meanwhile its aspect turns
@@ -99,7 +99,7 @@ def simulate_line(line: SurveyLine) -> tuple[np.ndarray, list[Seen]]:
             add(ping, echo, 10 ** (line.tcr_db / 10) * setup.record_samples)
         size_m = setup.length_m + 2 * setup.radius_m if is_cylinder else setup.rock_size_m[1]
         reach = math.ceil(size_m / 2 / line.sample_m)
-        objects.append(Seen(first, stop, middle - reach, middle + reach, is_cylinder))
+        objects.append(Sighting(first, stop, middle - reach, middle + reach, is_cylinder))
     return pings, objects
 
 
@@ -107,7 +107,7 @@ def _place(rng: np.random.Generator, line: SurveyLine) -> tuple[np.ndarray, int]
     """An object's horizontal range, (1,), and the sample of its middle."""
     setup, spare = line.setup, line.samples - line.setup.record_samples
     if not spare:
-        jitter = rng.uniform(-1, 1) * setup.jitter_s * setup.sample_rate
+        jitter = rng.uniform(-1, 1) * setup.shift_s * setup.sample_rate
         return rng.uniform(*setup.range_m, 1), round(line.samples / 2 + jitter)
     beyond = rng.uniform(0, min(spare, np.ptp(line.slant_m) / line.sample_m))
     slant_m, drop_m = line.slant_m[0] + beyond * line.sample_m, setup.height_m - setup.radius_m

@@ -16,7 +16,7 @@ from clutterlib.evaluation.splits import SPLITS, Part, Split, honest_split
 from clutterlib.places import locate
 from clutterlib.plugins import registered
 from clutterlib.training.checks import too_few
-from clutterlib.training.examples.corpus import Item, is_table, source_of
+from clutterlib.training.examples.corpus import Item, kind_of, tested_on
 from clutterlib.training.jobs.draft import Draft, starting_model
 from clutterlib.training.jobs.job import MOST_RUNS, Job
 from clutterlib.training.planning import BASELINE, plan_run, with_baseline
@@ -47,7 +47,7 @@ class Entrant:
 def plan_comparison(draft: Draft, items: Sequence[Item]) -> tuple[list[Entrant], list[str]]:
     """The runs, and notes on what was left out."""
     job = draft.job()
-    source, kind = source_of(job), "table" if is_table(job.data) else "sonar" if job.sonar else "radar"
+    source, kind = tested_on(job), kind_of(job)
     has_targets = source != "recordings" or any(
         label.label == "target" for item in items for label in item.truth.labels
     )

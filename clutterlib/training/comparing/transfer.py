@@ -53,12 +53,19 @@ def protocols_of(job: Job) -> list[str]:
 def read_pond(folder: Place, hints: Hints, job: Job, design: Design, baseline: Design) -> Pond:
     assert job.sonar is not None and job.transfer is not None  # noqa: PT018
     setup, describe, peak = job.sonar, design.describer(), baseline.describer()
+    files: dict[bytes, str] = {}  # by their first ping
 
     def through(measure: Callable[[Tile, np.ndarray], np.ndarray], baseband: np.ndarray) -> np.ndarray:
         return measure(Tile.of_records(setup.records, baseband), np.ones((len(baseband), 1), bool))
 
     def measured(name: str) -> Measured:
-        pings = [own for own in map(pondex.middle_pings, pondex.open_object(folder, name, hints)) if len(own)]
+        pings = []
+        for recording in pondex.open_object(folder, name, hints):
+            if len(own := pondex.middle_pings(recording)):
+                if (first := own[0].tobytes()) in files:
+                    raise UsageError(f"{recording.name}: the same pings as {files[first]}, which would leak. Drop one.")
+                files[first] = recording.name
+                pings.append(own)
         if len(pings) < 2:
             raise UsageError(f"{folder}: {name} has live pings in {len(pings)} orientations, and needs 2. Add more.")
         orientation, baseband = np.repeat(np.arange(len(pings)), list(map(len, pings))), np.concatenate(pings)

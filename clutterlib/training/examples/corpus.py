@@ -4,6 +4,7 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Literal
 
 from clutterlib.detection.extent import Channel
 from clutterlib.errors import ClutterError, RecordingError, UsageError
@@ -45,9 +46,13 @@ def is_table(data: Data) -> bool:
     return bool(tables)
 
 
-def source_of(job: Job) -> str:
+def tested_on(job: Job) -> str:
     """What it is tested on: a key of SPLITS."""
     return "table" if is_table(job.data) else "seabeds" if job.sonar and not job.data.paths else "recordings"
+
+
+def kind_of(job: Job) -> Literal["radar", "sonar", "table"]:
+    return "table" if is_table(job.data) else "sonar" if job.sonar else "radar"
 
 
 def table_of(data: Data) -> FeatureTable:

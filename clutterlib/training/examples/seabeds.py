@@ -17,7 +17,7 @@ PAIRS_A_SHARD, PAIRS_AT_ONCE = 2_000, 50
 # Where rotations are drawn freely: those that are tested, and how near to them none is trained on.
 TEST_ROTATIONS_DEG, UNSEEN_DEG = np.arange(5.0, 90, 10), 0.5
 CALIBRATION_RECORDS = 512  # of one seabed
-_SPLITS_OF_ONE_SET = ("paper", "halves")
+SPLITS_OF_ONE_SET = ("paper", "halves")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Seabeds:
 
     def shards(self, part: Part) -> Shards:
         """A training shard mixes the cases by their weights. What is held out has as many of each."""
-        seabed, is_split = self.seabed, self.split.name in _SPLITS_OF_ONE_SET and part != Part.VALIDATION
+        seabed, is_split = self.seabed, self.split.name in SPLITS_OF_ONE_SET and part != Part.VALIDATION
         if part == Part.TRAIN or is_split:
             shares = np.array([case.weight for case in seabed.cases]) / sum(case.weight for case in seabed.cases)
             count, source = seabed.train_pairs or 0, Part.TRAIN
@@ -54,11 +54,12 @@ class Seabeds:
         """Each case's pairs are numbered through all shards; `ends` is (2, cases)."""
         describe, pieces = self.design.describer(), list[Batch]()
         for number, (case, (first, stop)) in enumerate(zip(self.seabed.cases, ends.T.tolist(), strict=True)):
-            rng = np.random.default_rng([self.seabed.seed, source, number, first])
+            is_split = self.split.name in SPLITS_OF_ONE_SET and source == Part.TRAIN
+            # That set has its own stream, so that a model trained under `angle` has seen none of it.
+            rng = np.random.default_rng([self.seabed.seed, source, number, first, *[1] * is_split])
             tcrs = np.arange(case.tcr_db[0], case.tcr_db[1] + 1)
             grid = self._rotations(source)
             group = np.arange(totals[number]) % (len(tcrs) * (1 if grid is None else len(grid)))
-            is_split = self.split.name in _SPLITS_OF_ONE_SET and source == Part.TRAIN
             is_kept = self._parts(group, number) == part if is_split else np.ones((2, len(group)), bool)
             for start in range(first, stop, PAIRS_AT_ONCE):
                 pairs = slice(start, min(start + PAIRS_AT_ONCE, stop))

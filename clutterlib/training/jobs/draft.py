@@ -17,7 +17,7 @@ from clutterlib.evaluation.splits import SPLITS
 from clutterlib.features.windows import WindowSpec
 from clutterlib.places import locate
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
-from clutterlib.training.examples.corpus import source_of, table_of
+from clutterlib.training.examples.corpus import table_of, tested_on
 from clutterlib.training.jobs.job import Data, Job
 
 DEFAULT_FEATURES = {"radar": ("velocity", "velocity"), "sonar": ("band-cwt", "spectrum")}  # a network's, a learner's
@@ -85,7 +85,7 @@ class Draft:
         job = self._validated(fields)
         if job.transfer and not job.sonar:
             raise UsageError(f"{self.origin}: transfer: it needs a `sonar`. Add one, such as `sonar: pond`.")
-        source = source_of(job)
+        source = tested_on(job)
         defaults = _defaults_for(job, source)
         if job.seabed.train_pairs is None:
             fields["seabed"] = {key: value for key, value in fields.get("seabed", {}).items() if key != "train_pairs"}
