@@ -21,7 +21,7 @@ LABELS = dict.fromkeys(("1", "true", "target", "cylinder", "mine", "m"), 1) | di
     ("0", "false", "clutter", "rock", "r"), 0
 )
 PARTS = {"train": False, "training": False, "test": True}
-_START_BYTES, _FEWEST_COUNTED = 2**18, 10
+_START_BYTES, _FEWEST_JUDGED = 2**18, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def read_feature_table(path: Place) -> FeatureTable:
     used = [
         index
         for index, column in enumerate(header)
-        if not (NOT_FEATURES.fullmatch(column) or _counts_rows([values[index] for _, values in rows]))
+        if not (NOT_FEATURES.fullmatch(column) or _is_aside([values[index] for _, values in rows]))
     ]
     if not (used and rows):
         raise UsageError(f"{path.name}: it has no {'rows' if used else 'columns of features'}. Add some.")
@@ -87,10 +87,12 @@ def read_feature_table(path: Place) -> FeatureTable:
     )
 
 
-def _counts_rows(texts: list[str]) -> bool:
-    """Row numbers, in any order. They would give away the labels of a sorted table."""
-    if len(texts) < _FEWEST_COUNTED or not all(re.fullmatch(r"[0-9]{1,18}", text) for text in texts):
+def _is_aside(texts: list[str]) -> bool:
+    """Remarks; or row numbers in any order, which would give away the labels of a sorted table."""
+    if len(texts) < _FEWEST_JUDGED:
         return False
+    if not all(re.fullmatch(r"[0-9]{1,18}", text) for text in texts):
+        return not any(re.match(r"\W*\d|(?i:true|false|yes|no)$", text) for text in texts)
     numbers = sorted(map(int, texts))
     return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 

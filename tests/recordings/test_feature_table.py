@@ -14,6 +14,7 @@ SAVED = {
     "pandas' index": TABLE.to_csv().encode(),
     "row numbers": TABLE.sample(frac=1, random_state=0).assign(**{"No.": range(1, 31)}).sort_index().to_csv().encode(),
     "an id": TABLE.assign(**{"Sample ID": np.arange(30) ** 2}).to_csv(index=False).encode(),
+    "remarks": TABLE.assign(remarks=["checked", "", "see log 4"] * 10).to_csv(index=False).encode(),
     "Excel": TABLE.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig") + b",,,,,\r\n",
     "German": ("sep=;\n" + TABLE.to_csv(index=False, sep=";", decimal=",")).encode("cp1252"),
     "Unicode text": TABLE.to_csv(index=False, sep="\t").encode("utf-16"),
