@@ -88,34 +88,33 @@ def scans():
         print(f"| {name} | {found[0]:.3f} | {found[1]:.4f} |", flush=True)
 
 
-def measured_rocks(train_pairs=5000):
-    """A pond detector on 100 Hz bins, trained on simulation alone. For each rock: the other's false-alarm rate."""
-    case = {"negatives": "tilted-rocks", "tcr_db": [10, 30]}
-    fields = {
-        "sonar": {"preset": "pond", "record_samples": 1000},
-        "seabed": {"cases": case, "train_pairs": train_pairs},
-    }
+def measured_rocks(train_pairs=1000):
+    """The pond's detector, on 100 Hz bins, for each measured rock in turn.
+
+    It learns simulated cylinders against a third of that rock's aspects. The others set its threshold.
+    """
+    seabed = {"cases": {"negatives": "clutter", "tcr_db": [10, 30]}, "train_pairs": train_pairs}
+    fields = {"sonar": {"preset": "pond", "record_samples": 1000}, "seabed": seabed}
     run = plan_run(Draft("the job", fields | {"detector": {"name": "logistic", "variance": 0.99}}).job(), [])
-    training, test = ([make() for make in supply_of(run, part).shards(part).makers] for part in (Part.TRAIN, Part.TEST))
-    vectors, labels = (np.concatenate([batch[name] for batch in training]) for name in ("example", "label"))
-    detector = run.design.build(run.design.detector.create().fit(vectors.astype(float), labels == 1), "cpu")
-    cylinders = np.concatenate([detector.judge(batch["example"][batch["label"] == 1]) for batch in test])
+    cylinders, fresh = (
+        np.concatenate([batch["example"][batch["label"] == 1] for make in shards.makers if (batch := make())])
+        for shards in (supply_of(run, part).shards(part) for part in (Part.TRAIN, Part.TEST))
+    )
     with np.load(sample("pond_rock_spectra.npz")) as held:
-        spectra = 10 ** (
-            held["level_db"][:, np.isin(held["frequency_hz"], run.design.records.frequencies_hz.round())] / 20
+        in_band = np.isin(held["frequency_hz"], run.design.records.frequencies_hz.round())
+        spectra, rock, is_learned = 10 ** (held["level_db"][:, in_band] / 20), held["rock"], held["group"] % 6 < 2
+    spectra /= np.sqrt(np.mean(spectra**2, axis=1, keepdims=True))
+    rows = []
+    for is_own in (rock == 0, rock == 1):
+        vectors = np.concatenate([cylinders, spectra[is_own & is_learned]], dtype=float)
+        state = run.design.detector.create().fit(vectors, np.arange(len(vectors)) < len(cylinders))
+        own, other, target = map(
+            run.design.build(state, "cpu").judge, (spectra[is_own & ~is_learned], spectra[~is_own], fresh)
         )
-        scores = detector.judge(spectra / np.sqrt(np.mean(spectra**2, axis=1, keepdims=True)))
-        rocks = [scores[held["rock"] == number] for number in (0, 1)]
-    levels = [threshold_from(own, PFA, dependence=1).value for own in rocks]
-    return [
-        {
-            "own": np.mean(own > level),
-            "other": np.mean(other > level),
-            "pd": np.mean(cylinders > level),
-            "auc": auc(cylinders, other),
-        }
-        for level, own, other in zip(levels, rocks, rocks[::-1], strict=True)
-    ]
+        level = threshold_from(own, PFA, dependence=1).value
+        shares = {name: np.mean(scores > level) for name, scores in {"own": own, "other": other, "pd": target}.items()}
+        rows.append(shares | {"auc": auc(target, other)})
+    return rows
 
 
 def rocks():
