@@ -25,11 +25,11 @@ simulation:
   mix:
     roughness: [0.0, 1.0]
     clutter_to_noise_db: [-3, 40]
-    patchy_share: 0.5
     rain_share: 0.2
     clipped_share: 0.05
     boat_share: 0.22
     tossed_share: 0.5
+    diffuse_share: 0.6
     strong_share: 0.08
     floating_scr_db: [-17, 6]
     boat_scr_db: [-38, 12]  # low, as most of the Doppler band holds only noise

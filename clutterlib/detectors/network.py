@@ -13,7 +13,7 @@ from clutterlib.errors import RecordingError
 from clutterlib.features.windows import WindowSpec
 
 # On a CPU a batch should stay in cache; a GPU wants enough work to fill it.
-BATCH_PULSES = {"cpu": 2**15, "cuda": 2**21}
+BATCH_PULSES = {"cpu": 2**14, "cuda": 2**21}
 JUDGED_AT_ONCE = 128
 MOST_RADARS = 8  # whose transforms are kept
 

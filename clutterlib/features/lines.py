@@ -35,7 +35,8 @@ class Lines(nn.Module):
         # Neighbouring bands overlap as triangles, and the outermost reach to the Nyquist frequency.
         bands = np.stack([np.interp(hz, centres_hz, row) for row in np.eye(len(centres_hz))], axis=1)
         widths = np.maximum(np.abs(np.gradient(centres_hz)), BACKGROUND_MPS * scale)
-        surroundings = np.maximum(bands, np.exp(-0.5 * np.minimum(((hz[:, None] - centres_hz) / widths) ** 2, 40)))
+        # No surroundings reach that far: a filtered recording is empty there, and its noise would pass for a line.
+        surroundings = np.exp(-0.5 * np.minimum(((hz[:, None] - centres_hz) / widths) ** 2, 40))
         for name, values in {
             "chirps": (taper / np.linalg.norm(taper) * np.exp(-1j * phase)).astype(np.complex64),
             "bands": bands.astype(np.float32),

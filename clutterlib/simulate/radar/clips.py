@@ -6,7 +6,7 @@ import numpy as np
 
 from clutterlib.simulate.radar import targets
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.simulate.radar.sea import as_patchy, draw_sea, sea_echo, wave_field
+from clutterlib.simulate.radar.sea import draw_sea, sea_echo, wave_field
 from clutterlib.simulate.radar.surroundings import draw_rain_velocity, rain_echo, receiver_noise
 from clutterlib.units import amplitude_of
 
@@ -19,11 +19,11 @@ class Mix:
 
     roughness: Span = (0.0, 1.0)
     clutter_to_noise_db: Span = (-3.0, 40.0)
-    patchy_share: float = 0.5
     rain_share: float = 0.2
     clipped_share: float = 0.05
     boat_share: float = 0.22
     tossed_share: float = 0.5  # of the floating targets
+    diffuse_share: float = 0.6  # of the floating targets
     strong_share: float = 0.08
     floating_scr_db: Span = (-17.0, 6.0)
     boat_scr_db: Span = (-5.0, 20.0)
@@ -42,8 +42,6 @@ class Mix:
 def clutter_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
     """One cell of a new random sea with noise and perhaps rain: (pulses,), of about unit power."""
     sea = draw_sea(rng, rng.uniform(*mix.roughness), radar.carrier)
-    if rng.random() < mix.patchy_share:
-        sea = as_patchy(rng, sea)
     echo = sea_echo(rng, sea, radar, wave_field(rng, sea, radar))
     noise = amplitude_of(-rng.uniform(*mix.clutter_to_noise_db))
     echo += noise * receiver_noise(rng, radar)
@@ -57,13 +55,15 @@ def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
     """A random target's echo, (pulses,), scaled for adding to clutter of unit power."""
     if rng.random() < mix.boat_share:
         motion = targets.boat(rng, radar, rng.uniform(-1, 1) * radar.nyquist_mps)
-        scr_db = mix.boat_scr_db
+        echo, scr_db = targets.target_echo(rng, radar, motion), mix.boat_scr_db
     else:
         floats = targets.tossed if rng.random() < mix.tossed_share else targets.floating
-        motion, scr_db = floats(rng, radar), mix.floating_scr_db
+        echo, scr_db = targets.target_echo(rng, radar, floats(rng, radar)), mix.floating_scr_db
+        if rng.random() < mix.diffuse_share:
+            echo = targets.partly_diffuse(rng, radar, echo)
     if rng.random() < mix.strong_share:
         scr_db = mix.strong_scr_db
-    return amplitude_of(rng.uniform(*scr_db)) * targets.target_echo(rng, radar, motion)
+    return amplitude_of(rng.uniform(*scr_db)) * echo
 
 
 def as_received(rng: np.random.Generator, echo: np.ndarray, mix: Mix) -> np.ndarray:

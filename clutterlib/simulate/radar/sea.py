@@ -1,6 +1,6 @@
 """Compound-Gaussian sea clutter: speckle whose level and Doppler ride on the waves, plus spikes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -88,27 +88,6 @@ def draw_sea(rng: np.random.Generator, roughness: float, carrier: float) -> Sea:
         spike_mps=float(broken + np.copysign(between(0.1, 0.6), wind_cos)),
         spike_width_mps=between(0.12, 0.4),
     )
-
-
-def as_patchy(rng: np.random.Generator, sea: Sea) -> Sea:
-    """The same sea as a short pulse sees it at a low grazing angle, with few scatterers in a cell.
-
-    Troughs lie in deep shadow, and the echo comes in narrow bursts that flit about the mean spectrum.
-    """
-    depth = rng.uniform(1.0, 1.8)
-
-    def flitting(kind: Scatterers) -> Scatterers:
-        coherent = rng.uniform(0.35, 0.9)
-        return replace(
-            kind,
-            width_mps=kind.width_mps * coherent,
-            jitter_mps=float(np.hypot(kind.jitter_mps, kind.width_mps * np.sqrt(1 - coherent**2))),
-            swell_db=min(kind.swell_db * depth, 9.0),
-            patch_db=rng.uniform(2.0, 6.0),
-            patch_s=log_uniform(rng, 0.05, 0.4),
-        )
-
-    return replace(sea, scatterers=tuple(map(flitting, sea.scatterers)), orbital_mps=sea.orbital_mps * depth)
 
 
 def wave_field(rng: np.random.Generator, sea: Sea, radar: Radar) -> np.ndarray:

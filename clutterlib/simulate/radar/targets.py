@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clutterlib.simulate.radar.processes import SLOW_RATE_HZ, Radar, fading, log_uniform, wander
+from clutterlib.simulate.radar.processes import SLOW_RATE_HZ, Radar, fading, log_uniform, speckle, wander
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,13 @@ def target_echo(rng: np.random.Generator, radar: Radar, motion: Motion) -> np.nd
     """The echo at the target's own range, complex64 (pulses,), of unit mean power."""
     start = np.complex64(np.exp(2j * np.pi * rng.random()))
     return start * radar.at_pulses(motion.amplitude) * radar.echo_phasor(motion.velocity_mps)
+
+
+def partly_diffuse(rng: np.random.Generator, radar: Radar, echo: np.ndarray) -> np.ndarray:
+    """Spreads a share of the power of `echo` around its line, as rolling and reflections off the water do."""
+    share = rng.uniform(0.1, 0.9)
+    scatter = speckle(rng, radar, 1, log_uniform(rng, 0.02, 0.12), skirt=1.5)[0]
+    return echo * ((1 - share) ** 0.5 + share**0.5 * scatter)
 
 
 def track_in_cells(radar: Radar, motion: Motion, middle_cell: float) -> np.ndarray:
