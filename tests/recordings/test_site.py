@@ -110,8 +110,8 @@ def test_a_wrong_description_gets_its_key(tmp_path, site, keys, cause):
 
 
 def test_the_example_in_the_docs_opens_a_file(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "radar.md").read_text()
-    (tmp_path / "site.yaml").write_text(page.split("```")[1].removeprefix("yaml"))
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "recordings.md").read_text()
+    (tmp_path / "site.yaml").write_text(page.split("```yaml")[1].split("```")[0])
     (file := tmp_path / "20260501_120000.bin").write_bytes(bytes(1024 + 10 * 512 * 4))
     assert clutterlib.open(file, radar=tmp_path / "site.yaml").pulses == 10
 

@@ -117,14 +117,14 @@ def body(tensor=(), tail=b"", encoding="identity", **fields):
 )
 def test_a_bad_inference_request_gets_its_cause(given, status, cause):
     with pytest.raises(RefusedError, match=cause) as refused:
-        protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000))
+        protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000), "radar")
     assert refused.value.status == status
 
 
 def test_flat_and_nested_data_are_the_same():
     for given in (body(), body({"data": [[[1, 2]], [[3, None]]]})):
         np.testing.assert_array_equal(
-            protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000))[1], [[[1, 2]], [[3, np.nan]]]
+            protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000), "radar")[1], [[[1, 2]], [[3, np.nan]]]
         )
 
 
