@@ -48,7 +48,8 @@ def test_training_examples_are_the_same_whatever_the_held_out_time_holds(sea):
 
 
 def test_clutter_alone_gets_simulated_targets_that_the_shipped_model_knows(sea, bundle):
-    examples, labels, _ = made(run_of(sea | {"simulation.mix.floating_scr_db": [0, 5]}), Part.TRAIN)
+    mix = {"floating_scr_db": [0, 5], "boat_scr_db": [0, 5]}
+    examples, labels, _ = made(run_of(sea | {"model": "radar", "simulation.mix": mix}), Part.TRAIN)
     scores = bundle.detector("cpu").judge(examples)
     assert labels.mean() == 0.5
     assert auc(scores[labels == 1], scores[labels == 0]) > 0.95
@@ -76,8 +77,8 @@ def test_a_trial_is_judged_on_the_searchs_targets_and_not_its_own(sea):
 
 
 def test_a_model_is_never_measured_on_what_it_has_seen(sea, bundle, tmp_path):
-    run, folder = run_of(sea), tmp_path / "mine"
-    fields = {"kind": "radar", "prf_range": (1000, 1000), "seed": 0, "job": {}, "seen": run.seen}
+    run, folder = run_of(sea | {"model": "radar"}), tmp_path / "mine"
+    fields = {"prf_range": (1000, 1000), "seed": 0, "job": {}, "seen": run.seen}
     save_bundle(folder, run.design, bundle.state, bundle.clutter_scores, **fields)
     assert len(run_of(sea | {"model": str(folder)}).seen) == 2
     for change in ({"split": "paper"}, {"split.test": 0.4, "split.validation": 0.1}, {"split.validation": 0.4}):

@@ -54,7 +54,7 @@ def refused(clutter, monkeypatch, tmp_path, small_file, outside_package):
         ("data.labels=lost.csv", "lost.csv: no such labels file"),
         ("data.paths=lost.cdf", "lost.cdf: no such file"),
         ("model=lost", "lost: not a model"),
-        ("data.pols=HV+VH", "radar takes one polarisation at a time"),
+        ("data.pols=HV+VH --set model=radar", "radar takes one polarisation at a time"),
         ("detector=hull --set simulation.train_seas=9", "a simulated sea is one cell"),
         ("data.pols=[HV+VH,HH]", "a detector of its own"),
         ("split=recording", "another to train on"),
