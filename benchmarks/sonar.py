@@ -84,7 +84,7 @@ def scans():
         "TCR −14 dB": {"tcr_db": -14},
         "TCR 30 dB": {"tcr_db": 30},
     }.items():
-        found = np.mean([scanned(replace(SurveyLine(Setup(), seed), **changes)) for seed in range(500, 508)], axis=0)
+        found = np.mean([scanned(replace(SurveyLine(Setup(), seed), **changes)) for seed in range(600, 608)], axis=0)
         print(f"| {name} | {found[0]:.3f} | {found[1]:.4f} |", flush=True)
 
 

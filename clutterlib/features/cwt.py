@@ -6,28 +6,35 @@ from torch import nn
 
 from clutterlib.features.banks import Bank
 
+LEAST_GAIN = 1e-7  # of a row's peak; less is lost in float32
+
 
 class Cwt(nn.Module):
     """Maps complex64 (..., pulses) to complex64 (..., rows, columns), on any device.
 
-    Column `j` lies at pulse `j * pulses / columns`, which need not be whole. Sampling a filter's
-    output at C even steps aliases its spectrum onto C bins. So the filtered spectrum is folded
-    first, in one matrix product, and the inverse FFT has only the length that is kept.
+    Each column lies in the middle of its share of the pulses, which need not be at a whole one. Sampling a
+    filter's output at C even steps aliases its spectrum onto C bins. So the filtered spectrum is folded first,
+    and the inverse FFT has only the length that is kept.
     """
 
-    folding: torch.Tensor
+    gains: torch.Tensor
 
     def __init__(self, bank: Bank, *, pulses: int, prf: float, columns: int) -> None:
         super().__init__()
         self.pulses, self.columns, self.mirror_edges = pulses, columns, bank.mirror_edges
         # Windows are padded to twice their length, and so are the columns.
-        bins, folded_bins = 2 * pulses, 2 * columns
-        self.spare_bins = -bins % folded_bins
-        gains = torch.from_numpy(bank.response(np.fft.fftfreq(bins, 1 / prf)))
-        gains[gains.abs() < 1e-12] = 0  # subnormal floats would slow the product tenfold
-        gains = self._widen(gains / bins).to(torch.complex64 if gains.is_complex() else torch.float32)
-        folding = gains.reshape(len(gains), -1, folded_bins).permute(2, 1, 0)
-        self.register_buffer("folding", folding.contiguous(), persistent=False)  # (folded bins, folds, rows)
+        cycles, folded_bins = np.fft.fftfreq(2 * pulses), 2 * columns
+        self.spare_bins = -len(cycles) % folded_bins
+        gains = bank.response(cycles * prf)
+        # Time runs backwards in a mirror image, so there a positive row gives its negative twin for nothing.
+        self.has_twins = bank.mirror_edges and np.isrealobj(gains)
+        gains = gains[bank.centres_hz > 0] if self.has_twins else gains
+        gains = np.where(np.abs(gains) > LEAST_GAIN * np.abs(gains).max(axis=1, keepdims=True), gains, 0)
+        centred = gains * np.exp(1j * np.pi * cycles * (pulses / columns - 1)) / len(cycles)
+        folds = self._widen(torch.from_numpy(centred.astype(np.complex64))).unflatten(1, (-1, folded_bins))
+        self.register_buffer("gains", folds.transpose(0, 1).contiguous(), persistent=False)  # (folds, rows, bins)
+        reached = (np.flatnonzero(fold.any(axis=1)) for fold in self.gains.numpy())
+        self.rows_of_fold = {fold: slice(rows[0], rows[-1] + 1) for fold, rows in enumerate(reached) if len(rows)}
 
     def _widen(self, spectrum: torch.Tensor) -> torch.Tensor:
         """Inserts zeros at the Nyquist frequency, until the bins fold evenly."""
@@ -37,16 +44,15 @@ class Cwt(nn.Module):
         return torch.cat([spectrum[:, : self.pulses], zeros, spectrum[:, self.pulses :]], dim=1)
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
-        folded_bins, folds, rows = self.folding.shape
+        folds, rows, folded_bins = self.gains.shape
         windows = iq.reshape(-1, self.pulses)
         if self.mirror_edges:
             windows = torch.cat([windows, windows.flip(1)], dim=1)
-        spectrum = self._widen(torch.fft.fft(windows, n=2 * self.pulses))
-        spectrum = spectrum.reshape(-1, folds, folded_bins)
-        if self.folding.is_complex():
-            folded = torch.bmm(spectrum.permute(2, 0, 1), self.folding).flatten(1)
-        else:  # half the work
-            parts = torch.view_as_real(spectrum).permute(2, 3, 0, 1).reshape(folded_bins, -1, folds)
-            folded = torch.complex(*torch.bmm(parts, self.folding).reshape(folded_bins, 2, -1).unbind(1))
-        kept = torch.fft.ifft(folded, dim=0, norm="forward")[: self.columns]
-        return kept.T.reshape(*iq.shape[:-1], rows, self.columns)
+        spectrum = self._widen(torch.fft.fft(windows, n=2 * self.pulses)).reshape(-1, folds, 1, folded_bins)
+        folded = spectrum.new_zeros(len(spectrum), rows, folded_bins)
+        for fold, own in self.rows_of_fold.items():
+            folded[:, own].addcmul_(spectrum[:, fold], self.gains[fold, own])
+        kept, mirrored = torch.fft.ifft(folded, norm="forward").chunk(2, dim=2)
+        if self.has_twins:
+            kept = torch.cat([mirrored.flip(1, 2), kept], dim=1)
+        return kept.reshape(*iq.shape[:-1], -1, self.columns)

@@ -15,7 +15,8 @@ def unit_power(iq: torch.Tensor) -> torch.Tensor:
 
 
 def power_of(values: torch.Tensor) -> torch.Tensor:
-    return values.real.square() + values.imag.square()
+    squares = torch.view_as_real(values).square()
+    return squares[..., 0] + squares[..., 1]
 
 
 def log_level(power: torch.Tensor) -> torch.Tensor:

@@ -29,7 +29,7 @@ def test_equals_the_inner_products_with_each_wavelet(pulses, prf, columns, paper
     hz = np.fft.fftfreq(2 * pulses, 1 / prf)
     slow = []
     for column in range(columns):
-        lag_s = (column * pulses / columns - np.arange(2 * pulses)) / prf
+        lag_s = ((column + 0.5) * pulses / columns - 0.5 - np.arange(2 * pulses)) / prf
         slow.append(bank.response(hz) @ (np.exp(2j * np.pi * np.outer(hz, lag_s)) @ padded) / (2 * pulses))
     np.testing.assert_allclose(transform(bank, iq, columns, prf), np.transpose(slow), atol=2e-5)
 
@@ -41,10 +41,10 @@ def test_the_papers_bank_agrees_with_ssqueezepy_on_both_sides():
     scales = MORSE_PEAK * 1000 / (2 * np.pi * bank.centres_hz[:60:-1])
     wavelet = ("gmw", {"gamma": 3, "beta": 20, "norm": "bandpass", "dtype": "float64"})
     of_i, of_q = (ssqueezepy.cwt(part, wavelet, scales=scales, padtype="symmetric")[0] for part in (iq.real, iq.imag))
-    ours = transform(bank, iq, 128)
+    ours = transform(bank, iq, 512)
     # The transform is linear, and a real signal's negative side is the conjugate of its positive one.
-    np.testing.assert_allclose(ours[:60:-1], (of_i + 1j * of_q)[:, ::4], atol=1e-4)
-    np.testing.assert_allclose(ours[:61], (of_i.conj() + 1j * of_q.conj())[:, ::4], atol=1e-4)
+    np.testing.assert_allclose(ours[:60:-1], of_i + 1j * of_q, atol=1e-4)
+    np.testing.assert_allclose(ours[:61], of_i.conj() + 1j * of_q.conj(), atol=1e-4)
 
 
 def test_the_papers_bank_has_matlabs_rows():
