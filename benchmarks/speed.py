@@ -1,6 +1,8 @@
 """Each speed beside its rival's, in one run on one thread, with its share of the matrix-product peak."""
 
 import os
+from functools import partial
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,10 +26,30 @@ PRF, CARRIER, SHAPE, CPU = 1000.0, 9.39e9, (2, 61, 128), torch.device("cpu")
 CENTRES_HZ = paper_bank(512, PRF).centres_hz[:60:-1]
 
 
-def with_pywavelets(windows):
+def pywavelets_sides(windows):
     """PyWavelets has no Morse wavelet, so a complex Morlet of like width stands in, at the paper's 61 scales."""
-    sides = [pywt.cwt(side, PRF / CENTRES_HZ, "cmor3.0-1.0", method="fft")[0] for side in (windows, windows.conj())]
-    return torch.from_numpy(np.ascontiguousarray(np.abs(np.stack(sides)[..., ::4]).transpose(2, 0, 1, 3), np.float32))
+    return [pywt.cwt(side, PRF / CENTRES_HZ, "cmor3.0-1.0", method="fft")[0] for side in (windows, windows.conj())]
+
+
+def with_pywavelets(windows):
+    pictures = np.abs(np.stack(pywavelets_sides(windows))[..., ::4])
+    return torch.from_numpy(np.ascontiguousarray(pictures.transpose(2, 0, 1, 3), np.float32))
+
+
+def fcwt_transform():
+    """Its only wavelet is a Morlet. It writes each side into a buffer that is used again."""
+    import fcwt
+
+    morlet, out = fcwt.Morlet(1.2), np.zeros((len(CENTRES_HZ), 512), np.complex64)
+    scales = fcwt.Scales(morlet, fcwt.FCWT_LOGSCALES, int(PRF), CENTRES_HZ[-1], CENTRES_HZ[0], len(CENTRES_HZ))
+
+    def transform(windows):
+        engine = fcwt.FCWT(morlet, 1, False, True)
+        for side in (*windows, *windows.conj()):
+            engine.ccwt(side, scales, out)
+        return len(windows)
+
+    return transform
 
 
 def ssqueezepy_transform():
@@ -39,22 +61,29 @@ def ssqueezepy_transform():
     scales = MORSE_PEAK * PRF / (2 * np.pi * CENTRES_HZ)
 
     def transform(windows):
-        i, q = (
-            ssqueezepy.cwt(part, morse, scales, cache_wavelet=True)[0][..., ::4]
-            for part in (windows.real, windows.imag)
-        )
-        return np.abs(np.stack([i + 1j * q, i - 1j * q], axis=1))
+        i, q = (ssqueezepy.cwt(part, morse, scales, cache_wavelet=True)[0] for part in (windows.real, windows.imag))
+        return i[..., ::4] + 1j * q[..., ::4], i[..., ::4] - 1j * q[..., ::4]
 
     return transform
 
 
 def transforms(windows):
-    ours, theirs = PAPER_CWT.build(pulses=512, prf=PRF, carrier=CARRIER), ssqueezepy_transform()
-    return {
-        "PyWavelets": lambda: len(with_pywavelets(windows)),
-        "ssqueezepy": lambda: sum(len(theirs(part)) for part in np.split(windows, 16)),  # it is fastest in cache
-        "clutterlib": lambda: sum(len(ours(part[:, None])) for part in torch.from_numpy(windows).split(16)),
+    """To complex coefficients for both signs of Doppler. Those that take batches get a size that stays in cache."""
+    ours, ssqueezed = PAPER_CWT.build(pulses=512, prf=PRF, carrier=CARRIER), ssqueezepy_transform()
+    batches = torch.from_numpy(windows)[:, None].split(8)
+    rivals = {
+        "PyWavelets": lambda: pywavelets_sides(windows)[0].shape[1],
+        "ssqueezepy": lambda: sum(len(ssqueezed(part)[0]) for part in np.split(windows, 16)),
     }
+    if find_spec("fcwt"):
+        rivals["fCWT"] = partial(fcwt_transform(), windows)
+    else:
+        print("fCWT is left out. It needs `pip install fCWT`, a C++ compiler and FFTW.")
+    own = {
+        "clutterlib": lambda: sum(len(ours.cwt(batch)) for batch in batches),
+        "clutterlib, on to the picture of log power": lambda: sum(len(ours(batch)) for batch in batches),
+    }
+    return SimpleNamespace(title="The paper-size CWT", contenders=rivals | own, rivals=len(rivals))
 
 
 def scoring(windows, iq):
@@ -107,7 +136,7 @@ def main():
     windows = iq[0].reshape(-1, 512)
     peaks = {"float32": matrix_product(1024, torch.float32), "bfloat16": matrix_product(1024, half_type(CPU))}
     sections = (
-        SimpleNamespace(title="The paper-size CWT", contenders=transforms(windows), rivals=2),
+        transforms(windows),
         SimpleNamespace(title="From I/Q to score", contenders=scoring(windows, iq), rivals=1),
         SimpleNamespace(title="Training RepVGG-A0", contenders=training(windows), rivals=1),
     )
