@@ -49,7 +49,7 @@ def test_tiling_changes_no_score_and_no_count(bundle):
 def test_a_detector_gets_the_neighbours_and_polarisations_that_it_declares(scene_file):
     class PowerOverNeighbours:
         window, polarisations, neighbour_cells = WindowSpec(), ("HV", "VH"), 2
-        fewest_cells = 1
+        kind, records, fewest_cells = "radar", None, 1
 
         def score(self, tile):
             power = self.window.at(tile.prf).cut(np.abs(tile.iq) ** 2).mean(axis=(0, -1))

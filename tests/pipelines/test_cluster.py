@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import psutil
@@ -57,8 +58,9 @@ def test_the_embedded_cluster_names_no_address_outside_the_machine(tmp_path, sce
 def test_no_process_is_left_behind(tmp_path, once_running, stop):
     np.save(tmp_path / "a.npy", noise(0, 400_000, 16).astype(np.complex64))
     command = [*CLUTTER, "scan", tmp_path / "a.npy", "--prf", "1000", "--out", tmp_path / "out"]
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
     with (tmp_path / "log").open("w") as log:
-        scan = psutil.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        scan = psutil.Popen(command, stdout=log, stderr=log, start_new_session=True, preexec_fn=heed_ctrl_c)
     started, deadline = set(), time.monotonic() + 300
     while scan.poll() is None and time.monotonic() < deadline:
         with suppress(psutil.Error):
