@@ -1,5 +1,6 @@
 """The sonar's figures. Name the cases to run; those that take a job keep their folders under build/benchmarks/."""
 
+import json
 import sys
 import tempfile
 from dataclasses import replace
@@ -7,15 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import requests
 
 import clutterlib
 from benchmarks.samples import samples_folder
+from benchmarks.servers import service
 from benchmarks.training import JOBS, WORK, clutter
 from clutterlib.detection.fac import threshold_from
+from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
 from clutterlib.evaluation.metrics import auc
 from clutterlib.evaluation.performance import performance
 from clutterlib.evaluation.splits import Part
 from clutterlib.recordings.cutting import for_model
+from clutterlib.service.protocol import HEADER_LENGTH
 from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
@@ -25,7 +30,7 @@ from clutterlib.training.examples.supplies import supply_of
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.planning import plan_run
 
-PFA = 1e-2
+PFA, SEEDS = 1e-2, range(600, 608)
 
 
 def sample(name):
@@ -84,8 +89,31 @@ def scans():
         "TCR −14 dB": {"tcr_db": -14},
         "TCR 30 dB": {"tcr_db": 30},
     }.items():
-        found = np.mean([scanned(replace(SurveyLine(Setup(), seed), **changes)) for seed in range(600, 608)], axis=0)
+        found = np.mean([scanned(replace(SurveyLine(Setup(), seed), **changes)) for seed in SEEDS], axis=0)
         print(f"| {name} | {found[0]:.3f} | {found[1]:.4f} |", flush=True)
+
+
+def served():
+    """The first row of `scans`, with each line's pings sent as a tensor."""
+    found = []
+    with tempfile.TemporaryDirectory() as folder, service(folder=folder) as process:
+        for seed in SEEDS:
+            write_line(line := SurveyLine(Setup(), seed), path := Path(folder, f"{seed}.h5"))
+            pings = (recording := clutterlib.open(path)).read_pings()
+            tensor = {"name": "pings", "datatype": "FP32", "shape": pings.shape}
+            tensor["parameters"] = {"binary_data_size": pings.nbytes}
+            header = json.dumps({"inputs": [tensor], "parameters": {"sample_rate": 40_000, "pfa": PFA}}).encode()
+            answer = requests.post(
+                f"{process.url}/v2/models/sonar/infer",
+                header + pings.tobytes(),
+                headers={HEADER_LENGTH: str(len(header))},
+            ).json()
+            (detected,) = (np.reshape(x["data"], x["shape"]).T for x in answer["outputs"] if x["name"] == "detected")
+            truth = for_model(recording, "sonar", line.setup.records).truth
+            starts_s = np.arange(len(pings)) / recording.prf
+            classes = window_classes(truth, len(detected), starts_s, line.setup.records.duration_s, 0)
+            found.append([detected[classes == kind].mean() for kind in (TARGET, CLUTTER)])
+    print("Over HTTP: Pd {:.3f} at a realised Pfa of {:.4f}".format(*np.mean(found, axis=0)))
 
 
 def measured_rocks(train_pairs=1000):
@@ -144,7 +172,7 @@ def pond():
 
 
 if __name__ == "__main__":
-    every = (strength, false_alarms, scans, rocks, paper, detectors, mines, pond)
+    every = (strength, false_alarms, scans, served, rocks, paper, detectors, mines, pond)
     cases = {case.__name__.replace("_", "-"): case for case in every}
     if not sys.argv[1:] or set(sys.argv[1:]) - set(cases):
         raise SystemExit(f"Name one or more of: {', '.join(cases)}.")
