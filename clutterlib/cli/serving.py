@@ -6,6 +6,7 @@ import typer
 from typer import Option
 
 from clutterlib.cli import terminal
+from clutterlib.cli.options import PulseFile, RadarFile
 from clutterlib.errors import UsageError
 from clutterlib.places import locate
 
@@ -22,12 +23,14 @@ def serve(
     token_file: Annotated[str | None, Option(metavar="FILE", help="Else CLUTTERLIB_TOKEN, if it is set.")] = None,
     archive: Annotated[str | None, Option(metavar="DIR", help="The folder or URI that callers may scan.")] = None,
     results: Annotated[str, Option(metavar="DIR", help="Where those scans are kept.")] = "scans",
-    radar: Annotated[str | None, Option(metavar="SITE.yaml", help="The description of the archive's radar.")] = None,
+    radar: RadarFile = None,
+    pulse: PulseFile = None,
     replicas: Annotated[int | None, Option(min=1, metavar="N", help="Default: one a core, up to 4.")] = None,
     limits: Annotated[list[str] | None, Option("--limit", metavar="KEY=VALUE", help="Such as queue=64.")] = None,
 ) -> None:
     """Serve detectors over HTTP, with a page to try them."""
-    args: dict[str, Any] = {"archive": archive, "results": results, "radar": radar, "token_file": token_file}
+    args: dict[str, Any] = {"archive": archive, "results": results, "radar": radar, "pulse": pulse}
+    args |= {"token_file": token_file}
     args |= {"models": _named(models or []), "limits": dict(limit.partition("=")[::2] for limit in limits or ())}
     from clutterlib.service.running import run_service
 

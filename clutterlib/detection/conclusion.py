@@ -15,6 +15,7 @@ from clutterlib.detection.raised import RunFinder
 from clutterlib.detection.reference import Reference
 from clutterlib.detection.screening import STEADY_PFA
 from clutterlib.detection.settings import Settings
+from clutterlib.detection.suitability import UNLIKE, check_thresholds
 from clutterlib.detection.tables import Observer, events_and_excerpts, scores_table
 from clutterlib.detection.thresholds import CELLS, SOURCES, Decisions, decide
 from clutterlib.schemas import Row
@@ -52,10 +53,12 @@ def conclude(
         notes.append(ITSELF)
         reference = None
     pools = {channel: reference.pool_for(channel, name) for channel in extent.channels} if reference else None
+    unlike = next((note for note in notes if note.startswith(UNLIKE)), None)
     finder, tally, sea_windows = RunFinder(), _Tally(), 0
     for decided in decide(
         scored.scores, pfa=settings.pfa, integrate_s=settings.integrate, model=model, references=pools
     ):
+        check_thresholds(decided, name, unlike)
         write(scores_table(name, scored.range_m, windows, decided))
         finder.add(decided)
         tally.add(decided)

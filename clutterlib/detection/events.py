@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from clutterlib.detection.extent import Channel
 from clutterlib.detection.raised import CLEAR_QUANTILE, Hit, Run, RunFinder
-from clutterlib.recordings.corrections.repair import runs
+from clutterlib.recordings.blocks import runs
 
 VALLEY_DB = 1.5  # between two targets whose spill touches
 SAME_TIME = 0.75  # of the briefer one's detections

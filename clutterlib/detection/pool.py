@@ -11,7 +11,7 @@ from scipy import ndimage
 from clutterlib.detection.fac import Threshold, threshold_from
 from clutterlib.detection.integration import moving_means, running_sum
 from clutterlib.detectors.bundle import Bundle
-from clutterlib.recordings.corrections.repair import runs
+from clutterlib.recordings.blocks import runs
 
 MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about a tail
 RUN_QUANTILE = 0.9

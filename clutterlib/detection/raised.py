@@ -9,7 +9,7 @@ from clutterlib.detection.extent import Channel
 from clutterlib.detection.integration import running_sum
 from clutterlib.detection.pool import BRIDGED_WINDOWS, Runs, bridged
 from clutterlib.detection.thresholds import Decisions
-from clutterlib.recordings.corrections.repair import runs
+from clutterlib.recordings.blocks import runs
 
 # Good, but not the best: that may be the moment when a boat went through a floating target's cell.
 CLEAR_QUANTILE = 0.75

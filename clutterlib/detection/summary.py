@@ -11,11 +11,12 @@ from clutterlib.detection.extent import Area, channel_name
 from clutterlib.detection.grid import ScoreGrid
 from clutterlib.detection.settings import Settings
 from clutterlib.detection.soundings import sonar_facts
+from clutterlib.detection.suitability import unlikeness
 from clutterlib.detection.tables import observer
 from clutterlib.detection.thresholds import decision_areas
 from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.bundle import Manifest
-from clutterlib.recordings.corrections.repair import runs
+from clutterlib.recordings.blocks import runs
 from clutterlib.recordings.corrections.survey import Block, Survey
 from clutterlib.recordings.recording import Recording
 from clutterlib.schemas import Row
@@ -62,9 +63,11 @@ def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Mani
 
 
 def _notes(recording: Recording, model: Manifest, settings: Settings) -> Iterator[str]:
-    lowest, highest = model.prf_range or (0, np.inf)
-    if not lowest <= recording.prf <= highest:
-        yield f"The model was trained at pulse rates of {lowest:g} to {highest:g} Hz, not {recording.prf:g}."
+    rates = sorted(prf for prf, _ in model.radars)
+    if unlike := unlikeness(recording, model):
+        yield unlike
+    elif rates and not rates[0] <= recording.prf <= rates[-1]:
+        yield f"The model was trained at pulse rates of {rates[0]:g} to {rates[-1]:g} Hz, not {recording.prf:g}."
     if settings.pols and recording.polarisations == (None,):
         yield "The file doesn't name its polarisation, so --pol was not used."
     elif settings.pols and model.polarisations:

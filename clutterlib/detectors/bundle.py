@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, PositiveFloat, ValidationError
 
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
@@ -38,7 +38,7 @@ class Manifest(Design):
     """The contents of `bundle.json`."""
 
     format_version: int
-    prf_range: tuple[float, float] | None  # Hz, of a radar model's training data
+    radars: tuple[tuple[PositiveFloat, PositiveFloat], ...]  # each pulse rate and carrier trained on, in Hz
     seed: int
     job: dict[str, Any]
     seen: tuple[Seen, ...]

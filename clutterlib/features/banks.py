@@ -36,13 +36,15 @@ def paper_bank(pulses: int, prf: float) -> Bank:
     """
     largest_scale = pulses / np.sqrt(2 * MORSE_BETA * MORSE_GAMMA)
     voices = np.arange(int(10 * np.log2(largest_scale / PAPER_SMALLEST_SCALE)) + 1)
+    if largest_scale < PAPER_SMALLEST_SCALE:
+        raise ValueError(f"the Morse rows need 8 pulses, and window.length_s gives {pulses}")
     falling = MORSE_PEAK / (PAPER_SMALLEST_SCALE * 2 ** (voices / 10)) / (2 * np.pi) * prf
     centres = np.concatenate([-falling, falling[::-1]])
     return Bank(centres, lambda hz: 2 * morse(hz / centres[:, None]), mirror_edges=True)
 
 
 def velocity_bank(carrier: float) -> Bank:
-    """61 rows at fixed radial velocities, so that any pulse rate or carrier gives the same picture.
+    """61 rows at fixed radial velocities, which stand for the same speeds at any pulse rate or carrier.
 
     At 9.39 GHz: 21 Morse rows a side from 25 to 400 Hz, and between them 19 Gaussian rows (σ 3 Hz)
     across ±22.5 Hz, where floating targets live. Gains are scaled so that squared coefficients

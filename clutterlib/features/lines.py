@@ -34,6 +34,9 @@ class Lines(nn.Module):
         phase = np.pi * scale * np.outer(ACCELERATIONS, ((share - 0.5) * pulses / prf) ** 2)
         # Neighbouring bands overlap as triangles, and the outermost reach to the Nyquist frequency.
         bands = np.stack([np.interp(hz, centres_hz, row) for row in np.eye(len(centres_hz))], axis=1)
+        # At a low carrier, or in a short window, a band can fall between two bins.
+        for row in np.flatnonzero((bands.sum(axis=0) == 0) & (np.abs(centres_hz) < prf / 2)):
+            bands[np.abs(hz - centres_hz[row]).argmin(), row] = 1
         widths = np.maximum(np.abs(np.gradient(centres_hz)), BACKGROUND_MPS * scale)
         # No surroundings reach that far: a filtered recording is empty there, and its noise would pass for a line.
         surroundings = np.exp(-0.5 * np.minimum(((hz[:, None] - centres_hz) / widths) ** 2, 40))

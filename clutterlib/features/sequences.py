@@ -12,6 +12,7 @@ from clutterlib.features.level import power_of, unit_power
 
 @dataclass(frozen=True)
 class SequencesSpec:
+    kind: ClassVar[str] = "radar"
     fits_float16: ClassVar[bool] = True
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:

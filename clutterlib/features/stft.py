@@ -1,6 +1,7 @@
 """The short-time Fourier transform, which the paper sets beside its CWT."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import nn
@@ -12,6 +13,8 @@ from clutterlib.features.scalogram import Columns
 @dataclass(frozen=True)
 class StftSpec(Columns):
     """The paper gives the frame and the frequencies. The Hamming taper and the columns are assumed."""
+
+    kind: ClassVar[str] = "radar"
 
     frame: int = 128  # pulses
     frequencies: int = 128

@@ -57,6 +57,6 @@ def transfer(job: Job, out: Place, *, address: str | None, progress: Progress) -
         publish(out / TRIALS, trials.to_parquet(index=False))
         state = next(state for row, state in results if row["protocol"] == HONEST)
         clutter = design.build(state, "cpu").judge(pond.test_rock.vectors)[None]
-        fields = {"prf_range": None, "seed": job.seed, "job": job.as_trained(), "seen": ()}
+        fields = {"radars": (), "seed": job.seed, "job": job.as_trained(), "seen": ()}
         save_bundle(out / BUNDLE, design, state, clutter, **fields)
         return write_transfer(out, trials, job.pfa, job.window.length_s, POND)

@@ -10,6 +10,7 @@ from clutterlib.detection.extent import Extent
 from clutterlib.detection.grid import score_recording
 from clutterlib.detection.scan import scan_extent
 from clutterlib.detection.settings import Settings, integration_s
+from clutterlib.detection.suitability import check_thresholds, unlikeness
 from clutterlib.detection.thresholds import SOURCES, decide
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import TooLargeError
@@ -55,6 +56,7 @@ def infer(
     whole, sources = extent.whole(extent.channels[0]), np.zeros(len(SOURCES), int)
     arrays = {name: np.empty(whole.shape, bool if kind == "BOOL" else "<f4") for name, kind in protocol.OUTPUTS.items()}
     for decided in decide(grid, pfa=asked.pfa, integrate_s=integrate_s, model=model.clutter):
+        check_thresholds(decided, recording.name, unlikeness(recording, model.manifest))
         values = (decided.score, decided.threshold, decided.detected, decided.integrated)
         for output, own in zip(arrays.values(), values, strict=True):
             output[decided.area.within(whole)] = own

@@ -34,6 +34,7 @@ class Config(Section):
     archive: str | None = None
     results: str = "scans"
     radar: str | None = None  # the description that archive scans use
+    pulse: str | None = None  # the waveform, if the archive holds raw pings
     scan_workers: PositiveInt | None = None
     token_file: str | None = None
     limits: Limits = Limits()
@@ -46,7 +47,7 @@ class Config(Section):
         def place(given: str | None) -> str | None:
             return str(Path(given).absolute()) if given and not is_uri(given) else given
 
-        paths = {key: place(getattr(self, key)) for key in ("archive", "results", "radar", "token_file")}
+        paths = {key: place(getattr(self, key)) for key in ("archive", "results", "radar", "pulse", "token_file")}
         models = {name: given if given in SHIPPED_MODELS else place(given) for name, given in self.models.items()}
         return self.model_copy(update=paths | {"models": models})
 

@@ -33,7 +33,7 @@ def run_service(
         raise UsageError(f"--host {host}: other machines could reach it. Give --token-file, or set {TOKEN_VARIABLE}.")
     for place in config.models.values():
         load_bundle(place)
-    hints_from(radar=config.radar)
+    hints_from(radar=config.radar, pulse=config.pulse)
     port, stopping = _free(host, port), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())

@@ -41,7 +41,9 @@ class ScanDriver:
             self.told = what, done / total if total else 0.0
 
         try:
-            hints = hints_from(options.prf, options.carrier, options.variable, config.radar, options.sample_rate)
+            hints = hints_from(
+                options.prf, options.carrier, options.variable, config.radar, options.sample_rate, config.pulse
+            )
             # A copy, so that the scan can go on after its model has been replaced.
             if not ((model := out.parent / "model" / options.model) / MANIFEST).exists():
                 copy_bundle(config.bundles[options.model], model)

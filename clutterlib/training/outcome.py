@@ -108,13 +108,12 @@ class Scoring(NamedTuple):
     seconds: float = 0.0  # that the detector took over them
 
 
-def _pulse_rates(run: Run) -> tuple[float, float] | None:
+def _radars(run: Run) -> list[tuple[float, float]]:
     if run.design.kind != "radar":
-        return None
-    rates = [item.recording.prf for item in run.items]
-    rates += [radar.prf for radar in run.radars if run.job.simulation.train_seas]
-    rates += run.start.manifest.prf_range or () if run.start else ()
-    return min(rates), max(rates)
+        return []
+    radars = {(item.recording.prf, item.recording.carrier) for item in run.items}
+    radars |= {(radar.prf, radar.carrier) for radar in run.radars if run.job.simulation.train_seas}
+    return sorted(radars.union(run.start.manifest.radars if run.start else ()))
 
 
 class RunFolder:
@@ -132,7 +131,7 @@ class RunFolder:
 
     def commit(self, run: Run, state: State, scored: Scoring, curve: list[dict[str, Any]]) -> None:
         clutter_scores = scored.clutter_scores
-        fields = {"prf_range": _pulse_rates(run), "seed": run.job.seed, "job": run.job.as_trained(), "seen": run.seen}
+        fields = {"radars": _radars(run), "seed": run.job.seed, "job": run.job.as_trained(), "seen": run.seen}
         save_bundle(self.bundle, run.design, state, clutter_scores, seen_rows=run.seen_rows, **fields)
         if scored.parquet:
             publish(self.scores, scored.parquet)

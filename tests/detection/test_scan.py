@@ -227,3 +227,16 @@ def test_half_precision_keeps_pd_and_pfa(scene_file, monkeypatch):
     full, half = (clutterlib.scan(recording, pfa=1e-2, integrate=0, pol="HH", half=half) for half in (False, True))
     assert 0 < np.median(np.abs(column(full, "score") - column(half, "score"))) < 0.05
     assert np.mean(column(full, "detected") != column(half, "detected")) < 0.005
+
+
+@pytest.mark.parametrize(
+    ("prf", "carrier", "cause"),
+    [(500, 35e9, "Nyquist velocity is 1.1 m/s, and theirs 4"), (5000, 94e9, "94 GHz, and theirs 3 to 16")],
+)
+def test_an_unlike_radar_gets_no_threshold_from_the_model(prf, carrier, cause):
+    sea, other = (clutterlib.from_array(noise(seed, 40 * prf), prf=prf, carrier=carrier) for seed in (0, 1))
+    with pytest.raises(RecordingError, match=f"{cause}.*--reference"):
+        clutterlib.scan(sea)
+    result = clutterlib.scan(sea, pfa=0.05, integrate=0, reference=other)
+    assert column(result, "detected").mean() < 0.12
+    assert cause in result.summary["notes"][0]

@@ -29,7 +29,7 @@ def bundle_of(folder, small_file, changes):
         vectors = design.describer()(tile, np.ones((8, 20), bool)).astype(float).reshape(160, -1)
         state = design.detector.create().fit(vectors, np.arange(160) % 2 == 0)
     scores = noise(1, 2, 40).real.astype(np.float32)
-    save_bundle(folder, design, state, scores, prf_range=(1000, 1000), seed=0, job={}, seen=())
+    save_bundle(folder, design, state, scores, radars=[(1000, 9.39e9)], seed=0, job={}, seen=())
     return load_bundle(folder)
 
 

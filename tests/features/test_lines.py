@@ -34,3 +34,9 @@ def test_a_fast_boat_gains_the_whole_windows_pulses():
     turns = velocity_bank(9.39e9).centres_hz[row] * time_s + hz_per_mps(9.39e9) * ACCELERATIONS[4] * time_s**2 / 2
     picture = lines_of(np.exp(2j * np.pi * turns) + noise(0, 64, 512), 1000, 9.39e9)
     assert 0 < 27.1 + 2.5 - 10 * picture[:, row, 4].mean() < 3
+
+
+@pytest.mark.parametrize(("pulses", "carrier"), [(512, 1e9), (64, 9.39e9)])
+def test_rows_that_are_narrower_than_a_bin_still_show_the_noise(pulses, carrier):
+    lines = Lines(velocity_bank(carrier).centres_hz, pulses=pulses, prf=1000, carrier=carrier)
+    assert lines(torch.tensor(noise(0, 32, pulses), dtype=torch.complex64)).mean(dim=(0, 2)).min() > -0.5

@@ -78,7 +78,7 @@ def test_a_trial_is_judged_on_the_searchs_targets_and_not_its_own(sea):
 
 def test_a_model_is_never_measured_on_what_it_has_seen(sea, bundle, tmp_path):
     run, folder = run_of(sea | {"model": "radar"}), tmp_path / "mine"
-    fields = {"prf_range": (1000, 1000), "seed": 0, "job": {}, "seen": run.seen}
+    fields = {"radars": [(1000, 9.39e9)], "seed": 0, "job": {}, "seen": run.seen}
     save_bundle(folder, run.design, bundle.state, bundle.clutter_scores, **fields)
     assert len(run_of(sea | {"model": str(folder)}).seen) == 2
     for change in ({"split": "paper"}, {"split.test": 0.4, "split.validation": 0.1}, {"split.validation": 0.4}):

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+from clutterlib.recordings.blocks import runs
+
 STUCK_S = 0.064  # a value held this long means a dead receiver; shorter gaps are filled
 ONE_PART_STUCK = 4  # times as long, for I or Q alone: a bright echo can hold one at a rail for a moment
 IMPULSE_OVER_MEDIAN = 20.0
@@ -17,12 +19,6 @@ def reach(prf: float) -> int:
 
 def stuck_pulses(prf: float) -> int:
     return max(round(STUCK_S * prf), 32)
-
-
-def runs(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Row, start and stop of each run of True along the rows of a 2-D mask."""
-    rows, edges = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
-    return rows[::2], edges[::2], edges[1::2]
 
 
 def find_stuck(raw: np.ndarray, prf: float) -> np.ndarray:

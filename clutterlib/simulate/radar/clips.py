@@ -33,8 +33,10 @@ class Mix:
         for name, value in vars(self).items():
             if name.endswith("_share") and not 0 <= value <= 1:
                 raise ValueError(f"{name} must lie between 0 and 1, not {value}")
-            if isinstance(value, tuple) and not -np.inf < value[0] <= value[1] < np.inf:
+            if isinstance(value, tuple) and not value[0] <= value[1]:
                 raise ValueError(f"{name} must run from low to high, not {value}")
+            if name.endswith("_db") and max(map(abs, value)) > 200:
+                raise ValueError(f"{name} must lie within ±200 dB, not {value}")
         if self.roughness[0] < 0 or self.roughness[1] > 1:
             raise ValueError(f"roughness must lie between 0 and 1, not {self.roughness}")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clutterlib.errors import UsageError
-from clutterlib.recordings.corrections.repair import runs
+from clutterlib.recordings.blocks import runs
 from clutterlib.recordings.recording import POLARISATIONS
 from clutterlib.recordings.truth import Label
 from clutterlib.simulate.radar import targets

@@ -43,6 +43,7 @@ class Draft:
 
     origin: str
     fields: dict[str, Any]
+    inherits_features: bool = False  # they were chosen before the detector was, which may take none
 
     def changed(self, changes: Mapping[str, Any], origin: str | None = None) -> "Draft":
         """Keys are dotted. A section is merged, unless it has a name; None restores a default."""
@@ -74,7 +75,8 @@ class Draft:
                 section.pop(last, None)
             else:
                 section[last] = value if last in NAMED else _merged(section.get(last), value)
-        return Draft(origin or self.origin, fields)
+        inherits_features = "features" not in changes and ("detector" in changes or self.inherits_features)
+        return Draft(origin or self.origin, fields, inherits_features)
 
     def job(self) -> Job:
         fields = {key: value for key, value in self.fields.items() if value is not None}
@@ -85,6 +87,10 @@ class Draft:
         job = self._validated(fields)
         if job.transfer and not job.sonar:
             raise UsageError(f"{self.origin}: transfer: it needs a `sonar`. Add one, such as `sonar: pond`.")
+        if job.sonar and job.simulation.train_seas:
+            raise UsageError(f"{self.origin}: simulation.train_seas: it is a radar's. Set seabed.train_pairs instead.")
+        if job.seabed.train_pairs and not job.sonar:
+            raise UsageError(f"{self.origin}: seabed: it needs a `sonar`. Add one, such as `sonar: sea`.")
         source = tested_on(job)
         defaults = _defaults_for(job, source)
         if job.seabed.train_pairs is None:
@@ -95,7 +101,10 @@ class Draft:
             if "window" in self.fields:
                 raise UsageError(f"{self.origin}: window: a sonar's is one record. Set sonar.record_samples instead.")
             job = job.model_copy(update={"window": WindowSpec(**defaults["window"])})
-        return job.model_copy(update={"features": None if source == "table" else _features_for(job)})
+        features = None if source == "table" else _features_for(job)
+        if job.features and not features and not self.inherits_features:
+            raise UsageError(f"{self.origin}: features: {job.detector.name} takes none here. Leave them out.")
+        return job.model_copy(update={"features": features})
 
     def _validated(self, fields: dict[str, Any]) -> Job:
         try:
@@ -122,6 +131,7 @@ def _starting_from(model: Bundle, fields: dict[str, Any]) -> dict[str, Any]:
         defaults = _merged(defaults, {"simulation": {"mix": mix}})
     if design["kind"] == "sonar":
         seabed = {"cases": design["job"]["seabed"]["cases"], "train_pairs": FINE_TUNING_PAIRS}
+        defaults = _merged(defaults, {"simulation": {"train_seas": 0}})
         defaults |= {"sonar": design["job"]["sonar"], "seabed": seabed}
     return _merged(defaults, fields)
 
