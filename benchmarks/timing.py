@@ -25,7 +25,9 @@ def rates(contenders, wait=lambda: None):
 def matrix_product(size, dtype, device="cpu"):
     """A contender whose rate is the machine's peak, in operations a second."""
     square = torch.randn(size, size, device=device).to(dtype)
-    return lambda: (square @ square).shape[0] ** 3 * 2
+    if device == "cpu":  # oneDNN runs the convolutions, and on AMD's cores is twice as fast as MKL
+        square = square.to_mkldnn()
+    return lambda: torch.nn.functional.linear(square, square).shape[0] ** 3 * 2
 
 
 def operations(run):

@@ -33,8 +33,8 @@ class Cwt(nn.Module):
         centred = gains * np.exp(1j * np.pi * cycles * (pulses / columns - 1)) / len(cycles)
         folds = self._widen(torch.from_numpy(centred.astype(np.complex64))).unflatten(1, (-1, folded_bins))
         self.register_buffer("gains", folds.transpose(0, 1).contiguous(), persistent=False)  # (folds, rows, bins)
-        reached = (np.flatnonzero(fold.any(axis=1)) for fold in self.gains.numpy())
-        self.rows_of_fold = {fold: slice(rows[0], rows[-1] + 1) for fold, rows in enumerate(reached) if len(rows)}
+        reached = (np.flatnonzero(fold.any(axis=1)) for fold in self.gains[1:].numpy())
+        self.rows_of_fold = {fold: slice(rows[0], rows[-1] + 1) for fold, rows in enumerate(reached, 1) if len(rows)}
 
     def _widen(self, spectrum: torch.Tensor) -> torch.Tensor:
         """Inserts zeros at the Nyquist frequency, until the bins fold evenly."""
@@ -44,12 +44,12 @@ class Cwt(nn.Module):
         return torch.cat([spectrum[:, : self.pulses], zeros, spectrum[:, self.pulses :]], dim=1)
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
-        folds, rows, folded_bins = self.gains.shape
+        folds, _, folded_bins = self.gains.shape
         windows = iq.reshape(-1, self.pulses)
         if self.mirror_edges:
             windows = torch.cat([windows, windows.flip(1)], dim=1)
         spectrum = self._widen(torch.fft.fft(windows, n=2 * self.pulses)).reshape(-1, folds, 1, folded_bins)
-        folded = spectrum.new_zeros(len(spectrum), rows, folded_bins)
+        folded = spectrum[:, 0] * self.gains[0]
         for fold, own in self.rows_of_fold.items():
             folded[:, own].addcmul_(spectrum[:, fold], self.gains[fold, own])
         kept, mirrored = torch.fft.ifft(folded, norm="forward").chunk(2, dim=2)
