@@ -144,6 +144,6 @@ def _scalogram_and_track(excerpt: Row, iq: np.ndarray, prf: float, carrier: floa
         bottom.lines([track], DETECTED, 2),
         bottom.frame(),
         bottom.below("Time (s)", round_ticks(span, 8)),
-        bottom.beside("Track (Hz)", round_ticks(bottom.y_limits, 4)),
+        bottom.beside("Track (Hz)", round_ticks(bottom.y_limits, 6)),
     ]
     return picture(650, 388, f"Scalogram and Doppler track of event {excerpt['rank']}", parts)
