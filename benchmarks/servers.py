@@ -181,14 +181,14 @@ def replicas_of(parent, deployment):
 
 def infer(session, url, iq, model="radar", **parameters):
     """`iq` is complex (pulses, cells). Uses the binary extension both ways."""
-    samples = iq.astype("<c8").tobytes()
-    tensor = {
-        "name": "iq",
-        "datatype": "FP32",
-        "shape": [*iq.shape, 2],
-        "parameters": {"binary_data_size": len(samples)},
-    }
-    header = json.dumps({"inputs": [tensor], "parameters": {"prf": 1000, "binary_data_output": True} | parameters})
+    parts = np.ascontiguousarray(iq, "<c8").view("<f4").reshape(*iq.shape, 2)
+    return post_tensor(session, url, model, "iq", parts, {"prf": 1000, "binary_data_output": True} | parameters)
+
+
+def post_tensor(session, url, model, name, values, parameters):
+    samples = np.asarray(values, "<f4").tobytes()
+    tensor = {"name": name, "datatype": "FP32", "shape": values.shape, "parameters": {"binary_data_size": len(samples)}}
+    header = json.dumps({"inputs": [tensor], "parameters": parameters})
     length = {"inference-header-content-length": str(len(header))}
     return session.post(f"{url}/v2/models/{model}/infer", header.encode() + samples, headers=length, timeout=300)
 

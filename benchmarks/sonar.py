@@ -1,6 +1,5 @@
 """The sonar's figures. Name the cases to run; those that take a job keep their folders under build/benchmarks/."""
 
-import json
 import sys
 import tempfile
 from dataclasses import replace
@@ -12,7 +11,7 @@ import requests
 
 import clutterlib
 from benchmarks.samples import samples_folder
-from benchmarks.servers import service
+from benchmarks.servers import post_tensor, service
 from benchmarks.training import JOBS, WORK, clutter
 from clutterlib.detection.fac import threshold_from
 from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
@@ -20,7 +19,6 @@ from clutterlib.evaluation.metrics import auc
 from clutterlib.evaluation.performance import performance
 from clutterlib.evaluation.splits import Part
 from clutterlib.recordings.cutting import for_model
-from clutterlib.service.protocol import HEADER_LENGTH
 from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
@@ -100,14 +98,8 @@ def served():
         for seed in SEEDS:
             write_line(line := SurveyLine(Setup(), seed), path := Path(folder, f"{seed}.h5"))
             pings = (recording := clutterlib.open(path)).read_pings()
-            tensor = {"name": "pings", "datatype": "FP32", "shape": pings.shape}
-            tensor["parameters"] = {"binary_data_size": pings.nbytes}
-            header = json.dumps({"inputs": [tensor], "parameters": {"sample_rate": 40_000, "pfa": PFA}}).encode()
-            answer = requests.post(
-                f"{process.url}/v2/models/sonar/infer",
-                header + pings.tobytes(),
-                headers={HEADER_LENGTH: str(len(header))},
-            ).json()
+            parameters = {"sample_rate": 40_000, "pfa": PFA}
+            answer = post_tensor(requests, process.url, "sonar", "pings", pings, parameters).json()
             (detected,) = (np.reshape(x["data"], x["shape"]).T for x in answer["outputs"] if x["name"] == "detected")
             truth = for_model(recording, "sonar", line.setup.records).truth
             starts_s = np.arange(len(pings)) / recording.prf

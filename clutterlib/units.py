@@ -9,6 +9,11 @@ def hz_per_mps(carrier_hz: float) -> float:
     return 2 * carrier_hz / SPEED_OF_LIGHT
 
 
+def nyquist_mps(prf: float, carrier_hz: float) -> float:
+    """The fastest radial speed that doesn't alias."""
+    return prf / 2 / hz_per_mps(carrier_hz)
+
+
 def amplitude_of(level_db: float) -> float:
     """The amplitude ratio of a power ratio given in dB."""
     return float(10 ** (level_db / 20))

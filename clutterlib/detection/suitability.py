@@ -4,7 +4,7 @@ from clutterlib.detection.thresholds import MODEL, Decisions
 from clutterlib.detectors.bundle import Manifest
 from clutterlib.errors import RecordingError
 from clutterlib.recordings.recording import Recording
-from clutterlib.units import hz_per_mps
+from clutterlib.units import nyquist_mps
 
 # Within these, the shipped model's threshold for 1e-2 gives at most 1.4e-2. Beyond, it can pass every window.
 LEAST_NYQUIST_SHARE, MOST_CARRIER_RATIO = 0.75, 3.0
@@ -15,7 +15,7 @@ def unlikeness(recording: Recording, model: Manifest) -> str | None:
     """A note that starts with `UNLIKE`, if the recording's radar is."""
     if not model.radars:
         return None
-    own, least = _nyquist_mps(recording.prf, recording.carrier), min(_nyquist_mps(*radar) for radar in model.radars)
+    own, least = nyquist_mps(recording.prf, recording.carrier), min(nyquist_mps(*radar) for radar in model.radars)
     if own < LEAST_NYQUIST_SHARE * least:
         return f"{UNLIKE}: its Nyquist velocity is {own:.2g} m/s, and theirs {least:.2g} or more."
     ghz, trained = recording.carrier / 1e9, sorted(carrier / 1e9 for _, carrier in model.radars)
@@ -30,7 +30,3 @@ def check_thresholds(decided: Decisions, name: str, unlike: str | None) -> None:
             f"{name}: {unlike[0].lower()}{unlike[1:]} So the model's threshold doesn't hold, and the recording has too "
             "little clutter to set one. Check --carrier, give --reference or more cells, or train on this radar."
         )
-
-
-def _nyquist_mps(prf: float, carrier: float) -> float:
-    return prf / 2 / hz_per_mps(carrier)

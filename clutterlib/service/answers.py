@@ -55,8 +55,9 @@ def infer(
     grid, _ = score_recording(recording, detector, extent)
     whole, sources = extent.whole(extent.channels[0]), np.zeros(len(SOURCES), int)
     arrays = {name: np.empty(whole.shape, bool if kind == "BOOL" else "<f4") for name, kind in protocol.OUTPUTS.items()}
+    unlike = unlikeness(recording, model.manifest)
     for decided in decide(grid, pfa=asked.pfa, integrate_s=integrate_s, model=model.clutter):
-        check_thresholds(decided, recording.name, unlikeness(recording, model.manifest))
+        check_thresholds(decided, recording.name, unlike)
         values = (decided.score, decided.threshold, decided.detected, decided.integrated)
         for output, own in zip(arrays.values(), values, strict=True):
             output[decided.area.within(whole)] = own

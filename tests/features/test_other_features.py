@@ -52,6 +52,8 @@ def test_pooling_keeps_the_columns_that_thinning_drops(name, reduction):
     iq = noise(2, 1, 512)
     every = power_in(features_of(iq, name, columns=512))
     groups = every.reshape(*every.shape[:2], 128, 4)
+    if name == "stft":  # a CWT's thinned columns lie between pulses, where test_cwt.py checks them
+        np.testing.assert_allclose(power_in(features_of(iq, name)), groups[..., 0], rtol=1e-3, atol=1e-5)
     pooled = power_in(features_of(iq, name, reduction=reduction))
     np.testing.assert_allclose(pooled, getattr(groups, reduction)(axis=-1), rtol=1e-3, atol=1e-5)
 

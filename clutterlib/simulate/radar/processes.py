@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from clutterlib.units import IPIX_CARRIER_HZ, hz_per_mps
+from clutterlib.units import IPIX_CARRIER_HZ, hz_per_mps, nyquist_mps
 
 # Levels and velocities change slowly, so they are made at this rate and interpolated.
 SLOW_RATE_HZ = 64.0
@@ -29,7 +29,7 @@ class Radar:
 
     @property
     def nyquist_mps(self) -> float:
-        return self.prf / 2 / hz_per_mps(self.carrier)
+        return nyquist_mps(self.prf, self.carrier)
 
     @cached_property
     def range_m(self) -> np.ndarray:
