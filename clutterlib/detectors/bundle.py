@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from clutterlib.places import Place, Remote, locate
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "shipped"
+RETIRED = Path(__file__).parent / "retired"  # NAME/NUMBER/: the bundles that earlier releases shipped as NAME
 MANIFEST, WEIGHTS = "bundle.json", "weights.safetensors"
 CLUTTER_SCORES = "clutter_scores"
 MIN_CLUTTER_SCORES = 8
@@ -121,6 +122,23 @@ def load_bundle(model: str | os.PathLike[str]) -> Bundle:
     except (OSError, ValueError, IndexError, safetensors.SafetensorError) as error:
         cause = str(error)
     raise UsageError(f"{model}: the bundle is damaged ({cause}). Copy it again, or train it again.")
+
+
+def retired_bundles(model: str | os.PathLike[str]) -> list[Bundle]:
+    """The bundles that a shipped model's name stood for in earlier releases. A bundle's folder has none."""
+    if model not in shipped_names():
+        return []
+    return [replace(load_bundle(folder), name=str(model)) for folder in sorted(RETIRED.glob(f"{model}/*"))]
+
+
+def as_begun(bundle: Bundle, sha256: str) -> Bundle:
+    """The retired bundle of the same name that has this hash, or else `bundle`.
+
+    Work that was begun with a shipped model goes on with that model after a release has replaced it.
+    """
+    if bundle.sha256 == sha256:
+        return bundle
+    return next((retired for retired in retired_bundles(bundle.name) if retired.sha256 == sha256), bundle)
 
 
 def load_scanner(model: str | os.PathLike[str]) -> Bundle:
