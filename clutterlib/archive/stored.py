@@ -10,7 +10,8 @@ import pyarrow.dataset as ds
 from clutterlib.detection.events import Event
 from clutterlib.detection.extent import Area, Extent, channel_name, channel_named
 from clutterlib.detection.grid import Patch
-from clutterlib.detection.tables import KEPT_EXCERPTS, Observed, Observer
+from clutterlib.detection.settings import KEPT_EXCERPTS
+from clutterlib.detection.tables import Observed, Observer
 from clutterlib.features.windows import Windows
 from clutterlib.recordings.corrections.survey import Block, Survey
 from clutterlib.schemas import SURVEYS, Row

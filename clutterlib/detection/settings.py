@@ -15,6 +15,7 @@ DEFAULT_INTEGRATE_S = 2.0  # for a radar
 DEFAULT_TIMEOUT_S = 60.0
 PFA_LIMITS = (1e-9, 0.5)
 LONGEST_INTEGRATE_S = 60.0
+KEPT_EXCERPTS = 8
 
 Number = TypeVar("Number", int, float)
 
@@ -27,6 +28,7 @@ class Settings:
     cells: tuple[int | None, int | None] = (None, None)  # the first, and the one after the last
     time_s: tuple[float | None, float | None] = (None, None)
     half: bool = False  # the network runs in 16 bits, where that is faster
+    excerpts: int = KEPT_EXCERPTS  # how many of the first events keep their samples, for a picture
 
     def __post_init__(self) -> None:
         if not PFA_LIMITS[0] <= self.pfa <= PFA_LIMITS[1]:

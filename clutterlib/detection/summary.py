@@ -59,7 +59,7 @@ def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Mani
         "truth_source": truth.source if truth else None,
         "truth": [asdict(label) for label in truth.labels] if truth else None,
     }
-    return Scored(summary, grid, recording.range_m, observer(recording, survey, extent))
+    return Scored(summary, grid, recording.range_m, observer(recording, survey, extent, settings.excerpts))
 
 
 def _notes(recording: Recording, model: Manifest, settings: Settings) -> Iterator[str]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from clutterlib.detection.events import Event
 from clutterlib.detection.extent import Extent, channel_name
+from clutterlib.detection.settings import KEPT_EXCERPTS
 from clutterlib.detection.soundings import record_of
 from clutterlib.detection.thresholds import SOURCES, Decisions
 from clutterlib.detection.unscored import azimuth_deg
@@ -21,7 +22,6 @@ from clutterlib.recordings.gathering import Wanted, gather
 from clutterlib.recordings.recording import Recording
 from clutterlib.schemas import EVENTS, EXCERPTS, SCORES, Row
 
-KEPT_EXCERPTS = 8
 EXCERPT_S = 8.0
 MAX_EXCERPT_PULSES = 2**16
 
@@ -85,11 +85,11 @@ def events_and_excerpts(
     return pa.Table.from_pylist(rows, EVENTS), pa.Table.from_pylist(excerpts, EXCERPTS)
 
 
-def observer(recording: Recording, survey: Survey, extent: Extent) -> Observer:
+def observer(recording: Recording, survey: Survey, extent: Extent, excerpts: int = KEPT_EXCERPTS) -> Observer:
     windows, prf = extent.windows, recording.prf
     if recording.sonar:
         return lambda events: [
-            ({}, record_of(recording, event) if index < KEPT_EXCERPTS else None) for index, event in enumerate(events)
+            ({}, record_of(recording, event) if index < excerpts else None) for index, event in enumerate(events)
         ]
 
     def observe(events: Sequence[Event]) -> list[Observed]:
@@ -98,7 +98,7 @@ def observer(recording: Recording, survey: Survey, extent: Extent) -> Observer:
         for index, event in enumerate(events):
             span, around = windows.pulses_of(event.windows.start, event.windows.stop), _around(clearest[index], extent)
             tracked.append(slice(max(span.start, around.start), min(span.stop, around.stop)))
-            read.append(around if index < KEPT_EXCERPTS else tracked[-1])
+            read.append(around if index < excerpts else tracked[-1])
         wanted = [
             Wanted(e.channel[0], e.cell, with_margin(recording, own)) for e, own in zip(events, read, strict=True)
         ]
@@ -111,7 +111,7 @@ def observer(recording: Recording, survey: Survey, extent: Extent) -> Observer:
             aimed = None if azimuth is None or np.isnan(azimuth[0]) else azimuth[len(azimuth) // 2]
             excerpt = {"start_s": first / prf, "i": iq.real.copy(), "q": iq.imag.copy()}
             excerpt |= {"track_s": track_s + track.start / prf, "track_hz": track_hz}
-            kept = excerpt if index < KEPT_EXCERPTS else None
+            kept = excerpt if index < excerpts else None
             observed[index] = {"azimuth_deg": aimed, "doppler_hz": np.median(track_hz)}, kept
         return [observed[index] for index in range(len(events))]
 
