@@ -1,5 +1,6 @@
 """YAML that users write: reading it, and saying what is wrong with it."""
 
+import re
 import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
@@ -24,13 +25,44 @@ class Section(BaseModel):
         return given
 
 
-class _Loader(yaml.SafeLoader):
+_INT, _FLOAT = "tag:yaml.org,2002:int", "tag:yaml.org,2002:float"
+_NUMBERS = {
+    _INT: re.compile(r"[-+]?(\d[\d_]*|0x[\da-fA-F]+)$", re.ASCII),
+    _FLOAT: re.compile(r"[-+]?((\d[\d_]*\.[\d_]*|\.\d[\d_]*)([eE][-+]\d+)?|\.(inf|Inf|INF|nan|NaN|NAN))$", re.ASCII),
+}
+
+
+class _DecimalResolver(yaml.resolver.Resolver):
+    """PyYAML follows YAML 1.1, in which the bearing 045 is octal 37, 090 is text, and 12:30 is 750."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, _NUMBERS.get(tag, pattern)) for tag, pattern in resolvers]
+        for first, resolvers in yaml.resolver.Resolver.yaml_implicit_resolvers.items()
+    }
+
+
+class _Dumper(yaml.SafeDumper, _DecimalResolver):
+    """Quotes the text that `_Loader` would take for a number."""
+
+
+class _Loader(yaml.SafeLoader, _DecimalResolver):
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        return int(node.value.replace("_", ""), 16 if "x" in node.value else 10)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
         for key, _ in node.value:
             if keys.count(key.value) > 1:  # YAML itself would keep the last without a word
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
+
+
+_Loader.add_constructor(_INT, _Loader.construct_decimal)
+
+
+def dump_yaml(fields: Mapping[str, Any]) -> str:
+    """`parse_yaml` reads it back unchanged."""
+    return yaml.dump(fields, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100)
 
 
 def parse_yaml(subject: str, text: str | bytes) -> Any:

@@ -5,9 +5,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from clutterlib.detectors.bundle import MANIFEST, copy_bundle, shipped_names
+from clutterlib.documents import dump_yaml
 from clutterlib.errors import MissingFileError
 from clutterlib.places import is_uri
 from clutterlib.plugins import registered
@@ -46,7 +45,7 @@ class Parcel:
             return given
         # A job's paths count from its own folder, so it lies above the copies.
         name, fields = f"{Path(given).stem}.yaml", read_job(Path(given)).fields
-        (self.folder / name).write_text(yaml.safe_dump(self.rewritten("", fields), sort_keys=False), encoding="utf-8")
+        (self.folder / name).write_text(dump_yaml(self.rewritten("", fields)), encoding="utf-8")
         return f"./{name}"
 
     def setting(self, given: str) -> str:

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from clutterlib.detectors.bundle import MANIFEST, shipped_names
-from clutterlib.documents import parse_yaml, read_keys
+from clutterlib.documents import dump_yaml, parse_yaml, read_keys
 from clutterlib.errors import UsageError
 from clutterlib.places import Place, is_uri, locate
 from clutterlib.simulate.sonar.setup import Setup
@@ -72,4 +70,4 @@ def job_file(job: Job) -> bytes:
     data |= {key: data[key] and str(locate(data[key]).resolve()) for key in DATA_FILES}
     if job.model and job.model not in shipped_names():
         fields["model"] = str(locate(job.model).resolve())
-    return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100).encode()
+    return dump_yaml(fields).encode()
