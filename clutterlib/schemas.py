@@ -101,6 +101,7 @@ RECORDINGS = pa.schema(
         "pols": pa.list_(_TEXT),
         "cells": _INDEX,
         "pulses": _COUNT,
+        "stretches": _records(first_pulse=_COUNT, pulses=_COUNT),
         "first_cell": _INDEX,
         "last_cell": _INDEX,
         "first_window": _COUNT,

@@ -25,6 +25,7 @@ def extent_of(row: Row) -> Extent:
         range(row["first_cell"], row["last_cell"] + 1),
         range(row["first_window"], row["last_window"] + 1),
         row["kind"] == "sonar",
+        tuple(range(run["first_pulse"], run["first_pulse"] + run["pulses"]) for run in row.get("stretches") or ()),
     )
 
 

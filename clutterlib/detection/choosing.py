@@ -22,7 +22,7 @@ def windows_of(recording: Recording, detector: Needs) -> Windows:
 
 def choose_extent(recording: Recording, detector: Needs, settings: Settings) -> Extent:
     """What to score: the polarisations, cells and time asked for, or all. Refuses a recording that has none."""
-    if (days := recording.duration_s / 86_400) > LONGEST_DAYS and not recording.sonar:
+    if (days := sum(map(len, recording.recorded)) / recording.prf / 86_400) > LONGEST_DAYS and not recording.sonar:
         raise RecordingError(
             f"{recording.name}: too long, at {days:,.0f} days where the limit is {LONGEST_DAYS}. Split it."
         )
@@ -39,7 +39,13 @@ def choose_extent(recording: Recording, detector: Needs, settings: Settings) -> 
             f"{recording.name}: no window lies within --time, as it lasts {recording.duration_s:g} s and a window "
             f"{windows.length_s:g} s. Choose another time."
         )
-    return Extent(tuple(channels), windows, cells, span, bool(recording.sonar))
+    extent = Extent(tuple(channels), windows, cells, span, bool(recording.sonar), recording.stretches)
+    if not extent.size:
+        raise RecordingError(
+            f"{recording.name}: no window of {windows.length_s:g} s fits between its gaps, in the time to be scanned. "
+            "Give longer captures."
+        )
+    return extent
 
 
 def in_memory(name: str, extent: Extent) -> Extent:
@@ -55,7 +61,7 @@ def in_memory(name: str, extent: Extent) -> Extent:
 def whole_extent(recording: Recording, detector: Needs, channels: Sequence[Channel]) -> Extent:
     windows = windows_of(recording, detector)
     span = range(windows.count(recording.pulses))
-    return Extent(tuple(channels), windows, range(recording.cells), span, bool(recording.sonar))
+    return Extent(tuple(channels), windows, range(recording.cells), span, bool(recording.sonar), recording.stretches)
 
 
 def _channels(recording: Recording, detector: Needs, pols: Sequence[str]) -> list[Channel]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 from clutterlib.features.windows import Windows
@@ -77,10 +78,25 @@ class Extent:
     cells: range
     span: range  # of windows
     is_sonar: bool = False
+    stretches: tuple[range, ...] = ()  # of pulses, where the recording has gaps between them
+
+    @cached_property
+    def recorded(self) -> list[range]:
+        """The runs of windows in `span` that touch no gap. No other window is scored, or counted."""
+        inside = [shared(self.windows.inside(pulses), self.span) for pulses in self.stretches]
+        return [windows for windows in inside if windows] if self.stretches else [self.span]
 
     @property
     def size(self) -> int:
-        return len(self.channels) * len(self.cells) * len(self.span)
+        return len(self.channels) * len(self.cells) * sum(map(len, self.recorded))
+
+    def sessions(self, pause_windows: float) -> list[range]:
+        """`recorded`, joined across gaps that are shorter than `pause_windows`."""
+        joined = self.recorded[:1]
+        for windows in self.recorded[1:]:
+            is_near = windows.start - joined[-1].stop < pause_windows
+            joined.append(range(joined.pop().start, windows.stop) if is_near else windows)
+        return joined
 
     @property
     def pulses(self) -> slice:
@@ -98,5 +114,9 @@ class Extent:
     def whole(self, channel: Channel) -> Area:
         return Area(channel, self.cells, self.span)
 
-    def cut(self, shape: tuple[int, int]) -> Iterator[Area]:
-        return (area for channel in self.channels for area in self.whole(channel).cut(shape))
+    def cut(self, shape: tuple[int, int], over: Area | None = None) -> Iterator[Area]:
+        """What was recorded, in pieces of at most `shape`; with `over`, only those that it touches."""
+        for channel, windows in product([over.channel] if over else self.channels, self.recorded):
+            stretch = Area(channel, self.cells, windows)
+            if (wanted := stretch & (over or stretch)).size:
+                yield from stretch.cut(shape, over=wanted)

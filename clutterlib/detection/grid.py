@@ -47,7 +47,7 @@ class ScoreGrid:
             self.dropped[area.channel] += tile.dropped
             self.interference[area.channel] += tile.interference
         # What is left of a mostly saturated cell is clipped too, if less, and is no sample of the sea.
-        self._saturated = {key: own[:, Unscored.SATURATED] > len(extent.span) / 2 for key, own in counts.items()}
+        self._saturated = {key: own[:, Unscored.SATURATED] > own.sum(axis=1) / 2 for key, own in counts.items()}
         self.counts = np.zeros(len(Unscored), int)  # of windows, by their `Unscored` code
         for channel, own in counts.items():
             codes = np.broadcast_to(np.arange(len(Unscored)), own.shape)
@@ -64,7 +64,7 @@ class ScoreGrid:
 
     def read_with_codes(self, area: Area) -> tuple[Patch, np.ndarray]:
         whole = self.extent.whole(area.channel)
-        tiles = ((piece, self.fetch(piece)) for piece in whole.cut(self.shape, over=area))
+        tiles = ((piece, self.fetch(piece)) for piece in self.extent.cut(self.shape, over=area))
         joined = TileScores.joined(area, tiles)
         codes = _with_saturation(joined.unscored, self._saturated[area.channel][area.within(whole)[0]])
         return Patch(np.where(codes == Unscored.NO, joined.score, np.nan), joined.power_db), codes

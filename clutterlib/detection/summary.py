@@ -44,6 +44,7 @@ def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Mani
         "pols": [channel_name(channel) for channel in extent.channels],
         "cells": recording.cells,
         "pulses": recording.pulses,
+        "stretches": [{"first_pulse": run.start, "pulses": len(run)} for run in recording.stretches] or None,
         "first_cell": extent.cells.start,
         "last_cell": extent.cells.stop - 1,
         "first_window": extent.span.start,

@@ -48,7 +48,9 @@ def decision_areas(extent: Extent) -> Iterator[Area]:
     def parts(whole: range, count: float) -> list[range]:
         return [whole[start:stop] for start, stop in pairwise(even_edges(len(whole), count).tolist())]
 
-    blocks = parts(extent.span, len(extent.span) / (BLOCK_PINGS if extent.is_sonar else BLOCK_S / extent.windows.hop_s))
+    block_windows = BLOCK_PINGS if extent.is_sonar else BLOCK_S / extent.windows.hop_s
+    sessions = extent.sessions(block_windows / 4)  # across a brief gap the sea is the same
+    blocks = [block for session in sessions for block in parts(session, len(session) / block_windows)]
     bands = parts(extent.cells, len(extent.cells) / BAND_CELLS)
     return (Area(channel, band, block) for channel, block, band in product(extent.channels, blocks, bands))
 

@@ -34,9 +34,9 @@ class TileScores:
 
     @classmethod
     def joined(cls, area: Area, tiles: Iterable[tuple[Area, "TileScores"]]) -> "TileScores":
-        """The tiles cover `area`, and may reach beyond it."""
-        score, power_db = np.empty((2, *area.shape), np.float32)
-        unscored, dropped, interference, seconds = np.empty(area.shape, np.uint8), 0, 0, 0.0
+        """The tiles may reach beyond `area`. Windows in none of them lie in a gap, with no score and no fault."""
+        score, power_db = np.full((2, *area.shape), np.nan, np.float32)
+        unscored, dropped, interference, seconds = np.zeros(area.shape, np.uint8), 0, 0, 0.0
         for own, tile in tiles:
             to, of = (own & area).within(area), (own & area).within(own)
             score[to], power_db[to], unscored[to] = tile.score[of], tile.power_db[of], tile.unscored[of]

@@ -36,6 +36,10 @@ class Windows:
         """The pulses that windows `first` to `stop - 1` cover."""
         return slice(first * self.hop, (stop - 1) * self.hop + self.length)
 
+    def inside(self, pulses: range) -> range:
+        """The windows that lie wholly within `pulses`."""
+        return range(-(-pulses.start // self.hop), self.count(pulses.stop))
+
     def within(self, seconds: float) -> int:
         """How many consecutive windows together span `seconds`; at least one."""
         return max(round((seconds - self.length_s) / self.hop_s) + 1, 1)

@@ -91,6 +91,8 @@ class Recording:
     notes: tuple[str, ...] = ()  # what else is doubtful
     sonar: Sonar | None = None
     files: tuple[Place, ...] = ()  # all that it is read from, where that is more than the one named
+    # The runs of pulses that were recorded, if it has gaps. `pulses` then counts those in the gaps too.
+    stretches: tuple[range, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.pulses or not self.cells:
@@ -108,6 +110,11 @@ class Recording:
     @property
     def duration_s(self) -> float:
         return self.pulses / self.prf
+
+    @property
+    def recorded(self) -> tuple[range, ...]:
+        """Each run of pulses that has no gap; usually there is one."""
+        return self.stretches or (range(self.pulses),)
 
     @property
     def remarks(self) -> list[str]:

@@ -19,6 +19,7 @@ from clutterlib.recordings.formats import Source, as_failure, hints_from
 from clutterlib.recordings.probe import hollow, open_watched, reading
 from clutterlib.recordings.readers import matlab, sigmf
 from clutterlib.recordings.recording import Parts, Polarisation, Recording
+from clutterlib.recordings.stretches import with_gaps, without_gaps
 from clutterlib.records import Records
 from clutterlib.sandbox import Call, Sandbox, packed, unpacked
 from clutterlib.service.config import Limits
@@ -28,7 +29,7 @@ FILES_AT_ONCE = 3  # in each replica, which bounds its memory and leaves threads
 READING_SHARE = 0.25  # of a request's time
 _SAMPLE_BYTES = 8  # the least that a sample counts for
 
-Samples = tuple[Recording, dict[Polarisation, Parts], np.ndarray | None]
+Samples = tuple[Recording, tuple[range, ...], dict[Polarisation, Parts], np.ndarray | None]
 
 
 class Uploads:
@@ -62,12 +63,13 @@ class Uploads:
         if isinstance(answer, Exception):
             failure = as_failure(source.name, answer)
             raise type(failure)(str(failure).replace(f"{folder}/", ""))
-        recording, parts, azimuth = answer
-        return replace(
+        recording, stretches, parts, azimuth = answer
+        held = replace(
             recording,
             read_parts=lambda pol, cells, pulses: (parts[pol][0][pulses, cells], parts[pol][1][pulses, cells]),
             read_azimuth=None if azimuth is None else azimuth.__getitem__,
         )
+        return with_gaps(held, stretches)
 
 
 def _saved(files: Sequence[Upload], folder: Path) -> Source:
@@ -104,9 +106,11 @@ def _samples(source: Source, given: dict[str, Any], kind: str, records: Records 
                 check(sum(one.file_size for one in members), limit)
             check(matlab.unpacked_bytes(path), limits.unpacked_bytes)
         hints = replace(hints_from(**given), model_kind=kind, records=records)
-    recording, _ = open_watched(source, hints)
+    opened, _ = open_watched(source, hints)
+    recording = without_gaps(opened)
     pols, everything = recording.polarisations, slice(None)
     width = recording.sonar.samples if recording.sonar else recording.cells
     check(len(pols) * width * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
     parts = {pol: recording.read_parts(pol, everything, everything) for pol in pols}
-    return hollow(recording), parts, recording.read_azimuth(everything) if recording.read_azimuth else None
+    azimuth = recording.read_azimuth(everything) if recording.read_azimuth else None
+    return hollow(recording), opened.stretches, parts, azimuth

@@ -72,9 +72,10 @@ def survey_spans(recording: Recording, pulses: slice) -> list[tuple[int, int]]:
     """The start and stop of each block that `pulses` touch. A sonar has nothing to correct."""
     if recording.sonar:
         return []
-    edges = even_edges(recording.pulses, recording.pulses / min(BLOCK_S * recording.prf, MAX_BLOCK_PULSES)).tolist()
+    block_pulses = min(BLOCK_S * recording.prf, MAX_BLOCK_PULSES)
+    edges = [(run.start + even_edges(len(run), len(run) / block_pulses)).tolist() for run in recording.recorded]
     first, stop, _ = pulses.indices(recording.pulses)
-    return [span for span in pairwise(edges) if span[0] < stop and span[1] > first]
+    return [span for own in edges for span in pairwise(own) if span[0] < stop and span[1] > first]
 
 
 def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
