@@ -88,11 +88,11 @@ def fit(
 
 
 def _train(draft: "Draft", folder: Place, address: str | None) -> None:
-    job = draft.job()
+    draft.job()  # a wrong job is refused before Ray is imported
     from clutterlib.pipelines.train import train
 
     with terminal.progress_bar() as progress:
-        metrics = train(job, folder, address=address, progress=progress)
+        metrics = train(draft, folder, address=address, progress=progress)
     figures.show_metrics(metrics)
 
 

@@ -15,7 +15,7 @@ from clutterlib.report.classification import Classification, write_classificatio
 from clutterlib.report.comparison import Comparison, write_comparison
 from clutterlib.report.exhibits import REPORT_FILES, Summary
 from clutterlib.simulate.sonar.portraits import portraits_of
-from clutterlib.training.comparing.entrants import Entrant, plan_comparison
+from clutterlib.training.comparing.entrants import Entrant
 from clutterlib.training.comparing.gathering import GATHERED_FILES, Gathering
 from clutterlib.training.comparing.tallying import tally
 from clutterlib.training.examples.corpus import corpus_notes, open_corpus
@@ -24,6 +24,7 @@ from clutterlib.training.folder import claim
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Compute, Job
 from clutterlib.training.outcome import RunFolder
+from clutterlib.training.resuming import comparison_as_begun
 
 RUNS = "runs"
 
@@ -44,8 +45,9 @@ def evaluate(draft: Draft, out: Place, *, address: str | None, progress: Progres
     if job.transfer:
         return Evaluated(transfer(job, out, address=address, progress=progress), [], [])
     items = open_corpus(job)
-    entrants, notes = plan_comparison(draft, items)
+    entrants, notes = comparison_as_begun(out / RUNS, draft, items)
     notes = corpus_notes(items) + notes
+    notes += dict.fromkeys(note for entrant in entrants for note in entrant.run.model_notes)
     shared = {key: entrants[0].run.recipe[key] for key in ("data", "split")} | {"seed": job.seed}
     with claim(out, "evaluate", shared, writes=(RUNS, *GATHERED_FILES, *REPORT_FILES), mixes=True) as difference:
         folders = {entrant.key: RunFolder(out / RUNS / entrant.key) for entrant in entrants}

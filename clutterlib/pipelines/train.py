@@ -20,18 +20,21 @@ from clutterlib.training.examples.corpus import corpus_notes, open_corpus, teste
 from clutterlib.training.examples.windows import Surveys
 from clutterlib.training.fit import Report
 from clutterlib.training.folder import claim, write_json
+from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.measuring import METRICS, example_metrics, labelled_metrics, simulated_metrics
 from clutterlib.training.outcome import RUN_FILES, RunFolder
 from clutterlib.training.planning import BASELINE, plan_run, with_baseline
+from clutterlib.training.resuming import as_begun_in
 from clutterlib.training.run import Run
 
 BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's
 TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, "curve.csv", "curve.png")
 
 
-def train(job: Job, out: Place, *, address: str | None, progress: Progress) -> dict[str, Any]:
+def train(draft: Draft, out: Place, *, address: str | None, progress: Progress) -> dict[str, Any]:
     """Writes `out/bundle/` and `out/metrics.json`, and returns the metrics. The same job again resumes."""
+    job = as_begun_in(out, draft).job()
     if job.transfer:
         raise UsageError("transfer: its trials are an evaluation. Run `clutter evaluate`, which writes a bundle too.")
     compute = job.compute.model_copy(update={"concurrent": None})
@@ -41,7 +44,8 @@ def train(job: Job, out: Place, *, address: str | None, progress: Progress) -> d
     beside = runs_beside(run)
     with claim(out, "train", run.recipe | measured_by(job), writes=TRAIN_FILES):
         if (out / METRICS).exists():
-            return json.loads((out / METRICS).read_bytes()) | {"notes": [f"{out} already holds this job, finished."]}
+            notes = [f"{out} already holds this job, finished.", *run.model_notes]
+            return json.loads((out / METRICS).read_bytes()) | {"notes": notes}
         notes, position = corpus_notes(items), read_position(out)
         if position:
             notes.append(f"Resumed from the checkpoint, after {position.epoch} epochs and {position.steps} steps.")
@@ -64,7 +68,7 @@ def train(job: Job, out: Place, *, address: str | None, progress: Progress) -> d
 
 def measured_by(job: Job) -> dict[str, Any]:
     """The keys that change a run's figures without changing its scores."""
-    return job.model_dump(mode="json", include={"pfa", "seed", "simulation"})
+    return job.identity({"pfa", "seed", "simulation"})
 
 
 def runs_beside(run: Run) -> dict[str, Run]:
@@ -93,7 +97,7 @@ def conclude_training(
         complete(other, surveys, folder := RunFolder(out / BESIDE / name))
         metrics[name] = _measure(other, surveys, folder)
     labelled_targets = metrics["target_windows"] if metrics["targets"] == "labelled" else 0
-    notes = [*notes, *run.notes(metrics["clutter_windows"] + labelled_targets)]
+    notes = [*notes, *run.model_notes, *run.notes(metrics["clutter_windows"] + labelled_targets)]
     if [row["epoch"] for row in curve if row.get("best")] == [0]:
         notes = [*notes, "No epoch beat the starting model on the validation part, so its weights are kept."]
     write_json(out / METRICS, metrics | {"notes": notes})

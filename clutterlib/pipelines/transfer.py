@@ -1,5 +1,6 @@
 """`clutter evaluate` of a job with `transfer`: the pond's trials, as Ray tasks."""
 
+import json
 import math
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from clutterlib.evaluation.published import POND
 from clutterlib.files import publish
 from clutterlib.pipelines.capacity import training_cluster
 from clutterlib.pipelines.cluster import Progress
-from clutterlib.places import Place, locate
+from clutterlib.places import Place, locate, without_credentials
 from clutterlib.report.classification import write_transfer
 from clutterlib.report.exhibits import REPORT_FILES, Summary
 from clutterlib.training.comparing.transfer import HONEST, protocols_of, read_pond, run_trials
@@ -38,12 +39,8 @@ def transfer(job: Job, out: Place, *, address: str | None, progress: Progress) -
         raise UsageError(f"detector: `transfer` takes a learner, such as logistic, and {job.detector.name} is not one.")
     progress("Reading the pond, and simulating the cylinder", 0, None)
     pond = read_pond(locate(job.data.paths[0]), replace(hints_of(job), model_kind="sonar"), job, design, baseline)
-    with claim(
-        out,
-        "evaluate",
-        {key: value for key, value in job.as_trained().items() if key != "compute"},
-        writes=(TRIALS, BUNDLE, *REPORT_FILES),
-    ):
+    recipe = json.loads(without_credentials(json.dumps(job.identity(job.as_trained().keys() - {"compute"}))))
+    with claim(out, "evaluate", recipe, writes=(TRIALS, BUNDLE, *REPORT_FILES)):
         progress("Starting Ray", 0, None)
         with training_cluster(job.compute, address, "trial"):
             task, shared = ray.remote(run_trials), ray.put(pond)

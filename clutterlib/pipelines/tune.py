@@ -31,6 +31,7 @@ from clutterlib.training.jobs.search import draw_trials, trial_row
 from clutterlib.training.measuring import METRICS
 from clutterlib.training.outcome import RunFolder
 from clutterlib.training.planning import plan_run
+from clutterlib.training.resuming import as_begun_in
 from clutterlib.training.run import Run
 
 TRIALS, TABLE, BEST_JOB = "trials", "trials.csv", "best-job.yaml"
@@ -43,6 +44,7 @@ _QUIET_TUNE = {
 
 def tune(draft: Draft, out: Place, *, address: str | None, progress: Progress) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Returns the table of trials and the best one's metrics. The same job again resumes every trial."""
+    draft = as_begun_in(out, draft)
     job = draft.job()
     if job.split.name == "paper":
         raise UsageError("split: `paper` has no validation part to judge trials on. Use another.")
@@ -52,7 +54,7 @@ def tune(draft: Draft, out: Place, *, address: str | None, progress: Progress) -
         plan_run(draft.changed(trial, f"{draft.origin}: search.space").job(), items, examiner=job) for trial in trials
     ]
     recipe = {
-        "search": job.search.model_dump(),
+        **job.identity({"search"}),
         **runs[0].recipe,
         **measured_by(job),
         "trials": dict(enumerate(run.recipe for run in runs)),
@@ -60,7 +62,8 @@ def tune(draft: Draft, out: Place, *, address: str | None, progress: Progress) -
     with claim(out, "tune", recipe, writes=(*TRAIN_FILES, TRIALS, TABLE, BEST_JOB)):
         if (out / METRICS).exists():
             metrics = json.loads((out / METRICS).read_bytes())
-            return pd.read_csv(out / TABLE), metrics | {"notes": [f"{out} already holds this search, finished."]}
+            notes = [f"{out} already holds this search, finished.", *runs[0].model_notes]
+            return pd.read_csv(out / TABLE), metrics | {"notes": notes}
         folders = [out.resolve() / TRIALS / str(number) for number in range(len(runs))]
         progress("Starting Ray", 0, None)
         with training_cluster(job.compute, address, "trial") as concurrent:

@@ -42,6 +42,12 @@ def claim(
         yield difference
 
 
+def stored_recipe(out: Place) -> dict[str, Any]:
+    """Of the job that `out` holds; empty if it holds none."""
+    manifest = own_manifest(out, MANIFEST, FORMAT, FORMAT_VERSION, ())
+    return manifest["recipe"] if manifest else {}
+
+
 def _earlier(out: Place, command: str, writes: Sequence[str]) -> dict[str, Any] | None:
     manifest = own_manifest(out, MANIFEST, FORMAT, FORMAT_VERSION, writes)
     if manifest and manifest["command"] != command:

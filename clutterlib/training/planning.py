@@ -25,7 +25,7 @@ BASELINE = "peak"  # that stands beside every sonar detector
 
 
 def plan_run(job: Job, items: Sequence[Item], *, examiner: Job | None = None, null_test: bool = False) -> Run:
-    start = starting_model(job.model) if job.model else None
+    start = starting_model(job.model, job.retired_model) if job.model else None
     if start and start.manifest.polarisations and not job.data.pols:
         job = job.model_copy(
             update={"data": job.data.model_copy(update={"pols": ("+".join(start.manifest.polarisations),)})}
@@ -56,7 +56,8 @@ def design_of(job: Job) -> Design:
 
 
 def with_baseline(job: Job) -> Job:
-    return job.model_copy(update={"detector": DetectorChoice(name=BASELINE), "features": None, "model": None})
+    no_model = {"features": None, "model": None, "retired_model": None}
+    return job.model_copy(update={"detector": DetectorChoice(name=BASELINE), **no_model})
 
 
 def _blank_design(job: Job, table: FeatureTable | None) -> Design:

@@ -103,6 +103,15 @@ class Run:
                 counts[part] += np.multiply(held, len(self.channels(item)))
         return counts
 
+    @property
+    def model_notes(self) -> list[str]:
+        if not self.job.retired_model:
+            return []
+        return [
+            f"Here `{self.job.model}` is the model of an earlier release, as this folder or job was begun with it. "
+            "For today's, give a new --out, and a job that names no detector, features or retired_model."
+        ]
+
     def notes(self, tested: int) -> list[str]:
         """What a reader of its figures must know. `tested` is how many labelled test windows have a row."""
         notes = []
@@ -156,7 +165,7 @@ class Run:
             for item in self.items
         }
         code = {part.name: sha256 for part in (job.detector, job.features) if part and (sha256 := part.code_sha256())}
-        return job.model_dump(mode="json", include=used) | {
+        return job.identity(used) | {
             **({"plugin_code": code} if code else {}),
             "seed": job.seed if draws else None,
             "model": self.start.sha256 if self.start else None,

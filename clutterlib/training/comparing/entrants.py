@@ -137,7 +137,7 @@ def _groups(job: Job, items: Sequence[Item]) -> list[tuple[Sequence[Item], tuple
 
 def _variants(draft: Draft, entries: Sequence[Any], grid: dict[str, list[Any]], kind: str) -> Iterator[tuple[str, Job]]:
     for number, entry in enumerate(entries):
-        origin, changes = f"{draft.origin}: evaluate.detectors.{number}", _changes(entry, kind)
+        origin, changes = f"{draft.origin}: evaluate.detectors.{number}", _changes(entry, kind, draft)
         label = changes.pop("label", None)
         for key in (key for key in (*changes, *grid) if _is_shared(str(key))):
             raise UsageError(f"{draft.origin}: evaluate: {key} must be the same for every detector. Set it in the job.")
@@ -157,7 +157,7 @@ def _is_shared(key: str) -> bool:
     return key.partition(".")[0] in (*_SHARED, "seabed") and key != "seabed.train_pairs"
 
 
-def _changes(entry: Any, kind: str) -> dict[str, Any]:
+def _changes(entry: Any, kind: str, draft: Draft) -> dict[str, Any]:
     """An entry is a detector's name, a model that is used as it is, or keys that change the job."""
     if isinstance(entry, dict):
         return dict(entry)
@@ -166,7 +166,8 @@ def _changes(entry: Any, kind: str) -> dict[str, Any]:
     is_name = not isinstance(entry, str) or entry in registered("detectors")
     if is_name or not (entry in shipped_names() or "/" in entry or (Path(entry) / MANIFEST).exists()):
         return {"detector": entry}
-    window = {"window": vars(starting_model(entry).manifest.window)} if kind == "radar" else {}
+    model = starting_model(entry, draft.fields.get("retired_model"))
+    window = {"window": vars(model.manifest.window)} if kind == "radar" else {}
     return {"label": entry, "model": entry, "training.epochs": 0} | window
 
 

@@ -15,6 +15,7 @@ from clutterlib.recordings.formats import hints_from
 from clutterlib.recordings.labels import read_labels
 from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.truth import Truth
+from clutterlib.training.identity import added_defaults
 from clutterlib.training.jobs.job import Data, Job
 
 UNLABELLED = Truth("no labels", ())
@@ -106,7 +107,9 @@ def open_corpus(job: Job) -> list[Item]:
                 f"{locate(data.labels).name}: no row names {recording.name}. Add one, such as "
                 f"`{recording.name},,,,clutter`, or leave the file out of --data."
             )
-        reading = recording.details.get("variable", "") + (hints.site.model_dump_json() if hints.site else "")
+        reading = recording.details.get("variable", "")
+        if hints.site:
+            reading += hints.site.model_dump_json(exclude=added_defaults(hints.site))
         if sonar := recording.sonar:
             reading += (
                 f"{sonar.sample_rate}{sonar.pulse is not None and hashlib.sha256(sonar.pulse.tobytes()).hexdigest()}"

@@ -9,13 +9,20 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from clutterlib.detectors.bundle import MANIFEST, Bundle, load_bundle
+from clutterlib.detectors.bundle import (
+    MANIFEST,
+    Bundle,
+    as_begun,
+    bundle_folder,
+    load_bundle,
+    retired_bundles,
+    shipped_names,
+)
 from clutterlib.detectors.interface import Learner, Network, Statistic
 from clutterlib.documents import complaint_about
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.splits import SPLITS
 from clutterlib.features.windows import WindowSpec
-from clutterlib.places import locate
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.training.examples.corpus import table_of, tested_on
 from clutterlib.training.jobs.job import Data, Job
@@ -82,8 +89,12 @@ class Draft:
         fields = {key: value for key, value in self.fields.items() if value is not None}
         if isinstance(fields.get("split"), str):
             fields["split"] = {"name": fields["split"]}
+        retired_model = fields.pop("retired_model", None)
         if isinstance(fields.get("model"), str):
-            fields = _starting_from(starting_model(fields["model"]), fields)
+            model = self._model(fields, retired_model and str(retired_model))
+            fields = _starting_from(model, fields)
+            if model.sha256 != starting_model(fields["model"]).sha256:
+                fields["retired_model"] = model.sha256
         job = self._validated(fields)
         if job.transfer and not job.sonar:
             raise UsageError(f"{self.origin}: transfer: it needs a `sonar`. Add one, such as `sonar: pond`.")
@@ -105,6 +116,18 @@ class Draft:
         if job.features and not features and not self.inherits_features:
             raise UsageError(f"{self.origin}: features: {job.detector.name} takes none here. Leave them out.")
         return job.model_copy(update={"features": features})
+
+    def _model(self, fields: dict[str, Any], retired_model: str | None) -> Bundle:
+        """A job that spells out the detector and features of an earlier release's model means that model."""
+
+        def fits(model: Bundle) -> bool:
+            job = self._validated(_starting_from(model, fields))
+            return (job.detector, job.features) == (model.manifest.detector, model.manifest.features)
+
+        model = starting_model(fields["model"], retired_model)
+        if retired_model or not fields.keys() & {"detector", "features"} or fits(model):
+            return model
+        return next(filter(fits, reversed(retired_bundles(fields["model"]))), model)
 
     def _validated(self, fields: dict[str, Any]) -> Job:
         try:
@@ -161,15 +184,20 @@ def _features_for(job: Job) -> FeaturesChoice | None:
     return job.features or FeaturesChoice(name=getattr(plugin, "features", default))
 
 
-def starting_model(model: str) -> Bundle:
+def starting_model(model: str, retired_model: str | None = None) -> Bundle:
     """Read once for each version of it: a search or an evaluation asks for it again and again."""
-    manifest = locate(model) / MANIFEST
-    return _cached_bundle(model, manifest.read_bytes() if manifest.is_file() else None)
+    manifest = bundle_folder(model) / MANIFEST
+    return _cached_bundle(model, retired_model, manifest.read_bytes() if manifest.is_file() else None)
 
 
 @cache
-def _cached_bundle(model: str, manifest: bytes | None) -> Bundle:
-    return load_bundle(model)
+def _cached_bundle(model: str, retired_model: str | None, manifest: bytes | None) -> Bundle:
+    bundle = load_bundle(model)
+    if retired_model and model in shipped_names():
+        bundle = as_begun(bundle, retired_model)
+        if bundle.sha256 != retired_model:
+            raise UsageError(f"retired_model: no release's `{model}` has the hash {retired_model}. Leave the key out.")
+    return bundle
 
 
 def _merged(under: Any, over: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a job may say. docs/reference/jobs.md explains each key."""
 
 import json
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -24,6 +25,7 @@ from clutterlib.recordings.site import Carrier, Prf, SampleRate
 from clutterlib.simulate.radar.clips import Mix
 from clutterlib.simulate.sonar.pairs import Case, Level
 from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.training.identity import added_defaults
 from clutterlib.units import IPIX_CARRIER_HZ
 
 MOST_RUNS = 10_000  # trials of a search, or runs of an evaluation
@@ -157,6 +159,7 @@ class Job(Section):
     data: Data = Data()
     split: Split = Split()
     model: str | None = None  # to start from
+    retired_model: str | None = None  # the hash of the earlier release's bundle that a shipped `model` stands for
     window: WindowSpec = WindowSpec()
     detector: DetectorChoice = DetectorChoice(name="repvgg-small")
     features: FeaturesChoice | None = None
@@ -181,6 +184,10 @@ class Job(Section):
     @property
     def trains_on_simulation(self) -> bool:
         return bool(self.seabed.train_pairs if self.sonar else self.simulation.train_seas)
+
+    def identity(self, keys: Iterable[str]) -> dict[str, Any]:
+        """These keys, in the form that a stored run is recognised by."""
+        return self.model_dump(mode="json", include=set(keys), exclude=added_defaults(self))
 
     def as_trained(self) -> dict[str, Any]:
         """The keys that `clutter train` reads. They are stored in bundles, which are shared."""
