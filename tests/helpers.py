@@ -9,10 +9,12 @@ import numpy as np
 from scipy.io import netcdf_file, savemat
 
 import clutterlib
+from clutterlib.archive.request import Request
 from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.extent import Extent
 from clutterlib.detection.grid import score_recording
 from clutterlib.detection.settings import Settings
+from clutterlib.output import ScanFolder, Stage, write_table
 from clutterlib.recordings.corrections.corrected import read_corrected
 from clutterlib.recordings.corrections.survey import survey
 from clutterlib.simulate.radar.processes import Radar
@@ -76,6 +78,20 @@ def scored(recording, detector, shape=None):
 
 def column(result, name):
     return result.scores[name].to_numpy()
+
+
+def committed(out, bundle, *results):
+    """A scan's folder that holds these results of `clutterlib.scan`, and no report yet."""
+    folder = ScanFolder(out)
+    out.mkdir(parents=True, exist_ok=True)
+    _, staging = folder.begin(Request([], out).description(bundle, None))
+    for result in results:
+        stage = Stage(staging, result.summary["recording"])
+        for name in ("scores", "events", "excerpts"):
+            write_table(stage.file(name), getattr(result, name))
+        stage.seal(result.summary)
+        folder.commit(stage)
+    return folder
 
 
 def write_ipix(path, adc, *, order=(0, 1, 2, 3), azimuth=128.9, **attributes):

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 
 from clutterlib.places import without_credentials
+from clutterlib.report.time_units import format_span
 
 LOG_EVERY_S = 60.0
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
@@ -116,7 +117,7 @@ def show_events(title: str, events: list[dict[str, Any]], format_expected: Calla
     if not events:
         say("No events.")
         return
-    headings = ("cell", "range m", "time s", "Doppler Hz", "expected false")
+    headings = ("cell", "range m", "when", "Doppler Hz", "expected false")
     columns = (Column(heading, justify="right", no_wrap=True) for heading in headings)
     table = Table(
         Column("recording", overflow="fold"),
@@ -130,7 +131,7 @@ def show_events(title: str, events: list[dict[str, Any]], format_expected: Calla
             _printable(event["recording"]),
             str(event["cell"]),
             "" if event["range_m"] is None else f"{event['range_m']:.0f}",
-            f"{event['start_s']:.1f}-{event['end_s']:.1f}",
+            format_span(event["start_s"], event["end_s"], event["time_unit"]),
             "" if event["doppler_hz"] is None else f"{event['doppler_hz']:+.0f}",
             format_expected(event["expected_false"]),
         )

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from clutterlib.files import publish
 from clutterlib.output import EVENTS, EXCERPTS, PAGES, REPORT, SCORES, ScanFolder, file_name, publish_if_new, read_table
@@ -13,7 +14,7 @@ from clutterlib.schemas import Row
 
 RANKED_EVENTS = 100
 EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it
-_COLUMNS = (*RANKING_COLUMNS, "kind", "error", "windows", "detections", "unscored", "pfa", "integrate_asked_s")
+_COLUMNS = (*RANKING_COLUMNS, "error", "windows", "detections", "unscored", "pfa", "integrate_asked_s")
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,35 @@ def write_report(out: Place) -> Overview:
     if len(recordings) == 1 and not recordings[0]["error"]:
         page = folder.file(PAGES, recordings[0]["recording"]).read_bytes().replace(LINK_TO_INDEX.encode(), b"", 1)
     else:
-        asked = manifest["settings"]["pfa"], manifest["settings"]["integrate"]
-        behind = sum((row["pfa"], row["integrate_asked_s"]) != asked for row in scanned)
-        context = {"scanned": scanned, "events": strongest, "causes": by_cause(recordings), "behind": behind}
-        page = render("index.html", manifest=manifest, total=len(recordings), most_each=EVENTS_A_RECORDING, **context)
+        page = _index_page(manifest, recordings, strongest)
     publish_if_new(out / REPORT, page)
     return Overview(out / REPORT, [row["recording"] for row in scanned], strongest)
+
+
+def partial_report(out: Place, warning: str) -> bytes:
+    """The index of what a scan has committed, for one that has not reached its end. It writes nothing."""
+    folder = ScanFolder(out)
+    if not (recordings := folder.recordings(_COLUMNS)):
+        return render("nothing.html", warning=warning)
+    scanned = [row for row in recordings if row["status"] == "ok"]
+    strongest = ranked_events(folder, scanned, RANKED_EVENTS, EVENTS_A_RECORDING).to_pylist()
+    return _index_page(folder.manifest(), recordings, strongest, warning)
+
+
+def _index_page(manifest: dict[str, Any], recordings: list[Row], strongest: list[Row], warning: str = "") -> bytes:
+    scanned = [row for row in recordings if row["status"] == "ok"]
+    asked = manifest["settings"]["pfa"], manifest["settings"]["integrate"]
+    return render(
+        "index.html",
+        manifest=manifest,
+        total=len(recordings),
+        scanned=scanned,
+        events=strongest,
+        most_each=EVENTS_A_RECORDING,
+        causes=by_cause(recordings),
+        behind=sum((row["pfa"], row["integrate_asked_s"]) != asked for row in scanned),
+        warning=warning,
+    )
 
 
 def by_cause(recordings: list[Row]) -> list[tuple[str, list[Row]]]:

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from clutterlib.output import PAGES, REPORT, file_name, read_pieces
 from clutterlib.places import Place
 from clutterlib.report import maps, plots
+from clutterlib.report.time_units import format_span, time_unit
 from clutterlib.schemas import Row
 
 LINK_TO_INDEX = Markup(f'<p><a href="../{REPORT}">All recordings</a></p>')
@@ -40,13 +41,15 @@ def pictures_of(
 
 def recording_page(manifest: dict[str, Any], row: Row, scores: Place, events: pa.Table, excerpts: pa.Table) -> bytes:
     drawn, pictured = pictures_of(row, read_pieces(scores, maps.COLUMNS), events, excerpts)
+    unit = time_unit(row)
     return render(
         "recording.html",
         manifest=manifest,
         recording=row,
         link_to_index=LINK_TO_INDEX,
         maps=drawn,
-        events=events[:LISTED_EVENTS].to_pylist(),
+        time_unit=unit,
+        events=[event | {"time_unit": unit} for event in events[:LISTED_EVENTS].to_pylist()],
         convincing_count=len(events.filter(pc.field("expected_false") < CONVINCING)),
         pictured=pictured,
     )
@@ -63,6 +66,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals["span"] = format_span
 _TEMPLATES.filters |= {
     "png": lambda content: "data:image/png;base64," + base64.b64encode(content).decode(),
     "show": lambda value, spec: "n/a" if value is None else format(value, spec),

@@ -13,19 +13,23 @@ from clutterlib.features.banks import velocity_bank
 from clutterlib.features.cwt import Cwt
 from clutterlib.report.maps import Maps
 from clutterlib.report.svg import GREY, INK, UNSCORED, Axes, Limits, picture, round_ticks, text
+from clutterlib.report.time_units import time_unit
 from clutterlib.schemas import Row
 
 CLEAR, DETECTED, TRUTH = "#ffffff", "#c8372d", "#1565c0"
 SCALOGRAM_COLUMNS, SCALOGRAM_DB = 400, (-35.0, 0.0)
 MOST_MARKED_TARGETS = 2000
+SHOWN_MARKERS = 8  # more would crowd the map, so the rest are hidden until the service's page selects one
+MARKER_RADIUS = 8
 
 
 def range_time(maps: Maps, events: list[Row]) -> Markup:
     """Power beside detections, and each cell's scores beside its threshold."""
     height = 250 if maps.full[0] > 2 or maps.summary["sonar"] else 110
-    time_axis = "Ping" if maps.summary["sonar"] and "prf_hz" in maps.summary["assumed"] else "Time (s)"
+    in_pings = time_unit(maps.summary) == "ping"
+    time_axis = "Ping" if in_pings else "Time (s)"
     power = Axes(66, 28, 480, height, maps.times_s, maps.cells)
-    detections, times = replace(power, left=640), round_ticks(maps.times_s, 7)
+    detections, times = replace(power, left=640), round_ticks(maps.times_s, 7, whole=in_pings)
     levels = _padded(np.nanpercentile(maps.power_db, 1), np.nanpercentile(maps.power_db, 99.8), share=0)
     image, title = maps.power_db, "Power"
     if sonar := maps.summary["sonar"]:
@@ -64,15 +68,24 @@ def _marks(axes: Axes, maps: Maps, events: list[Row]) -> Iterator[str]:
         and label["end_s"] > start
     ]
     yield axes.lines(targets[:MOST_MARKED_TARGETS], TRUTH, 1.5)
-    for event in reversed(events):
-        x, y = axes.at((event["start_s"] + event["end_s"]) / 2, event["cell"])
-        yield f'<circle cx="{x - 16:.1f}" cy="{y:.1f}" r="8" fill="{INK}"/>'
-        yield text(x - 16, y, str(event["rank"]), style='fill="#fff" font-size="11"')
+    yield from (_marker(axes, event) for event in reversed(events))
     keys = [("detected", DETECTED, 10), *[("true target", TRUTH, 2)] * bool(targets)]
     keys += [("unscored", UNSCORED, 10)] * bool(np.isnan(maps.power_db).any())
     for index, (words, colour, thickness) in enumerate(keys):
         x, y = axes.left + axes.width - 105 * (len(keys) - index), axes.top - 13
         yield f'<path d="M{x},{y}h20" stroke="{colour}" stroke-width="{thickness}"/>{text(x + 26, y, words, "start")}'
+
+
+def _marker(axes: Axes, event: Row) -> str:
+    """A ring about the event's middle, which leaves a brief event in sight, and its rank above or below."""
+    rank = event["rank"]
+    x, y = axes.at((event["start_s"] + event["end_s"]) / 2, event["cell"])
+    offset = 2 * MARKER_RADIUS
+    label_y = y - offset if y - offset > axes.top + MARKER_RADIUS else y + offset
+    ring = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{MARKER_RADIUS}" fill="none" stroke="{INK}" stroke-width="2"/>'
+    label = text(x, label_y, str(rank), style='font-weight="600" stroke="#fff" stroke-width="3" paint-order="stroke"')
+    visibility = "visible" if rank <= SHOWN_MARKERS else "hidden"
+    return f'<g class="marker" data-rank="{rank}" visibility="{visibility}">{ring}{label}</g>'
 
 
 def _scores_by_cell(place: Axes, maps: Maps) -> Iterator[str]:

@@ -1,3 +1,5 @@
+import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -6,11 +8,15 @@ import pytest
 
 import clutterlib
 from clutterlib.archive.request import Request
+from clutterlib.cli.terminal import show_events
+from clutterlib.detectors.bundle import load_bundle
 from clutterlib.output import ScanFolder, Stage, write_table
-from clutterlib.report.index import write_report
+from clutterlib.report.index import partial_report, write_report
 from clutterlib.report.maps import gather_maps
 from clutterlib.schemas import EVENTS
-from tests.helpers import noise, recording_of, tone
+from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
+from tests.helpers import committed, noise, recording_of, tone
 
 MARKUP = '<img src=x onerror="alert(1)">$\\frac{{7*7}}$&.npy'
 
@@ -35,16 +41,7 @@ def folder(tmp_path, bundle):
     iq[0] += tone(100, 6000)
     iq[1, :1000] = np.nan
     result = clutterlib.scan(recording_of(iq, name=MARKUP))
-    folder = ScanFolder(tmp_path)
-    _, staging = folder.begin(
-        Request([], tmp_path).description(bundle, None) | {"model": {"name": MARKUP, "sha256": "a"}}
-    )
-    stage = Stage(staging, MARKUP)
-    for name in ("scores", "events", "excerpts"):
-        write_table(stage.file(name), getattr(result, name))
-    stage.seal(result.summary)
-    folder.commit(stage)
-    return folder
+    return committed(tmp_path, replace(bundle, name=MARKUP), result)
 
 
 def test_the_page_is_self_contained_and_markup_stays_text(folder):
@@ -111,3 +108,38 @@ def test_clutter_alone_gives_as_many_events_as_the_archives_expected_false_says(
     events = write_report(tmp_path).events
     assert (len(events), events[-1]["expected_false"]) == (100, pytest.approx(100, rel=0.3))
     assert sum(event["cell"] == 20 for event in events) < 6  # short recordings hold 1% of the clutter
+
+
+def test_a_partial_report_says_so_and_writes_nothing(folder, tmp_path):
+    before = sorted(folder.path.rglob("*"))
+    page = partial_report(folder.path, "It was <stopped>.").decode()
+    assert "It was &lt;stopped&gt;. Only the recordings that it finished" in page
+    assert "1 complete, 0 failed" in page
+    assert "No recording was finished" in partial_report(tmp_path / "absent", "").decode()
+    assert sorted(folder.path.rglob("*")) == before
+
+
+def test_pings_are_never_called_seconds_unless_their_rate_is_known(tmp_path, capsys):
+    pings, (seen,) = simulate_line(SurveyLine(Setup(), pings=8, ping_samples=6000, targets=1, tcr_db=10))
+    pings[0] = np.nan
+    (tmp_path / "site.yaml").write_text("ping_rate: 0.1")
+    results = []
+    for name, site in (("counted.npy", None), ("timed.npy", tmp_path / "site.yaml")):
+        np.save(tmp_path / name, pings)
+        recording = clutterlib.open(tmp_path / name, sample_rate=40_000, radar=site)
+        results.append(clutterlib.scan(recording, model="sonar"))
+    folder = committed(tmp_path / "out", load_bundle("sonar"), *results)
+    overview = write_report(folder.path)
+    show_events("", overview.events, str)
+    in_pings = f"pings {seen.first_ping} to {seen.stop_ping - 1}"
+    in_seconds = f"{10 * seen.first_ping:.1f} to {10 * seen.stop_ping:.1f} s"
+    counted, timed = (Page(folder.file("pages", name)).text for name in ("counted.npy", "timed.npy"))
+    assert in_pings in counted
+    assert "ping 0" in counted  # which was left unscored
+    assert not re.search(r"\(s\)|\d s\b", counted)
+    assert in_seconds in timed
+    assert "Time (s)" in timed
+    for both in (Page(overview.report).text, capsys.readouterr().out):
+        assert in_pings in both
+        assert in_seconds in both
+        assert "(s)" not in both
