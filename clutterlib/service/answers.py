@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,10 +19,12 @@ from clutterlib.recordings.arrays import from_array
 from clutterlib.recordings.cutting import for_model
 from clutterlib.recordings.recording import Recording
 from clutterlib.report.pages import pictures_of
+from clutterlib.report.time_units import time_unit
 from clutterlib.service import protocol
 from clutterlib.service.config import Limits
-from clutterlib.service.messages import Answer, Detection, DetectOptions, Picture, RefusedError
+from clutterlib.service.messages import PICTURED_EVENTS, Answer, Detection, DetectOptions, Picture, RefusedError, Upload
 from clutterlib.service.models import Model
+from clutterlib.service.wording import Wording
 
 MOST_EVENTS = 1000
 _RATES = {"radar": ("prf", "pulse rate"), "sonar": ("sample_rate", "sample rate")}
@@ -67,9 +70,17 @@ def infer(
 
 
 def detect(
-    recording: Recording, options: DetectOptions, model: Model, detector: Detector, limits: Limits, count: Count
+    recording: Recording,
+    beside: dict[str, Upload],
+    options: DetectOptions,
+    wording: Wording,
+    model: Model,
+    detector: Detector,
+    limits: Limits,
+    count: Count,
 ) -> Answer:
-    settings = options.settings(model.manifest.kind)
+    """`beside` holds the `radar` description and the `pulse` that the recording was read with, if any."""
+    settings = replace(options.settings(model.manifest.kind), excerpts=PICTURED_EVENTS if options.pictures else 0)
     extent = _extent(recording, model, settings, limits)
     result = scan_extent(recording, extent, detector, model.manifest, model.clutter, settings)
     row, sources, pictures = result.summary, Counter[str](), list[Picture]()
@@ -80,6 +91,15 @@ def detect(
         maps, pictured = pictures_of(row, [result.scores], result.events, result.excerpts)
         pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in maps]
         pictures += [Picture(pol=event["pol"], rank=event["rank"], svg=svg) for event, svg in pictured]
-    own = {"model": model.info, "threshold_source": source, "pictures": pictures, "event_count": row["events"]}
-    detection = Detection.model_validate(row | own | {"events": result.events[:MOST_EVENTS].to_pylist()})
-    return Answer(detection.model_dump_json().encode())
+    names = {key: upload.name for key, upload in beside.items()}
+    own = {
+        "model": model.info,
+        "site_file": names.get("radar"),
+        "pulse_file": names.get("pulse"),
+        "threshold_source": source,
+        "notes": [wording(note) for note in row["notes"]],
+        "event_count": row["events"],
+        "events": [event | {"time_unit": time_unit(row)} for event in result.events[:MOST_EVENTS].to_pylist()],
+        "pictures": pictures,
+    }
+    return Answer(Detection.model_validate(row | own).model_dump_json().encode())

@@ -19,7 +19,10 @@ MOST_REPLICAS = 3  # that one request may lose, so that a request which kills th
 
 class Backend:
     def __init__(self, config: Config, detectors: DeploymentHandle, scans: DeploymentHandle | None) -> None:
-        self.limits, self._detectors, self._scans = config.limits, detectors, scans
+        self.config = config
+        self.limits = config.limits
+        self._detectors = detectors
+        self._scans = scans
 
     async def models(self) -> list[ModelInfo]:
         return list(await self._call(lambda _: self._detectors.listing.remote()))
@@ -40,7 +43,7 @@ class Backend:
 
     async def scans(self, method: str, *arguments: Any) -> Any:
         if (scans := self._scans) is None:
-            raise RefusedError(404, "this service has no archive. Start it with --archive.")
+            raise RefusedError(404, "this service has no archive. Its operator can start it with one.")
         return await self._call(lambda _: scans.call.remote(method, *arguments), tries=1)
 
     async def _call(self, send: Callable[[float], Any], tries: int = MOST_REPLICAS) -> Any:

@@ -33,8 +33,8 @@ class Config(Section):
     models: dict[ModelName, str] = Field(default_factory=dict)  # beside the shipped ones
     archive: str | None = None
     results: str = "scans"
-    radar: str | None = None  # the description that archive scans use
-    pulse: str | None = None  # the waveform, if the archive holds raw pings
+    radar: str | None = None  # the site file, for uploads and archive scans
+    pulse: str | None = None  # the waveform, if their pings are raw
     scan_workers: PositiveInt | None = None
     token_file: str | None = None
     limits: Limits = Limits()

@@ -14,6 +14,7 @@ import torch
 from ray import serve
 
 from clutterlib.detectors.interface import Detector, Tile
+from clutterlib.detectors.network import best_device
 from clutterlib.errors import ClutterError
 from clutterlib.service import answers
 from clutterlib.service.batching import score_together
@@ -23,6 +24,7 @@ from clutterlib.service.meters import WindowMeters
 from clutterlib.service.models import Model, Models
 from clutterlib.service.protocol import Body
 from clutterlib.service.uploads import FILES_AT_ONCE, Uploads
+from clutterlib.service.wording import FOR_TENSORS, Wording
 
 REQUESTS_AT_ONCE = 8
 
@@ -39,7 +41,7 @@ class _Relay:
 
 class Detectors:
     def __init__(self, config: Config) -> None:
-        self.limits, self.models = config.limits, Models(config, "cuda" if ray.get_gpu_ids() else "cpu")
+        self.limits, self.models = config.limits, Models(config, best_device() if ray.get_gpu_ids() else "cpu")
         self.uploads, self.meters = Uploads(config.limits), WindowMeters()
         self._files = asyncio.Semaphore(FILES_AT_ONCE)
         one_core = partial(ThreadPoolExecutor, initializer=torch.set_num_threads, initargs=(1,))
@@ -49,23 +51,28 @@ class Detectors:
         return [model.info for model in self.models.held.values()]
 
     async def infer(self, name: str, version: str | None, body: Body, seconds: float) -> Answer | RefusedError:
-        return await self._answer(name, seconds, partial(answers.infer, version, body), threading.Event())
+        return await self._answer(name, seconds, partial(answers.infer, version, body), FOR_TENSORS, threading.Event())
 
     async def detect(
-        self, files: Sequence[Upload], beside: dict[str, Upload], options: DetectOptions, seconds: float
+        self,
+        files: Sequence[Upload],
+        beside: dict[str, Upload],
+        options: DetectOptions,
+        wording: Wording,
+        seconds: float,
     ) -> Answer | RefusedError:
         def work(model: Model, *rest: Any) -> Answer:
             recording = self.uploads.read(
                 files, beside, options, model.manifest.kind, model.manifest.records, abandoned
             )
-            return answers.detect(recording, options, model, *rest)
+            return answers.detect(recording, beside, options, wording, model, *rest)
 
         abandoned = threading.Event()
         async with self._files:
-            return await self._answer(options.model, seconds, work, abandoned)
+            return await self._answer(options.model, seconds, work, wording, abandoned)
 
     async def _answer(
-        self, name: str, seconds: float, work: Callable[..., Answer], abandoned: threading.Event
+        self, name: str, seconds: float, work: Callable[..., Answer], wording: Wording, abandoned: threading.Event
     ) -> Answer | RefusedError:
         loop, deadline = asyncio.get_running_loop(), time.monotonic() + seconds
 
@@ -83,7 +90,7 @@ class Detectors:
                 relay = _Relay(model.detector, partial(score, model))
                 return work(model, relay, self.limits, partial(self.meters.decided, name))
             except ClutterError as error:
-                return RefusedError.of(error)
+                return RefusedError.of(error, wording)
             except RefusedError as error:
                 return RefusedError(error.status, error.cause)  # without its traceback, which holds the samples
 

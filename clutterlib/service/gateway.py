@@ -11,11 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from clutterlib import __version__
-from clutterlib.service import inference_routes, meters, plain_routes
+from clutterlib.service import inference_routes, meters, plain_routes, scan_routes
 from clutterlib.service.backend import Backend
 from clutterlib.service.config import Config
 from clutterlib.service.guard import Guard, refusal
 from clutterlib.service.messages import Problem, RefusedError
+from clutterlib.service.wording import CALLER_HEADER, caller_of
 
 STATIC = Path(__file__).parent / "static"
 _PROBLEMS = {
@@ -24,6 +25,7 @@ _PROBLEMS = {
     403: "Not from here, or not within the archive",
     404: "No such model, scan or path",
     408: "The body came too slowly",
+    409: "The service can't use a file or folder of its own",
     413: "Past a limit on size",
     422: "A parameter is wrong",
     429: "Too busy; try again",
@@ -49,6 +51,7 @@ class Gateway:
         for kind in (RefusedError, RequestValidationError, HTTPException):
             app.add_exception_handler(kind, _as_problem)
         app.include_router(plain_routes.router)
+        app.include_router(scan_routes.router, include_in_schema=bool(self.config.archive))
         app.include_router(inference_routes.router)
 
         @app.get("/", include_in_schema=False)
@@ -67,7 +70,8 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     """Every 4xx has the body {"error": cause}."""
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
-        error = RefusedError(422, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.")
+        caller = await caller_of(request.headers.get(CALLER_HEADER))
+        error = RefusedError(422, caller.complaint(fault["loc"], fault["msg"]))
     if isinstance(error, HTTPException):
         # FastAPI wraps whatever is raised while it reads a body.
         cause = error.__cause__

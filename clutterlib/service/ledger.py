@@ -61,5 +61,5 @@ class Ledger:
             (self.folder / scan.id).mkdir(parents=True, exist_ok=True)
             publish(self.folder / scan.id / RECORD, json.dumps(record, indent=2).encode())
         except OSError as error:
-            raise ClutterError(f"--results can't be written ({error.strerror or error}).") from error
+            raise ClutterError(f"the service's results folder can't be written ({error.strerror or error}).") from error
         self.scans[scan.id] = scan

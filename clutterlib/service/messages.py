@@ -1,9 +1,9 @@
 """What the plain API takes and returns, and what passes between the gateway and the replicas."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -17,7 +17,9 @@ from clutterlib.detection.settings import (
 )
 from clutterlib.errors import ClutterError, TooLargeError
 from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, SAMPLE_RATE_LIMITS_HZ
+from clutterlib.report.time_units import TimeUnit
 
+PICTURED_EVENTS = 50
 Text = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
 
 
@@ -31,8 +33,8 @@ class RefusedError(Exception):
         self.status, self.cause = status, cause
 
     @classmethod
-    def of(cls, error: ClutterError) -> "RefusedError":
-        return cls(413 if isinstance(error, TooLargeError) else 400, str(error))
+    def of(cls, error: ClutterError, reword: Callable[[str], str]) -> "RefusedError":
+        return cls(413 if isinstance(error, TooLargeError) else 400, reword(str(error)))
 
 
 def no_such_model(name: str, known: Iterable[str]) -> RefusedError:
@@ -47,6 +49,11 @@ class Upload(NamedTuple):
     name: str
     content: bytes
 
+    @classmethod
+    def sent_as(cls, path: str, content: bytes) -> "Upload":
+        """Only the last part of the caller's path is kept."""
+        return cls(path.replace("\\", "/").rpartition("/")[2], content)
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -56,24 +63,41 @@ class Answer:
     headers: dict[str, str] = field(default_factory=lambda: {"content-type": "application/json"})
 
 
+# The title of each of these options is its label on the page.
 class Thresholding(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    pfa: float = Field(DEFAULT_PFA, ge=PFA_LIMITS[0], le=PFA_LIMITS[1], description="False-alarm rate, for each window")
-    integrate: float | None = Field(
-        None, ge=0, le=LONGEST_INTEGRATE_S, description="Seconds to average over. Default: 2; for a sonar, 0"
+    pfa: float = Field(
+        DEFAULT_PFA, title="Pfa", ge=PFA_LIMITS[0], le=PFA_LIMITS[1], description="False-alarm rate, for each window"
     )
-    prf: float | None = Field(None, ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1], description="Pulse rate in Hz")
-    carrier: float | None = Field(None, ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1], description="In Hz")
+    integrate: float | None = Field(
+        None,
+        title="Integrate (s)",
+        ge=0,
+        le=LONGEST_INTEGRATE_S,
+        description="Seconds to average over. Default: 2; for a sonar, 0",
+    )
+    prf: float | None = Field(
+        None, title="Pulse rate (Hz)", ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1], description="Pulse rate in Hz"
+    )
+    carrier: float | None = Field(
+        None, title="Carrier (Hz)", ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1], description="In Hz"
+    )
     sample_rate: float | None = Field(
-        None, ge=SAMPLE_RATE_LIMITS_HZ[0], le=SAMPLE_RATE_LIMITS_HZ[1], description="A sonar's, in Hz"
+        None,
+        title="Sample rate (Hz)",
+        ge=SAMPLE_RATE_LIMITS_HZ[0],
+        le=SAMPLE_RATE_LIMITS_HZ[1],
+        description="A sonar's, in Hz",
     )
 
 
 class Options(Thresholding):
-    model: Text = Field(DEFAULT_MODEL, description="One that /v1/models lists")
-    pol: list[Literal["HH", "HV", "VH", "VV"]] = Field([], max_length=4, description="Default: all")
-    variable: Text | None = Field(None, description="Which array, in a file that holds several")
+    model: Text = Field(DEFAULT_MODEL, title="Model", description="One that /v1/models lists")
+    pol: list[Literal["HH", "HV", "VH", "VV"]] = Field(
+        [], title="Polarisation", max_length=4, description="Default: all"
+    )
+    variable: Text | None = Field(None, title="Variable", description="Which array, in a file that holds several")
 
     def settings(self, kind: str) -> Settings:
         return Settings(self.pfa, integration_s(self.integrate, kind), tuple(self.pol))
@@ -81,7 +105,10 @@ class Options(Thresholding):
 
 class DetectOptions(Options):
     name: Text = Field("upload", description="Of a file that is sent as the body itself")
-    pictures: bool = Field(False, description="Add maps and each event's picture, as SVG")
+    pictures: bool = Field(False, description=f"Add maps, and pictures of the first {PICTURED_EVENTS} events, as SVG")
+    site: bool = Field(
+        True, description="Apply the site file and pulse that /v1/service names, unless the form has its own"
+    )
 
 
 class ScanOptions(Options):
@@ -98,11 +125,23 @@ class Event(BaseModel):
     last_cell: int
     start_s: float
     end_s: float
+    time_unit: TimeUnit = Field(description="Of `start_s` and `end_s`: `ping` for a sonar whose ping rate is not known")
     start_utc: datetime | None
     azimuth_deg: float | None
     peak_score: float
     doppler_hz: float | None
     expected_false: float
+
+
+class ScanEvent(Event):
+    page: str = Field(description="Its place in the report, relative to /v1/scans/ID/report/")
+
+
+class ServiceInfo(BaseModel):
+    has_archive: bool
+    site_file: str | None = Field(description="The name of the site file that uploads and scans are read with")
+    site: dict[str, Any] = Field(description="What that file says")
+    pulse_file: str | None = Field(description="The name of the waveform that raw pings are matched-filtered with")
 
 
 class Picture(BaseModel):
@@ -123,6 +162,8 @@ class ModelInfo(BaseModel):
 class Detection(BaseModel):
     recording: str
     model: ModelInfo
+    site_file: str | None = Field(description="The name of the site file that it was read with")
+    pulse_file: str | None = Field(description="The name of the pulse file that it was read with")
     pfa: float
     integrate_s: float
     windows: int
@@ -143,12 +184,13 @@ class Scan(BaseModel):
     created: datetime
     progress: float = Field(default=0, description="From 0 to 1")
     doing: str = ""
-    complete: int = Field(default=0, description="Recordings, once it has finished")
+    complete: int = Field(default=0, description="Recordings, once it has ended")
     failed: int = 0
     error: str | None = None
+    error_recording: str | None = Field(default=None, description="The recording that `error` is about")
 
 
 class EventPage(BaseModel):
     total: int
     offset: int
-    events: list[Event] = Field(description="Ranked across the scan, whose clutter `expected_false` counts")
+    events: list[ScanEvent] = Field(description="Ranked across the scan, whose clutter `expected_false` counts")

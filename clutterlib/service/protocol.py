@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, StrictInt, ValidationError
+from pydantic import BaseModel, Field, StrictInt, ValidationError, model_validator
 
 from clutterlib.errors import first_complaint
 from clutterlib.service.config import Limits
@@ -16,15 +16,23 @@ from clutterlib.service.messages import Answer, ModelInfo, RefusedError, Text, T
 HEADER_LENGTH = "inference-header-content-length"
 INPUTS = {"radar": "iq", "sonar": "pings"}
 OUTPUTS = {"score": "FP32", "threshold": "FP32", "detected": "BOOL", "score_integrated": "FP32"}
-DEFAULT_OUTPUTS = ("score", "threshold", "detected")
 Length = Annotated[StrictInt, Field(ge=0, le=2**40)]
 
 
-class InputParameters(BaseModel):
+class Part(BaseModel):
+    """Of a request. Clients write null for an optional key that they don't use."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+class InputParameters(Part):
     binary_data_size: Length | None = None
 
 
-class Input(BaseModel):
+class Input(Part):
     name: Literal["iq", "pings"]
     shape: list[Length] = Field(min_length=2, max_length=3, description="Pulses, cells, 2; or pings, samples")
     datatype: Literal["FP32"]
@@ -32,23 +40,25 @@ class Input(BaseModel):
     parameters: InputParameters = InputParameters()
 
 
-class OutputParameters(BaseModel):
+class OutputParameters(Part):
     binary_data: bool | None = None
 
 
-class Output(BaseModel):
+class Output(Part):
     name: Literal["score", "threshold", "detected", "score_integrated"]
     parameters: OutputParameters = OutputParameters()
 
 
-class Parameters(Thresholding):
+class Parameters(Thresholding, Part):
     binary_data_output: bool = False
-    # Clients add these of their own accord.
+    # Clients add these of their own accord: Triton's the first two, and MLServer's the others.
     priority: int | None = None
     timeout: int | None = None
+    content_type: str | None = None
+    headers: dict[str, Any] | None = None
 
 
-class InferenceRequest(BaseModel):
+class InferenceRequest(Part):
     id: Text | None = None
     parameters: Parameters = Field(default_factory=lambda: Parameters.model_validate({}))
     inputs: list[Input] = Field(min_length=1, max_length=1)
@@ -148,7 +158,7 @@ def respond(request: InferenceRequest, model: ModelInfo, arrays: dict[str, np.nd
     """`arrays` are (windows, cells). JSON has no NaN, so there an unscored window is null."""
     asked: dict[str, bool | None] = {output.name: output.parameters.binary_data for output in request.outputs}
     outputs, tails = list[dict[str, Any]](), list[bytes]()
-    for name, is_binary in (asked or dict.fromkeys(DEFAULT_OUTPUTS)).items():
+    for name, is_binary in (asked or dict.fromkeys(OUTPUTS)).items():
         array = arrays[name]
         output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": list(array.shape)}
         outputs.append(output)

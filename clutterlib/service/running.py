@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import os
 import signal
 import socket
@@ -11,7 +12,6 @@ from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from typing import Any
 
 import ray
-import torch
 from ray import serve
 
 from clutterlib.detectors.bundle import load_bundle
@@ -23,6 +23,7 @@ from clutterlib.service.app import application, checked
 from clutterlib.service.config import TOKEN_VARIABLE, is_loopback
 
 MOST_REPLICAS = 4  # by default, as each takes some 0.6 GB
+SHARE_BESIDE_SCANS = 0.5  # of the GPUs, that replicas may reserve when there is an archive
 
 
 def run_service(
@@ -40,13 +41,12 @@ def run_service(
     os.environ.update(RAY_worker_niceness="0")  # Ray's 15 would leave requests little lead over a scan
     with ExitStack() as quiet, cluster():
         ((cpus, gpus),) = possible_nodes()
-        replicas, gpus = replicas or min(cpus - 1, MOST_REPLICAS), gpus * torch.cuda.is_available()
+        replicas = replicas or min(cpus - 1, MOST_REPLICAS)
         logs = {"log_level": "WARNING", "enable_access_log": False}
         logging.getLogger("ray.serve").disabled = True
         serve.start(http_options={"host": host, "port": port}, logging_config=logs)
         try:
-            # A little of a GPU is left over, so that shares always fit the cards.
-            share = 1 / -(-replicas // gpus) - 0.001 if gpus else 0
+            share = gpu_share(replicas, int(gpus), has_archive=bool(config.archive))
             serve.run(application(config, replicas, share), logging_config=logs)
         except (RuntimeError, ray.exceptions.RayError) as error:
             if not stopping.is_set():
@@ -57,6 +57,14 @@ def run_service(
         for redirect in (redirect_stdout, redirect_stderr):  # Ray reports its own controller's end as a failure
             quiet.enter_context(redirect(io.StringIO()))
         serve.shutdown()
+
+
+def gpu_share(replicas: int, gpus: int, *, has_archive: bool) -> float:
+    """How much of a GPU each replica reserves. A scan's workers can use only what is left."""
+    if not gpus:
+        return 0
+    share = (SHARE_BESIDE_SCANS if has_archive else 1) / math.ceil(replicas / gpus)
+    return math.floor(1000 * share) / 1000  # rounded down, so that the shares fit a card
 
 
 def _free(host: str, port: int) -> int:

@@ -10,12 +10,13 @@ import pyarrow as pa
 import ray
 
 from clutterlib.errors import ClutterError
-from clutterlib.output import COMMITS, PAGES, REPORT, ScanFolder
+from clutterlib.output import COMMITS, PAGES, REPORT, ScanFolder, file_name
 from clutterlib.places import Place
 from clutterlib.report.ranking import RANKING_COLUMNS, ranked_events
 from clutterlib.service.config import Config
 from clutterlib.service.ledger import Ledger
-from clutterlib.service.messages import Answer, EventPage, RefusedError, Scan, ScanOptions, no_such_model
+from clutterlib.service.messages import EventPage, RefusedError, Scan, ScanOptions, no_such_model
+from clutterlib.service.wording import Wording
 
 UNFINISHED = ("queued", "running")
 MOST_DRIVERS = 3  # that one scan may lose in a row
@@ -52,14 +53,30 @@ class ScanDriver:
             outcome = scan_files(request, caps=Caps(config.scan_workers), progress=tell)
         except (ClutterError, OSError) as error:
             return {"state": "failed", "error": str(error)}
-        failed, complete = len(outcome.failures), len(outcome.named) - len(outcome.failures)
-        error_text = None if complete else str(next(iter(outcome.failures.values())))
-        return {
-            "state": "finished" if complete else "failed",
-            "complete": complete,
-            "failed": failed,
-            "error": error_text,
-        }
+        counts = {"complete": len(outcome.named) - len(outcome.failures), "failed": len(outcome.failures)}
+        if counts["complete"]:
+            return {"state": "finished", **counts}
+        name, failure = next(iter(outcome.failures.items()))
+        return {"state": "failed", "error": str(failure), "error_recording": name, **counts}
+
+
+def _committed_counts(out: Place) -> dict[str, int]:
+    statuses = [row["status"] for row in ScanFolder(out).recordings(["recording", "status"])]
+    return {"complete": statuses.count("ok"), "failed": len(statuses) - statuses.count("ok")}
+
+
+def _report_page(scan: Scan, out: Place, name: str, wording: Wording) -> bytes:
+    """A scan writes its index at its end. Until then, or if it never gets there, one is made for each request."""
+    if name == REPORT and not (out / REPORT).exists():
+        from clutterlib.report.index import partial_report  # it loads torch
+
+        cause = wording.about(scan.options.path, scan.error_recording)(scan.error or "")
+        warnings = {"cancelled": "This scan was cancelled.", "failed": f"This scan failed: {cause}"}
+        return partial_report(out, warnings.get(scan.state, "This scan has not finished yet."))
+    with suppress(FileNotFoundError):
+        if name == REPORT or name.removeprefix(f"{PAGES}/") in ScanFolder(out).names_in(PAGES):
+            return (out / name).read_bytes()
+    raise RefusedError(404, "the report has no such page.")
 
 
 class Scans:
@@ -105,16 +122,14 @@ class Scans:
 
     async def events(self, id: str, offset: int, limit: int) -> EventPage:
         ranked = await asyncio.to_thread(self._ranked, ScanFolder(self.ledger.output_of(id)))
-        page = {"total": len(ranked), "offset": offset, "events": ranked[offset : offset + limit].to_pylist()}
-        return EventPage.model_validate(page)
+        events = ranked[offset : offset + limit].to_pylist()
+        for event in events:
+            event["page"] = f"{PAGES}/{file_name(PAGES, event['recording'])}#event-{event['rank']}"
+        return EventPage.model_validate({"total": len(ranked), "offset": offset, "events": events})
 
-    async def page(self, id: str, name: str) -> Answer:
-        out = self.ledger.output_of(id)
-        pages = await asyncio.to_thread(ScanFolder(out).names_in, PAGES)
-        with suppress(FileNotFoundError):
-            if name == REPORT or name.removeprefix(f"{PAGES}/") in pages:
-                return Answer(await asyncio.to_thread((out / name).read_bytes), {"content-type": "text/html"})
-        raise RefusedError(404, "no such page. A scan has its report once it has finished.")
+    async def page(self, id: str, name: str, wording: Wording) -> str:
+        page = await asyncio.to_thread(_report_page, self.ledger[id], self.ledger.output_of(id), name, wording)
+        return wording.in_report(page.decode())
 
     def _ranked(self, folder: ScanFolder) -> pa.Table:
         key, held = (folder.path, len(folder.names_in(COMMITS))), self._ranking
@@ -154,12 +169,14 @@ class Scans:
                     await asyncio.wait([running], timeout=0.5)
                 if not running.done():
                     running.cancel()
-                    return
+                    break
                 ended = running.result()
                 break
             except ray.exceptions.RayActorError:
                 continue
             finally:
                 ray.kill(driver)
+        if "complete" not in ended:
+            self._change(scan.id, **await asyncio.to_thread(_committed_counts, self.ledger.output_of(scan.id)))
         if self.ledger[scan.id].state == "running":
             self._change(scan.id, doing="", progress=float(ended["state"] == "finished"), **ended)

@@ -1,5 +1,6 @@
 """Reading a caller's file, in a sandbox and a folder of its own, into a recording in memory."""
 
+import re
 import resource
 import tempfile
 import threading
@@ -51,10 +52,8 @@ class Uploads:
         with tempfile.TemporaryDirectory(prefix="clutterlib-") as folder:
             source, sandbox = _saved(files, Path(folder)), self._idle.get()
             try:
-                for key, upload in beside.items():
-                    Path(folder, key).write_bytes(upload.content)
                 given = options.model_dump(include={"prf", "carrier", "variable", "sample_rate"})
-                given |= {key: Path(folder, key) for key in beside}
+                given |= {key: _saved_in(Path(folder, key), upload) for key, upload in beside.items()}
                 function = partial(_samples, source, given, kind, records)
                 call = Call(source.name, packed(function), READING_SHARE * self.limits.seconds)
                 answer = unpacked(sandbox.run(call, abandoned))
@@ -62,7 +61,7 @@ class Uploads:
                 self._idle.put(sandbox)
         if isinstance(answer, Exception):
             failure = as_failure(source.name, answer)
-            raise type(failure)(str(failure).replace(f"{folder}/", ""))
+            raise type(failure)(re.sub(rf"{re.escape(folder)}/(files/|radar/|pulse/)?", "", str(failure)))
         recording, stretches, parts, azimuth = answer
         held = replace(
             recording,
@@ -73,18 +72,26 @@ class Uploads:
 
 
 def _saved(files: Sequence[Upload], folder: Path) -> Source:
-    """One recording, or SigMF's two files. Only the last part of a name is kept, as some formats go by theirs."""
-    names = [upload.name.replace("\\", "/").rpartition("/")[2] for upload in files]
+    """One recording, or SigMF's two files."""
+    names = [upload.name for upload in files]
     described = [name for name in names if name.endswith(sigmf.META)]
     if len(names) != 1 and not (len(set(names)) == len(names) == 2 and len(described) == 1):
         raise UsageError(f"file: {len(names)} were sent. Send one recording, or a .sigmf-meta with its samples.")
-    (inner := folder / "files").mkdir()
-    for name, upload in zip(names, files, strict=True):
-        if name in ("", ".", "..") or not name.isprintable() or len(name.encode()) > 200:
-            raise UsageError(f"{name[:60]!r}: not a file's name. Rename it.")
-        (inner / name).write_bytes(upload.content)
+    inner = folder / "files"
+    for upload in files:
+        _saved_in(inner, upload)
     main = (described or names)[0]
     return Source(inner / main, main, within=inner)
+
+
+def _saved_in(folder: Path, upload: Upload) -> Path:
+    """Under its own name, as some formats go by theirs and messages give it."""
+    name = upload.name
+    if name in ("", ".", "..") or "/" in name or not name.isprintable() or len(name.encode()) > 200:
+        raise UsageError(f"{name[:60]!r}: not a file's name. Rename it.")
+    folder.mkdir(exist_ok=True)
+    (folder / name).write_bytes(upload.content)
+    return folder / name
 
 
 def _confined(limits: Limits) -> Limits:

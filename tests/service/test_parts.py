@@ -19,11 +19,13 @@ from ray.serve.schema import ServeDeploySchema
 from starlette.responses import Response
 
 from clutterlib.detectors.interface import Tile
+from clutterlib.pipelines.scan import WORKERS_A_GPU
 from clutterlib.service import protocol
 from clutterlib.service.batching import score_together
 from clutterlib.service.config import Config, Limits
 from clutterlib.service.guard import Guard
-from clutterlib.service.messages import RefusedError
+from clutterlib.service.messages import ModelInfo, RefusedError
+from clutterlib.service.running import gpu_share
 from tests.helpers import noise
 
 ROOT, TOKEN = Path(__file__).parents[2], "0123456789abcdef"
@@ -126,6 +128,41 @@ def test_flat_and_nested_data_are_the_same():
         np.testing.assert_array_equal(
             protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000), "radar")[1], [[[1, 2]], [[3, np.nan]]]
         )
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        body(),
+        body(outputs=[]),
+        body({"parameters": None}, id=None, parameters=None, outputs=None),
+        # As MLServer 1.7's NumpyRequestCodec makes it, and `model_dump` writes it.
+        body(
+            {"parameters": {"content_type": "np", "headers": None}},
+            id=None,
+            parameters={"content_type": "np", "headers": None, "prf": 1000},
+            outputs=None,
+        ),
+    ],
+)
+def test_a_request_that_names_no_output_gets_all_that_the_metadata_lists(given):
+    model = ModelInfo(name="radar", kind="radar", sha256="0", window_s=1, hop_s=1, polarisations=None)
+    listed = [output["name"] for output in protocol.metadata(model)["outputs"]]
+    request, _ = protocol.parse(given, Limits(), "radar")
+    answer = protocol.respond(request, model, dict.fromkeys(listed, np.zeros((1, 1))), "model")
+    assert [output["name"] for output in json.loads(answer.body)["outputs"]] == listed
+
+
+@pytest.mark.parametrize("gpus", range(1, 9))
+@pytest.mark.parametrize("has_archive", [False, True])
+def test_replicas_fit_the_cards_and_leave_room_for_a_scan(gpus, has_archive):
+    for replicas in range(1, 33):
+        share = gpu_share(replicas, gpus, has_archive=has_archive)
+        free = np.ones(gpus)
+        for _ in range(replicas):  # Ray puts a share on one card, the first that has room
+            free[np.flatnonzero(free >= share - 1e-9)[0]] -= share
+        assert share > 0
+        assert not has_archive or np.floor(free * WORKERS_A_GPU + 1e-9).sum() >= gpus
 
 
 def test_like_tiles_take_one_pass_of_the_network(bundle):

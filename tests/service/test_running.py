@@ -17,7 +17,6 @@ import psutil
 import pytest
 import requests
 import yaml
-from playwright.sync_api import expect, sync_playwright
 
 import clutterlib
 from benchmarks.archives import library_tables, sea, write_broken, write_long, write_small
@@ -29,7 +28,6 @@ from clutterlib.recordings.finding import find_sources
 
 DASHBOARDS = Path(__file__).parents[2] / "dashboards"
 IQ = sea(0, 6, 4000, floating=1, scr_db=6)
-MARKUP = "<img src=x onerror=document.title=1>.npy"
 OPTIONS = ("--archive=archive", "--model=mine/bundle", "--replicas=1")
 
 
@@ -90,6 +88,7 @@ for kind, binary, options in (("json", False, {}), ("binary", True, {}), ("gzip"
     tensor = http.InferInput("iq", list(iq.shape), "FP32").set_data_from_numpy(iq, binary_data=binary)
     outputs = None if options else [http.InferRequestedOutput(name, binary_data=binary) for name in names]
     result = client.infer("radar", [tensor], outputs=outputs, parameters=asked, **options)
+    assert outputs or len(result.get_response()["outputs"]) == len(client.get_model_metadata("radar")["outputs"])
     found |= {f"{kind} {name}": result.as_numpy(name) for name in names}
 np.savez(sys.argv[3], **found)
 """
@@ -236,44 +235,6 @@ def test_a_model_is_replaced_under_load_and_a_killed_replica_costs_no_answer(ser
             shifts += [3] * 4
         list(calls)
     assert set(shifts) == {0, 3}
-
-
-def test_the_page(url, tmp_path):
-    if not shutil.which("chromium"):
-        pytest.skip("needs Chromium")
-    np.save(tmp_path / MARKUP, IQ)
-    expect.set_options(timeout=200_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        fetched, faults = [], []
-        page.on("request", lambda request: fetched.append(request.url))
-        page.on("pageerror", faults.append)
-        page.goto(url)
-        expect(page.locator("select option")).to_have_text(["radar", "sonar", "mine"])
-        page.set_input_files("#file", tmp_path / MARKUP)
-        expect(page.locator("#error")).to_contain_text(f"{MARKUP}: it doesn't say its pulse rate")
-        page.fill("[name=prf]", "1000")
-        page.press("[name=prf]", "Tab")
-        expect(page.locator("#recording")).to_have_text(MARKUP)
-        expect(page.locator("#error")).to_be_hidden()
-        page.fill("[name=pfa]", "0.05")
-        page.click("#simulate")
-        expect(page.locator("#recording")).to_have_text("simulated.cdf")
-        expect(page.locator("#verdict")).to_contain_text("unlikely to explain")
-        page.locator("#events tbody tr").nth(1).click()
-        expect(page.get_by_role("img", name="Scalogram and Doppler track of event 2")).to_be_visible()
-        page.fill("[name=path]", "small")
-        page.click("#start button")
-        expect(page.locator("#scans")).to_contain_text("9 complete, 0 failed")
-        page.get_by_role("button", name="Events").click()
-        expect(page.locator("#scan-events tbody tr").first).to_contain_text("target.npy")
-        page.click("text=Report")
-        page.get_by_role("link", name="target.npy").first.click()
-        expect(page.locator("h1")).to_have_text("target.npy")
-        assert page.title() != "1"
-        page.goto(f"{url}/docs")
-        expect(page.get_by_text("/v1/detect")).to_be_visible()
-    assert (faults, [one for one in fetched if not one.startswith((url, "data:"))]) == ([], [])
 
 
 def test_schemathesis_finds_no_server_error(url, tmp_path):

@@ -1,4 +1,6 @@
 export const CONVINCING = 0.01;
+const RETRY_MS = 2000;
+const PATIENCE_MS = 30000;
 export const byId = (id) => document.getElementById(id);
 
 // Children that are strings become text, so a file's name is never markup.
@@ -8,17 +10,42 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export async function request(path, options) {
+export async function request(path, options = {}) {
+  // With this header, messages name the page's fields.
+  const headers = { ...options.headers, "clutterlib-caller": "page" };
   // A page that was opened with a password in its URL may not fetch relative to it.
-  const response = await fetch(new URL(path, location.origin + location.pathname), options).catch(() => {
+  const response = await fetch(new URL(path, location.origin + location.pathname), { ...options, headers }).catch(() => {
     throw new Error("The service can't be reached, or the file can't be read.");
   });
   if (!response.ok) {
-    const problem = await response.json().catch(() => ({ error: response.statusText }));
-    throw Object.assign(new Error(problem.error), { status: response.status });
+    const problem = await response.json().catch(() => ({}));
+    throw new Error(problem.error ?? `The service answered ${response.status}.`);
   }
   return response;
 }
+
+// Calls `attempt` until it returns true, so that no failure leaves the page stale for good.
+export async function keepTrying(attempt, errorId) {
+  for (;;) {
+    try {
+      const isDone = await attempt({ signal: AbortSignal.timeout(PATIENCE_MS) });
+      showError(errorId, null);
+      if (isDone) return;
+    } catch (error) {
+      showError(errorId, new Error(`${error.message} Trying again…`));
+    }
+    await new Promise((resume) => setTimeout(resume, RETRY_MS));
+  }
+}
+
+async function fetchOnce(path) {
+  let answer;
+  await keepTrying(async (options) => (answer = await (await request(path, options)).json()), "service-error");
+  return answer;
+}
+
+export const service = fetchOnce("v1/service");
+export const models = fetchOnce("v1/models");
 
 export function chosenOptions() {
   return Object.fromEntries([...new FormData(byId("options"))].filter(([, value]) => value.trim()));
@@ -33,21 +60,38 @@ export function table(headings, rows) {
   return element("table", {}, element("thead", {}, row("th", headings)), element("tbody", {}, ...rows.map((cells) => row("td", cells))));
 }
 
-export function eventTable(events, { first = 1, named = false } = {}) {
-  const expected = (count) => (count < 1e-6 ? "< 1e-6" : count < 10 ? count.toPrecision(2) : count.toFixed(0));
+export function when({ start_s, end_s, time_unit }) {
+  if (time_unit === "s") return `${start_s.toFixed(1)}–${end_s.toFixed(1)} s`;
+  const last = end_s - 1;
+  return start_s === last ? `ping ${last}` : `pings ${start_s}–${last}`;
+}
+
+const expected = (count) => (count < 1e-6 ? "< 1e-6" : count < 10 ? count.toPrecision(2) : count.toFixed(0));
+
+const EVENT_COLUMNS = {
+  Cell: (event) => event.cell,
+  "Range (m)": (event) => event.range_m?.toFixed(0),
+  "Azimuth (°)": (event) => event.azimuth_deg?.toFixed(1),
+  "Start (UTC)": (event) => (event.time_unit === "s" ? event.start_utc?.slice(0, 19).replace("T", " ") : null),
+  When: when,
+  "Best in": (event) => event.pol,
+  "Doppler (Hz)": (event) => event.doppler_hz?.toFixed(0),
+  "Expected false": (event) => expected(event.expected_false),
+};
+
+// `leading` holds the first columns, as EVENT_COLUMNS does. A column that no event fills is left out.
+export function eventTable(events, leading, onChoose) {
+  const columns = Object.entries({ ...leading, ...EVENT_COLUMNS }).filter(([, cell]) => events.some((event, index) => cell(event, index) != null));
   const made = table(
-    ["Rank", ...(named ? ["Recording"] : []), "Cell", "Range (m)", "Time (s)", "Best in", "Doppler (Hz)", "Expected false"],
-    events.map((event, index) => [
-      first + index,
-      ...(named ? [event.recording] : []),
-      event.cell,
-      event.range_m?.toFixed(0),
-      `${event.start_s.toFixed(1)}–${event.end_s.toFixed(1)}`,
-      event.pol,
-      event.doppler_hz?.toFixed(0),
-      expected(event.expected_false),
-    ]),
+    columns.map(([heading]) => heading),
+    events.map((event, index) => columns.map(([, cell]) => cell(event, index))),
   );
-  events.forEach((event, index) => made.tBodies[0].rows[index].classList.toggle("found", event.expected_false < CONVINCING));
+  events.forEach((event, index) => {
+    const row = made.tBodies[0].rows[index];
+    row.classList.toggle("found", event.expected_false < CONVINCING);
+    row.tabIndex = 0;
+    row.onclick = (click) => click.target.closest("a") || onChoose(event, row);
+    row.onkeydown = (press) => press.key === "Enter" && press.target === row && row.click();
+  });
   return made;
 }

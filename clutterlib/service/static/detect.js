@@ -1,14 +1,14 @@
-import { CONVINCING, byId, chosenOptions, element, eventTable, request, showError } from "./common.js";
+import { CONVINCING, byId, chosenOptions, element, eventTable, models, request, service, showError, when } from "./common.js";
 
-const LISTED_EVENTS = 50;
 let files = [];
+let isSimulated = false; // so the site file, which describes another radar, does not apply
 let running = new AbortController();
 let examples = 0;
 let kinds = {};
 
-function roleOf(file) {
+function roleOf(file, among) {
   if (/\.ya?ml$/i.test(file.name)) return "radar";
-  return /pulse/i.test(file.name) && files.some((other) => !/pulse|\.ya?ml$/i.test(other.name)) ? "pulse" : "file";
+  return /pulse/i.test(file.name) && among.some((other) => !/pulse|\.ya?ml$/i.test(other.name)) ? "pulse" : "file";
 }
 
 async function detect(getFiles) {
@@ -20,8 +20,9 @@ async function detect(getFiles) {
   try {
     files = await getFiles(signal);
     const body = new FormData();
-    files.forEach((file) => body.append(roleOf(file), file));
-    const query = new URLSearchParams({ ...chosenOptions(), pictures: true });
+    files.forEach((file) => body.append(roleOf(file, files), file));
+    const site = byId("use-site").checked && !isSimulated;
+    const query = new URLSearchParams({ ...chosenOptions(), site, pictures: true });
     show(await (await request(`v1/detect?${query}`, { method: "POST", body, signal })).json());
   } catch (error) {
     if (signal.aborted) return;
@@ -36,7 +37,8 @@ function show(result) {
   byId("recording").textContent = result.recording;
   byId("summary").textContent =
     `${result.detections.toLocaleString("en")} of ${result.windows.toLocaleString("en")} windows detected at Pfa ${result.pfa}, ` +
-    `${result.model.kind === "radar" ? `over ${result.integrate_s.toFixed(2)} s` : "in overlapping records"} · threshold from ${result.threshold_source} · model ${result.model.name}`;
+    `${result.model.kind === "radar" ? `over ${result.integrate_s.toFixed(2)} s` : "in overlapping records"} · threshold from ${result.threshold_source} · model ${result.model.name}` +
+    (readWith(result) && ` · read with ${readWith(result)}`);
   byId("verdict").classList.toggle("found", found > 0);
   byId("verdict").textContent = found
     ? `${found} event${found > 1 ? "s" : ""} that clutter is unlikely to explain.`
@@ -60,50 +62,70 @@ function showMaps(maps) {
 }
 
 function showEvents(result, showMap) {
-  const listed = eventTable(result.events.slice(0, LISTED_EVENTS));
-  const rows = [...listed.tBodies[0].rows];
-  byId("events").replaceChildren(...(rows.length ? [listed] : []));
+  const pictures = new Map(result.pictures.map((picture) => [picture.rank, picture.svg]));
+  const listed = result.events.filter((event) => pictures.has(event.rank));
   byId("scalogram").replaceChildren();
-  for (const picture of result.pictures.filter((one) => one.rank !== null)) {
-    const row = rows[picture.rank - 1];
-    row.tabIndex = 0;
-    row.onkeydown = (press) => press.key === "Enter" && row.click();
-    row.onclick = () => {
-      rows.forEach((other) => (other.ariaSelected = other === row));
-      byId("scalogram").replaceChildren(element("figcaption", {}, `Event ${picture.rank}`), element("div", { innerHTML: picture.svg }));
-      showMap(picture.pol);
-    };
-  }
-  rows[0]?.click();
+  byId("events").replaceChildren();
+  if (!listed.length) return;
+
+  const made = eventTable(listed, { Rank: (event) => event.rank }, (event, row) => {
+    for (const other of row.parentNode.rows) other.ariaSelected = other === row;
+    const caption = element("figcaption", {}, `Event ${event.rank}: cell ${event.cell}, ${when(event)}`);
+    byId("scalogram").replaceChildren(caption, element("div", { innerHTML: pictures.get(event.rank) }));
+    showMap(event.pol);
+    byId("map").querySelector(`.marker[data-rank="${event.rank}"]`).classList.add("chosen");
+  });
+  const count = listed.length < result.event_count ? `The first ${listed.length} of ${result.event_count.toLocaleString("en")} events. ` : "";
+  byId("events").append(element("p", { className: "quiet" }, `${count}Click a row for its picture and its place on the map.`), made);
+  made.tBodies[0].rows[0].click();
+}
+
+function readWith({ site_file, pulse_file }) {
+  return [site_file && `the site file ${site_file}`, pulse_file && `the pulse file ${pulse_file}`].filter(Boolean).join(" and ");
+}
+
+function showSite(info) {
+  byId("site").hidden = !readWith(info);
+  byId("site-name").textContent = readWith(info);
+  const written = (value) => JSON.stringify(value, null, 1).replaceAll('"', "");
+  byId("site-keys").replaceChildren(...Object.entries(info.site).map(([key, value]) => element("code", {}, `${key}: ${written(value)}`)));
+}
+
+function take(chosen) {
+  if (!chosen.length) return;
+  // A site file by itself is for the recording that is already here.
+  const isSiteAlone = chosen.every((file) => roleOf(file, chosen) === "radar");
+  const kept = isSiteAlone ? files.filter((file) => roleOf(file, files) !== "radar") : [];
+  isSimulated &&= isSiteAlone;
+  detect(() => [...kept, ...chosen]);
 }
 
 byId("choose").onclick = () => byId("file").click();
 byId("file").onchange = ({ target }) => {
   const chosen = [...target.files];
   target.value = "";
-  if (chosen.length) detect(() => chosen);
+  take(chosen);
 };
 byId("simulate").onclick = () =>
   detect(async (signal) => {
     const kind = kinds[chosenOptions().model] ?? "radar";
     const example = await request(`v1/example?kind=${kind}&seed=${examples++ % 10}`, { signal });
-    return [new File([await example.blob()], kind === "radar" ? "simulated.cdf" : "simulated.h5")];
+    const content = await example.blob();
+    isSimulated = true;
+    return [new File([content], kind === "radar" ? "simulated.cdf" : "simulated.h5")];
   });
-byId("options").onchange = () => files.length && detect(() => files);
+byId("options").onchange = byId("use-site").onchange = () => files.length && detect(() => files);
 byId("options").onsubmit = (submit) => submit.preventDefault();
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (drag) => {
     drag.preventDefault();
     byId("drop").classList.toggle("over", kind === "dragover");
-    const dropped = kind === "drop" ? [...drag.dataTransfer.files] : [];
-    if (dropped.length) detect(() => dropped);
+    if (kind === "drop") take([...drag.dataTransfer.files]);
   });
 }
 
-try {
-  const models = await (await request("v1/models")).json();
-  kinds = Object.fromEntries(models.map((model) => [model.name, model.kind]));
-  byId("options").elements.model.append(...models.map((model) => element("option", {}, model.name)));
-} catch (error) {
-  showError("error", error);
-}
+service.then(showSite);
+models.then((hosted) => {
+  kinds = Object.fromEntries(hosted.map((model) => [model.name, model.kind]));
+  byId("options").elements.model.append(...hosted.map((model) => element("option", {}, model.name)));
+});

@@ -1,69 +1,92 @@
-import { byId, chosenOptions, element, eventTable, request, showError, table } from "./common.js";
+import { byId, chosenOptions, element, eventTable, keepTrying, request, service, showError, table } from "./common.js";
 
 const PAGE = 20;
-let shown = "";
+const HEADINGS = ["Started", "Path", "Model", "Pfa", "State", "Progress", "", "", ""];
+const PROGRESS_COLUMN = HEADINGS.indexOf("Progress");
+let scans = [];
+let shownStates = "";
+let lastStarted = {}; // the body of the last request for a scan, and that scan's id
 
+const isLive = (scan) => ["queued", "running"].includes(scan.state);
+const reportOf = (scan, page = "report.html") => `v1/scans/${scan.id}/report/${page}`;
 const button = (words, action, disabled = false) => element("button", { onclick: () => attempt(action), disabled }, words);
 
 async function attempt(action) {
   try {
     await action();
     showError("scan-error", null);
-    await refresh();
   } catch (error) {
     showError("scan-error", error);
   }
+  await refresh().catch(() => {}); // the regular refresh reports its own failures
+}
+
+function progressOf(scan) {
+  if (isLive(scan)) return element("span", {}, element("progress", { value: scan.progress }), ` ${scan.doing}`);
+  return `${scan.complete} complete, ${scan.failed} failed${scan.error ? `: ${scan.error}` : ""}`;
 }
 
 function cellsOf(scan) {
-  const isLive = ["queued", "running"].includes(scan.state);
-  const counts = scan.state === "finished" ? `${scan.complete} complete, ${scan.failed} failed` : "";
   return [
     new Date(scan.created).toLocaleString(),
     scan.options.path || "all of it",
     scan.options.model,
     scan.options.pfa,
     scan.state,
-    isLive ? element("span", {}, element("progress", { value: scan.progress }), ` ${scan.doing}`) : (scan.error ?? counts),
+    "",
     button("Events", () => showEvents(scan, 0)),
-    isLive
-      ? button("Cancel", () => request(`v1/scans/${scan.id}`, { method: "DELETE" }))
-      : counts && element("a", { href: `v1/scans/${scan.id}/report/report.html` }, "Report"),
+    isLive(scan) ? button("Cancel", () => request(`v1/scans/${scan.id}`, { method: "DELETE" })) : "",
+    isLive(scan) ? "" : element("a", { href: reportOf(scan) }, "Report"),
   ];
 }
 
 async function showEvents(scan, offset) {
   const page = await (await request(`v1/scans/${scan.id}/events?offset=${offset}&limit=${PAGE}`)).json();
+  const leading = {
+    Rank: (_, index) => offset + index + 1,
+    Recording: (event) => element("a", { href: reportOf(scan, event.page) }, event.recording),
+  };
+  const total = `Events in ${scan.options.path || "the archive"}: ${page.total.toLocaleString("en")}, ranked across the scan.`;
   byId("scan-events").replaceChildren(
-    element("p", { className: "quiet" }, `Events in ${scan.options.path || "the archive"}: ${page.total.toLocaleString("en")}, ranked across the scan.`),
-    eventTable(page.events, { first: offset + 1, named: true }),
+    element("p", { className: "quiet" }, total, page.total ? " Click a row to open it in the report." : ""),
+    eventTable(page.events, leading, (_, row) => row.querySelector("a").click()),
     button("Stronger", () => showEvents(scan, offset - PAGE), offset === 0),
     " ",
     button("Weaker", () => showEvents(scan, offset + PAGE), offset + PAGE >= page.total),
   );
 }
 
-async function refresh() {
-  const text = await (await request("v1/scans")).text();
-  byId("archive").hidden = false;
-  if (text === shown) return; // or a button could be replaced under a click
-  const scans = JSON.parse((shown = text));
-  const headings = ["Started", "Path", "Model", "Pfa", "State", "Progress", "", ""];
-  byId("scans").replaceChildren(...(scans.length ? [table(headings, scans.map(cellsOf))] : []));
+async function refresh(options) {
+  scans = await (await request("v1/scans", options)).json();
+  const states = scans.map((scan) => `${scan.id} ${scan.state}`).join();
+  // Rows are made again only when they must be, or a button could be replaced under a click.
+  if (states !== shownStates) byId("scans").replaceChildren(...(scans.length ? [table(HEADINGS, scans.map(cellsOf))] : []));
+  shownStates = states;
+  const rows = byId("scans").querySelectorAll("tbody tr");
+  scans.forEach((scan, index) => rows[index].cells[PROGRESS_COLUMN].replaceChildren(progressOf(scan)));
 }
 
-async function follow() {
+// A second click may come before the answer to the first, or after it.
+async function start(body) {
+  const started = scans.find((scan) => scan.id === lastStarted.id);
+  if (body === lastStarted.body && (!started || isLive(started))) return;
+  const asked = (lastStarted = { body });
   try {
-    await refresh();
+    const response = await request("v1/scans", { method: "POST", body, headers: { "content-type": "application/json" } });
+    asked.id = (await response.json()).id;
   } catch (error) {
-    if (error.status === 404) return; // this service has no archive
+    lastStarted = {};
+    throw error;
   }
-  setTimeout(follow, 2000);
 }
 
 byId("start").onsubmit = (submit) => {
   submit.preventDefault();
-  const body = JSON.stringify({ ...chosenOptions(), path: submit.target.elements.path.value });
-  attempt(() => request("v1/scans", { method: "POST", body, headers: { "content-type": "application/json" } }));
+  const { pol, ...options } = chosenOptions();
+  attempt(() => start(JSON.stringify({ ...options, pol: pol ? [pol] : [], path: submit.target.elements.path.value })));
 };
-follow();
+
+if ((await service).has_archive) {
+  byId("archive").hidden = false;
+  keepTrying(refresh, "list-error"); // it never returns true, so this goes on for as long as the page is open
+}
