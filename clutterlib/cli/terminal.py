@@ -117,7 +117,8 @@ def show_events(title: str, events: list[dict[str, Any]], format_expected: Calla
     if not events:
         say("No events.")
         return
-    headings = ("cell", "range m", "when", "Doppler Hz", "expected false")
+    in_seconds = all(event["time_unit"] == "s" for event in events)
+    headings = ("cell", "range m", "time s" if in_seconds else "when", "Doppler Hz", "expected false")
     columns = (Column(heading, justify="right", no_wrap=True) for heading in headings)
     table = Table(
         Column("recording", overflow="fold"),
@@ -127,11 +128,12 @@ def show_events(title: str, events: list[dict[str, Any]], format_expected: Calla
         title_justify="left",
     )
     for event in events:
+        start, end = event["start_s"], event["end_s"]
         table.add_row(
             _printable(event["recording"]),
             str(event["cell"]),
             "" if event["range_m"] is None else f"{event['range_m']:.0f}",
-            format_span(event["start_s"], event["end_s"], event["time_unit"]),
+            f"{start:.1f}-{end:.1f}" if in_seconds else format_span(start, end, event["time_unit"]),
             "" if event["doppler_hz"] is None else f"{event['doppler_hz']:+.0f}",
             format_expected(event["expected_false"]),
         )
