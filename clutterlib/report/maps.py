@@ -42,6 +42,13 @@ class Maps:
         start = self.first[1] * hop_s + (self.summary["window_s"] - hop_s) / 2
         return start, start + self.full[1] * hop_s
 
+    def is_detected(self, cell: int, time_s: float) -> bool:
+        """Whether the map shows a detection there."""
+        rows, columns = self.detected.shape
+        row = (cell - self.first[0]) * rows // self.full[0]
+        column = int(np.interp(time_s, self.times_s, (0, columns)))
+        return bool(self.detected[row, min(column, columns - 1)] > 0)
+
     def add(self, scores: pa.Table) -> None:
         cell, time_s, range_m, power_db, detected, integrated, threshold = (scores[c].to_numpy() for c in COLUMNS[1:])
         cell, window = cell.astype(int) - self.first[0], np.rint(time_s / self.summary["hop_s"]).astype(int)

@@ -68,7 +68,7 @@ def _marks(axes: Axes, maps: Maps, events: list[Row]) -> Iterator[str]:
         and label["end_s"] > start
     ]
     yield axes.lines(targets[:MOST_MARKED_TARGETS], TRUTH, 1.5)
-    yield from (_marker(axes, event) for event in reversed(events))
+    yield from (_marker(axes, maps, event) for event in reversed(events))
     keys = [("detected", DETECTED, 10), *[("true target", TRUTH, 2)] * bool(targets)]
     keys += [("unscored", UNSCORED, 10)] * bool(np.isnan(maps.power_db).any())
     for index, (words, colour, thickness) in enumerate(keys):
@@ -76,10 +76,13 @@ def _marks(axes: Axes, maps: Maps, events: list[Row]) -> Iterator[str]:
         yield f'<path d="M{x},{y}h20" stroke="{colour}" stroke-width="{thickness}"/>{text(x + 26, y, words, "start")}'
 
 
-def _marker(axes: Axes, event: Row) -> str:
+def _marker(axes: Axes, maps: Maps, event: Row) -> str:
     """A ring about the event's middle, which leaves a brief event in sight, and its rank above or below."""
     rank = event["rank"]
-    x, y = axes.at((event["start_s"] + event["end_s"]) / 2, event["cell"])
+    middle_s = (event["start_s"] + event["end_s"]) / 2
+    # Halfway through its trail, a boat may be far from the cell where it shows best.
+    detected = [cell for cell in range(event["first_cell"], event["last_cell"] + 1) if maps.is_detected(cell, middle_s)]
+    x, y = axes.at(middle_s, min(detected or [event["cell"]], key=lambda cell: abs(cell - event["cell"])))
     offset = 2 * MARKER_RADIUS
     label_y = y - offset if y - offset > axes.top + MARKER_RADIUS else y + offset
     ring = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{MARKER_RADIUS}" fill="none" stroke="{INK}" stroke-width="2"/>'

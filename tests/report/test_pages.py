@@ -1,6 +1,7 @@
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,8 @@ from clutterlib.cli.terminal import show_events
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.output import ScanFolder, Stage, write_table
 from clutterlib.report.index import partial_report, write_report
-from clutterlib.report.maps import gather_maps
+from clutterlib.report.maps import Maps, gather_maps
+from clutterlib.report.plots import range_time
 from clutterlib.schemas import EVENTS
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
@@ -75,6 +77,21 @@ def test_a_thinned_map_keeps_a_lone_detection():
     (image,) = gather_maps([result.scores[:900], result.scores[900:]], result.summary)[None].detected
     assert len(result.scores) > len(image)
     assert np.flatnonzero(image).mean() / len(image) == pytest.approx(0.75, abs=0.005)
+
+
+def test_a_boats_marker_lies_on_its_trail():
+    cells, windows = np.divmod(np.arange(20 * 100), 100)
+    ones = dict.fromkeys(("range_m", "power_db", "score_integrated", "threshold"), np.ones(len(cells)))
+    scores = pa.table({"cell": cells, "time_s": windows * 1.0, "detected": windows // 5 == cells} | ones)
+    extent = {"first_cell": 0, "last_cell": 19, "first_window": 0, "last_window": 99, "hop_s": 1, "window_s": 1}
+    maps = Maps(extent | {"kind": "radar", "sonar": None, "truth": None})
+    maps.add(scores)
+    boat = {"rank": 1, "cell": 2, "first_cell": 0, "last_cell": 14, "start_s": 0, "end_s": 75}
+    svg = ElementTree.fromstring(range_time(maps, [boat]))
+    left, top, width, height = (float(svg.findall("image")[-1].get(key)) for key in ("x", "y", "width", "height"))
+    ring = svg.find("g/circle")
+    assert float(ring.get("cx")) == pytest.approx(left + width * 37.5 / 100, abs=0.1)
+    assert float(ring.get("cy")) == pytest.approx(top + height * (1 - 7.5 / 20), abs=0.1)
 
 
 def test_failures_are_grouped_by_cause(folder):

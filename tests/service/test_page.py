@@ -163,15 +163,15 @@ def test_errors_name_the_callers_fields_and_keep_the_files_name(page, url, folde
 
 def test_every_event_row_shows_its_picture_and_a_marker_at_its_place(page):
     page.select_option("[name=model]", "sonar")
-    fill(page, "pfa", "0.05")
+    page.fill("[name=pfa]", "0.05")  # it keeps the focus, as when a file is dropped, until a row is clicked
     with page.expect_response("**/v1/detect*") as answer:
-        page.click("#simulate")
+        page.dispatch_event("#simulate", "click")
     events = answer.value.json()["events"]
     rows = page.locator("#events tbody tr")
     expect(rows).to_have_count(len(events))
     assert len(events) > 12
     assert not re.search(r"\(s\)|\d s\b", page.inner_text("#result"))
-    for event in (events[0], events[8], events[-1]):
+    for event in (events[8], events[0], events[-1]):
         row = rows.nth(event["rank"] - 1)
         row.click()
         expect(row).to_contain_text(re.compile(rf"pings? {event['start_s']:.0f}"))

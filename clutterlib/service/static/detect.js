@@ -3,6 +3,7 @@ import { CONVINCING, byId, chosenOptions, element, eventTable, models, request, 
 let files = [];
 let isSimulated = false; // so the site file, which describes another radar, does not apply
 let running = new AbortController();
+let sentOptions = "";
 let examples = 0;
 let kinds = {};
 
@@ -14,6 +15,7 @@ function roleOf(file, among) {
 async function detect(getFiles) {
   running.abort();
   const { signal } = (running = new AbortController());
+  sentOptions = JSON.stringify(chosenOptions());
   showError("error", null);
   byId("result").hidden = true;
   byId("status").textContent = "Scanning…";
@@ -114,7 +116,10 @@ byId("simulate").onclick = () =>
     isSimulated = true;
     return [new File([content], kind === "radar" ? "simulated.cdf" : "simulated.h5")];
   });
-byId("options").onchange = byId("use-site").onchange = () => files.length && detect(() => files);
+const detectAgain = () => files.length && detect(() => files);
+// A field reports its change only as it loses the focus, which may be to a click on the result that it has already set.
+byId("options").onchange = () => JSON.stringify(chosenOptions()) !== sentOptions && detectAgain();
+byId("use-site").onchange = detectAgain;
 byId("options").onsubmit = (submit) => submit.preventDefault();
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (drag) => {
