@@ -56,6 +56,20 @@ def samples_of(variable: Variable, quadrature: Variable | None = None) -> Sample
     return Samples(grid[0], grid[1] if len(grid) == 2 else 1, variable.dtype.name, parts)
 
 
+def is_cube(variable: Variable) -> bool:
+    """Whether it has more axes than pulses × cells, beside a last one of I and Q."""
+    has_pairs = variable.dtype.kind != "c" and variable.shape[-1:] == (2,)
+    return variable.dtype.kind in "iufc" and len(variable.shape) - has_pairs > 2
+
+
+def cube_error(name: str, subject: str, cube: Variable, remedy: str = "") -> RecordingError:
+    return RecordingError(
+        f"{name}: {subject} is a radar cube of {' × '.join(f'{length:,}' for length in cube.shape)}, with more axes "
+        "than pulses × cells. Save one channel or beam, with its frames joined, as pulses × cells. "
+        f"An FMCW radar's chirps need their range transform first.{remedy}"
+    )
+
+
 def array_recording(
     name: str,
     format: str,
@@ -93,6 +107,8 @@ def array_recording(
 def lone_array(name: str, format: str, variable: Variable, hints: Hints) -> Recording:
     if holds_pings(variable) and hints.expects_sonar:
         return ping_recording(name, format, variable, hints, {})
+    if is_cube(variable):
+        raise cube_error(name, "its array", variable)
     if not (samples := samples_of(variable)):
         raise RecordingError(
             f"{name}: its array is not I/Q ({variable.dtype}, of the shape {variable.shape}). Save pulses or "

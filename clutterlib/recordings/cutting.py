@@ -7,6 +7,7 @@ import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.recordings.recording import Recording, Sighting, other_kind
+from clutterlib.recordings.staring import check_staring_iq
 from clutterlib.recordings.truth import Label, Truth
 from clutterlib.records import Records
 
@@ -25,9 +26,11 @@ class RecordsRead:
 
 
 def for_model(recording: Recording, kind: str, records: Records | None) -> Recording:
-    """As a model of this kind scans it. Refuses a recording of another kind."""
+    """As a model of this kind scans it. Refuses a recording of another kind, or one that only looks like its kind."""
     if recording.kind != kind:
         raise other_kind(recording.name, recording.kind, kind)
+    if kind == "radar":
+        check_staring_iq(recording)
     return _cut_into_records(recording, records) if records else recording
 
 

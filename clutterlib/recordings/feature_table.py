@@ -12,7 +12,7 @@ import numpy as np
 from clutterlib.errors import UsageError
 from clutterlib.places import Place
 from clutterlib.recordings.decoding import as_text
-from clutterlib.recordings.tables import find_table
+from clutterlib.recordings.tables import decimal_mark, find_table, plain_number
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 LARGEST_BYTES = 2**27
@@ -76,7 +76,10 @@ def read_feature_table(path: Place) -> FeatureTable:
         return np.array([codes[word] for _, word in words])
 
     texts = [values[index] for _, values in rows for index in used]
-    mark = _decimal_mark(path.name, texts)
+    try:
+        mark = decimal_mark(texts)
+    except ValueError as error:
+        raise UsageError(f"{path.name}: {error}") from error
     numbers = [[_number(place, header[index], values[index], mark) for index in used] for place, values in rows]
     return FeatureTable(
         path.name,
@@ -97,23 +100,9 @@ def _is_aside(texts: list[str]) -> bool:
     return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
-def _decimal_mark(name: str, texts: list[str]) -> str:
-    """That of the first value in which a mark can't be parting thousands."""
-    marked = [text for text in texts if "," in text or "." in text]
-    for text in marked:
-        if not re.fullmatch(r"[+−-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", text):
-            return max(",.", key=text.rfind)
-    if doubtful := next((text for text in marked if "," in text), None):
-        raise UsageError(f"{name}: the comma in {doubtful} may mark decimals or thousands. Save it with points.")
-    return "."
-
-
 def _number(place: str, column: str, text: str, mark: str) -> float:
-    other = "," if mark == "." else r"\."
-    plain = re.sub(rf"(?<=\d)[{other} \xa0\u202f'](?=\d{{3}}(\D|$))", "", text) if text[:1] != "0" else text
     with suppress(ValueError):
-        is_mixed = mark == "," and "." in plain
-        if not is_mixed and abs(value := float(plain.replace("−", "-").replace(mark, "."))) < 1e38:
+        if abs(value := float(plain_number(text, mark))) < 1e38:
             return value
     raise UsageError(
         f"{place}: {column} is {text[:40]!r}, not a finite number. Correct it, or delete the row or column."

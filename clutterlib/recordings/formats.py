@@ -11,7 +11,7 @@ from clutterlib.errors import ClutterError, MissingFileError, RecordingError, Us
 from clutterlib.places import Place, Stat, is_within, locate
 from clutterlib.plugins import registered
 from clutterlib.recordings.cutting import for_model
-from clutterlib.recordings.readers import raw
+from clutterlib.recordings.readers import raw, text
 from clutterlib.recordings.recording import SAMPLE_RATE_LIMITS_HZ, Hints, Pulse, Recording
 from clutterlib.recordings.site import Site, read_site
 
@@ -102,9 +102,11 @@ class Source:
             raise RecordingError(f"{name}: can't be read ({cause}). Check its permissions.") from error
         if not start:
             raise RecordingError(f"{name}: the file is empty. Copy or download it again.")
+        if start.startswith(text.GZIP_MAGIC):
+            raise RecordingError(f"{name}: a gzip that doesn't hold samples as text. Unpack it.")
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
         raise RecordingError(
-            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, NumPy, SigMF or WAV file, "
+            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, netCDF, NumPy, SigMF or WAV file, "
             "two columns of text, or a raw layout with --radar. A table to train on needs a column named label."
         )
 

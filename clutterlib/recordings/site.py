@@ -104,7 +104,9 @@ class Site(Section):
                     f"Give `{key.removesuffix('_m')}` in the radar's description."
                 )
         masks = tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks)
-        return replace(recording, masks=masks, beamwidth_deg=recording.beamwidth_deg or self.beamwidth_deg)
+        if self.beamwidth_deg and (not recording.beamwidth_deg or "beamwidth_deg" in recording.assumed):
+            recording = _told(recording, beamwidth_deg=self.beamwidth_deg)
+        return replace(recording, masks=masks)
 
     def _start_in(self, name: str) -> datetime:
         pattern = str(self.start_from_name)

@@ -1,28 +1,58 @@
-"""Tables as spreadsheets save them: any separator, a title above the header, blank rows."""
+"""Tables as spreadsheets and scripts save them: any separator, a title above the header, blank rows, decimal commas.
+
+Samples, labels and features are all read here. Each caller only says how to recognise its own table.
+"""
 
 import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import TypeVar
 
 from clutterlib.errors import UsageError
 
 SEPARATORS = ",;\t|: "
-HEADER_WITHIN = 50  # rows
+HEAD_ROWS = 200  # in which a table must begin
 
 # Its place, as the file and the row's number that a spreadsheet shows, and its values.
 Line = tuple[str, list[str]]
+Found = TypeVar("Found")
+
+
+def rows_of(text: str, separator: str) -> Iterator[list[str]]:
+    """Every row, blank ones too. A space stands for any run of spaces and tabs. It may raise `csv.Error`."""
+    lines: Iterator[str] = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    for fields in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        yield [field.strip() for field in fields]
+
+
+def sniff(text: str, recognise: Callable[[list[list[str]], str], Found | None]) -> tuple[Found, str] | None:
+    """Gives `recognise` the first rows under each separator in turn. Returns what it first finds, and the separator."""
+    for separator in SEPARATORS:
+        head: list[list[str]] = []
+        with suppress(csv.Error):  # under the wrong separator, a long row is one field that is too large
+            head.extend(islice(rows_of(text, separator), HEAD_ROWS))
+        if (found := recognise(head, separator)) is not None:
+            return found, separator
+    return None
 
 
 def find_table(text: str, name: str, columns: set[str]) -> tuple[Line, Iterator[Line]] | None:
     """The header that has `columns`, in lower case with underscores, and the rows under it that are not empty."""
-    for separator in SEPARATORS:
-        rows = _rows(text, name, separator)
-        for (place, fields), _ in zip(rows, range(HEADER_WITHIN), strict=False):
-            header = [_name_of(field) for field in fields]
-            if columns <= set(header) and len(header) > 1:
-                return (place, header), _under(header, rows, separator)
-    return None
+
+    def find_header(head: list[list[str]], separator: str) -> tuple[int, list[str]] | None:
+        headers = enumerate(([_name_of(field) for field in fields] for fields in head), 1)
+        return next(((number, own) for number, own in headers if columns <= set(own) and len(own) > 1), None)
+
+    if not (found := sniff(text, find_header)):
+        return None
+    (number, header), separator = found
+    return (f"{name} row {number}", header), _under(
+        header, islice(_lines(text, name, separator), number, None), separator
+    )
 
 
 def _name_of(field: str) -> str:
@@ -30,11 +60,10 @@ def _name_of(field: str) -> str:
     return field if re.fullmatch(r"[+-]?[\d.,]+", field) else re.sub(r"\W+", "_", field.lower()).strip("_")
 
 
-def _rows(text: str, name: str, separator: str) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def _lines(text: str, name: str, separator: str) -> Iterator[Line]:
     try:
-        for number, fields in enumerate(reader, 1):
-            yield f"{name} row {number}", [field.strip() for field in fields]
+        for number, fields in enumerate(rows_of(text, separator), 1):
+            yield f"{name} row {number}", fields
     except csv.Error as error:
         raise UsageError(f"{name}: not a text table ({error}). Save it as CSV.") from error
 
@@ -46,3 +75,25 @@ def _under(header: list[str], rows: Iterator[Line], separator: str) -> Iterator[
             raise UsageError(f"{place}: it has {len(values)} values under {len(header)} columns. {remedy}.")
         if any(values):
             yield place, (values + [""] * len(header))[: len(header)]
+
+
+def decimal_mark(texts: Iterable[str]) -> str:
+    """That of the first value in which a mark can't be parting thousands. Raises ValueError if none settles it."""
+    marked = [text for text in texts if "," in text or "." in text]
+    for text in marked:
+        if not re.fullmatch(r"[+−-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", text):
+            return max(",.", key=text.rfind)
+    if doubtful := next((text for text in marked if "," in text), None):
+        raise ValueError(f"the comma in {doubtful} may mark decimals or thousands. Save it with points.")
+    return "."
+
+
+def plain_number(text: str, mark: str) -> str:
+    """As Python writes it, without marks between thousands. Raises ValueError if it has the other decimal mark."""
+    other = "," if mark == "." else r"\."
+    plain = (
+        re.sub(rf"(?<=\d)[{other} \xa0\u202f'](?=\d{{3}}(\D|$))", "", text) if text.lstrip("+−-")[:1] != "0" else text
+    )
+    if mark == "," and "." in plain:
+        raise ValueError(f"{text} has a decimal point")
+    return plain.replace("−", "-").replace(mark, ".")

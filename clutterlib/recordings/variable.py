@@ -14,6 +14,7 @@ class Variable:
     shape: tuple[int, ...]
     dtype: np.dtype
     take: Callable[[tuple[Any, ...]], np.ndarray]
+    units: str = ""  # as the file states them
 
     @classmethod
     def of(cls, load: Callable[[], np.ndarray]) -> "Variable":

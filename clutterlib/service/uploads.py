@@ -18,7 +18,7 @@ import numpy as np
 from clutterlib.errors import TooLargeError, UsageError
 from clutterlib.recordings.formats import Source, as_failure, hints_from
 from clutterlib.recordings.probe import hollow, open_watched, reading
-from clutterlib.recordings.readers import matlab, sigmf
+from clutterlib.recordings.readers import matlab, sigmf, text
 from clutterlib.recordings.recording import Parts, Polarisation, Recording
 from clutterlib.recordings.stretches import with_gaps, without_gaps
 from clutterlib.records import Records
@@ -111,6 +111,7 @@ def _samples(source: Source, given: dict[str, Any], kind: str, records: Records 
                 holds_arrays = all(member.filename.endswith(".npy") for member in members)  # text is slow to parse
                 limit = limits.unpacked_bytes if holds_arrays else limits.body_bytes
                 check(sum(one.file_size for one in members), limit)
+            check(text.gunzipped_bytes(path, limits.body_bytes), limits.body_bytes)
             check(matlab.unpacked_bytes(path), limits.unpacked_bytes)
         hints = replace(hints_from(**given), model_kind=kind, records=records)
     opened, _ = open_watched(source, hints)

@@ -185,7 +185,7 @@ def test_text_as_people_save_it_reads_the_same_plain_or_zipped(tmp_path, text):
     ("text", "cause"),
     [
         (lines(",", "I,Q\n") + "1.5\n", "line 3302 is not I and Q"),
-        ("1,2\n3,#N/A\n" + lines(","), "line 2 is not I and Q"),
+        ("1,2\n3,error\n" + lines(","), "line 2 is not I and Q"),
         (lines(",0,"), "it has 3 columns"),
         ("I,Q\n" + lines(",").replace(".", ","), "it has 4 columns"),
     ],
@@ -265,7 +265,7 @@ def test_text_as_pandas_saves_lost_pulses_and_unnamed_columns(tmp_path):
     for columns, order in ((None, 1), (["ch1_Q", "ch1_I"], -1)):
         pd.DataFrame(parts[:, ::order], columns=columns).to_csv(tmp_path / "a.csv", index=False)
         np.testing.assert_array_equal(clutterlib.open(tmp_path / "a.csv", prf=1000).read()[0].real, parts[:, 0])
-    (tmp_path / "a.csv").write_text("Q,I\nn/a,1\n" + "2,−3\n" * 600, encoding="utf-8")
+    (tmp_path / "a.csv").write_text("Q,I\nerror,1\n" + "2,−3\n" * 600, encoding="utf-8")
     with pytest.raises(RecordingError, match="line 2 is not I and Q"):
         clutterlib.open(tmp_path / "a.csv", prf=1000)
     pd.DataFrame(parts, columns=["amplitude", "phase"]).to_csv(tmp_path / "a.csv", index=False)

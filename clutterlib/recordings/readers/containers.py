@@ -1,4 +1,4 @@
-"""Files of named arrays: MATLAB `.mat`, HDF5 and NumPy's `.npz`."""
+"""Files of named arrays: MATLAB `.mat`, HDF5, netCDF and NumPy's `.npz`."""
 
 import zipfile
 from collections.abc import Iterator
@@ -10,21 +10,24 @@ import h5py
 import numpy as np
 
 from clutterlib.places import Place, Remote
-from clutterlib.recordings.readers import matlab, npy
+from clutterlib.recordings.readers import matlab, netcdf_library, npy
 from clutterlib.recordings.readers.unpacked import Inflated, named_failures
 from clutterlib.recordings.readers.variables import recording_among
 from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.variable import Variable
 
-SUFFIXES = (".mat", ".npz", ".h5", ".hdf5")
+SUFFIXES = (".mat", ".npz", ".h5", ".hdf5", ".nc", ".nc4")
 _MAT_7_3 = b"\x00\x02IM"
+# The IPIX reader checks the length of these, which their library does not, and passes on those that are not its own.
+CLASSIC_NETCDF = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
 
 
 def recognises(path: Place, start: bytes) -> bool:
     if start.startswith(b"PK"):
         return start[30 : 30 + int.from_bytes(start[26:28], "little")].endswith(b".npy")  # the first member's name
     is_hdf5 = any(start[offset:].startswith(b"\x89HDF\r\n\x1a\n") for offset in (0, 512, 1024, 2048, 4096, 8192))
-    return is_hdf5 or start[124:128] in (*matlab.MARKS, _MAT_7_3)
+    is_matlab = start[124:128] in (*matlab.MARKS, _MAT_7_3) or matlab.is_version_4(start)
+    return is_hdf5 or is_matlab
 
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
@@ -33,11 +36,16 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
     with named_failures(name):
         if start.startswith(b"PK"):
             format, variables = "npz", dict(_npz_variables(path, name))
+        elif start.startswith(CLASSIC_NETCDF):
+            format, variables = "netcdf", netcdf_library.netcdf_variables(path)
+        elif matlab.is_version_4(start):
+            format, variables = "mat", matlab.version_4_variables(path)
         elif start[124:] in matlab.MARKS:
             format, variables = "mat", matlab.mat_variables(path, name)
+        elif start[124:] == _MAT_7_3:
+            format, variables = "mat", _hdf5_variables(path, is_matlab=True)
         else:
-            is_matlab = start[124:] == _MAT_7_3
-            format, variables = "mat" if is_matlab else "hdf5", _hdf5_variables(path, is_matlab)
+            format, variables = _hdf5_or_netcdf(path)
     return recording_among(variables, name, format, hints)
 
 
@@ -68,6 +76,19 @@ def _opened_hdf5(path: Place) -> Iterator[h5py.File]:
         yield file
 
 
+def _hdf5_or_netcdf(path: Place) -> tuple[str, dict[str, Variable]]:
+    """netCDF-4 is HDF5 with conventions. Its library reads the real arrays, but only those that this file holds."""
+    variables = _hdf5_variables(path, is_matlab=False)
+    with _opened_hdf5(path) as file:
+        holders = [file, *(file[key] for key in variables if "@" not in key)]
+        if not any(netcdf_library.MARKS & set(holder.attrs) for holder in holders):
+            return "hdf5", variables
+    unpacked = netcdf_library.netcdf_variables(path)
+    # A real array that the library doesn't list is a dimension, with no values.
+    others = {key: own for key, own in variables.items() if "@" in key or own.dtype.kind == "c"}
+    return "netcdf", others | {key: own for key, own in unpacked.items() if key in variables}
+
+
 def _hdf5_variables(path: Place, is_matlab: bool) -> dict[str, Variable]:
     """Links are not followed, and data kept in other files is left out: a file names no other to read."""
     variables = {}
@@ -89,8 +110,10 @@ def _hdf5_variables(path: Place, is_matlab: bool) -> dict[str, Variable]:
             shape = node.shape[::-1] if is_matlab else node.shape
             axes = [axis for axis, length in enumerate(shape) if length != 1 or not is_matlab]
             take = partial(_take_hdf5, path, key, len(shape), axes, is_matlab)
+            units = node.attrs.get("units", node.attrs.get("unit", ""))
+            units = units.decode(errors="replace") if isinstance(units, bytes) else str(units)
             variables[key.replace("/", ".") if is_matlab else key] = Variable(
-                tuple(shape[a] for a in axes), dtype, take
+                tuple(shape[a] for a in axes), dtype, take, units
             )
 
     with _opened_hdf5(path) as file:

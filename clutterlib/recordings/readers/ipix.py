@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.places import Place
+from clutterlib.recordings.readers import containers
 from clutterlib.recordings.readers.netcdf import NetCdf, read_netcdf
 from clutterlib.recordings.recording import (
     CARRIER_ASSUMED,
@@ -38,7 +39,7 @@ _DETAILS = {
 
 
 def recognises(path: Place, start: bytes) -> bool:
-    return start.startswith((b"CDF\x01", b"CDF\x02"))
+    return start.startswith(containers.CLASSIC_NETCDF)
 
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
@@ -49,12 +50,14 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
             f"{name}: truncated or damaged, as its netCDF header claims more than its "
             f"{path.stat().st_size:,} bytes hold. Download or copy it again."
         ) from error
+    if "adc_data" not in file.variables:
+        return containers.read(path, name, hints)
     return _describe(file, path, name, hints)
 
 
 def _describe(file: NetCdf, path: Place, name: str, hints: Hints) -> Recording:
-    samples = file.variables.get("adc_data")
-    if samples is None or len(samples.shape) not in (3, 4) or samples.dtype.kind not in "iuf":
+    samples = file.variables["adc_data"]
+    if len(samples.shape) not in (3, 4) or samples.dtype.kind not in "iuf":
         raise RecordingError(
             f"{name}: a netCDF file but not an IPIX one, as it has no adc_data of 3 or 4 dimensions. "
             "Save its I/Q as a .npy array."

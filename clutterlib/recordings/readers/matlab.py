@@ -1,6 +1,7 @@
-"""MATLAB's v5 files. SciPy loads a variable only whole, so large plain arrays are found here and read in pieces."""
+"""MATLAB's v4 and v5 files. SciPy loads a variable only whole, so large v5 arrays are found here and read in pieces."""
 
 import math
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -70,6 +71,26 @@ class _Element:
 def mat_variables(path: Place, name: str) -> dict[str, Variable]:
     large = {element.name: element.variable() for element in _elements(path, name) if element.is_large_array}
     return large | unpacked_variables(path, _unpack_others)
+
+
+def is_version_4(start: bytes) -> bool:
+    """It has no mark, but opens with its first variable's type, rows, columns, complexity and name."""
+    for order, machine in (("<", 0), (">", 1)):
+        kind, rows, columns, is_complex, length = struct.unpack_from(f"{order}5I", start.ljust(20, b"\0"))
+        is_type = re.fullmatch(rf"{machine}0[0-5][0-2]", f"{kind:04}") and is_complex < 2 and max(rows, columns) < 2**31
+        if is_type and re.fullmatch(rb"[A-Za-z]\w*\0", start[20 : 20 + length]):
+            return True
+    return False
+
+
+def version_4_variables(path: Place) -> dict[str, Variable]:
+    return unpacked_variables(path, _unpack_version_4)
+
+
+def _unpack_version_4(path: Place) -> dict[str, np.ndarray]:
+    check_size(path.stat().st_size)
+    with path.open("rb") as file:
+        return dict(_numeric(scipy.io.loadmat(file, squeeze_me=True)))
 
 
 def unpacked_bytes(path: Place) -> int:

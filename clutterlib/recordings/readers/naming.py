@@ -9,6 +9,12 @@ from clutterlib.errors import UsageError
 from clutterlib.recordings.variable import Variable
 
 
+def has_word(name: str, pattern: re.Pattern[str]) -> bool:
+    """The words of antenna/azimuthDeg are antenna, azimuth and deg."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return any(map(pattern.fullmatch, words))
+
+
 def choose(
     shapes: Mapping[str, tuple[int, ...]], name: str, asked: str | None, what: str, also: Collection[str] = ()
 ) -> str:

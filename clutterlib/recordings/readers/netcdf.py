@@ -12,6 +12,7 @@ from clutterlib.recordings.stored import packed_strides, stored_array
 from clutterlib.recordings.variable import Variable
 
 _TYPES = {1: "i1", 2: "S1", 3: ">i2", 4: ">i4", 5: ">f4", 6: ">f8"}
+_TYPES |= {7: "u1", 8: ">u2", 9: ">u4", 10: ">i8", 11: ">u8"}  # of version 5
 _MOST_ENTRIES, _LONGEST_VALUE = 2**13, 2**26
 
 
@@ -25,15 +26,15 @@ def read_netcdf(path: Place) -> NetCdf:
     """Raises ValueError if the header is damaged, or claims more than the file holds."""
     with path.open("rb") as file:
         header = _Header(file)
-        offset_bytes, records = 4 * header.bytes(4)[3], header.number()
+        records = header.number()
         lengths = list(header.entries(header.number).values())
         attributes = header.entries(header.values)
 
         def variable() -> tuple[list[int], np.dtype, int]:
-            shape = [lengths[axis] for axis in np.frombuffer(header.bytes(4 * header.number()), ">u4")]
+            shape = [lengths[axis] for axis in header.numbers()]
             header.entries(header.values)
-            dtype, _ = np.dtype(_TYPES[header.number()]), header.number()
-            return shape, dtype, header.number(offset_bytes)
+            dtype, _ = np.dtype(_TYPES[header.number(4)]), header.number()
+            return shape, dtype, header.number(header.offset_bytes)
 
         try:
             listed = header.entries(variable)
@@ -59,6 +60,9 @@ def read_netcdf(path: Place) -> NetCdf:
 class _Header:
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
+        version = self.bytes(4)[3]
+        self.count_bytes = 8 if version == 5 else 4
+        self.offset_bytes = 4 if version == 1 else 8
 
     def bytes(self, count: int) -> bytes:
         padded = count + -count % 4
@@ -66,17 +70,20 @@ class _Header:
             raise ValueError("it ends within its header")
         return content[:count]
 
-    def number(self, size: int = 4) -> int:
-        return int.from_bytes(self.bytes(size))
+    def number(self, size: int | None = None) -> int:
+        return int.from_bytes(self.bytes(size or self.count_bytes))
+
+    def numbers(self) -> np.ndarray:
+        return np.frombuffer(self.bytes(self.count_bytes * self.number()), f">u{self.count_bytes}")
 
     def values(self) -> np.ndarray:
-        if (code := self.number()) not in _TYPES:
+        if (code := self.number(4)) not in _TYPES:
             raise ValueError("an attribute has no type")
         return np.frombuffer(self.bytes(self.number() * np.dtype(_TYPES[code]).itemsize), _TYPES[code])
 
     def entries(self, rest: Callable[[], Any]) -> dict[str, Any]:
         """A list of dimensions, attributes or variables. `rest` reads what follows each name."""
-        _, count = self.number(), self.number()
+        _, count = self.number(4), self.number()
         if count > _MOST_ENTRIES:
             raise ValueError("a list is too long")
         return {self.bytes(self.number()).decode(errors="replace"): rest() for _ in range(count)}

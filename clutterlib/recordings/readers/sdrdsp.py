@@ -14,6 +14,8 @@ HEADER = "amplitude_complex_info"  # a row for each pulse
 ECHO = re.compile(r"amplitude_complex_(T[12])")
 # The header's columns, from 0. Only the clock's meaning is confirmed. Column 25 looks like the pulse rate, and isn't.
 SAMPLING_MHZ, FIRST_RANGE_KM, CLOCK = 9, {"T1": 10, "T2": 11}, 13
+AZIMUTH_DEG = 8
+LEAST_SCAN_DEG = 10.0
 CLOCK_TICKS_A_SECOND = 100
 PUBLISHED_PRF = {"2021": 1600.0, "2022": 2000.0}  # by the year that a file's name starts with
 
@@ -44,6 +46,17 @@ def with_header(
             assumed["range_m"] = "Ranges are assumed from the header, whose layout is unverified."
     pol = re.search(r"_(HH|VV)\.", stem)
     return {pol[1]: samples} if pol and None in channels else channels, fields
+
+
+def scanning_azimuth(variables: dict[str, Variable]) -> dict[str, Variable]:
+    """The header's azimuth, if it sweeps as in the set's scanning files. A staring file's is too unsure to report."""
+    header = variables.get(HEADER)
+    if not header or len(header.shape) != 2 or header.shape[1] <= AZIMUTH_DEG:
+        return {}
+    azimuth = Variable(header.shape[:1], header.dtype, lambda index: header.take((*index, AZIMUTH_DEG)))
+    start = np.nan_to_num(azimuth.take((slice(2**14),)))
+    is_scanning = start.size and np.ptp(np.unwrap(start, period=360)) > LEAST_SCAN_DEG
+    return {"azimuth_deg": azimuth} if is_scanning else {}
 
 
 def _pulses_a_second(clock: np.ndarray) -> float | None:

@@ -1,134 +1,145 @@
-"""One cell as text, plain or zipped: a line for each pulse, with I and then Q."""
+"""Samples as text, plain, zipped or gzipped: a line for each pulse, with I and Q, or a complex value for each cell."""
 
+import gzip
+import math
 import re
 import zipfile
-from array import array
+import zlib
 from collections.abc import Iterator
-from itertools import chain, islice, product
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from clutterlib.places import Place
 from clutterlib.recordings.arrays import lone_array
 from clutterlib.recordings.decoding import as_text
+from clutterlib.recordings.readers.azimuth import may_be_azimuth, with_azimuth
+from clutterlib.recordings.readers.columns import LOST, Layout, filled_width, find_layout, is_remark
 from clutterlib.recordings.readers.unpacked import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.recordings.recording import Hints, Recording
+from clutterlib.recordings.tables import decimal_mark, plain_number, rows_of, sniff
 
 SUFFIXES = (".dat", ".zip")
 # Labels and notes have these too, so a folder's are taken only if they hold samples.
-SHARED_SUFFIXES = (".txt", ".csv", ".tsv")
+SHARED_SUFFIXES = (".txt", ".csv", ".tsv", ".gz")
 LARGEST_BYTES = 2**28
-HEADER_WITHIN = 50  # lines
-SAMPLE_LINES = 3  # in a row, before a file counts as samples
-_NUMBER = re.compile(r"(?i)[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)")
-_NAMES = ({"i", "re", "real", "inphase", "in_phase", "in-phase"}, {"q", "im", "imag", "imaginary", "quadrature"})
-_NOT_IQ = re.compile(r"(?i)\b(amp(litude)?|mag(nitude)?|power|angle|time)\b")
-# The comma comes last, as beside any other separator it is a decimal mark.
-_SEPARATORS = (";", "|", None, ",")
+GZIP_MAGIC = b"\x1f\x8b"
+_BATCH_VALUES = 2**17  # converted at once
 
 
 def recognises(path: Place, start: bytes) -> bool:
-    return start.startswith(b"PK\x03\x04") or _layout(list(_lines(start))) is not None
+    if start.startswith(GZIP_MAGIC):
+        with suppress(zlib.error):
+            start = zlib.decompressobj(wbits=31).decompress(start, 2**14)
+    whole_lines = start[: start.rfind(b"\n") + 1] if start.count(b"\n") > 3 and b"\0" not in start else start
+    return start.startswith(b"PK\x03\x04") or sniff(_decoded(whole_lines), find_layout) is not None
 
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
     with named_failures(name):
-        samples = unpacked_variables(path, _unpack)["iq"]
-    return lone_array(name, "text", samples, hints)
+        variables = unpacked_variables(path, _unpack)
+    return with_azimuth(lone_array(name, "text", variables["iq"], hints), variables)
 
 
-def _lines(content: bytes) -> Iterator[str]:
-    return (
-        line[1].replace('"', "").replace("−", "-")
-        for line in re.finditer(r"([^\r\n]*)(?:\r\n?|\n|\Z)", as_text(content))
-    )
-
-
-def _fields(line: str, separator: str | None) -> list[str]:
-    return [field.strip() for field in line.rstrip(f" \t{separator or ''}").split(separator)]
-
-
-def _are_numbers(fields: list[str]) -> bool:
-    return len(fields) > 1 and all(_NUMBER.fullmatch(field) and not field.endswith(",") for field in fields)
-
-
-def _holds_values(line: str) -> bool:
-    return line.lstrip(" \t,;|\x1a")[:1] not in ("", "#", "%")
-
-
-class Layout(NamedTuple):
-    first: int  # line of samples, from 0
-    separator: str | None
-    width: int
-    columns: list[int] | None  # of I and Q, if a header names them
-
-
-def _layout(lines: list[str]) -> Layout | None:
-    start = lines[: 4 * HEADER_WITHIN]
-    held = [(number, line) for number, line in enumerate(start) if _holds_values(line)]
-    for (number, line), separator in product(held, _SEPARATORS):
-        header = next((above for above in reversed(start[:number]) if above.strip(" \t,;|")), "")
-        fields = _fields(line, separator)
-        # One number is enough, so that a bad first sample is reported and not taken for more of the header.
-        columns = _named_columns(header, separator, len(fields))
-        if columns and any(_are_numbers([fields[column]] * 2) for column in columns):
-            return Layout(number, separator, len(fields), columns)
-    for first, separator in product(range(min(len(held) - SAMPLE_LINES + 1, HEADER_WITHIN)), _SEPARATORS):
-        if all(_are_numbers(_fields(line, separator)) for _, line in held[first : first + SAMPLE_LINES]):
-            # A bad line among the first must be reported, and not skipped as part of the header.
-            number = next(number for number, line in held if _are_numbers(_fields(line, separator)))
-            return Layout(number, separator, len(_fields(lines[number], separator)), None)
-    return None
-
-
-def _named_columns(header: str, separator: str | None, width: int) -> list[int] | None:
-    names = _fields(re.sub(r" ?[(\[].*?[)\]]", "", header.lstrip("#% ").lower()), separator)
-    unnamed = int(separator is None and width == len(names) + 1)  # a table's index, whose heading is blank
-    words = [{name, *re.findall("[a-z]+", name)} for name in names]
-    places = [[index + unnamed for index, own in enumerate(words) if own & known] for known in _NAMES]
-    named = width <= len(names) + unnamed and all(len(found) == 1 and found[0] < width for found in places)
-    return [found[0] for found in places] if named else None
+def gunzipped_bytes(path: Place, most: int) -> int:
+    """Counted to just past `most`, as the size that a gzip states can't be trusted. 0 for any other file."""
+    with path.open("rb") as file, gzip.open(file) as content, suppress(OSError, EOFError, zlib.error):
+        return content.seek(most + 1)
+    return 0
 
 
 def _content(path: Place) -> bytes:
     with path.open("rb") as file:
-        if file.read(2) != b"PK":
+        magic = file.read(2)
+        file.seek(0)
+        if magic == GZIP_MAGIC:
+            check_size(gunzipped_bytes(path, LARGEST_BYTES), LARGEST_BYTES)
+            with gzip.open(file) as content:
+                return content.read(LARGEST_BYTES + 1)
+        if magic != b"PK":
             check_size(path.stat().st_size, LARGEST_BYTES)
-            return path.read_bytes()
-    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-        members = [m for m in archive.infolist() if not m.is_dir() and not Path(m.filename).name.startswith(".")]
-        if len(members) != 1:
-            raise UnreadableError(f"a zip of {len(members)} files, not of one text file. Unpack it.")
-        check_size(members[0].file_size, LARGEST_BYTES)
-        return archive.read(members[0])
+            return file.read()
+        with zipfile.ZipFile(file) as archive:
+            members = [m for m in archive.infolist() if not m.is_dir() and not Path(m.filename).name.startswith(".")]
+            if len(members) != 1:
+                raise UnreadableError(f"a zip of {len(members)} files, not of one text file. Unpack it.")
+            check_size(members[0].file_size, LARGEST_BYTES)
+            return archive.read(members[0])
+
+
+def _decoded(content: bytes) -> str:
+    """MATLAB's `1 + 2i` loses its spaces, which would part it into three fields."""
+    return re.sub(r" ([+-]) +(?=[\w.+-]+[ij]\b)", r"\1", as_text(content))
 
 
 def _unpack(path: Place) -> dict[str, np.ndarray]:
-    lines = _lines(_content(path))
-    if not (layout := _layout(start := list(islice(lines, 4 * HEADER_WITHIN)))):
+    """The samples as `iq`, and under its own name any column that may be the antenna's azimuth."""
+    text = _decoded(_content(path))
+    if not (found := sniff(text, find_layout)):
         raise UnreadableError("it holds no columns of numbers. Unpack it, or save a line of I and Q for each pulse.")
-    first, separator, width, named = layout
-    if not named and first and _NOT_IQ.search(heading := start[first - 1]) and len(_fields(heading, separator)) == 2:
-        raise UnreadableError(f"its columns are {heading.strip()[:60]!r}, not I and Q. Save those.")
-    first += first == 0 and start[0] == "0,1"  # the header that pandas gives unnamed columns
-    if not named and width != 2:
-        raise UnreadableError(f"it has {width} columns. Keep two, or name I and Q in a header.")
-    columns, samples, lost = named or [0, 1], array("d"), 0
-    for number, line in enumerate(chain(start[first:], lines), first + 1):
-        if separator and line.strip() == separator * (width - 1):  # as pandas writes NaN; at the end, a blank row
-            lost += 1
-        elif _holds_values(line):
-            samples.extend([np.nan] * 2 * lost)
-            lost = 0
-            fields = _fields(line, separator)
-            try:
-                if width == 2 and len(fields) != 2:  # as when decimal commas are separators too
-                    raise ValueError
-                samples.extend([float(fields[column].replace(",", ".")) for column in columns])
-            except (ValueError, IndexError) as error:
-                raise UnreadableError(
-                    f"line {number} is not I and Q: {line[:60]!r}. Correct it; nan is a lost pulse."
-                ) from error
-    return {"iq": np.reshape(samples, (-1, 2))}
+    layout, separator = found
+    if layout.fault:
+        raise UnreadableError(layout.fault)
+    others = [index for index, name in enumerate(layout.names) if may_be_azimuth(name) and index not in layout.columns]
+    values = _values(_pulses(rows_of(text, separator), layout, layout.columns + others), layout)
+    beside = values[:, len(layout.columns) :].real.T
+    arrays = {layout.names[index]: column for index, column in zip(others, beside, strict=True)}
+    return arrays | {"iq": values[:, : len(layout.columns)]}
+
+
+def _pulses(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> Iterator[tuple[int, list[str]]]:
+    """The number of each pulse's line, and its fields in `columns`."""
+    # A row of empty fields is how pandas writes NaN. At the end, or where even the time is empty, it is a blank row.
+    empty_rows_are_pulses, empty_rows = layout.width == len(columns), 0
+    least_width = max(columns) + 1
+    for number, fields in islice(enumerate(rows, 1), layout.first, None):
+        if is_remark(fields):
+            continue
+        if not any(fields):
+            empty_rows += empty_rows_are_pulses and len(fields) >= least_width
+            continue
+        if empty_rows:
+            yield from [(number, [""] * len(columns))] * empty_rows
+            empty_rows = 0
+        # Too many fields come from decimal commas that are separators too.
+        if len(fields) < least_width or (len(fields) > layout.width and filled_width(fields) > layout.width):
+            raise _bad_line(number, fields)
+        yield number, [fields[column] for column in columns]
+
+
+def _values(pulses: Iterator[tuple[int, list[str]]], layout: Layout) -> np.ndarray:
+    """(pulses, columns), with NaN for what was lost."""
+    kind = complex if layout.is_complex else float
+    batches, mark = [], None
+    while batch := list(islice(pulses, math.ceil(_BATCH_VALUES / len(layout.columns)))):
+        try:
+            mark = mark or decimal_mark(field for _, fields in batch for field in fields)
+        except ValueError as error:
+            raise UnreadableError(str(error)) from error
+        batches.append(np.array([_numbers(number, fields, mark, kind) for number, fields in batch], kind))
+    return np.concatenate(batches) if batches else np.empty((0, len(layout.columns)), kind)
+
+
+def _numbers(line: int, fields: list[str], mark: str, kind: type[complex]) -> list[complex]:
+    try:
+        if mark == ".":
+            return list(map(kind, fields))
+    except ValueError:
+        pass  # most rows need no more than that, which is several times as fast
+    try:
+        return [_number(field, mark, kind) for field in fields]
+    except ValueError as error:
+        raise _bad_line(line, fields) from error
+
+
+def _number(field: str, mark: str, kind: type[complex]) -> complex:
+    if LOST.fullmatch(field):
+        return math.nan
+    # MATLAB ends an imaginary part with i, and older NumPy writes 1+-2j.
+    return kind(re.sub(r"[iI](?=\)?$)", "j", plain_number(field, mark)).replace("+-", "-"))
+
+
+def _bad_line(number: int, fields: list[str]) -> UnreadableError:
+    return UnreadableError(f"line {number} is not I and Q: {' '.join(fields)[:60]!r}. Correct it; nan is a lost pulse.")

@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from clutterlib.errors import RecordingError
-from clutterlib.recordings.arrays import Samples, array_recording, samples_of
+from clutterlib.recordings.arrays import Samples, array_recording, is_cube, samples_of
 from clutterlib.recordings.readers import sdrdsp
+from clutterlib.recordings.readers.asides import is_aside, refuse_cube
+from clutterlib.recordings.readers.azimuth import with_azimuth
 from clutterlib.recordings.readers.naming import choose, scalar
 from clutterlib.recordings.readers.ping_variables import pings_among
 from clutterlib.recordings.recording import POLARISATIONS, Hints, Polarisation, Recording
@@ -21,11 +23,17 @@ Channels = dict[Polarisation, Samples]
 
 
 def recording_among(variables: dict[str, Variable], name: str, format: str, hints: Hints) -> Recording:
-    found = dict(_arrays_of_iq({key: value for key, value in variables.items() if "@" not in key}))
+    arrays = {key: value for key, value in variables.items() if "@" not in key}
+    found = dict(_arrays_of_iq(arrays))
     iq_values = max((samples.pulses * samples.cells for samples in found.values()), default=0)
     if pings := pings_among(variables, name, format, hints, iq_values):
         return pings
-    candidates, alone = _by_polarisation(found), {key: {_polarisation_of(key): found[key]} for key in found}
+    alone = {key: {_polarisation_of(key): found[key]} for key in found}
+    if hints.variable not in found:  # an array that is named in full is believed to be the echo
+        found = {key: own for key, own in found.items() if _partner(key, arrays) or not is_aside(key, arrays)}
+    if not (hints.variable and found) or hints.variable in {key for key in arrays if is_cube(arrays[key])}:
+        refuse_cube(name, arrays, {} if hints.variable else found)
+    candidates = _by_polarisation(found)
     if not candidates:
         held = ", ".join(f"{key} {value.shape}" for key, value in list(variables.items())[:12]) or "nothing numeric"
         raise RecordingError(
@@ -37,7 +45,8 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
     chosen = choose(shapes, name, hints.variable, "I/Q", also=alone)
     stated = {key: scalar(variables, key) for key in ("prf", "carrier")}
     channels, fields = sdrdsp.with_header(variables, chosen, (alone | candidates)[chosen], name, hints)
-    return array_recording(name, format, channels, hints, details={"variable": chosen}, **stated | fields)
+    recording = array_recording(name, format, channels, hints, details={"variable": chosen}, **stated | fields)
+    return with_azimuth(recording, arrays | sdrdsp.scanning_azimuth(arrays))
 
 
 def _arrays_of_iq(variables: dict[str, Variable]) -> Iterator[tuple[str, Samples]]:
