@@ -71,9 +71,10 @@ def other_quantities(pairs: np.ndarray, *, is_lone: bool = True) -> str | None:
     if not is_lone:
         return None
     steps = np.diff([first, second])
-    level = np.abs(pairs.mean())
+    nearer, farther = np.sort(np.abs([first.mean(), second.mean()]))
+    is_on_earth = 0.01 < nearer <= 90 and 1.01 * nearer < farther <= 360
     # No converter has the range for a wander of a hundred-thousandth of its offset.
-    if level < 400 and steps.any(axis=1).all() and np.quantile(np.hypot(*steps), 0.9) < 2e-5 * level:
+    if is_on_earth and steps.any(axis=1).all() and np.quantile(np.hypot(*steps), 0.9) < 2e-5 * farther:
         return "a track of latitudes and longitudes"
     are_ramps = [bool(own.any()) and np.sum(own < 0) <= 0.01 * np.sum(own > 0) for own in steps]
     if sum(are_ramps) == 1 and steps.any(axis=1).all():
