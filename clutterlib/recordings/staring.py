@@ -169,7 +169,7 @@ def _persistence(power: np.ndarray) -> float:
     halves = halves[:, halves.all(axis=0)]
     if halves.shape[1] < FEWEST_VALUES / 2 or (np.ptp(halves, axis=1) < 1e-6 * halves.max()).any():
         return 0.0
-    return float(np.corrcoef(halves.argsort().argsort())[0, 1])
+    return float(np.asarray(np.corrcoef(halves.argsort().argsort()))[0, 1])
 
 
 def _has_lasting_row(patch: np.ndarray) -> bool:

@@ -14,6 +14,7 @@ from clutterlib.errors import UsageError
 
 SEPARATORS = ",;\t|: "
 HEAD_ROWS = 200  # in which a table must begin
+_UNIT = re.compile(r"|-|s|secs?|seconds|[(\[][^\d]*[)\]]")  # a row of these alone gives the columns' units
 
 # Its place, as the file and the row's number that a spreadsheet shows, and its values.
 Line = tuple[str, list[str]]
@@ -22,11 +23,11 @@ Found = TypeVar("Found")
 
 def rows_of(text: str, separator: str) -> Iterator[list[str]]:
     """Every row, blank ones too. A space stands for any run of spaces and tabs. It may raise `csv.Error`."""
-    lines: Iterator[str] = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+    lines: Iterator[str] = map(re.Match.group, re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     for fields in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-        yield [field.strip() for field in fields]
+        yield list(map(str.strip, fields))
 
 
 def sniff(text: str, recognise: Callable[[list[list[str]], str], Found | None]) -> tuple[Found, str] | None:
@@ -73,7 +74,7 @@ def _under(header: list[str], rows: Iterator[Line], separator: str) -> Iterator[
         if any(values[len(header) :]):
             remedy = "Put decimal commas in quotes, or use points" if separator == "," else "Delete the extra ones"
             raise UsageError(f"{place}: it has {len(values)} values under {len(header)} columns. {remedy}.")
-        if any(values):
+        if any(values) and not all(map(_UNIT.fullmatch, values)):
             yield place, (values + [""] * len(header))[: len(header)]
 
 

@@ -15,6 +15,7 @@ from scipy.io import wavfile
 import clutterlib
 from clutterlib import RecordingError
 from clutterlib.recordings.finding import find_sources
+from clutterlib.recordings.labels import read_labels
 from clutterlib.recordings.readers import text
 from tests.helpers import noise
 
@@ -74,6 +75,11 @@ def test_a_lost_pulse_keeps_its_place(tmp_path, header, lost):
     (tmp_path / "a.csv").write_text(header + "\n".join(rows))
     found = read(tmp_path / "a.csv")[:, 0]
     assert np.flatnonzero(found != CELL).tolist() == np.flatnonzero(np.isnan(found)).tolist() == [0, 1, 300, 699]
+
+
+def test_a_first_row_that_is_half_lost_is_no_header(tmp_path):
+    (tmp_path / "a.csv").write_text(",1.5\n" + lines("{i},{q}"))
+    np.testing.assert_array_equal(read(tmp_path / "a.csv")[:, 0], [np.nan, *CELL])
 
 
 @pytest.mark.parametrize("header", ["time_s,amplitude_db", "# Mag,Phase", "abs,arg\nV,rad", "lat,lon"])
@@ -152,3 +158,9 @@ def test_a_long_wav_is_judged_by_more_than_its_start(tmp_path):
     wavfile.write(tmp_path / "b.wav", 40_000, np.append(0 * click, abs(signal.hilbert(waveform))).astype(np.float32))
     with pytest.raises(RecordingError, match="an envelope"):
         clutterlib.open(tmp_path / "b.wav")
+
+
+def test_labels_may_have_a_line_of_units(tmp_path):
+    (tmp_path / "labels.csv").write_text("recording,cell,start_s,end_s,label\n,,(s),s,\narray,1,0.1,0.5,target\n")
+    truth = read_labels(tmp_path / "labels.csv", [clutterlib.from_array(IQ, prf=1000)])["array"]
+    assert [(one.cell, one.start_s, one.end_s) for one in truth.labels if one.label == "target"] == [(1, 0.1, 0.5)]

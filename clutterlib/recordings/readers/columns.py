@@ -126,7 +126,7 @@ def _unnamed_layout(head: Rows, separator: str) -> Layout | None:
     if not any(all(are_samples[at : at + SAMPLE_ROWS]) for at in range(len(held) - SAMPLE_ROWS + 1)):
         return None
     # A bad row among the first must be reported, and not skipped as part of the header.
-    first = held[are_samples.index(True)]
+    first = next(row for row in held if _holds_values(head[row]) and len(head[row]) > 1)
     if first == 0 and head[0] == ["0", "1"]:
         first = 1
     sound = [head[row] for row, is_sound in zip(held, are_samples, strict=True) if is_sound][:SAMPLE_ROWS]

@@ -83,58 +83,68 @@ def _unpack(path: Place) -> dict[str, np.ndarray]:
     if layout.fault:
         raise UnreadableError(layout.fault)
     others = [index for index, name in enumerate(layout.names) if may_be_azimuth(name) and index not in layout.columns]
-    values = _values(_pulses(rows_of(text, separator), layout, layout.columns + others), layout)
+    columns = layout.columns + others
+    batches = _batches(rows_of(text, separator), layout, columns)
+    values = _values(batches, len(columns), complex if layout.is_complex else float)
     beside = values[:, len(layout.columns) :].real.T
     arrays = {layout.names[index]: column for index, column in zip(others, beside, strict=True)}
     return arrays | {"iq": values[:, : len(layout.columns)]}
 
 
-def _pulses(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> Iterator[tuple[int, list[str]]]:
-    """The number of each pulse's line, and its fields in `columns`."""
+def _batches(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> Iterator[tuple[list[int], list[str]]]:
+    """For some pulses at a time: the number of each one's line, and their fields in `columns`, end to end."""
     # A row of empty fields is how pandas writes NaN. At the end, or where even the time is empty, it is a blank row.
-    empty_rows_are_pulses, empty_rows = layout.width == len(columns), 0
+    empty_rows_are_pulses = layout.width == len(columns)
     least_width = max(columns) + 1
+    empty_rows, lines, texts = 0, list[int](), list[str]()
     for number, fields in islice(enumerate(rows, 1), layout.first, None):
-        if is_remark(fields):
-            continue
         if not any(fields):
             empty_rows += empty_rows_are_pulses and len(fields) >= least_width
             continue
-        if empty_rows:
-            yield from [(number, [""] * len(columns))] * empty_rows
-            empty_rows = 0
+        if is_remark(fields):
+            continue
         # Too many fields come from decimal commas that are separators too.
         if len(fields) < least_width or (len(fields) > layout.width and filled_width(fields) > layout.width):
             raise _bad_line(number, fields)
-        yield number, [fields[column] for column in columns]
+        if empty_rows:
+            lines += [number] * empty_rows
+            texts += [""] * empty_rows * len(columns)
+            empty_rows = 0
+        lines.append(number)
+        texts += map(fields.__getitem__, columns)
+        if len(texts) >= _BATCH_VALUES:
+            yield lines, texts
+            lines, texts = [], []
+    yield lines, texts
 
 
-def _values(pulses: Iterator[tuple[int, list[str]]], layout: Layout) -> np.ndarray:
-    """(pulses, columns), with NaN for what was lost."""
-    kind = complex if layout.is_complex else float
-    batches, mark = [], None
-    while batch := list(islice(pulses, math.ceil(_BATCH_VALUES / len(layout.columns)))):
+def _values(batches: Iterator[tuple[list[int], list[str]]], width: int, kind: type[complex]) -> np.ndarray:
+    """(pulses, width), with NaN for what was lost."""
+    arrays, mark = [], None
+    for lines, texts in batches:
         try:
-            mark = mark or decimal_mark(field for _, fields in batch for field in fields)
+            mark = mark or decimal_mark(texts)
         except ValueError as error:
             raise UnreadableError(str(error)) from error
-        batches.append(np.array([_numbers(number, fields, mark, kind) for number, fields in batch], kind))
-    return np.concatenate(batches) if batches else np.empty((0, len(layout.columns)), kind)
-
-
-def _numbers(line: int, fields: list[str], mark: str, kind: type[complex]) -> list[complex]:
-    try:
+        values = None
         if mark == ".":
-            return list(map(kind, fields))
-    except ValueError:
-        pass  # most rows need no more than that, which is several times as fast
-    try:
-        return [_number(field, mark, kind) for field in fields]
-    except ValueError as error:
-        raise _bad_line(line, fields) from error
+            with suppress(ValueError):  # most files need no more than this, which is several times as fast
+                values = list(map(kind, texts))
+        if values is None:
+            values = []
+            for line, start in zip(lines, range(0, len(texts), width), strict=True):
+                try:
+                    values += [_number(text, mark, kind) for text in texts[start : start + width]]
+                except ValueError as error:
+                    raise _bad_line(line, texts[start : start + width]) from error
+        arrays.append(np.array(values, kind))
+    return np.concatenate(arrays).reshape(-1, width)
 
 
 def _number(field: str, mark: str, kind: type[complex]) -> complex:
+    if mark == "." or "." not in field:
+        with suppress(ValueError):
+            return kind(field.replace(mark, "."))
     if LOST.fullmatch(field):
         return math.nan
     # MATLAB ends an imaginary part with i, and older NumPy writes 1+-2j.
