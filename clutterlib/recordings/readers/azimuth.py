@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +24,9 @@ _NOT_A_DIRECTION = re.compile(
 _RADIANS, _DEGREES = re.compile("rad(ian)?s?"), re.compile("deg(ree)?s?")
 
 
-def may_be_azimuth(name: str) -> bool:
+def may_be_azimuth(name: str, others: Container[str]) -> bool:
+    if name.endswith("az") and f"{name[:-1]}x" in others:  # an accelerometer's
+        return False
     own = _own_name(name)
     return (has_word(own, _AZIMUTH) or has_word(own, _ANY_ANGLE)) and not has_word(name, _NOT_A_DIRECTION)
 
@@ -36,11 +38,8 @@ def _own_name(name: str) -> str:
 
 def with_azimuth(recording: Recording, variables: Mapping[str, Variable]) -> Recording:
     """Unchanged if none of `variables` is an azimuth over time."""
-    named = {key: _as_vector(own) for key, own in variables.items() if may_be_azimuth(key)}
-    # An `az` beside an `ax` is an accelerometer's.
-    vectors = {
-        key: own for key, own in named.items() if own and not (key.endswith("az") and f"{key[:-1]}x" in variables)
-    }
+    named = {key: _as_vector(own) for key, own in variables.items() if may_be_azimuth(key, variables)}
+    vectors = {key: own for key, own in named.items() if own}
     # A name that leaves no doubt comes first, and then a value for each pulse.
     for key in sorted(
         vectors, key=lambda key: (not has_word(_own_name(key), _AZIMUTH), vectors[key].shape[0] != recording.pulses)

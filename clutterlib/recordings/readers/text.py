@@ -82,7 +82,8 @@ def _unpack(path: Place) -> dict[str, np.ndarray]:
     layout, separator = found
     if layout.fault:
         raise UnreadableError(layout.fault)
-    others = [index for index, name in enumerate(layout.names) if may_be_azimuth(name) and index not in layout.columns]
+    others = [index for index, name in enumerate(layout.names) if may_be_azimuth(name, layout.names)]
+    others = [index for index in others if index not in layout.columns]
     columns = layout.columns + others
     batches = _batches(rows_of(text, separator), layout, columns)
     values = _values(batches, len(columns), complex if layout.is_complex else float)
