@@ -21,6 +21,7 @@ from clutterlib.output import ScanFolder, file_stem
 from clutterlib.ownership import sole_writer
 from clutterlib.places import locate
 from clutterlib.recordings.recording import Hints
+from clutterlib.recordings.staring import MOST_PATCH_PULSES
 from clutterlib.simulate.radar.faults import Fault
 
 
@@ -320,4 +321,5 @@ def test_events_read_a_recording_at_most_once_more():
         return source.read_parts(pol, cells, pulses)
 
     assert len(clutterlib.scan(dataclasses.replace(source, read_parts=read_parts), pfa=0.1, integrate=0).events) > 20
-    assert sum(spans) <= 3 * source.pulses  # to survey, to score, and for the events
+    checked = 3 * MOST_PATCH_PULSES  # to see that it is staring I/Q
+    assert sum(spans) <= checked + 3 * source.pulses  # to survey, to score, and for the events
