@@ -46,7 +46,7 @@ async def detect(
     """A recording's events. Send it as the body, or as a form's `file`: twice for SigMF.
 
     A form may also hold `radar` or `sonar`, the YAML that describes it; `pulse`, for raw pings; and any parameter.
-    For a file to try, download one from /v1/example.
+    For a file to try, download one from /v1/example, and set `site` to false.
     """
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         files, beside, options = await _from_form(request, options)
