@@ -192,4 +192,6 @@ class Job(Section):
     def as_trained(self) -> dict[str, Any]:
         """The keys that `clutter train` reads. They are stored in bundles, which are shared."""
         unused = {"search", "evaluate"} | (set() if self.sonar else {"sonar", "seabed", "transfer"})
+        if not self.retired_model:
+            unused.add("retired_model")
         return dict(json.loads(without_credentials(self.model_dump_json(exclude=unused))))
