@@ -26,6 +26,7 @@ _BESIDE = {
     "blocks_split": "Trained again, and tested on the last block of each label's rows",
     "baseline": "The baseline, peak over RMS",
 }
+_CLUTTER = {"held_out": "the held-out clutter", "quiet": "its quieter half", "simulated": "simulated clutter"}
 
 
 def show_metrics(metrics: dict[str, Any]) -> None:
@@ -45,6 +46,21 @@ def show_metrics(metrics: dict[str, Any]) -> None:
             f"The test clutter, {metrics['independent_clutter']:,} independent windows, "
             f"is too short to show a Pfa of {metrics['pfa']:g}."
         )
+    if "check" in metrics:
+        _show_check(metrics["check"])
+
+
+def _show_check(check: dict[str, Any]) -> None:
+    """Other clutter than the held-out is shown only where it counts against the model."""
+    for name, clutter in check["clutter"].items():
+        if name == "held_out" or any(row["is_worse"] for row in clutter["targets"].values()):
+            terminal.say(f"Pd of simulated targets in {_CLUTTER[name]}, at a realised Pfa of {clutter['pfa']:.2g}:")
+            for target, row in clutter["targets"].items():
+                terminal.say("".join(f"{level:6g}" for level in row["strength_db"]) + f"  dB, {target}")
+                for key, model in (("trained_pd", "the trained model"), ("reference_pd", check["reference"])):
+                    if key in row:
+                        terminal.say("".join(f"{share:6.2f}" for share in row[key]) + f"    {model}")
+    terminal.say(check["verdict"])
 
 
 def _figures(metrics: dict[str, Any]) -> str:

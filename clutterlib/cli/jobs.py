@@ -83,20 +83,28 @@ def fit(
     address: Address = None,
 ) -> None:
     draft, command = _draft(context.params, {"pfa": pfa}, trains=True), str(context.info_name)
-    (_train if command == "train" else _tune)(draft, folder := _folder(out, draft, command), address)
-    terminal.say(f"Bundle: {folder / 'bundle'}")
+    folder = _folder(out, draft, command)
+    metrics = (_train if command == "train" else _tune)(draft, folder, address)
+    check = metrics.get("check")
+    if not check or check["passed"]:
+        terminal.say(f"Bundle: {folder / 'bundle'}")
+    elif check["reference"]:
+        terminal.say(f"Bundle: {folder / 'bundle'}, which is `{check['reference']}` and not the trained model")
+    else:
+        raise ClutterError(f"the trained model failed its check, and is in {folder / 'rejected'}. Check the labels.")
 
 
-def _train(draft: "Draft", folder: Place, address: str | None) -> None:
+def _train(draft: "Draft", folder: Place, address: str | None) -> dict[str, Any]:
     draft.job()  # a wrong job is refused before Ray is imported
     from clutterlib.pipelines.train import train
 
     with terminal.progress_bar() as progress:
         metrics = train(draft, folder, address=address, progress=progress)
     figures.show_metrics(metrics)
+    return metrics
 
 
-def _tune(draft: "Draft", folder: Place, address: str | None) -> None:
+def _tune(draft: "Draft", folder: Place, address: str | None) -> dict[str, Any]:
     from clutterlib.pipelines.tune import BEST_JOB, tune
 
     with terminal.progress_bar() as progress:
@@ -104,6 +112,7 @@ def _tune(draft: "Draft", folder: Place, address: str | None) -> None:
     figures.show_trials(trials)
     figures.show_metrics(metrics)
     terminal.say(f"Best job: {folder / BEST_JOB}")
+    return metrics
 
 
 @app.command()

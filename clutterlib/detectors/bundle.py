@@ -60,6 +60,7 @@ class Bundle:
     manifest: Manifest
     state: State  # as trained, so that training can go on from it
     clutter_scores: np.ndarray  # float32 (series, consecutive windows), never trained on; NaN in gaps
+    folder: Place  # that it was read from
 
     def detector(self, device: str | None = None, *, half: bool = False) -> Detector:
         """The folded detector, on a GPU if there is one and `device` names no other."""
@@ -171,4 +172,4 @@ def _read(folder: Place, name: str) -> Bundle:
     if manifest.learns and not manifest.is_network:
         detector.judge(np.ones((1, *manifest.example_shape)))
     sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
-    return Bundle(name, sha256, manifest, state, clutter_scores)
+    return Bundle(name, sha256, manifest, state, clutter_scores, folder)

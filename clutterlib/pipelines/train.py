@@ -4,7 +4,9 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from clutterlib.detectors.bundle import load_bundle
+import ray
+
+from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_bundle
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.classes import TARGET
 from clutterlib.evaluation.splits import Part, honest_split
@@ -13,7 +15,7 @@ from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete, judge_examples
-from clutterlib.places import Place
+from clutterlib.places import Place, remove_folder
 from clutterlib.report.curves import curve_files
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.examples.corpus import corpus_notes, open_corpus, tested_on
@@ -23,13 +25,14 @@ from clutterlib.training.folder import claim, write_json
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.measuring import METRICS, example_metrics, labelled_metrics, simulated_metrics
-from clutterlib.training.outcome import RUN_FILES, RunFolder
+from clutterlib.training.outcome import BUNDLE, RUN_FILES, RunFolder
 from clutterlib.training.planning import BASELINE, plan_run, with_baseline
 from clutterlib.training.resuming import as_begun_in
 from clutterlib.training.run import Run
+from clutterlib.training.vetting import CANDIDATE, REJECTED, check, deliver, is_checked
 
 BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's
-TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, "curve.csv", "curve.png")
+TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, CANDIDATE, REJECTED, "curve.csv", "curve.png")
 
 
 def train(draft: Draft, out: Place, *, address: str | None, progress: Progress) -> dict[str, Any]:
@@ -62,7 +65,7 @@ def train(draft: Draft, out: Place, *, address: str | None, progress: Progress) 
         with training_cluster(compute, address, "run"):
             progress("Making examples and starting the workers", 0, None)
             surveys = survey_all([run])
-            complete(run, surveys, RunFolder(out), ray_train=True, on_report=show)
+            complete(run, surveys, RunFolder(out, CANDIDATE), ray_train=True, on_report=show)
             return conclude_training(run, beside, surveys, out, notes, progress)
 
 
@@ -89,8 +92,13 @@ def runs_beside(run: Run) -> dict[str, Run]:
 def conclude_training(
     run: Run, beside: dict[str, Run], surveys: Surveys, out: Place, notes: list[str], progress: Progress
 ) -> dict[str, Any]:
-    """Measures the complete run in `out`, and writes `metrics.json`, which is the last file."""
-    metrics, curve = _measure(run, surveys, RunFolder(out)), RunFolder(out).facts()["curve"]
+    """Measures and checks the complete run in `out`, and writes `bundle/`, and `metrics.json` as the last file."""
+    trained = RunFolder(out, CANDIDATE)
+    if not (trained.bundle / MANIFEST).exists():  # a release without the check wrote it straight to its place
+        copy_bundle(out / BUNDLE, trained.bundle)
+        remove_folder(out / BUNDLE)
+    metrics = _measure(run, surveys, trained)
+    curve = trained.facts()["curve"]
     write_curve(out, curve)
     for name, other in beside.items():
         progress(f"Measuring the {name.replace('_', ' ')} beside it", 0, None)
@@ -100,7 +108,12 @@ def conclude_training(
     notes = [*notes, *run.model_notes, *run.notes(metrics["clutter_windows"] + labelled_targets)]
     if [row["epoch"] for row in curve if row.get("best")] == [0]:
         notes = [*notes, "No epoch beat the starting model on the validation part, so its weights are kept."]
+    if is_checked(run):
+        progress("Checking it on simulated targets in the held-out clutter", 0, None)
+        metrics["check"] = ray.get(ray.remote(check).remote(run, load_bundle(trained.bundle).state, surveys))
+    deliver(run, out, passed=metrics["check"]["passed"] if is_checked(run) else True)
     write_json(out / METRICS, metrics | {"notes": notes})
+    remove_folder(trained.bundle)
     return metrics | {"notes": notes}
 
 

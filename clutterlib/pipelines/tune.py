@@ -33,6 +33,7 @@ from clutterlib.training.outcome import RunFolder
 from clutterlib.training.planning import plan_run
 from clutterlib.training.resuming import as_begun_in
 from clutterlib.training.run import Run
+from clutterlib.training.vetting import CANDIDATE
 
 TRIALS, TABLE, BEST_JOB = "trials", "trials.csv", "best-job.yaml"
 _QUIET_TUNE = {
@@ -86,7 +87,7 @@ def tune(draft: Draft, out: Place, *, address: str | None, progress: Progress) -
             publish(out / BEST_JOB, job_file(runs[best].job))
             if not RunFolder(out).is_complete:
                 publish(out / CHECKPOINT, (folders[best] / CHECKPOINT).read_bytes())
-            complete(runs[best], surveys, RunFolder(out))
+            complete(runs[best], surveys, RunFolder(out, CANDIDATE))
             metrics = conclude_training(
                 runs[best], runs_beside(runs[best]), surveys, out, corpus_notes(items), progress
             )

@@ -1,7 +1,7 @@
 """Keeping a stored run's identity while the product gains settings.
 
 A folder is matched to its job, and an evaluation names its runs, by the job's settings. A setting that is added later
-counts only where it differs from its default, so that default must be what the product did before.
+counts only where it differs from its default, so that what an earlier release stored is still recognised.
 """
 
 from dataclasses import fields

@@ -119,8 +119,10 @@ def _radars(run: Run) -> list[tuple[float, float]]:
 class RunFolder:
     """`fit.json` is written last, and marks the run as complete."""
 
-    def __init__(self, path: Place) -> None:
-        self.path, self.bundle, self.scores = path, path / BUNDLE, path / SCORES
+    def __init__(self, path: Place, bundle_name: str = BUNDLE) -> None:
+        self.path = path
+        self.bundle = path / bundle_name
+        self.scores = path / SCORES
 
     @property
     def is_complete(self) -> bool:

@@ -62,7 +62,7 @@ def test_with_no_job_and_clutter_alone_it_fine_tunes_and_calibrates_on_later_clu
     np.save("sea.npy", scene_iq(cells=2, pulses=40_000, floating=0)[0].T)
     command, shorter = ("train", "--data", "sea.npy", "--prf", 1000), ["training.epochs=1", "simulation.train_seas=32"]
     assert "all of sea.npy is taken as clutter" in run(*command, settings=shorter)
-    assert (metrics()["split"], metrics()["targets"]) == ("time", "simulated")
+    assert (metrics()["split"], metrics()["targets"], metrics()["check"]["passed"]) == ("time", "simulated", True)
     assert metrics()["auc"] > metrics()["start_model"]["auc"] - 0.02 > 0.8
     scores, series = pd.read_parquet("out/scores.parquet"), load_bundle("out/bundle").clutter_scores
     held_out = scores[scores["part"] == "validation"]
