@@ -25,6 +25,7 @@ _URI = re.compile(
 )
 _READ_AHEAD_BYTES = 2**18
 _LARGEST_COPY_BYTES = 2**32  # S3 copies at most 5 GB in one call
+_UPLOAD_CHUNK_BYTES = 2**26
 _copied = threading.local()  # each thread's latest local copy; replacing its folder deletes it
 
 
@@ -128,11 +129,21 @@ class Remote:
     def replace(self, target: Any) -> None:
         if self.stat().st_size < _LARGEST_COPY_BYTES:
             self.filesystem.move(self.address, target.address)
-            return
-        from pyarrow.fs import copy_files
+        else:
+            self._upload_as(target)
+            self.unlink()
 
-        copy_files(self.address, target.address, self.filesystem, self.filesystem, chunk_size=2**26)
-        self.unlink()
+    def _upload_as(self, target: "Remote") -> None:
+        """In parts, by way of this process. Within one file system, pyarrow's own copy is always a single call."""
+        with self.filesystem.open_input_file(self.address) as source:
+            try:
+                with target.open("wb") as upload:
+                    while chunk := source.read(_UPLOAD_CHUNK_BYTES):
+                        upload.write(chunk)
+                        upload.flush()  # or parts would pile up in memory, if they are read faster than sent
+            except BaseException:
+                target.unlink(missing_ok=True)  # closing an upload publishes what it has so far
+                raise
 
     def _info(self) -> Any:
         return self.filesystem.get_file_info(self.address)

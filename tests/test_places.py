@@ -1,6 +1,10 @@
 """URIs, against a real S3 server."""
 
 import os
+import select
+import socket
+import socketserver
+import threading
 import time
 
 import numpy as np
@@ -8,8 +12,9 @@ import pytest
 
 import clutterlib
 from benchmarks.archives import upload, write_small
-from clutterlib import UsageError, ownership
+from clutterlib import UsageError, ownership, places
 from clutterlib.files import publish, publishing
+from clutterlib.output import SCORES, ScanFolder, Stage
 from clutterlib.ownership import sole_writer
 from clutterlib.places import files_under, locate
 from clutterlib.recordings.finding import find_sources
@@ -71,6 +76,57 @@ def test_a_write_that_fails_leaves_nothing(bucket):
     with pytest.raises(KeyError):
         write()
     assert not list(files_under(locate(bucket)))
+
+
+@pytest.fixture
+def overheard(bucket):
+    """The bucket by way of a relay, and all that has been sent to it."""
+    server = ("127.0.0.1", int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2]))
+    sent = bytearray()
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(server) as onward:
+                while True:
+                    source = select.select([self.request, onward], [], [])[0][0]
+                    if not (content := source.recv(2**20)):
+                        return
+                    if source is onward:
+                        self.request.sendall(content)
+                    else:
+                        sent.extend(content)
+                        onward.sendall(content)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        yield locate(f"{bucket}?scheme=http&endpoint_override=127.0.0.1:{relay.server_address[1]}"), sent
+        relay.shutdown()
+
+
+@pytest.mark.parametrize(("limit", "is_one_copy"), [(2**32, True), (2**20, False)])
+def test_a_table_too_large_for_one_copy_is_committed_in_parts(overheard, monkeypatch, limit, is_one_copy):
+    """S3 refuses CopyObject above 5 GB. The limit is lowered here, so that a small table counts as large."""
+    monkeypatch.setattr(places, "_LARGEST_COPY_BYTES", limit)
+    monkeypatch.setattr(places, "_UPLOAD_CHUNK_BYTES", 2**22)
+    out, sent = overheard
+    folder, stage = ScanFolder(out), Stage(out / "staged", "a.npy")
+    publish(stage.file(SCORES), content := np.random.default_rng(0).bytes(12 * 2**20))
+    sent.clear()
+    folder.commit(stage)
+    assert (b"x-amz-copy-source" in sent, b"partNumber=2" in sent) == (is_one_copy, not is_one_copy)
+    assert folder.file(SCORES, "a.npy").read_bytes() == content
+    assert not stage.file(SCORES).exists()
+
+
+def test_a_move_in_parts_that_is_cut_short_keeps_its_source_and_leaves_no_half(bucket, monkeypatch):
+    source, target = locate(bucket) / "source", locate(bucket) / "target"
+    publish(source, bytes(100))
+    monkeypatch.setattr(places, "_LARGEST_COPY_BYTES", 0)
+    monkeypatch.setattr(places, "_UPLOAD_CHUNK_BYTES", "a size that reading refuses")
+    with pytest.raises(TypeError):
+        source.replace(target)
+    assert [name for name, _ in files_under(locate(bucket))] == ["source"]
 
 
 def test_a_live_lease_refuses_a_second_writer_and_a_dead_one_expires(bucket, monkeypatch):
