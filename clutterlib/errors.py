@@ -22,6 +22,10 @@ class TooLargeError(RecordingError):
     """A recording is past a limit."""
 
 
+class MachineError(ClutterError):
+    """The machine failed or ran out of something. The recording may be sound, and is tried again by the next scan."""
+
+
 class UsageError(ClutterError, ValueError):
     """The call, the job or the model is wrong."""
 

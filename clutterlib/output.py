@@ -18,7 +18,7 @@ from clutterlib.errors import UsageError
 from clutterlib.files import publish
 from clutterlib.ownership import not_ours, own_manifest
 from clutterlib.places import Place, Remote, files_under, remove_folder
-from clutterlib.schemas import FORMAT_VERSION, RECORDINGS, Row
+from clutterlib.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION, Row
 
 FORMAT = "clutterlib scan"
 MANIFEST, REPORT, REFERENCE, WORK = "scan.json", "report.html", "reference.scores", ".work"
@@ -27,6 +27,7 @@ PIECES, STAGED = f"{WORK}/pieces", f"{WORK}/staged"
 PAGES, COMMITS = "pages", "recordings"
 REPORT_MARK = b'<meta name="generator" content="clutterlib">'
 BUCKET_THREADS = 16
+THRESHOLD_COLUMNS = ("pfa", "integrate_asked_s", "thresholds_version")  # of `recordings/`
 _LIVE = ".live"  # marks the staging folder of the one scan whose workers may write
 
 
@@ -38,6 +39,11 @@ def file_stem(recording: str) -> str:
 
 def file_name(part: str, recording: str) -> str:
     return f"{file_stem(recording)}.{'html' if part == PAGES else 'parquet'}"
+
+
+def has_stale_thresholds(row: Row, pfa: float, integrate_s: float | None) -> bool:
+    """Whether a recording's thresholds were set for another rate or integration, or by another release's rules."""
+    return [row.get(column) for column in THRESHOLD_COLUMNS] != [pfa, integrate_s, THRESHOLDS_VERSION]
 
 
 def write_table(file: Place, table: pa.Table) -> None:
@@ -137,6 +143,8 @@ class ScanFolder:
 
     def begin(self, description: dict[str, Any]) -> tuple[dict[str, Any], Place]:
         """Returns the manifest, and a new folder to stage results in. Only the folder's sole writer may call it."""
+        if (earlier := self.earlier()) and earlier["format_version"] < FORMAT_VERSION:
+            self._migrate()
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "product_version": __version__}
         content = json.dumps(header | description, indent=2).encode() + b"\n"
         publish_if_new(self.path / MANIFEST, content)
@@ -145,6 +153,11 @@ class ScanFolder:
             folder.mkdir(parents=True, exist_ok=True)
         publish(staging / _LIVE, b"")
         return header | description, staging
+
+    def _migrate(self) -> None:
+        """Gives every row today's columns, as readers take a folder's columns from its first file alone."""
+        with ThreadPoolExecutor(self.threads) as pool:
+            list(pool.map(self.amend, (row["recording"] for row in self.recordings(["recording"]))))
 
     def commit(self, stage: Stage) -> None:
         """Moves what was staged into place. If this is cut short, `recover` completes it."""

@@ -19,7 +19,7 @@ RENEW_S, EXPIRY_S = 1.0, 15.0
 
 
 def own_manifest(folder: Place, name: str, format: str, version: int, writes: Sequence[str]) -> dict[str, Any] | None:
-    """None if the folder has no such manifest. It is then refused if it holds any of `writes`."""
+    """Of this `version` or an earlier one. None if the folder has none, and is refused if it then holds `writes`."""
     if folder.is_file():
         raise UsageError(f"{folder}: not a folder. Give another --out.")
     try:
@@ -31,7 +31,7 @@ def own_manifest(folder: Place, name: str, format: str, version: int, writes: Se
             if file.is_symlink() or file.exists():
                 raise not_ours(file)
         return None
-    if manifest.get("format_version") != version:
+    if manifest.get("format_version") not in range(1, version + 1):
         raise other_format_version(folder / name, repr(manifest.get("format_version")), version)
     return manifest
 

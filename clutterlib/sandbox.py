@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from clutterlib.errors import RecordingError, TooLargeError
+from clutterlib.errors import MachineError, RecordingError, TooLargeError
 
 TRIES = 2  # as a process may be killed for a reason that is not its file's
 
@@ -90,13 +90,17 @@ class Sandbox:
                     if process.memory_info().rss > self.memory_bytes:
                         self.close()
                         cause = f"it ran out of memory, at {self.memory_bytes / 2**30:.1f} GB"
-                        return packed(TooLargeError(f"{call.recording}: {cause}. Check the file."))
+                        remedy = "Use a machine with more, or split the recording."
+                        return packed(TooLargeError(f"{call.recording}: {cause}. {remedy}"))
                 return pipe.recv_bytes()
             except (EOFError, ConnectionError, psutil.NoSuchProcess):
                 status = self.close() or 0
             if status == -signal.SIGALRM:
                 cause = f"its reader hung, for {call.patience_s:.0f} s"
                 return packed(TooLargeError(f"{call.recording}: {cause}. Check the file, or allow it more time."))
+        if status == -signal.SIGKILL:
+            cause = "the system killed the process that read it, as it does when memory runs out"
+            return packed(MachineError(f"{call.recording}: {cause}. Free some memory, and try again."))
         how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
         return packed(RecordingError(f"{call.recording}: it crashed the process that read it ({how}). Check the file."))
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks `stretches` and `thresholds_version`; `ScanFolder.begin` adds them
+THRESHOLDS_VERSION = 2  # raise it whenever the same scores would give other thresholds or events
 
 Row = dict[str, Any]
 
@@ -115,6 +116,7 @@ RECORDINGS = pa.schema(
         "integrate_s": _REAL,
         "integrate_asked_s": _REAL,
         "pfa": _REAL,
+        "thresholds_version": _INDEX,
         "corrections": _records(
             pol=_TEXT,
             dc_i=_REAL,

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from clutterlib.detection.settings import Settings
 from clutterlib.errors import UsageError
-from clutterlib.output import TABLES, ScanFolder, file_name
+from clutterlib.output import TABLES, THRESHOLD_COLUMNS, ScanFolder, file_name, has_stale_thresholds
 from clutterlib.places import Place, is_uri, locate, resolved, stat_of
 from clutterlib.recordings.formats import Source
 from clutterlib.recordings.versions import is_unchanged
 from clutterlib.schemas import Row
 
-_COLUMNS = ("recording", "status", "error", "path", "files", "assumed", "windows", "pfa", "integrate_asked_s")
+_COLUMNS = ("recording", "status", "error", "path", "files", "assumed", "windows", *THRESHOLD_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Backlog:
         self.current: list[str] = []  # named, and scored as the file is now
         for name in self.named | self.done:
             row = self.done.get(name)
-            stale = bool(row and (row["pfa"], row["integrate_asked_s"]) != (settings.pfa, settings.integrate))
+            stale = bool(row and has_stale_thresholds(row, settings.pfa, settings.integrate))
             source = self.named.get(name)
             score = bool(source and name not in unchanged)
             if source and not score:

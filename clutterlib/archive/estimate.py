@@ -12,7 +12,7 @@ import torch
 from clutterlib.archive.backlog import Backlog
 from clutterlib.archive.request import Request
 from clutterlib.archive.schedule import DECIDING_SHARE
-from clutterlib.archive.session import describe, examine, exit_status
+from clutterlib.archive.session import describe, examine, exit_status, inputs_of, model_for
 from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.grid import score_recording
 from clutterlib.detection.settings import Settings
@@ -21,7 +21,6 @@ from clutterlib.errors import ClutterError
 from clutterlib.output import ScanFolder
 from clutterlib.recordings.arrays import array_recording, from_array, samples_of
 from clutterlib.recordings.cutting import for_model
-from clutterlib.recordings.finding import find_sources
 from clutterlib.recordings.probe import Probe
 from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.variable import Variable
@@ -56,8 +55,10 @@ class Estimate:
 def estimate(request: Request) -> Estimate:
     bundle, folder, settings = load_scanner(request.model), ScanFolder(request.out), request.settings
     request = request.for_model(bundle)
-    earlier, sources = folder.earlier(), find_sources(request.paths, request.hints)
+    earlier = folder.earlier()
+    sources = inputs_of(request, earlier)
     backlog = Backlog(folder, sources, settings)
+    bundle = model_for(bundle, backlog, earlier)
     tasks = [task for task in backlog.tasks if task.score]
     by_rate, failures, opened, opened_bytes, output = Counter[float](), list[ClutterError](), 0, 0, 0.0
     with closing(Probe(request.hints)) as probe:

@@ -40,6 +40,9 @@ class Request:
             self, hints=replace(self.hints, model_kind=bundle.manifest.kind, records=bundle.manifest.records)
         )
 
+    def changes_thresholds_of(self, earlier: dict[str, Any]) -> bool:
+        return any(earlier["settings"][key] != getattr(self.settings, key) for key in THRESHOLD_SETTINGS)
+
     def patience_s(self, size: int) -> float:
         """For one call to the reader of a file of `size` bytes, which may have to go through all of it."""
         return self.timeout_s + min(size, _MOST_BYTES_AT_ONCE) / _SLOWEST_BYTES_A_SECOND

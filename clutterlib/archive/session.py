@@ -14,8 +14,8 @@ from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.extent import Extent
 from clutterlib.detection.reference import Reference
 from clutterlib.detection.settings import Settings
-from clutterlib.detectors.bundle import Bundle, load_scanner
-from clutterlib.errors import ClutterError, UsageError, cannot_write
+from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner
+from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot_write
 from clutterlib.output import PIECES, REFERENCE, WORK, ScanFolder
 from clutterlib.ownership import sole_writer, taken
 from clutterlib.places import files_under, remove_folder, stat_of
@@ -38,6 +38,7 @@ class Outcome:
     scored: int = 0
     rethresholded: int = 0
     already_done: int = 0
+    has_retired_model: bool = False  # the folder keeps a shipped model that a later release has replaced
     overview: Overview | None = None  # None if the call was so wrong that nothing was begun
 
     @property
@@ -66,6 +67,17 @@ def examine(probe: Probe, task: Task, request: Request, bundle: Bundle, settings
         return error
 
 
+def inputs_of(request: Request, earlier: dict[str, Any] | None) -> list[Source]:
+    """New thresholds need only the stored scores, so for them the archive's folders may since have been emptied."""
+    may_be_empty = earlier is not None and request.changes_thresholds_of(earlier)
+    return find_sources(request.paths, request.hints, request.within, may_be_empty=may_be_empty)
+
+
+def model_for(asked: Bundle, backlog: Backlog, earlier: dict[str, Any] | None) -> Bundle:
+    """In a folder that holds results, a shipped model's name stands for the release of it that scored them."""
+    return as_begun(asked, earlier["model"]["sha256"]) if earlier and backlog.committed else asked
+
+
 def describe(
     request: Request, bundle: Bundle, probe: Probe, backlog: Backlog, earlier: dict[str, Any] | None
 ) -> tuple[dict[str, Any], Task | None]:
@@ -75,19 +87,33 @@ def describe(
         source = source_of(request.reference)
         task = Task(source, (stat_of(source.path) or (0,))[0])
         examined = examine(probe, task, request, bundle, Settings(pols=request.settings.pols))
-        if isinstance(examined, ClutterError):
+        if isinstance(examined, Examined):
+            reference = source, examined.version
+        elif isinstance(examined, MissingFileError) and (version := _stored_reference(source, backlog, earlier)):
+            reference = source, version
+        else:
             raise UsageError(f"--reference {examined}")
-        reference = source, examined.version
     description = request.description(bundle, reference)
     if earlier:
         refuse_to_mix(backlog.folder.path, earlier, description, list(backlog.committed.values()))
     return description, task
 
 
+def _stored_reference(source: Source, backlog: Backlog, earlier: dict[str, Any] | None) -> Version | None:
+    """The version of a reference of this name whose scores set the folder's thresholds. Its file is then not needed."""
+    if not (earlier and backlog.committed and (backlog.folder.path / REFERENCE).exists()):
+        return None
+    stored = earlier["settings"]["reference"]
+    return stored["files"] if stored and stored["name"] == source.name else None
+
+
 def scan_archive(request: Request, workers: Workers) -> Outcome:
-    bundle, sources = load_scanner(request.model), find_sources(request.paths, request.hints, request.within)
-    if not sources:
-        raise UsageError("the path holds no recording. Check it.")
+    bundle = load_scanner(request.model)
+    try:
+        earlier = ScanFolder(request.out).earlier()
+    except OSError as error:
+        raise cannot_write(request.out, error) from error
+    sources = inputs_of(request, earlier)
     try:
         with ExitStack() as stack:
             return _Session(request.for_model(bundle), bundle, sources, stack).run(workers)
@@ -108,6 +134,11 @@ class _Session:
             earlier = folder.earlier()
             folder.recover()
         backlog = self.backlog = Backlog(folder, self.sources, request.settings)
+        if not (self.sources or backlog.tasks):
+            raise UsageError("the path holds no recording. Check it.")
+        asked = self.bundle
+        self.bundle = model_for(asked, backlog, earlier)
+        self.outcome.has_retired_model = self.bundle is not asked
         with closing(Probe(request.hints)) as probe:
             description, reference = describe(request, self.bundle, probe, backlog, earlier)
             early = self._try_first(probe)

@@ -28,9 +28,11 @@ from clutterlib.detection.tables import observer
 from clutterlib.detection.tiles import TileScores, pulses_read, score_slab
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.interface import Detector
+from clutterlib.detectors.network import best_device
 from clutterlib.errors import ClutterError, RecordingError, UsageError, cannot_write
 from clutterlib.evaluation import performance
 from clutterlib.files import publish, publishing
+from clutterlib.machine import is_gpu_fault, machine_fault
 from clutterlib.output import (
     EVENTS,
     EXCERPTS,
@@ -57,9 +59,11 @@ from clutterlib.recordings.truth import Label, Truth
 from clutterlib.recordings.versions import Version, is_unchanged
 from clutterlib.report.pages import recording_page
 from clutterlib.schemas import SCORES as SCORES_SCHEMA
-from clutterlib.schemas import Row
+from clutterlib.schemas import THRESHOLDS_VERSION, Row
 
 GONE = "The recording could not be read when this threshold was set, so new events have no Doppler or picture."
+
+PIECES_VERSION = 2  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
 
 Span = tuple[int, int]  # of pulses
 
@@ -98,7 +102,8 @@ Finished = Stage | None
 
 class Worker:
     def __init__(self, commission: Commission, device: str) -> None:
-        self.commission, self.device, self.request = commission, device, commission.request
+        self.commission, self.request = commission, commission.request
+        self.device = "cpu" if device == "cpu" else best_device()
         self.folder, self.model = ScanFolder(self.request.out), model_pool(commission.bundle)
         if self.request.in_background:
             os.nice(10)
@@ -110,6 +115,11 @@ class Worker:
     @cached_property
     def detector(self) -> Detector:
         return self.commission.bundle.detector(self.device, half=self.request.settings.half)
+
+    def leave_gpu(self) -> None:
+        """From now on it scores on the CPU."""
+        self.device = "cpu"
+        vars(self).pop("detector", None)
 
     @cached_property
     def reference(self) -> Reference | None:
@@ -161,6 +171,8 @@ class Worker:
             recording = open_watched(source, hints)[0] if may_read else None
         except ClutterError:
             pass
+        if recording and recording.pulses != row["pulses"]:
+            recording = None  # an earlier release numbered its pulses otherwise, as it joined captures across gaps
         row["notes"] = [note for note in row["notes"] if note != GONE] + [GONE] * (recording is None)
         with whole_table(stored := self.folder.file(SCORES, name)), stored.open("rb") as file:
             scores = StoredScores(row, file)
@@ -175,7 +187,8 @@ class Worker:
     def _pieces_folder(self, source: Source, version: Version, is_reference: bool) -> Place:
         manifest = self.commission.manifest
         settings = {key: value for key, value in manifest["settings"].items() if key not in THRESHOLD_SETTINGS}
-        key = [__version__, manifest["model"]["sha256"], settings, source.printable_path, version, is_reference]
+        made_by = [__version__, PIECES_VERSION, manifest["model"]["sha256"]]
+        key = [made_by, settings, source.printable_path, version, is_reference]
         return self.folder.path / PIECES / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
 
     def _add_piece(self, plan: Plan, file: Place, make: Callable[[Recording], bytes]) -> None:
@@ -213,7 +226,7 @@ class Worker:
             concluded = conclude(scored, self.model, self.request.settings, self.reference, writer.write_table)
         write_table(stage.file(EVENTS), concluded.events)
         write_table(stage.file(EXCERPTS), concluded.excerpts)
-        row: Row = concluded.summary | {"performance": None}
+        row: Row = concluded.summary | {"performance": None, "thresholds_version": THRESHOLDS_VERSION}
         if row["truth_source"]:
             truth = Truth(row["truth_source"], tuple(Label(**label) for label in row["truth"]))
             pieces = read_pieces(stage.file(SCORES), performance.COLUMNS)
@@ -231,7 +244,7 @@ class Stop:
 
 
 def perform(name: str, action: Callable[[Worker], Any], worker: Worker) -> Any:
-    """The step's value, or the failure of the recording `name`, or a `Stop`."""
+    """The step's value, or the failure of the recording `name`, or a `Stop`. If the GPU fails, the CPU takes over."""
     out = worker.request.out
     torch.set_num_threads(1)
     try:
@@ -239,12 +252,16 @@ def perform(name: str, action: Callable[[Worker], Any], worker: Worker) -> Any:
             remedy = "Give an --out that all nodes share, such as a bucket."
             return Stop(UsageError(f"{out}: the node {socket.gethostname()} can't see this folder. {remedy}"))
         return action(worker)
-    except ClutterError as error:
-        return error
-    except OSError as error:  # a reader's have become failures of its recording
-        return Stop(cannot_write(out, error))
+    except OSError as error:
+        # A reader's have become failures of its recording.
+        return error if isinstance(error, ClutterError) else Stop(cannot_write(out, error))
     except Exception as error:
-        return as_failure(name, error)
+        if not is_gpu_fault(error):
+            return machine_fault(name, error) or as_failure(name, error)
+        if worker.device == "cpu" and (fault := machine_fault(socket.gethostname(), error)):
+            return Stop(fault)  # a plug-in has taken the GPU by itself, and would fail on every recording
+    worker.leave_gpu()
+    return perform(name, action, worker)
 
 
 # A dictionary only pays for the columns that repeat.

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from clutterlib.archive.session import Outcome
 
 SHOWN_EVENTS, SHOWN_RECORDINGS, SHOWN_FAILURES = 10, 10, 100
+RETIRED_MODEL = (
+    "This folder keeps the model of the earlier release that began it, for new recordings too. "
+    "To scan with today's model, give another --out."
+)
 
 app = typer.Typer()
 
@@ -91,7 +95,13 @@ def report(folder: Annotated[str, Argument(metavar="DIR", help="A scan's folder 
     """Write a scan's report, and any page that it lacks, from its tables alone."""
     from clutterlib.report.index import write_report
 
-    terminal.say(f"Report: {write_report(locate(folder)).report}")
+    overview = write_report(locate(folder))
+    if overview.behind:
+        terminal.say(
+            f"The thresholds of {overview.behind:,} of its recordings are from an earlier release or other settings. "
+            "Run the scan again to renew them; that scores nothing."
+        )
+    terminal.say(f"Report: {overview.report}")
 
 
 def _show_failures(failures: list[ClutterError]) -> None:
@@ -102,6 +112,7 @@ def _show_failures(failures: list[ClutterError]) -> None:
 
 
 def _show_outcome(outcome: "Outcome", out: Place) -> None:
+    from clutterlib.archive.caveats import count_caveats
     from clutterlib.output import ScanFolder
     from clutterlib.report.pages import format_expected
 
@@ -109,7 +120,8 @@ def _show_outcome(outcome: "Outcome", out: Place) -> None:
     if not (overview := outcome.overview):
         return
     complete = [name for name in outcome.named if name not in outcome.failures]
-    for name in complete if len(complete) <= SHOWN_RECORDINGS else ():
+    shown = complete if len(complete) <= SHOWN_RECORDINGS else []
+    for name in shown:
         terminal.show_recording(ScanFolder(out).row(name))
     if overview.scanned:
         whole = f", with the false ones expected of all {len(overview.scanned):,} recordings" * bool(
@@ -123,6 +135,10 @@ def _show_outcome(outcome: "Outcome", out: Place) -> None:
     }
     others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
     terminal.say(f"Recordings: {outcome.scored:,} scored{others}.")
+    if len(overview.recordings) > SHOWN_RECORDINGS or {*overview.scanned} - {*shown}:
+        terminal.show_caveats(count_caveats(overview.recordings), len(overview.recordings))
+    if outcome.has_retired_model:
+        terminal.say(RETIRED_MODEL)
     terminal.say(f"Report: {overview.report}")
 
 

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -12,7 +13,11 @@ from rich.table import Column, Table
 from clutterlib.places import without_credentials
 from clutterlib.report.time_units import format_span
 
+if TYPE_CHECKING:
+    from clutterlib.archive.caveats import Caveat
+
 LOG_EVERY_S = 60.0
+SHOWN_CAUSES = 20  # of each kind of caveat
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 _out, _err = Console(**_PLAIN), Console(stderr=True, **_PLAIN)
 
@@ -111,6 +116,19 @@ def show_recording(row: dict[str, Any]) -> None:
     )
     for remark in [*row["notes"], *([f"Left unscored: {row['unscored']}."] if row["unscored"] else [])]:
         say(f"  {remark}")
+
+
+def show_caveats(caveats: "list[Caveat]", recordings: int) -> None:
+    """`caveats` come sorted by kind. `recordings` is how many the folder holds."""
+    for kind, group in groupby(caveats, lambda caveat: caveat.kind):
+        causes = list(group)
+        affected = {name for caveat in causes for name in caveat.recordings}
+        say(f"{len(affected):,} of {recordings:,} recordings {kind}:")
+        for caveat in causes[:SHOWN_CAUSES]:
+            first, *others = caveat.recordings
+            say(f"{len(caveat.recordings):>7,}  {caveat.cause} ({'such as ' if others else ''}{first})")
+        if rarer := {name for caveat in causes[SHOWN_CAUSES:] for name in caveat.recordings}:
+            say(f"{len(rarer):>7,}  for rarer causes, which the report gives")
 
 
 def show_events(title: str, events: list[dict[str, Any]], format_expected: Callable[[float], str]) -> None:

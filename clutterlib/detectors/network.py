@@ -19,7 +19,11 @@ MOST_RADARS = 8  # whose transforms are kept
 
 
 def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    """The GPU, if torch can compute on it. One that is full, or that this torch has no kernels for, is still listed."""
+    try:
+        return "cuda" if torch.cuda.is_available() and torch.ones(1, device="cuda").sum().item() else "cpu"
+    except (RuntimeError, AssertionError):
+        return "cpu"
 
 
 def laid_out(module: nn.Module, device: torch.device) -> nn.Module:

@@ -18,11 +18,15 @@ from clutterlib.recordings.recording import Hints
 Found = Iterator[tuple[str, Stat | None]]
 
 
-def find_sources(paths: Iterable[str | Place], hints: Hints | None = None, within: Place | None = None) -> list[Source]:
+def find_sources(
+    paths: Iterable[str | Place], hints: Hints | None = None, within: Place | None = None, *, may_be_empty: bool = False
+) -> list[Source]:
     """A file that is named twice counts once. Files outside `within` are passed over, names and all."""
     found: dict[str, Source] = {}
     seen: set[Place] = set()
-    for source in (source for path in paths for source in _expand(locate(path), hints or Hints(), not within)):
+    for source in (
+        source for path in paths for source in _expand(locate(path), hints or Hints(), not within, may_be_empty)
+    ):
         if within and not (is_within(source.path, within) and is_within(source.path.parent, within)):
             continue
         if source.path.suffix == sigmf.DATA and (meta := source.path.with_suffix(sigmf.META)).exists():
@@ -38,14 +42,14 @@ def find_sources(paths: Iterable[str | Place], hints: Hints | None = None, withi
     return [replace(source, within=within) for source in found.values()]
 
 
-def _expand(place: Place, hints: Hints, follows_links: bool) -> list[Source]:
+def _expand(place: Place, hints: Hints, follows_links: bool, may_be_empty: bool) -> list[Source]:
     under, pattern = (place, "") if place.exists() else _fixed_part(place)
     if not pattern and not place.is_dir():
         return [source_of(place)]
     found = dict(_matches(under, pattern, hints, follows_links) if pattern else _recordings_under(under, "", hints))
     if not found and pattern:
         return [source_of(place)]  # which is reported as missing
-    if not found:
+    if not found and not may_be_empty:
         raise UsageError(f"{place}: it holds no recording. Check the path.")
     ordered = sorted(found, key=lambda name: name.split("/"))
     return [Source((under / name).absolute(), printable(name), found[name]) for name in ordered]

@@ -9,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from clutterlib.errors import ClutterError
+from clutterlib.machine import machine_fault
 from clutterlib.recordings.formats import Source, as_failure
 from clutterlib.recordings.recording import Hints, Polarisation, Recording
 from clutterlib.recordings.versions import Version, version_of
@@ -20,6 +21,8 @@ def reading(name: str) -> Iterator[None]:
     try:
         with watched():
             yield
+    except ClutterError:
+        raise  # with its own cause, which may be a fault of the machine
     except (Exception, SystemExit) as error:
         raise as_failure(name, error) from error
 
@@ -58,8 +61,11 @@ class Probe:
         return answer if isinstance(answer, Header) else as_failure(source.name, answer)
 
 
-def _header(source: Source, hints: Hints) -> Header:
-    recording, version = open_watched(source, hints)
+def _header(source: Source, hints: Hints) -> Header | ClutterError:
+    try:
+        recording, version = open_watched(source, hints)
+    except ClutterError as error:
+        return machine_fault(source.name, error) or error
     return Header(hollow(recording), version)
 
 

@@ -6,7 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from clutterlib.files import publish
-from clutterlib.output import EVENTS, EXCERPTS, PAGES, REPORT, SCORES, ScanFolder, file_name, publish_if_new, read_table
+from clutterlib.output import (
+    EVENTS,
+    EXCERPTS,
+    PAGES,
+    REPORT,
+    SCORES,
+    THRESHOLD_COLUMNS,
+    ScanFolder,
+    file_name,
+    has_stale_thresholds,
+    publish_if_new,
+    read_table,
+)
 from clutterlib.places import Place
 from clutterlib.report.pages import LINK_TO_INDEX, recording_page, render
 from clutterlib.report.ranking import RANKING_COLUMNS, ranked_events
@@ -14,7 +26,8 @@ from clutterlib.schemas import Row
 
 RANKED_EVENTS = 100
 EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it
-_COLUMNS = (*RANKING_COLUMNS, "error", "windows", "detections", "unscored", "pfa", "integrate_asked_s")
+_COLUMNS = (*RANKING_COLUMNS, "error", "windows", "detections", "unscored", *THRESHOLD_COLUMNS)
+_CAVEAT_COLUMNS = ("path", "unscored_windows", "notes")
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,8 @@ class Overview:
     report: Place
     scanned: list[str]  # every recording in the folder that has results
     events: list[Row]  # the strongest, with `expected_false` for the whole archive
+    recordings: list[Row]  # some columns of every row in the folder
+    behind: int  # recordings whose thresholds are not those that the scan would set today
 
 
 def write_report(out: Place) -> Overview:
@@ -29,7 +44,7 @@ def write_report(out: Place) -> Overview:
     folder = ScanFolder(out)
     manifest = folder.manifest()
     folder.check_report()
-    recordings, pages = folder.recordings(_COLUMNS), folder.names_in(PAGES)
+    recordings, pages = folder.recordings(_COLUMNS + _CAVEAT_COLUMNS), folder.names_in(PAGES)
     scanned = [row for row in recordings if row["status"] == "ok"]
     for name in (row["recording"] for row in scanned if file_name(PAGES, row["recording"]) not in pages):
         events, excerpts = (read_table(folder.file(part, name)) for part in (EVENTS, EXCERPTS))
@@ -42,7 +57,8 @@ def write_report(out: Place) -> Overview:
     else:
         page = _index_page(manifest, recordings, strongest)
     publish_if_new(out / REPORT, page)
-    return Overview(out / REPORT, [row["recording"] for row in scanned], strongest)
+    names = [row["recording"] for row in scanned]
+    return Overview(out / REPORT, names, strongest, recordings, _count_behind(manifest, scanned))
 
 
 def partial_report(out: Place, warning: str) -> bytes:
@@ -57,7 +73,6 @@ def partial_report(out: Place, warning: str) -> bytes:
 
 def _index_page(manifest: dict[str, Any], recordings: list[Row], strongest: list[Row], warning: str = "") -> bytes:
     scanned = [row for row in recordings if row["status"] == "ok"]
-    asked = manifest["settings"]["pfa"], manifest["settings"]["integrate"]
     return render(
         "index.html",
         manifest=manifest,
@@ -66,9 +81,14 @@ def _index_page(manifest: dict[str, Any], recordings: list[Row], strongest: list
         events=strongest,
         most_each=EVENTS_A_RECORDING,
         causes=by_cause(recordings),
-        behind=sum((row["pfa"], row["integrate_asked_s"]) != asked for row in scanned),
+        behind=_count_behind(manifest, scanned),
         warning=warning,
     )
+
+
+def _count_behind(manifest: dict[str, Any], scanned: list[Row]) -> int:
+    settings = manifest["settings"]
+    return sum(has_stale_thresholds(row, settings["pfa"], settings["integrate"]) for row in scanned)
 
 
 def by_cause(recordings: list[Row]) -> list[tuple[str, list[Row]]]:

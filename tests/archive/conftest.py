@@ -1,4 +1,4 @@
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -20,27 +20,46 @@ def archive(tmp_path):
     return tmp_path / "in"
 
 
-@pytest.fixture
-def scan(tmp_path, archive, monkeypatch):
-    """Scans in this process. `scan.steps` names the steps of the last run."""
-    monkeypatch.setattr("clutterlib.archive.session.TRIED_FIRST", 0)  # which takes a new process
+class InProcess:
+    """Runs a scan's steps in this process. `steps` names those of the last scan."""
 
-    def run_steps(commission, schedule):
-        worker = Worker(commission, "cpu")
+    def __init__(self):
+        self.steps = []
+        self.device = "cpu"
+
+    def scan(self, request, **_):
+        self.steps = []
+        return scan_archive(request, lambda: nullcontext(self._run_steps))
+
+    def _run_steps(self, commission, schedule):
+        worker = Worker(commission, self.device)
         while not schedule.is_complete:
             for step in schedule.next_batch(2):
-                run.steps.append(step.action.func.__name__)
+                self.steps.append(step.action.func.__name__)
                 if isinstance(value := perform(step.name, step.action, worker), Stop):
                     raise value.error
                 schedule.done(step, value)
 
-    @contextmanager
-    def workers():
-        yield run_steps
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """With it, `clutter scan` starts no Ray."""
+    runner = InProcess()
+    monkeypatch.setattr("clutterlib.archive.session.TRIED_FIRST", 0)  # which takes a new process
+    monkeypatch.setattr("clutterlib.pipelines.scan.scan_files", runner.scan)
+    return runner
+
+
+@pytest.fixture
+def scan(tmp_path, archive, in_process):
+    """Scans in this process. `scan.steps` names the steps of the last run."""
 
     def run(*paths, out=tmp_path / "out", hints=None, model="radar", reference=None, **settings):
-        run.steps, hints = [], hints or Hints(prf=1000)
         paths, reference = [*map(str, paths or [archive])], reference and str(reference)
-        return scan_archive(Request(paths, locate(out), model, Settings(**settings), hints, reference), workers)
+        request = Request(paths, locate(out), model, Settings(**settings), hints or Hints(prf=1000), reference)
+        try:
+            return in_process.scan(request)
+        finally:
+            run.steps = in_process.steps
 
     return run

@@ -22,6 +22,7 @@ from clutterlib.ownership import sole_writer
 from clutterlib.places import locate
 from clutterlib.recordings.recording import Hints
 from clutterlib.recordings.staring import MOST_PATCH_PULSES
+from clutterlib.schemas import FORMAT_VERSION
 from clutterlib.simulate.radar.faults import Fault
 
 
@@ -227,7 +228,7 @@ def test_anothers_file_is_never_overwritten(scan, out, name):
 
 def test_a_later_format_is_refused(scan, out):
     scan()
-    (out / "scan.json").write_text(json.dumps(ScanFolder(out).manifest() | {"format_version": 2}))
+    (out / "scan.json").write_text(json.dumps(ScanFolder(out).manifest() | {"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(UsageError, match="Upgrade"):
         scan()
 
