@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clutterlib.recordings.corrections import receiver, repair
-from clutterlib.recordings.corrections.survey import Survey, find_not_finite
+from clutterlib.recordings.corrections.survey import Survey
 from clutterlib.recordings.recording import Polarisation, Recording
 
 
@@ -14,12 +14,15 @@ class Stretch:
     """Corrected samples, and what was wrong with each. Arrays are (cells, pulses)."""
 
     iq: np.ndarray  # complex64; zero where nothing could be filled in
-    raw: np.ndarray
+    raw: np.ndarray  # zero where it was not finite
     not_finite: np.ndarray
     stuck: np.ndarray
-    dropped: np.ndarray
+    dropped: np.ndarray  # lost pulses, written as zero or as not finite
     interference: np.ndarray
-    echo_rms: np.ndarray  # (1, pulses): of a typical cell at that time
+    # These are (1, pulses): the survey's values at that time.
+    echo_rms: np.ndarray
+    quiet_rms: np.ndarray
+    count: np.ndarray  # one step of the converter
 
 
 def with_margin(recording: Recording, pulses: slice) -> slice:
@@ -32,26 +35,33 @@ def read_corrected(recording: Recording, survey: Survey, pol: Polarisation, cell
     """A sample comes out the same whichever stretch it is read in."""
     wide = with_margin(recording, pulses)
     raw = recording.read(pol, cells=cells, pulses=wide)
-    not_finite, stuck = find_not_finite(raw), repair.find_stuck(raw, recording.prf)
-    iq = np.where(not_finite, 0, raw)
-    dropped = (raw == 0) & ~stuck
-    echo_rms = np.zeros((1, raw.shape[1]))
-    numbers = range(recording.cells)[cells]
+    not_finite = repair.find_not_finite(raw)
+    raw[not_finite] = 0
+    stuck = repair.find_stuck(raw, recording.prf)
+    dropped = raw == 0
+    unsurveyed = np.zeros(raw.shape, bool)
+    iq = raw.copy()
+    echo_rms, quiet_rms, count = np.zeros((3, 1, raw.shape[1]))
+    numbers = np.arange(recording.cells)[cells]
     for block in survey.covering([pol], wide).blocks:
         start, stop = max(block.start, wide.start), min(block.stop, wide.stop)
         here = slice(start - wide.start, stop - wide.start)
-        iq[:, here] -= block.waveform(block.shared, recording.prf, slice(start, stop))
-        for row, cell in enumerate(() if block.shares_dc else numbers):
-            if cell in block.own:
-                iq[row, here] -= block.waveform(block.own[cell], recording.prf, slice(start, stop))
-            else:  # too little of it was live to find its DC
-                stuck[row, here] = True
-        iq[:, here] = receiver.balance(iq[:, here], block.gain, block.sine)
-        echo_rms[:, here] = block.echo_rms
+        echo = raw[:, here] - block.added(numbers, recording.prf, slice(start, stop))
+        iq[:, here] = receiver.balance(echo, block.gain, block.sine)
+        if not block.shares_dc:  # too little of such a cell was live to find its DC
+            unsurveyed[~np.isin(numbers, list(block.own)), here] = True
         dropped[:, here] &= block.zeros_are_dropouts
-    missing = not_finite | stuck | dropped
+        echo_rms[:, here] = block.echo_rms
+        # Older stored surveys lack these two.
+        quiet_rms[:, here] = block.quiet_rms or block.echo_rms
+        count[:, here] = block.count or repair.count_size(raw[:, here])
+    held_by_echo = repair.find_held_by_echo(raw, iq, stuck | dropped, recording.prf)
+    stuck = (stuck & ~held_by_echo) | unsurveyed
+    dropped = ((dropped & ~held_by_echo) | not_finite) & ~stuck
+    missing = stuck | dropped
     iq[missing] = 0
-    interference = repair.find_impulses(iq, missing)
+    interference = repair.find_impulses(iq, missing, count)
     iq = repair.fill(iq, missing | interference, recording.prf).astype(np.complex64)
     asked = slice(pulses.start - wide.start, pulses.stop - wide.start)
-    return Stretch(*(array[:, asked] for array in (iq, raw, not_finite, stuck, dropped, interference, echo_rms)))
+    arrays = (iq, raw, not_finite, stuck, dropped, interference, echo_rms, quiet_rms, count)
+    return Stretch(*(array[:, asked] for array in arrays))

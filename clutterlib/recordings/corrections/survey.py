@@ -1,20 +1,26 @@
 """The first pass: what the receiver adds to every cell, for each polarisation and block of time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from pydantic import BaseModel
 
 from clutterlib.recordings.blocks import even_edges
-from clutterlib.recordings.corrections import receiver, repair
+from clutterlib.recordings.corrections import following, profiles, receiver, repair
+from clutterlib.recordings.corrections.following import MIN_SHARING_CELLS, Demodulator, Tracks
+from clutterlib.recordings.corrections.profiles import Profile
 from clutterlib.recordings.recording import Polarisation, Recording
 
 BLOCK_S = 32.768
 MAX_BLOCK_PULSES = 2**17
 SAMPLE_CELLS = 32
-MIN_SHARING_CELLS = 4  # with fewer, a median across cells would leak a target into the others
-AGREEMENT = 10.0  # cells agree if their DCs are at most this many times farther apart, in power, than the closest two
+DC_TERMS = 13  # at most, in its polynomial over range
+TAPER_VARIANCE = 1.5  # of a mean under a Hann taper, over a plain mean's
+SLOW_ECHO_OVER_NOISE = 30.0
+MOST_AT_RAILS = 0.1  # of a cell's values. With more, clipping has moved its mean
+FEWEST_CLIPPED_COUNTS = 6  # from rail to rail. The values of a fainter signal pile up at its extremes too
 
 
 class Line(BaseModel):
@@ -22,6 +28,8 @@ class Line(BaseModel):
 
     hz: float
     knots: list[complex]  # its size and phase in the file's own units, every quarter of a second
+    gain: Profile | None = None  # by which each cell's differs from the knots
+    mean: Profile | None = None  # each cell's mean DC, which takes the place of the knots' own
 
 
 class Block(BaseModel):
@@ -36,20 +44,38 @@ class Block(BaseModel):
     gain: float = 1.0  # of I over Q
     sine: float = 0.0  # of the phase error
     echo_rms: float = 0.0  # of a typical cell, to judge the offsets by
+    quiet_rms: float = 0.0  # of the quieter cells in their quiet moments
+    count: float = 0.0  # one step of the converter
 
     @property
     def shares_dc(self) -> bool:
-        return bool(self.shared) and not self.own
+        return bool(self.shared) and not any(line.hz == 0 for lines in self.own.values() for line in lines)
 
     @property
     def lines(self) -> list[Line]:
         return [*self.shared, *(line for lines in self.own.values() for line in lines)]
 
-    def waveform(self, lines: Sequence[Line], prf: float, pulses: slice) -> np.ndarray:
-        """The sum of `lines` at the recording's `pulses`, which lie in this block."""
+    def added(self, cells: np.ndarray, prf: float, pulses: slice) -> np.ndarray:
+        """The DC and hum, (cells, pulses), in these `cells` at the recording's `pulses`, which lie in this block."""
+        total = self._waveform(self.shared, cells, prf, pulses)
+        for row, cell in enumerate(cells.tolist() if self.own else ()):
+            total[row] += self._waveform(self.own.get(cell, []), cells[row : row + 1], prf, pulses)[0]
+        return total
+
+    def _waveform(self, lines: Sequence[Line], cells: np.ndarray, prf: float, pulses: slice) -> np.ndarray:
         wanted = np.arange(pulses.start, pulses.stop) - self.start
-        waves = (receiver.line_at(line.hz, np.array(line.knots), self.stop - self.start, prf, wanted) for line in lines)
-        return sum(waves, np.zeros(len(wanted), complex))
+        means = np.zeros((len(cells), 1), complex)
+        gains = np.ones((len(cells), len(lines)), complex)
+        waves = np.empty((len(lines), len(wanted)), complex)
+        for index, line in enumerate(lines):
+            knots = np.array(line.knots)
+            if line.mean:
+                means[:, 0] += line.mean.at(cells)
+                knots -= knots.mean()
+            if line.gain:
+                gains[:, index] = line.gain.at(cells)
+            waves[index] = following.line_at(line.hz, knots, self.stop - self.start, prf, wanted)
+        return np.asarray(means + gains @ waves)
 
 
 class Survey(BaseModel):
@@ -79,82 +105,110 @@ def survey_spans(recording: Recording, pulses: slice) -> list[tuple[int, int]]:
 
 
 def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
-    prf = recording.prf
-    cells, raw, missing = _live_sample(recording, pol, slice(start, stop))
-    block = Block(pol=pol, start=start, stop=stop, zeros_are_dropouts=repair.zeros_are_dropouts(raw[~missing]))
+    prf, pulses = recording.prf, slice(start, stop)
+    cells, raw, not_finite, stuck = _live_sample(recording, pol, pulses)
+    block = Block(pol=pol, start=start, stop=stop, zeros_are_dropouts=True)
     if not len(cells):
         return block
-    valid = ~missing  # lost pulses count as valid, once they are filled in
-    if block.zeros_are_dropouts:
-        missing |= raw == 0
-    centres = np.array([receiver.complex_median(row[~gone]) for row, gone in zip(raw, missing, strict=True)])
-    centred = np.where(missing, 0, raw - centres[:, None])
-    impulses = repair.find_impulses(centred, missing)
-    centred = repair.fill(centred, missing | impulses, prf)
-    knots = centres[:, None] + receiver.slow_mean(centred, valid, prf, receiver.SHARED_SIGMA_S)
-    agreeing = _cells_that_agree(knots, must_share=recording.cells > SAMPLE_CELLS)
-    whole = slice(start, stop)
-    if len(agreeing):
-        block.shared = [Line(hz=0, knots=receiver.complex_median(knots[agreeing]).tolist())]
-        valid = valid[agreeing]
-        echo = centred[agreeing] + (centres[agreeing, None] - block.waveform(block.shared, prf, whole))
-    else:
-        knots = centres[:, None] + receiver.slow_mean(centred, valid, prf, receiver.OWN_SIGMA_S)
+    block.count = repair.count_size(np.where(not_finite | stuck | (raw == 0), np.nan, raw)) or repair.count_size(raw)
+    block.zeros_are_dropouts = repair.zeros_are_dropouts(raw[~(not_finite | stuck)], block.count)
+    missing = stuck | not_finite | ((raw == 0) & block.zeros_are_dropouts)
+    valid = ~stuck  # lost pulses count as valid, once they are filled in
+    centres, centred = _centred_and_repaired(raw, missing, block.count, prf)
+    centred *= valid
+
+    # Clipping moves a cell's mean and mirrors its echo, so the other cells speak for the receiver.
+    clipped = _is_clipped(raw, missing, block.count)
+    trusted = ~clipped | clipped.all()
+    at_rest = Demodulator(centred, valid, prf).at(0).less(-centres[:, None])
+    if len(cells) >= MIN_SHARING_CELLS:
+        block.shared = _shared_dc(at_rest.of(trusted), cells[trusted], must_share=recording.cells > SAMPLE_CELLS)
+    if not block.shared:
+        knots = at_rest.means[:, None] + following.follow_own(at_rest.less_means())
         block.own = {cell: [Line(hz=0, knots=row.tolist())] for cell, row in zip(cells.tolist(), knots, strict=True)}
-        echo = centred + (centres[:, None] - [block.waveform(lines, prf, whole) for lines in block.own.values()])
-    echo *= valid
-    if len(echo) >= MIN_SHARING_CELLS:
-        block.shared += _take_out(receiver.shared_lines(echo, prf), echo, valid, prf, receiver.SHARED_SIGMA_S)
-    else:
-        for lines, row, held in zip(block.own.values(), echo, valid, strict=True):
-            lines += _take_out(receiver.mains_lines(row, prf), row[None], held[None], prf, receiver.OWN_SIGMA_S)
+
+    cells, valid, repaired = cells[trusted], valid[trusted], (centred + centres[:, None])[trusted]
+    _add_hum(block, cells, _fluctuations(repaired - block.added(cells, prf, pulses), valid), valid, prf)
+    echo = _fluctuations(repaired - block.added(cells, prf, pulses), valid)
     block.gain, block.sine = receiver.imbalance(echo, prf)
-    block.echo_rms = float(np.sqrt(np.median(np.mean(np.abs(echo) ** 2, axis=1, where=valid))))
+    block.echo_rms = float(np.sqrt(np.median(np.mean(echo.real**2 + echo.imag**2, axis=1, where=valid))))
+    quiet = np.nanquantile(following.knot_variances(echo, valid, prf), 0.1, axis=1)
+    block.quiet_rms = float(np.sqrt(np.quantile(quiet, 0.25, method="higher")))
     return block
 
 
-def _take_out(frequencies: list[float], echo: np.ndarray, valid: np.ndarray, prf: float, sigma_s: float) -> list[Line]:
-    """Follows each line through the cells of `echo`, and subtracts it from them in place."""
-    lines, pulses = [], np.arange(echo.shape[1])
-    for hz in frequencies:
-        at_rest = echo * np.exp(-2j * np.pi * hz / prf * pulses)
-        knots = receiver.complex_median(receiver.slow_mean(at_rest, valid, prf, sigma_s))
-        echo -= valid * receiver.line_at(hz, knots, len(pulses), prf, pulses)
-        lines.append(Line(hz=hz, knots=knots.tolist()))
-    return lines
+def _centred_and_repaired(
+    raw: np.ndarray, missing: np.ndarray, count: float, prf: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's mean, (cells,), and `raw`, (cells, pulses), less that mean, with gaps and impulses filled in."""
+    centres = np.mean(raw, axis=1, where=~missing)
+    centred = np.where(missing, 0, raw - centres[:, None])
+    # Replacing a peak of the noise would shift the DC, by enough to show as a line in an AC coupling's notch.
+    impulses = repair.find_impulses(centred, missing, count, over_median=repair.CERTAIN_IMPULSE_OVER_MEDIAN)
+    # Impulses move the mean, and gaps must be filled about the true one.
+    shifts = np.mean(centred, axis=1, where=~(missing | impulses))
+    return centres + shifts, repair.fill(centred - shifts[:, None], missing | impulses, prf)
 
 
-def find_not_finite(raw: np.ndarray) -> np.ndarray:
-    """NaN, infinity, and values too large to be samples, such as netCDF's fill value of 1e37."""
-    return ~((np.abs(raw.real) < 1e30) & (np.abs(raw.imag) < 1e30))
+def _fluctuations(iq: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """`iq`, (cells, pulses), less each cell's mean: land would pass for an imbalance, or for a loud sea."""
+    return np.asarray((iq - np.mean(iq, axis=1, where=valid, keepdims=True)) * valid)
 
 
-def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Evenly spread cells that hold a signal: their numbers, their samples, and which samples are missing."""
+def _add_hum(block: Block, cells: np.ndarray, echo: np.ndarray, valid: np.ndarray, prf: float) -> None:
+    """Adds to the block's lines the hum in `echo`, (cells, pulses), which is free of DC."""
+    if len(cells) < MIN_SHARING_CELLS:
+        for cell, row, is_valid in zip(cells.tolist(), echo, valid, strict=True):
+            for hz in receiver.mains_lines(row, prf):
+                (knots,) = following.follow_own(Demodulator(row[None], is_valid[None], prf).at(hz))
+                block.own.setdefault(cell, []).append(Line(hz=hz, knots=knots.tolist()))
+    elif lines := receiver.shared_lines(echo, prf):
+        demodulator = Demodulator(echo, valid, prf)
+        for hz, is_mains in lines.items():
+            knots, gain = following.follow_shared(demodulator.at(hz), cells, is_mains=is_mains)
+            if knots.any():
+                block.shared.append(Line(hz=hz, knots=knots.tolist(), gain=gain))
+
+
+def _shared_dc(tracks: Tracks, cells: np.ndarray, *, must_share: bool) -> list[Line]:
+    """The DC as a smooth curve over range plus a drift; no line if the cells' means lie on no curve."""
+    drift, gain = following.follow_shared(tracks.less_means(), cells)
+    drift -= drift.mean()
+    steady = tracks.less(np.outer(gain.at(cells), drift) if gain else drift)
+    variances = TAPER_VARIANCE * following.steadied(tracks.variances)
+    # A slow echo doesn't average out over a block, so its cell's mean says little.
+    slow = steady.power(following.follow_own(steady.less_means()))
+    fit = profiles.fit_receiver(cells, steady.means, variances + slow, tracks.may_be_dead, most_terms=DC_TERMS)
+    fit = replace(fit, holds=fit.holds & (slow < SLOW_ECHO_OVER_NOISE * variances))
+    if not must_share and not profiles.is_beyond_chance(fit, cells, steady.means, variances):
+        return []
+    return [Line(hz=0, knots=(drift + fit.profile.at(cells).mean()).tolist(), gain=gain, mean=fit.profile)]
+
+
+def _is_clipped(raw: np.ndarray, missing: np.ndarray, count: float) -> np.ndarray:
+    """For each cell of `raw`, (cells, pulses), whether its values pile up at their extremes."""
+    clipped = np.zeros(len(raw), bool)
+    for part in (raw.real, raw.imag):
+        top = part.max(axis=1, where=~missing, initial=-np.inf, keepdims=True)
+        bottom = part.min(axis=1, where=~missing, initial=np.inf, keepdims=True)
+        at_rails = np.mean((part == top) | (part == bottom), axis=1, where=~missing)
+        clipped |= (at_rails > MOST_AT_RAILS) & ((top - bottom)[:, 0] >= FEWEST_CLIPPED_COUNTS * count)
+    return clipped
+
+
+def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> tuple[np.ndarray, ...]:
+    """Evenly spread cells that hold a signal: their numbers, their samples, and which were not finite or stuck."""
     stride = -(-recording.cells // SAMPLE_CELLS)
     found = []
     for first in range(stride):  # goes past the first round only if nearly every cell is dead
         cells = slice(first, None, stride)
         raw = recording.read(pol, cells=cells, pulses=pulses)
-        missing = find_not_finite(raw) | repair.find_stuck(raw, recording.prf)
-        live = np.count_nonzero(~missing & (raw != 0), axis=1) >= repair.stuck_pulses(recording.prf)
-        found.append((np.arange(recording.cells)[cells][live], raw[live], missing[live]))
-        if sum(len(numbers) for numbers, _, _ in found) >= MIN_SHARING_CELLS:
+        not_finite = repair.find_not_finite(raw)
+        raw[not_finite] = 0
+        stuck = repair.find_stuck(raw, recording.prf)
+        live = np.count_nonzero(~stuck & (raw != 0), axis=1) >= repair.stuck_pulses(recording.prf)
+        found.append((np.arange(recording.cells)[cells][live], raw[live], not_finite[live], stuck[live]))
+        if sum(len(numbers) for numbers, *_ in found) >= MIN_SHARING_CELLS:
             break
-    numbers, samples, gaps = map(np.concatenate, zip(*found, strict=True))
-    return numbers, samples, gaps
-
-
-def _cells_that_agree(knots: np.ndarray, *, must_share: bool) -> np.ndarray:
-    """The cells whose slow means, (cells, knots), show the receiver alone; none if too few do.
-
-    Sea cells agree with each other to within their noise. Land and floating targets each lie off in
-    a direction of their own, and would leak into the sea if they were the majority of a median.
-    """
-    if len(knots) < MIN_SHARING_CELLS:
-        return np.arange(0)
-    apart = np.mean(np.abs(knots - knots[:, None]) ** 2, axis=-1)
-    ordered = np.sort(apart, axis=1)
-    radii = ordered[:, max(MIN_SHARING_CELLS, len(knots) // 3) - 1]
-    limit = 3 * radii.min() if must_share else AGREEMENT * ordered[:, 1].min()
-    return np.flatnonzero((apart[radii.argmin()] <= limit) & (radii.min() <= limit))
+    joined = [np.concatenate(arrays) for arrays in zip(*found, strict=True)]
+    return tuple(array[joined[0].argsort()] for array in joined) if len(found) > 1 else tuple(joined)

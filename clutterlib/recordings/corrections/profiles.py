@@ -1,0 +1,140 @@
+"""How a receiver's DC or hum changes with range, told apart from the echoes that lie on top of it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from pydantic import BaseModel
+
+# Costs are squared errors over the noise's variance. A slope costs more than an outlier, so one echo tilts nothing.
+OUTLIER_COST = 9.0
+SLOPE_COST = 13.0
+TERM_COST = 4.0  # for each further one
+CELLS_PER_TERM = 1.5  # at least, since a polynomial passes through any cells that are as few as its terms
+RANDOM_STARTS = 72
+REFITS = 3
+
+MOST_RIVALS = 2
+END_ODDS = 30.0  # for each end of the range that a curve holds: an echo ends somewhere, and the receiver doesn't
+SMALL_GROUP_ODDS = {1: 0.01, 2: 0.1}  # by the number of cells: any one cell fits, and a point echo spills into two
+MID_SCALES = 2.0 ** np.arange(7, 16) * (1 + 1j)  # where unsigned converters of 8 to 16 bits put zero volts
+MID_SCALE_TOLERANCE = 0.1  # IPIX's zeros lie 7% off
+MOST_CHANCE = 0.05
+FEWEST_CELLS_FOR_A_MINORITY = 6  # in fewer, the two flanks of one echo would pass for the receiver
+
+
+class Profile(BaseModel):
+    """A complex polynomial over the cells from `first` to `last`, which keeps its end values beyond them."""
+
+    first: float
+    last: float
+    terms: list[complex]  # of a Chebyshev series
+
+    def at(self, cells: np.ndarray) -> np.ndarray:
+        return np.asarray(chebyshev.chebval(_positions(cells, self.first, self.last), self.terms))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A curve, and the cells that lie on it to within their noise."""
+
+    profile: Profile
+    holds: np.ndarray  # bool (cells,)
+
+
+def fit_receiver(
+    cells: np.ndarray, values: np.ndarray, variances: np.ndarray, may_be_dead: np.ndarray, *, most_terms: int
+) -> Fit:
+    """The smooth curve through complex `values`, (cells,), that is the receiver's own.
+
+    A point echo lies off every curve. A wide one can make a curve of its own, through more cells than the
+    receiver's, so the cells that are left over may put up a rival, unless they `may_be_dead`.
+    `cells` are numbers, in rising order.
+    """
+    fits = [_best_curve(cells, values, variances, np.ones(len(cells), bool), most_terms)]
+    left_over = ~fits[0].holds & ~may_be_dead
+    while left_over.any() and len(fits) <= MOST_RIVALS:
+        fits.append(_best_curve(cells, values, variances, left_over, most_terms))
+        left_over = left_over & ~fits[-1].holds
+    return max(fits, key=lambda fit: _odds_of_receiver(fit, cells, variances))
+
+
+def is_beyond_chance(fit: Fit, cells: np.ndarray, values: np.ndarray, variances: np.ndarray) -> bool:
+    """Whether the curve holds more cells than it would if each had an unrelated value."""
+    count = int(fit.holds.sum())
+    if count >= max(len(cells) / 2, len(fit.profile.terms) + 2):
+        return True
+    if not count or len(cells) < FEWEST_CELLS_FOR_A_MINORITY:
+        return False
+    fitted = fit.profile.at(cells)
+    tolerance = OUTLIER_COST * np.median(variances[fit.holds])
+    chance_of_one = min(2 * tolerance / np.median(np.abs(values - fitted)[~fit.holds] ** 2), 1)
+    is_at_zero = _squared_offset(fitted[fit.holds], 0) < tolerance
+    coincidences = count - len(fit.profile.terms) + is_at_zero
+    ends = int(fit.holds[0]) + int(fit.holds[-1])
+    return bool(math.comb(len(cells) - ends, count - ends) * chance_of_one**coincidences < MOST_CHANCE)
+
+
+def _positions(cells: np.ndarray, first: float, last: float) -> np.ndarray:
+    return np.interp(cells, [first, last], [-1, 1])
+
+
+def _squared_offset(fitted: np.ndarray, tolerance: float) -> float:
+    """How far a curve typically lies from the nearest value that a perfect receiver would give."""
+    zeros = np.append(MID_SCALES, 0)[:, None]
+    return float(np.median(np.maximum(np.abs(fitted - zeros), tolerance * np.abs(zeros)) ** 2, axis=1).min())
+
+
+def _odds_of_receiver(fit: Fit, cells: np.ndarray, variances: np.ndarray) -> float:
+    """Higher for a curve that holds many cells, reaches the ends of the range, and lies near zero volts."""
+    count = int(fit.holds.sum())
+    ends = int(fit.holds[0]) + int(fit.holds[-1])
+    offset = _squared_offset(fit.profile.at(cells[fit.holds]), MID_SCALE_TOLERANCE) + np.median(variances[fit.holds])
+    return float(count * SMALL_GROUP_ODDS.get(count, 1) * END_ODDS**ends / offset)
+
+
+def _best_curve(
+    cells: np.ndarray, values: np.ndarray, variances: np.ndarray, among: np.ndarray, most_terms: int
+) -> Fit:
+    """The polynomial of least cost through the cells `among`, by sample consensus (MSAC) for each number of terms."""
+    numbers, values, weights = cells[among], values[among], 1 / variances[among]
+    count = len(numbers)
+    positions = _positions(numbers, numbers[0], numbers[-1])
+    # A fixed seed, so that a recording always gets the same survey.
+    shuffles = np.random.default_rng(0).random((RANDOM_STARTS, count)).argsort(axis=1)
+    spares = np.arange(RANDOM_STARTS)[:, None] % 3 // 2  # few cells avoid land more often, and one more is steadier
+    least_cost, best_terms, best_holds = np.inf, 1, np.ones(count, bool)
+    previous = best_holds
+    for terms in range(1, max(min(most_terms, int(count / CELLS_PER_TERM)), 1) + 1):
+        price = 0 if terms == 1 else SLOPE_COST + (terms - 2) * TERM_COST
+        if least_cost < price + count / 2:  # noise alone costs about 1 a cell
+            break
+        basis = chebyshev.chebvander(positions, terms - 1)
+        starts = np.eye(count, dtype=bool) if terms == 1 else shuffles < terms + spares
+        holds = np.vstack([starts, previous, np.ones(count, bool)])
+        for _ in range(REFITS):
+            errors = weights * np.abs(values - _least_squares(basis, values, holds * weights) @ basis.T) ** 2
+            holds = errors < OUTLIER_COST
+        costs = np.minimum(errors, OUTLIER_COST).sum(axis=1) + price
+        previous = holds[costs.argmin()]
+        if costs.min() < least_cost and previous.sum() >= (1 if terms == 1 else CELLS_PER_TERM * terms):
+            least_cost, best_terms, best_holds = costs.min(), terms, previous
+
+    # A bent curve runs wild outside its data, so it is level beyond the next sampled cell.
+    spacing = (cells[-1] - cells[0]) / max(len(cells) - 1, 1) or 1
+    spanned = numbers[best_holds] if best_terms > 2 else cells
+    first, last = spanned[0] - spacing, spanned[-1] + spacing
+    basis = chebyshev.chebvander(_positions(numbers, first, last), best_terms - 1)
+    series = _least_squares(basis, values, best_holds[None] * weights)[0]
+    return Fit(Profile(first=first, last=last, terms=series.tolist()), np.isin(cells, numbers[best_holds]))
+
+
+def _least_squares(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Coefficients, (fits, terms), of `basis`, (cells, terms), for each row of `weights`, (fits, cells)."""
+    weighted = basis.T * (weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny))[:, None]
+    normal = weighted @ basis + 1e-14 * np.eye(basis.shape[1])  # a start may hold too few cells
+    centre = values[weights.sum(axis=0).argmax()]  # taken out, so that a large DC costs no precision
+    series = np.linalg.solve(normal, (weighted @ (values - centre))[..., None])[..., 0]
+    series[:, 0] += centre
+    return series
