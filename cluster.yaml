@@ -26,7 +26,9 @@ available_node_types:
     resources: {CPU: 0}  # it runs the jobs' drivers, and no file that might exhaust its memory
     node_config:
       InstanceType: m6i.2xlarge
-      IamInstanceProfile: {Name: clutterlib-head}  # YOURS: the launcher's rights, and the bucket's
+      # AWS's current image with Docker and an NVIDIA driver, in any region. Ray's default is Ubuntu 18.04.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      IamInstanceProfile: {Name: clutterlib-head}  # YOURS: the launcher's rights, ssm:GetParameters, and the bucket's
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 150}}]
   gpu:
     min_workers: 0
@@ -34,6 +36,7 @@ available_node_types:
     resources: {CPU: 4, GPU: 1}
     node_config:
       InstanceType: g5.xlarge
+      ImageId: *image
       IamInstanceProfile: {Name: clutterlib-worker}  # YOURS: to list, read, write and delete in the bucket
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
 

@@ -100,9 +100,10 @@ class Nodes:
         ports = [f"--port={gcs}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={client}"]
         self.head = self._node(["--head", "--num-cpus=0", f"--temp-dir={folder}", *ports], {})
 
-    def add_worker(self, cpus=1):
+    def add_worker(self, cpus=1, gpus=0):
         # Ray would rewrite 127.0.0.1 to the address that reaches outside.
         options = [f"--address={self.address}", "--node-ip-address=127.0.0.2", f"--num-cpus={cpus}"]
+        options.append(f"--num-gpus={gpus}")
         self.workers.append(self._node(options, {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}))
 
     def _node(self, options, environment):
@@ -132,12 +133,12 @@ class Nodes:
 
 
 @contextmanager
-def three_nodes(cpus=1):
+def three_nodes(cpus=1, gpus=0):
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:  # short, for Ray's sockets
         nodes = Nodes(Path(folder))
         try:
             for _ in range(2):
-                nodes.add_worker(cpus)
+                nodes.add_worker(cpus, gpus)
             yield nodes
         finally:
             for node in (*nodes.workers, nodes.head):

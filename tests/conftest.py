@@ -17,7 +17,6 @@ from clutterlib.simulate.radar.scene import Scene
 from tests.helpers import OUTSIDE
 
 torch.set_num_threads(1)
-os.environ.update(RAY_worker_niceness="0")  # or a test that runs beside a cluster starves its workers
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import ray
-import torch
 from ray._private.state import state
 
-from clutterlib.errors import ClutterError, UsageError
-from clutterlib.pipelines.cluster import cluster, embedded_cpus
+from clutterlib.errors import ClutterError, MachineError, UsageError
+from clutterlib.pipelines.cluster import cluster, embedded_cpus, embedded_gpus
+from clutterlib.pipelines.gpus import nodes_with_unusable_gpus
 from clutterlib.training.jobs.job import Compute
 
 DATA_CPUS = 1  # kept free for the tasks that make examples
@@ -16,20 +16,24 @@ MOST_NODES = 1000  # of a kind that has no limit
 FEWEST_WORKERS = 2  # that an embedded cluster takes, even on one core
 
 
-def possible_nodes() -> list[tuple[int, int]]:
-    """The CPUs and GPUs of each node that is up or, where there is an autoscaler, that it may start."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+def possible_nodes(gpus: dict[str, float] | None = None) -> list[tuple[int, float]]:
+    """The CPUs and GPUs of each node that is up or, where there is an autoscaler, that it may start.
+
+    `gpus`, by node id, takes the place of what the nodes that are up declare.
+    """
+    live = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    nodes = [held if gpus is None else held | {"GPU": gpus.get(node, 0)} for node, held in live.items()]
     groups = config.node_group_configs if (config := state.get_cluster_config()) else ()
     grown = [
         group.resources for group in groups for _ in range(group.max_count if group.max_count >= 0 else MOST_NODES)
     ]
-    counted = ([(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in held] for held in (nodes, grown))
+    counted = ([(int(node.get("CPU", 0)), node.get("GPU", 0)) for node in held] for held in (nodes, grown))
     return max(counted, key=lambda held: sum(cpus for cpus, _ in held))
 
 
-def fits_at_once(compute: Compute, nodes: list[tuple[int, int]], what: str) -> int:
+def fits_at_once(compute: Compute, nodes: list[tuple[int, float]], what: str) -> int:
     """How many fits may run at once on nodes with these CPUs and GPUs. Refuses, with the sum, if too few can."""
-    cpus, gpus = (sum(counts) for counts in zip(*nodes, strict=True))
+    cpus, gpus = (int(sum(counts)) for counts in zip(*nodes, strict=True))
     asked, workers, threads = compute.concurrent or 1, compute.workers, compute.threads
     together = f"{asked} {what}{'s' * (asked > 1)} at once × {workers} worker{'s' * (workers > 1)}"
     remedy = "Lower compute.workers, compute.threads or compute.concurrent, or join a larger cluster with --address."
@@ -43,7 +47,7 @@ def fits_at_once(compute: Compute, nodes: list[tuple[int, int]], what: str) -> i
             f"compute: {together} × {threads} CPU + {DATA_CPUS} for data = {needed} CPUs, "
             f"and the cluster has {cpus}. {remedy}"
         )
-    places = sum(min(own // threads, cards) if compute.gpu else own // threads for own, cards in nodes)
+    places = sum(min(own // threads, int(cards)) if compute.gpu else own // threads for own, cards in nodes)
     if asked * workers > places:
         raise UsageError(
             f"compute: {together} = {asked * workers} workers of {threads} CPUs, each on one node, "
@@ -52,10 +56,15 @@ def fits_at_once(compute: Compute, nodes: list[tuple[int, int]], what: str) -> i
     return compute.concurrent or min((cpus - DATA_CPUS) // threads, places) // workers
 
 
+def gets_gpus(asked: bool) -> bool:
+    """Whether a fit that has `asked` for GPUs runs on them. Its workers may land on any node, so all must be sound."""
+    return asked and not nodes_with_unusable_gpus()
+
+
 def check_embedded(compute: Compute, address: str | None, what: str) -> None:
     """Before anything starts. A cluster that is joined is checked as soon as it answers."""
     if not address:
-        fits_at_once(compute, [(embedded_cpus(FEWEST_WORKERS), torch.cuda.device_count())], what)
+        fits_at_once(compute, [(embedded_cpus(FEWEST_WORKERS), embedded_gpus())], what)
 
 
 @contextmanager
@@ -63,6 +72,7 @@ def training_cluster(compute: Compute, address: str | None, what: str) -> Iterat
     """Yields how many fits may run at once."""
     with cluster(address, min_workers=FEWEST_WORKERS):
         try:
+            compute = compute.model_copy(update={"gpu": gets_gpus(compute.gpu)})
             yield fits_at_once(compute, possible_nodes(), what)
         except ray.exceptions.RayError as error:
             raise as_clutter_error(error) from error
@@ -75,6 +85,8 @@ def as_clutter_error(error: BaseException) -> ClutterError:
     if isinstance(error, ClutterError):
         return error
     if isinstance(error, ray.exceptions.OutOfMemoryError):
-        return ClutterError("a worker ran out of memory. Lower compute.concurrent, and run it again to resume.")
+        return MachineError(
+            "a node ran out of memory. Lower --workers or compute.concurrent, and run it again to resume."
+        )
     last = (str(error).strip().splitlines() or [""])[-1]
     return ClutterError(f"a worker failed ({type(error).__name__}: {last}). Mend the cause and run it again to resume.")

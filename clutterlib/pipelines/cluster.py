@@ -17,7 +17,7 @@ from unittest import mock
 import psutil
 import ray
 import ray.data
-from ray._private import auto_init_hook, ray_constants, services, utils
+from ray._private import accelerators, auto_init_hook, ray_constants, services, utils
 
 from clutterlib.errors import UsageError
 from clutterlib.places import Place, Remote
@@ -29,8 +29,11 @@ _ENVIRONMENT = {
     "RAY_BACKEND_LOG_LEVEL": "fatal",  # or Ray's C++ core writes its warnings to the terminal
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` each worker installs the project again
 }
+# Ray's workers otherwise run at nice 15, where they get a thirtieth of a core that a busy process also wants.
+_WORKER_ENVIRONMENT = {"RAY_worker_niceness": "0"}
 _EMBEDDED = "CLUTTERLIB_EMBEDDED"
 _LOCAL_ENVIRONMENT = {
+    **_WORKER_ENVIRONMENT,
     _EMBEDDED: "1",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else the node's address is found by a socket to 8.8.8.8
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -61,6 +64,12 @@ def embedded_cpus(min_workers: int) -> int:
     return max(int(utils.get_num_cpus()), min_workers) + 1
 
 
+def embedded_gpus() -> int:
+    """As Ray will count them, whether or not torch can use them."""
+    manager = accelerators.get_accelerator_manager_for_resource("GPU")
+    return manager.get_current_node_num_accelerators() if manager else 0
+
+
 @contextmanager
 def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[None]:
     """Joins the cluster at `address`, or else runs an embedded one until the block ends. Blocks may be nested."""
@@ -85,7 +94,7 @@ def _joined(address: str) -> Iterator[None]:
         host, _, port = address.removeprefix("ray://").rpartition(":")
         if host:  # Ray itself would keep trying for many minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        _init_quietly(address=address)
+        _init_quietly(address=address, runtime_env={"env_vars": _WORKER_ENVIRONMENT})
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UsageError(
             f"{address}: could not join this Ray cluster ({str(error).splitlines()[0]}). "

@@ -17,7 +17,9 @@ from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
 from clutterlib.errors import RecordingError
 from clutterlib.evaluation.splits import Part
+from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.datasets import dataset_of
+from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.workers import Work, in_task, on_workers
 from clutterlib.places import Place
 from clutterlib.recordings.corrections.survey import Survey
@@ -126,12 +128,13 @@ def _score_supply(run: Run, state: State) -> Scoring:
 
 def _submitter(run: Run, state: State) -> Callable[..., ray.ObjectRef]:
     """Starts `function(detector, *arguments)` as a task."""
-    task, stored = ray.remote(num_gpus=int(run.on_gpu))(_with_detector), ray.put(state)
+    task = ray.remote(num_gpus=int(gets_gpus(run.on_gpu)))(_with_detector)
+    stored = ray.put(state)
     return lambda function, *arguments: task.remote(run.design, stored, function, *arguments)
 
 
 def _with_detector(design: Design, state: State, function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(design.build(state, "cuda" if ray.get_gpu_ids() else "cpu"), *arguments)
+    return function(design.build(state, own_device()), *arguments)
 
 
 def _judge(detector: Detector, make: Callable[[], Batch]) -> pd.DataFrame:
@@ -150,7 +153,7 @@ def _score_grids(run: Run, state: State, surveys: Surveys) -> Iterator[tuple[Ite
     extents = [whole_extent(item.recording, run.design, run.channels(item)) for item in run.items]
     for item, extent in zip(run.items, extents, strict=True):
         areas, survey = list(extent.cut(extent.slab_shape)), surveys[item.recording.name]
-        count = min(math.ceil(extent.size / WINDOWS_A_TASK[run.on_gpu]), len(areas))
+        count = min(math.ceil(extent.size / WINDOWS_A_TASK[gets_gpus(run.on_gpu)]), len(areas))
         started.append([submit(_score_slabs, item.recording, survey, areas[first::count]) for first in range(count)])
     for item, extent in zip(run.items, extents, strict=True):
         tiles = {area: tile for part in ray.get(started.pop(0)) for area, tile in part.items()}

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import count
 
 import ray
-import torch
 
 from clutterlib.archive.request import Request
 from clutterlib.archive.schedule import Schedule, Step
@@ -18,6 +17,7 @@ from clutterlib.errors import ClutterError, UsageError
 from clutterlib.output import file_stem
 from clutterlib.pipelines.capacity import as_clutter_error, possible_nodes
 from clutterlib.pipelines.cluster import Progress, cluster, is_embedded
+from clutterlib.pipelines.gpus import free_gpus
 from clutterlib.pipelines.meters import metered
 from clutterlib.pipelines.stream import Stream
 from clutterlib.sandbox import Call, packed
@@ -41,17 +41,25 @@ def scan_files(
     def workers() -> Iterator[Callable[[Commission, Schedule], None]]:
         progress("Starting Ray", 0, None)
         with cluster(address):
-            nodes = possible_nodes()
-            if is_embedded():  # it declares a spare CPU, and may have a GPU that torch was not built for
-                nodes = [(cpus - 1, gpus * torch.cuda.is_available()) for cpus, gpus in nodes]
-            yield _Run(*share_out(nodes, caps or Caps()), progress)
+            try:
+                yield _Run(*room_for_workers(caps or Caps()), progress)
+            except ray.exceptions.RayError as error:
+                raise as_clutter_error(error) from error
 
     return scan_archive(request, workers)
 
 
-def share_out(nodes: list[tuple[int, int]], caps: Caps) -> tuple[int, bool]:
+def room_for_workers(caps: Caps) -> tuple[int, bool]:
+    """`share_out` for this cluster as it is now. With no GPU to spare, a scan takes CPUs and doesn't wait for one."""
+    nodes = possible_nodes(gpus={} if caps.gpus == 0 else free_gpus())
+    if is_embedded():  # it declares a spare CPU
+        nodes = [(cpus - 1, gpus) for cpus, gpus in nodes]
+    return share_out(nodes, caps)
+
+
+def share_out(nodes: list[tuple[int, float]], caps: Caps) -> tuple[int, bool]:
     """How many batches run at once on nodes with these CPUs and GPUs, and whether they run on GPUs."""
-    on_gpus = sum(min(cpus, gpus * WORKERS_A_GPU) for cpus, gpus in nodes)
+    on_gpus = sum(min(cpus, int(gpus * WORKERS_A_GPU)) for cpus, gpus in nodes)
     on_gpus = on_gpus if caps.gpus is None else min(on_gpus, caps.gpus * WORKERS_A_GPU)
     room = on_gpus or sum(cpus for cpus, _ in nodes)
     return min(room, caps.workers or room), bool(on_gpus)
@@ -81,14 +89,11 @@ class _Run:
             self.progress(f"Scanning: {what}", round(schedule.done_cost), schedule.total_cost)
 
         top_up()
-        try:
-            with metered(schedule, file_stem(str(commission.request.out))), closing(stream.answers()) as answers:
-                for number, values in answers:
-                    for step, value in zip(running.pop(number), values, strict=True):
-                        schedule.done(step, _checked(value))
-                    top_up()
-        except ray.exceptions.RayError as error:
-            raise as_clutter_error(error) from error
+        with metered(schedule, file_stem(str(commission.request.out))), closing(stream.answers()) as answers:
+            for number, values in answers:
+                for step, value in zip(running.pop(number), values, strict=True):
+                    schedule.done(step, _checked(value))
+                top_up()
 
 
 def _checked(value: object) -> object:

@@ -82,7 +82,13 @@ class Stream:
             fed = seed.map_batches(feed, num_cpus=0, label_selector=beside_driver, max_retries=0, **whole)
         pool = ray.data.ActorPoolStrategy(size=self.actors, max_tasks_in_flight_per_actor=1)
         answered = fed.map_batches(
-            ScanActor, fn_constructor_args=(self.make_host,), compute=pool, num_cpus=1, num_gpus=self.gpus_each, **whole
+            ScanActor,
+            fn_constructor_args=(self.make_host,),
+            compute=pool,
+            num_cpus=1,
+            num_gpus=self.gpus_each,
+            batch_size=1,  # a row is one of our batches; Ray gives no GPU to a step that names no size
+            batch_format="pyarrow",
         )
         tables: Any = iter(answered.iter_batches(prefetch_batches=0, **whole))
         ended = threading.Event()

@@ -16,8 +16,9 @@ from ray.train.v2.api.config import FailureConfig
 from ray.util.queue import Empty, Queue
 
 from clutterlib.errors import UsageError
-from clutterlib.pipelines.capacity import as_clutter_error
+from clutterlib.pipelines.capacity import as_clutter_error, gets_gpus
 from clutterlib.pipelines.cluster import ray_storage
+from clutterlib.pipelines.gpus import own_device
 from clutterlib.places import Place, remove_folder
 from clutterlib.training.descent import from_first_worker, rank_and_world
 from clutterlib.training.examples.shards import Batch
@@ -63,14 +64,12 @@ def _stream(source: Any) -> Stream:
 
 def in_task(work: Work, training: ray.data.Dataset | None) -> Generator[Report, None, None]:
     """For one worker. A task reuses a warm process, where Ray Train starts several new ones for each fit."""
-    compute, on_gpu = work.run.job.compute, work.run.on_gpu
+    compute = work.run.job.compute
     # Not retried by Ray, which would take a resumed fit's reports for repeats and drop them.
-    task = ray.remote(num_cpus=compute.threads, num_gpus=int(on_gpu), max_retries=0)(Work.reports)
+    task = ray.remote(num_cpus=compute.threads, num_gpus=int(gets_gpus(work.run.on_gpu)), max_retries=0)(_fit)
     for failures in range(compute.max_failures + 1):
         # DEFAULT takes it out of a trial's placement group, which has no CPU.
-        reports: Any = task.options(name="fit", scheduling_strategy="DEFAULT").remote(
-            work, training, torch.device("cuda" if on_gpu else "cpu")
-        )
+        reports: Any = task.options(name="fit", scheduling_strategy="DEFAULT").remote(work, training)
         try:
             for report in reports:
                 yield ray.get(report)
@@ -83,9 +82,14 @@ def in_task(work: Work, training: ray.data.Dataset | None) -> Generator[Report, 
                 raise as_clutter_error(error) from error
 
 
+def _fit(work: Work, training: ray.data.Dataset | None) -> Iterator[Report]:
+    yield from work.reports(training, torch.device(own_device()))
+
+
 def on_workers(work: Work, training: ray.data.Dataset) -> Generator[Report, None, None]:
     """Data-parallel, with Ray Train. The workers wait after each epoch, and stop cleanly if this is closed there."""
     compute, storage = work.run.job.compute, work.folder / ".ray"
+    on_gpu = gets_gpus(compute.gpu)
     reports, replies = (Queue(actor_options={"num_cpus": 0}) for _ in range(2))
     remove_folder(storage)  # a checkpoint is ours to keep, so Ray has nothing to resume
     trainer = ray.train.torch.TorchTrainer(
@@ -97,8 +101,8 @@ def on_workers(work: Work, training: ray.data.Dataset) -> Generator[Report, None
         ),
         scaling_config=ray.train.ScalingConfig(
             num_workers=compute.workers,
-            use_gpu=compute.gpu,
-            resources_per_worker={"CPU": compute.threads} | ({"GPU": 1} if compute.gpu else {}),
+            use_gpu=on_gpu,
+            resources_per_worker={"CPU": compute.threads} | ({"GPU": 1} if on_gpu else {}),
         ),
         run_config=ray.train.RunConfig(
             name="fit",

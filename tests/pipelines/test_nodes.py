@@ -27,7 +27,8 @@ LAUNCHER = yaml.safe_load((Path(__file__).parents[2] / "cluster.yaml").read_text
 
 @pytest.fixture(scope="module")
 def nodes(s3):
-    with three_nodes() as started:
+    """The workers declare a GPU each, which they need not have."""
+    with three_nodes(gpus=1) as started:
         yield started
 
 
@@ -127,11 +128,13 @@ def test_the_launchers_file_fits_rays_schema_and_opens_no_port():
     assert "security_group" not in LAUNCHER["provider"]
     assert "--dashboard-host=127.0.0.1" in LAUNCHER["head_start_ray_commands"][-1]
     assert ray.__version__ in LAUNCHER["docker"]["image"]
+    for kind in LAUNCHER["available_node_types"].values():  # with none, Ray takes one that is too old for torch's CUDA
+        assert "nvidia-driver" in kind["node_config"]["ImageId"]
 
 
 def test_a_cluster_that_is_scaled_to_zero_counts_the_nodes_that_it_may_start(monkeypatch):
     kinds = LAUNCHER["available_node_types"].values()
     groups = [{"resources": kind["resources"], "max_count": kind.get("max_workers", 1)} for kind in kinds]
-    monkeypatch.setattr(ray, "nodes", lambda: [{"Alive": True, "Resources": {}}])
+    monkeypatch.setattr(ray, "nodes", lambda: [{"NodeID": "head", "Alive": True, "Resources": {}}])
     monkeypatch.setattr(capacity.state, "get_cluster_config", lambda: ClusterConfig(node_group_configs=groups))
     assert capacity.possible_nodes() == [(0, 0), *[(4, 1)] * 8]

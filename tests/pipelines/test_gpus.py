@@ -1,0 +1,66 @@
+"""Real Ray on a node that declares a GPU and has none."""
+
+import json
+import os
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import ray
+import torch
+
+from benchmarks.archives import largest_difference, library_tables, tables_of, write_small
+from benchmarks.servers import wait_until
+from clutterlib.pipelines import gpus, scan
+from clutterlib.pipelines.cluster import cluster, embedded_cpus
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def node():
+    with mock.patch.dict(os.environ, RAY_OVERRIDE_RESOURCES=json.dumps({"GPU": 1})), cluster(min_workers=2):
+        assert ray.cluster_resources()["GPU"] == 1
+        yield
+
+
+@pytest.fixture
+def passing_for_sound(monkeypatch):
+    """As if the GPU had worked when it was tried, so that the scan's actors reserve it."""
+    monkeypatch.setattr(gpus, "nodes_with_unusable_gpus", frozenset)
+
+
+def test_a_gpu_that_torch_cannot_use_is_not_counted():
+    assert scan.room_for_workers(scan.Caps()) == (embedded_cpus(2) - 1, False)
+
+
+def test_actors_that_reserve_it_finish_the_scan_on_the_cpu(clutter, passing_for_sound):
+    write_small(Path("in"), 2)
+    assert scan.room_for_workers(scan.Caps())[1]
+    status, _, errors = clutter("scan", "in", "--out", "out", "--prf=1000")
+    assert status == 0, errors
+    assert largest_difference(tables_of("out"), library_tables(Path("in"))) < 1e-4
+
+
+@pytest.mark.parametrize(("reserved", "workers_on_gpus"), [(0.998, None), (0.7, 1)])
+def test_a_scan_leaves_out_what_replicas_have_reserved(passing_for_sound, reserved, workers_on_gpus):
+    reservation = ray.util.placement_group([{"GPU": reserved}])
+    try:
+        wait_until(lambda: ray.available_resources().get("GPU", 0) == pytest.approx(1 - reserved), "the reservation")
+        expected = (workers_on_gpus, True) if workers_on_gpus else (embedded_cpus(2) - 1, False)
+        assert scan.room_for_workers(scan.Caps()) == expected
+    finally:
+        ray.util.remove_placement_group(reservation)
+
+
+def test_a_job_that_asks_for_the_gpu_trains_on_the_cpu(clutter, small_file, monkeypatch):
+    monkeypatch.setattr("clutterlib.pipelines.capacity.embedded_gpus", lambda: 1)
+    settings = ["compute.gpu=true", "training={epochs: 1, max_windows: 16}", "window.hop_s=0.512"]
+    command = ["evaluate", "--data", str(small_file), "--pol=HH", "--detector=repvgg-small", "--out=out"]
+    status, _, errors = clutter(*command, *(f"--set={setting}" for setting in settings))
+    assert status == 0, errors
+    assert list(Path("out/runs").glob("*/bundle/bundle.json"))
+
+
+def test_workers_run_at_the_commands_own_priority():
+    assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
