@@ -29,6 +29,7 @@ _PROBLEMS = {
     413: "Past a limit on size",
     422: "A parameter is wrong",
     429: "Too busy; try again",
+    503: "The service's machine failed, not the request; try again",
 }
 
 

@@ -15,7 +15,7 @@ from clutterlib.detection.settings import (
     Settings,
     integration_s,
 )
-from clutterlib.errors import ClutterError, TooLargeError
+from clutterlib.errors import ClutterError, MachineError, TooLargeError
 from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, SAMPLE_RATE_LIMITS_HZ
 from clutterlib.report.time_units import TimeUnit
 
@@ -34,7 +34,8 @@ class RefusedError(Exception):
 
     @classmethod
     def of(cls, error: ClutterError, reword: Callable[[str], str]) -> "RefusedError":
-        return cls(413 if isinstance(error, TooLargeError) else 400, reword(str(error)))
+        statuses: dict[type[ClutterError], int] = {TooLargeError: 413, MachineError: 503}
+        return cls(statuses.get(type(error), 400), reword(str(error)))
 
 
 def no_such_model(name: str, known: Iterable[str]) -> RefusedError:

@@ -3,7 +3,6 @@
 import io
 import logging
 import math
-import os
 import signal
 import socket
 import threading
@@ -38,7 +37,6 @@ def run_service(
     port, stopping = _free(host, port), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    os.environ.update(RAY_worker_niceness="0")  # Ray's 15 would leave requests little lead over a scan
     with ExitStack() as quiet, cluster():
         ((cpus, gpus),) = possible_nodes()
         replicas = replicas or min(cpus - 1, MOST_REPLICAS)

@@ -15,6 +15,7 @@ from clutterlib.errors import MachineError, RecordingError
 from clutterlib.machine import machine_fault
 from clutterlib.output import ScanFolder
 from clutterlib.sandbox import Call, Sandbox, packed, unpacked
+from clutterlib.service.messages import RefusedError
 
 GPU_FAULTS = [
     torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB."),
@@ -95,3 +96,4 @@ def test_a_process_that_the_system_keeps_killing_is_the_machines_fault():
     answer = unpacked(sandbox.run(Call("a.npy", packed(signal.raise_signal), patience_s=5)))
     assert isinstance(answer, MachineError)
     assert "memory" in str(answer)
+    assert RefusedError.of(answer, str).status == 503
