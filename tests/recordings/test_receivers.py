@@ -42,6 +42,14 @@ def test_an_echo_in_most_cells_stays_there_and_reaches_no_other(cells, first, st
     assert worst_error_db(echo, DC) < -22
 
 
+@pytest.mark.parametrize("sway_radians", [2, 10, 40])
+def test_a_wide_echo_that_sways_passes_for_neither_dc_nor_imbalance(sway_radians):
+    echo = noise(1, 14, PULSES)
+    echo[2:10] += 30 * np.exp(1j * sway_radians * np.sin(TIME_S))
+    echo[12] += 2
+    assert worst_error_db(echo, DC) < -22
+
+
 def test_hum_comes_out_from_under_a_wide_echo():
     echo = noise(1, 14, PULSES)
     echo[2:10] += 10 * tone(83, PULSES)

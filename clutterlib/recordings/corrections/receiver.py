@@ -13,6 +13,7 @@ MAINS_TOLERANCE = 0.005
 OWN_HUM_S = 3.0  # in less time a line is so wide that a boat could pass for one
 WEAKER_SIDE = 0.03  # of the stronger; a boat's mirror image is fainter than this
 LARGEST_IMBALANCE = 0.5  # as |E z²| / E |z|²; beyond it the cause is the echo, not the receiver
+SWAYING_SCATTER = 0.25  # of that ratio from second to second. A rough sea's is about 0.1
 
 
 def _smooth(power: np.ndarray) -> np.ndarray:
@@ -84,10 +85,18 @@ def imbalance(iq: np.ndarray, prf: float) -> tuple[float, float]:
     powers = np.add.reduceat(np.abs(iq) ** 2, starts, axis=1)
     live = powers > 0
     ratios = np.add.reduceat(iq**2, starts, axis=1) / np.where(live, powers, 1)  # for each second
+    # A swaying echo is not circular, so cells whose ratio swings far more than others' are left out.
+    scatter = np.ma.masked_array(ratios, ~live).std(axis=1).filled(np.inf)
+    circular = scatter <= max(SWAYING_SCATTER, 3 * scatter.min())
+    powers, live, ratios = powers[circular], live[circular], ratios[circular]
     # Loud seconds show the mixer and quiet ones only noise, but no one spike should decide.
     weights = np.minimum(powers, np.quantile(powers, 0.9, axis=1, keepdims=True, method="higher"))
     ratio = complex(complex_median(np.average(ratios, axis=1, weights=weights + np.finfo(float).tiny)))
-    if live.sum() < 6 or not 3 * ratios[live].std() / np.sqrt(live.sum()) < abs(ratio) < LARGEST_IMBALANCE:
+    if live.sum() < 6:
+        return 1.0, 0.0
+    # Cells that share an echo err together, which the scatter of their mean shows.
+    error = max(values.std() / np.sqrt(values.size) for values in (ratios[live], ratios.mean(axis=0)))
+    if not 3 * error < abs(ratio) < LARGEST_IMBALANCE:
         return 1.0, 0.0
     return float(np.sqrt((1 + ratio.real) / (1 - ratio.real))), ratio.imag / float(np.sqrt(1 - ratio.real**2))
 

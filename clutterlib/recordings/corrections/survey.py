@@ -178,9 +178,12 @@ def _shared_dc(tracks: Tracks, cells: np.ndarray, *, must_share: bool) -> list[L
     variances = TAPER_VARIANCE * following.steadied(tracks.variances)
     # A slow echo doesn't average out over a block, so its cell's mean says little.
     slow = steady.power(following.follow_own(steady.less_means()))
-    fit = profiles.fit_receiver(cells, steady.means, variances + slow, tracks.may_be_dead, most_terms=DC_TERMS)
-    fit = replace(fit, holds=fit.holds & (slow < SLOW_ECHO_OVER_NOISE * variances))
-    if not must_share and not profiles.is_beyond_chance(fit, cells, steady.means, variances):
+    still = slow < SLOW_ECHO_OVER_NOISE * variances
+    used = still | (still.sum() < MIN_SHARING_CELLS)
+    cells, means, variances = cells[used], steady.means[used], variances[used]
+    fit = profiles.fit_receiver(cells, means, variances + slow[used], tracks.may_be_dead[used], most_terms=DC_TERMS)
+    fit = replace(fit, holds=fit.holds & still[used])
+    if not must_share and not profiles.is_beyond_chance(fit, cells, means, variances):
         return []
     return [Line(hz=0, knots=(drift + fit.profile.at(cells).mean()).tolist(), gain=gain, mean=fit.profile)]
 
