@@ -1,35 +1,63 @@
-"""Whether `expected_false` means what it says: default scans of simulated files that hold no target."""
+"""Whether `expected_false` means what it says: default scans of scenes that hold no target."""
 
 import argparse
-import tempfile
-from pathlib import Path
+import pkgutil
 
 import numpy as np
 
 import clutterlib
-from clutterlib.simulate.radar.ipix_file import write_scene
-from clutterlib.simulate.radar.scene import Scene
+from benchmarks import other_sea
+from benchmarks.samples import CLEAN_CLUTTER, as_cells, load_sample
+from clutterlib.simulate.radar.processes import Radar
+from clutterlib.simulate.radar.scene import Scene, simulate_scene
 from clutterlib.simulate.radar.sea import SEA_STATES
+from clutterlib.units import IPIX_CARRIER_HZ
 
-SCENES = 20
+SECONDS, CELLS = 24, 14
+REAL_CELLS = (6, 8, 11, 14)  # of 22 s down to 9 s each
+
+
+def own_scenes(seeds):
+    for seed in seeds:
+        scene = Scene(seed, Radar(SECONDS * 1000, CELLS), sea=list(SEA_STATES)[seed % 3], floating=0)
+        yield simulate_scene(scene, ["HH"])[0]["HH"].transpose(1, 0, 2)
+
+
+def real_scenes(seeds):
+    """Stretches of a real cell, side by side in a random order. Scenes of one cell share its spikes."""
+    samples = [load_sample(name) for name in CLEAN_CLUTTER]
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        later_part = samples[seed % len(samples)][rng.integers(10_000) :]
+        yield rng.permutation(as_cells(later_part, rng.choice(REAL_CELLS))).T
+
+
+def scenes_of(sea, seeds):
+    """Each is (pulses, cells), or (pulses, cells, 2) counts."""
+    if sea in ("own", "real"):
+        return own_scenes(seeds) if sea == "own" else real_scenes(seeds)
+    make = other_sea.sea if sea == "other" else pkgutil.resolve_name(sea)
+    return (make(seed, SECONDS, CELLS)[0] for seed in seeds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seas", nargs="+", help="own, other, real, or MODULE:FUNCTION that is like other_sea.sea")
+    parser.add_argument("--scenes", type=int, default=150)
     parser.add_argument("--seed", type=int, default=200_000)
-    first = parser.parse_args().seed
-    expected = {"all four polarisations": [], "HH alone": []}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "scene.cdf"
-        for seed in range(first, first + SCENES):
-            write_scene(Scene(seed, sea=list(SEA_STATES)[seed % 3], floating=0), path)
-            for scenes, pol in zip(expected.values(), (None, "HH"), strict=True):
-                scenes.append(clutterlib.scan(clutterlib.open(path), pol=pol).events["expected_false"].to_numpy())
-    for name, scenes in expected.items():
-        events = np.concatenate(scenes)
+    given = parser.parse_args()
+    for sea in given.seas:
+        expected, ratios = [], []
+        for iq in scenes_of(sea, range(given.seed, given.seed + given.scenes)):
+            result = clutterlib.scan(clutterlib.from_array(iq, prf=other_sea.PRF, carrier=IPIX_CARRIER_HZ))
+            expected.append(result.events["expected_false"].to_numpy())
+            ratios.append(result.summary["detections"] / result.summary["windows"] / result.summary["pfa"])
+        least = np.array([scene.min(initial=np.inf) for scene in expected])
+        under = ", ".join(f"{np.sum(least < level)} under {level:g}" for level in (0.1, 0.01, 1e-4))
         print(
-            f"{name}: {sum((scene < 0.01).any() for scene in scenes)} of {SCENES} scenes hold an event under 0.01; "
-            f"{np.sum(events < 1)} of {len(events)} events are under 1, where {SCENES} would be exact"
+            f"{sea}: of {given.scenes} scenes, those with an event: {under}. The least is {least.min():.2g}. "
+            f"Realised over asked Pfa {np.mean(ratios):.2f}",
+            flush=True,
         )
 
 

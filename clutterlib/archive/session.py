@@ -12,6 +12,7 @@ from clutterlib.archive.schedule import Result, Schedule
 from clutterlib.archive.worker import Commission
 from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.extent import Extent
+from clutterlib.detection.pool import model_pool
 from clutterlib.detection.reference import Reference
 from clutterlib.detection.settings import Settings
 from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner
@@ -180,7 +181,8 @@ class _Session:
         return failed
 
     def _check_reference(self) -> None:
-        Reference.from_bytes((self.folder.path / REFERENCE).read_bytes()).check(self.request.settings.integrate)
+        reference = Reference.from_bytes((self.folder.path / REFERENCE).read_bytes(), model_pool(self.bundle))
+        reference.check(self.request.settings.integrate)
 
     def _work(self, workers: Workers, commission: Commission, reference: Task | None) -> None:
         def on_reference(result: Result) -> None:

@@ -123,7 +123,9 @@ class Worker:
 
     @cached_property
     def reference(self) -> Reference | None:
-        return Reference.from_bytes((self.folder.path / REFERENCE).read_bytes()) if self.request.reference else None
+        if not self.request.reference:
+            return None
+        return Reference.from_bytes((self.folder.path / REFERENCE).read_bytes(), self.model)
 
     def begin(
         self, source: Source, whole_up_to: int, is_reference: bool = False
@@ -211,7 +213,7 @@ class Worker:
         source, recording = plan.source, self._open(plan.source)
         self._check_unchanged(plan)
         if plan.is_reference:
-            publish(self.folder.path / REFERENCE, Reference.of(source.name, grid).to_bytes())
+            publish(self.folder.path / REFERENCE, Reference.of(source.name, grid, self.model).to_bytes())
             return None
         scored = as_scored(recording, grid, survey, self.commission.bundle.manifest, self.request.settings)
         stage = Stage(self.commission.staging, source.name)

@@ -1,27 +1,31 @@
 """The third pass, whole: from a recording's scores to its thresholds, events and tables, a block at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from clutterlib.detection.events import find_events
+from clutterlib.detection.carrier_doubt import with_carrier_doubt
+from clutterlib.detection.events import Event, find_events
 from clutterlib.detection.extent import Channel, channel_name
 from clutterlib.detection.grid import Scores
 from clutterlib.detection.pool import Pool
 from clutterlib.detection.raised import RunFinder
 from clutterlib.detection.reference import Reference
-from clutterlib.detection.screening import STEADY_PFA
+from clutterlib.detection.screening import OBVIOUS_PFA
 from clutterlib.detection.settings import Settings
 from clutterlib.detection.suitability import UNLIKE, check_thresholds
 from clutterlib.detection.tables import Observer, events_and_excerpts, scores_table
 from clutterlib.detection.thresholds import CELLS, SOURCES, Decisions, decide
-from clutterlib.schemas import Row
+from clutterlib.errors import RecordingError
+from clutterlib.schemas import CONVINCING, Row
 
 ITSELF = "This is the reference itself. No cell sets its own threshold, so it was scanned without one."
 ALL_TARGET = "Nearly every window looks like a target, so thresholds from cells may hide some. Use --reference."
+NEEDS_CARRIER = "A narrow echo is a target at 9.39 GHz, but may be the sea at a lower carrier. Give --carrier to tell."
+LEAST_SEA_SHARE = 0.1  # of the windows; with fewer that the model takes for clutter, all looks like a target
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,8 @@ def conclude(
 ) -> Conclusion:
     """`write` takes the table of scores, piece by piece."""
     name, extent = scored.summary["recording"], scored.scores.extent
-    windows, notes = extent.windows, [note for note in scored.summary["notes"] if note not in (ITSELF, ALL_TARGET)]
+    windows = extent.windows
+    notes = [note for note in scored.summary["notes"] if note not in (ITSELF, ALL_TARGET, NEEDS_CARRIER)]
     if reference and reference.windows.prf != windows.prf and not extent.is_sonar:
         notes.append(f"The reference has another pulse rate, {reference.windows.prf:g} Hz.")
     if reference and reference.is_of(scored.scores):
@@ -62,10 +67,20 @@ def conclude(
         write(scores_table(name, scored.range_m, windows, decided))
         finder.add(decided)
         tally.add(decided)
-        sea_windows += int(np.sum(decided.score <= model.threshold(STEADY_PFA).value))
-    if sea_windows < 0.1 * scored.summary["windows"] and any(kind == CELLS for _, kind in tally.bases):
+        sea_windows += int(np.sum(decided.score <= model.threshold(OBVIOUS_PFA).value))
+    if sea_windows >= LEAST_SEA_SHARE * scored.summary["windows"]:
+        if reference and pools and any(_is_all_target(pool, model) for pool in pools.values()):
+            raise RecordingError(
+                f"{name}: nearly all of the reference {reference.name} looks like a target or land, and this recording "
+                "doesn't. It would hide targets. Give a reference of open water, or none."
+            )
+    elif any(kind == CELLS for _, kind in tally.bases):
         notes.append(ALL_TARGET)
     events = find_events(finder)
+    if "carrier_hz" in scored.summary["assumed"]:
+        doubted = with_carrier_doubt(events, scored.observe, windows.prf)
+        notes += [NEEDS_CARRIER] if _convincing(doubted) < _convincing(events) else []
+        events = doubted
     summary = scored.summary | {
         "detections": tally.detections,
         "events": len(events),
@@ -78,6 +93,14 @@ def conclude(
         "notes": list(dict.fromkeys(notes)),
     }
     return Conclusion(summary, *events_and_excerpts(summary, scored.range_m, windows, events, scored.observe))
+
+
+def _is_all_target(clutter: Pool, model: Pool) -> bool:
+    return int(np.sum(clutter.series <= model.threshold(OBVIOUS_PFA).value)) < LEAST_SEA_SHARE * clutter.size
+
+
+def _convincing(events: Sequence[Event]) -> int:
+    return sum(event.expected_false < CONVINCING for event in events)
 
 
 @dataclass

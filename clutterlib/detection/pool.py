@@ -1,7 +1,6 @@
 """A pool of clutter scores, and what it says about false alarms."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
@@ -10,38 +9,14 @@ from scipy import ndimage
 
 from clutterlib.detection.fac import Threshold, threshold_from
 from clutterlib.detection.integration import moving_means, running_sum
+from clutterlib.detection.tail import Runs
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.recordings.blocks import runs
 
 MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about a tail
 RUN_QUANTILE = 0.9
 BRIDGED_WINDOWS = 3
-TAIL_RUNS = 30
 REMEMBERED = 32
-
-
-@dataclass(frozen=True)
-class Runs:
-    """How clutter forms runs of scores above `level`. A run's area is its sum of excesses."""
-
-    level: float
-    areas: np.ndarray  # largest first
-    per_window: float
-
-    def share_above(self, area: float) -> float:
-        """The share of clutter's runs with this area or more.
-
-        Among the m largest runs, and beyond them, it falls off as (1 + x / k s)^−k, where x is the
-        area's excess over the next largest and s their mean excess. An exponential tail would give
-        k = m; half of that allows for seas whose rare runs are longer than their common ones suggest.
-        """
-        count = min(TAIL_RUNS, len(self.areas) // 2)
-        if area <= self.areas[count]:
-            return float(np.mean(self.areas >= area))
-        spread = max(self.areas[: count or 1].mean() - self.areas[count], self.areas.mean() / 2, 1e-6)
-        power = max(count / 2, 2)
-        tail = (1 + (area - self.areas[count]) / (power * spread)) ** -power
-        return float((count + 1) / len(self.areas) * tail)
 
 
 def bridged(mask: np.ndarray) -> np.ndarray:
@@ -94,7 +69,8 @@ class Pool:
         level = float(np.nanquantile(self.series, RUN_QUANTILE))
         rows, starts, stops = runs(bridged(self.series >= level))
         sums = running_sum(np.fmax(self.series - level, 0))
-        return Runs(level, np.sort(sums[rows, stops] - sums[rows, starts])[::-1], len(rows) / self.size)
+        areas = np.sort(sums[rows, stops] - sums[rows, starts])[::-1]
+        return Runs(level, areas, len(rows) / self.size, longest=self.series.shape[1])
 
 
 def model_pool(bundle: Bundle) -> Pool:

@@ -1,5 +1,6 @@
 """Runs of raised scores that hold detections, followed from one block of time into the next."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from clutterlib.detection.extent import Channel
 from clutterlib.detection.integration import running_sum
-from clutterlib.detection.pool import BRIDGED_WINDOWS, Runs, bridged
+from clutterlib.detection.pool import BRIDGED_WINDOWS, bridged
+from clutterlib.detection.tail import Runs
 from clutterlib.detection.thresholds import Decisions
 from clutterlib.recordings.blocks import runs
 
 # Good, but not the best: that may be the moment when a boat went through a floating target's cell.
 CLEAR_QUANTILE = 0.75
+RARE_SHARE = 0.03  # clutter seldom forms two runs this rare side by side
 
 
 class Hit(NamedTuple):
@@ -34,8 +37,18 @@ class Run:
     stop: int
     area: float = 0.0  # its sum of excesses
     hits: list[Hit] = field(default_factory=list)
-    clutter: Runs | None = None  # what it is judged against, until it has ended
+    clutter: Runs | None = None  # what it is judged against; once it has ended, only a rare run keeps it
     share: float = 1.0  # of clutter's runs that are as large
+    source: int = 0  # of its threshold: an index into SOURCES
+
+
+def hits_of(found: Iterable[Run]) -> list[Hit]:
+    return [hit for run in found for hit in run.hits]
+
+
+def mean_strength(found: Iterable[Run]) -> float:
+    hits = hits_of(found)
+    return sum(hit.strength for hit in hits) / sum(hit.stop - hit.start for hit in hits)
 
 
 class RunFinder:
@@ -65,8 +78,10 @@ class RunFinder:
             run.stop, run.area = area.windows.start + stop, run.area + sums[row, stop] - sums[row, start]
             if has_hits[index]:
                 run.hits += (hits := _hits(decisions, row, slice(start, stop)))
-                pool = decisions.runs_index[row, hits[0].start - area.windows.start]
-                run.clutter = run.clutter or decisions.clutter_runs[pool]
+                if not run.clutter:
+                    first_hit = row, hits[0].start - area.windows.start
+                    run.clutter = decisions.clutter_runs[decisions.runs_index[first_hit]]
+                    run.source = int(decisions.source[first_hit])
             if may_go_on[index]:
                 self._end(self._open.get((area.channel, cell)))
                 self._open[area.channel, cell] = run
@@ -82,7 +97,9 @@ class RunFinder:
 
     def _end(self, run: Run | None) -> None:
         if run and run.clutter:
-            run.share, run.clutter = run.clutter.share_above(run.area), None
+            run.share = run.clutter.share_above(run.area, run.stop - run.start)
+            if run.share > RARE_SHARE:
+                run.clutter = None
             self._ended.append(run)
 
 

@@ -1,13 +1,17 @@
-"""A recording of clutter alone, whose scores set the thresholds of others."""
+"""A recording of clutter, whose scores set the thresholds of others."""
 
 import io
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from clutterlib.detection.extent import Area, Channel, Extent, channel_name, channel_named
-from clutterlib.detection.grid import ScoreGrid, Scores
+from clutterlib.detection.grid import Patch, ScoreGrid, Scores
+from clutterlib.detection.neighbourhood import Neighbourhood
 from clutterlib.detection.pool import MIN_INDEPENDENT, Pool
+from clutterlib.detection.screening import local_power_db
+from clutterlib.detection.thresholds import decision_areas
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.features.windows import Windows
 
@@ -19,44 +23,75 @@ def reference_extent(whole: Extent) -> Extent:
     return replace(whole, span=whole.span[: max(MOST_WINDOWS // len(whole.cells), 1)])
 
 
+@dataclass(frozen=True, eq=False)
 class Reference:
-    """`series` holds each channel's scores, (cells, windows)."""
-
-    def __init__(self, name: str, windows: Windows, series: dict[Channel, np.ndarray]) -> None:
-        self.name, self.windows = name, windows
-        self.pools = {channel: Pool(scores, windows.overlap) for channel, scores in series.items()}
+    name: str
+    windows: Windows
+    series: dict[Channel, np.ndarray]  # the scores, (cells, windows)
+    power_db: dict[Channel, np.ndarray]  # around each cell, (cells,); NaN where it is not known
+    model: Pool
 
     @classmethod
-    def of(cls, name: str, grid: ScoreGrid) -> "Reference":
-        return cls(name, grid.extent.windows, dict(zip(grid.extent.channels, grid.arrays()[0], strict=True)))
+    def of(cls, name: str, grid: ScoreGrid, model: Pool) -> "Reference":
+        scores, power_db, _ = grid.arrays()
+        series = dict(zip(grid.extent.channels, scores, strict=True))
+        cell_power_db = dict(zip(series, map(local_power_db, scores, power_db), strict=True))
+        return cls(name, grid.extent.windows, series, cell_power_db, model)
 
     def to_bytes(self) -> bytes:
-        file, windows = io.BytesIO(), self.windows
-        names, series = [channel_name(channel) or "" for channel in self.pools], [p.series for p in self.pools.values()]
-        np.savez(file, name=self.name, pols=names, scores=series, pulses=[windows.length, windows.hop], prf=windows.prf)
+        np.savez(
+            file := io.BytesIO(),
+            name=self.name,
+            pols=[channel_name(channel) or "" for channel in self.series],
+            scores=list(self.series.values()),
+            power_db=list(self.power_db.values()),
+            pulses=[self.windows.length, self.windows.hop],
+            prf=self.windows.prf,
+        )
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Reference":
+    def from_bytes(cls, content: bytes, model: Pool) -> "Reference":
         with np.load(io.BytesIO(content)) as held:
-            channels = map(channel_named, held["pols"].tolist())
+            series = dict(zip(map(channel_named, held["pols"].tolist()), held["scores"], strict=True))
+            power_db = held.get("power_db", np.full(held["scores"].shape[:2], np.nan))  # release 0.1.0 kept none
             windows = Windows(*held["pulses"].tolist(), float(held["prf"]))  # type: ignore[call-arg]
-            return cls(str(held["name"]), windows, dict(zip(channels, held["scores"], strict=True)))
+            return cls(str(held["name"]), windows, series, dict(zip(series, power_db, strict=True)), model)
+
+    @property
+    def is_sonar(self) -> bool:
+        return self.windows.length == 1
+
+    @cached_property
+    def pools(self) -> dict[Channel, Pool]:
+        """Its clutter alone: targets and land are taken out, as they are from a recording's own cells."""
+        return {channel: Pool(self._clutter(channel), self.windows.overlap) for channel in self.series}
+
+    def _clutter(self, channel: Channel) -> np.ndarray:
+        scores = self.series[channel]
+        power_db = np.broadcast_to(self.power_db[channel][:, None], scores.shape)
+        extent = Extent((channel,), self.windows, range(scores.shape[0]), range(scores.shape[1]), self.is_sonar)
+        clutter = scores.copy()
+        for area in decision_areas(extent):
+            place = area.within(extent.whole(channel))
+            if np.isfinite(scores[place]).any():
+                clutter[place] = Neighbourhood(Patch(scores[place], power_db[place]), extent, self.model).clutter
+        return clutter
 
     def check(self, integrate_s: float) -> None:
         length = self.windows.within(integrate_s)
         if not any(pool.supports(length) for pool in self.pools.values()):
             needed = MIN_INDEPENDENT * self.windows.span_s(length)
-            amount = f"{MIN_INDEPENDENT * length} pings" if self.windows.length == 1 else f"{needed:.0f} s"
+            amount = f"{MIN_INDEPENDENT * length} pings" if self.is_sonar else f"{needed:.0f} s"
             raise UsageError(
                 f"{self.name}: too short to be a reference. Give {amount} "
-                "of clutter or more, over all its cells, or a shorter --integrate."
+                "of clutter or more, over all its cells and apart from any land or target, or a shorter --integrate."
             )
 
     def is_of(self, scores: Scores) -> bool:
         """Whether `scores` are these very ones, under whatever name."""
         channel = scores.extent.channels[0]
-        mine = (self.pools.get(channel) or next(iter(self.pools.values()))).series
+        mine = self.series.get(channel, next(iter(self.series.values())))
         held = Area(channel, range(mine.shape[0]), range(mine.shape[1]))
         if not (both := held & scores.extent.whole(channel)).size:
             return False

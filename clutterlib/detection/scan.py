@@ -51,11 +51,12 @@ def scan(
     recording, reference = for_model(recording, kind, records), reference and for_model(reference, kind, records)
     detector, clutter = bundle.detector(half=half), None
     extent = in_memory(recording.name, choose_extent(recording, detector, settings))
+    model_clutter = model_pool(bundle)
     if reference:
         grid, _ = score_recording(reference, detector, reference_extent(choose_extent(reference, detector, settings)))
-        clutter = Reference.of(reference.name, grid)
+        clutter = Reference.of(reference.name, grid, model_clutter)
         clutter.check(settings.integrate)
-    return scan_extent(recording, extent, detector, bundle.manifest, model_pool(bundle), settings, clutter)
+    return scan_extent(recording, extent, detector, bundle.manifest, model_clutter, settings, clutter)
 
 
 def scan_extent(

@@ -1,104 +1,127 @@
-"""Choosing the clutter that sets a cell's threshold. It goes by scores and power, never by truth."""
+"""Taking targets and land out of the scores that set thresholds. It goes by scores and power, never by truth.
+
+One rule serves a radar: clutter's high scores are brief and stay where they are, so a patch of high scores that lasts,
+or that travels in range, is a target. Only the patch goes, so a boat leaves the rest of its cells' time to the pool.
+"""
 
 import numpy as np
 from scipy import ndimage
 
 from clutterlib.detection.integration import integrate
-from clutterlib.detection.pool import Pool
+from clutterlib.detection.pool import Pool, bridged
 from clutterlib.features.windows import Windows
 
-GUARD_CELLS = 1
-MIN_POOL_CELLS, MAX_POOL_CELLS = 2, 128
-ENOUGH_POOL_WINDOWS = 12_000  # nearer cells are more alike, so no more are taken than this needs
+# A patch is a target if (its duration / LASTING_S)² + (its travel / TRAVEL_CELLS)² reaches 1. No sea spike does.
+LASTING_S = 3.5
+TRAVEL_CELLS = 4.0
+SPILL_CELLS = 1  # on each side of a target, where it may lie under the level
+SPILL_S = 1.5
+
+HIGH_PFA = 2e-2  # a score is high if clutter like its own reaches it this seldom
+OBVIOUS_S = 1.0  # before that clutter is known, a mean over this long is high
+OBVIOUS_PFA = 1e-2  # if single windows of the model's seas reach it this seldom
+BEYOND_SPIKES_PFA = 1e-4
+LEAST_LEVEL_PFA = 0.1  # no level lies under what the model's seas reach this often
+LEAST_CLUTTER_SHARE = 0.05  # with less left, the scores come of a fault that every cell shares
+FEWEST_CLUTTER_CELLS = 5
 
 ALIKE_DB = 2.5  # rain, or a long way in range, changes the power by more
 POWER_MEDIAN_CELLS = 7  # so that a target three cells wide leaves it unchanged
-EXTENDED_CELLS = 5  # more than a small target or a sea spike covers
-
-STEADY_S, STEADY_PFA = 4.0, 1e-2
-BRIEF_S, BRIEF_PFA = 1.0, 1e-4
-PIECE_S = 16.0
+REACH_CELLS = 128  # beyond which no cell has a say in another's level or threshold
 
 SEABED_SPREADS = 8.0
 SEABED_REACH = (5, 5)  # the cells and pings about an object, in which it may lie under the level
 
 
-class Neighbourhood:
-    """One polarisation over one block of time. `scores` and `power_db` are (cells, windows)."""
-
-    def __init__(self, scores: np.ndarray, power_db: np.ndarray, windows: Windows, model: Pool) -> None:
-        self.windows, self.model = windows, model
-        # Dead cells are set aside, and indices below are into the live ones.
-        self.cells = np.flatnonzero(np.isfinite(scores).any(axis=1))
-        power = np.nanmedian(np.where(np.isfinite(scores), power_db, np.nan)[self.cells], axis=1)
-        self.power_db = ndimage.median_filter(power, POWER_MEDIAN_CELLS, mode="mirror")
-        self.clutter = self._clutter_only(scores[self.cells])
-        self.held = np.isfinite(self.clutter).sum(axis=1)
-
-    def pool_for(self, cell: int) -> Pool:
-        """The nearest clutter beyond the guard cells, from cells of like power if there are enough."""
-        index = int(np.searchsorted(self.cells, cell))
-        near = self._near(index)
-        near = near[(self.held[near] > 0) & (np.abs(self.cells[near] - cell) > GUARD_CELLS)]
-        alike = self._alike(index, near)
-        chosen = (alike if len(alike) > MIN_POOL_CELLS else near)[:MAX_POOL_CELLS]
-        needed = np.searchsorted(np.cumsum(self.held[chosen]), ENOUGH_POOL_WINDOWS) + 1
-        return Pool(self.clutter[chosen[: needed if len(chosen) >= MIN_POOL_CELLS else 0]], self.model.overlap)
-
-    def _near(self, index: int) -> np.ndarray:
-        """The cells within reach, nearest first."""
-        near = np.arange(max(index - MAX_POOL_CELLS, 0), min(index + MAX_POOL_CELLS + 1, len(self.cells)))
-        return near[np.argsort(np.abs(self.cells[near] - self.cells[index]), kind="stable")]
-
-    def _alike(self, index: int, others: np.ndarray) -> np.ndarray:
-        return others[np.abs(self.power_db[others] - self.power_db[index]) <= ALIKE_DB]
-
-    def _clutter_only(self, scores: np.ndarray) -> np.ndarray:
-        """`scores` with NaN wherever a target or land shows, or may spill.
-
-        It shows where a mean score exceeds what single windows of clutter rarely reach, both in the
-        model's seas and in this one. A mean is used so that sea spikes stay in: they are clutter.
-        """
-        level = self._clutter_level(scores)[:, None]
-        steady_length, brief_length = self.windows.within(STEADY_S), self.windows.within(BRIEF_S)
-        steady, lengths = integrate(scores, steady_length)
-        brief_level = np.maximum(self.model.threshold(BRIEF_PFA).value, level)
-        shows = steady > np.where(lengths > 2 * brief_length, level, brief_level)
-        # A fast boat leaves a cell before it lifts that mean. Unlike a spike, it goes on to many others.
-        brief = integrate(scores, brief_length)[0] > brief_level
-        trails, _ = ndimage.label(ndimage.maximum_filter1d(brief, brief_length), np.ones((3, 3)))
-        extents = [cells.stop - cells.start for cells, _ in ndimage.find_objects(trails)]
-        shows |= np.array([0, *extents])[trails] >= EXTENDED_CELLS
-        nearby = ndimage.maximum_filter(shows, (3, 2 * steady_length + 1))
-
-        # A target that shows once is probably there all along, below the level.
-        height = np.where(shows, steady, -np.inf).max(axis=1)
-        peaks = shows.any(axis=1) & (height == ndimage.maximum_filter1d(height, 3))
-        suspect = shows.any(axis=1) | ndimage.maximum_filter1d(peaks, 3)
-        if np.count_nonzero(~suspect) < EXTENDED_CELLS:
-            # Unless it is a boat that crossed nearly every cell: then the rest of their time is needed.
-            suspect = nearby.mean(axis=1) > 0.5
-        return np.where(nearby | suspect[:, None], np.nan, scores)
-
-    def _clutter_level(self, scores: np.ndarray) -> np.ndarray:
-        """For each cell, the highest score in a quiet piece of clutter like its own; at least the model's."""
-        floor, piece = self.model.threshold(STEADY_PFA).value, self.windows.within(PIECE_S)
-        highest = np.fmax.reduceat(scores, np.arange(0, max(scores.shape[1] - piece, 0) + 1, piece), axis=1)
-        is_sea = np.nanmedian(scores, axis=1) < floor
-        # Where every cell looks like a target, the cause is taken to be a fault that they share.
-        levels = np.full(len(scores), np.nanquantile(highest[is_sea] if is_sea.any() else highest, 0.25))
-        for index in range(len(scores)):
-            alike = self._alike(index, self._near(index))
-            if is_sea[alike].sum() >= EXTENDED_CELLS:
-                levels[index] = np.nanquantile(highest[alike[is_sea[alike]]], 0.25)
-        return np.maximum(levels, floor)
+def local_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:
+    """The power around each cell, (cells,), from (cells, windows). NaN for a cell with no score."""
+    is_live = np.isfinite(scores).any(axis=1)
+    own = _row_quantiles(np.where(np.isfinite(scores), power_db, np.nan), 0.5)
+    own[is_live] = ndimage.median_filter(own[is_live], POWER_MEDIAN_CELLS, mode="mirror")
+    return own
 
 
-class SeabedNeighbourhood(Neighbourhood):
-    """A sonar's cells. An object shows in a single ping, and in the overlapping records on each side."""
+def sea_only(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, model: Pool) -> np.ndarray:
+    """A radar's `scores`, (cells, windows), with NaN wherever a target or land shows, or may spill.
 
-    def _clutter_only(self, scores: np.ndarray) -> np.ndarray:
-        # On a seabed unlike the model's, its own spread sets the level.
-        middle, upper = np.nanquantile(scores, [0.5, 0.75])
-        shows = scores > max(self.model.threshold(BRIEF_PFA).value, middle + SEABED_SPREADS * (upper - middle))
-        return np.where(ndimage.maximum_filter(shows, SEABED_REACH), np.nan, scores)
+    The model's own level finds the obvious targets first, however much of the scene they fill. What is left
+    sets each cell's level, which finds the faint ones too, and spares a sea that is harder than the model's.
+    """
+    obvious_level = model.threshold(OBVIOUS_PFA).value
+    means, _ = integrate(scores, windows.within(OBVIOUS_S))
+    obvious, _ = _targets(means > obvious_level, windows)
+    rest = np.where(obvious, np.nan, scores)
+    if np.isfinite(rest).sum() < LEAST_CLUTTER_SHARE * np.isfinite(scores).sum():
+        rest = scores
+    level = _high_level(rest, cell_power_db, fallback=obvious_level)
+    level = np.maximum(level, model.threshold(LEAST_LEVEL_PFA).value)
+    shows, holds_range = _targets(bridged(scores > level[:, None]), windows)
+    # An echo that is far above any spike is a target however brief it is.
+    shows |= means > np.maximum(level - obvious_level, 0)[:, None] + model.threshold(BEYOND_SPIKES_PFA).value
+
+    spill = (2 * SPILL_CELLS + 1, 2 * round(SPILL_S / windows.hop_s) + 1)
+    occupied = ndimage.maximum_filter(shows, spill)
+    # A target that holds its range is probably there all along, under the level.
+    held_cells = ndimage.maximum_filter1d(holds_range.any(axis=1), spill[0])
+    if np.count_nonzero(~held_cells & np.isfinite(scores).any(axis=1)) >= FEWEST_CLUTTER_CELLS:
+        occupied[held_cells] = True
+    return np.where(occupied, np.nan, scores)
+
+
+def seabed_only(scores: np.ndarray, model: Pool) -> np.ndarray:
+    """The same for a sonar. An object shows in a single ping, and in the overlapping records on each side."""
+    # On a seabed unlike the model's, its own spread sets the level.
+    middle, upper = np.nanquantile(scores, [0.5, 0.75])
+    shows = scores > max(model.threshold(BEYOND_SPIKES_PFA).value, middle + SEABED_SPREADS * (upper - middle))
+    return np.where(ndimage.maximum_filter(shows, SEABED_REACH), np.nan, scores)
+
+
+def _targets(is_high: np.ndarray, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+    """Where the patches of `is_high`, (cells, windows), are targets; and where they are ones that hold their range."""
+    patches, count = ndimage.label(is_high, np.ones((3, 3)))
+    if not count:
+        return is_high, is_high
+    duration = np.array([span.stop - span.start for _, span in ndimage.find_objects(patches)])  # in windows
+    travel = _cells_a_window(patches) * duration
+    is_target = np.hypot(duration * windows.hop_s / LASTING_S, travel / TRAVEL_CELLS) >= 1
+    holds_range = is_target & (travel < TRAVEL_CELLS / 2)
+    return np.insert(is_target, 0, False)[patches], np.insert(holds_range, 0, False)[patches]
+
+
+def _cells_a_window(patches: np.ndarray) -> np.ndarray:
+    """Each patch's speed in range: its fitted slope, times the correlation, so that a ragged blob has none."""
+    cell, window = np.nonzero(patches)
+    patch = patches[cell, window] - 1
+    size = np.bincount(patch)
+    cell_offset = cell - (np.bincount(patch, cell) / size)[patch]
+    window_offset = window - (np.bincount(patch, window) / size)[patch]
+    covariance = np.bincount(patch, cell_offset * window_offset)
+    cell_spread = np.maximum(np.bincount(patch, cell_offset**2), 1)
+    window_spread = np.maximum(np.bincount(patch, window_offset**2), 1)
+    return covariance**2 / window_spread / np.sqrt(cell_spread * window_spread)
+
+
+def _high_level(clutter: np.ndarray, cell_power_db: np.ndarray, *, fallback: float) -> np.ndarray:
+    """For each cell, what the typical cell of like power seldom exceeds.
+
+    With too few such cells it is the level of all those within reach, and at least `fallback`.
+    """
+    own = _row_quantiles(clutter, 1 - HIGH_PFA)
+    held = np.isfinite(clutter).sum(axis=1)
+    own[held < LEAST_CLUTTER_SHARE * held.max()] = np.nan
+
+    def within_reach(values: np.ndarray) -> np.ndarray:
+        reach = min(REACH_CELLS, len(values) - 1)
+        padded = np.pad(values, reach, constant_values=np.nan)
+        return np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1)
+
+    near = within_reach(own)
+    alike = np.where(np.abs(within_reach(cell_power_db) - cell_power_db[:, None]) <= ALIKE_DB, near, np.nan)
+    has_peers = np.isfinite(alike).sum(axis=1) >= FEWEST_CLUTTER_CELLS
+    return np.where(has_peers, _row_quantiles(alike, 0.5), np.fmax(_row_quantiles(near, 0.5), fallback))
+
+
+def _row_quantiles(values: np.ndarray, share: float) -> np.ndarray:
+    """Of each row's numbers; NaN for a row with none. NumPy's `nanquantile` goes row by row, and warns."""
+    rank = np.rint(share * (np.isfinite(values).sum(axis=1, keepdims=True) - 1)).astype(int)
+    return np.take_along_axis(np.sort(values, axis=1), rank, axis=1)[:, 0]

@@ -7,10 +7,12 @@ from itertools import pairwise, product
 import numpy as np
 
 from clutterlib.detection.extent import Area, Channel, Extent
-from clutterlib.detection.grid import Scores
+from clutterlib.detection.grid import Patch, Scores
 from clutterlib.detection.integration import integrate
-from clutterlib.detection.pool import Pool, Runs
-from clutterlib.detection.screening import MAX_POOL_CELLS, Neighbourhood, SeabedNeighbourhood
+from clutterlib.detection.neighbourhood import Neighbourhood
+from clutterlib.detection.pool import Pool
+from clutterlib.detection.screening import REACH_CELLS
+from clutterlib.detection.tail import Runs
 from clutterlib.recordings.blocks import even_edges
 
 SOURCES = ("reference", "cells", "model")
@@ -64,7 +66,7 @@ def decide(
 
 
 def _decide_area(scores: Scores, area: Area, pfa: float, length: int, model: Pool, reference: Pool | None) -> Decisions:
-    wide = area.widened(0 if reference else MAX_POOL_CELLS, length) & scores.extent.whole(area.channel)
+    wide = area.widened(0 if reference else REACH_CELLS, length) & scores.extent.whole(area.channel)
     patch, (rows, block) = scores.read(wide), area.within(wide)
     score, power_db = patch.score[rows, block], patch.power_db[rows, block]
     integrated, lengths = (array[:, block] for array in integrate(patch.score[rows], length))
@@ -76,8 +78,7 @@ def _decide_area(scores: Scores, area: Area, pfa: float, length: int, model: Poo
         if reference:
             kind, own = REFERENCE, reference
         else:
-            screened = SeabedNeighbourhood if scores.extent.is_sonar else Neighbourhood
-            cells = cells or screened(patch.score[:, block], patch.power_db[:, block], scores.extent.windows, model)
+            cells = cells or Neighbourhood(Patch(patch.score[:, block], patch.power_db[:, block]), scores.extent, model)
             kind, own = CELLS, cells.pool_for(rows.start + row)
         for averaged in np.unique(lengths[row][lengths[row] > 0]).tolist():
             used, pool = (kind, own) if own.supports(averaged) else (MODEL, model)

@@ -13,11 +13,10 @@ from clutterlib.output import PAGES, REPORT, file_name, read_pieces
 from clutterlib.places import Place
 from clutterlib.report import maps, plots
 from clutterlib.report.time_units import format_span, time_unit
-from clutterlib.schemas import Row
+from clutterlib.schemas import CONVINCING, Row
 
 LINK_TO_INDEX = Markup(f'<p><a href="../{REPORT}">All recordings</a></p>')
 LISTED_EVENTS = 50
-CONVINCING = 0.01  # expected false events; under it, clutter is an unlikely cause
 
 
 def format_expected(expected: float) -> str:

@@ -172,3 +172,57 @@ def test_blocks_of_time_cut_no_event(monkeypatch, seed):
     cut = decided(scores, integrate_s=seed / 2)[0]
     assert [(one.cells, one.windows) for one in cut] == [(one.cells, one.windows) for one in whole]
     assert [one.expected_false for one in cut] == pytest.approx([one.expected_false for one in whole])
+
+
+def add_boat(scores, first_cell, first_window, dwell, cells=None, height=9):
+    """A boat that is seen in three cells at once, and takes `dwell` windows over each. A negative one closes."""
+    cell, window = np.indices(scores.shape[1:])
+    on_trail = np.abs(cell - first_cell - (window - first_window) / dwell) <= 1.5
+    scores[0, on_trail & (window >= first_window) & np.isin(cell, cells or cell)] += height
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_boats_at_any_speed_move_no_threshold_though_they_fill_much_of_the_scene(seed):
+    rng = np.random.default_rng(seed)
+    scores = clutter(cells=48, windows=400, seed=seed)
+    for first_window in range(0, 400, 80):
+        add_boat(scores, 0, first_window, dwell=rng.uniform(1, 6), height=rng.uniform(3.5, 12))
+    add_boat(scores, 47, 0, dwell=-rng.uniform(8, 30))
+    decisions = decided(scores)[1]
+    assert (decisions.source == CELLS).all()
+    np.testing.assert_allclose(decisions.threshold, EXACT, atol=0.3)
+
+
+def test_spikes_stay_in_the_pool_however_many_cells_they_cover():
+    scores = clutter(cells=40)
+    for window in range(20, 1000, 50):
+        scores[0, window % 28 : window % 28 + 12, window : window + 4] += 3
+    assert decided(scores)[1].detected.mean() == pytest.approx(1e-2, rel=0.25)
+
+
+def test_a_boat_is_judged_by_its_whole_trail():
+    short, long = clutter(cells=60, windows=200), clutter(cells=60, windows=200)
+    add_boat(short, 0, 10, dwell=2, cells=range(3), height=4)
+    add_boat(long, 0, 10, dwell=2, height=4)
+    assert decided(long)[0][0].expected_false < 0.01 * decided(short)[0][0].expected_false
+
+
+@pytest.mark.parametrize("dwell", [2, 12, 40])
+@pytest.mark.parametrize("float_cell", [2, 10])
+def test_a_boat_that_reaches_or_passes_a_float_is_one_more_event(dwell, float_cell):
+    scores = clutter(cells=20, windows=20 * dwell + 100)
+    scores[0, float_cell - 1 : float_cell + 2] += np.array([[9], [12], [9]])
+    add_boat(scores, 19, 20, dwell=-dwell)
+    events = [event for event in decided(scores, pfa=1e-6)[0] if event.expected_false < 0.01]
+    afloat, boat = sorted(events, key=lambda event: len(event.cells))
+    assert afloat.cell == float_cell
+    assert boat.cells.stop == 20
+
+
+@pytest.mark.parametrize("dwell", [30, 60, 100])
+def test_a_slow_boat_alone_is_one_event(dwell):
+    scores = clutter(cells=24, windows=300)
+    for first_cell in (4, 7):
+        add_boat(scores, first_cell, 0, dwell)
+    scores = np.minimum(scores, 9)
+    assert len(decided(scores, pfa=1e-6)[0]) == 1

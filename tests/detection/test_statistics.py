@@ -5,6 +5,7 @@ from scipy import stats
 from clutterlib.detection.fac import threshold_from
 from clutterlib.detection.integration import integrate, moving_means
 from clutterlib.detection.pool import Pool, bridged
+from clutterlib.detection.tail import Runs
 
 
 def test_with_enough_scores_the_threshold_is_the_order_statistic():
@@ -64,3 +65,22 @@ def test_overlapping_windows_count_as_fewer():
     assert not pool(61).supports(100)
     assert not pool(1021).threshold(1e-2).extrapolated
     assert pool(1021).threshold(1e-2, 13).extrapolated
+
+
+@pytest.mark.parametrize("shape", [0.1, 0.3, 0.45])
+@pytest.mark.parametrize("count", [12, 60])
+def test_a_few_runs_never_make_the_next_look_rarer_than_it_is(shape, count):
+    """Over many small pools, the area that is given a share of 1e-3 is passed about that often, or less."""
+    rng, law = np.random.default_rng(count), stats.genpareto(shape)
+    areas, true_shares = np.geomspace(1, 1e4, 80), []
+    for _ in range(60):
+        runs = Runs(0.0, np.sort(law.rvs(count, random_state=rng))[::-1], 0.04, longest=1000)
+        shares = np.array([runs.share_above(area) for area in areas])
+        assert (np.diff(shares) <= 0).all()
+        true_shares.append(law.sf(areas[np.argmax(shares < 1e-3)]))
+    assert 3e-5 < np.mean(true_shares) < 2.5e-3
+
+
+def test_a_pool_says_nothing_of_runs_longer_than_its_own_series():
+    runs = Runs(0.0, np.linspace(9, 1, 50), 0.04, longest=100)
+    assert runs.share_above(500, windows=1000) == runs.share_above(50, windows=100)
