@@ -6,11 +6,14 @@ import numpy as np
 
 from clutterlib.simulate.radar import targets
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.simulate.radar.sea import draw_sea, sea_echo, wave_field
-from clutterlib.simulate.radar.surroundings import draw_rain_velocity, rain_echo, receiver_noise
+from clutterlib.simulate.radar.sea import draw_sea, draw_single_line_sea, sea_echo, wave_field
+from clutterlib.simulate.radar.surroundings import ac_coupled, draw_rain_velocity, rain_echo, receiver_noise
 from clutterlib.units import amplitude_of
 
 Span = tuple[float, float]
+
+SLOW_BOAT_SHARE = 0.3  # or so fast that they alias to that speed
+SEA_DOPPLER_MPS = 2.5
 
 
 @dataclass(frozen=True)
@@ -19,14 +22,19 @@ class Mix:
 
     roughness: Span = (0.0, 1.0)
     clutter_to_noise_db: Span = (-3.0, 40.0)
+    single_line_share: float = 0.15
     rain_share: float = 0.2
     clipped_share: float = 0.05
+    ac_coupled_share: float = 0.06
     boat_share: float = 0.22
+    surging_share: float = 0.5  # of the boats
+    passing_share: float = 0.3  # of the boats: those that cross the cell within a window
     tossed_share: float = 0.5  # of the floating targets
     diffuse_share: float = 0.6  # of the floating targets
     strong_share: float = 0.08
     floating_scr_db: Span = (-17.0, 6.0)
     boat_scr_db: Span = (-5.0, 20.0)
+    passing_scr_db: Span = (3.0, 25.0)  # at the middle of the cell; a fainter passage is just like a sea spike
     strong_scr_db: Span = (5.0, 45.0)
 
     def __post_init__(self) -> None:
@@ -43,21 +51,35 @@ class Mix:
 
 def clutter_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
     """One cell of a new random sea with noise and perhaps rain: (pulses,), of about unit power."""
-    sea = draw_sea(rng, rng.uniform(*mix.roughness), radar.carrier)
+    if rng.random() < mix.single_line_share:
+        sea = draw_single_line_sea(rng)
+    else:
+        sea = draw_sea(rng, rng.uniform(*mix.roughness), radar.carrier)
     echo = sea_echo(rng, sea, radar, wave_field(rng, sea, radar))
     noise = amplitude_of(-rng.uniform(*mix.clutter_to_noise_db))
     echo += noise * receiver_noise(rng, radar)
     rain = amplitude_of(rng.uniform(-12, 15)) if rng.random() < mix.rain_share else 0.0
     if rain:
         echo += rain * rain_echo(rng, radar, 1, *draw_rain_velocity(rng))
-    return echo[0] / np.float32(np.sqrt(1 + noise**2 + rain**2))
+    clip = echo[0] / np.float32(np.sqrt(1 + noise**2 + rain**2))
+    if rng.random() < mix.ac_coupled_share:
+        # Such receivers belong to small radars, which often see nothing but their own noise.
+        return ac_coupled(rng, radar, clip if rng.random() < 0.3 else receiver_noise(rng, radar)[0])
+    return clip
 
 
-def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
-    """A random target's echo, (pulses,), scaled for adding to clutter of unit power."""
+def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix, window_pulses: int | None = None) -> np.ndarray:
+    """A random target's echo, (pulses,), scaled for adding to clutter of unit power.
+
+    If the clip will be cut into disjoint windows of `window_pulses`, a boat may pass through the cell in each.
+    """
     if rng.random() < mix.boat_share:
-        motion = targets.boat(rng, radar, rng.uniform(-1, 1) * radar.nyquist_mps)
-        echo, scr_db = targets.target_echo(rng, radar, motion), mix.boat_scr_db
+        moves = targets.surging_boat if rng.random() < mix.surging_share else targets.boat
+        echo = targets.target_echo(rng, radar, moves(rng, radar, _boat_speed_mps(rng, radar)))
+        scr_db = mix.boat_scr_db
+        if window_pulses and rng.random() < mix.passing_share:
+            echo *= targets.passages(rng, radar, window_pulses)
+            scr_db = mix.passing_scr_db
     else:
         floats = targets.tossed if rng.random() < mix.tossed_share else targets.floating
         echo, scr_db = targets.target_echo(rng, radar, floats(rng, radar)), mix.floating_scr_db
@@ -66,6 +88,13 @@ def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
     if rng.random() < mix.strong_share:
         scr_db = mix.strong_scr_db
     return amplitude_of(rng.uniform(*scr_db)) * echo
+
+
+def _boat_speed_mps(rng: np.random.Generator, radar: Radar) -> float:
+    """Any Doppler that the radar can show. Some lie among the sea's, where boats are hardest to see."""
+    if rng.random() < SLOW_BOAT_SHARE:
+        return rng.uniform(-SEA_DOPPLER_MPS, SEA_DOPPLER_MPS)
+    return rng.uniform(-1, 1) * max(radar.nyquist_mps, targets.FASTEST_BOAT_MPS)
 
 
 def as_received(rng: np.random.Generator, echo: np.ndarray, mix: Mix) -> np.ndarray:

@@ -90,6 +90,33 @@ def draw_sea(rng: np.random.Generator, roughness: float, carrier: float) -> Sea:
     )
 
 
+def draw_single_line_sea(rng: np.random.Generator) -> Sea:
+    """A random sea whose spectrum is one steady line, as light wind along the beam gives. Most are narrow."""
+    width_mps = log_uniform(rng, 0.07, 0.28) if rng.random() < 0.75 else rng.uniform(0.28, 0.9)
+    centre_mps = rng.normal(0, 0.25 + width_mps)
+    unrest = rng.random()
+    line = Scatterers(
+        share=1.0,
+        centre_mps=centre_mps,
+        width_mps=width_mps,
+        skirt=min(rng.uniform(1.4, 2.6), 2.0),
+        swell_db=4 * unrest * rng.random(),
+        patch_db=4 * unrest * rng.random(),
+        patch_s=log_uniform(rng, 0.3, 3.0),
+        jitter_mps=0.3 * unrest * width_mps,
+    )
+    return Sea(
+        scatterers=(line,),
+        swell_period_s=rng.uniform(3, 10),
+        swell_heading_cos=1.0,
+        orbital_mps=unrest * rng.uniform(0, 0.25),
+        spikes_per_s=0.0,
+        spike_db=0.0,
+        spike_mps=centre_mps,
+        spike_width_mps=width_mps,
+    )
+
+
 def wave_field(rng: np.random.Generator, sea: Sea, radar: Radar) -> np.ndarray:
     """Deep-water waves as an analytic signal, (cells, slow steps); the real part has unit variance."""
     trains = 8

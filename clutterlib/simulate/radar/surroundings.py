@@ -24,6 +24,19 @@ def rain_echo(rng: np.random.Generator, radar: Radar, cells: int, centre_mps: fl
     return radar.at_pulses(fading(1.5 * level, 1.5)) * motion * speckle(rng, radar, cells, width_mps)
 
 
+def ac_coupled(rng: np.random.Generator, radar: Radar, echo: np.ndarray) -> np.ndarray:
+    """`echo`, (pulses,), through an amplifier that blocks DC. It may roll off at the top, and add 1/f noise."""
+    length = fft.next_fast_len(radar.pulses)
+    hz = np.maximum(np.abs(fft.fftfreq(length, 1 / radar.prf)), 1e-3)
+    corner_hz = log_uniform(rng, 1.5, radar.prf / 4)
+    gain = 1 / (1 + (corner_hz / hz) ** (2 * rng.choice([1, 2, 4])))
+    if rng.random() < 0.5:
+        gain /= 1 + (hz / (radar.prf * rng.uniform(0.1, 0.5))) ** (2 * rng.choice([1, 2, 4]))
+    if rng.random() < 0.4:
+        gain *= 1 + log_uniform(rng, 10, 1000) / hz
+    return coloured(fft.fft(echo, length, norm="ortho"), gain)[: radar.pulses]
+
+
 def receiver_noise(rng: np.random.Generator, radar: Radar) -> np.ndarray:
     """Unit-power noise, (cells, pulses), whose floor ripples by a dB or so, as real receivers' do."""
     harmonics = np.arange(1, 6)[:, None]

@@ -6,6 +6,10 @@ import numpy as np
 
 from clutterlib.simulate.radar.processes import SLOW_RATE_HZ, Radar, fading, log_uniform, speckle, wander
 
+FASTEST_BOAT_MPS = 25.0
+MOST_SURGE_MPS2 = 4.5
+CROSSING_S = (0.18, 0.8)  # how long a fast boat takes over a short cell
+
 
 @dataclass(frozen=True)
 class Motion:
@@ -47,6 +51,26 @@ def tossed(rng: np.random.Generator, radar: Radar) -> Motion:
 def boat(rng: np.random.Generator, radar: Radar, speed_mps: float) -> Motion:
     """A boat that closes at `speed_mps`. Larger hulls bob less, some not at all."""
     return Motion(speed_mps + _bobbing(rng, radar, rng.random() ** 2), _glinting(rng, radar, 3.0))
+
+
+def surging_boat(rng: np.random.Generator, radar: Radar, speed_mps: float) -> Motion:
+    """A small boat that each wave it meets slows down and speeds up again."""
+    period_s = log_uniform(rng, 0.8, 6.0)
+    swing_mps = rng.uniform(0.3, MOST_SURGE_MPS2) * period_s / (2 * np.pi)
+    early = rng.random() * wander(rng, radar, 1, 2 * period_s)[0]
+    surge = swing_mps * np.sin(2 * np.pi * (radar.slow_time_s / period_s + rng.random()) + early)
+    return Motion(speed_mps + surge, _glinting(rng, radar, 3.0))
+
+
+def passages(rng: np.random.Generator, radar: Radar, window_pulses: int) -> np.ndarray:
+    """The amplitude, (pulses,), of a boat that is through a short cell in a moment. Each window has its own passage."""
+    windows = -(-radar.pulses // window_pulses)
+    time_s = (np.arange(window_pulses) - window_pulses / 2) / radar.prf
+    crossing_s = log_uniform(rng, *CROSSING_S)
+    nearest_s = rng.uniform(-1, 1, (windows, 1)) * (time_s[-1] + crossing_s / 4)
+    half_cells_away = 2 * (time_s - nearest_s) / crossing_s
+    # The power is halved at the cell's edges.
+    return (0.5 ** (half_cells_away**2 / 2)).astype(np.float32).ravel()[: radar.pulses]
 
 
 def target_echo(rng: np.random.Generator, radar: Radar, motion: Motion) -> np.ndarray:

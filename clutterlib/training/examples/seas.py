@@ -53,9 +53,11 @@ def paired_examples(
     rng, describe, examples = np.random.default_rng(seed), design.describer(), []
     for _ in range(seas):
         chosen = _draw_radar(rng, radars)
-        radar = Radar(WINDOWS_A_CLIP * design.window.at(chosen.prf).length, 1, chosen.prf, chosen.carrier)
+        window_pulses = design.window.at(chosen.prf).length
+        radar = Radar(WINDOWS_A_CLIP * window_pulses, 1, chosen.prf, chosen.carrier)
         clutter = clutter_clip(rng, radar, mix)
-        pair = [as_received(rng, echo, mix) for echo in (clutter, clutter + target_clip(rng, radar, mix))]
+        target = target_clip(rng, radar, mix, window_pulses)
+        pair = [as_received(rng, echo, mix) for echo in (clutter, clutter + target)]
         tile = Tile(np.reshape(pair, (1, WINDOWS_A_SEA, -1)), radar.prf, radar.carrier, slice(None))
         examples.append(describe(tile, np.ones((WINDOWS_A_SEA, 1), bool)).astype(design.example_type))
     return {"example": np.concatenate(examples), "label": np.tile(np.repeat([0, 1], WINDOWS_A_CLIP), seas)}
