@@ -1,14 +1,19 @@
 # The shipped `radar` model, trained on simulation alone. docs/reference/jobs.md explains each key.
 format_version: 1
-seed: 0
+seed: 1
 pfa: 1.0e-3
+
+# It goes on from clutterlib/detectors/retired/radar/1, whose bundle.json holds that model's own job.
+# To start from random weights, delete the next two keys, and take 160,000 seas at a learning rate of 1.0e-2.
+model: radar
+retired_model: 23c1172abc4c3d3248ab6e82d0977a22c47f911412ed91660f3e70afad6fb80a
 
 window: {length_s: 0.512, hop_s: 0.128}
 detector: repvgg-small
 features: velocity-lines
 
 simulation:
-  train_seas: 160000
+  train_seas: 64000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333
@@ -25,24 +30,27 @@ simulation:
   mix:
     roughness: [0.0, 1.0]
     clutter_to_noise_db: [-3, 40]
+    single_line_share: 0.15
     rain_share: 0.2
     clipped_share: 0.05
-    boat_share: 0.22
+    ac_coupled_share: 0.06
+    boat_share: 0.25
+    surging_share: 0.5
+    passing_share: 0.3
     tossed_share: 0.5
     diffuse_share: 0.6
     strong_share: 0.08
     floating_scr_db: [-17, 6]
     boat_scr_db: [-38, 12]  # low, as most of the Doppler band holds only noise
+    passing_scr_db: [3, 25]
     strong_scr_db: [5, 45]
 
 training:
   epochs: 1  # every window is new
   batch_size: 256
-  learning_rate: 1.0e-2
+  learning_rate: 2.0e-3
+  freeze_norm: false
+  keep: last
   weight_decay: 0.05
   # A false alarm costs more than a miss: the network is used far out in the clutter's tail.
   class_weights: {target: 1, clutter: 4}
-
-compute:
-  # One core trains while the other simulates.
-  mixed_precision: true

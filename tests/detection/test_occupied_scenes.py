@@ -1,0 +1,98 @@
+"""The shipped model on seas that it was not trained on: boats, dirty references, calm seas and a guessed carrier."""
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import clutterlib
+from benchmarks.other_sea import CARRIER, PRF, calm_sea, echo_at, noise, sea, share_detected, surge
+from clutterlib import RecordingError
+from clutterlib.detection.conclusion import NEEDS_CARRIER
+from tests.helpers import column
+
+
+def recording(iq, carrier=CARRIER):
+    return clutterlib.from_array(iq, prf=PRF, carrier=carrier)
+
+
+def convincing(result):
+    return [event for event in result.events.to_pylist() if event["expected_false"] < 0.01]
+
+
+@pytest.mark.parametrize(
+    ("speed_mps", "cell_m", "surge_m", "period_s"), [(15, 7.5, 0.1, 1.5), (24, 6, 0.4, 2), (6, 2, 0.2, 1.5)]
+)
+def test_a_fast_surging_boat_is_found_and_hides_no_buoy(speed_mps, cell_m, surge_m, period_s):
+    iq, time_s = sea(1, 12, 28)
+    buoy_m = 2 * cell_m + surge(time_s, 0.3, 6)
+    boat_m = 27 * cell_m - speed_mps * time_s + surge(time_s, surge_m, period_s)
+    iq += echo_at(buoy_m, -10, 28, cell_m)
+    alone = clutterlib.scan(recording(iq))
+    beyond_buoy = boat_m > 7 * cell_m
+    result = clutterlib.scan(recording(iq + echo_at(boat_m, 15, 28, cell_m) * beyond_buoy[:, None]))
+    assert share_detected(result, time_s, np.where(beyond_buoy, boat_m, -1e3), cell_m) >= 0.9
+    assert share_detected(result, time_s, buoy_m, cell_m) >= share_detected(alone, time_s, buoy_m, cell_m) - 0.1
+    assert any(event["last_cell"] - event["first_cell"] >= 18 for event in convincing(result))
+
+
+def test_a_float_and_the_boat_that_reaches_it_are_two_events():
+    iq, time_s = sea(2, 30, 14)
+    iq += echo_at(30 + surge(time_s, 0.3, 5), 0, 14) + echo_at(95 - 2.1 * time_s, 0, 14)
+    afloat, boat = sorted(convincing(clutterlib.scan(recording(iq))), key=lambda event: event["first_cell"])
+    assert afloat["cell"] == 4
+    assert boat["last_cell"] >= 12
+
+
+@pytest.mark.parametrize("intruder", ["land", "boat"])
+def test_land_or_a_boat_in_the_reference_hides_no_target(intruder):
+    iq, time_s = sea(3, 40, 10)
+    iq, reference, time_s = iq[:20_000], iq[20_000:], time_s[:20_000]
+    buoy_m = 45 + surge(time_s, 0.4, 6)
+    scanned = recording(iq + echo_at(buoy_m, 0, 10))
+    dirt = echo_at(0 * time_s, 20, 10) if intruder == "land" else echo_at(3.5 * time_s, 5, 10)
+    result = clutterlib.scan(scanned, reference=recording(reference + dirt))
+    assert set(column(result, "threshold_source")) == {"reference"}
+    assert share_detected(result, time_s, buoy_m) >= 0.9
+    assert [event["cell"] for event in convincing(result)] == [6]
+
+
+def test_a_reference_that_is_all_target_is_refused():
+    iq, time_s = sea(4, 40, 2)
+    reference = iq[:, :1] + echo_at(surge(time_s, 0.4, 6), 15, 1)
+    with pytest.raises(RecordingError, match=r"nearly all of the reference .* looks like a target"):
+        clutterlib.scan(recording(iq[:, 1]), reference=recording(reference))
+
+
+@pytest.mark.parametrize(("centre_hz", "width_hz"), [(-20, 6), (0, 7), (15, 8), (35, 15)])
+def test_a_calm_sea_alone_keeps_the_rate(centre_hz, width_hz):
+    iq = calm_sea(5, 40, 1, centre_hz, width_hz)
+    for seconds in (0, 2):
+        assert column(clutterlib.scan(recording(iq), pfa=1e-2, integrate=seconds), "detected").mean() <= 0.03
+
+
+@pytest.mark.parametrize(("order", "corner_hz"), [(1, 10), (2, 40), (4, 80), (4, 200)])
+def test_the_noise_of_an_ac_coupled_receiver_is_no_target(order, corner_hz):
+    blocking = signal.butter(order, corner_hz, "high", fs=PRF, output="sos")
+    iq = signal.sosfilt(blocking, noise(np.random.default_rng(6), 20_000, 1), axis=0)
+    result = clutterlib.scan(recording(iq + 3 - 2j, carrier=24e9), pfa=1e-2)
+    assert column(result, "detected").mean() <= 0.03
+    assert not convincing(result)
+
+
+@pytest.mark.parametrize(("cells", "centre_hz", "width_hz"), [(1, -4, 1), (3, 9, 1.5), (2, 20, 2)])
+def test_a_guess_at_the_carrier_makes_no_convincing_event_of_a_narrow_sea(cells, centre_hz, width_hz):
+    result = clutterlib.scan(recording(calm_sea(7, 30, cells, centre_hz, width_hz), carrier=None))
+    assert not convincing(result)
+
+
+def test_a_guess_at_the_carrier_is_named_where_it_decides_and_only_there():
+    iq, time_s = sea(8, 20, 1)
+    buoy = echo_at(surge(time_s, 0.3, 6), 10, 1)
+    in_noise = buoy + noise(np.random.default_rng(8), len(time_s), 1)
+    doubtful = clutterlib.scan(recording(in_noise, carrier=None))
+    assert not convincing(doubtful)
+    assert NEEDS_CARRIER in doubtful.summary["notes"]
+    for sure in (recording(in_noise), recording(iq + buoy, carrier=None)):
+        result = clutterlib.scan(sure)
+        assert convincing(result)
+        assert NEEDS_CARRIER not in result.summary["notes"]
