@@ -7,6 +7,7 @@ import numpy as np
 
 from clutterlib.detectors.interface import Detector, Tile
 from clutterlib.detectors.network import NetworkDetector
+from clutterlib.machine import machine_fault
 
 
 def score_together(jobs: Sequence[tuple[Detector, Tile]]) -> list[np.ndarray | Exception]:
@@ -24,5 +25,5 @@ def score_together(jobs: Sequence[tuple[Detector, Tile]]) -> list[np.ndarray | E
             edges = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)
             scores.update(zip(members, np.split(detector.score(stacked), edges), strict=True))
         except Exception as error:  # it comes of what they have in common, so each would meet it alone
-            scores.update(dict.fromkeys(members, error))
+            scores.update(dict.fromkeys(members, machine_fault("scoring", error) or error))
     return [scores[index] for index in range(len(jobs))]

@@ -182,6 +182,13 @@ def test_like_tiles_take_one_pass_of_the_network(bundle):
         np.testing.assert_allclose(one, other, atol=1e-4)
 
 
+def test_a_replicas_gpu_that_runs_out_of_memory_is_a_503_with_its_cause():
+    detector = mock.Mock(**{"score.side_effect": RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")})
+    (error,) = score_together([(detector, Tile(noise(0, 1, 1, 512), 1000, 9.39e9, slice(None)))])
+    refusal = RefusedError.of(error, str)
+    assert (refusal.status, "GPU failed (CUDA out of memory" in refusal.cause) == (503, True)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
