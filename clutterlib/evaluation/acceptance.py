@@ -78,7 +78,7 @@ def _compared(scores: pd.DataFrame, models: list[str], tolerated_loss: float) ->
             "strength_db": list(by_strength),
             **{f"{model}_pd": found[model][0].round(3).tolist() for model in models},
             "is_worse": bool(least_loss > tolerated_loss),
-            "is_blind": bool(np.all(at_least(1 - found[TRAINED]) > 1 - BLIND_PD)),
+            "is_blind": bool(np.all(found[TRAINED][0] < BLIND_PD)),
         }
     return {"pfa": pfa, "windows": len(clutter), "targets": targets}
 

@@ -53,5 +53,8 @@ def test_a_target_that_the_labels_miss_does_not_hide_the_model_that_overlooks_it
     assert [clutter[name]["targets"]["floats"]["is_worse"] for name in ("held_out", "quiet")] == [False, True]
 
 
-def test_a_model_is_blind_without_a_reference_too():
-    assert compare(scores(0, gain=0).drop(columns="reference"))["is_blind"]
+@pytest.mark.parametrize(("clutter", "blocks"), [(60, 2), (4000, 16)])
+def test_a_model_is_blind_without_a_reference_too_however_short_the_clutter(clutter, blocks):
+    for gain, is_blind in ((0, True), (1, False)):
+        table = scores(0, gain=gain, clutter=clutter, blocks=blocks)
+        assert compare(table.drop(columns="reference"))["is_blind"] == is_blind

@@ -77,6 +77,15 @@ def test_with_no_job_and_clutter_alone_it_fine_tunes_and_calibrates_on_later_clu
     assert "the recordings or their labels differ" in run(*command, settings=shorter, status=2)
 
 
+def test_a_model_that_fails_the_check_is_set_aside_for_the_shipped_one(run, small_file, bundle):
+    unlearned = ["detector=repvgg-small", *TINY, "training.learning_rate=1.0e-12"]
+    said = run("train", "--data", small_file, "--pol", "HH", settings=unlearned)
+    assert "REJECTED" in said
+    assert "which is `radar` and not the trained model" in said
+    assert load_bundle("out/bundle").sha256 == bundle.sha256
+    assert load_bundle("out/rejected").manifest.job["training"]["learning_rate"] == 1e-12
+
+
 def test_training_on_the_papers_split_prints_the_time_ordered_figure_beside_it(run, small_file):
     assert "time-ordered" in run("train", "--data", small_file, "--split", "paper", settings=["detector=nearest-mean"])
     assert (metrics()["split"], metrics()["time_split"]["split"]) == ("paper", "time")
