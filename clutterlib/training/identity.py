@@ -1,7 +1,8 @@
 """Keeping a stored run's identity while the product gains settings.
 
 A folder is matched to its job, and an evaluation names its runs, by the job's settings. A setting that is added later
-counts only where it differs from its default, so that what an earlier release stored is still recognised.
+counts only where it differs from its default, so that what an earlier release stored is still recognised. That default
+need not be what the release did: a run that it began goes on with today's, such as new kinds of sea in `Mix`.
 """
 
 from dataclasses import fields
