@@ -14,6 +14,7 @@ from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 from clutterlib.training.jobs.files import read_job
+from clutterlib.training.jobs.job import Job
 from tests.helpers import JOBS, column
 
 SEA = Setup()
@@ -25,7 +26,8 @@ def scan(pings, **options):
 
 
 def test_the_shipped_model_is_that_of_its_job():
-    assert load_bundle("sonar").manifest.job == read_job(JOBS / "sonar-model.yaml").job().as_trained()
+    stored = Job.model_validate(load_bundle("sonar").manifest.job)  # keys that were added since get their defaults
+    assert stored.as_trained() == read_job(JOBS / "sonar-model.yaml").job().as_trained()
 
 
 @pytest.mark.parametrize(
