@@ -13,7 +13,7 @@ detector: repvgg-small
 features: velocity-lines
 
 simulation:
-  train_seas: 64000
+  train_seas: 80000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333
@@ -30,7 +30,8 @@ simulation:
   mix:
     roughness: [0.0, 1.0]
     clutter_to_noise_db: [-3, 40]
-    single_line_share: 0.15
+    noiseless_share: 0.15
+    single_line_share: 0.2
     rain_share: 0.2
     clipped_share: 0.05
     ac_coupled_share: 0.06

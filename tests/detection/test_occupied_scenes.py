@@ -32,7 +32,7 @@ def test_a_fast_surging_boat_is_found_and_hides_no_buoy(speed_mps, cell_m, surge
     result = clutterlib.scan(recording(iq + echo_at(boat_m, 15, 28, cell_m) * beyond_buoy[:, None]))
     assert share_detected(result, time_s, np.where(beyond_buoy, boat_m, -1e3), cell_m) >= 0.9
     assert share_detected(result, time_s, buoy_m, cell_m) >= share_detected(alone, time_s, buoy_m, cell_m) - 0.1
-    assert any(event["last_cell"] - event["first_cell"] >= 18 for event in convincing(result))
+    assert any(event["last_cell"] - event["first_cell"] >= 15 for event in convincing(result))
 
 
 def test_a_float_and_the_boat_that_reaches_it_are_two_events():

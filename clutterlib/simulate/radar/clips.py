@@ -14,6 +14,7 @@ Span = tuple[float, float]
 
 SLOW_BOAT_SHARE = 0.3  # or so fast that they alias to that speed
 SEA_DOPPLER_MPS = 2.5
+NOISELESS_DB = 35.0  # without such seas, a network takes any deep spectrum for a strong target's
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Mix:
 
     roughness: Span = (0.0, 1.0)
     clutter_to_noise_db: Span = (-3.0, 40.0)
-    single_line_share: float = 0.15
+    noiseless_share: float = 0.15  # whose noise is lower still, by up to NOISELESS_DB
+    single_line_share: float = 0.2
     rain_share: float = 0.2
     clipped_share: float = 0.05
     ac_coupled_share: float = 0.06
@@ -57,6 +59,8 @@ def clutter_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray
         sea = draw_sea(rng, rng.uniform(*mix.roughness), radar.carrier)
     echo = sea_echo(rng, sea, radar, wave_field(rng, sea, radar))
     noise = amplitude_of(-rng.uniform(*mix.clutter_to_noise_db))
+    if rng.random() < mix.noiseless_share:
+        noise = amplitude_of(-mix.clutter_to_noise_db[1] - rng.uniform(0, NOISELESS_DB))
     echo += noise * receiver_noise(rng, radar)
     rain = amplitude_of(rng.uniform(-12, 15)) if rng.random() < mix.rain_share else 0.0
     if rain:

@@ -73,16 +73,31 @@ def coloured(drive: np.ndarray, density: np.ndarray) -> np.ndarray:
     return fft.ifft(drive * np.sqrt(density / density.mean()).astype(np.float32), norm="ortho")
 
 
-def speckle(rng: np.random.Generator, radar: Radar, rows: int, width_mps: float, skirt: float = 2.0) -> np.ndarray:
-    """Unit-power speckle, (rows, pulses), with the spectrum exp(−|v / √2 width|^skirt).
+def line_shape(widths_away: np.ndarray, skirt: float, falloff: float | None) -> np.ndarray:
+    """The spectrum exp(−u), with u = |widths_away / √2|^skirt. `skirt` 2 is Gaussian and 1 exponential.
 
-    `skirt` 2 is Gaussian and 1 exponential. Adjacent rows correlate by 0.5, as cells do when the
-    pulse is two cells long.
+    With a `falloff`, its far skirts sink only as that power of the velocity.
+    """
+    u = np.abs(widths_away / np.sqrt(2)) ** skirt
+    return np.asarray(np.exp(-u) if falloff is None else (1 + u * skirt / falloff) ** (-falloff / skirt))
+
+
+def speckle(
+    rng: np.random.Generator,
+    radar: Radar,
+    rows: int,
+    width_mps: float,
+    skirt: float = 2.0,
+    falloff: float | None = None,
+) -> np.ndarray:
+    """Unit-power speckle, (rows, pulses), whose spectrum is `line_shape`.
+
+    Adjacent rows correlate by 0.5, as cells do when the pulse is two cells long.
     """
     length = fft.next_fast_len(radar.pulses)
     velocity = fft.fftfreq(length, 1 / radar.prf) / hz_per_mps(radar.carrier)
     drive = white(rng, (rows + 1, length))
-    density = np.exp(-(np.abs(velocity / (np.sqrt(2) * width_mps)) ** skirt))
+    density = line_shape(velocity / width_mps, skirt, falloff)
     return coloured((drive[1:] + drive[:-1]) * np.float32(np.sqrt(0.5)), density)[:, : radar.pulses]
 
 

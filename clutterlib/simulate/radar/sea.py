@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clutterlib.simulate.radar.processes import Radar, fading, log_uniform, speckle, wander
+from clutterlib.simulate.radar.processes import Radar, fading, line_shape, log_uniform, speckle, wander
 from clutterlib.units import SPEED_OF_LIGHT, amplitude_of
 
 GRAVITY = 9.81  # m/s²
 SURFACE_TENSION = 7.4e-5  # over density, m³/s²
 SEA_STATES = {"calm": (0.0, 0.2), "moderate": (0.3, 0.65), "rough": (0.65, 1.0)}  # ranges of roughness
+POWER_LAW_SHARE = 0.4  # of the seas of one line
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Scatterers:
     patch_db: float  # deviation of the level that doesn't
     patch_s: float
     jitter_mps: float  # deviation of the centre, beyond the waves' orbital velocity
+    falloff: float | None = None  # the power of velocity that the far skirts sink as
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,19 @@ def draw_single_line_sea(rng: np.random.Generator) -> Sea:
     """A random sea whose spectrum is one steady line, as light wind along the beam gives. Most are narrow."""
     width_mps = log_uniform(rng, 0.07, 0.28) if rng.random() < 0.75 else rng.uniform(0.28, 0.9)
     centre_mps = rng.normal(0, 0.25 + width_mps)
+    skirt, falloff = min(rng.uniform(1.2, 2.6), 2.0), None
+    if rng.random() < POWER_LAW_SHARE:
+        skirt, falloff = rng.uniform(2, 4), rng.uniform(3.8, 7)
+        away = np.linspace(0, 50, 500)
+        deviation = np.sqrt(np.average(away**2, weights=line_shape(away, skirt, falloff)))
+        width_mps /= float(deviation)
     unrest = rng.random()
     line = Scatterers(
         share=1.0,
         centre_mps=centre_mps,
         width_mps=width_mps,
-        skirt=min(rng.uniform(1.4, 2.6), 2.0),
+        skirt=skirt,
+        falloff=falloff,
         swell_db=4 * unrest * rng.random(),
         patch_db=4 * unrest * rng.random(),
         patch_s=log_uniform(rng, 0.3, 3.0),
@@ -141,7 +150,8 @@ def sea_echo(
         level_db = kind.swell_db * waves.real + kind.patch_db * patches
         amplitude = np.sqrt(kind.share) * fading(level_db, float(np.hypot(kind.swell_db, kind.patch_db)))
         motion = radar.echo_phasor(kind.centre_mps + orbital + kind.jitter_mps * jitter)
-        echo += radar.at_pulses(amplitude) * motion * speckle(rng, radar, radar.cells, kind.width_mps, kind.skirt)
+        grain = speckle(rng, radar, radar.cells, kind.width_mps, kind.skirt, kind.falloff)
+        echo += radar.at_pulses(amplitude) * motion * grain
     _add_spikes(rng, sea, radar, waves, spike_gain_db, echo)
     return echo
 
