@@ -51,7 +51,7 @@ def calm(_, rng):
     for width_hz in (6, 8, 11, 15):
         rates = [
             _realised(calm_sea(rng.integers(2**31), 60, 1, centre_hz, width_hz, over_noise_db))
-            for centre_hz, over_noise_db in product((-60, -20, -5, 0, 15, 40), (10, 20, 30, 40))
+            for centre_hz, over_noise_db in product((-60, -20, -5, 0, 15, 40), (10, 20, 30, 40, 60, 100))
         ]
         print("σ {} Hz, the worst of {} seas: Pfa {:.3f}, {:.3f}".format(width_hz, len(rates), *np.max(rates, axis=0)))
 

@@ -11,6 +11,7 @@ from clutterlib.detection.raised import Run, hits_of, mean_strength
 VALLEY_DB = 1.5  # between two targets whose spill touches
 SAME_TIME = 0.75  # of the briefer one's detections
 STANDING = 0.75  # of the time that the region's longest-seen cell is seen for
+STAYING = 0.5  # of the time that a group of cells is seen for
 TRAIL_CELLS = 3
 APART_WINDOWS = 8
 
@@ -68,11 +69,13 @@ def _cut_at_valleys(rows: list[Row]) -> list[list[Row]]:
     """Cuts between peaks that stand side by side at one time. One boat's trail stays whole."""
     profile = np.array([mean_strength(row) for row in rows])
     peaks = signal.find_peaks(np.pad(profile, 1, constant_values=-np.inf), prominence=VALLEY_DB)[0] - 1
-    cuts = {0, len(rows)}
+    cuts, all_seen = {0, len(rows)}, _windows_seen(chain.from_iterable(rows))
     for near, far in pairwise(peaks.tolist()):
         near_seen, far_seen = _windows_seen(rows[near]), _windows_seen(rows[far])
         together = near_seen + far_seen - _windows_seen(rows[near] + rows[far])
-        if together > SAME_TIME * min(near_seen, far_seen):
+        # Averaging smears a fast boat over several cells at once, but it stays in none of them.
+        one_stays = max(near_seen, far_seen) >= STAYING * all_seen
+        if one_stays and together > SAME_TIME * min(near_seen, far_seen):
             valley = near + int(profile[near:far].argmin())
             cuts.add(valley + (valley - near <= far - valley))
     return [rows[start:stop] for start, stop in pairwise(sorted(cuts))]

@@ -35,6 +35,14 @@ def test_a_fast_surging_boat_is_found_and_hides_no_buoy(speed_mps, cell_m, surge
     assert any(event["last_cell"] - event["first_cell"] >= 15 for event in convincing(result))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fast_boat_is_one_event(seed):
+    iq, time_s = sea(seed, 10, 28)
+    iq += echo_at(162 - 24 * time_s + surge(time_s, 0.4, 2), 15, 28, cell_m=6)
+    (boat,) = convincing(clutterlib.scan(recording(iq)))
+    assert boat["last_cell"] - boat["first_cell"] >= 22
+
+
 def test_a_float_and_the_boat_that_reaches_it_are_two_events():
     iq, time_s = sea(2, 30, 14)
     iq += echo_at(30 + surge(time_s, 0.3, 5), 0, 14) + echo_at(95 - 2.1 * time_s, 0, 14)
@@ -63,9 +71,10 @@ def test_a_reference_that_is_all_target_is_refused():
         clutterlib.scan(recording(iq[:, 1]), reference=recording(reference))
 
 
+@pytest.mark.parametrize("over_noise_db", [20, 45, 120])
 @pytest.mark.parametrize(("centre_hz", "width_hz"), [(-20, 6), (0, 7), (15, 8), (35, 15)])
-def test_a_calm_sea_alone_keeps_the_rate(centre_hz, width_hz):
-    iq = calm_sea(5, 40, 1, centre_hz, width_hz)
+def test_a_calm_sea_alone_keeps_the_rate(centre_hz, width_hz, over_noise_db):
+    iq = calm_sea(5, 40, 1, centre_hz, width_hz, over_noise_db)
     for seconds in (0, 2):
         assert column(clutterlib.scan(recording(iq), pfa=1e-2, integrate=seconds), "detected").mean() <= 0.03
 
