@@ -18,13 +18,17 @@ from clutterlib.detection.screening import OBVIOUS_PFA
 from clutterlib.detection.settings import Settings
 from clutterlib.detection.suitability import UNLIKE, check_thresholds
 from clutterlib.detection.tables import Observer, events_and_excerpts, scores_table
-from clutterlib.detection.thresholds import CELLS, SOURCES, Decisions, decide
+from clutterlib.detection.thresholds import CELLS, MODEL, SOURCES, Decisions, decide
 from clutterlib.errors import RecordingError
 from clutterlib.schemas import CONVINCING, Row
+from clutterlib.units import hz_per_mps
 
 ITSELF = "This is the reference itself. No cell sets its own threshold, so it was scanned without one."
 ALL_TARGET = "Nearly every window looks like a target, so thresholds from cells may hide some. Use --reference."
 NEEDS_CARRIER = "A narrow echo is a target at 9.39 GHz, but may be the sea at a lower carrier. Give --carrier to tell."
+COARSE = "At this carrier a slow float looks like a calm sea to the model's threshold. Use --reference to find floats."
+OWN_NOTES = (ITSELF, ALL_TARGET, NEEDS_CARRIER, COARSE)
+COARSEST_MPS = 0.12  # that a window resolves, for a float's line to be narrower than any sea's
 LEAST_SEA_SHARE = 0.1  # of the windows; with fewer that the model takes for clutter, all looks like a target
 
 
@@ -51,7 +55,7 @@ def conclude(
     """`write` takes the table of scores, piece by piece."""
     name, extent = scored.summary["recording"], scored.scores.extent
     windows = extent.windows
-    notes = [note for note in scored.summary["notes"] if note not in (ITSELF, ALL_TARGET, NEEDS_CARRIER)]
+    notes = [note for note in scored.summary["notes"] if note not in OWN_NOTES]
     if reference and reference.windows.prf != windows.prf and not extent.is_sonar:
         notes.append(f"The reference has another pulse rate, {reference.windows.prf:g} Hz.")
     if reference and reference.is_of(scored.scores):
@@ -76,6 +80,9 @@ def conclude(
             )
     elif any(kind == CELLS for _, kind in tally.bases):
         notes.append(ALL_TARGET)
+    if not extent.is_sonar and any(kind == MODEL for _, kind in tally.bases):
+        resolution_mps = 1 / windows.length_s / hz_per_mps(scored.summary["carrier_hz"])
+        notes += [COARSE] if resolution_mps > COARSEST_MPS else []
     events = find_events(finder)
     if "carrier_hz" in scored.summary["assumed"]:
         doubted = with_carrier_doubt(events, scored.observe, windows.prf)

@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from clutterlib.detection.extent import Channel
 from clutterlib.detection.raised import CLEAR_QUANTILE, Run, RunFinder, hits_of, mean_strength
-from clutterlib.detection.separation import separate_objects
+from clutterlib.detection.separation import STAYING, TRAIL_CELLS, separate_objects, windows_seen
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -24,6 +24,7 @@ class Event:
     clear_window: int
     cells: range
     windows: range
+    passage: range | None  # the windows in which it goes through `cell`, if it doesn't stay there
     peak_score: float
     expected_false: float
     source: int  # of its threshold: an index into SOURCES
@@ -71,12 +72,15 @@ def _event(found: Sequence[Run], expected_runs: float) -> Event:
     best = max((own for own in by_cell.values() if max(run.area for run in own) >= largest.area / 2), key=mean_strength)
     rising = sorted(hits_of(best), key=lambda hit: hit.clear_score)
     windows = np.cumsum([hit.stop - hit.start for hit in rising])
+    clear = rising[windows.searchsorted(CLEAR_QUANTILE * windows[-1])]
+    passes = len(by_cell) >= TRAIL_CELLS and windows[-1] < STAYING * windows_seen(found)
     return Event(
         channel=largest.channel,
         cell=best[0].cell,
-        clear_window=rising[windows.searchsorted(CLEAR_QUANTILE * windows[-1])].clear_window,
+        clear_window=clear.best_window if passes else clear.clear_window,
         cells=range(min(run.cell for run in found), max(run.cell for run in found) + 1),
         windows=range(min(hit.start for hit in hits), max(hit.stop for hit in hits)),
+        passage=range(clear.start, clear.stop) if passes else None,
         peak_score=max(hit.peak_score for hit in hits),
         expected_false=float(expected_runs * _share_of_clutter(found)),
         source=largest.source,

@@ -5,7 +5,7 @@ import numpy as np
 from clutterlib.detection.extent import Extent
 from clutterlib.detection.grid import Patch
 from clutterlib.detection.pool import Pool
-from clutterlib.detection.screening import ALIKE_DB, REACH_CELLS, local_power_db, sea_only, seabed_only
+from clutterlib.detection.screening import ALIKE_DB, REACH_CELLS, is_crowded, local_power_db, sea_only, seabed_only
 
 GUARD_CELLS = 1
 MIN_POOL_CELLS, MAX_POOL_CELLS = 2, 128
@@ -20,6 +20,8 @@ class Neighbourhood:
         self.power_db = local_power_db(patch.score, patch.power_db)
         if extent.is_sonar:
             self.clutter = seabed_only(patch.score, model)
+        elif is_crowded(patch.score, patch.power_db, model):
+            self.clutter = np.full_like(patch.score, np.nan)
         else:
             self.clutter = sea_only(patch.score, self.power_db, extent.windows, model)
         self.held = np.isfinite(self.clutter).sum(axis=1)

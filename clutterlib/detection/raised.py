@@ -27,6 +27,7 @@ class Hit(NamedTuple):
     peak_score: float
     clear_score: float
     clear_window: int
+    best_window: int  # that has the highest score of its own
 
 
 @dataclass(slots=True)
@@ -113,5 +114,6 @@ def _hits(decisions: Decisions, row: int, within: slice) -> list[Hit]:
         order = start + np.argsort(scores[start:stop], kind="stable")
         clear = int(order[int(np.ceil(CLEAR_QUANTILE * (len(order) - 1)))])
         total, peak = float(strength[start:stop].sum(dtype=float)), float(scores[order[-1]])
-        hits.append(Hit(first + start, first + stop, total, peak, float(scores[clear]), first + clear))
+        best = start + int(decisions.score[row, within][start:stop].argmax())
+        hits.append(Hit(first + start, first + stop, total, peak, float(scores[clear]), first + clear, first + best))
     return hits

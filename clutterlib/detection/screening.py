@@ -25,6 +25,10 @@ LEAST_LEVEL_PFA = 0.1  # no level lies under what the model's seas reach this of
 LEAST_CLUTTER_SHARE = 0.05  # with less left, the scores come of a fault that every cell shares
 FEWEST_CLUTTER_CELLS = 5
 
+CROWD_SHARE = 0.15  # of the cells stand out in a crowded scene:
+PEAK_DB = 3.0  # over the power around them, as a small target does,
+EDGE_DB = 10.0  # or over a cell nearby, as the end of a long one does
+
 ALIKE_DB = 2.5  # rain, or a long way in range, changes the power by more
 POWER_MEDIAN_CELLS = 7  # so that a target three cells wide leaves it unchanged
 REACH_CELLS = 128  # beyond which no cell has a say in another's level or threshold
@@ -42,22 +46,44 @@ def local_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:
 
 
 def sea_only(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, model: Pool) -> np.ndarray:
-    """A radar's `scores`, (cells, windows), with NaN wherever a target or land shows, or may spill.
+    """A radar's `scores`, (cells, windows), with NaN wherever a target or land shows, or may spill."""
+    clutter = scores.copy()
+    # Unscored time is closed up, or it would cut a lasting patch into brief ones.
+    if (is_scored := np.isfinite(scores).any(axis=0)).any():
+        occupied = _occupied(scores[:, is_scored], cell_power_db, windows, model)
+        clutter[:, is_scored] = np.where(occupied, np.nan, scores[:, is_scored])
+    return clutter
 
-    The model's own level finds the obvious targets first, however much of the scene they fill. What is left
-    sets each cell's level, which finds the faint ones too, and spares a sea that is harder than the model's.
+
+def is_crowded(scores: np.ndarray, power_db: np.ndarray, model: Pool) -> bool:
+    """Whether strong targets leave no cell free. A fault that all cells share would give them like power.
+
+    Both arrays are (cells, windows).
     """
-    obvious_level = model.threshold(OBVIOUS_PFA).value
+    if np.nanquantile(scores, LEAST_CLUTTER_SHARE) <= model.threshold(OBVIOUS_PFA).value:
+        return False
+    own = _row_quantiles(np.where(np.isfinite(scores), power_db, np.nan), 0.5)
+    weakest_near = ndimage.minimum_filter1d(np.nan_to_num(own, nan=np.inf), POWER_MEDIAN_CELLS)
+    stands_out = (own - local_power_db(scores, power_db) > PEAK_DB) | (own - weakest_near > EDGE_DB)
+    is_strong = _row_quantiles(scores, 0.5) > model.threshold(BEYOND_SPIKES_PFA).value
+    return bool(np.mean(stands_out & is_strong) >= CROWD_SHARE)
+
+
+def _occupied(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, model: Pool) -> np.ndarray:
+    """The model's own levels find the obvious targets first, however much of the scene they fill.
+
+    What is left sets each cell's level, which finds the faint ones too, and spares a sea harder than the model's.
+    """
+    obvious_level, beyond_spikes = (model.threshold(pfa).value for pfa in (OBVIOUS_PFA, BEYOND_SPIKES_PFA))
     means, _ = integrate(scores, windows.within(OBVIOUS_S))
-    obvious, _ = _targets(means > obvious_level, windows)
+    obvious, _ = _targets(means > obvious_level, means > beyond_spikes, windows)
     rest = np.where(obvious, np.nan, scores)
     if np.isfinite(rest).sum() < LEAST_CLUTTER_SHARE * np.isfinite(scores).sum():
         rest = scores
     level = _high_level(rest, cell_power_db, fallback=obvious_level)
-    level = np.maximum(level, model.threshold(LEAST_LEVEL_PFA).value)
-    shows, holds_range = _targets(bridged(scores > level[:, None]), windows)
-    # An echo that is far above any spike is a target however brief it is.
-    shows |= means > np.maximum(level - obvious_level, 0)[:, None] + model.threshold(BEYOND_SPIKES_PFA).value
+    level = np.maximum(level, model.threshold(LEAST_LEVEL_PFA).value)[:, None]
+    is_beyond_spikes = means > beyond_spikes + np.maximum(level - obvious_level, 0)
+    shows, holds_range = _targets(bridged(scores > level), is_beyond_spikes, windows)
 
     spill = (2 * SPILL_CELLS + 1, 2 * round(SPILL_S / windows.hop_s) + 1)
     occupied = ndimage.maximum_filter(shows, spill)
@@ -65,7 +91,7 @@ def sea_only(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, mo
     held_cells = ndimage.maximum_filter1d(holds_range.any(axis=1), spill[0])
     if np.count_nonzero(~held_cells & np.isfinite(scores).any(axis=1)) >= FEWEST_CLUTTER_CELLS:
         occupied[held_cells] = True
-    return np.where(occupied, np.nan, scores)
+    return np.asarray(occupied)
 
 
 def seabed_only(scores: np.ndarray, model: Pool) -> np.ndarray:
@@ -76,15 +102,19 @@ def seabed_only(scores: np.ndarray, model: Pool) -> np.ndarray:
     return np.where(ndimage.maximum_filter(shows, SEABED_REACH), np.nan, scores)
 
 
-def _targets(is_high: np.ndarray, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
-    """Where the patches of `is_high`, (cells, windows), are targets; and where they are ones that hold their range."""
+def _targets(is_high: np.ndarray, is_beyond_spikes: np.ndarray, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+    """Where the patches of `is_high`, (cells, windows), are targets; and where they are ones that hold their range.
+
+    One that rises beyond any spike is a target however brief it is.
+    """
     patches, count = ndimage.label(is_high, np.ones((3, 3)))
     if not count:
         return is_high, is_high
     duration = np.array([span.stop - span.start for _, span in ndimage.find_objects(patches)])  # in windows
     travel = _cells_a_window(patches) * duration
-    is_target = np.hypot(duration * windows.hop_s / LASTING_S, travel / TRAVEL_CELLS) >= 1
-    holds_range = is_target & (travel < TRAVEL_CELLS / 2)
+    lasts_or_travels = np.hypot(duration * windows.hop_s / LASTING_S, travel / TRAVEL_CELLS) >= 1
+    is_target = lasts_or_travels | (np.bincount(patches[is_beyond_spikes], minlength=count + 1)[1:] > 0)
+    holds_range = lasts_or_travels & (travel < TRAVEL_CELLS / 2)
     return np.insert(is_target, 0, False)[patches], np.insert(holds_range, 0, False)[patches]
 
 

@@ -24,7 +24,7 @@ def separate_objects(region: list[Run]) -> list[list[Run]]:
     rows = [list(row) for _, row in by_cell]
     if len(rows) < TRAIL_CELLS:
         return [region]
-    seen = [_windows_seen(row) for row in rows]
+    seen = [windows_seen(row) for row in rows]
     is_standing = np.array(seen) >= STANDING * max(seen)
     trails, standing = list[list[Row]](), [list[Row]()]
     for stands, group in groupby(range(len(rows)), lambda index: is_standing[index]):
@@ -52,8 +52,8 @@ def _is_apart(standing: Row, outwards: Sequence[Row]) -> bool:
         beyond = list(chain.from_iterable(outwards[between + 1 :]))
         gap = outwards[between]
         # The time in which `beyond` and `standing` show and `gap` doesn't, by inclusion and exclusion.
-        either = _windows_seen(beyond + gap) + _windows_seen(standing + gap)
-        if either - _windows_seen(beyond + standing + gap) - _windows_seen(gap) >= APART_WINDOWS:
+        either = windows_seen(beyond + gap) + windows_seen(standing + gap)
+        if either - windows_seen(beyond + standing + gap) - windows_seen(gap) >= APART_WINDOWS:
             return True
     return False
 
@@ -69,10 +69,10 @@ def _cut_at_valleys(rows: list[Row]) -> list[list[Row]]:
     """Cuts between peaks that stand side by side at one time. One boat's trail stays whole."""
     profile = np.array([mean_strength(row) for row in rows])
     peaks = signal.find_peaks(np.pad(profile, 1, constant_values=-np.inf), prominence=VALLEY_DB)[0] - 1
-    cuts, all_seen = {0, len(rows)}, _windows_seen(chain.from_iterable(rows))
+    cuts, all_seen = {0, len(rows)}, windows_seen(chain.from_iterable(rows))
     for near, far in pairwise(peaks.tolist()):
-        near_seen, far_seen = _windows_seen(rows[near]), _windows_seen(rows[far])
-        together = near_seen + far_seen - _windows_seen(rows[near] + rows[far])
+        near_seen, far_seen = windows_seen(rows[near]), windows_seen(rows[far])
+        together = near_seen + far_seen - windows_seen(rows[near] + rows[far])
         # Averaging smears a fast boat over several cells at once, but it stays in none of them.
         one_stays = max(near_seen, far_seen) >= STAYING * all_seen
         if one_stays and together > SAME_TIME * min(near_seen, far_seen):
@@ -87,7 +87,7 @@ def _middle(row: Row) -> float:
     return (longest.start + longest.stop) / 2
 
 
-def _windows_seen(found: Iterable[Run]) -> int:
+def windows_seen(found: Iterable[Run]) -> int:
     """How many windows hold a detection in any of these runs."""
     count = reached = 0
     for hit in sorted(hits_of(found)):

@@ -96,7 +96,8 @@ def observer(recording: Recording, survey: Survey, extent: Extent, excerpts: int
         clearest = [windows.pulses_of(event.clear_window, event.clear_window + 1) for event in events]
         tracked, read = list[slice](), list[slice]()
         for index, event in enumerate(events):
-            span, around = windows.pulses_of(event.windows.start, event.windows.stop), _around(clearest[index], extent)
+            in_cell = event.passage or event.windows
+            span, around = windows.pulses_of(in_cell.start, in_cell.stop), _around(clearest[index], extent)
             tracked.append(slice(max(span.start, around.start), min(span.stop, around.stop)))
             read.append(around if index < excerpts else tracked[-1])
         wanted = [
@@ -107,12 +108,16 @@ def observer(recording: Recording, survey: Survey, extent: Extent, excerpts: int
             (pol, cell, _), first, track = wanted[index], read[index].start, tracked[index]
             iq = read_corrected(held, survey, pol, slice(cell, cell + 1), read[index]).iq[0]
             track_s, track_hz = doppler_track(iq[track.start - first : track.stop - first], prf)
+            doppler_hz = np.median(track_hz)
+            if events[index].passage:  # most of a brief passage's track is the sea's
+                middle_s = ((clearest[index].start + clearest[index].stop) / 2 - track.start) / prf
+                doppler_hz = track_hz[np.abs(track_s - middle_s).argmin()]
             azimuth = azimuth_deg(recording, clearest[index])
             aimed = None if azimuth is None or np.isnan(azimuth[0]) else azimuth[len(azimuth) // 2]
             excerpt = {"start_s": first / prf, "i": iq.real.copy(), "q": iq.imag.copy()}
             excerpt |= {"track_s": track_s + track.start / prf, "track_hz": track_hz}
             kept = excerpt if index < excerpts else None
-            observed[index] = {"azimuth_deg": aimed, "doppler_hz": np.median(track_hz)}, kept
+            observed[index] = {"azimuth_deg": aimed, "doppler_hz": doppler_hz}, kept
         return [observed[index] for index in range(len(events))]
 
     return observe

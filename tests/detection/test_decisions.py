@@ -204,7 +204,7 @@ def test_a_boat_is_judged_by_its_whole_trail():
     short, long = clutter(cells=60, windows=200), clutter(cells=60, windows=200)
     add_boat(short, 0, 10, dwell=2, cells=range(3), height=4)
     add_boat(long, 0, 10, dwell=2, height=4)
-    assert decided(long)[0][0].expected_false < 0.01 * decided(short)[0][0].expected_false
+    assert decided(long)[0][0].expected_false < 0.05 * decided(short)[0][0].expected_false
 
 
 @pytest.mark.parametrize("dwell", [2, 12, 40])

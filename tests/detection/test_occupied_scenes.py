@@ -5,9 +5,9 @@ import pytest
 from scipy import signal
 
 import clutterlib
-from benchmarks.other_sea import CARRIER, PRF, calm_sea, echo_at, noise, sea, share_detected, surge
+from benchmarks.other_sea import CARRIER, PRF, WAVELENGTH_M, calm_sea, echo_at, noise, sea, share_detected, surge
 from clutterlib import RecordingError
-from clutterlib.detection.conclusion import NEEDS_CARRIER
+from clutterlib.detection.conclusion import COARSE, NEEDS_CARRIER
 from tests.helpers import column
 
 
@@ -41,6 +41,41 @@ def test_a_fast_boat_is_one_event(seed):
     iq += echo_at(162 - 24 * time_s + surge(time_s, 0.4, 2), 15, 28, cell_m=6)
     (boat,) = convincing(clutterlib.scan(recording(iq)))
     assert boat["last_cell"] - boat["first_cell"] >= 22
+
+
+@pytest.mark.parametrize(("speed_mps", "cell_m"), [(3, 2), (-6, 2), (20, 7.5)])
+def test_a_boat_that_is_soon_through_each_cell_has_its_own_doppler(speed_mps, cell_m):
+    iq, time_s = sea(9, 12, 24)
+    iq += echo_at(12 * cell_m - speed_mps * (time_s - 6), 15, 24, cell_m)
+    (boat,) = convincing(clutterlib.scan(recording(iq)))
+    aliased_hz = (2 * speed_mps / WAVELENGTH_M + PRF / 2) % PRF - PRF / 2
+    assert boat["doppler_hz"] == pytest.approx(aliased_hz, abs=10)
+
+
+@pytest.mark.parametrize("cause", ["the swell hides it", "pulses are lost"])
+def test_a_boat_seen_in_pieces_sets_no_threshold(cause):
+    iq, time_s = sea(10, 24, 10)
+    boat_m = 2.8 * time_s
+    is_seen = time_s % 5 < 2 if cause == "the swell hides it" else time_s % 2 < 1.93
+    iq += echo_at(boat_m, 15, 10) * is_seen[:, None]
+    if cause == "pulses are lost":
+        iq[~is_seen] = np.nan
+    assert share_detected(clutterlib.scan(recording(iq)), time_s, np.where(is_seen, boat_m, -1e3)) >= 0.9
+
+
+def test_floats_that_leave_no_cell_free_are_each_an_event():
+    iq, time_s = sea(11, 16, 12)
+    cells = [1, 4, 7, 10]
+    iq += sum(echo_at(7.5 * cell + surge(time_s, 0.3, 4 + cell / 4), 15, 12) for cell in cells)
+    result = clutterlib.scan(recording(iq))
+    assert sorted(event["cell"] for event in convincing(result)) == cells
+    assert set(column(result, "threshold_source")) == {"model"}
+
+
+def test_the_models_threshold_says_where_it_cannot_tell_a_float_from_the_sea():
+    iq = calm_sea(12, 10, 1, 5, 4)
+    assert COARSE in clutterlib.scan(recording(iq, 1.3e9)).summary["notes"]
+    assert COARSE not in clutterlib.scan(recording(iq, 3e9)).summary["notes"]
 
 
 def test_a_float_and_the_boat_that_reaches_it_are_two_events():
