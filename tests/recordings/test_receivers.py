@@ -21,6 +21,13 @@ CURVES = {
     "decay": lambda x: np.exp(-4 * x),
     "spiral": lambda x: np.exp(3j * x),
 }
+STEEP_CURVES = {
+    "root": lambda cell: 5 * np.sqrt(cell),
+    "log": lambda cell: 3 * np.log1p(cell),
+    "inverse": lambda cell: 5 / (1 + cell / 2),
+    "settling": lambda cell: 10 * (1 - np.exp(-cell / 2)),
+    "ripple": lambda cell: 10 * np.sin(9 * cell / len(cell)),
+}
 
 
 def worst_error_db(echo, added):
@@ -68,6 +75,50 @@ def test_dc_that_varies_smoothly_with_range_comes_out_and_a_steady_target_stays(
     echo[cells // 2] += 2j
     dc = DC + size * CURVES[curve](np.linspace(0, 1, cells))[:, None] + TIME_S / 10
     assert worst_error_db(echo, dc) < -25
+
+
+@pytest.mark.parametrize("curve", STEEP_CURVES)
+@pytest.mark.parametrize("cells", [14, 20, 100])
+def test_dc_that_is_no_polynomial_comes_out_and_a_steady_target_stays(curve, cells):
+    echo = noise(9, cells, 3000)
+    echo[cells // 2 + 2] += 8j
+    dc = STEEP_CURVES[curve](np.arange(cells))[:, None]
+    assert worst_error_db(echo, dc) < -15
+
+
+@pytest.mark.parametrize("cells", [14, 28])
+def test_a_ripple_too_fast_for_a_polynomial_plants_no_line(cells):
+    echo, dc = noise(10, cells, 3000), 10 * np.sin(0.9 * np.arange(cells))[:, None]
+    assert worst_error_db(echo, dc) < -22
+    surveyed = corrected(echo + dc)[0]
+    assert Survey.model_validate_json(surveyed.model_dump_json()) == surveyed
+
+
+@pytest.mark.parametrize("radians_per_cell", [0.1, 0.3])
+def test_a_wide_echo_whose_phase_turns_with_range_is_no_ripple(radians_per_cell):
+    echo = noise(11, 28, 3000)
+    echo[6:20] += 10 * np.exp(1j * radians_per_cell * np.arange(14))[:, None]
+    assert worst_error_db(echo, DC) < -22
+
+
+def wandering_hum(hz, wander_hz, time_s):
+    return np.cos(2 * np.pi * hz * time_s + wander_hz * 40 * np.sin(2 * np.pi * time_s / 40))
+
+
+@pytest.mark.parametrize("cells", [1, 3, 6])
+@pytest.mark.parametrize(("hz", "wander_hz"), [(50, 0.1), (60, 0.2), (150, 0.6)])
+def test_hum_that_wanders_comes_out(cells, hz, wander_hz):
+    hum = (5 + 2j) * wandering_hum(hz, wander_hz, np.arange(30_000) / 1000)
+    assert worst_error_db(noise(12, cells, 30_000), DC + hum) < -20
+
+
+@pytest.mark.parametrize("hum", [0, 3])
+@pytest.mark.parametrize("hz_per_s", [0.02, 1, 5])
+def test_a_boat_that_passes_through_the_mains_frequency_stays(hum, hz_per_s):
+    time_s = np.arange(30_000) / 1000
+    boat = 3 * np.exp(2j * np.pi * (50 * time_s + hz_per_s / 2 * (time_s - 15) ** 2))
+    iq = corrected(noise(13, 1, 30_000) + boat + DC + hum * wandering_hum(50, 0.2, time_s))[1].iq
+    assert abs(np.vdot(boat, iq) / np.vdot(boat, boat)) > (0.5 if hum and hz_per_s < 1 else 0.95)
 
 
 @pytest.mark.parametrize("pulses", [512, 700, 1000])

@@ -1,10 +1,12 @@
 """Following DC, or a line of hum, through a block of time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft, ndimage, sparse
+from scipy.interpolate import make_interp_spline
 
 from clutterlib.recordings.blocks import even_edges
 from clutterlib.recordings.corrections.profiles import Profile, fit_receiver
@@ -39,9 +41,20 @@ def _knot_pulses(pulses: int, prf: float) -> np.ndarray:
     return (edges[:-1] + edges[1:] - 1) / 2
 
 
-def line_at(hz: float, knots: np.ndarray, pulses: int, prf: float, wanted: np.ndarray) -> np.ndarray:
+def line_at(
+    hz: float, knots: np.ndarray, pulses: int, prf: float, wanted: np.ndarray, wander: Sequence[float]
+) -> np.ndarray:
     """A line whose size and phase follow `knots` over a block of `pulses`, at the `wanted` ones."""
-    return np.interp(wanted, _knot_pulses(pulses, prf), knots) * np.exp(2j * np.pi * hz / prf * wanted)
+    return np.interp(wanted, _knot_pulses(pulses, prf), knots) * _carrier(hz, pulses, prf, wanted, wander)
+
+
+def _carrier(hz: float, pulses: int, prf: float, wanted: np.ndarray, wander: Sequence[float]) -> np.ndarray:
+    """A tone of unit size, with the phase `wander`, in radians at each knot, added if there is any."""
+    phase = 2 * np.pi * hz / prf * wanted
+    if wander:
+        # A spline goes on past the outer knots, where a held phase would leave a click of hum.
+        phase = phase + make_interp_spline(_knot_pulses(pulses, prf), wander, k=1)(wanted)
+    return np.exp(1j * phase)
 
 
 def knot_variances(iq: np.ndarray, valid: np.ndarray, prf: float) -> np.ndarray:
@@ -163,8 +176,8 @@ class Demodulator:
         weights = self._counts / np.maximum(loudness, 2 * quiet + TINY)
         self._weights = weights / weights.sum(axis=1, keepdims=True)
 
-    def at(self, hz: float) -> Tracks:
-        turn = np.exp(-2j * np.pi * hz / self.prf * self._pulses)
+    def at(self, hz: float, wander: Sequence[float] = ()) -> Tracks:
+        turn = _carrier(hz, len(self._pulses), self.prf, self._pulses, wander).conj()
         means = ((self._tapers * turn).tocsc() @ self._by_pulse).T / self._counts
         least = self._nearby_variances(turn) if means.shape[1] < FEWEST_KNOTS else np.zeros(len(means))
         return Tracks(means, self._weights, len(self._pulses) / self.prf, least)

@@ -1,7 +1,9 @@
 """How a receiver's DC or hum changes with range, told apart from the echoes that lie on top of it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -14,6 +16,11 @@ TERM_COST = 4.0  # for each further one
 CELLS_PER_TERM = 1.5  # at least, since a polynomial passes through any cells that are as few as its terms
 RANDOM_STARTS = 72
 REFITS = 3
+
+# A DC that settles after the transmitted pulse bends most at near range, which these axes stretch.
+Axis = Literal["linear", "root", "log"]
+AXES: dict[Axis, Callable[[np.ndarray], np.ndarray]] = {"linear": np.asarray, "root": np.sqrt, "log": np.log1p}
+AXIS_COST = OUTLIER_COST  # so that no axis is stretched just to take in an echo in the first cell
 
 MOST_RIVALS = 2
 END_ODDS = 30.0  # for each end of the range that a curve holds: an echo ends somewhere, and the receiver doesn't
@@ -30,9 +37,10 @@ class Profile(BaseModel):
     first: float
     last: float
     terms: list[complex]  # of a Chebyshev series
+    axis: Axis = "linear"  # the function of a cell's number that it is a polynomial in
 
     def at(self, cells: np.ndarray) -> np.ndarray:
-        return np.asarray(chebyshev.chebval(_positions(cells, self.first, self.last), self.terms))
+        return np.asarray(chebyshev.chebval(_positions(cells, self.first, self.last, self.axis), self.terms))
 
 
 @dataclass(frozen=True)
@@ -41,10 +49,17 @@ class Fit:
 
     profile: Profile
     holds: np.ndarray  # bool (cells,)
+    cost: float
 
 
 def fit_receiver(
-    cells: np.ndarray, values: np.ndarray, variances: np.ndarray, may_be_dead: np.ndarray, *, most_terms: int
+    cells: np.ndarray,
+    values: np.ndarray,
+    variances: np.ndarray,
+    may_be_dead: np.ndarray,
+    *,
+    most_terms: int,
+    fewest_in_rival: int = 1,
 ) -> Fit:
     """The smooth curve through complex `values`, (cells,), that is the receiver's own.
 
@@ -52,12 +67,22 @@ def fit_receiver(
     receiver's, so the cells that are left over may put up a rival, unless they `may_be_dead`.
     `cells` are numbers, in rising order.
     """
-    fits = [_best_curve(cells, values, variances, np.ones(len(cells), bool), most_terms)]
+    everywhere = np.ones(len(cells), bool)
+    best = _best_curve(cells, values, variances, everywhere, most_terms)
+    if len(best.profile.terms) > 2 or best.holds.mean() < 0.5:
+        stretched = [_best_curve(cells, values, variances, everywhere, most_terms, axis) for axis in ("root", "log")]
+        best = min([best, *stretched], key=lambda fit: fit.cost)
+    fits = [best]
     left_over = ~fits[0].holds & ~may_be_dead
     while left_over.any() and len(fits) <= MOST_RIVALS:
         fits.append(_best_curve(cells, values, variances, left_over, most_terms))
         left_over = left_over & ~fits[-1].holds
-    return max(fits, key=lambda fit: _odds_of_receiver(fit, cells, variances))
+    # A cell or two, nearer to the curve than its own rise and fall, are where it bends too fast to be followed.
+    fitted = best.profile.at(cells)
+    is_apart = np.abs(values - fitted) > np.abs(fitted - fitted.mean()).max()
+    rivals = [fit for fit in fits[1:] if fit.holds.sum() not in SMALL_GROUP_ODDS or is_apart[fit.holds].all()]
+    rivals = [fit for fit in rivals if fit.holds.sum() >= fewest_in_rival]
+    return max([best, *rivals], key=lambda fit: _odds_of_receiver(fit, cells, variances))
 
 
 def is_beyond_chance(fit: Fit, cells: np.ndarray, values: np.ndarray, variances: np.ndarray) -> bool:
@@ -76,8 +101,8 @@ def is_beyond_chance(fit: Fit, cells: np.ndarray, values: np.ndarray, variances:
     return bool(math.comb(len(cells) - ends, count - ends) * chance_of_one**coincidences < MOST_CHANCE)
 
 
-def _positions(cells: np.ndarray, first: float, last: float) -> np.ndarray:
-    return np.interp(cells, [first, last], [-1, 1])
+def _positions(cells: np.ndarray, first: float, last: float, axis: Axis) -> np.ndarray:
+    return np.asarray(np.interp(AXES[axis](cells), AXES[axis](np.array([first, last])), [-1, 1]))
 
 
 def _squared_offset(fitted: np.ndarray, tolerance: float) -> float:
@@ -95,12 +120,17 @@ def _odds_of_receiver(fit: Fit, cells: np.ndarray, variances: np.ndarray) -> flo
 
 
 def _best_curve(
-    cells: np.ndarray, values: np.ndarray, variances: np.ndarray, among: np.ndarray, most_terms: int
+    cells: np.ndarray,
+    values: np.ndarray,
+    variances: np.ndarray,
+    among: np.ndarray,
+    most_terms: int,
+    axis: Axis = "linear",
 ) -> Fit:
     """The polynomial of least cost through the cells `among`, by sample consensus (MSAC) for each number of terms."""
     numbers, values, weights = cells[among], values[among], 1 / variances[among]
     count = len(numbers)
-    positions = _positions(numbers, numbers[0], numbers[-1])
+    positions = _positions(numbers, numbers[0], numbers[-1], axis)
     # A fixed seed, so that a recording always gets the same survey.
     shuffles = np.random.default_rng(0).random((RANDOM_STARTS, count)).argsort(axis=1)
     spares = np.arange(RANDOM_STARTS)[:, None] % 3 // 2  # few cells avoid land more often, and one more is steadier
@@ -125,9 +155,12 @@ def _best_curve(
     spacing = (cells[-1] - cells[0]) / max(len(cells) - 1, 1) or 1
     spanned = numbers[best_holds] if best_terms > 2 else cells
     first, last = spanned[0] - spacing, spanned[-1] + spacing
-    basis = chebyshev.chebvander(_positions(numbers, first, last), best_terms - 1)
+    if axis != "linear":
+        first, least_cost = max(first, 0), least_cost + AXIS_COST
+    basis = chebyshev.chebvander(_positions(numbers, first, last, axis), best_terms - 1)
     series = _least_squares(basis, values, best_holds[None] * weights)[0]
-    return Fit(Profile(first=first, last=last, terms=series.tolist()), np.isin(cells, numbers[best_holds]))
+    profile = Profile(first=first, last=last, terms=series.tolist(), axis=axis)
+    return Fit(profile, np.isin(cells, numbers[best_holds]), least_cost)
 
 
 def _least_squares(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -62,15 +62,24 @@ def shared_lines(iq: np.ndarray, prf: float) -> dict[float, bool]:
     return lines | {-hz: lines[hz] for hz in lines if np.abs(frequencies + hz).min() > 1}
 
 
+def _wander_band(hz: np.ndarray, summit: np.intp) -> np.ndarray:
+    """For each bin, at `hz`, whether it is on the mains harmonic that is nearest to the bin `summit`."""
+    harmonic = MAINS_HZ[np.abs(MAINS_HZ - abs(hz[summit])).argmin()]
+    return np.asarray(np.abs(hz - np.sign(hz[summit]) * harmonic) < MAINS_TOLERANCE * harmonic)
+
+
 def mains_lines(iq: np.ndarray, prf: float) -> list[float]:
     """Frequencies in Hz of the hum in one cell, `iq`, (pulses,)."""
     if len(iq) / prf < OWN_HUM_S:
         return []
     power, bin_hz = np.abs(fft.fft(iq)) ** 2, prf / len(iq)
     floor, level = _floor(power, bin_hz), _smooth(power)
-    hz = np.abs(fft.fftfreq(len(iq), 1 / prf))
+    signed_hz = fft.fftfreq(len(iq), 1 / prf)
     skirts = ndimage.convolve1d(np.where(level > 4 * floor, power - floor, 0), np.ones(_line_bins(bin_hz)), mode="wrap")
-    found = np.unique(hz[_looks_like_mains(power, prf) & (5 * level > skirts / 2) & _summits(power, floor, bin_hz)])
+    summits = np.flatnonzero(_looks_like_mains(power, prf) & _summits(power, floor, bin_hz))
+    # A line is thin if half of it lies in a few bins, or in the band over which the mains may wander.
+    cores = [max(5 * level[summit], (power - floor)[_wander_band(signed_hz, summit)].sum()) for summit in summits]
+    found = np.unique(np.abs(signed_hz[summits[cores > skirts[summits] / 2]]))
     # Both signs, since one may lie under the sea's peak, where it shows only when the sea dips.
     return [sign * line for line in found[np.diff(found, prepend=0) > 1].tolist() for sign in (1, -1)]
 

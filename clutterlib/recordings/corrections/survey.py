@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,11 +12,15 @@ from clutterlib.recordings.blocks import even_edges
 from clutterlib.recordings.corrections import following, profiles, receiver, repair
 from clutterlib.recordings.corrections.following import MIN_SHARING_CELLS, Demodulator, Tracks
 from clutterlib.recordings.corrections.profiles import Profile
+from clutterlib.recordings.corrections.tracing import Trace, trace_misfit
+from clutterlib.recordings.corrections.wander import mains_wander
 from clutterlib.recordings.recording import Polarisation, Recording
 
 BLOCK_S = 32.768
 MAX_BLOCK_PULSES = 2**17
 SAMPLE_CELLS = 32
+NEAR_CELLS = 12  # that are all surveyed, with the last one, where the DC bends
+NEAR_MISFIT = 0.1  # of the echo's RMS, in the first cell
 DC_TERMS = 13  # at most, in its polynomial over range
 TAPER_VARIANCE = 1.5  # of a mean under a Hann taper, over a plain mean's
 SLOW_ECHO_OVER_NOISE = 30.0
@@ -28,8 +33,9 @@ class Line(BaseModel):
 
     hz: float
     knots: list[complex]  # its size and phase in the file's own units, every quarter of a second
+    wander: list[float] = []  # the phase in radians that the mains' changing frequency adds, at each knot
     gain: Profile | None = None  # by which each cell's differs from the knots
-    mean: Profile | None = None  # each cell's mean DC, which takes the place of the knots' own
+    mean: Profile | Trace | None = None  # each cell's mean DC, which takes the place of the knots' own
 
 
 class Block(BaseModel):
@@ -74,7 +80,7 @@ class Block(BaseModel):
                 knots -= knots.mean()
             if line.gain:
                 gains[:, index] = line.gain.at(cells)
-            waves[index] = following.line_at(line.hz, knots, self.stop - self.start, prf, wanted)
+            waves[index] = following.line_at(line.hz, knots, self.stop - self.start, prf, wanted, line.wander)
         return np.asarray(means + gains @ waves)
 
 
@@ -87,6 +93,15 @@ class Survey(BaseModel):
         return Survey(
             blocks=[b for b in self.blocks if b.pol in pols and b.start < pulses.stop and b.stop > pulses.start]
         )
+
+
+class Sample(NamedTuple):
+    """Cells that hold a signal, in rising order. The other arrays are (cells, pulses)."""
+
+    cells: np.ndarray
+    raw: np.ndarray
+    not_finite: np.ndarray
+    stuck: np.ndarray
 
 
 def survey(recording: Recording, pols: Sequence[Polarisation], pulses: slice = slice(None)) -> Survey:
@@ -105,9 +120,31 @@ def survey_spans(recording: Recording, pulses: slice) -> list[tuple[int, int]]:
 
 
 def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
-    prf, pulses = recording.prf, slice(start, stop)
-    cells, raw, not_finite, stuck = _live_sample(recording, pol, pulses)
-    block = Block(pol=pol, start=start, stop=stop, zeros_are_dropouts=True)
+    pulses = slice(start, stop)
+    sample = _live_sample(recording, pol, pulses)
+    block = _survey_sample(recording, pol, pulses, sample)
+    if recording.cells > SAMPLE_CELLS and _may_bend_between_cells(block, sample):
+        ends = [
+            _live_cells(recording, pol, cells, pulses)
+            for cells in (slice(NEAR_CELLS), slice(recording.cells - 1, None))
+        ]
+        return _survey_sample(recording, pol, pulses, _joined([sample, *ends]))
+    return block
+
+
+def _may_bend_between_cells(block: Block, sample: Sample) -> bool:
+    """A DC bends most at near range, and a bent curve can't be carried on past the last cell of the sample."""
+    if not (curve := block.shared[0].mean if block.shares_dc else None):
+        return False
+    if isinstance(curve, Trace) or len(curve.terms) > 2:
+        return True
+    return bool(abs(sample.raw[0].mean(dtype=complex) - curve.at(sample.cells)[0]) > NEAR_MISFIT * block.echo_rms)
+
+
+def _survey_sample(recording: Recording, pol: Polarisation, pulses: slice, sample: Sample) -> Block:
+    prf = recording.prf
+    cells, raw, not_finite, stuck = sample
+    block = Block(pol=pol, start=pulses.start, stop=pulses.stop, zeros_are_dropouts=True)
     if not len(cells):
         return block
     block.count = repair.count_size(np.where(not_finite | stuck | (raw == 0), np.nan, raw)) or repair.count_size(raw)
@@ -160,14 +197,17 @@ def _add_hum(block: Block, cells: np.ndarray, echo: np.ndarray, valid: np.ndarra
     if len(cells) < MIN_SHARING_CELLS:
         for cell, row, is_valid in zip(cells.tolist(), echo, valid, strict=True):
             for hz in receiver.mains_lines(row, prf):
-                (knots,) = following.follow_own(Demodulator(row[None], is_valid[None], prf).at(hz))
-                block.own.setdefault(cell, []).append(Line(hz=hz, knots=knots.tolist()))
+                demodulator = Demodulator(row[None], is_valid[None], prf)
+                wander = mains_wander(demodulator, hz)
+                (knots,) = following.follow_own(demodulator.at(hz, wander))
+                block.own.setdefault(cell, []).append(Line(hz=hz, knots=knots.tolist(), wander=wander))
     elif lines := receiver.shared_lines(echo, prf):
         demodulator = Demodulator(echo, valid, prf)
         for hz, is_mains in lines.items():
-            knots, gain = following.follow_shared(demodulator.at(hz), cells, is_mains=is_mains)
+            wander = mains_wander(demodulator, hz) if is_mains else []
+            knots, gain = following.follow_shared(demodulator.at(hz, wander), cells, is_mains=is_mains)
             if knots.any():
-                block.shared.append(Line(hz=hz, knots=knots.tolist(), gain=gain))
+                block.shared.append(Line(hz=hz, knots=knots.tolist(), wander=wander, gain=gain))
 
 
 def _shared_dc(tracks: Tracks, cells: np.ndarray, *, must_share: bool) -> list[Line]:
@@ -181,11 +221,15 @@ def _shared_dc(tracks: Tracks, cells: np.ndarray, *, must_share: bool) -> list[L
     still = slow < SLOW_ECHO_OVER_NOISE * variances
     used = still | (still.sum() < MIN_SHARING_CELLS)
     cells, means, variances = cells[used], steady.means[used], variances[used]
-    fit = profiles.fit_receiver(cells, means, variances + slow[used], tracks.may_be_dead[used], most_terms=DC_TERMS)
+    errors = variances + slow[used]
+    # One cell at zero is likelier a DC that has yet to settle than the only cell without a perfectly steady echo.
+    fit = profiles.fit_receiver(cells, means, errors, tracks.may_be_dead[used], most_terms=DC_TERMS, fewest_in_rival=2)
+    trace = trace_misfit(fit, cells, means, errors)
     fit = replace(fit, holds=fit.holds & still[used])
-    if not must_share and not profiles.is_beyond_chance(fit, cells, means, variances):
+    if not trace and not must_share and not profiles.is_beyond_chance(fit, cells, means, variances):
         return []
-    return [Line(hz=0, knots=(drift + fit.profile.at(cells).mean()).tolist(), gain=gain, mean=fit.profile)]
+    curve = trace or fit.profile
+    return [Line(hz=0, knots=(drift + curve.at(cells).mean()).tolist(), gain=gain, mean=curve)]
 
 
 def _is_clipped(raw: np.ndarray, missing: np.ndarray, count: float) -> np.ndarray:
@@ -199,19 +243,26 @@ def _is_clipped(raw: np.ndarray, missing: np.ndarray, count: float) -> np.ndarra
     return clipped
 
 
-def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> tuple[np.ndarray, ...]:
-    """Evenly spread cells that hold a signal: their numbers, their samples, and which were not finite or stuck."""
+def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> Sample:
+    """Evenly spread over the range."""
     stride = -(-recording.cells // SAMPLE_CELLS)
     found = []
     for first in range(stride):  # goes past the first round only if nearly every cell is dead
-        cells = slice(first, None, stride)
-        raw = recording.read(pol, cells=cells, pulses=pulses)
-        not_finite = repair.find_not_finite(raw)
-        raw[not_finite] = 0
-        stuck = repair.find_stuck(raw, recording.prf)
-        live = np.count_nonzero(~stuck & (raw != 0), axis=1) >= repair.stuck_pulses(recording.prf)
-        found.append((np.arange(recording.cells)[cells][live], raw[live], not_finite[live], stuck[live]))
-        if sum(len(numbers) for numbers, *_ in found) >= MIN_SHARING_CELLS:
+        found.append(_live_cells(recording, pol, slice(first, None, stride), pulses))
+        if sum(len(sample.cells) for sample in found) >= MIN_SHARING_CELLS:
             break
-    joined = [np.concatenate(arrays) for arrays in zip(*found, strict=True)]
-    return tuple(array[joined[0].argsort()] for array in joined) if len(found) > 1 else tuple(joined)
+    return _joined(found) if len(found) > 1 else found[0]
+
+
+def _live_cells(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> Sample:
+    raw = recording.read(pol, cells=cells, pulses=pulses)
+    not_finite = repair.find_not_finite(raw)
+    raw[not_finite] = 0
+    stuck = repair.find_stuck(raw, recording.prf)
+    live = np.count_nonzero(~stuck & (raw != 0), axis=1) >= repair.stuck_pulses(recording.prf)
+    return Sample(np.arange(recording.cells)[cells][live], raw[live], not_finite[live], stuck[live])
+
+
+def _joined(samples: Sequence[Sample]) -> Sample:
+    order = np.unique(np.concatenate([sample.cells for sample in samples]), return_index=True)[1]
+    return Sample(*(np.concatenate(arrays)[order] for arrays in zip(*samples, strict=True)))
