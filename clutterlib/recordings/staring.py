@@ -26,6 +26,11 @@ def check_staring_iq(recording: Recording) -> None:
     patches = list(_patches(recording))
     if not patches:
         return
+    if _is_one_quantity(np.concatenate(patches)):
+        raise RecordingError(
+            f"{recording.name}: it holds one real quantity, such as an amplitude or I alone, stored as complex. "
+            "Save I + jQ for each pulse; if that was done, one of the receiver's two channels is dead or copied."
+        )
     if cause := other_quantities(np.concatenate([patch[:, 0] for patch in patches]), is_lone=recording.cells == 1):
         raise RecordingError(f"{recording.name}: it holds {cause}, not I and Q. Save I + jQ for each pulse.")
     if recording.cells >= FEWEST_SWAPPED_PULSES and _are_axes_swapped(patches, recording.cells / recording.pulses):
@@ -55,6 +60,16 @@ def _patches(recording: Recording) -> Iterator[np.ndarray]:
         cell = round(share * (recording.cells - cells))
         patch = recording.read(cells=slice(cell, cell + cells), pulses=slice(pulse, pulse + pulses)).T
         yield np.where(np.abs(patch) < 1e30, patch, np.nan)
+
+
+def _is_one_quantity(samples: np.ndarray) -> bool:
+    """Whether the samples change, and all lie on one line: Q is constant, or I is, or one is a copy of the other."""
+    live = samples[np.isfinite(samples) & (samples != 0)].astype(complex)
+    # In counts, faint noise may move I alone, but only between a few values.
+    if len(np.unique(live[: 2**14])) < FEWEST_VALUES / 4 or not np.nanmax(np.abs(np.diff(samples, axis=0)), initial=0):
+        return False
+    centred = live - live.mean()
+    return bool(abs(np.mean(centred**2)) > (1 - 1e-12) * np.mean(np.abs(centred) ** 2))
 
 
 def other_quantities(pairs: np.ndarray, *, is_lone: bool = True) -> str | None:

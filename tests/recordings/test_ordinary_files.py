@@ -77,6 +77,38 @@ def test_a_lost_pulse_keeps_its_place(tmp_path, header, lost):
     assert np.flatnonzero(found != CELL).tolist() == np.flatnonzero(np.isnan(found)).tolist() == [0, 1, 300, 699]
 
 
+@pytest.mark.parametrize("header", ["I0,Q0,I1,Q1,I2,Q2", "re_1,re_2,re_10,im_1,im_2,im_10", "Q2,I2,Q1,I1,Q0,I0"])
+def test_numbered_pairs_of_columns_are_cells(tmp_path, header):
+    numbers = sorted({int(name.lstrip("IQreim_")) for name in header.split(",")})
+    parts = {name: IQ.real if name[0] in "Ir" else IQ.imag for name in header.split(",")}
+    table = {name: part[:, numbers.index(int(name.lstrip("IQreim_")))] for name, part in parts.items()}
+    pd.DataFrame(table).to_csv(tmp_path / "a.csv")
+    np.testing.assert_array_equal(read(tmp_path / "a.csv"), IQ)
+
+
+CLOCKS = {
+    "seconds": lambda pulse: pulse / 1000,
+    "rounded": lambda pulse: np.round(pulse / 1300, 3),
+    "coarse": lambda pulse: pulse // 50,
+    "jittering": lambda pulse: pulse + np.random.default_rng(0).exponential(2, len(pulse)),
+    "stalling once": lambda pulse: np.where((pulse > 100) & (pulse < 130), 130, pulse),
+    "dates": lambda pulse: pd.Timestamp("2026-01-01 23:59:59.9") + pd.to_timedelta(pulse, "ms"),
+}
+
+
+@pytest.mark.parametrize("jump", [3000, -300])
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_a_time_column_may_be_rough_but_may_not_jump(tmp_path, clock, jump):
+    pulse = np.arange(700)
+    table = pd.DataFrame({"Time (s)": CLOCKS[clock](pulse), "I": CELL.real, "Q": CELL.imag})
+    table.to_csv(tmp_path / "a.csv", index=False)
+    np.testing.assert_array_equal(read(tmp_path / "a.csv")[:, 0], CELL)
+    table["Time (s)"] = CLOCKS[clock](pulse + jump * (pulse >= 400))
+    table.to_csv(tmp_path / "b.csv", index=False)
+    with pytest.raises(RecordingError, match=r"its time jumps from .* at line 402"):
+        read(tmp_path / "b.csv")
+
+
 def test_a_first_row_that_is_half_lost_is_no_header(tmp_path):
     (tmp_path / "a.csv").write_text(",1.5\n" + lines("{i},{q}"))
     np.testing.assert_array_equal(read(tmp_path / "a.csv")[:, 0], [np.nan, *CELL])

@@ -60,6 +60,9 @@ NOT_STARING_IQ = {
     "unwrapped": (lambda: pairs(abs(CELL), np.unwrap(np.angle(CELL / tone(60, 3000)))), "magnitude and an angle"),
     "time": (lambda: pairs(1.7e9 + SECONDS, abs(CELL)), "a time or a count"),
     "track": (lambda: [44.6, -63.4] + 1e-4 * WALK, "latitudes and longitudes"),
+    "real as complex": (lambda: sea(3, 600, 4).real + 0j, "one real quantity"),
+    "amplitude as complex": (lambda: abs(CELL) + 0j, "one real quantity"),
+    "I copied to Q": (lambda: counts(sea(3, 600, 4).real * (1 + 1j), 2), "one real quantity"),
     "cube": (lambda: sea(3, 600, 24).reshape(600, 6, 4), "radar cube of 600 × 6 × 4"),
 }
 STARING_IQ = {

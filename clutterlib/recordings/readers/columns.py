@@ -14,6 +14,22 @@ _COMPLEX = re.compile(rf"(?i)\(?(?:[+-]?{_PART}[+-])?-?{_PART}[ij]\)?")
 LOST = re.compile(r"(?i)|#?n/?[avdb]|#(value|num|div/0|ref|null)!|null|none|<na>|-?1\.#(ind|qnan)\d*|-?nan\(ind\)")
 _IN_PHASE = {"i", "re", "real", "inphase"}
 _QUADRATURE = {"q", "im", "imag", "imaginary", "quadrature"}
+_TIME = {
+    "t",
+    "time",
+    "timestamp",
+    "elapsed",
+    "s",
+    "sec",
+    "secs",
+    "seconds",
+    "ms",
+    "us",
+    "ns",
+    "utc",
+    "unix",
+    "datetime",
+}
 _NOT_IQ = re.compile(
     r"ampl?(itude)?|magn?(itude)?|abs|modulus|power|intensity|level|dbm?|angle|phase|arg|deg(rees)?|rad(ians)?"
     r"|t|time(stamp)?|sec(ond)?s?|index|freq(uency)?|range|lat(itude)?|lon(gitude)?|azimuth"
@@ -24,7 +40,7 @@ Rows = list[list[str]]
 
 class Layout(NamedTuple):
     first: int  # row of samples, from 0
-    columns: list[int]  # of I and then Q, or of each cell if they are complex
+    columns: list[int]  # of each cell: its I and then its Q, or its complex value
     is_complex: bool
     width: int  # of a row, in values
     names: list[str]  # of the columns, if there is a header
@@ -104,20 +120,38 @@ def _named_layout(head: Rows, separator: str) -> Layout | None:
             return Layout(1, [1, 2], False, 3, [])
         names = _names(fields, separator)
         places = [[i for i, name in enumerate(names) if _words(name) & own] for own in (_IN_PHASE, _QUADRATURE)]
-        if any(len(found) != 1 for found in places) or places[0] == places[1]:
+        if not (pairs := _paired(names, *places)):
             continue
         below = [row for row in range(number + 1, len(head)) if not is_remark(head[row])]
         for row in below[: UNIT_ROWS + 1]:
             # Between spaces, the blank heading of a table's index leaves no field.
             has_index = separator == " " and len(head[row]) == len(names) + 1 and head[row][0] in ("0", "1")
             own_names = [""] * has_index + names
-            columns = [found[0] + has_index for found in places]
+            columns = [place + has_index for place in pairs]
             fits = max(columns) < len(head[row]) and filled_width(head[row]) <= len(own_names)
             # One number is enough, so that a bad first sample is reported and not taken for a line of units.
             samples = [head[row][column] for column in columns] if fits else []
             if any(map(_REAL.fullmatch, samples)) or (samples and all(map(LOST.fullmatch, samples))):
                 return Layout(row, columns, False, filled_width(own_names), own_names)
     return None
+
+
+def _paired(names: list[str], in_phase: list[int], quadrature: list[int]) -> list[int]:
+    """The columns of I and Q, cell after cell. Several cells must be numbered, as in I0, Q0, I1, Q1."""
+    if len(in_phase) != len(quadrature) or set(in_phase) & set(quadrature):
+        return []
+    if len(in_phase) == 1:
+        return in_phase + quadrature
+    of_i, of_q = (
+        {tuple(map(int, re.findall(r"\d+", names[place]))): place for place in own} for own in (in_phase, quadrature)
+    )
+    if len(of_i) != len(in_phase) or of_i.keys() != of_q.keys():
+        return []
+    return [own[number] for number in sorted(of_i) for own in (of_i, of_q)]
+
+
+def time_column(names: list[str]) -> int | None:
+    return next((index for index, name in enumerate(names) if _words(name) and _words(name) <= _TIME), None)
 
 
 def _unnamed_layout(head: Rows, separator: str) -> Layout | None:
@@ -141,4 +175,6 @@ def _fault(headers: list[list[str]], columns: list[int]) -> str | None:
                 f"its columns are {', '.join(names)[:60]!r}, not I and Q. "
                 "Save I and Q, or a complex value, for each pulse."
             )
-    return f"it has {len(columns)} columns. Keep two, or name I and Q in a header." if len(columns) != 2 else None
+    if len(columns) == 2:
+        return None
+    return f"it has {len(columns)} columns. Keep two, or name one I and one Q in a header, or I0, Q0, I1, Q1 for cells."

@@ -1,4 +1,4 @@
-"""Samples as text, plain, zipped or gzipped: a line for each pulse, with I and Q, or a complex value for each cell."""
+"""Samples as text, plain, zipped or gzipped: a line for each pulse, with I and Q, or a complex value, for each cell."""
 
 import gzip
 import math
@@ -16,7 +16,8 @@ from clutterlib.places import Place
 from clutterlib.recordings.arrays import lone_array
 from clutterlib.recordings.decoding import as_text
 from clutterlib.recordings.readers.azimuth import may_be_azimuth, with_azimuth
-from clutterlib.recordings.readers.columns import LOST, Layout, filled_width, find_layout, is_remark
+from clutterlib.recordings.readers.clock import check_clock
+from clutterlib.recordings.readers.columns import LOST, Layout, filled_width, find_layout, is_remark, time_column
 from clutterlib.recordings.readers.unpacked import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.recordings.recording import Hints, Recording
 from clutterlib.recordings.tables import decimal_mark, plain_number, rows_of, sniff
@@ -89,7 +90,18 @@ def _unpack(path: Place) -> dict[str, np.ndarray]:
     values = _values(batches, len(columns), complex if layout.is_complex else float)
     beside = values[:, len(layout.columns) :].real.T
     arrays = {layout.names[index]: column for index, column in zip(others, beside, strict=True)}
-    return arrays | {"iq": values[:, : len(layout.columns)]}
+    if (clock := time_column(layout.names)) is not None and clock not in columns:
+        check_clock(_stamps(rows_of(text, separator), layout.first, clock))
+    iq = values[:, : len(layout.columns)]
+    return arrays | {"iq": iq if layout.is_complex or iq.shape[1] == 2 else iq.reshape(len(iq), -1, 2)}
+
+
+def _stamps(rows: Iterator[list[str]], first: int, column: int) -> dict[int, str]:
+    """The field in `column` of each pulse, by the number of its line."""
+    numbered = islice(enumerate(rows, 1), first, None)
+    return {
+        line: "".join(fields[column : column + 1]) for line, fields in numbered if any(fields) and not is_remark(fields)
+    }
 
 
 def _batches(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> Iterator[tuple[list[int], list[str]]]:
