@@ -18,7 +18,7 @@ from clutterlib.recordings.corrections.following import (
 
 REFINEMENTS, MOST_FINE_STEPS = 2, 6
 MOST_FLUTTER = 0.4  # of a line's size, over its mean. Hum keeps its size, where the sea and a passing boat don't
-LEAST_GAIN_OVER_NOISE = 2.0  # a phase that is fitted to noise gathers some power too
+LEAST_GAIN_OVER_NOISE = 4.0  # a phase that is fitted to noise gathers some power too
 
 
 def mains_wander(demodulator: Demodulator, hz: float) -> list[float]:
