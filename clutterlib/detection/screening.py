@@ -14,6 +14,7 @@ from clutterlib.features.windows import Windows
 # A patch is a target if (its duration / LASTING_S)² + (its travel / TRAVEL_CELLS)² reaches 1. No sea spike does.
 LASTING_S = 3.5
 TRAVEL_CELLS = 4.0
+HELD_SHARE = 0.08  # of the time. A cell that is high for LASTING_S more than this holds a target
 SPILL_CELLS = 1  # on each side of a target, where it may lie under the level
 SPILL_S = 1.5
 
@@ -24,6 +25,7 @@ BEYOND_SPIKES_PFA = 1e-4
 LEAST_LEVEL_PFA = 0.1  # no level lies under what the model's seas reach this often
 LEAST_CLUTTER_SHARE = 0.05  # with less left, the scores come of a fault that every cell shares
 FEWEST_CLUTTER_CELLS = 5
+FEWEST_PEERS = 3  # cells of like power, to set a level
 
 CROWD_SHARE = 0.15  # of the cells stand out in a crowded scene:
 PEAK_DB = 3.0  # over the power around them, as a small target does,
@@ -76,22 +78,21 @@ def _occupied(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, m
     """
     obvious_level, beyond_spikes = (model.threshold(pfa).value for pfa in (OBVIOUS_PFA, BEYOND_SPIKES_PFA))
     means, _ = integrate(scores, windows.within(OBVIOUS_S))
-    obvious, _ = _targets(means > obvious_level, means > beyond_spikes, windows)
-    rest = np.where(obvious, np.nan, scores)
+    is_held, shows = _targets(means > obvious_level, means > beyond_spikes, windows)
+    rest = np.where(shows | is_held[:, None], np.nan, scores)
     if np.isfinite(rest).sum() < LEAST_CLUTTER_SHARE * np.isfinite(scores).sum():
         rest = scores
     level = _high_level(rest, cell_power_db, fallback=obvious_level)
     level = np.maximum(level, model.threshold(LEAST_LEVEL_PFA).value)[:, None]
     is_beyond_spikes = means > beyond_spikes + np.maximum(level - obvious_level, 0)
-    shows, holds_range = _targets(bridged(scores > level), is_beyond_spikes, windows)
+    is_held, shows = _targets(bridged(scores > level), is_beyond_spikes, windows)
 
+    # A target that holds its range is probably there all along, under the level. So is its spill.
     spill = (2 * SPILL_CELLS + 1, 2 * round(SPILL_S / windows.hop_s) + 1)
-    occupied = ndimage.maximum_filter(shows, spill)
-    # A target that holds its range is probably there all along, under the level.
-    held_cells = ndimage.maximum_filter1d(holds_range.any(axis=1), spill[0])
-    if np.count_nonzero(~held_cells & np.isfinite(scores).any(axis=1)) >= FEWEST_CLUTTER_CELLS:
-        occupied[held_cells] = True
-    return np.asarray(occupied)
+    with_spill = ndimage.maximum_filter1d(is_held, spill[0])
+    is_spill_affordable = np.count_nonzero(~with_spill & np.isfinite(scores).any(axis=1)) >= FEWEST_CLUTTER_CELLS
+    whole_cells = with_spill if is_spill_affordable else is_held
+    return np.asarray(ndimage.maximum_filter(shows, spill) | whole_cells[:, None])
 
 
 def seabed_only(scores: np.ndarray, model: Pool) -> np.ndarray:
@@ -103,19 +104,34 @@ def seabed_only(scores: np.ndarray, model: Pool) -> np.ndarray:
 
 
 def _targets(is_high: np.ndarray, is_beyond_spikes: np.ndarray, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
-    """Where the patches of `is_high`, (cells, windows), are targets; and where they are ones that hold their range.
+    """Which cells of `is_high`, (cells, windows), hold a target that stays; and where others show in the rest.
 
-    One that rises beyond any spike is a target however brief it is.
+    A float that comes and goes may make only brief patches, but it is high far more often than clutter is.
+    """
+    _, moves_on = _judge_patches(is_high, is_beyond_spikes, windows)
+    most_high_windows = LASTING_S / windows.hop_s + HELD_SHARE * is_high.shape[1]
+    is_held = np.count_nonzero(is_high & ~moves_on, axis=1) > most_high_windows
+    # Judged without those cells, or every spike beside a float would join its patch and leave the pool.
+    shows, _ = _judge_patches(is_high & ~is_held[:, None], is_beyond_spikes, windows)
+    return is_held, shows
+
+
+def _judge_patches(
+    is_high: np.ndarray, is_beyond_spikes: np.ndarray, windows: Windows
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where the patches of `is_high`, (cells, windows), are targets; and where they are ones that move on in range.
+
+    A patch that rises beyond any spike is a target however brief it is.
     """
     patches, count = ndimage.label(is_high, np.ones((3, 3)))
     if not count:
         return is_high, is_high
     duration = np.array([span.stop - span.start for _, span in ndimage.find_objects(patches)])  # in windows
     travel = _cells_a_window(patches) * duration
-    lasts_or_travels = np.hypot(duration * windows.hop_s / LASTING_S, travel / TRAVEL_CELLS) >= 1
-    is_target = lasts_or_travels | (np.bincount(patches[is_beyond_spikes], minlength=count + 1)[1:] > 0)
-    holds_range = lasts_or_travels & (travel < TRAVEL_CELLS / 2)
-    return np.insert(is_target, 0, False)[patches], np.insert(holds_range, 0, False)[patches]
+    is_target = np.hypot(duration * windows.hop_s / LASTING_S, travel / TRAVEL_CELLS) >= 1
+    is_target |= np.bincount(patches[is_beyond_spikes], minlength=count + 1)[1:] > 0
+    moves_on = is_target & (travel >= TRAVEL_CELLS / 2)
+    return np.insert(is_target, 0, False)[patches], np.insert(moves_on, 0, False)[patches]
 
 
 def _cells_a_window(patches: np.ndarray) -> np.ndarray:
@@ -147,7 +163,7 @@ def _high_level(clutter: np.ndarray, cell_power_db: np.ndarray, *, fallback: flo
 
     near = within_reach(own)
     alike = np.where(np.abs(within_reach(cell_power_db) - cell_power_db[:, None]) <= ALIKE_DB, near, np.nan)
-    has_peers = np.isfinite(alike).sum(axis=1) >= FEWEST_CLUTTER_CELLS
+    has_peers = np.isfinite(alike).sum(axis=1) >= FEWEST_PEERS
     return np.where(has_peers, _row_quantiles(alike, 0.5), np.fmax(_row_quantiles(near, 0.5), fallback))
 
 

@@ -63,6 +63,25 @@ def test_a_boat_seen_in_pieces_sets_no_threshold(cause):
     assert share_detected(clutterlib.scan(recording(iq)), time_s, np.where(is_seen, boat_m, -1e3)) >= 0.9
 
 
+def test_floats_that_come_and_go_in_most_cells_set_no_threshold():
+    iq, time_s = sea(13, 40, 12)
+    alone = np.median(column(clutterlib.scan(recording(iq)), "threshold"))
+    for cell in (1, 5, 10):
+        is_seen = (time_s + cell) % 4 < 1
+        iq += echo_at(7.5 * cell + surge(time_s, 0.3, 5), -3, 12) * is_seen[:, None]
+    assert np.median(column(clutterlib.scan(recording(iq)), "threshold")) < alone + 1
+
+
+def test_a_long_swaying_ship_leaks_into_no_free_cell():
+    iq, time_s = sea(14, 24, 14)
+    sway_m = surge(time_s, 0.1, 5) + surge(time_s, 0.03, 2.3)
+    for cell in range(10):
+        iq += echo_at(7.5 * cell + sway_m, 15, 14) * np.exp(1j * cell**2)
+    share = clutterlib.scan(recording(iq)).scores.to_pandas().groupby("cell").detected.mean()
+    assert share[:10].min() > 0.9
+    assert share[11:].max() < 0.1
+
+
 def test_floats_that_leave_no_cell_free_are_each_an_event():
     iq, time_s = sea(11, 16, 12)
     cells = [1, 4, 7, 10]

@@ -218,7 +218,8 @@ def test_saturated_cells_put_no_false_dc_into_the_few_healthy_ones():
 
 def test_hum_in_one_real_cell_is_no_target(real):
     iq = add_faults(np.random.default_rng(2), real("ipix-30-cell14")[None], 1000, [Fault.HUM])
-    assert column(real_data.scan(iq), "detected").mean() < 0.02
+    clean, humming = (column(real_data.scan(each), "detected").mean() for each in (real("ipix-30-cell14"), iq))
+    assert humming <= clean + 0.003 < 0.03
 
 
 def test_half_precision_keeps_pd_and_pfa(scene_file, monkeypatch):

@@ -209,8 +209,7 @@ def follow_shared(tracks: Tracks, cells: np.ndarray, *, is_mains: bool = False) 
     )
     fit = fit_receiver(cells, gains, variances, tracks.may_be_dead, most_terms=GAIN_TERMS)
     gain = fit.profile if len(fit.profile.terms) > 1 else None
-    sizes = np.abs(fit.profile.at(cells))
-    if gain and not is_mains and sizes.min() < FAINTEST_GAIN * sizes.max():
+    if gain and not is_mains and _is_an_echos(gain.at(cells)):
         fit, gain = fit_receiver(cells, gains, variances, tracks.may_be_dead, most_terms=1), None
 
     fitted = gain.at(cells) if gain else np.ones(len(cells))
@@ -220,6 +219,12 @@ def follow_shared(tracks: Tracks, cells: np.ndarray, *, is_mains: bool = False) 
     precision = np.sum(fit.holds * np.abs(fitted) ** 2 / errors)
     knots = (fit.holds * fitted.conj() / errors) @ smoothed / precision
     return knots * _wiener_gain(np.median(tracks.power(knots[None])), 1 / precision), gain
+
+
+def _is_an_echos(gains: np.ndarray) -> bool:
+    """A receiver's line keeps its phase over range, and some of its size. A long echo's does neither."""
+    in_phase = (gains * np.exp(-1j * np.angle(gains.sum()))).real
+    return bool(in_phase.min() < FAINTEST_GAIN * np.abs(gains).max())
 
 
 def steadied(variances: np.ndarray) -> np.ndarray:
