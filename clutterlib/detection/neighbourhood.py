@@ -20,10 +20,10 @@ class Neighbourhood:
         self.power_db = local_power_db(patch.score, patch.power_db)
         if extent.is_sonar:
             self.clutter = seabed_only(patch.score, model)
-        elif is_crowded(patch.score, patch.power_db, model):
-            self.clutter = np.full_like(patch.score, np.nan)
         else:
             self.clutter = sea_only(patch.score, self.power_db, extent.windows, model)
+            if is_crowded(self.clutter, patch.score, patch.power_db, model):
+                self.clutter[:] = np.nan
         self.held = np.isfinite(self.clutter).sum(axis=1)
 
     def pool_for(self, cell: int) -> Pool:

@@ -57,12 +57,12 @@ def sea_only(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, mo
     return clutter
 
 
-def is_crowded(scores: np.ndarray, power_db: np.ndarray, model: Pool) -> bool:
-    """Whether strong targets leave no cell free. A fault that all cells share would give them like power.
+def is_crowded(clutter: np.ndarray, scores: np.ndarray, power_db: np.ndarray, model: Pool) -> bool:
+    """Whether strong targets leave no cell free, so that what was kept as `clutter` is theirs too.
 
-    Both arrays are (cells, windows).
+    A fault that all cells share would give them like power. The arrays are (cells, windows).
     """
-    if np.nanquantile(scores, LEAST_CLUTTER_SHARE) <= model.threshold(OBVIOUS_PFA).value:
+    if not np.sum(clutter > model.threshold(OBVIOUS_PFA).value) > np.isfinite(clutter).sum() / 2:
         return False
     own = _row_quantiles(np.where(np.isfinite(scores), power_db, np.nan), 0.5)
     weakest_near = ndimage.minimum_filter1d(np.nan_to_num(own, nan=np.inf), POWER_MEDIAN_CELLS)
@@ -78,7 +78,10 @@ def _occupied(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, m
     """
     obvious_level, beyond_spikes = (model.threshold(pfa).value for pfa in (OBVIOUS_PFA, BEYOND_SPIKES_PFA))
     means, _ = integrate(scores, windows.within(OBVIOUS_S))
-    is_held, shows = _targets(means > obvious_level, means > beyond_spikes, windows)
+    is_strong = means > beyond_spikes
+    # Rain is often high for the model too, but it doesn't pass a spike.
+    may_hold = ndimage.maximum_filter1d(is_strong.any(axis=1), 2 * SPILL_CELLS + 1)
+    is_held, shows = _targets(means > obvious_level, is_strong, windows, may_hold)
     rest = np.where(shows | is_held[:, None], np.nan, scores)
     if np.isfinite(rest).sum() < LEAST_CLUTTER_SHARE * np.isfinite(scores).sum():
         rest = scores
@@ -103,14 +106,17 @@ def seabed_only(scores: np.ndarray, model: Pool) -> np.ndarray:
     return np.where(ndimage.maximum_filter(shows, SEABED_REACH), np.nan, scores)
 
 
-def _targets(is_high: np.ndarray, is_beyond_spikes: np.ndarray, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+def _targets(
+    is_high: np.ndarray, is_beyond_spikes: np.ndarray, windows: Windows, may_hold: np.ndarray | bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """Which cells of `is_high`, (cells, windows), hold a target that stays; and where others show in the rest.
 
     A float that comes and goes may make only brief patches, but it is high far more often than clutter is.
     """
     _, moves_on = _judge_patches(is_high, is_beyond_spikes, windows)
     most_high_windows = LASTING_S / windows.hop_s + HELD_SHARE * is_high.shape[1]
-    is_held = np.count_nonzero(is_high & ~moves_on, axis=1) > most_high_windows
+    is_held = may_hold & (np.count_nonzero(is_high & ~moves_on, axis=1) > most_high_windows)
+    is_held &= np.count_nonzero(~is_held) >= FEWEST_PEERS  # the trails of many boats join into one patch
     # Judged without those cells, or every spike beside a float would join its patch and leave the pool.
     shows, _ = _judge_patches(is_high & ~is_held[:, None], is_beyond_spikes, windows)
     return is_held, shows

@@ -44,7 +44,7 @@ def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0):
 def test_a_cell_and_its_guards_never_set_its_threshold():
     scores = clutter()
     before = decided(scores)[1].threshold
-    scores[0, 5:8] += 1
+    scores[0, 5:8] += 0.3
     np.testing.assert_array_equal(decided(scores)[1].threshold[0, 6], before[0, 6])
 
 

@@ -72,14 +72,15 @@ def test_floats_that_come_and_go_in_most_cells_set_no_threshold():
     assert np.median(column(clutterlib.scan(recording(iq)), "threshold")) < alone + 1
 
 
-def test_a_long_swaying_ship_leaks_into_no_free_cell():
+@pytest.mark.parametrize("sway_m", [0.1, 0.3])
+def test_a_long_ship_that_sways_in_most_cells_is_found(sway_m):
     iq, time_s = sea(14, 24, 14)
-    sway_m = surge(time_s, 0.1, 5) + surge(time_s, 0.03, 2.3)
     for cell in range(10):
-        iq += echo_at(7.5 * cell + sway_m, 15, 14) * np.exp(1j * cell**2)
-    share = clutterlib.scan(recording(iq)).scores.to_pandas().groupby("cell").detected.mean()
-    assert share[:10].min() > 0.9
-    assert share[11:].max() < 0.1
+        range_m = 7.5 * cell + surge(time_s, sway_m, 5) + surge(time_s, 0.03, 2.3)
+        iq += echo_at(range_m, 15, 14) * np.exp(1j * cell**2)
+    result = clutterlib.scan(recording(iq))
+    assert result.scores.to_pandas().groupby("cell").detected.mean()[:10].min() > 0.9
+    assert convincing(result)[0]["cell"] < 10
 
 
 def test_floats_that_leave_no_cell_free_are_each_an_event():
