@@ -1,20 +1,13 @@
-"""Taking targets and land out of the scores that set thresholds. It goes by scores and power, never by truth.
-
-One rule serves a radar: clutter's high scores are brief and stay where they are, so a patch of high scores that lasts,
-or that travels in range, is a target. Only the patch goes, so a boat leaves the rest of its cells' time to the pool.
-"""
+"""Taking targets and land out of the scores that set thresholds. It goes by scores and power, never by truth."""
 
 import numpy as np
 from scipy import ndimage
 
 from clutterlib.detection.integration import integrate
+from clutterlib.detection.patches import targets_among
 from clutterlib.detection.pool import Pool, bridged
 from clutterlib.features.windows import Windows
 
-# A patch is a target if (its duration / LASTING_S)² + (its travel / TRAVEL_CELLS)² reaches 1. No sea spike does.
-LASTING_S = 3.5
-TRAVEL_CELLS = 4.0
-HELD_SHARE = 0.08  # of the time. A cell that is high for LASTING_S more than this holds a target
 SPILL_CELLS = 1  # on each side of a target, where it may lie under the level
 SPILL_S = 1.5
 
@@ -42,7 +35,7 @@ SEABED_REACH = (5, 5)  # the cells and pings about an object, in which it may li
 def local_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:
     """The power around each cell, (cells,), from (cells, windows). NaN for a cell with no score."""
     is_live = np.isfinite(scores).any(axis=1)
-    own = _row_quantiles(np.where(np.isfinite(scores), power_db, np.nan), 0.5)
+    own = _cell_power_db(scores, power_db)
     own[is_live] = ndimage.median_filter(own[is_live], POWER_MEDIAN_CELLS, mode="mirror")
     return own
 
@@ -62,9 +55,9 @@ def is_crowded(clutter: np.ndarray, scores: np.ndarray, power_db: np.ndarray, mo
 
     A fault that all cells share would give them like power. The arrays are (cells, windows).
     """
-    if not np.sum(clutter > model.threshold(OBVIOUS_PFA).value) > np.isfinite(clutter).sum() / 2:
+    if np.sum(clutter > model.threshold(OBVIOUS_PFA).value) <= np.isfinite(clutter).sum() / 2:
         return False
-    own = _row_quantiles(np.where(np.isfinite(scores), power_db, np.nan), 0.5)
+    own = _cell_power_db(scores, power_db)
     weakest_near = ndimage.minimum_filter1d(np.nan_to_num(own, nan=np.inf), POWER_MEDIAN_CELLS)
     stands_out = (own - local_power_db(scores, power_db) > PEAK_DB) | (own - weakest_near > EDGE_DB)
     is_strong = _row_quantiles(scores, 0.5) > model.threshold(BEYOND_SPIKES_PFA).value
@@ -81,14 +74,14 @@ def _occupied(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, m
     is_strong = means > beyond_spikes
     # Rain is often high for the model too, but it doesn't pass a spike.
     may_hold = ndimage.maximum_filter1d(is_strong.any(axis=1), 2 * SPILL_CELLS + 1)
-    is_held, shows = _targets(means > obvious_level, is_strong, windows, may_hold)
+    is_held, shows = targets_among(means > obvious_level, is_strong, windows, may_hold)
     rest = np.where(shows | is_held[:, None], np.nan, scores)
     if np.isfinite(rest).sum() < LEAST_CLUTTER_SHARE * np.isfinite(scores).sum():
         rest = scores
     level = _high_level(rest, cell_power_db, fallback=obvious_level)
     level = np.maximum(level, model.threshold(LEAST_LEVEL_PFA).value)[:, None]
     is_beyond_spikes = means > beyond_spikes + np.maximum(level - obvious_level, 0)
-    is_held, shows = _targets(bridged(scores > level), is_beyond_spikes, windows)
+    is_held, shows = targets_among(bridged(scores > level), is_beyond_spikes, windows)
 
     # A target that holds its range is probably there all along, under the level. So is its spill.
     spill = (2 * SPILL_CELLS + 1, 2 * round(SPILL_S / windows.hop_s) + 1)
@@ -106,51 +99,8 @@ def seabed_only(scores: np.ndarray, model: Pool) -> np.ndarray:
     return np.where(ndimage.maximum_filter(shows, SEABED_REACH), np.nan, scores)
 
 
-def _targets(
-    is_high: np.ndarray, is_beyond_spikes: np.ndarray, windows: Windows, may_hold: np.ndarray | bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which cells of `is_high`, (cells, windows), hold a target that stays; and where others show in the rest.
-
-    A float that comes and goes may make only brief patches, but it is high far more often than clutter is.
-    """
-    _, moves_on = _judge_patches(is_high, is_beyond_spikes, windows)
-    most_high_windows = LASTING_S / windows.hop_s + HELD_SHARE * is_high.shape[1]
-    is_held = may_hold & (np.count_nonzero(is_high & ~moves_on, axis=1) > most_high_windows)
-    is_held &= np.count_nonzero(~is_held) >= FEWEST_PEERS  # the trails of many boats join into one patch
-    # Judged without those cells, or every spike beside a float would join its patch and leave the pool.
-    shows, _ = _judge_patches(is_high & ~is_held[:, None], is_beyond_spikes, windows)
-    return is_held, shows
-
-
-def _judge_patches(
-    is_high: np.ndarray, is_beyond_spikes: np.ndarray, windows: Windows
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where the patches of `is_high`, (cells, windows), are targets; and where they are ones that move on in range.
-
-    A patch that rises beyond any spike is a target however brief it is.
-    """
-    patches, count = ndimage.label(is_high, np.ones((3, 3)))
-    if not count:
-        return is_high, is_high
-    duration = np.array([span.stop - span.start for _, span in ndimage.find_objects(patches)])  # in windows
-    travel = _cells_a_window(patches) * duration
-    is_target = np.hypot(duration * windows.hop_s / LASTING_S, travel / TRAVEL_CELLS) >= 1
-    is_target |= np.bincount(patches[is_beyond_spikes], minlength=count + 1)[1:] > 0
-    moves_on = is_target & (travel >= TRAVEL_CELLS / 2)
-    return np.insert(is_target, 0, False)[patches], np.insert(moves_on, 0, False)[patches]
-
-
-def _cells_a_window(patches: np.ndarray) -> np.ndarray:
-    """Each patch's speed in range: its fitted slope, times the correlation, so that a ragged blob has none."""
-    cell, window = np.nonzero(patches)
-    patch = patches[cell, window] - 1
-    size = np.bincount(patch)
-    cell_offset = cell - (np.bincount(patch, cell) / size)[patch]
-    window_offset = window - (np.bincount(patch, window) / size)[patch]
-    covariance = np.bincount(patch, cell_offset * window_offset)
-    cell_spread = np.maximum(np.bincount(patch, cell_offset**2), 1)
-    window_spread = np.maximum(np.bincount(patch, window_offset**2), 1)
-    return covariance**2 / window_spread / np.sqrt(cell_spread * window_spread)
+def _cell_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:
+    return _row_quantiles(np.where(np.isfinite(scores), power_db, np.nan), 0.5)
 
 
 def _high_level(clutter: np.ndarray, cell_power_db: np.ndarray, *, fallback: float) -> np.ndarray:
