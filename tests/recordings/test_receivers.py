@@ -7,8 +7,10 @@ import pytest
 from scipy import signal
 from scipy.io import loadmat
 
+import clutterlib
 from clutterlib.recordings.corrections.corrected import read_corrected
-from clutterlib.recordings.corrections.survey import Survey
+from clutterlib.recordings.corrections.survey import Survey, survey
+from clutterlib.simulate.radar.scene import Scene, simulate_scene
 from tests.helpers import corrected, noise, recording_of, tone
 from tests.released.surveys import make as released
 
@@ -192,3 +194,13 @@ def test_a_survey_stored_by_the_first_release_corrects_as_it_did(cells):
     stored = json.loads(released.FILE.read_text())[str(cells)]
     samples = released.kept_samples(released.skewed_recording(cells), Survey.model_validate_json(stored["survey"]))
     np.testing.assert_allclose(samples, stored["iq"], atol=2e-5)
+
+
+@pytest.mark.parametrize("seed", [100_613, 100_616, 100_628])
+def test_the_dc_does_not_wind_through_land_at_near_range(seed):
+    scene = Scene(seed, sea="rough", floating=0, land_cells=4)
+    recording = clutterlib.from_array(simulate_scene(scene, ["HH"])[0]["HH"][:, :32_768].transpose(1, 0, 2), prf=1000)
+    iq = read_corrected(recording, survey(recording, [None]), None, slice(None), slice(0, 32_768)).iq
+    steady_over_moving = np.abs(iq.mean(axis=1)) / iq.std(axis=1)
+    assert steady_over_moving[:4].min() > 2
+    assert steady_over_moving[4:].max() < 0.2

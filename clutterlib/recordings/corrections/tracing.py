@@ -47,7 +47,8 @@ def trace_misfit(fit: Fit, cells: np.ndarray, values: np.ndarray, variances: np.
         if roughness.max() < 1:
             return Trace(cells=cells[kept].tolist(), values=values[kept].tolist())
         # An echo makes its neighbours look rough too, so the cell goes whose absence helps most.
-        rests = [np.delete(kept, index) for index in range(len(kept))]
+        # One that lies on the polynomial stays, or the trace could leave the sea to pass through land.
+        rests = [np.delete(kept, index) for index in np.flatnonzero(missed[kept])]
         kept = min(rests, key=lambda rest: np.sum(_roughness(cells[rest], values[rest]) / tolerances[rest]))
     return None
 
