@@ -22,12 +22,13 @@ def targets_among(
 
     A float that comes and goes may make only brief patches, but it is high far more often than clutter is.
     """
-    _, moves_on = _judge_patches(is_high, is_beyond_spikes, windows)
+    shows, moves_on = _judge_patches(is_high, is_beyond_spikes, windows)
     most_high_windows = LASTING_S / windows.hop_s + HELD_SHARE * is_high.shape[1]
     is_held = may_hold & (np.count_nonzero(is_high & ~moves_on, axis=1) > most_high_windows)
     is_held &= np.count_nonzero(~is_held) >= FEWEST_FREE_CELLS  # the trails of many boats join into one patch
-    # Judged without those cells, or every spike beside a float would join its patch and leave the pool.
-    shows, _ = _judge_patches(is_high & ~is_held[:, None], is_beyond_spikes, windows)
+    if is_held.any():
+        # Judged without those cells, or every spike beside a float would join its patch and leave the pool.
+        shows, _ = _judge_patches(is_high & ~is_held[:, None], is_beyond_spikes, windows)
     return is_held, shows
 
 
