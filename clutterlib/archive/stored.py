@@ -10,7 +10,6 @@ import pyarrow.dataset as ds
 from clutterlib.detection.events import Event
 from clutterlib.detection.extent import Area, Extent, channel_name, channel_named
 from clutterlib.detection.grid import Patch
-from clutterlib.detection.settings import KEPT_EXCERPTS
 from clutterlib.detection.tables import Observed, Observer
 from clutterlib.features.windows import Windows
 from clutterlib.recordings.corrections.survey import Block, Survey
@@ -79,4 +78,4 @@ def recalling(events: pa.Table, excerpts: pa.Table, windows: Windows) -> Observe
                 return row, by_rank.get(row["rank"]) if wants_excerpt else None
         return {}, None
 
-    return lambda found: [recall(event, index < KEPT_EXCERPTS) for index, event in enumerate(found)]
+    return lambda found, wanted: [recall(event, index < wanted) for index, event in enumerate(found)]

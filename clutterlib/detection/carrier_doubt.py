@@ -11,6 +11,7 @@ import numpy as np
 from scipy import signal
 
 from clutterlib.detection.events import Event, by_rank
+from clutterlib.detection.settings import KEPT_EXCERPTS
 from clutterlib.detection.tables import Observer
 from clutterlib.detection.thresholds import MODEL
 
@@ -26,7 +27,7 @@ def with_carrier_doubt(events: Sequence[Event], observe: Observer, prf: float) -
     exposed = [event for event in events if event.source == MODEL or len(event.cells) >= SEA_CELLS]
     cleared_cells = {
         (event.channel, event.cell)
-        for event, (_, excerpt) in zip(exposed, observe(exposed), strict=True)
+        for event, (_, excerpt) in zip(exposed, observe(exposed, KEPT_EXCERPTS), strict=True)
         if excerpt and _reaches_high_doppler(np.array(excerpt["i"]) + 1j * np.array(excerpt["q"]), prf)
     }
     doubted = {event for event in exposed if (event.channel, event.cell) not in cleared_cells}

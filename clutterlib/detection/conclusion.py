@@ -99,7 +99,8 @@ def conclude(
         "thresholds": list(tally.rows()),
         "notes": list(dict.fromkeys(notes)),
     }
-    return Conclusion(summary, *events_and_excerpts(summary, scored.range_m, windows, events, scored.observe))
+    observations = scored.observe(events, settings.excerpts)
+    return Conclusion(summary, *events_and_excerpts(summary, scored.range_m, windows, events, observations))
 
 
 def _is_all_target(clutter: Pool, model: Pool) -> bool:

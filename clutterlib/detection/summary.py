@@ -60,7 +60,7 @@ def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Mani
         "truth_source": truth.source if truth else None,
         "truth": [asdict(label) for label in truth.labels] if truth else None,
     }
-    return Scored(summary, grid, recording.range_m, observer(recording, survey, extent, settings.excerpts))
+    return Scored(summary, grid, recording.range_m, observer(recording, survey, extent))
 
 
 def _notes(recording: Recording, model: Manifest, settings: Settings) -> Iterator[str]:

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from clutterlib.detection.events import Event
 from clutterlib.detection.extent import Extent, channel_name
-from clutterlib.detection.settings import KEPT_EXCERPTS
 from clutterlib.detection.soundings import record_of
 from clutterlib.detection.thresholds import SOURCES, Decisions
 from clutterlib.detection.unscored import azimuth_deg
@@ -27,7 +26,7 @@ MAX_EXCERPT_PULSES = 2**16
 
 # The columns of an event that come from samples, and those of its excerpt if it is among the first.
 Observed = tuple[Row, Row | None]
-Observer = Callable[[Sequence[Event]], list[Observed]]
+Observer = Callable[[Sequence[Event], int], list[Observed]]  # from the events, and how many get an excerpt
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,10 @@ def scores_table(name: str, range_m: np.ndarray | None, windows: Windows, decisi
 
 
 def events_and_excerpts(
-    summary: Row, range_m: np.ndarray | None, windows: Windows, events: Sequence[Event], observe: Observer
+    summary: Row, range_m: np.ndarray | None, windows: Windows, events: Sequence[Event], observations: list[Observed]
 ) -> tuple[pa.Table, pa.Table]:
     rows, excerpts, began = list[Row](), list[Row](), summary["start_utc"]
-    for rank, (event, (observed, excerpt)) in enumerate(zip(events, observe(events), strict=True), start=1):
+    for rank, (event, (observed, excerpt)) in enumerate(zip(events, observations, strict=True), start=1):
         span = windows.pulses_of(event.windows.start, event.windows.stop)
         key: dict[str, Any] = {"recording": summary["recording"], "rank": rank}
         placed = {
@@ -85,14 +84,14 @@ def events_and_excerpts(
     return pa.Table.from_pylist(rows, EVENTS), pa.Table.from_pylist(excerpts, EXCERPTS)
 
 
-def observer(recording: Recording, survey: Survey, extent: Extent, excerpts: int = KEPT_EXCERPTS) -> Observer:
+def observer(recording: Recording, survey: Survey, extent: Extent) -> Observer:
     windows, prf = extent.windows, recording.prf
     if recording.sonar:
-        return lambda events: [
+        return lambda events, excerpts: [
             ({}, record_of(recording, event) if index < excerpts else None) for index, event in enumerate(events)
         ]
 
-    def observe(events: Sequence[Event]) -> list[Observed]:
+    def observe(events: Sequence[Event], excerpts: int) -> list[Observed]:
         clearest = [windows.pulses_of(event.clear_window, event.clear_window + 1) for event in events]
         tracked, read = list[slice](), list[slice]()
         for index, event in enumerate(events):

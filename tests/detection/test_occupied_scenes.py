@@ -7,7 +7,12 @@ from scipy import signal
 import clutterlib
 from benchmarks.other_sea import CARRIER, PRF, WAVELENGTH_M, calm_sea, echo_at, noise, sea, share_detected, surge
 from clutterlib import RecordingError
+from clutterlib.detection.choosing import choose_extent
 from clutterlib.detection.conclusion import COARSE, NEEDS_CARRIER
+from clutterlib.detection.pool import model_pool
+from clutterlib.detection.scan import scan_extent
+from clutterlib.detection.settings import Settings
+from clutterlib.detectors.bundle import load_bundle
 from tests.helpers import column
 
 
@@ -160,3 +165,14 @@ def test_a_guess_at_the_carrier_is_named_where_it_decides_and_only_there():
         result = clutterlib.scan(sure)
         assert convincing(result)
         assert NEEDS_CARRIER not in result.summary["notes"]
+
+
+def test_the_doubt_of_a_guessed_carrier_does_not_depend_on_how_many_excerpts_are_kept():
+    iq, time_s = sea(8, 20, 1)
+    scanned, bundle = recording(iq + echo_at(surge(time_s, 0.3, 6), 10, 1), carrier=None), load_bundle("radar")
+    detector, settings = bundle.detector(), Settings(integrate=2.0, excerpts=0)
+    extent = choose_extent(scanned, detector, settings)
+    result = scan_extent(scanned, extent, detector, bundle.manifest, model_pool(bundle), settings)
+    assert not len(result.excerpts)
+    assert convincing(result)
+    assert result.events["expected_false"] == clutterlib.scan(scanned).events["expected_false"]
