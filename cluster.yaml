@@ -49,7 +49,7 @@ setup_commands:
   - pip install --constraint ~/clutterlib/constraints.txt ~/clutterlib/wheels/clutterlib-*.whl
   - pip install --force-reinstall --no-deps ~/clutterlib/wheels/clutterlib-*.whl  # a new build keeps its version
   # The shared storage, for recordings and every --out. A node that can't reach it doesn't join.
-  - python -c "import sys; from clutterlib.places import locate; sys.exit(not locate(sys.argv[1]).is_dir())"
+  - python -c "import sys; from clutterlib.storage.locations import locate; sys.exit(not locate(sys.argv[1]).is_dir())"
     s3://my-radar-archive  # YOURS
 
 head_start_ray_commands:

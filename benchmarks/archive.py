@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from benchmarks import archives
 from benchmarks.archives import largest_difference, library_tables, tables_of, write_long, write_small
 from benchmarks.servers import kill_tree, s3_server, scan_workers, three_nodes
-from clutterlib.places import files_under
+from clutterlib.storage.locations import files_under
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]
 OUTSIDE = Path(__file__).parents[1] / "tests" / "outside"

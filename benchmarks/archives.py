@@ -14,11 +14,11 @@ import scipy.io
 from pyarrow.fs import copy_files
 
 import clutterlib
-from clutterlib.places import locate
-from clutterlib.recordings.finding import find_sources
+from clutterlib.readers.finding import find_sources
 from clutterlib.simulate.radar.ipix_file import write_scene
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
+from clutterlib.storage.locations import locate
 
 KEYS = {"scores": ("recording", "pol", "cell", "time_s"), "events": ("recording", "pol", "cell", "start_s")}
 

@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 
 from benchmarks.scenes import judge, score_scene
-from clutterlib.detection.settings import DEFAULT_INTEGRATE_S
+from clutterlib.scanning.settings import DEFAULT_INTEGRATE_S
 from clutterlib.simulate.radar.scene import Scene
 
 PFA = 1e-3

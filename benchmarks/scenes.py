@@ -5,14 +5,14 @@ import functools
 import numpy as np
 
 import clutterlib
-from clutterlib.detection.choosing import choose_extent
-from clutterlib.detection.grid import score_recording
-from clutterlib.detection.pool import model_pool
-from clutterlib.detection.settings import Settings
-from clutterlib.detection.thresholds import decide
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.evaluation.performance import classify
-from clutterlib.recordings.truth import Truth
+from clutterlib.scanning.grid import score_recording
+from clutterlib.scanning.plan import choose_extent
+from clutterlib.scanning.settings import Settings
+from clutterlib.scanning.thresholds.cfar import decide
+from clutterlib.scanning.thresholds.pool import model_pool
+from clutterlib.sensors.truth import Truth
 from clutterlib.simulate.radar.scene import simulate_scene
 
 bundle = functools.cache(lambda: load_bundle("radar"))

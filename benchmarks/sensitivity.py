@@ -10,12 +10,13 @@ import numpy as np
 import clutterlib
 from benchmarks.samples import CLEAN_CLUTTER, PRF, as_cells, load_sample
 from clutterlib.detectors.bundle import load_bundle
-from clutterlib.detectors.interface import Learner, Tile
+from clutterlib.detectors.interface import Learner
 from clutterlib.detectors.statistic import vectors_of
-from clutterlib.features.windows import WindowSpec
 from clutterlib.plugins import DetectorChoice
-from clutterlib.recordings.corrections.corrected import read_corrected
-from clutterlib.recordings.corrections.survey import survey
+from clutterlib.sensors.radar.corrections.corrected import read_corrected
+from clutterlib.sensors.radar.corrections.survey import survey
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar import targets
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, simulate_scene

@@ -13,12 +13,12 @@ import clutterlib
 from benchmarks.samples import samples_folder
 from benchmarks.servers import post_tensor, service
 from benchmarks.training import JOBS, WORK, clutter
-from clutterlib.detection.fac import threshold_from
 from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
 from clutterlib.evaluation.metrics import auc
 from clutterlib.evaluation.performance import performance
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.cutting import for_model
+from clutterlib.scanning.thresholds.fac import threshold_from
+from clutterlib.sensors.sonar.cutting import for_model
 from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup

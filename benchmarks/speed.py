@@ -13,11 +13,11 @@ from torch import nn
 import clutterlib
 from benchmarks.timing import matrix_product, operations, rates
 from clutterlib.detectors.bundle import load_bundle
-from clutterlib.detectors.interface import Tile
 from clutterlib.detectors.network import NetworkDetector, half_type
 from clutterlib.detectors.networks.repvgg import A0
 from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, MORSE_PEAK, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT
+from clutterlib.sensors.tile import Tile
 from clutterlib.simulate.radar.processes import white
 from clutterlib.training.descent import Descent
 from clutterlib.training.jobs.job import Training

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 from clutterlib.errors import ClutterError, RecordingError, UsageError
 
 if TYPE_CHECKING:
-    from clutterlib.detection.scan import scan
-    from clutterlib.recordings.arrays import from_array
-    from clutterlib.recordings.formats import open_recording as open
+    from clutterlib.readers.iq_arrays import from_array
+    from clutterlib.readers.opening import open_recording as open
+    from clutterlib.scanning.scan import scan
 
 __version__ = "0.1.0"
 __all__ = ["ClutterError", "RecordingError", "UsageError", "from_array", "open", "scan"]
 
 # Loaded on first use, so that light commands don't pay for torch.
 _LAZY = {
-    "from_array": ("clutterlib.recordings.arrays", "from_array"),
-    "open": ("clutterlib.recordings.formats", "open_recording"),
-    "scan": ("clutterlib.detection.scan", "scan"),
+    "from_array": ("clutterlib.readers.iq_arrays", "from_array"),
+    "open": ("clutterlib.readers.opening", "open_recording"),
+    "scan": ("clutterlib.scanning.scan", "scan"),
 }
 
 

@@ -61,7 +61,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 def registered(group: str) -> dict[str, EntryPoint]:
     """The entry points of `clutterlib.GROUP`. No package can take a built-in name."""
     package = f"clutterlib.{group}"
-    home = "clutterlib.recordings.readers" if group == "readers" else package
+    home = "clutterlib.readers.formats" if group == "readers" else package
     own = {name: EntryPoint(name, f"{home}.{place}", package) for name, place in _BUILT_IN[group].items()}
     return own | {point.name: point for point in entry_points(group=package) if point.name not in own}
 

@@ -9,16 +9,16 @@ import numpy as np
 from scipy.io import netcdf_file, savemat
 
 import clutterlib
-from clutterlib.archive.request import Request
-from clutterlib.detection.choosing import choose_extent
-from clutterlib.detection.extent import Extent
-from clutterlib.detection.grid import score_recording
-from clutterlib.detection.settings import Settings
-from clutterlib.output import ScanFolder, Stage, write_table
-from clutterlib.recordings.corrections.corrected import read_corrected
-from clutterlib.recordings.corrections.survey import survey
+from clutterlib.scanning.extent import Extent
+from clutterlib.scanning.grid import score_recording
+from clutterlib.scanning.plan import choose_extent
+from clutterlib.scanning.request import Request
+from clutterlib.scanning.settings import Settings
+from clutterlib.sensors.radar.corrections.corrected import read_corrected
+from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
+from clutterlib.storage.scan_folder import ScanFolder, Stage, write_table
 from clutterlib.training.examples.corpus import open_corpus
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.files import read_job

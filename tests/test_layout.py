@@ -8,21 +8,24 @@ import pytest
 import clutterlib
 
 PACKAGE = Path(clutterlib.__file__).parent
-LIBRARY = {"recordings", "simulate", "features", "detectors", "detection", "evaluation", "training", "report"}
-MAY_IMPORT = {
-    "recordings": set(),
-    "simulate": {"recordings"},
-    "features": set(),
-    "detectors": {"features"},
-    "detection": {"recordings", "simulate", "features", "detectors"},
-    "evaluation": LIBRARY - {"training", "report"},
-    "training": LIBRARY - {"report"},
-    "report": {"features"},
-    "archive": LIBRARY - {"training"},
-    "pipelines": LIBRARY | {"archive", "ray"},
-    "service": LIBRARY | {"archive", "pipelines", "ray"},
-    "cli": LIBRARY | {"archive", "pipelines", "service"},
-}
+# A folder may import those before it.
+FOLDERS = [
+    "storage",
+    "sensors",
+    "readers",
+    "simulate",
+    "features",
+    "detectors",
+    "scanning",
+    "training",
+    "evaluation",
+    "report",
+    "pipelines",
+    "service",
+    "cli",
+]
+ON_RAY = {"pipelines", "service"}
+STILL_BACKWARDS = {"sensors": {"scanning"}, "training": {"evaluation"}}
 
 
 def imports_of(file):
@@ -34,18 +37,20 @@ def imports_of(file):
 
 
 def test_every_folder_has_a_rule():
-    assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} == set(MAY_IMPORT)
+    assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} == set(FOLDERS)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
+@pytest.mark.parametrize("layer", FOLDERS)
 def test_imports_point_one_way(layer):
+    later = set(FOLDERS[FOLDERS.index(layer) + 1 :]) - STILL_BACKWARDS.get(layer, set())
+    forbidden = later | {"pickle"} | (set() if layer in ON_RAY else {"ray"})
     for file in (PACKAGE / layer).rglob("*.py"):
-        assert set(imports_of(file)) & {*MAY_IMPORT, "ray", "pickle"} <= MAY_IMPORT[layer] | {layer}, file
+        assert not set(imports_of(file)) & forbidden, file
 
 
 def test_shared_modules_import_no_layer():
     for file in PACKAGE.glob("[a-z]*.py"):
-        assert not set(imports_of(file)) & {*MAY_IMPORT, "ray"}, file
+        assert not set(imports_of(file)) & {*FOLDERS, "ray"}, file
 
 
 def loaded_by(code):

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from clutterlib.cli import figures, terminal
 from clutterlib.cli.options import Address, Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
 from clutterlib.errors import ClutterError, UsageError
-from clutterlib.places import Place, locate
+from clutterlib.storage.locations import Place, locate
 
 if TYPE_CHECKING:
     from clutterlib.training.jobs.draft import Draft

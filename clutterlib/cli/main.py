@@ -49,8 +49,8 @@ def info(
     pulse: PulseFile = None,
 ) -> None:
     """Show what a recording holds."""
-    from clutterlib.recordings.description import describe
-    from clutterlib.recordings.formats import open_recording
+    from clutterlib.readers.opening import open_recording
+    from clutterlib.sensors.description import describe
 
     facts = describe(
         open_recording(
@@ -70,7 +70,7 @@ def download_ipix(
     url: Annotated[str, Option(envvar="CLUTTERLIB_IPIX_URL", help="The folder that holds the files.")] = IPIX_URL,
 ) -> None:
     """McMaster University's 1993 target files, 16 MB each."""
-    from clutterlib.recordings import download as fetching
+    from clutterlib.readers import ipix_download as fetching
 
     failed = False
     for name in fetching.ipix_names(numbers):

@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address, Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
-from clutterlib.detection.settings import (
+from clutterlib.errors import ClutterError
+from clutterlib.scanning.settings import (
     DEFAULT_MODEL,
     DEFAULT_PFA,
     DEFAULT_TIMEOUT_S,
@@ -17,12 +18,11 @@ from clutterlib.detection.settings import (
     integration_s,
     parse_span,
 )
-from clutterlib.errors import ClutterError
-from clutterlib.places import Place, locate
+from clutterlib.storage.locations import Place, locate
 
 if TYPE_CHECKING:
-    from clutterlib.archive.estimate import Estimate
-    from clutterlib.archive.session import Outcome
+    from clutterlib.pipelines.scan.archive import Outcome
+    from clutterlib.pipelines.scan.dry_run import Estimate
 
 SHOWN_EVENTS, SHOWN_RECORDINGS, SHOWN_FAILURES = 10, 10, 100
 RETIRED_MODEL = (
@@ -68,21 +68,21 @@ def scan(
     ] = DEFAULT_TIMEOUT_S,
 ) -> None:
     """Find targets in recordings, and write tables and a report. Run it again to do what is missing."""
-    from clutterlib.recordings.formats import hints_from
+    from clutterlib.readers.opening import hints_from
 
     spans = parse_span("--cells", cells, int), parse_span("--time", time, float)
     settings = Settings(pfa, integrate or 0, tuple(pol or ()), *spans, half)
     hints = hints_from(prf, carrier, variable, radar, sample_rate, pulse)
-    from clutterlib.archive.request import Request
     from clutterlib.detectors.bundle import load_scanner
+    from clutterlib.scanning.request import Request
 
     settings = replace(settings, integrate=integration_s(integrate, load_scanner(model).manifest.kind))
     request = Request(paths, locate(out), model, settings, hints, reference, timeout)
     if dry_run:
-        from clutterlib.archive.estimate import estimate
+        from clutterlib.pipelines.scan.dry_run import estimate
 
         raise typer.Exit(_show_estimate(estimate(request), workers or psutil.cpu_count()))
-    from clutterlib.pipelines.scan import Caps, scan_files
+    from clutterlib.pipelines.scan.ray_data import Caps, scan_files
 
     with terminal.progress_bar() as progress:
         outcome = scan_files(request, address=address, caps=Caps(workers, gpus), progress=progress)
@@ -112,9 +112,9 @@ def _show_failures(failures: list[ClutterError]) -> None:
 
 
 def _show_outcome(outcome: "Outcome", out: Place) -> None:
-    from clutterlib.archive.caveats import count_caveats
-    from clutterlib.output import ScanFolder
+    from clutterlib.report.caveats import count_caveats
     from clutterlib.report.pages import format_expected
+    from clutterlib.storage.scan_folder import ScanFolder
 
     _show_failures([outcome.failures[name] for name in sorted(outcome.failures)])
     if not (overview := outcome.overview):

@@ -8,7 +8,7 @@ from typer import Option
 from clutterlib.cli import terminal
 from clutterlib.cli.options import PulseFile, RadarFile
 from clutterlib.errors import UsageError
-from clutterlib.places import locate
+from clutterlib.storage.locations import locate
 
 app = typer.Typer()
 

@@ -9,9 +9,9 @@ from typer import Argument, Option
 
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address
-from clutterlib.places import locate
-from clutterlib.recordings.recording import Hints
+from clutterlib.sensors.recording import Hints
 from clutterlib.simulate.radar.faults import Fault
+from clutterlib.storage.locations import locate
 
 app = typer.Typer(no_args_is_help=True, help="Write a simulated recording, with its truth.")
 

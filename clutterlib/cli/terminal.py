@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from clutterlib.places import without_credentials
 from clutterlib.report.time_units import format_span
+from clutterlib.storage.locations import without_credentials
 
 if TYPE_CHECKING:
-    from clutterlib.archive.caveats import Caveat
+    from clutterlib.report.caveats import Caveat
 
 LOG_EVERY_S = 60.0
 SHOWN_CAUSES = 20  # of each kind of caveat

@@ -9,12 +9,13 @@ import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 from torch import nn
 
-from clutterlib.detectors.interface import Detector, Features, Learner, Network, State, Statistic, Tile
+from clutterlib.detectors.interface import Detector, Features, Learner, Network, State, Statistic
 from clutterlib.detectors.network import NetworkDetector, Transform, check_shape, for_scanning
 from clutterlib.detectors.statistic import StatisticDetector, vectors_of
-from clutterlib.features.windows import WindowSpec
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
-from clutterlib.records import Records
+from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import WindowSpec
 
 # A tile, and which of its (cells to score, windows) are wanted, to those windows' examples: float32 (n, *shape).
 Describe = Callable[[Tile, np.ndarray], np.ndarray]

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from clutterlib.detectors.interface import Features, Needing, Needs, Tile
+from clutterlib.detectors.interface import Features, Needing, Needs
 from clutterlib.errors import RecordingError
-from clutterlib.features.windows import WindowSpec
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import WindowSpec
 
 # On a CPU a batch should stay in cache; a GPU wants enough work to fill it.
 BATCH_PULSES = {"cpu": 2**14, "cuda": 2**21}

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clutterlib.detectors.interface import Needing, Needs, Statistic, Tile
-from clutterlib.features.windows import WindowSpec
+from clutterlib.detectors.interface import Needing, Needs, Statistic
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import WindowSpec
 
 Measure = Callable[[Tile], np.ndarray]  # to float32 (cells to score, windows, values)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from clutterlib.features.windows import Windows
-from clutterlib.recordings.truth import Truth
+from clutterlib.sensors.truth import Truth
+from clutterlib.sensors.windows import Windows
 
 NEITHER, CLUTTER, TARGET = -1, 0, 1
 NULL_BLOCK_S = 4.0

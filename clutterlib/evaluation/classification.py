@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from clutterlib.detection.fac import threshold_from
 from clutterlib.evaluation.intervals import LEVEL, clopper_pearson, windows_needed
 from clutterlib.evaluation.metrics import auc, roc_pd
+from clutterlib.scanning.thresholds.fac import threshold_from
 
 COUNTS = ("tn", "fp", "fn", "tp")
 

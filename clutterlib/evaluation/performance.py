@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
 from clutterlib.evaluation.metrics import ascr_db
-from clutterlib.recordings.truth import Truth
-from clutterlib.schemas import Row
+from clutterlib.sensors.truth import Truth
+from clutterlib.storage.schemas import Row
 
 COLUMNS = ("pol", "cell", "time_s", "power_db", "detected")
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clutterlib.detection.fac import Threshold
 from clutterlib.evaluation import intervals
 from clutterlib.evaluation.bootstrap import Ranking, replicate_sums
 from clutterlib.evaluation.metrics import ascr_db
-from clutterlib.features.windows import WindowSpec
+from clutterlib.scanning.thresholds.fac import Threshold
+from clutterlib.sensors.windows import WindowSpec
 
 # Each scope gives a row for every value of these columns.
 SCOPES = {"all": [], "pol": ["pol"], "recording": ["recording"], "file": ["recording", "pol"], "scr": ["scr_db"]}

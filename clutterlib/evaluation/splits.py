@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from clutterlib.evaluation.classes import CLUTTER, TARGET
-from clutterlib.features.windows import Windows
+from clutterlib.sensors.windows import Windows
 
 # For each source of examples, its splits: the default first.
 SPLITS = {

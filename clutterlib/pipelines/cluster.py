@@ -20,7 +20,7 @@ import ray.data
 from ray._private import accelerators, auto_init_hook, ray_constants, services, utils
 
 from clutterlib.errors import UsageError
-from clutterlib.places import Place, Remote
+from clutterlib.storage.locations import Place, Remote
 
 # What is being done, then how much of it is done and how much there is, if that is known.
 Progress = Callable[[str, int, int | None], None]

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import ray
 import ray.data
 
-from clutterlib.detection.extent import polarisations_of
 from clutterlib.detectors.design import Design
-from clutterlib.recordings.corrections.survey import survey
-from clutterlib.recordings.recording import Polarisation
+from clutterlib.scanning.extent import polarisations_of
+from clutterlib.sensors.radar.corrections.survey import survey
+from clutterlib.sensors.recording import Polarisation
 from clutterlib.training.examples.shards import Batch, Shards
 from clutterlib.training.examples.windows import Surveys
 from clutterlib.training.run import Run

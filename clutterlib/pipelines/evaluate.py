@@ -10,11 +10,11 @@ from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete
 from clutterlib.pipelines.transfer import transfer
-from clutterlib.places import Place
 from clutterlib.report.classification import Classification, write_classification
 from clutterlib.report.comparison import Comparison, write_comparison
 from clutterlib.report.exhibits import REPORT_FILES, Summary
 from clutterlib.simulate.sonar.portraits import portraits_of
+from clutterlib.storage.locations import Place
 from clutterlib.training.comparing.entrants import Entrant
 from clutterlib.training.comparing.gathering import GATHERED_FILES, Gathering
 from clutterlib.training.comparing.tallying import tally

@@ -9,10 +9,6 @@ import numpy as np
 import pandas as pd
 import ray
 
-from clutterlib.detection.choosing import whole_extent
-from clutterlib.detection.extent import Area
-from clutterlib.detection.grid import ScoreGrid
-from clutterlib.detection.tiles import TileScores, score_slab
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
 from clutterlib.errors import RecordingError
@@ -21,9 +17,13 @@ from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.datasets import dataset_of
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.workers import Work, in_task, on_workers
-from clutterlib.places import Place
-from clutterlib.recordings.corrections.survey import Survey
-from clutterlib.recordings.recording import Recording
+from clutterlib.scanning.extent import Area
+from clutterlib.scanning.grid import ScoreGrid
+from clutterlib.scanning.plan import whole_extent
+from clutterlib.scanning.score import TileScores, score_slab
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.recording import Recording
+from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
 from clutterlib.training.examples.corpus import Item
 from clutterlib.training.examples.rows import Rows

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from clutterlib.detectors.bundle import MANIFEST, copy_bundle, shipped_names
-from clutterlib.documents import dump_yaml
 from clutterlib.errors import MissingFileError
-from clutterlib.places import is_uri
 from clutterlib.plugins import registered
+from clutterlib.storage.locations import is_uri
+from clutterlib.storage.yaml_files import dump_yaml
 from clutterlib.training.jobs.files import DATA_FILES, parse_setting, read_job
 
 _LEFT_IN_PLACE = {"paths", "data", "reference", "out"}  # too large to send, or written by the job

@@ -8,9 +8,9 @@ import ray.data
 from clutterlib.errors import UsageError
 from clutterlib.pipelines.capacity import as_clutter_error
 from clutterlib.pipelines.cluster import Progress, cluster
-from clutterlib.places import Place
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.survey_line import SurveyLine
+from clutterlib.storage.locations import Place
 
 MOST_FILES = 1_000_000
 _MOST_TASKS = 10_000

@@ -10,13 +10,13 @@ from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_bundle
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.classes import TARGET
 from clutterlib.evaluation.splits import Part, honest_split
-from clutterlib.files import publish
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete, judge_examples
-from clutterlib.places import Place, remove_folder
 from clutterlib.report.curves import curve_files
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.examples.corpus import corpus_notes, open_corpus, tested_on
 from clutterlib.training.examples.windows import Surveys

@@ -11,12 +11,12 @@ import ray
 from clutterlib.detectors.bundle import save_bundle
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.published import POND
-from clutterlib.files import publish
 from clutterlib.pipelines.capacity import training_cluster
 from clutterlib.pipelines.cluster import Progress
-from clutterlib.places import Place, locate, without_credentials
 from clutterlib.report.classification import write_transfer
 from clutterlib.report.exhibits import REPORT_FILES, Summary
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place, locate, without_credentials
 from clutterlib.training.comparing.transfer import HONEST, protocols_of, read_pond, run_trials
 from clutterlib.training.examples.corpus import hints_of
 from clutterlib.training.folder import claim

@@ -14,13 +14,13 @@ from ray import tune as ray_tune
 from ray.tune.schedulers import ASHAScheduler
 
 from clutterlib.errors import ClutterError, UsageError
-from clutterlib.files import publish
 from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress, ray_storage
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete, fit_reports
 from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, measured_by, runs_beside
-from clutterlib.places import Place, remove_folder
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.examples.corpus import corpus_notes, open_corpus
 from clutterlib.training.examples.windows import Surveys

@@ -19,7 +19,7 @@ from clutterlib.errors import UsageError
 from clutterlib.pipelines.capacity import as_clutter_error, gets_gpus
 from clutterlib.pipelines.cluster import ray_storage
 from clutterlib.pipelines.gpus import own_device
-from clutterlib.places import Place, remove_folder
+from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.descent import from_first_worker, rank_and_world
 from clutterlib.training.examples.shards import Batch
 from clutterlib.training.fit import Feed, Report, Stream, fit

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from clutterlib.places import Place
 from clutterlib.report import comparison_plots, sonar_plots
 from clutterlib.report import comparison_tables as tables
 from clutterlib.report.exhibits import Summary, write_exhibits
+from clutterlib.storage.locations import Place
 
 NOT_REPRODUCED = (
     "The paper's 0.9325 is for the measured PondEx10 cylinder. Figures from a stand-in pond test the procedure, "

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from clutterlib.places import Place
 from clutterlib.report import comparison_plots as plots
 from clutterlib.report import comparison_tables as tables
 from clutterlib.report.curves import learning_curves
 from clutterlib.report.exhibits import Summary, write_exhibits
+from clutterlib.storage.locations import Place
 
 MOST_RECORDINGS = 60  # in a figure; the tables hold all
 

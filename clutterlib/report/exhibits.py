@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from clutterlib import __version__
-from clutterlib.files import publish
-from clutterlib.places import Place
 from clutterlib.report.drawing import saved
 from clutterlib.report.pages import render
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
 
 REPORT, TABLES, FIGURES = REPORT_FILES = ("report.html", "tables", "figures")
 MOST_ROWS = 2_000  # of a table on the page; its files hold all

@@ -5,8 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from clutterlib.files import publish
-from clutterlib.output import (
+from clutterlib.report.pages import LINK_TO_INDEX, recording_page, render
+from clutterlib.report.ranking import RANKING_COLUMNS, ranked_events
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
+from clutterlib.storage.scan_folder import (
     EVENTS,
     EXCERPTS,
     PAGES,
@@ -19,10 +22,7 @@ from clutterlib.output import (
     publish_if_new,
     read_table,
 )
-from clutterlib.places import Place
-from clutterlib.report.pages import LINK_TO_INDEX, recording_page, render
-from clutterlib.report.ranking import RANKING_COLUMNS, ranked_events
-from clutterlib.schemas import Row
+from clutterlib.storage.schemas import Row
 
 RANKED_EVENTS = 100
 EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clutterlib.schemas import Row
+from clutterlib.storage.schemas import Row
 
 MOST_PIXELS = (240, 480)  # cells and windows; a pixel shows the largest value that falls in it
 COLUMNS = ("pol", "cell", "time_s", "range_m", "power_db", "detected", "score_integrated", "threshold")

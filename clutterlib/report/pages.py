@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup
 
-from clutterlib.output import PAGES, REPORT, file_name, read_pieces
-from clutterlib.places import Place
 from clutterlib.report import maps, plots
 from clutterlib.report.time_units import format_span, time_unit
-from clutterlib.schemas import CONVINCING, Row
+from clutterlib.storage.locations import Place
+from clutterlib.storage.scan_folder import PAGES, REPORT, file_name, read_pieces
+from clutterlib.storage.schemas import CONVINCING, Row
 
 LINK_TO_INDEX = Markup(f'<p><a href="../{REPORT}">All recordings</a></p>')
 LISTED_EVENTS = 50

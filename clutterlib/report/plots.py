@@ -14,7 +14,7 @@ from clutterlib.features.cwt import Cwt
 from clutterlib.report.maps import Maps
 from clutterlib.report.svg import GREY, INK, UNSCORED, Axes, Limits, picture, round_ticks, text
 from clutterlib.report.time_units import time_unit
-from clutterlib.schemas import Row
+from clutterlib.storage.schemas import Row
 
 CLEAR, DETECTED, TRUTH = "#ffffff", "#c8372d", "#1565c0"
 SCALOGRAM_COLUMNS, SCALOGRAM_DB = 400, (-35.0, 0.0)

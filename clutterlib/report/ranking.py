@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clutterlib import schemas
-from clutterlib.output import EVENTS, ScanFolder, read_table
 from clutterlib.report.time_units import TIME_UNIT_COLUMNS, time_unit
-from clutterlib.schemas import Row
+from clutterlib.storage import schemas
+from clutterlib.storage.scan_folder import EVENTS, ScanFolder, read_table
+from clutterlib.storage.schemas import Row
 
 RANKING_COLUMNS = ("recording", "status", "events", "least_expected_false", "clutter_runs", *TIME_UNIT_COLUMNS)
 _TIME_UNIT = pa.field("time_unit", pa.string())

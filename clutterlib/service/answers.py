@@ -6,20 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from clutterlib.detection.choosing import choose_extent
-from clutterlib.detection.extent import Extent
-from clutterlib.detection.grid import score_recording
-from clutterlib.detection.scan import scan_extent
-from clutterlib.detection.settings import Settings, integration_s
-from clutterlib.detection.suitability import check_thresholds, unlikeness
-from clutterlib.detection.thresholds import SOURCES, decide
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import TooLargeError
-from clutterlib.recordings.arrays import from_array
-from clutterlib.recordings.cutting import for_model
-from clutterlib.recordings.recording import Recording
+from clutterlib.readers.iq_arrays import from_array
 from clutterlib.report.pages import pictures_of
 from clutterlib.report.time_units import time_unit
+from clutterlib.scanning.extent import Extent
+from clutterlib.scanning.grid import score_recording
+from clutterlib.scanning.plan import choose_extent
+from clutterlib.scanning.scan import scan_extent
+from clutterlib.scanning.settings import Settings, integration_s
+from clutterlib.scanning.thresholds.cfar import SOURCES, decide
+from clutterlib.scanning.thresholds.suitability import check_thresholds, unlikeness
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.sonar.cutting import for_model
 from clutterlib.service import protocol
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import PICTURED_EVENTS, Answer, Detection, DetectOptions, Picture, RefusedError, Upload

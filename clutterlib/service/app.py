@@ -6,13 +6,13 @@ from pydantic import ValidationError
 from ray import serve
 from ray.serve import Application
 
-from clutterlib.documents import complaint_about
 from clutterlib.errors import UsageError
-from clutterlib.places import locate
 from clutterlib.service.config import Config
 from clutterlib.service.detectors import Detectors
 from clutterlib.service.gateway import Gateway
 from clutterlib.service.scans import Scans
+from clutterlib.storage.locations import locate
+from clutterlib.storage.yaml_files import complaint_about
 
 _WAITING = 1000  # the gateway must see a request to refuse it, so Serve is to hold none back
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clutterlib.detectors.interface import Detector, Tile
+from clutterlib.detectors.interface import Detector
 from clutterlib.detectors.network import NetworkDetector
-from clutterlib.machine import machine_fault
+from clutterlib.readers.machine_faults import machine_fault
+from clutterlib.sensors.tile import Tile
 
 
 def score_together(jobs: Sequence[tuple[Detector, Tile]]) -> list[np.ndarray | Exception]:

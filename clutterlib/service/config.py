@@ -7,10 +7,10 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt, StringConstraints
 
-from clutterlib.detection.settings import SHIPPED_MODELS
-from clutterlib.documents import Section
 from clutterlib.errors import UsageError
-from clutterlib.places import is_uri
+from clutterlib.scanning.settings import SHIPPED_MODELS
+from clutterlib.storage.locations import is_uri
+from clutterlib.storage.yaml_files import Section
 
 TOKEN_VARIABLE = "CLUTTERLIB_TOKEN"
 SHORTEST_TOKEN = 16

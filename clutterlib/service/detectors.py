@@ -13,9 +13,10 @@ import ray
 import torch
 from ray import serve
 
-from clutterlib.detectors.interface import Detector, Tile
+from clutterlib.detectors.interface import Detector
 from clutterlib.detectors.network import best_device
 from clutterlib.errors import ClutterError
+from clutterlib.sensors.tile import Tile
 from clutterlib.service import answers
 from clutterlib.service.batching import score_together
 from clutterlib.service.config import Config

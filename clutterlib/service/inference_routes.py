@@ -6,7 +6,7 @@ import numpy as np
 from fastapi import APIRouter, Path, Request, Response
 
 from clutterlib import __version__
-from clutterlib.detection.settings import DEFAULT_MODEL
+from clutterlib.scanning.settings import DEFAULT_MODEL
 from clutterlib.service import protocol
 from clutterlib.service.backend import Backend, WithBackend
 from clutterlib.service.messages import ModelInfo, RefusedError

@@ -10,10 +10,10 @@ from pathlib import PurePosixPath
 from pydantic import ValidationError
 
 from clutterlib.errors import ClutterError, other_format_version
-from clutterlib.files import publish
-from clutterlib.places import Place, folders_in, is_within, locate, resolved
 from clutterlib.service.config import Config
 from clutterlib.service.messages import RefusedError, Scan, ScanOptions
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place, folders_in, is_within, locate, resolved
 
 FORMAT_VERSION = 1
 RECORD, OUTPUT = "request.json", "out"

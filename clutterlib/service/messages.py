@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from clutterlib.detection.settings import (
+from clutterlib.errors import ClutterError, MachineError, TooLargeError
+from clutterlib.report.time_units import TimeUnit
+from clutterlib.scanning.settings import (
     DEFAULT_MODEL,
     DEFAULT_PFA,
     LONGEST_INTEGRATE_S,
@@ -15,9 +17,7 @@ from clutterlib.detection.settings import (
     Settings,
     integration_s,
 )
-from clutterlib.errors import ClutterError, MachineError, TooLargeError
-from clutterlib.recordings.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, SAMPLE_RATE_LIMITS_HZ
-from clutterlib.report.time_units import TimeUnit
+from clutterlib.sensors.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, SAMPLE_RATE_LIMITS_HZ
 
 PICTURED_EVENTS = 50
 Text = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]

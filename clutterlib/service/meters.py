@@ -9,7 +9,7 @@ import ray
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray.util.metrics import Counter, Gauge, Histogram
 
-from clutterlib.pipelines.meters import keep_setting
+from clutterlib.pipelines.scan.meters import keep_setting
 
 PREFIX = "ray_clutter_"
 LATENCIES_S = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 120]

@@ -5,10 +5,10 @@ import threading
 import time
 from dataclasses import dataclass
 
-from clutterlib.detection.pool import Pool, model_pool
 from clutterlib.detectors.bundle import MANIFEST, Manifest, bundle_folder, load_scanner
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import ClutterError
+from clutterlib.scanning.thresholds.pool import Pool, model_pool
 from clutterlib.service.config import Config
 from clutterlib.service.messages import ModelInfo, no_such_model
 

@@ -17,7 +17,7 @@ from clutterlib.detectors.bundle import load_bundle
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.pipelines.capacity import possible_nodes
 from clutterlib.pipelines.cluster import cluster
-from clutterlib.recordings.formats import hints_from
+from clutterlib.readers.opening import hints_from
 from clutterlib.service.app import application, checked
 from clutterlib.service.config import TOKEN_VARIABLE, is_loopback
 

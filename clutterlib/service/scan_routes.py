@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Path, Query, Response
 from fastapi.responses import HTMLResponse
 
-from clutterlib.detection.settings import DEFAULT_MODEL, DEFAULT_PFA
+from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA
 from clutterlib.service.backend import WithBackend
 from clutterlib.service.messages import EventPage, Scan, ScanOptions
 from clutterlib.service.wording import Caller, WithCaller

@@ -10,13 +10,13 @@ import pyarrow as pa
 import ray
 
 from clutterlib.errors import ClutterError
-from clutterlib.output import COMMITS, PAGES, REPORT, ScanFolder, file_name
-from clutterlib.places import Place
 from clutterlib.report.ranking import RANKING_COLUMNS, ranked_events
 from clutterlib.service.config import Config
 from clutterlib.service.ledger import Ledger
 from clutterlib.service.messages import EventPage, RefusedError, Scan, ScanOptions, no_such_model
 from clutterlib.service.wording import Wording
+from clutterlib.storage.locations import Place
+from clutterlib.storage.scan_folder import COMMITS, PAGES, REPORT, ScanFolder, file_name
 
 UNFINISHED = ("queued", "running")
 MOST_DRIVERS = 3  # that one scan may lose in a row
@@ -33,10 +33,10 @@ class ScanDriver:
 
     def run(self, config: Config, options: ScanOptions, path: Place, archive: Place, out: Place) -> dict[str, Any]:
         # Imported here, so that torch is loaded only while a scan runs.
-        from clutterlib.archive.request import Request
         from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_scanner
-        from clutterlib.pipelines.scan import Caps, scan_files
-        from clutterlib.recordings.formats import hints_from
+        from clutterlib.pipelines.scan.ray_data import Caps, scan_files
+        from clutterlib.readers.opening import hints_from
+        from clutterlib.scanning.request import Request
 
         def tell(what: str, done: int, total: int | None) -> None:
             self.told = what, done / total if total else 0.0

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from clutterlib.errors import ClutterError
-from clutterlib.places import locate
-from clutterlib.recordings.site import read_site
+from clutterlib.sensors.site import read_site
 from clutterlib.service.config import Config
 from clutterlib.service.messages import RefusedError, ServiceInfo, Upload
+from clutterlib.storage.locations import locate
 
 
 @contextmanager

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 from clutterlib.errors import TooLargeError, UsageError
-from clutterlib.recordings.formats import Source, as_failure, hints_from
-from clutterlib.recordings.probe import hollow, open_watched, reading
-from clutterlib.recordings.readers import matlab, sigmf, text
-from clutterlib.recordings.recording import Parts, Polarisation, Recording
-from clutterlib.recordings.stretches import with_gaps, without_gaps
-from clutterlib.records import Records
-from clutterlib.sandbox import Call, Sandbox, packed, unpacked
+from clutterlib.readers.formats import matlab, sigmf, text
+from clutterlib.readers.opening import Source, as_failure, hints_from
+from clutterlib.readers.probe import hollow, open_watched, reading
+from clutterlib.readers.sandbox import Call, Sandbox, packed, unpacked
+from clutterlib.sensors.recording import Parts, Polarisation, Recording
+from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.stretches import with_gaps, without_gaps
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import DetectOptions, Upload
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from clutterlib.errors import ClutterError, UsageError
-from clutterlib.files import publish
-from clutterlib.places import Place
-from clutterlib.recordings.formats import open_recording
-from clutterlib.recordings.truth import Label
+from clutterlib.readers.opening import open_recording
+from clutterlib.sensors.truth import Label
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
 
 TRUTH_COLUMNS = ("recording", "cell", "start_s", "end_s", "label", "what")
 

@@ -9,8 +9,8 @@ import safetensors.numpy
 
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError, other_format_version
-from clutterlib.files import publish
-from clutterlib.places import Place
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from clutterlib.detection.choosing import choose_extent, in_memory
-from clutterlib.detection.settings import Settings
 from clutterlib.errors import RecordingError, UsageError, nearest
 from clutterlib.evaluation.classes import CLUTTER, TARGET
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.feature_table import FeatureTable
+from clutterlib.readers.feature_table import FeatureTable
+from clutterlib.scanning.plan import choose_extent, in_memory
+from clutterlib.scanning.settings import Settings
 from clutterlib.training.examples.seabeds import SPLITS_OF_ONE_SET
 from clutterlib.training.run import Run
 

@@ -16,7 +16,7 @@ from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.metrics import auc, roc_pd
 from clutterlib.evaluation.splits import Part
-from clutterlib.places import Place
+from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Position, read_checkpoint
 from clutterlib.training.descent import Descent, from_first_worker, learning_rate, rank_and_world
 from clutterlib.training.examples.rows import Rows

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from clutterlib import __version__
-from clutterlib.documents import flattened
 from clutterlib.errors import UsageError
-from clutterlib.files import publish
-from clutterlib.ownership import own_manifest, sole_writer
-from clutterlib.places import Place
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
+from clutterlib.storage.lock import own_manifest, sole_writer
+from clutterlib.storage.yaml_files import flattened
 
 FORMAT, FORMAT_VERSION = "clutterlib run", 1
 MANIFEST = "run.json"

@@ -8,16 +8,17 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from clutterlib.detection.choosing import whole_extent
-from clutterlib.detection.extent import Area
-from clutterlib.detection.tiles import read_tile
-from clutterlib.detection.unscored import Unscored
-from clutterlib.detectors.interface import Detector, Needing, Tile
+from clutterlib.detectors.interface import Detector, Needing
 from clutterlib.evaluation.acceptance import NO_TARGET
 from clutterlib.evaluation.classes import CLUTTER
 from clutterlib.evaluation.intervals import time_blocks
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.recording import Recording
+from clutterlib.scanning.extent import Area
+from clutterlib.scanning.plan import whole_extent
+from clutterlib.scanning.score import read_tile
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.unscored import Unscored
 from clutterlib.simulate.radar.clips import Mix, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.sonar.pairs import Case, echo_records, paired_records

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clutterlib.detection.fac import Threshold, paper_threshold
-from clutterlib.detection.pool import Pool
 from clutterlib.detectors.bundle import read_clutter_scores
 from clutterlib.evaluation.classification import figures_of
 from clutterlib.evaluation.intervals import windows_needed
 from clutterlib.evaluation.metrics import auc, roc_pd
 from clutterlib.evaluation.results import Results, Scored, scored_windows
+from clutterlib.scanning.thresholds.fac import Threshold, paper_threshold
+from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.training.outcome import RunFolder
 from clutterlib.training.run import Run
 

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from clutterlib.detection.extent import channel_name
-from clutterlib.detection.grid import ScoreGrid
-from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.bundle import MIN_CLUTTER_SCORES, WEIGHTS, save_bundle
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.classes import CLUTTER, TARGET
 from clutterlib.evaluation.splits import Part
-from clutterlib.files import publish
-from clutterlib.places import Place
+from clutterlib.scanning.extent import channel_name
+from clutterlib.scanning.grid import ScoreGrid
+from clutterlib.sensors.unscored import Unscored
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import CHECKPOINT
 from clutterlib.training.examples.corpus import Item
 from clutterlib.training.folder import FORMAT_VERSION, write_json

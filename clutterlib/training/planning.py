@@ -9,10 +9,10 @@ import torch
 from pydantic import ValidationError
 
 from clutterlib.detectors.design import Design
-from clutterlib.detectors.interface import Tile
 from clutterlib.errors import UsageError, first_complaint
 from clutterlib.plugins import DetectorChoice
-from clutterlib.recordings.feature_table import FeatureTable
+from clutterlib.readers.feature_table import FeatureTable
+from clutterlib.sensors.tile import Tile
 from clutterlib.simulate.radar.processes import white
 from clutterlib.training.checks import FEWEST_CLUTTER_WINDOWS, check_sources, check_split, check_start, parts_of
 from clutterlib.training.examples.corpus import Item, is_table, kind_of, table_of

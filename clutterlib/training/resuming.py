@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from clutterlib.detectors.bundle import retired_bundles, shipped_names
-from clutterlib.documents import flattened
 from clutterlib.errors import UsageError
-from clutterlib.places import Place
+from clutterlib.storage.locations import Place
+from clutterlib.storage.yaml_files import flattened
 from clutterlib.training.comparing.entrants import Entrant, plan_comparison
 from clutterlib.training.examples.corpus import Item, kind_of
 from clutterlib.training.folder import stored_recipe

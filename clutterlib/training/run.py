@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from clutterlib.detection.choosing import windows_of
-from clutterlib.detection.extent import Channel
 from clutterlib.detectors.bundle import Bundle, Seen
 from clutterlib.detectors.design import Design
 from clutterlib.evaluation.classes import CLUTTER, TARGET, null_classes, window_classes
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.feature_table import FeatureTable
+from clutterlib.readers.feature_table import FeatureTable
+from clutterlib.scanning.extent import Channel
+from clutterlib.scanning.plan import windows_of
 from clutterlib.training.examples.corpus import Item
 from clutterlib.training.examples.rows import Rows
 from clutterlib.training.jobs.job import Job, SimulatedRadar

@@ -6,7 +6,7 @@ from typing import Any
 from clutterlib.detectors.bundle import Bundle, copy_bundle
 from clutterlib.detectors.interface import State
 from clutterlib.evaluation.acceptance import REFERENCE, TRAINED, compare
-from clutterlib.places import Place
+from clutterlib.storage.locations import Place
 from clutterlib.training.examples.windows import Surveys
 from clutterlib.training.injection import scores_in_held_out_clutter, scores_in_simulated_clutter
 from clutterlib.training.jobs.draft import starting_model

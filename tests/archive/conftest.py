@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from benchmarks.archives import sea
-from clutterlib.archive.request import Request
-from clutterlib.archive.session import scan_archive
-from clutterlib.archive.worker import Stop, Worker, perform
-from clutterlib.detection.settings import Settings
-from clutterlib.places import locate
-from clutterlib.recordings.recording import Hints
+from clutterlib.pipelines.scan.archive import scan_archive
+from clutterlib.pipelines.scan.operators import Stop, Worker, perform
+from clutterlib.scanning.request import Request
+from clutterlib.scanning.settings import Settings
+from clutterlib.sensors.recording import Hints
+from clutterlib.storage.locations import locate
 
 
 @pytest.fixture
@@ -45,8 +45,8 @@ class InProcess:
 def in_process(monkeypatch):
     """With it, `clutter scan` starts no Ray."""
     runner = InProcess()
-    monkeypatch.setattr("clutterlib.archive.session.TRIED_FIRST", 0)  # which takes a new process
-    monkeypatch.setattr("clutterlib.pipelines.scan.scan_files", runner.scan)
+    monkeypatch.setattr("clutterlib.pipelines.scan.archive.TRIED_FIRST", 0)  # which takes a new process
+    monkeypatch.setattr("clutterlib.pipelines.scan.ray_data.scan_files", runner.scan)
     return runner
 
 

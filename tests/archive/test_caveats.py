@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clutterlib.archive.caveats import FAILED, NOTED, count_caveats
+from clutterlib.report.caveats import FAILED, NOTED, count_caveats
 from tests.helpers import noise
 
 

@@ -8,7 +8,7 @@ from tests.helpers import noise, tone
 
 
 def test_captures_a_month_apart_give_the_librarys_events_and_take_a_new_threshold(scan, tmp_path, monkeypatch):
-    monkeypatch.setattr("clutterlib.archive.schedule.WHOLE_COST", 0)
+    monkeypatch.setattr("clutterlib.pipelines.scan.schedule.WHOLE_COST", 0)
     iq = noise(0, 8000, 6)
     iq[:, 2] += 5 * tone(80, 8000)
     iq.astype("<c8").tofile(tmp_path / "a.sigmf-data")

@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from benchmarks.archives import largest_difference, library_tables, tables_of
-from clutterlib.archive import worker
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.network import NetworkDetector, best_device
 from clutterlib.errors import MachineError, RecordingError
-from clutterlib.machine import machine_fault
-from clutterlib.output import ScanFolder
-from clutterlib.sandbox import Call, Sandbox, packed, unpacked
+from clutterlib.pipelines.scan import operators as worker
+from clutterlib.readers.machine_faults import machine_fault
+from clutterlib.readers.sandbox import Call, Sandbox, packed, unpacked
 from clutterlib.service.messages import RefusedError
+from clutterlib.storage.scan_folder import ScanFolder
 
 GPU_FAULTS = [
     torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB."),
@@ -68,10 +68,10 @@ def test_a_gpu_fault_with_no_way_round_stops_the_scan_and_fails_no_file(scan, tm
 @pytest.mark.parametrize(
     ("place", "fault", "resource"),
     [
-        ("clutterlib.archive.worker.score_recording", lambda *_: torch.empty(2**55), "memory"),
-        ("clutterlib.archive.worker.score_recording", lambda *_: bytearray(2**55), "memory"),
-        ("clutterlib.recordings.readers.npy.read", raising(MemoryError()), "memory"),
-        ("clutterlib.recordings.readers.npy.read", raising(OSError(errno.EMFILE, "Too many")), "file handles"),
+        ("clutterlib.pipelines.scan.operators.score_recording", lambda *_: torch.empty(2**55), "memory"),
+        ("clutterlib.pipelines.scan.operators.score_recording", lambda *_: bytearray(2**55), "memory"),
+        ("clutterlib.readers.formats.npy.read", raising(MemoryError()), "memory"),
+        ("clutterlib.readers.formats.npy.read", raising(OSError(errno.EMFILE, "Too many")), "file handles"),
     ],
 )
 def test_what_the_machine_ran_out_of_is_named_and_the_next_scan_mends_it(scan, monkeypatch, place, fault, resource):

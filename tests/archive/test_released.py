@@ -12,12 +12,12 @@ import pytest
 
 import clutterlib
 from benchmarks.archives import snapshot
-from clutterlib.archive.worker import GONE
 from clutterlib.detectors import bundle as bundles
-from clutterlib.output import COMMITS, EVENTS, PAGES, REPORT, SCORES, SURVEYS, TABLES, ScanFolder
-from clutterlib.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION
+from clutterlib.pipelines.scan.operators import GONE
 from clutterlib.service.config import Config
 from clutterlib.service.ledger import Ledger
+from clutterlib.storage.scan_folder import COMMITS, EVENTS, PAGES, REPORT, SCORES, SURVEYS, TABLES, ScanFolder
+from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION
 from tests.released.scan_inputs import OPTIONS, SCANS, sea, write_inputs
 
 RELEASED_RADAR = bundles.RETIRED / "radar" / "1"

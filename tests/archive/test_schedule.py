@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 
 from clutterlib import RecordingError
-from clutterlib.archive.backlog import Task
-from clutterlib.archive.schedule import BATCH_STEPS, Schedule
-from clutterlib.detection.extent import Extent
-from clutterlib.features.windows import WindowSpec
-from clutterlib.output import Stage
-from clutterlib.recordings.formats import Source
+from clutterlib.pipelines.scan.schedule import BATCH_STEPS, Schedule
+from clutterlib.readers.opening import Source
+from clutterlib.scanning.extent import Extent
+from clutterlib.scanning.resume import Task
+from clutterlib.sensors.windows import WindowSpec
+from clutterlib.storage.scan_folder import Stage
 
 
 def tasks(sizes):

@@ -13,17 +13,18 @@ import pytest
 import clutterlib
 from benchmarks.archives import largest_difference, library_tables, sea, snapshot, tables_of, upload, write_small
 from clutterlib import UsageError
-from clutterlib.archive import schedule, worker
-from clutterlib.detection import thresholds
-from clutterlib.detection.extent import Extent
 from clutterlib.detectors.bundle import SHIPPED
-from clutterlib.output import ScanFolder, file_stem
-from clutterlib.ownership import sole_writer
-from clutterlib.places import locate
-from clutterlib.recordings.recording import Hints
-from clutterlib.recordings.staring import MOST_PATCH_PULSES
-from clutterlib.schemas import FORMAT_VERSION
+from clutterlib.pipelines.scan import operators as worker
+from clutterlib.pipelines.scan import schedule
+from clutterlib.scanning.extent import Extent
+from clutterlib.scanning.thresholds import cfar as thresholds
+from clutterlib.sensors.radar.staring import MOST_PATCH_PULSES
+from clutterlib.sensors.recording import Hints
 from clutterlib.simulate.radar.faults import Fault
+from clutterlib.storage.locations import locate
+from clutterlib.storage.lock import sole_writer
+from clutterlib.storage.scan_folder import ScanFolder, file_stem
+from clutterlib.storage.schemas import FORMAT_VERSION
 
 
 @pytest.fixture

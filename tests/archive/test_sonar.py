@@ -8,8 +8,8 @@ from clutterlib.simulate.sonar.survey_line import SurveyLine
 
 
 def test_a_line_that_is_shared_out_gives_the_librarys_results_and_takes_a_new_threshold(scan, tmp_path, monkeypatch):
-    monkeypatch.setattr("clutterlib.archive.schedule.WHOLE_COST", 0)
-    monkeypatch.setattr("clutterlib.detection.extent.Extent.slab_shape", (5, 20))
+    monkeypatch.setattr("clutterlib.pipelines.scan.schedule.WHOLE_COST", 0)
+    monkeypatch.setattr("clutterlib.scanning.extent.Extent.slab_shape", (5, 20))
     write_line(SurveyLine(Setup(), pings=48, ping_samples=9000, targets=1, raw=True), path := tmp_path / "a.npz")
     for pfa, steps in ((1e-3, {"begin", "score", "finish"}), (1e-2, {"rethreshold"})):
         assert (scan(path, model="sonar", integrate=0, pfa=pfa).exit_status, set(scan.steps)) == (0, steps)

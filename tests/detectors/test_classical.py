@@ -15,8 +15,8 @@ from clutterlib.detectors.classical.hull import Hull
 from clutterlib.detectors.classical.hurst import Hurst
 from clutterlib.detectors.classical.knn import Knn
 from clutterlib.detectors.classical.svm import Svm
-from clutterlib.detectors.interface import Tile
-from clutterlib.features.windows import Windows
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows
 from tests.helpers import noise, tone
 
 

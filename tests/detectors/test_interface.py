@@ -6,8 +6,8 @@ import pytest
 import clutterlib
 from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
-from clutterlib.detectors.interface import Tile
 from clutterlib.plugins import registered
+from clutterlib.sensors.tile import Tile
 from tests.helpers import noise, recording_of, run_of, scored
 
 # The larger RepVGGs differ from these only in their numbers.

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from clutterlib.detectors.interface import Tile
 from clutterlib.detectors.network import as_input, for_scanning, laid_out
 from clutterlib.detectors.networks.repvgg import A0, SMALL, RepVgg, RepVggBlock, RepVggSize
 from clutterlib.plugins import DetectorChoice
+from clutterlib.sensors.tile import Tile
 from tests.helpers import noise
 
 

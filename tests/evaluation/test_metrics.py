@@ -4,7 +4,7 @@ from scipy import stats
 
 from clutterlib.evaluation.metrics import ascr_db, auc
 from clutterlib.evaluation.performance import classify
-from clutterlib.recordings.truth import Label, Truth
+from clutterlib.sensors.truth import Label, Truth
 
 
 def test_auc_is_the_mann_whitney_statistic_ties_included():

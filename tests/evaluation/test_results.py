@@ -4,11 +4,11 @@ import pytest
 from scipy import signal, stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from clutterlib.detection.fac import Threshold, paper_threshold
 from clutterlib.evaluation import intervals, published
 from clutterlib.evaluation.metrics import roc_pd
 from clutterlib.evaluation.results import Results, Scored, ascr_table
-from clutterlib.features.windows import WindowSpec
+from clutterlib.scanning.thresholds.fac import Threshold, paper_threshold
+from clutterlib.sensors.windows import WindowSpec
 
 LEVEL = stats.norm.isf(0.1)
 

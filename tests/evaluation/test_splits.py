@@ -3,7 +3,7 @@ import pytest
 
 from clutterlib.evaluation.classes import CLUTTER, NEITHER, TARGET, null_classes
 from clutterlib.evaluation.splits import Part, Split
-from clutterlib.features.windows import Windows
+from clutterlib.sensors.windows import Windows
 
 
 def pulses_used(parts, windows, part):

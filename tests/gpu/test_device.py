@@ -11,10 +11,10 @@ import torch
 from scipy import stats
 
 from benchmarks.gpu import MODELS, NEEDS, TRAINING, contenders_on, noise_tile
-from clutterlib.detectors.interface import Tile
 from clutterlib.detectors.network import NetworkDetector, Transform, judged
 from clutterlib.detectors.networks.highlights import HighlightNetSize
 from clutterlib.features.highlights import HighlightsSpec
+from clutterlib.sensors.tile import Tile
 from clutterlib.training.descent import Descent
 
 CPU = torch.device("cpu")

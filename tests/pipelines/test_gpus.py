@@ -11,8 +11,9 @@ import torch
 
 from benchmarks.archives import largest_difference, library_tables, tables_of, write_small
 from benchmarks.servers import wait_until
-from clutterlib.pipelines import gpus, scan
+from clutterlib.pipelines import gpus
 from clutterlib.pipelines.cluster import cluster, embedded_cpus
+from clutterlib.pipelines.scan import ray_data as scan
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
 

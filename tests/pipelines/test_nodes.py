@@ -18,7 +18,7 @@ from benchmarks.servers import kill_tree, scan_workers, three_nodes, wait_until
 from clutterlib.detectors.bundle import SHIPPED, load_bundle
 from clutterlib.pipelines import capacity
 from clutterlib.pipelines.shipping import Parcel
-from clutterlib.places import locate
+from clutterlib.storage.locations import locate
 from clutterlib.training.jobs.files import read_job
 from tests.helpers import CLUTTER, run_clutter
 

@@ -19,9 +19,9 @@ from benchmarks.archives import (
     write_long,
     write_small,
 )
-from clutterlib.pipelines.scan import Caps, share_out
-from clutterlib.pipelines.stream import Stream
-from clutterlib.sandbox import Call, packed
+from clutterlib.pipelines.scan.ray_data import Caps, share_out
+from clutterlib.pipelines.scan.stream import Stream
+from clutterlib.readers.sandbox import Call, packed
 
 
 def test_broken_files_fail_alone_with_their_causes(clutter, warm_cluster, tmp_path):

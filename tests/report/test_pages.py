@@ -8,16 +8,16 @@ import pyarrow as pa
 import pytest
 
 import clutterlib
-from clutterlib.archive.request import Request
 from clutterlib.cli.terminal import show_events
 from clutterlib.detectors.bundle import load_bundle
-from clutterlib.output import ScanFolder, Stage, write_table
 from clutterlib.report.index import partial_report, write_report
 from clutterlib.report.maps import Maps, gather_maps
 from clutterlib.report.plots import range_time
-from clutterlib.schemas import EVENTS
+from clutterlib.scanning.request import Request
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
+from clutterlib.storage.scan_folder import ScanFolder, Stage, write_table
+from clutterlib.storage.schemas import EVENTS
 from tests.helpers import committed, noise, recording_of, tone
 
 MARKUP = '<img src=x onerror="alert(1)">$\\frac{{7*7}}$&.npy'

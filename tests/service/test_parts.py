@@ -18,8 +18,8 @@ from ray.serve._private.api import call_user_app_builder_with_args_if_necessary
 from ray.serve.schema import ServeDeploySchema
 from starlette.responses import Response
 
-from clutterlib.detectors.interface import Tile
-from clutterlib.pipelines.scan import WORKERS_A_GPU
+from clutterlib.pipelines.scan.ray_data import WORKERS_A_GPU
+from clutterlib.sensors.tile import Tile
 from clutterlib.service import protocol
 from clutterlib.service.batching import score_together
 from clutterlib.service.config import Config, Limits

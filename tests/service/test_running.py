@@ -24,7 +24,7 @@ from benchmarks.samples import CLEAN_CLUTTER, TARGET
 from benchmarks.servers import free_ports, infer, replicas_of, scores_in, service, wait_until
 from clutterlib.detectors.bundle import SHIPPED, load_bundle, save_bundle
 from clutterlib.detectors.design import Design
-from clutterlib.recordings.finding import find_sources
+from clutterlib.readers.finding import find_sources
 
 DASHBOARDS = Path(__file__).parents[2] / "dashboards"
 IQ = sea(0, 6, 4000, floating=1, scr_db=6)

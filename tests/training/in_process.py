@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from clutterlib.detection.extent import polarisations_of
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.corrections.survey import survey
+from clutterlib.scanning.extent import polarisations_of
+from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.training.checkpoint import read_checkpoint
 from clutterlib.training.examples.windows import examples_of
 from clutterlib.training.fit import Feed, fit

@@ -7,7 +7,7 @@ from clutterlib import UsageError
 from clutterlib.detectors.bundle import save_bundle
 from clutterlib.evaluation.metrics import auc
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.corrections.survey import survey
+from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.training.examples.windows import examples_of
 from tests.helpers import noise, recording_of, run_of, scene_iq
 

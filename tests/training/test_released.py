@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from clutterlib.detectors.bundle import SHIPPED, load_bundle
-from clutterlib.recordings.site import read_site
+from clutterlib.sensors.site import read_site
 from clutterlib.training import identity
 from clutterlib.training.checkpoint import read_checkpoint
 from clutterlib.training.jobs.files import job_file, read_job

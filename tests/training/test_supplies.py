@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from clutterlib import UsageError
 from clutterlib.evaluation.classification import auc_interval
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from clutterlib.detectors.classical.references import Referenced
-from clutterlib.detectors.interface import Tile
 from clutterlib.features.level import power_of
-from clutterlib.features.windows import Windows
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows
 
 TYLER_ROUNDS = 15
 LOADING = 1e-9  # on the diagonal, so that too few live references can still be inverted

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import fft, signal
 
 from clutterlib.detectors.classical.references import Referenced, dead_as_nan
-from clutterlib.detectors.interface import Tile
-from clutterlib.features.windows import Windows
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows
 
 
 def _power(tile: Tile, windows: Windows) -> np.ndarray:

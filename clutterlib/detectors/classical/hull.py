@@ -8,8 +8,9 @@ from scipy.spatial import ConvexHull
 
 from clutterlib.detectors.classical.measures import per_window, tri_features
 from clutterlib.detectors.classical.references import Referenced
-from clutterlib.detectors.interface import State, Tile
-from clutterlib.features.windows import Windows
+from clutterlib.detectors.interface import State
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows
 
 
 @dataclass(frozen=True)

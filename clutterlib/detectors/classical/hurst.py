@@ -6,8 +6,8 @@ import numpy as np
 
 from clutterlib.detectors.classical.measures import hurst_slope, per_window
 from clutterlib.detectors.classical.references import Referenced, live_mean
-from clutterlib.detectors.interface import Tile
-from clutterlib.features.windows import Windows
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from scipy.spatial import KDTree
 
 from clutterlib.detectors.classical import measures
 from clutterlib.detectors.classical.references import Referenced
-from clutterlib.detectors.interface import State, Tile
-from clutterlib.features.windows import Windows
+from clutterlib.detectors.interface import State
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows
 
 
 @dataclass(frozen=True)

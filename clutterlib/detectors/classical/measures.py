@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, ndimage, signal, special
 
 from clutterlib.detectors.classical.references import dead_as_nan
-from clutterlib.features.windows import Windows
+from clutterlib.sensors.windows import Windows
 
 SHORTEST_WINDOW = 16  # pulses
 BESIDE_PEAK_HZ = (5.0, 50.0)

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from clutterlib.detectors.interface import Tile
 from clutterlib.features.envelope import FINE, fine_envelope
 from clutterlib.features.level import power_of, unit_power
-from clutterlib.features.windows import Windows
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows
 
 
 @dataclass(frozen=True)

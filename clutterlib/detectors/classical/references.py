@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clutterlib.detectors.interface import Tile
+from clutterlib.sensors.tile import Tile
 
 
 @dataclass(frozen=True)

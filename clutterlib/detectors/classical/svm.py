@@ -7,8 +7,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from clutterlib.detectors.classical.measures import amplitude_entropy, hurst_slope, per_window, spectral_peak
-from clutterlib.detectors.interface import State, Tile
-from clutterlib.features.windows import Windows
+from clutterlib.detectors.interface import State
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows
 
 SCORED_AT_ONCE = 1024
 FOLDS = 5

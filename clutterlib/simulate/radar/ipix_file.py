@@ -6,11 +6,11 @@ import netCDF4
 import numpy as np
 
 from clutterlib.errors import UsageError
-from clutterlib.files import publish
-from clutterlib.recordings.readers import ipix
-from clutterlib.recordings.truth import Label
+from clutterlib.readers.formats import ipix
+from clutterlib.sensors.truth import Label
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
 from clutterlib.simulate.truth_file import check_replaceable, write_truth
+from clutterlib.storage.atomic import publish
 
 
 def write_scene(scene: Scene, path: Path) -> tuple[Label, ...]:

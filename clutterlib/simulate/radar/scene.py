@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clutterlib.errors import UsageError
-from clutterlib.recordings.blocks import runs
-from clutterlib.recordings.recording import POLARISATIONS
-from clutterlib.recordings.truth import Label
+from clutterlib.sensors.blocks import runs
+from clutterlib.sensors.recording import POLARISATIONS
+from clutterlib.sensors.truth import Label
 from clutterlib.simulate.radar import targets
 from clutterlib.simulate.radar.faults import Fault
 from clutterlib.simulate.radar.processes import Radar

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clutterlib.records import bins_within
+from clutterlib.sensors.sonar.records import bins_within
 from clutterlib.simulate.sonar.cylinder import form_function
 from clutterlib.simulate.sonar.setup import Setup
 

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from clutterlib.documents import Section
 from clutterlib.simulate.sonar.echoes import Echoes, energy_of
 from clutterlib.simulate.sonar.setup import OneOrBoth, Rising, Setup, Shapes
+from clutterlib.storage.yaml_files import Section
 
 Tcr = Annotated[int, Field(ge=-60, le=60)]
 Level = Literal["unit", "physical"]  # whether the clutter's mean bin power is 1, or the echo is as physics gives it

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.io import savemat, wavfile
 
 from clutterlib.errors import UsageError
-from clutterlib.files import publish
-from clutterlib.places import Place
-from clutterlib.recordings.cutting import truth_of
-from clutterlib.recordings.pings import OBJECTS
-from clutterlib.recordings.recording import Sighting
+from clutterlib.readers.ping_arrays import OBJECTS
+from clutterlib.sensors.recording import Sighting
+from clutterlib.sensors.sonar.cutting import truth_of
 from clutterlib.simulate.sonar.echoes import lfm_pulse
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 from clutterlib.simulate.truth_file import check_replaceable, write_truth
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
 
 CONTAINERS, BARE = (".h5", ".hdf5", ".npz", ".mat"), (".npy", ".wav")
 _MOST_WAV_CHANNELS = 2**14 - 1

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from clutterlib.documents import Section
-from clutterlib.records import Records
+from clutterlib.sensors.sonar.records import Records
+from clutterlib.storage.yaml_files import Section
 
 PRESETS: dict[str, dict[str, Any]] = {
     "sea": {},

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.io import savemat
 
 from clutterlib.errors import UsageError
-from clutterlib.files import publish
-from clutterlib.places import Place, files_under
-from clutterlib.recordings import pondex
-from clutterlib.recordings.readers.ping_variables import PONDEX_VARIABLE
+from clutterlib.readers import pondex
+from clutterlib.readers.formats.ping_variables import PONDEX_VARIABLE
 from clutterlib.simulate.sonar.echoes import Echoes, energy_of
 from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place, files_under
 
 ORIENTATIONS_DEG = range(-80, 81, 20)  # 0° is broadside
 RAIL_M, PINGS = 20.0, (16, 1600)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clutterlib.errors import UsageError
-from clutterlib.recordings.recording import Sighting
+from clutterlib.sensors.recording import Sighting
 from clutterlib.simulate.sonar.echoes import Echoes, energy_of
 from clutterlib.simulate.sonar.pairs import log_uniform_shapes
 from clutterlib.simulate.sonar.setup import Setup

@@ -8,13 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from clutterlib.detection.extent import channel_name
 from clutterlib.detectors.bundle import MANIFEST, shipped_names
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.classes import TARGET
 from clutterlib.evaluation.splits import SPLITS, Part, Split, honest_split
-from clutterlib.places import locate
 from clutterlib.plugins import registered
+from clutterlib.scanning.extent import channel_name
+from clutterlib.storage.locations import locate
 from clutterlib.training.checks import too_few
 from clutterlib.training.examples.corpus import Item, kind_of, tested_on
 from clutterlib.training.jobs.draft import Draft, starting_model

@@ -9,15 +9,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from clutterlib.detection.choosing import windows_of
 from clutterlib.evaluation import published
 from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
 from clutterlib.evaluation.results import Results, Scored, ascr_table, scored_windows
-from clutterlib.features.windows import Windows
-from clutterlib.files import publish, publishing
-from clutterlib.places import Place
-from clutterlib.recordings.corrections.corrected import read_corrected, with_margin
-from clutterlib.recordings.corrections.survey import survey
+from clutterlib.scanning.plan import windows_of
+from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
+from clutterlib.sensors.radar.corrections.survey import survey
+from clutterlib.sensors.windows import Windows
+from clutterlib.storage.atomic import publish, publishing
+from clutterlib.storage.locations import Place
 from clutterlib.training.comparing.entrants import Entrant
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.measuring import thresholds_of

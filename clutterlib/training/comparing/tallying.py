@@ -10,8 +10,8 @@ import pandas as pd
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.evaluation.classification import figures_of, roc_points, with_thresholds
 from clutterlib.evaluation.results import ROC_PFAS
-from clutterlib.files import publish
-from clutterlib.places import Place
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
 from clutterlib.training.comparing.entrants import Entrant
 from clutterlib.training.outcome import RunFolder
 

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from clutterlib.detection.fac import threshold_from
 from clutterlib.detectors.design import Design
-from clutterlib.detectors.interface import State, Tile
+from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.classification import confusion
 from clutterlib.evaluation.metrics import auc
-from clutterlib.places import Place
-from clutterlib.recordings import pondex
-from clutterlib.recordings.recording import Hints
+from clutterlib.readers import pondex
+from clutterlib.scanning.thresholds.fac import threshold_from
+from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.tile import Tile
 from clutterlib.simulate.sonar.echoes import Echoes
 from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.storage.locations import Place
 from clutterlib.training.jobs.job import Job
 
 SET_SHARE = 0.7  # of the cylinder's pings, in each of the paper's two sets

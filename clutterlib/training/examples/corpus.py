@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
-from clutterlib.detection.extent import Channel
 from clutterlib.errors import ClutterError, RecordingError, UsageError
-from clutterlib.places import Place, Stat, locate, stat_of
-from clutterlib.recordings.feature_table import FeatureTable, is_feature_table, read_feature_table
-from clutterlib.recordings.finding import find_sources
-from clutterlib.recordings.formats import hints_from
-from clutterlib.recordings.labels import read_labels
-from clutterlib.recordings.recording import Hints, Recording
-from clutterlib.recordings.truth import Truth
+from clutterlib.readers.feature_table import FeatureTable, is_feature_table, read_feature_table
+from clutterlib.readers.finding import find_sources
+from clutterlib.readers.labels import read_labels
+from clutterlib.readers.opening import hints_from
+from clutterlib.scanning.extent import Channel
+from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.truth import Truth
+from clutterlib.storage.locations import Place, Stat, locate, stat_of
 from clutterlib.training.identity import added_defaults
 from clutterlib.training.jobs.job import Data, Job
 

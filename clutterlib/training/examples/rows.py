@@ -7,7 +7,7 @@ import numpy as np
 
 from clutterlib.detectors.design import Design
 from clutterlib.evaluation.splits import Part, Split
-from clutterlib.recordings.feature_table import FeatureTable
+from clutterlib.readers.feature_table import FeatureTable
 from clutterlib.training.examples.shards import Batch, Shards
 
 INNER_FOLDS = 5

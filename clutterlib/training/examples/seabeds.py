@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from clutterlib.detectors.design import Design
-from clutterlib.detectors.interface import Detector, Tile
+from clutterlib.detectors.interface import Detector
 from clutterlib.evaluation.splits import Part, Split
+from clutterlib.sensors.tile import Tile
 from clutterlib.simulate.sonar.pairs import Case, echo_records, log_uniform_shapes, paired_records
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.training.examples.shards import Batch, Calibration, Shards, shard_sizes

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from clutterlib.detectors.design import Design
-from clutterlib.detectors.interface import Detector, Tile
+from clutterlib.detectors.interface import Detector
 from clutterlib.evaluation.splits import Part
-from clutterlib.features.windows import WindowSpec
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar.clips import Mix, as_received, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.training.examples.shards import Batch, Calibration, Shards, shard_sizes

@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from clutterlib.detection.choosing import whole_extent
-from clutterlib.detection.extent import Area
-from clutterlib.detection.tiles import pulses_read, read_tile
-from clutterlib.detection.unscored import Unscored
 from clutterlib.detectors.design import Design
-from clutterlib.detectors.interface import Tile
 from clutterlib.evaluation.classes import CLUTTER, NEITHER, TARGET
 from clutterlib.evaluation.splits import Part
-from clutterlib.recordings.corrections.survey import Survey
-from clutterlib.recordings.recording import Recording
+from clutterlib.scanning.extent import Area
+from clutterlib.scanning.plan import whole_extent
+from clutterlib.scanning.score import pulses_read, read_tile
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.unscored import Unscored
 from clutterlib.training.examples.seabeds import with_cylinders
 from clutterlib.training.examples.seas import with_targets
 from clutterlib.training.examples.shards import Batch, Shards

@@ -19,11 +19,11 @@ from clutterlib.detectors.bundle import (
     shipped_names,
 )
 from clutterlib.detectors.interface import Learner, Network, Statistic
-from clutterlib.documents import complaint_about
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.splits import SPLITS
-from clutterlib.features.windows import WindowSpec
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
+from clutterlib.sensors.windows import WindowSpec
+from clutterlib.storage.yaml_files import complaint_about
 from clutterlib.training.examples.corpus import table_of, tested_on
 from clutterlib.training.jobs.job import Data, Job
 

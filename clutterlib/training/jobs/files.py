@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from clutterlib.detectors.bundle import MANIFEST, shipped_names
-from clutterlib.documents import dump_yaml, parse_yaml, read_keys
 from clutterlib.errors import UsageError
-from clutterlib.places import Place, is_uri, locate
 from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.storage.locations import Place, is_uri, locate
+from clutterlib.storage.yaml_files import dump_yaml, parse_yaml, read_keys
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Job
 

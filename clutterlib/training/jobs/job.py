@@ -13,18 +13,18 @@ from pydantic import (
     field_validator,
 )
 
-from clutterlib.detection.settings import PFA_LIMITS
-from clutterlib.documents import Section
 from clutterlib.evaluation.splits import Split
-from clutterlib.features.windows import WindowSpec
-from clutterlib.places import without_credentials
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
-from clutterlib.recordings import pondex
-from clutterlib.recordings.recording import POLARISATIONS
-from clutterlib.recordings.site import Carrier, Prf, SampleRate
+from clutterlib.readers import pondex
+from clutterlib.scanning.settings import PFA_LIMITS
+from clutterlib.sensors.recording import POLARISATIONS
+from clutterlib.sensors.site import Carrier, Prf, SampleRate
+from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar.clips import Mix
 from clutterlib.simulate.sonar.pairs import Case, Level
 from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.storage.locations import without_credentials
+from clutterlib.storage.yaml_files import Section
 from clutterlib.training.identity import added_defaults
 from clutterlib.units import IPIX_CARRIER_HZ
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import lfilter
 
-from clutterlib.detectors.interface import Tile
+from clutterlib.sensors.tile import Tile
 
 HERE = Path(__file__).parent
 DATA = "--data sea.npy --labels labels.csv"

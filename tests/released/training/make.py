@@ -16,7 +16,7 @@ import clutterlib
 from clutterlib.cli.main import app
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.pipelines.cluster import cluster
-from clutterlib.recordings.site import read_site
+from clutterlib.sensors.site import read_site
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.jobs.files import read_job
 

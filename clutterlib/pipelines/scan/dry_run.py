@@ -1,0 +1,127 @@
+"""`clutter scan --dry-run`: what a scan would do, and the time and disk that it would take. It writes nothing."""
+
+import random
+import time
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from clutterlib.detectors.bundle import Bundle, Manifest, load_scanner
+from clutterlib.errors import ClutterError
+from clutterlib.pipelines.scan.archive import describe, examine, exit_status, inputs_of, model_for
+from clutterlib.pipelines.scan.schedule import DECIDING_SHARE
+from clutterlib.readers.iq_arrays import array_recording, from_array, samples_of
+from clutterlib.readers.probe import Probe
+from clutterlib.readers.variable import Variable
+from clutterlib.scanning.grid import score_recording
+from clutterlib.scanning.plan import choose_extent
+from clutterlib.scanning.request import Request
+from clutterlib.scanning.resume import Backlog
+from clutterlib.scanning.settings import Settings
+from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.sonar.cutting import for_model
+from clutterlib.storage.scan_folder import ScanFolder
+
+OPENING_S = 30.0  # after which the inputs not yet opened are judged by their size
+TRIAL_CELLS, TRIAL_WINDOWS = 16, 256
+TRIED_RATES = 3  # the commonest pulse rates
+# Measured by benchmarks/archive.py.
+BYTES_A_WINDOW, BYTES_A_RECORDING, BYTES_AN_EVENT = 12, 45_000, 95_000
+SECONDS_A_RECORDING, STARTING_S = 0.08, 20.0
+RAY_SHARE = 0.15  # of the cores, that Ray's own processes take
+WINDOWS_AN_EVENT, PICTURED_EVENTS = 7, 8  # detected ones
+
+
+@dataclass(frozen=True)
+class Estimate:
+    to_score: int
+    to_rethreshold: int
+    already_done: int
+    opened: int  # of those to score
+    failures: list[ClutterError]  # among the opened
+    input_bytes: int
+    windows: int
+    output_bytes: int
+    core_seconds: float  # on one core of this machine
+    exit_status: int
+
+    def seconds_on(self, workers: int) -> float:
+        return STARTING_S + self.core_seconds / workers / (1 - RAY_SHARE) if self.core_seconds else 0.0
+
+
+def estimate(request: Request) -> Estimate:
+    bundle, folder, settings = load_scanner(request.model), ScanFolder(request.out), request.settings
+    request = request.for_model(bundle)
+    earlier = folder.earlier()
+    sources = inputs_of(request, earlier)
+    backlog = Backlog(folder, sources, settings)
+    bundle = model_for(bundle, backlog, earlier)
+    tasks = [task for task in backlog.tasks if task.score]
+    by_rate, failures, opened, opened_bytes, output = Counter[float](), list[ClutterError](), 0, 0, 0.0
+    with closing(Probe(request.hints)) as probe:
+        describe(request, bundle, probe, backlog, earlier)
+        deadline = time.monotonic() + OPENING_S
+        for task in random.Random(0).sample(tasks, len(tasks)):
+            if by_rate and time.monotonic() > deadline:
+                break
+            opened, opened_bytes = opened + 1, opened_bytes + task.size
+            if isinstance(examined := examine(probe, task, request, bundle, settings), ClutterError):
+                failures.append(examined)
+                continue
+            windows = examined.extent.size
+            by_rate[examined.extent.windows.prf] += windows
+            events = min(windows * settings.pfa / WINDOWS_AN_EVENT, PICTURED_EVENTS)
+            output += BYTES_A_RECORDING + windows * BYTES_A_WINDOW + events * BYTES_AN_EVENT
+    input_bytes, again = sum(task.size for task in tasks), [task for task in backlog.tasks if not task.score]
+    scale, stored = input_bytes / max(opened_bytes, 1), sum(backlog.done[task.source.name]["windows"] for task in again)
+    rates, counts = zip(*by_rate.most_common(TRIED_RATES) or [(1000.0, 1)], strict=True)
+    window_s = (
+        np.average([_seconds_a_window(bundle, prf, settings.half) for prf in rates], weights=counts)
+        if by_rate or again
+        else 0
+    )
+    windows, recordings = round(by_rate.total() * scale), len(backlog.tasks) - len(failures)
+    return Estimate(
+        to_score=len(tasks),
+        to_rethreshold=len(again),
+        already_done=backlog.already_done,
+        opened=opened,
+        failures=failures,
+        input_bytes=input_bytes,
+        windows=windows,
+        output_bytes=round(output * scale),
+        core_seconds=float(
+            window_s * (windows + (windows + stored) * DECIDING_SHARE) + SECONDS_A_RECORDING * recordings
+        ),
+        exit_status=exit_status(failures, len(sources) + len(again)),
+    )
+
+
+def _seconds_a_window(bundle: Bundle, prf: float, half: bool) -> float:
+    """To survey, correct and score noise on one core."""
+    needs = bundle.manifest
+    recording = _noise_for(needs, prf)
+    detector, threads = bundle.detector("cpu", half=half), torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        score_recording(recording, detector, choose_extent(recording, needs, Settings(cells=(0, 1))))  # warms it up
+        extent, started = choose_extent(recording, needs, Settings()), time.perf_counter()
+        score_recording(recording, detector, extent)
+        return (time.perf_counter() - started) / extent.size
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _noise_for(needs: Manifest, prf: float) -> Recording:
+    rng, cells = np.random.default_rng(0), max(TRIAL_CELLS, needs.fewest_cells)
+    if records := needs.records:
+        pings = rng.standard_normal((TRIAL_WINDOWS // 4, cells * records.samples), np.float32)
+        return for_model(from_array(pings, sample_rate=records.sample_rate), needs.kind, records)
+    pulses = min(needs.window.at(prf).pulses_of(0, TRIAL_WINDOWS).stop, max(2**16, 2 * needs.window.at(prf).length))
+    noise = rng.standard_normal((pulses, cells, 2), np.float32)
+    samples = samples_of(Variable.of(lambda: noise))
+    assert samples is not None
+    return array_recording("trial", "array", dict.fromkeys(needs.polarisations or (None,), samples), Hints(prf))

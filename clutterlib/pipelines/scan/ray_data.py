@@ -1,0 +1,105 @@
+"""A scan's steps on Ray Data."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+import ray
+
+from clutterlib.errors import ClutterError, UsageError
+from clutterlib.pipelines.capacity import as_clutter_error, possible_nodes
+from clutterlib.pipelines.cluster import Progress, cluster, is_embedded
+from clutterlib.pipelines.gpus import free_gpus
+from clutterlib.pipelines.scan.archive import Outcome, scan_archive
+from clutterlib.pipelines.scan.meters import metered
+from clutterlib.pipelines.scan.operators import Commission, Stop, Worker, perform
+from clutterlib.pipelines.scan.schedule import Schedule, Step
+from clutterlib.pipelines.scan.stream import Stream
+from clutterlib.readers.sandbox import Call, packed
+from clutterlib.scanning.request import Request
+from clutterlib.storage.scan_folder import file_stem
+
+WORKERS_A_GPU = 4  # as reading and correcting a tile take a core far longer than scoring it takes a GPU
+ACTOR_COST = 4_000  # windows of work, for each actor that is started
+
+
+@dataclass(frozen=True)
+class Caps:
+    """None: as many as the cluster has, or can grow to."""
+
+    workers: int | None = None
+    gpus: int | None = None
+
+
+def scan_files(
+    request: Request, *, address: str | None = None, caps: Caps | None = None, progress: Progress = lambda *_: None
+) -> Outcome:
+    @contextmanager
+    def workers() -> Iterator[Callable[[Commission, Schedule], None]]:
+        progress("Starting Ray", 0, None)
+        with cluster(address):
+            try:
+                yield _Run(*room_for_workers(caps or Caps()), progress)
+            except ray.exceptions.RayError as error:
+                raise as_clutter_error(error) from error
+
+    return scan_archive(request, workers)
+
+
+def room_for_workers(caps: Caps) -> tuple[int, bool]:
+    """`share_out` for this cluster as it is now. With no GPU to spare, a scan takes CPUs and doesn't wait for one."""
+    nodes = possible_nodes(gpus={} if caps.gpus == 0 else free_gpus())
+    if is_embedded():  # it declares a spare CPU
+        nodes = [(cpus - 1, gpus) for cpus, gpus in nodes]
+    return share_out(nodes, caps)
+
+
+def share_out(nodes: list[tuple[int, float]], caps: Caps) -> tuple[int, bool]:
+    """How many batches run at once on nodes with these CPUs and GPUs, and whether they run on GPUs."""
+    on_gpus = sum(min(cpus, int(gpus * WORKERS_A_GPU)) for cpus, gpus in nodes)
+    on_gpus = on_gpus if caps.gpus is None else min(on_gpus, caps.gpus * WORKERS_A_GPU)
+    room = on_gpus or sum(cpus for cpus, _ in nodes)
+    return min(room, caps.workers or room), bool(on_gpus)
+
+
+@dataclass(frozen=True)
+class _Run:
+    most_workers: int
+    on_gpus: bool
+    progress: Progress
+
+    def __call__(self, commission: Commission, schedule: Schedule) -> None:
+        if not self.most_workers:
+            raise UsageError("--address: the cluster has no CPU for a worker, and can't add one. Start a worker node.")
+        actors = min(self.most_workers, math.ceil(schedule.total_cost / ACTOR_COST))
+        make_worker = packed(partial(Worker, commission, "cuda" if self.on_gpus else "cpu"))
+        stream, patience_s = Stream(make_worker, actors, self.on_gpus / WORKERS_A_GPU), commission.request.patience_s
+        running, numbers = dict[int, list[Step]](), count()
+
+        def top_up() -> None:
+            # One batch is kept waiting for each that runs, so that no actor waits for the driver.
+            while len(running) < 2 * actors and (steps := schedule.next_batch(2 * actors)):
+                running[number := next(numbers)] = steps
+                calls = (Call(s.name, packed(partial(perform, s.name, s.action)), patience_s(s.size)) for s in steps)
+                stream.put(number, list(calls))
+            what = "the reference" if schedule.of_reference else f"{schedule.finished:,} of {schedule.count:,} done"
+            self.progress(f"Scanning: {what}", round(schedule.done_cost), schedule.total_cost)
+
+        top_up()
+        with metered(schedule, file_stem(str(commission.request.out))), closing(stream.answers()) as answers:
+            for number, values in answers:
+                for step, value in zip(running.pop(number), values, strict=True):
+                    schedule.done(step, _checked(value))
+                top_up()
+
+
+def _checked(value: object) -> object:
+    """A step's value or its recording's failure. Anything else stops the scan."""
+    if isinstance(value, Stop):
+        raise value.error
+    if isinstance(value, Exception) and not isinstance(value, ClutterError):
+        raise as_clutter_error(value)
+    return value

@@ -1,0 +1,1 @@
+"""From files to recordings: finding them, opening them, and the sandbox that readers run in."""

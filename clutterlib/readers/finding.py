@@ -1,0 +1,100 @@
+"""The recordings that files, folders, globs and URIs name."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from fsspec.utils import glob_translate
+
+from clutterlib.errors import UsageError
+from clutterlib.readers.formats import sigmf
+from clutterlib.readers.opening import Source, holds_recording, printable, source_of
+from clutterlib.sensors.recording import Hints
+from clutterlib.storage.locations import Place, Stat, files_under, is_within, locate, resolved
+
+# Paths under a folder, each with its size and time if a listing gave them.
+Found = Iterator[tuple[str, Stat | None]]
+
+
+def find_sources(
+    paths: Iterable[str | Place], hints: Hints | None = None, within: Place | None = None, *, may_be_empty: bool = False
+) -> list[Source]:
+    """A file that is named twice counts once. Files outside `within` are passed over, names and all."""
+    found: dict[str, Source] = {}
+    seen: set[Place] = set()
+    for source in (
+        source for path in paths for source in _expand(locate(path), hints or Hints(), not within, may_be_empty)
+    ):
+        if within and not (is_within(source.path, within) and is_within(source.path.parent, within)):
+            continue
+        if source.path.suffix == sigmf.DATA and (meta := source.path.with_suffix(sigmf.META)).exists():
+            source = Source(meta, source.name.removesuffix(sigmf.DATA) + sigmf.META)  # two files, one recording
+        if (file := resolved(source.path)) in seen:
+            continue
+        seen.add(file)
+        if found.setdefault(source.name, source) is not source:
+            raise UsageError(
+                f"{source.name}: two inputs have this name, {found[source.name].path} and {source.path}. "
+                "Give the folder above both, so that each is named by its path under it."
+            )
+    return [replace(source, within=within) for source in found.values()]
+
+
+def _expand(place: Place, hints: Hints, follows_links: bool, may_be_empty: bool) -> list[Source]:
+    under, pattern = (place, "") if place.exists() else _fixed_part(place)
+    if not pattern and not place.is_dir():
+        return [source_of(place)]
+    found = dict(_matches(under, pattern, hints, follows_links) if pattern else _recordings_under(under, "", hints))
+    if not found and pattern:
+        return [source_of(place)]  # which is reported as missing
+    if not found and not may_be_empty:
+        raise UsageError(f"{place}: it holds no recording. Check the path.")
+    ordered = sorted(found, key=lambda name: name.split("/"))
+    return [Source((under / name).absolute(), printable(name), found[name]) for name in ordered]
+
+
+def _fixed_part(place: Place) -> tuple[Place, str]:
+    """The folder above a glob's first mark, and the pattern under it: empty if there is no mark."""
+    under, steps, fixed = place, list[str](), (place, "")
+    while under != under.parent and not under.is_dir():
+        under, steps = under.parent, [under.name, *steps]
+        if glob.has_magic(steps[0]):
+            fixed = under, "/".join(steps)
+    return fixed
+
+
+def _matches(under: Place, pattern: str, hints: Hints, follows_links: bool) -> Found:
+    """The files that a glob matches, and the recordings in the folders that it matches."""
+    if only_folders := pattern.split("/")[-1] == "**":  # which means no more than the folders above it
+        pattern = pattern[:-2].rstrip("/")
+        if not pattern:
+            yield from _recordings_under(under, "", hints)
+            return
+    # With **, glob could go round in links for ever.
+    if isinstance(under, Path) and follows_links and not (only_folders or "**" in pattern):
+        for name in glob.iglob(pattern, root_dir=under):  # noqa: PTH207
+            yield from _recordings_under(under, f"{name}/", hints) if (under / name).is_dir() else [(name, None)]
+        return
+    matches = re.compile(glob_translate(pattern)).match
+    for name, stat in files_under(under, lambda folder: _is_not_searched(folder) and "/." not in f"/{pattern}"):
+        in_match = any(matches(name[: slash.start()]) for slash in re.finditer("/", name))
+        is_hidden = "/." in f"/{name}" and "/." not in f"/{pattern}"  # which a glob on disk passes over
+        if (
+            name.endswith("/")
+            or (matches(name) and not (is_hidden or only_folders))
+            or (in_match and holds_recording(under / name, hints))
+        ):
+            yield name, stat
+
+
+def _is_not_searched(folder: str) -> bool:
+    """Snapshots and wastebaskets would double an archive."""
+    return folder.startswith(".") or folder == "lost+found"
+
+
+def _recordings_under(under: Place, folder: str, hints: Hints) -> Found:
+    for name, stat in files_under(under / folder, _is_not_searched):
+        if name.endswith("/") or holds_recording(under / folder / name, hints):
+            yield folder + name, stat

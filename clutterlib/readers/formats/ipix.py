@@ -1,0 +1,180 @@
+"""McMaster's IPIX files, from Dartmouth (1993) and Grimsby (1998): netCDF-3, named `.cdf`."""
+
+import math
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from clutterlib.errors import RecordingError, UsageError
+from clutterlib.readers.formats import containers
+from clutterlib.readers.formats.netcdf import NetCdf, read_netcdf
+from clutterlib.sensors.recording import (
+    CARRIER_ASSUMED,
+    CARRIER_LIMITS_HZ,
+    PRF_LIMITS_HZ,
+    Hints,
+    Polarisation,
+    Recording,
+    believed,
+)
+from clutterlib.sensors.truth import Label, Truth, published_truth
+from clutterlib.storage.locations import Place
+from clutterlib.units import IPIX_CARRIER_HZ
+
+SUFFIXES = (".cdf",)
+ADC_VARIABLES = ("adc_like_I", "adc_like_Q", "adc_cross_I", "adc_cross_Q")
+ADC_ORDER = {"Dartmouth": (0, 1, 2, 3), "Grimsby": (2, 3, 0, 1)}
+BEAMWIDTH_DEG = 0.9
+# A simulated file carries its truth in this attribute, so that no copy is parted from it.
+TRUTH_ATTRIBUTE = "clutterlib_truth_v1"
+LABELS = TypeAdapter(tuple[Label, ...])
+_DETAILS = {
+    "Campaign": "campaign",
+    "Site": "site",
+    "Data_collection_date": "collected",
+    "NetCDF_file_name": "original name",
+}
+
+
+def recognises(path: Place, start: bytes) -> bool:
+    return start.startswith(containers.CLASSIC_NETCDF)
+
+
+def read(path: Place, name: str, hints: Hints) -> Recording:
+    try:
+        file = read_netcdf(path)
+    except ValueError as error:
+        raise RecordingError(
+            f"{name}: truncated or damaged, as its netCDF header claims more than its "
+            f"{path.stat().st_size:,} bytes hold. Download or copy it again."
+        ) from error
+    if "adc_data" not in file.variables:
+        return containers.read(path, name, hints)
+    return _describe(file, path, name, hints)
+
+
+def _describe(file: NetCdf, path: Place, name: str, hints: Hints) -> Recording:
+    samples = file.variables["adc_data"]
+    if len(samples.shape) not in (3, 4) or samples.dtype.kind not in "iuf":
+        raise RecordingError(
+            f"{name}: a netCDF file but not an IPIX one, as it has no adc_data of 3 or 4 dimensions. "
+            "Save its I/Q as a .npy array."
+        )
+    text = file.text
+    notes: list[str] = []
+    assumed: dict[str, str] = {}
+    pulses, cells = samples.shape[0], samples.shape[-2]
+    channels = _channels(file, text, name, assumed)
+    prf = believed(_scalar(file, "PRF"), hints.prf, PRF_LIMITS_HZ, "--prf", notes)
+    if prf is None:
+        raise UsageError(f"{name}: it has no usable PRF variable. Give the pulse rate with --prf HZ.")
+    # Rounded, as float32 holds 9.39 GHz only to within a few hundred hertz.
+    carrier = believed(
+        round(_scalar(file, "RF_frequency"), 5) * 1e9, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes
+    )
+    if carrier is None:
+        assumed["carrier_hz"] = CARRIER_ASSUMED
+
+    def read_parts(pol: Polarisation, cell_slice: slice, pulse_slice: slice) -> tuple[np.ndarray, np.ndarray]:
+        transmit, in_phase, quadrature = channels[pol]
+        counts = samples.take((pulse_slice, *transmit, cell_slice))
+        if counts.dtype == np.int8:  # typed as signed, but really unsigned
+            counts = counts.view(np.uint8)
+        return counts[..., in_phase], counts[..., quadrature]
+
+    def read_azimuth(pulse_slice: slice) -> np.ndarray:
+        return file.variables["azimuth_angle"].take((pulse_slice,)).astype(float)
+
+    beamwidth = _scalar(file, "antenna_beamwidth")
+    start = None
+    with suppress(ValueError):
+        start = datetime.strptime(text.get("Data_collection_date", ""), "%Y/%m/%d %H:%M:%S").replace(tzinfo=UTC)
+        assumed["start_utc"] = ""  # the file names no time zone
+    return Recording(
+        name=name,
+        format="ipix",
+        pulses=pulses,
+        cells=cells,
+        prf=prf,
+        carrier=carrier or IPIX_CARRIER_HZ,
+        polarisations=tuple(channels),
+        read_parts=read_parts,
+        range_m=_range_m(file, cells),
+        read_azimuth=read_azimuth if _has(file, "azimuth_angle", (pulses,)) else None,
+        beamwidth_deg=beamwidth if beamwidth > 0 else BEAMWIDTH_DEG,
+        truth=_truth(text, path, name, cells, pulses / prf),
+        details={label: text[key] for key, label in _DETAILS.items() if key in text}
+        | {"samples": _sample_type(samples.dtype)},
+        start_utc=start,
+        assumed=assumed,
+        notes=tuple(notes),
+    )
+
+
+def _sample_type(dtype: np.dtype) -> str:
+    return "uint8" if dtype == np.int8 else dtype.name
+
+
+def _has(file: NetCdf, variable: str, shape: tuple[int, ...]) -> bool:
+    held = file.variables.get(variable)
+    return held is not None and held.shape == shape and held.dtype.kind in "iuf"
+
+
+def _scalar(file: NetCdf, variable: str) -> float:
+    """NaN where the file lacks it."""
+    held = _has(file, variable, ()) or _has(file, variable, (1,))
+    return float(file.variables[variable].whole().item()) if held else math.nan
+
+
+def _range_m(file: NetCdf, cells: int) -> np.ndarray | None:
+    range_m = file.variables["range"].whole().astype(float) if _has(file, "range", (cells,)) else None
+    return range_m if range_m is not None and np.isfinite(range_m).all() else None
+
+
+def _channels(
+    file: NetCdf, text: dict[str, str], name: str, assumed: dict[str, str]
+) -> dict[Polarisation, tuple[tuple[int, ...], int, int]]:
+    """For each polarisation, transmit letter first: its index on the transmit axis, if any, and of I and Q."""
+    shape = file.variables["adc_data"].shape
+    sent = text.get("TX_polarization", "").upper()
+    transmits: dict[str, tuple[int, ...]]
+    if len(shape) == 4 and shape[1] == 2:
+        transmits = {"H": (0,), "V": (1,)}
+    elif sent in ("H", "V") and (len(shape) == 3 or shape[1] == 1):
+        transmits = {sent: (0,) * (len(shape) - 3)}
+    else:
+        raise RecordingError(
+            f"{name}: TX_polarization {sent!r} doesn't fit adc_data of the shape {shape}. Copy the original again."
+        )
+    order = [_scalar(file, variable) for variable in ADC_VARIABLES]
+    if all(map(math.isnan, order)):
+        campaign = next((key for key in ADC_ORDER if key.lower() in text.get("Campaign", "").lower()), None)
+        if campaign:
+            order = list(ADC_ORDER[campaign])
+            assumed["polarisations"] = (
+                f"The file doesn't say which ADC is which; {campaign}'s order {order} is assumed."
+            )
+    if set(order) != {0, 1, 2, 3} or shape[-1] != 4:
+        raise RecordingError(
+            f"{name}: it doesn't say which of four ADCs are I and Q. Set {', '.join(ADC_VARIABLES)} in it, "
+            "or save the I/Q as a .npy array."
+        )
+    like_i, like_q, cross_i, cross_q = map(int, order)
+    return {
+        sent + received: (index, like_i, like_q) if sent == received else (index, cross_i, cross_q)
+        for sent, index in transmits.items()
+        for received in "HV"
+    }
+
+
+def _truth(text: dict[str, str], path: Place, name: str, cells: int, duration_s: float) -> Truth | None:
+    if TRUTH_ATTRIBUTE not in text:
+        # Copies get renamed, so the name inside the file comes first.
+        return published_truth(text.get("NetCDF_file_name", path.name), cells, duration_s)
+    try:
+        labels = LABELS.validate_json(text[TRUTH_ATTRIBUTE])
+    except ValidationError as error:
+        raise RecordingError(f"{name}: its simulated truth is damaged. Simulate it again.") from error
+    return Truth("simulated", tuple(label for label in labels if 0 <= label.cell < cells))

@@ -1,0 +1,43 @@
+"""Telling a file's variables by their names."""
+
+import re
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from clutterlib.errors import UsageError
+from clutterlib.readers.variable import Variable
+
+
+def has_word(name: str, pattern: re.Pattern[str]) -> bool:
+    """The words of antenna/azimuthDeg are antenna, azimuth and deg."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return any(map(pattern.fullmatch, words))
+
+
+def choose(
+    shapes: Mapping[str, tuple[int, ...]], name: str, asked: str | None, what: str, also: Collection[str] = ()
+) -> str:
+    """A name's last part will do, such as T1 for amplitude_complex_T1. Of several names, the first that fits does.
+
+    Those in `also` can be asked for, in full, but are not offered.
+    """
+    matches = [] if asked else list(shapes)
+    for one in (asked, *map(str.strip, asked.split(","))) if asked else ():
+        if one in shapes or one in also:
+            return one
+        if matches := [key for key in shapes if re.search(rf"(?i)(^|[_./]){re.escape(one)}$", key)]:
+            break
+    if len(matches) == 1:
+        return matches[0]
+    listed = ", ".join(f"{key} ({' × '.join(f'{length:,}' for length in shape)})" for key, shape in shapes.items())
+    cause = f"it has no {what} named {asked}, only" if asked and not matches else f"it holds several arrays of {what}:"
+    raise UsageError(f"{name}: {cause} {listed}. Choose one with --variable NAME.")
+
+
+def scalar(variables: dict[str, Variable], word: str) -> float:
+    """The one value that variables or attributes of this name give; else NaN."""
+    named = (value for key, value in variables.items() if re.search(rf"(?i)(^|[./@]){word}(_hz)?$", key))
+    held = (value for value in named if np.prod(value.shape) == 1 and value.dtype.kind in "iufb")
+    values = {float(value.whole().item()) for value in held}
+    return values.pop() if len(values) == 1 else np.nan

@@ -1,0 +1,31 @@
+"""Bare binary samples, in the layout that the radar's description gives."""
+
+import numpy as np
+
+from clutterlib.errors import RecordingError
+from clutterlib.readers.iq_arrays import lone_array
+from clutterlib.readers.stored_array import stored_array
+from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.site import RawLayout
+from clutterlib.storage.locations import Place
+
+
+def read(path: Place, name: str, hints: Hints, layout: RawLayout) -> Recording:
+    dtype = np.dtype(layout.type).newbyteorder(layout.byte_order)
+    pulse_bytes = layout.pulse_header_bytes + 2 * layout.cells * dtype.itemsize
+    pulses, spare = divmod(size := path.stat().st_size - layout.header_bytes, pulse_bytes)
+    if spare or pulses < 1:
+        raise RecordingError(
+            f"{name}: its {max(size, 0):,} bytes after the header are not whole pulses of {pulse_bytes:,}. "
+            "It is truncated, or `raw` in the radar's description doesn't fit it."
+        )
+    axes: list[str] = ["iq" if axis == "qi" else axis for axis in layout.order]
+    lengths, strides, stride = {"pulse": pulses, "cell": layout.cells, "iq": 2}, dict[str, int](), dtype.itemsize
+    for axis in reversed(axes):
+        strides[axis] = stride + (layout.pulse_header_bytes if axis == "pulse" else 0)
+        stride *= lengths[axis]
+    offset = layout.header_bytes + layout.pulse_header_bytes
+    if "qi" in layout.order:
+        offset, strides["iq"] = offset + strides["iq"], -strides["iq"]
+    array = stored_array(path, offset, dtype, tuple(lengths.values()), tuple(strides[axis] for axis in lengths))
+    return lone_array(name, "raw", array, hints)

@@ -1,0 +1,136 @@
+"""SigMF: interleaved I and Q in `NAME.sigmf-data`, described by `NAME.sigmf-meta`. Its channels are cells.
+
+The two files lie side by side, or in a tar archive named `.sigmf`.
+"""
+
+import json
+import re
+import tarfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from clutterlib.errors import RecordingError, first_complaint
+from clutterlib.readers.formats.captures import Capture, timeline
+from clutterlib.readers.formats.naming import choose
+from clutterlib.readers.formats.unpacked import Inflated, check_size, named_failures
+from clutterlib.readers.iq_arrays import array_recording, samples_of
+from clutterlib.readers.stored_array import Openable, stored_array
+from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.stretches import with_gaps
+from clutterlib.storage.locations import Place
+
+META, DATA, ARCHIVE = ".sigmf-meta", ".sigmf-data", ".sigmf"
+SUFFIXES = (META, DATA, ARCHIVE)
+SHARED_SUFFIXES = (".gz", ".xz")  # of a compressed archive
+LARGEST_META_BYTES = 2**28
+
+
+class Global(BaseModel):
+    datatype: str = Field(alias="core:datatype")
+    sample_rate: float = Field(np.nan, alias="core:sample_rate")
+    channels: int = Field(1, ge=1, alias="core:num_channels")
+    offset: int = Field(0, ge=0, alias="core:offset")  # the number of the file's first sample
+    dataset: str | None = Field(None, alias="core:dataset")
+    trailing_bytes: int = Field(0, ge=0, alias="core:trailing_bytes")
+
+
+class Meta(BaseModel):
+    whole: Global = Field(alias="global")
+    captures: list[Capture] = []
+
+
+class Dataset(NamedTuple):
+    """Where the samples lie."""
+
+    source: Openable
+    first_byte: int
+    size: int  # in bytes
+    files: tuple[Place, ...] = ()
+
+
+def recognises(path: Place, start: bytes) -> bool:
+    return path.suffix in (META, DATA) or _is_archive(path)
+
+
+def _is_archive(path: Place) -> bool:
+    return path.name.lower().endswith(tuple(ARCHIVE + suffix for suffix in ("", *SHARED_SUFFIXES)))
+
+
+def read(path: Place, name: str, hints: Hints) -> Recording:
+    meta, dataset = _from_archive(path, name, hints) if _is_archive(path) else _from_pair(path, name)
+    whole = meta.whole
+    captures = meta.captures or [Capture.model_validate({})]
+    if any(capture.header_bytes for capture in captures[1:]):
+        raise RecordingError(f"{name}: it has headers between its captures. Save the samples alone.")
+    dtype = _sample_type(name, whole.datatype)
+    header_bytes = captures[0].header_bytes
+    pulses, spare = divmod(dataset.size - header_bytes - whole.trailing_bytes, 2 * whole.channels * dtype.itemsize)
+    if spare or pulses < 0:
+        raise RecordingError(f"{name}: truncated, as its samples end in the middle of a pulse. Copy it again.")
+    stored = stored_array(dataset.source, dataset.first_byte + header_bytes, dtype, (pulses, whole.channels, 2))
+    samples = samples_of(stored)
+    assert samples is not None
+    facts: dict[str, Any] = {"prf": whole.sample_rate, "carrier": captures[0].frequency, "files": dataset.files}
+    packed = array_recording(name, "sigmf", {None: samples}, hints, **facts)
+    placed = timeline(captures, whole.offset, pulses, packed.prf)
+    packed = replace(packed, start_utc=placed.start_utc, notes=(*packed.notes, *placed.notes))
+    return with_gaps(packed, placed.stretches)
+
+
+def _sample_type(name: str, datatype: str) -> np.dtype:
+    """Of each I and each Q."""
+    if not (kind := re.fullmatch(r"c([iu]8|[iu]16_[lb]e|[iuf]32_[lb]e|f64_[lb]e)", datatype.replace("8_le", "8"))):
+        raise RecordingError(f"{name}: its datatype {datatype} is not I/Q. Save a complex one, such as cf32_le.")
+    return np.dtype(f"{'>' if kind[1].endswith('be') else '<'}{kind[1][0]}{int(kind[1][1:3]) // 8}")
+
+
+def _from_pair(path: Place, name: str) -> tuple[Meta, Dataset]:
+    description = path.with_suffix(META)
+    if not description.is_file():
+        raise RecordingError(f"{name}: its description is not beside it ({description.name}). Copy both files.")
+    meta = _parsed(name, description.read_bytes())
+    # Only a name is taken from the file, so that it can't point outside its folder.
+    data = path.with_name(Path(meta.whole.dataset).name) if meta.whole.dataset else path.with_suffix(DATA)
+    if not data.is_file():
+        raise RecordingError(f"{name}: its samples are not beside it ({data.name}). Copy both files.")
+    return meta, Dataset(data, 0, data.stat().st_size, (description, data))
+
+
+def _from_archive(path: Place, name: str, hints: Hints) -> tuple[Meta, Dataset]:
+    """Nothing is extracted by name. The samples of a plain archive are read where they lie."""
+    with named_failures(name), path.open("rb") as file, tarfile.open(fileobj=file) as archive:
+        members = {one.name: one for one in archive if one.isfile() and not Path(one.name).name.startswith(".")}
+        is_compressed = archive.fileobj is not file
+    stems = [key.removesuffix(META) for key in members if key.endswith(META)]
+    sizes = {stem: (members[stem + DATA].size,) for stem in stems if stem + DATA in members}
+    if not sizes:
+        raise RecordingError(f"{name}: the archive holds no {META} with its {DATA}. Save it again.")
+    stem = choose(sizes, name, hints.variable if len(sizes) > 1 else None, "I/Q bytes")
+    description, data = members[stem + META], members[stem + DATA]
+    with named_failures(name):
+        check_size(description.size, LARGEST_META_BYTES)
+        content = b"".join(_member_chunks(path, description.name))
+    if is_compressed or data.issparse():
+        return _parsed(name, content), Dataset(Inflated(path, name, data.name, _member_chunks), 0, data.size)
+    return _parsed(name, content), Dataset(path, data.offset_data, data.size)
+
+
+def _member_chunks(path: Place, member: str | int) -> Iterator[bytes]:
+    with path.open("rb") as file, tarfile.open(fileobj=file) as archive:
+        content = archive.extractfile(str(member))
+        assert content is not None  # it was listed as a regular file
+        yield from iter(partial(content.read, 2**23), b"")
+
+
+def _parsed(name: str, content: bytes) -> Meta:
+    try:
+        return Meta.model_validate(json.loads(content))
+    except ValueError as error:
+        cause = first_complaint(error) if isinstance(error, ValidationError) else f"not JSON: {error}"
+        raise RecordingError(f"{name}: its SigMF description is damaged ({cause}). Correct it.") from error

@@ -1,0 +1,168 @@
+"""Samples as text, plain, zipped or gzipped: a line for each pulse, with I and Q, or a complex value, for each cell."""
+
+import gzip
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from clutterlib.readers.decoding import as_text
+from clutterlib.readers.formats.azimuth import may_be_azimuth, with_azimuth
+from clutterlib.readers.formats.clock import check_clock
+from clutterlib.readers.formats.columns import LOST, Layout, filled_width, find_layout, is_remark, time_column
+from clutterlib.readers.formats.unpacked import UnreadableError, check_size, named_failures, unpacked_variables
+from clutterlib.readers.iq_arrays import lone_array
+from clutterlib.readers.tables import decimal_mark, plain_number, rows_of, sniff
+from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.storage.locations import Place
+
+SUFFIXES = (".dat", ".zip")
+# Labels and notes have these too, so a folder's are taken only if they hold samples.
+SHARED_SUFFIXES = (".txt", ".csv", ".tsv", ".gz")
+LARGEST_BYTES = 2**28
+GZIP_MAGIC = b"\x1f\x8b"
+_BATCH_VALUES = 2**17  # converted at once
+
+
+def recognises(path: Place, start: bytes) -> bool:
+    if start.startswith(GZIP_MAGIC):
+        with suppress(zlib.error):
+            start = zlib.decompressobj(wbits=31).decompress(start, 2**14)
+    whole_lines = start[: start.rfind(b"\n") + 1] if start.count(b"\n") > 3 and b"\0" not in start else start
+    return start.startswith(b"PK\x03\x04") or sniff(_decoded(whole_lines), find_layout) is not None
+
+
+def read(path: Place, name: str, hints: Hints) -> Recording:
+    with named_failures(name):
+        variables = unpacked_variables(path, _unpack)
+    return with_azimuth(lone_array(name, "text", variables["iq"], hints), variables)
+
+
+def gunzipped_bytes(path: Place, most: int) -> int:
+    """Counted to just past `most`, as the size that a gzip states can't be trusted. 0 for any other file."""
+    with path.open("rb") as file, gzip.open(file) as content, suppress(OSError, EOFError, zlib.error):
+        return content.seek(most + 1)
+    return 0
+
+
+def _content(path: Place) -> bytes:
+    with path.open("rb") as file:
+        magic = file.read(2)
+        file.seek(0)
+        if magic == GZIP_MAGIC:
+            check_size(gunzipped_bytes(path, LARGEST_BYTES), LARGEST_BYTES)
+            with gzip.open(file) as content:
+                return content.read(LARGEST_BYTES + 1)
+        if magic != b"PK":
+            check_size(path.stat().st_size, LARGEST_BYTES)
+            return file.read()
+        with zipfile.ZipFile(file) as archive:
+            members = [m for m in archive.infolist() if not m.is_dir() and not Path(m.filename).name.startswith(".")]
+            if len(members) != 1:
+                raise UnreadableError(f"a zip of {len(members)} files, not of one text file. Unpack it.")
+            check_size(members[0].file_size, LARGEST_BYTES)
+            return archive.read(members[0])
+
+
+def _decoded(content: bytes) -> str:
+    """MATLAB's `1 + 2i` loses its spaces, which would part it into three fields."""
+    return re.sub(r" ([+-]) +(?=[\w.+-]+[ij]\b)", r"\1", as_text(content))
+
+
+def _unpack(path: Place) -> dict[str, np.ndarray]:
+    """The samples as `iq`, and under its own name any column that may be the antenna's azimuth."""
+    text = _decoded(_content(path))
+    if not (found := sniff(text, find_layout)):
+        raise UnreadableError("it holds no columns of numbers. Unpack it, or save a line of I and Q for each pulse.")
+    layout, separator = found
+    if layout.fault:
+        raise UnreadableError(layout.fault)
+    others = [index for index, name in enumerate(layout.names) if may_be_azimuth(name, layout.names)]
+    others = [index for index in others if index not in layout.columns]
+    columns = layout.columns + others
+    batches = _batches(rows_of(text, separator), layout, columns)
+    values = _values(batches, len(columns), complex if layout.is_complex else float)
+    beside = values[:, len(layout.columns) :].real.T
+    arrays = {layout.names[index]: column for index, column in zip(others, beside, strict=True)}
+    if (clock := time_column(layout.names)) is not None and clock not in columns:
+        check_clock(_stamps(rows_of(text, separator), layout.first, clock))
+    iq = values[:, : len(layout.columns)]
+    return arrays | {"iq": iq if layout.is_complex or iq.shape[1] == 2 else iq.reshape(len(iq), -1, 2)}
+
+
+def _stamps(rows: Iterator[list[str]], first: int, column: int) -> dict[int, str]:
+    """The field in `column` of each pulse, by the number of its line."""
+    numbered = islice(enumerate(rows, 1), first, None)
+    return {
+        line: "".join(fields[column : column + 1]) for line, fields in numbered if any(fields) and not is_remark(fields)
+    }
+
+
+def _batches(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> Iterator[tuple[list[int], list[str]]]:
+    """For some pulses at a time: the number of each one's line, and their fields in `columns`, end to end."""
+    # A row of empty fields is how pandas writes NaN. At the end, or where even the time is empty, it is a blank row.
+    empty_rows_are_pulses = layout.width == len(columns)
+    least_width = max(columns) + 1
+    empty_rows, lines, texts = 0, list[int](), list[str]()
+    for number, fields in islice(enumerate(rows, 1), layout.first, None):
+        if not any(fields):
+            empty_rows += empty_rows_are_pulses and len(fields) >= least_width
+            continue
+        if is_remark(fields):
+            continue
+        # Too many fields come from decimal commas that are separators too.
+        if len(fields) < least_width or (len(fields) > layout.width and filled_width(fields) > layout.width):
+            raise _bad_line(number, fields)
+        if empty_rows:
+            lines += [number] * empty_rows
+            texts += [""] * empty_rows * len(columns)
+            empty_rows = 0
+        lines.append(number)
+        texts += map(fields.__getitem__, columns)
+        if len(texts) >= _BATCH_VALUES:
+            yield lines, texts
+            lines, texts = [], []
+    yield lines, texts
+
+
+def _values(batches: Iterator[tuple[list[int], list[str]]], width: int, kind: type[complex]) -> np.ndarray:
+    """(pulses, width), with NaN for what was lost."""
+    arrays, mark = [], None
+    for lines, texts in batches:
+        try:
+            mark = mark or decimal_mark(texts)
+        except ValueError as error:
+            raise UnreadableError(str(error)) from error
+        values = None
+        if mark == ".":
+            with suppress(ValueError):  # most files need no more than this, which is several times as fast
+                values = list(map(kind, texts))
+        if values is None:
+            values = []
+            for line, start in zip(lines, range(0, len(texts), width), strict=True):
+                try:
+                    values += [_number(text, mark, kind) for text in texts[start : start + width]]
+                except ValueError as error:
+                    raise _bad_line(line, texts[start : start + width]) from error
+        arrays.append(np.array(values, kind))
+    return np.concatenate(arrays).reshape(-1, width)
+
+
+def _number(field: str, mark: str, kind: type[complex]) -> complex:
+    if mark == "." or "." not in field:
+        with suppress(ValueError):
+            return kind(field.replace(mark, "."))
+    if LOST.fullmatch(field):
+        return math.nan
+    # MATLAB ends an imaginary part with i, and older NumPy writes 1+-2j.
+    return kind(re.sub(r"[iI](?=\)?$)", "j", plain_number(field, mark)).replace("+-", "-"))
+
+
+def _bad_line(number: int, fields: list[str]) -> UnreadableError:
+    return UnreadableError(f"line {number} is not I and Q: {' '.join(fields)[:60]!r}. Correct it; nan is a lost pulse.")

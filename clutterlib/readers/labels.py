@@ -1,0 +1,160 @@
+"""A user's labels: a table with a row for each recording, cell, start_s, end_s and label."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from clutterlib.errors import MissingFileError, UsageError, nearest
+from clutterlib.readers.decoding import as_text
+from clutterlib.readers.tables import find_table
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.truth import Label, Truth
+from clutterlib.storage.locations import Place
+
+COLUMNS = ("recording", "cell", "start_s", "end_s", "label")
+KINDS = ("target", "clutter", "ignore")
+LARGEST_BYTES = 2**26
+SPILL_CELLS = {"radar": 1, "sonar": 2}  # on each side of a target; a sonar's overlap
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # the file and the row's number, as a spreadsheet counts
+    cell: int | None  # None: all
+    start_s: float
+    end_s: float
+    label: Any
+
+
+def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth]:
+    """The truth of each recording that the table names."""
+    if not path.is_file():
+        raise MissingFileError(f"{path}: no such labels file. Check the path.")
+    if path.stat().st_size > LARGEST_BYTES:
+        raise UsageError(f"{path}: larger than the {LARGEST_BYTES >> 20} MB that labels may be. Check the path.")
+    records = list(_records(as_text(path.read_bytes()), path.name))
+    commas = any("," in record[column] for _, record in records for column in ("start_s", "end_s"))
+    by_name, rows = {recording.name: recording for recording in recordings}, dict[str, list[Row]]()
+    for place, record in records:
+        recording = _recording(place, record["recording"], by_name)
+        rows.setdefault(recording.name, []).append(_row(place, record, recording, decimal_commas=commas))
+    if not rows:
+        raise UsageError(f"{path.name}: it has a header but no labels. Add a row for each recording.")
+    return {name: _truth(path.name, own, by_name[name]) for name, own in rows.items()}
+
+
+def _records(text: str, name: str) -> Iterator[tuple[str, dict[str, str]]]:
+    if not (found := find_table(text, name, {"recording", "label"})):
+        raise UsageError(f"{name}: it has no header. Save it as CSV, with the columns {', '.join(COLUMNS)}.")
+    (place, header), rows = found
+    _check_header(place, header)
+    return ((place, dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=True))) for place, values in rows)
+
+
+def _check_header(place: str, header: list[str]) -> None:
+    others = [column for column in header if column and column not in COLUMNS]
+    for column in COLUMNS:
+        if header.count(column) > 1:
+            raise UsageError(f"{place}: two columns are named {column}. Keep one.")
+        if column not in header and others:  # or a misspelt column would be taken to mean "all"
+            raise UsageError(f"{place}: no column is named {column}. Add it, or rename {nearest(column, others)}.")
+
+
+def _recording(place: str, name: str, recordings: dict[str, Recording]) -> Recording:
+    if name in recordings:
+        return recordings[name]
+    alike = [known for known in recordings if known.casefold() == name.replace("\\", "/").casefold()]
+    if len(alike) != 1:
+        raise UsageError(
+            f"{place}: no recording is named {name!r}; the nearest is {nearest(name, recordings)}. "
+            "Correct the row, or add the file to --data."
+        )
+    return recordings[alike[0]]
+
+
+def _row(place: str, record: dict[str, str], recording: Recording, *, decimal_commas: bool) -> Row:
+    label, duration = record["label"].lower(), recording.duration_s
+    if label not in KINDS:
+        raise UsageError(f"{place}: the label {record['label']!r} is unknown. Write {', '.join(KINDS)}.")
+    cell = _cell(place, record["cell"], recording)
+    start, end = (
+        _seconds(f"{place}: {column}", record[column], math.ceil(duration), decimal_commas) if record[column] else whole
+        for column, whole in (("start_s", 0.0), ("end_s", duration))
+    )
+    if not (0 <= start < duration and end <= math.ceil(duration)):  # an end may be rounded up
+        raise UsageError(
+            f"{place}: {start:g} to {end:g} s lies outside {recording.name}, which lasts {duration:g} s. "
+            "Give seconds from its start."
+        )
+    if end <= start:
+        raise UsageError(f"{place}: it ends at {end:g} s, not after its start at {start:g} s. Correct the times.")
+    return Row(place, cell, start, min(end, duration), label)
+
+
+def _cell(place: str, text: str, recording: Recording) -> int | None:
+    if not text:
+        return None
+    # Beside zeros after a decimal mark, what a spreadsheet adds to a whole number is marks between thousands.
+    match = re.fullmatch(r"([0-9]{1,9}|[1-9][0-9]{0,2}[,. \xa0\u202f][0-9]{3})(?:[.,]0*)?", text)
+    if re.fullmatch(r"[1-9][0-9]?[.,]000", text) and int(text[:-4]) * 1000 < recording.cells:
+        raise UsageError(f"{place}: cell {text} may mean {text[:-4]} or {text[:-4]}000. Write it with digits alone.")
+    cell = int(re.sub(r"\D", "", match[1])) if match else -1
+    if not 0 <= cell < recording.cells:
+        raise UsageError(
+            f"{place}: {recording.name} has no cell {text}. Give a whole number from 0 to {recording.cells - 1}."
+        )
+    return cell
+
+
+def _seconds(subject: str, text: str, longest: float, decimal_commas: bool) -> float:
+    number = re.sub(r"[ \xa0\u202f']", "", text)
+    doubtful = "[.,]" if decimal_commas else ","
+    if re.fullmatch(rf"[1-9]\d{{0,2}}{doubtful}\d{{3}}", number) and int(number[:-4] + number[-3:]) <= longest:
+        raise UsageError(f"{subject} {text} may mean seconds or thousands. Write it with fewer or more decimals.")
+    if "," in number and "." in number:  # the first mark parts thousands
+        number = number.replace(min(",.", key=number.index), "")
+    try:
+        return float(number.replace(",", "."))
+    except ValueError as error:
+        raise UsageError(f"{subject} {text!r} is not a number. Give seconds from the recording's start.") from error
+
+
+def _truth(source: str, rows: list[Row], recording: Recording) -> Truth:
+    """A cell beside a target, or one that the file's own truth marks, is never clutter unless a row names it."""
+    _check_agreement(rows, recording)
+    cells, named = range(recording.cells), {row.cell for row in rows if row.label != "ignore"}
+    labels = [
+        Label(cell, row.start_s, row.end_s, row.label, row.place)
+        for row in rows
+        for cell in (cells if row.cell is None else [row.cell])
+    ]
+    spill = SPILL_CELLS[recording.kind]
+    secondary = [
+        Label(cell, row.start_s, row.end_s, "spill", row.place)
+        for row in rows
+        if row.label == "target" and row.cell is not None
+        for cell in cells[max(row.cell - spill, 0) : row.cell + spill + 1]
+        if cell != row.cell
+    ]
+    cleared = {row.cell for row in rows if row.label == "clutter"}
+    secondary = [label for label in secondary if label.cell not in cleared]
+    for label in recording.truth.labels if recording.truth else ():
+        if label.cell not in named:  # rows that only ignore leave the file's truth as it is
+            secondary.append(replace(label, label="spill") if named else label)
+    return Truth(source, (*labels, *secondary))
+
+
+def _check_agreement(rows: list[Row], recording: Recording) -> None:
+    """Clutter in all cells is a background, from which a target in one cell stands out. No other overlap is."""
+    clutter = [row for row in rows if row.label == "clutter"]
+    for target in (row for row in rows if row.label == "target"):
+        for other in clutter:
+            same_cell = recording.cells == 1 or target.cell in (None, other.cell)
+            start, end = max(target.start_s, other.start_s), min(target.end_s, other.end_s)
+            if same_cell and start < end:
+                raise UsageError(
+                    f"{target.place} contradicts {other.place}: both target and clutter in {recording.name}, from "
+                    f"{start:g} to {end:g} s. Correct one. With no clutter row, all that has no label is clutter."
+                )

@@ -1,0 +1,197 @@
+"""Opening a recording: its reader is chosen by its first bytes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint
+from typing import Protocol
+
+from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
+from clutterlib.plugins import registered
+from clutterlib.readers.formats import raw, text
+from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Hints, Pulse, Recording
+from clutterlib.sensors.site import Site, read_site
+from clutterlib.sensors.sonar.cutting import for_model
+from clutterlib.storage.locations import Place, Stat, is_within, locate
+
+START_BYTES = 2**14
+MOST_PULSE_SAMPLES = 2**20
+_PICKLE_MAGIC = tuple(b"\x80" + bytes([protocol]) for protocol in range(2, 6))
+
+
+class Reader(Protocol):
+    """A module or an object. It may also have `SHARED_SUFFIXES`, whose files a folder yields only if recognised."""
+
+    SUFFIXES: tuple[str, ...]  # that a folder is searched for, in lower case
+
+    def recognises(self, path: Place, start: bytes) -> bool:
+        """`start` is the file's first 16 kB."""
+
+    def read(self, path: Place, name: str, hints: Hints) -> Recording: ...
+
+
+def _readers() -> list[Reader]:
+    """Other packages' come first, so that one can take over files that look like a built-in format."""
+    points = sorted(registered("readers").values(), key=lambda point: point.module.startswith("clutterlib."))
+    return [_loaded(point) for point in points]
+
+
+@cache
+def _loaded(point: EntryPoint) -> Reader:
+    try:
+        return point.load()
+    except Exception as error:  # it runs another package's code
+        raise UsageError(
+            f"{point.name}: this reader doesn't load ({type(error).__name__}: {error}). Mend or uninstall it."
+        ) from error
+
+
+def _is_raw(path: Place, hints: Hints) -> bool:
+    return bool(hints.site and hints.site.raw and path.suffix.lower() == hints.site.raw.suffix.lower())
+
+
+def _start_of(path: Place) -> bytes:
+    with path.open("rb") as file:
+        return file.read(START_BYTES)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, and the name that its results go by."""
+
+    path: Place
+    name: str
+    listed: Stat | None = None  # its size and time, if the listing that found it gave them
+    within: Place | None = None  # no file outside this folder may be read for it
+
+    @property
+    def printable_path(self) -> str:
+        return printable(str(self.path))
+
+    def open(self, hints: Hints) -> Recording:
+        self._confine([self.path])
+        recording = self._read(hints)
+        self._confine(recording.files)
+        return for_model(recording, hints.model_kind, hints.records) if hints.model_kind else recording
+
+    def _confine(self, files: Sequence[Place]) -> None:
+        if self.within and not all(is_within(file, self.within) for file in files):
+            raise RecordingError(f"{self.name}: it leads to a file outside its folder. Put that file inside.")
+
+    def _read(self, hints: Hints) -> Recording:
+        path, name = self.path, self.name
+        try:
+            if not path.is_file():
+                if not path.exists():
+                    raise MissingFileError(f"{name}: no such file ({self.printable_path}). Check the path.")
+                if name.endswith("/"):
+                    raise RecordingError(f"{name}: a folder that can't be read. Check its permissions.")
+                raise UsageError(f"{name}: not a regular file. Name a recording.")
+            site, start = hints.site or Site(), _start_of(path)
+            if site.raw and _is_raw(path, hints):
+                return site.applied_to(raw.read(path, name, hints, site.raw))
+            for reader in _readers():
+                if reader.recognises(path, start):
+                    recording = reader.read(path, name, hints)
+                    return site.applied_to(recording) if hints.site else recording
+        except MissingFileError:
+            raise
+        except OSError as error:
+            cause = error.strerror or " ".join(str(error).split())
+            raise RecordingError(f"{name}: can't be read ({cause}). Check its permissions.") from error
+        if not start:
+            raise RecordingError(f"{name}: the file is empty. Copy or download it again.")
+        if start.startswith(text.GZIP_MAGIC):
+            raise RecordingError(f"{name}: a gzip that doesn't hold samples as text. Unpack it.")
+        cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
+        raise RecordingError(
+            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, netCDF, NumPy, SigMF or WAV file, "
+            "two columns of text, or a raw layout with --radar. A table to train on needs a column named label."
+        )
+
+
+def source_of(path: str | os.PathLike[str]) -> Source:
+    """A file that goes by its own name."""
+    file = locate(path)
+    return Source(file.absolute(), printable(file.name or str(file)))
+
+
+def open_recording(
+    path: str | os.PathLike[str],
+    *,
+    prf: float | None = None,
+    carrier: float | None = None,
+    variable: str | None = None,
+    radar: str | os.PathLike[str] | None = None,
+    sample_rate: float | None = None,
+    pulse: str | os.PathLike[str] | None = None,
+) -> Recording:
+    """`prf`, `carrier` and `sample_rate`, in Hz, give what the file doesn't say. `variable` chooses an array.
+
+    `radar` is the path of a YAML file that describes the radar or sonar, and `pulse` that of raw pings' waveform.
+    """
+    return source_of(path).open(hints_from(prf, carrier, variable, radar, sample_rate, pulse))
+
+
+def hints_from(
+    prf: float | None = None,
+    carrier: float | None = None,
+    variable: str | None = None,
+    radar: str | os.PathLike[str] | None = None,
+    sample_rate: float | None = None,
+    pulse: str | os.PathLike[str] | None = None,
+) -> Hints:
+    """Options come before the radar's description."""
+    site = Site() if radar is None else read_site(locate(radar))
+    return Hints(
+        prf=site.prf if prf is None else prf,
+        carrier=site.carrier if carrier is None else carrier,
+        variable=variable or site.variable,
+        site=None if radar is None else site,
+        sample_rate=site.sample_rate if sample_rate is None else sample_rate,
+        pulse=None if pulse is None else _read_pulse(source_of(pulse)),
+    )
+
+
+def _read_pulse(source: Source) -> Pulse:
+    """It is stored as one ping is. One that doesn't say its rate has the pings'."""
+    unstated = SAMPLE_RATE_LIMITS_HZ[0]
+    try:
+        held = source.open(Hints(sample_rate=unstated, wants_pulse=True))
+    except ClutterError as error:
+        raise UsageError(f"--pulse {error}") from error
+    if not held.sonar or held.pulses > 1 or held.sonar.samples > MOST_PULSE_SAMPLES:
+        raise UsageError(
+            f"--pulse {source.name}: not one real waveform of up to {MOST_PULSE_SAMPLES:,} samples. Save that alone."
+        )
+    samples, rate = held.read_pings()[0], held.sonar.sample_rate
+    silence = samples.mean() if samples.dtype.kind == "u" else 0
+    return Pulse(tuple((samples.astype(float) - silence).tolist()), None if rate == unstated else rate)
+
+
+def holds_recording(file: Place, hints: Hints) -> bool:
+    """Whether a file that was found in a folder is meant to be one."""
+    readers, suffix = _readers(), file.suffix.lower()
+    if file.name.startswith("."):
+        return False
+    if _is_raw(file, hints) or any(suffix in reader.SUFFIXES for reader in readers):
+        return True
+    sharing = [reader for reader in readers if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
+    try:
+        return any(file.is_file() and reader.recognises(file, _start_of(file)) for reader in sharing)
+    except Exception:
+        return True  # so that it is reported
+
+
+def as_failure(name: str, error: BaseException) -> ClutterError:
+    """Whatever goes wrong with one recording, the others must go on."""
+    if isinstance(error, ClutterError):
+        return error
+    cause = " ".join(str(error).split())
+    return RecordingError(f"{name}: it raised {type(error).__name__} ({cause}). Check the file.")
+
+
+def printable(name: str) -> str:
+    """File names need not be valid text, but the tables must be."""
+    return os.fsencode(name).decode(errors="backslashreplace")

@@ -1,0 +1,161 @@
+"""Sonar recordings: real samples, pings × samples."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from clutterlib.errors import RecordingError, TooLargeError, UsageError
+from clutterlib.readers.ping_bands import band_of_pings, band_of_pulse
+from clutterlib.readers.variable import Variable
+from clutterlib.sensors.recording import (
+    PING_RATE_LIMITS_HZ,
+    SAMPLE_RATE_LIMITS_HZ,
+    Hints,
+    Parts,
+    Polarisation,
+    Pulse,
+    Recording,
+    Sighting,
+    Sonar,
+    believed,
+)
+from clutterlib.sensors.site import Site
+
+FEWEST_SAMPLES, MOST_SAMPLES = 16, 2**27  # in a ping
+SOUND_SPEED = 1500.0  # m/s
+PING_RATE_ASSUMED = "The ping rate is not known, so times count pings; `ping_rate` in a --sonar file sets it."
+SOUND_SPEED_LIMITS = (300.0, 2000.0)
+OBJECTS = "simulated_objects"  # the variable that holds a simulated file's truth
+
+
+def holds_pings(variable: Variable) -> bool:
+    """Two columns are taken for I and Q."""
+    is_long = max(variable.shape, default=0) >= FEWEST_SAMPLES and variable.shape[-1] != 2
+    return variable.dtype.kind in "iuf" and len(variable.shape) in (1, 2) and is_long
+
+
+def ping_recording(
+    name: str, format: str, variable: Variable, hints: Hints, stated: Mapping[str, Any], **fields: Any
+) -> Recording:
+    """`stated` is what the file says, under the names that docs/sonar.md lists. `fields` go to the recording."""
+    notes, assumed, site = list(fields.pop("notes", ())), fields.pop("assumed", {}), hints.site or Site()
+    rate = believed(stated.get("sample_rate", np.nan), hints.sample_rate, SAMPLE_RATE_LIMITS_HZ, "--sample-rate", notes)
+    if rate is None:
+        raise UsageError(f"{name}: it doesn't say its sample rate. Give it with --sample-rate HZ.")
+    variable = _as_pings(name, variable, site.ping_samples, notes)
+    pings, samples = variable.shape
+    if samples > MOST_SAMPLES:
+        raise TooLargeError(
+            f"{name}: a ping has {samples:,} samples, and the limit is {MOST_SAMPLES:,}. "
+            "If it holds many pings, give `ping_samples` in a --sonar file."
+        )
+    ping_rate = believed(stated.get("ping_rate", np.nan), site.ping_rate, PING_RATE_LIMITS_HZ, "ping_rate", notes)
+    if not ping_rate and site.ping_samples:
+        ping_rate = rate / site.ping_samples
+    if not ping_rate:
+        assumed["prf_hz"] = PING_RATE_ASSUMED
+    pulse = _pulse_to_use(name, hints.pulse, stated, rate, notes)
+    first_m, speed = stated.get("first_range_m", np.nan), stated.get("sound_speed", SOUND_SPEED)
+    if site.range and not np.isfinite(first_m):
+        first_m, speed = site.range.first_m, 2 * rate * site.range.step_m
+    if not SOUND_SPEED_LIMITS[0] <= speed <= SOUND_SPEED_LIMITS[1] and not site.range:
+        raise RecordingError(f"{name}: its sound_speed is {speed:g}. Give it in m/s.")
+    if pulse is not None:
+        band = band_of_pulse(pulse, rate)
+    elif len(band := tuple(stated.get("band_hz", ()))) != 2:
+        band = (0, rate / 2) if hints.wants_pulse else band_of_pings(name, variable, rate)
+
+    def read_parts(pol: Polarisation, samples: slice, pings: slice) -> Parts:
+        values = variable.take((pings, samples))
+        return values, np.zeros((len(values), 0), values.dtype)
+
+    return Recording(
+        name=name,
+        format=format,
+        pulses=pings,
+        cells=1,
+        prf=float(ping_rate or 1),
+        carrier=sum(band) / 2,
+        polarisations=(None,),
+        read_parts=read_parts,
+        range_m=np.array([first_m]) if np.isfinite(first_m) else None,
+        details=fields.pop("details", {}) | {"samples": variable.dtype.name},
+        assumed=assumed,
+        notes=tuple(notes),
+        sonar=Sonar(float(rate), samples, band, pulse, first_m, speed, _objects(name, stated.get(OBJECTS))),
+        **fields,
+    )
+
+
+def _as_pings(name: str, variable: Variable, ping_samples: int | None, notes: list[str]) -> Variable:
+    """Two-dimensional. A continuous recording is cut every `ping_samples`."""
+    if len(variable.shape) == 2 and 1 not in variable.shape:
+        rows, samples = variable.shape
+        if samples < FEWEST_SAMPLES:
+            raise RecordingError(
+                f"{name}: it has {rows:,} pings of {samples} samples. Transpose it to pings × samples."
+            )
+        if ping_samples and samples >= 2 * ping_samples:
+            raise RecordingError(
+                f"{name}: ping_samples cuts one continuous channel, and it has {rows:,}. Save each as a file."
+            )
+        return variable
+    total = max(variable.shape)
+
+    def span_of(span: slice) -> np.ndarray:
+        return variable.take(tuple(span if size == total else 0 for size in variable.shape))
+
+    length = ping_samples or total
+    if total < length:
+        raise RecordingError(f"{name}: its {total:,} samples are under one ping of {length:,}. Correct ping_samples.")
+    if total % length:
+        notes.append(f"The last {total % length:,} samples are less than a ping, and were left out.")
+
+    def take(index: tuple[Any, ...]) -> np.ndarray:
+        pings, samples = range(total // length)[index[0]], range(length)[index[1]]
+        spans = (slice(ping * length + samples.start, ping * length + samples.stop) for ping in pings)
+        return np.array([span_of(span) for span in spans], variable.dtype).reshape(len(pings), -1)
+
+    return Variable((total // length, length), variable.dtype, take)
+
+
+def _pulse_to_use(
+    name: str, given: Pulse | None, stated: Mapping[str, Any], rate: float, notes: list[str]
+) -> np.ndarray | None:
+    """At the pings' rate, with unit energy. None if they are already matched-filtered."""
+    is_raw, own = stated.get("raw"), stated.get("pulse")
+    if given and is_raw == 0:
+        notes.append("The file says that it is already matched-filtered, so --pulse was not used.")
+        return None
+    if not given and own is not None and is_raw is None:
+        notes.append("The file holds a pulse, but is taken as matched-filtered. If it is raw, name it in --pulse too.")
+    if not (given or is_raw):
+        return None
+    if not given and own is None:
+        raise UsageError(f"{name}: it says that it is raw, and holds no pulse. Give one with --pulse FILE.")
+    rows = np.atleast_2d(np.squeeze(given.samples if given else np.asarray(own)))
+    if np.iscomplexobj(rows) or (rows[1:] != rows[0]).any():
+        raise RecordingError(f"{name}: its pulse is not one real waveform. Give the transmitted waveform alone.")
+    pulse, pulse_rate = rows[0].astype(float), given.sample_rate if given else stated.get("pulse_rate")
+    if pulse_rate and not math.isclose(pulse_rate, rate, rel_tol=1e-6):
+        from scipy import signal  # it takes a second, which `clutter info` seldom needs to spend
+
+        padded = np.pad(pulse, (0, len(pulse)))
+        pulse = signal.resample(padded, max(round(len(padded) * rate / pulse_rate), 2))
+        pulse = pulse[: len(pulse) // 2]
+    if not 0 < (norm := np.linalg.norm(pulse)) < np.inf:
+        raise RecordingError(f"{name}: its pulse is silent or not finite. Give the transmitted waveform.")
+    return pulse / norm
+
+
+def _objects(name: str, truth: np.ndarray | None) -> tuple[Sighting, ...] | None:
+    if truth is None:
+        return None
+    try:
+        return tuple(Sighting(*row) for row in np.reshape(truth, (-1, len(Sighting._fields))).astype(int).tolist())
+    except ValueError as error:
+        raise RecordingError(
+            f"{name}: its `{OBJECTS}` is not rows of {', '.join(Sighting._fields)}. Rename it."
+        ) from error

@@ -1,0 +1,78 @@
+"""Reading a recording inside a sandbox, where each call to its reader is timed and whatever it raises is its own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NoReturn
+
+import numpy as np
+
+from clutterlib.errors import ClutterError
+from clutterlib.readers.machine_faults import machine_fault
+from clutterlib.readers.opening import Source, as_failure
+from clutterlib.readers.sandbox import Call, Sandbox, packed, unpacked, watched
+from clutterlib.readers.versions import Version, version_of
+from clutterlib.sensors.recording import Hints, Polarisation, Recording
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        with watched():
+            yield
+    except ClutterError:
+        raise  # with its own cause, which may be a fault of the machine
+    except (Exception, SystemExit) as error:
+        raise as_failure(name, error) from error
+
+
+def open_watched(source: Source, hints: Hints) -> tuple[Recording, Version]:
+    with reading(source.name):
+        recording = source.open(hints)
+        version = version_of(source, recording)
+
+    def read_parts(pol: Polarisation, cells: slice, pulses: slice) -> tuple[np.ndarray, np.ndarray]:
+        with reading(source.name):
+            in_phase, quadrature = recording.read_parts(pol, cells, pulses)
+            return np.array(in_phase), np.array(quadrature)  # a mapped file is read only when it is touched
+
+    read_azimuth = recording.read_azimuth and reading(source.name)(recording.read_azimuth)
+    return replace(recording, name=source.name, read_parts=read_parts, read_azimuth=read_azimuth), version
+
+
+@dataclass(frozen=True)
+class Header:
+    recording: Recording  # without its samples
+    version: Version
+
+
+class Probe:
+    """Opens recordings for a process that must outlive them all."""
+
+    def __init__(self, hints: Hints) -> None:
+        self._sandbox = Sandbox(packed(partial(replace, hints)))
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+    def open(self, source: Source, patience_s: float) -> Header | ClutterError:
+        answer = unpacked(self._sandbox.run(Call(source.name, packed(partial(_header, source)), patience_s)))
+        return answer if isinstance(answer, Header) else as_failure(source.name, answer)
+
+
+def _header(source: Source, hints: Hints) -> Header | ClutterError:
+    try:
+        recording, version = open_watched(source, hints)
+    except ClutterError as error:
+        return machine_fault(source.name, error) or error
+    return Header(hollow(recording), version)
+
+
+def hollow(recording: Recording) -> Recording:
+    """Without its readers, so that it can leave a sandbox."""
+    return replace(recording, read_parts=_no_samples, read_azimuth=None)
+
+
+def _no_samples(*_: object) -> NoReturn:
+    raise NotImplementedError("a header holds no samples")

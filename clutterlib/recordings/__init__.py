@@ -1,1 +1,0 @@
-"""Recordings: readers, receiver corrections and published truth."""

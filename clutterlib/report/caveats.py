@@ -1,0 +1,45 @@
+"""What keeps an archive's events from being the whole story: its recordings that failed, have gaps or carry a note."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from clutterlib.storage.schemas import Row
+
+FAILED = "failed"
+MOSTLY_UNSCORED = "left mostly unscored"
+PARTLY_UNSCORED = "left partly unscored"
+NOTED = "with a note"
+KINDS = (FAILED, MOSTLY_UNSCORED, PARTLY_UNSCORED, NOTED)
+_NUMBER = re.compile(r"(?<!\w)[-+]?\d+([,.]\d+)*(e[-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Caveat:
+    kind: str  # one of KINDS
+    cause: str  # in the words of its first recording
+    recordings: list[str]
+
+
+def count_caveats(rows: Iterable[Row]) -> list[Caveat]:
+    """By kind, then the commonest first. Causes that differ only in their numbers count as one."""
+    groups = defaultdict[tuple[str, str], dict[str, str]](dict)
+    for row in rows:
+        for kind, cause in _caveats_of(row):
+            groups[kind, _NUMBER.sub("", cause)][row["recording"]] = cause
+    caveats = [Caveat(kind, next(iter(causes.values())), list(causes)) for (kind, _), causes in groups.items()]
+    return sorted(caveats, key=lambda caveat: (KINDS.index(caveat.kind), -len(caveat.recordings), caveat.cause))
+
+
+def _caveats_of(row: Row) -> Iterator[tuple[str, str]]:
+    if row["error"]:
+        without_remedy = row["error"].removeprefix(f"{row['recording']}: ").partition(". ")[0]
+        # A message may quote its file's path, which would make each file a cause of its own.
+        yield FAILED, without_remedy.replace(f" ({row['path']})", "").removesuffix(".")
+    if row["unscored_windows"]:
+        kind = MOSTLY_UNSCORED if row["unscored_windows"] > row["windows"] else PARTLY_UNSCORED
+        for reason_and_count in row["unscored"].split("; "):
+            yield kind, reason_and_count.rpartition(": ")[0]
+    for note in row["notes"] or ():
+        yield NOTED, note.removesuffix(".")

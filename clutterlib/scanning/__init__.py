@@ -1,0 +1,1 @@
+"""The stages of a scan: plan, survey, score, decide and describe."""

@@ -1,0 +1,1 @@
+"""From detected windows to events."""

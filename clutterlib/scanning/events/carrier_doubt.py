@@ -1,0 +1,44 @@
+"""Events that rest on a guess at the carrier.
+
+Doppler is proportional to the carrier. So a sea at 1 to 6 GHz, taken for one at 9.39 GHz, is as narrow and as slow
+as a float. An echo that reaches a high Doppler is no such sea, whatever the carrier.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import signal
+
+from clutterlib.scanning.describe import Observer
+from clutterlib.scanning.events.events import Event, by_rank
+from clutterlib.scanning.settings import KEPT_EXCERPTS
+from clutterlib.scanning.thresholds.cfar import MODEL
+
+NARROW_SEA_HZ = 80.0  # no sea that is narrow enough to pass for a float reaches this far
+BIN_HZ = 8.0
+OVER_NOISE = 4.0
+SEA_CELLS = 5  # so wide an event may be the sea beside cells of noise, which set its threshold
+WRONG_GUESS = 0.1  # the chance of such a sea, which is added to `expected_false`
+
+
+def with_carrier_doubt(events: Sequence[Event], observe: Observer, prf: float) -> list[Event]:
+    """The events ranked again, for a recording whose carrier is assumed."""
+    exposed = [event for event in events if event.source == MODEL or len(event.cells) >= SEA_CELLS]
+    cleared_cells = {
+        (event.channel, event.cell)
+        for event, (_, excerpt) in zip(exposed, observe(exposed, KEPT_EXCERPTS), strict=True)
+        if excerpt and _reaches_high_doppler(np.array(excerpt["i"]) + 1j * np.array(excerpt["q"]), prf)
+    }
+    doubted = {event for event in exposed if (event.channel, event.cell) not in cleared_cells}
+    return by_rank(
+        replace(event, expected_false=event.expected_false + WRONG_GUESS) if event in doubted else event
+        for event in events
+    )
+
+
+def _reaches_high_doppler(iq: np.ndarray, prf: float) -> bool:
+    length = min(round(prf / BIN_HZ), len(iq))
+    hz, density = signal.welch(iq, prf, "blackmanharris", length, detrend=False, return_onesided=False)
+    outer = density[np.abs(hz) > NARROW_SEA_HZ]
+    return bool(outer.size and outer.max() > OVER_NOISE * np.median(outer))

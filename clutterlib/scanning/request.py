@@ -1,0 +1,89 @@
+"""What a user asks of a scan, and which parts of that an earlier scan's results must agree with."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from clutterlib.detectors.bundle import Bundle
+from clutterlib.errors import UsageError
+from clutterlib.readers.opening import Source
+from clutterlib.readers.versions import Version
+from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
+from clutterlib.sensors.recording import Hints
+from clutterlib.storage.locations import Place
+from clutterlib.storage.schemas import Row
+
+THRESHOLD_SETTINGS = ("pfa", "integrate")  # which change no score
+_SLOWEST_BYTES_A_SECOND, _MOST_BYTES_AT_ONCE = 2**22, 2**32
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: Sequence[str | Place]
+    out: Place
+    model: str | Place = DEFAULT_MODEL
+    settings: Settings = field(default_factory=Settings)
+    hints: Hints = field(default_factory=Hints)
+    reference: str | None = None
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    within: Place | None = None  # no recording outside this folder is read
+    in_background: bool = False  # its workers give way to other processes
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.timeout_s <= 10**6:
+            raise UsageError(f"--timeout {self.timeout_s:g}: out of range. Give seconds, from 1 to a million.")
+
+    def for_model(self, bundle: Bundle) -> "Request":
+        return replace(
+            self, hints=replace(self.hints, model_kind=bundle.manifest.kind, records=bundle.manifest.records)
+        )
+
+    def changes_thresholds_of(self, earlier: dict[str, Any]) -> bool:
+        return any(earlier["settings"][key] != getattr(self.settings, key) for key in THRESHOLD_SETTINGS)
+
+    def patience_s(self, size: int) -> float:
+        """For one call to the reader of a file of `size` bytes, which may have to go through all of it."""
+        return self.timeout_s + min(size, _MOST_BYTES_AT_ONCE) / _SLOWEST_BYTES_A_SECOND
+
+    def description(self, bundle: Bundle, reference: tuple[Source, Version] | None) -> dict[str, Any]:
+        """What `scan.json` says of it."""
+        settings, hints = self.settings, self.hints
+        chosen = {
+            "pfa": settings.pfa,
+            "integrate": settings.integrate,
+            "pol": sorted(set(settings.pols)),
+            "cells": settings.cells,
+            "time": settings.time_s,
+            "half": settings.half,
+            "reference": reference and {"name": reference[0].name, "files": reference[1]},
+            "prf": hints.prf,
+            "carrier": hints.carrier,
+            "variable": hints.variable,
+            "sample_rate": hints.sample_rate,
+            "pulse": hints.pulse and hashlib.sha256(repr(hints.pulse).encode()).hexdigest(),
+            "radar": hints.site and hints.site.model_dump(mode="json"),
+        }
+        return {"model": {"name": bundle.name, "sha256": bundle.sha256}, "settings": json.loads(json.dumps(chosen))}
+
+
+def differences(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:
+    """The options that would give other scores, or thresholds on another basis."""
+    changed = {key for key, value in now["settings"].items() if earlier["settings"][key] != value}
+    changed |= {"model"} if earlier["model"]["sha256"] != now["model"]["sha256"] else set()
+    return changed - set(THRESHOLD_SETTINGS)
+
+
+def refuse_to_mix(out: Place, earlier: dict[str, Any], now: dict[str, Any], done: Sequence[Row]) -> None:
+    # An option that some files lacked may be added, as the results so far didn't need it.
+    addable = {"variable"} if any("prf_hz" in row["assumed"] for row in done) else {"variable", "prf"}
+    addable |= set() if any("sample_rate_hz" in row["assumed"] for row in done) else {"sample_rate"}
+    changed = differences(earlier, now) - {key for key in addable if earlier["settings"][key] is None}
+    if (now["settings"]["variable"] or "").startswith(f"{earlier['settings']['variable']},"):
+        changed.discard("variable")
+    if done and changed:
+        options = " and ".join(f"--{key.replace('_', '-')}" for key in sorted(changed))
+        raise UsageError(
+            f"{out}: it holds results with another {options}. Give another --out, or the settings in its scan.json."
+        )

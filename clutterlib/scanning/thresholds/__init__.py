@@ -1,0 +1,1 @@
+"""Thresholds that hold the false-alarm rate."""

@@ -1,0 +1,111 @@
+"""A recording of clutter, whose scores set the thresholds of others."""
+
+import io
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from clutterlib.errors import RecordingError, UsageError
+from clutterlib.scanning.extent import Area, Channel, Extent, channel_name, channel_named
+from clutterlib.scanning.grid import Patch, ScoreGrid, Scores
+from clutterlib.scanning.thresholds.cfar import decision_areas
+from clutterlib.scanning.thresholds.pool import MIN_INDEPENDENT, Pool
+from clutterlib.scanning.thresholds.screening import local_power_db
+from clutterlib.scanning.thresholds.training_cells import Neighbourhood
+from clutterlib.sensors.windows import Windows
+
+MOST_WINDOWS = 2**21  # of each channel, which are held in memory
+
+
+def reference_extent(whole: Extent) -> Extent:
+    """Its first windows, in every cell."""
+    return replace(whole, span=whole.span[: max(MOST_WINDOWS // len(whole.cells), 1)])
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    name: str
+    windows: Windows
+    series: dict[Channel, np.ndarray]  # the scores, (cells, windows)
+    power_db: dict[Channel, np.ndarray]  # around each cell, (cells,); NaN where it is not known
+    model: Pool
+
+    @classmethod
+    def of(cls, name: str, grid: ScoreGrid, model: Pool) -> "Reference":
+        scores, power_db, _ = grid.arrays()
+        series = dict(zip(grid.extent.channels, scores, strict=True))
+        cell_power_db = dict(zip(series, map(local_power_db, scores, power_db), strict=True))
+        return cls(name, grid.extent.windows, series, cell_power_db, model)
+
+    def to_bytes(self) -> bytes:
+        np.savez(
+            file := io.BytesIO(),
+            name=self.name,
+            pols=[channel_name(channel) or "" for channel in self.series],
+            scores=list(self.series.values()),
+            power_db=list(self.power_db.values()),
+            pulses=[self.windows.length, self.windows.hop],
+            prf=self.windows.prf,
+        )
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, model: Pool) -> "Reference":
+        with np.load(io.BytesIO(content)) as held:
+            series = dict(zip(map(channel_named, held["pols"].tolist()), held["scores"], strict=True))
+            power_db = held.get("power_db", np.full(held["scores"].shape[:2], np.nan))  # release 0.1.0 kept none
+            windows = Windows(*held["pulses"].tolist(), float(held["prf"]))  # type: ignore[call-arg]
+            return cls(str(held["name"]), windows, series, dict(zip(series, power_db, strict=True)), model)
+
+    @property
+    def is_sonar(self) -> bool:
+        return self.windows.length == 1
+
+    @cached_property
+    def pools(self) -> dict[Channel, Pool]:
+        """Its clutter alone: targets and land are taken out, as they are from a recording's own cells."""
+        return {channel: Pool(self._clutter(channel), self.windows.overlap) for channel in self.series}
+
+    def _clutter(self, channel: Channel) -> np.ndarray:
+        scores = self.series[channel]
+        power_db = np.broadcast_to(self.power_db[channel][:, None], scores.shape)
+        extent = Extent((channel,), self.windows, range(scores.shape[0]), range(scores.shape[1]), self.is_sonar)
+        clutter = scores.copy()
+        for area in decision_areas(extent):
+            place = area.within(extent.whole(channel))
+            if np.isfinite(scores[place]).any():
+                clutter[place] = Neighbourhood(Patch(scores[place], power_db[place]), extent, self.model).clutter
+        return clutter
+
+    def check(self, integrate_s: float) -> None:
+        length = self.windows.within(integrate_s)
+        if not any(pool.supports(length) for pool in self.pools.values()):
+            needed = MIN_INDEPENDENT * self.windows.span_s(length)
+            amount = f"{MIN_INDEPENDENT * length} pings" if self.is_sonar else f"{needed:.0f} s"
+            raise UsageError(
+                f"{self.name}: too short to be a reference. Give {amount} "
+                "of clutter or more, over all its cells and apart from any land or target, or a shorter --integrate."
+            )
+
+    def is_of(self, scores: Scores) -> bool:
+        """Whether `scores` are these very ones, under whatever name."""
+        channel = scores.extent.channels[0]
+        mine = self.series.get(channel, next(iter(self.series.values())))
+        held = Area(channel, range(mine.shape[0]), range(mine.shape[1]))
+        if not (both := held & scores.extent.whole(channel)).size:
+            return False
+        own, theirs = mine[both.within(held)], scores.read(both).score
+        compared = np.isfinite(own) & np.isfinite(theirs)
+        return bool(compared.any()) and np.allclose(own[compared], theirs[compared], atol=1e-3)
+
+    def pool_for(self, channel: Channel, recording: str) -> Pool:
+        if channel in self.pools:
+            return self.pools[channel]
+        # An array doesn't name its polarisation.
+        if len(self.pools) == 1 and (None,) in (channel, *self.pools):
+            return next(iter(self.pools.values()))
+        raise RecordingError(
+            f"{recording}: the reference {self.name} has no polarisation to match "
+            f"{channel_name(channel) or 'its unnamed one'}. Choose one with --pol."
+        )

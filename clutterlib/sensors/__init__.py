@@ -1,0 +1,1 @@
+"""Recordings, and the sensors that turn one into tiles for a detector."""

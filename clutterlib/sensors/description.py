@@ -1,0 +1,56 @@
+"""What a recording holds, from its header."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from clutterlib.sensors.recording import Recording, Sonar
+
+
+def describe(recording: Recording) -> dict[str, Any]:
+    """Plain values, fit for JSON. Cells count from 0, except under `*_published`."""
+    truth = recording.truth
+    labels = truth.labels if truth else ()
+    targets = sorted({label.cell for label in labels if label.label == "target"})
+    ignored = sorted({label.cell for label in labels} - set(targets))
+    azimuth = recording.read_azimuth(slice(0, 1))[0] if recording.read_azimuth else np.nan  # at the start
+    return {
+        "recording": recording.name,
+        "kind": recording.kind,
+        "format": recording.format,
+        "pulses": recording.pulses,
+        "cells": recording.cells,
+        "polarisations": [pol for pol in recording.polarisations if pol],
+        "prf_hz": recording.prf,
+        "carrier_hz": recording.carrier,
+        "duration_s": recording.duration_s,
+        "range_m": None if recording.range_m is None else recording.range_m.tolist(),
+        **(_of_sonar(recording.sonar) if recording.sonar else {}),
+        "details": recording.details,
+        "start_utc": recording.start_utc and recording.start_utc.isoformat(),
+        "azimuth_deg": float(azimuth) if np.isfinite(azimuth) else None,
+        "masks": [asdict(zone) for zone in recording.masks],
+        "assumed": list(recording.assumed),
+        "notes": recording.remarks,
+        "truth": truth
+        and {
+            "source": truth.source,
+            "target_cells": targets,
+            "target_cells_published": [cell + 1 for cell in targets],
+            "ignored_cells": ignored,
+            "ignored_cells_published": [cell + 1 for cell in ignored],
+            "labels": [asdict(label) for label in labels],
+        },
+    }
+
+
+def _of_sonar(sonar: Sonar) -> dict[str, Any]:
+    return {
+        "samples": sonar.samples,
+        "sample_rate_hz": sonar.sample_rate,
+        "band_hz": list(sonar.band_hz),
+        "raw": sonar.pulse is not None,
+        "range_m": sonar.range_m(np.array([0, sonar.samples])).tolist() if np.isfinite(sonar.first_range_m) else None,
+        "objects": None if sonar.objects is None else [seen._asdict() for seen in sonar.objects],
+    }

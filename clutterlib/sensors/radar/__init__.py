@@ -1,0 +1,1 @@
+"""The staring, coherent radar."""

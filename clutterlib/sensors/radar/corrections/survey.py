@@ -1,0 +1,268 @@
+"""The first pass: what the receiver adds to every cell, for each polarisation and block of time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from clutterlib.sensors.blocks import even_edges
+from clutterlib.sensors.radar.corrections import following, profiles, receiver, repair
+from clutterlib.sensors.radar.corrections.following import MIN_SHARING_CELLS, Demodulator, Tracks
+from clutterlib.sensors.radar.corrections.profiles import Profile
+from clutterlib.sensors.radar.corrections.tracing import Trace, trace_misfit
+from clutterlib.sensors.radar.corrections.wander import mains_wander
+from clutterlib.sensors.recording import Polarisation, Recording
+
+BLOCK_S = 32.768
+MAX_BLOCK_PULSES = 2**17
+SAMPLE_CELLS = 32
+NEAR_CELLS = 12  # that are all surveyed, with the last one, where the DC bends
+NEAR_MISFIT = 0.1  # of the echo's RMS, in the first cell
+DC_TERMS = 13  # at most, in its polynomial over range
+TAPER_VARIANCE = 1.5  # of a mean under a Hann taper, over a plain mean's
+SLOW_ECHO_OVER_NOISE = 30.0
+MOST_AT_RAILS = 0.1  # of a cell's values. With more, clipping has moved its mean
+FEWEST_CLIPPED_COUNTS = 6  # from rail to rail. The values of a fainter signal pile up at its extremes too
+
+
+class Line(BaseModel):
+    """DC, or one line of hum, over one block."""
+
+    hz: float
+    knots: list[complex]  # its size and phase in the file's own units, every quarter of a second
+    wander: list[float] = []  # the phase in radians that the mains' changing frequency adds, at each knot
+    gain: Profile | None = None  # by which each cell's differs from the knots
+    mean: Profile | Trace | None = None  # each cell's mean DC, which takes the place of the knots' own
+
+
+class Block(BaseModel):
+    """One polarisation, from pulse `start` up to `stop`."""
+
+    pol: Polarisation
+    start: int
+    stop: int
+    zeros_are_dropouts: bool
+    shared: list[Line] = []
+    own: dict[int, list[Line]] = {}  # by cell, where too few cells agree on a DC to share one
+    gain: float = 1.0  # of I over Q
+    sine: float = 0.0  # of the phase error
+    echo_rms: float = 0.0  # of a typical cell, to judge the offsets by
+    quiet_rms: float = 0.0  # of the quieter cells in their quiet moments
+    count: float = 0.0  # one step of the converter
+
+    @property
+    def shares_dc(self) -> bool:
+        return bool(self.shared) and not any(line.hz == 0 for lines in self.own.values() for line in lines)
+
+    @property
+    def lines(self) -> list[Line]:
+        return [*self.shared, *(line for lines in self.own.values() for line in lines)]
+
+    def added(self, cells: np.ndarray, prf: float, pulses: slice) -> np.ndarray:
+        """The DC and hum, (cells, pulses), in these `cells` at the recording's `pulses`, which lie in this block."""
+        total = self._waveform(self.shared, cells, prf, pulses)
+        for row, cell in enumerate(cells.tolist() if self.own else ()):
+            total[row] += self._waveform(self.own.get(cell, []), cells[row : row + 1], prf, pulses)[0]
+        return total
+
+    def _waveform(self, lines: Sequence[Line], cells: np.ndarray, prf: float, pulses: slice) -> np.ndarray:
+        wanted = np.arange(pulses.start, pulses.stop) - self.start
+        means = np.zeros((len(cells), 1), complex)
+        gains = np.ones((len(cells), len(lines)), complex)
+        waves = np.empty((len(lines), len(wanted)), complex)
+        for index, line in enumerate(lines):
+            knots = np.array(line.knots)
+            if line.mean:
+                means[:, 0] += line.mean.at(cells)
+                knots -= knots.mean()
+            if line.gain:
+                gains[:, index] = line.gain.at(cells)
+            waves[index] = following.line_at(line.hz, knots, self.stop - self.start, prf, wanted, line.wander)
+        return np.asarray(means + gains @ waves)
+
+
+class Survey(BaseModel):
+    """Small enough to travel with every tile, so that no tile needs to see another."""
+
+    blocks: list[Block]
+
+    def covering(self, pols: Sequence[Polarisation], pulses: slice) -> "Survey":
+        return Survey(
+            blocks=[b for b in self.blocks if b.pol in pols and b.start < pulses.stop and b.stop > pulses.start]
+        )
+
+
+class Sample(NamedTuple):
+    """Cells that hold a signal, in rising order. The other arrays are (cells, pulses)."""
+
+    cells: np.ndarray
+    raw: np.ndarray
+    not_finite: np.ndarray
+    stuck: np.ndarray
+
+
+def survey(recording: Recording, pols: Sequence[Polarisation], pulses: slice = slice(None)) -> Survey:
+    spans = survey_spans(recording, pulses)
+    return Survey(blocks=[survey_block(recording, pol, *span) for pol in pols for span in spans])
+
+
+def survey_spans(recording: Recording, pulses: slice) -> list[tuple[int, int]]:
+    """The start and stop of each block that `pulses` touch. A sonar has nothing to correct."""
+    if recording.sonar:
+        return []
+    block_pulses = min(BLOCK_S * recording.prf, MAX_BLOCK_PULSES)
+    edges = [(run.start + even_edges(len(run), len(run) / block_pulses)).tolist() for run in recording.recorded]
+    first, stop, _ = pulses.indices(recording.pulses)
+    return [span for own in edges for span in pairwise(own) if span[0] < stop and span[1] > first]
+
+
+def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
+    pulses = slice(start, stop)
+    sample = _live_sample(recording, pol, pulses)
+    block = _survey_sample(recording, pol, pulses, sample)
+    if recording.cells > SAMPLE_CELLS and _may_bend_between_cells(block, sample):
+        ends = [
+            _live_cells(recording, pol, cells, pulses)
+            for cells in (slice(NEAR_CELLS), slice(recording.cells - 1, None))
+        ]
+        return _survey_sample(recording, pol, pulses, _joined([sample, *ends]))
+    return block
+
+
+def _may_bend_between_cells(block: Block, sample: Sample) -> bool:
+    """A DC bends most at near range, and a bent curve can't be carried on past the last cell of the sample."""
+    if not (curve := block.shared[0].mean if block.shares_dc else None):
+        return False
+    if isinstance(curve, Trace) or len(curve.terms) > 2:
+        return True
+    return bool(abs(sample.raw[0].mean(dtype=complex) - curve.at(sample.cells)[0]) > NEAR_MISFIT * block.echo_rms)
+
+
+def _survey_sample(recording: Recording, pol: Polarisation, pulses: slice, sample: Sample) -> Block:
+    prf = recording.prf
+    cells, raw, not_finite, stuck = sample
+    block = Block(pol=pol, start=pulses.start, stop=pulses.stop, zeros_are_dropouts=True)
+    if not len(cells):
+        return block
+    block.count = repair.count_size(np.where(not_finite | stuck | (raw == 0), np.nan, raw)) or repair.count_size(raw)
+    block.zeros_are_dropouts = repair.zeros_are_dropouts(raw[~(not_finite | stuck)], block.count)
+    missing = stuck | not_finite | ((raw == 0) & block.zeros_are_dropouts)
+    valid = ~stuck  # lost pulses count as valid, once they are filled in
+    centres, centred = _centred_and_repaired(raw, missing, block.count, prf)
+    centred *= valid
+
+    # Clipping moves a cell's mean and mirrors its echo, so the other cells speak for the receiver.
+    clipped = _is_clipped(raw, missing, block.count)
+    trusted = ~clipped | clipped.all()
+    at_rest = Demodulator(centred, valid, prf).at(0).less(-centres[:, None])
+    if len(cells) >= MIN_SHARING_CELLS:
+        block.shared = _shared_dc(at_rest.of(trusted), cells[trusted], must_share=recording.cells > SAMPLE_CELLS)
+    if not block.shared:
+        knots = at_rest.means[:, None] + following.follow_own(at_rest.less_means())
+        block.own = {cell: [Line(hz=0, knots=row.tolist())] for cell, row in zip(cells.tolist(), knots, strict=True)}
+
+    cells, valid, repaired = cells[trusted], valid[trusted], (centred + centres[:, None])[trusted]
+    _add_hum(block, cells, _fluctuations(repaired - block.added(cells, prf, pulses), valid), valid, prf)
+    echo = _fluctuations(repaired - block.added(cells, prf, pulses), valid)
+    block.gain, block.sine = receiver.imbalance(echo, prf)
+    block.echo_rms = float(np.sqrt(np.median(np.mean(echo.real**2 + echo.imag**2, axis=1, where=valid))))
+    quiet = np.nanquantile(following.knot_variances(echo, valid, prf), 0.1, axis=1)
+    block.quiet_rms = float(np.sqrt(np.quantile(quiet, 0.25, method="higher")))
+    return block
+
+
+def _centred_and_repaired(
+    raw: np.ndarray, missing: np.ndarray, count: float, prf: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's mean, (cells,), and `raw`, (cells, pulses), less that mean, with gaps and impulses filled in."""
+    centres = np.mean(raw, axis=1, where=~missing)
+    centred = np.where(missing, 0, raw - centres[:, None])
+    # Replacing a peak of the noise would shift the DC, by enough to show as a line in an AC coupling's notch.
+    impulses = repair.find_impulses(centred, missing, count, over_median=repair.CERTAIN_IMPULSE_OVER_MEDIAN)
+    # Impulses move the mean, and gaps must be filled about the true one.
+    shifts = np.mean(centred, axis=1, where=~(missing | impulses))
+    return centres + shifts, repair.fill(centred - shifts[:, None], missing | impulses, prf)
+
+
+def _fluctuations(iq: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """`iq`, (cells, pulses), less each cell's mean: land would pass for an imbalance, or for a loud sea."""
+    return np.asarray((iq - np.mean(iq, axis=1, where=valid, keepdims=True)) * valid)
+
+
+def _add_hum(block: Block, cells: np.ndarray, echo: np.ndarray, valid: np.ndarray, prf: float) -> None:
+    """Adds to the block's lines the hum in `echo`, (cells, pulses), which is free of DC."""
+    if len(cells) < MIN_SHARING_CELLS:
+        for cell, row, is_valid in zip(cells.tolist(), echo, valid, strict=True):
+            for hz in receiver.mains_lines(row, prf):
+                demodulator = Demodulator(row[None], is_valid[None], prf)
+                wander = mains_wander(demodulator, hz)
+                (knots,) = following.follow_own(demodulator.at(hz, wander))
+                block.own.setdefault(cell, []).append(Line(hz=hz, knots=knots.tolist(), wander=wander))
+    elif lines := receiver.shared_lines(echo, prf):
+        demodulator = Demodulator(echo, valid, prf)
+        for hz, is_mains in lines.items():
+            wander = mains_wander(demodulator, hz) if is_mains else []
+            knots, gain = following.follow_shared(demodulator.at(hz, wander), cells, is_mains=is_mains)
+            if knots.any():
+                block.shared.append(Line(hz=hz, knots=knots.tolist(), wander=wander, gain=gain))
+
+
+def _shared_dc(tracks: Tracks, cells: np.ndarray, *, must_share: bool) -> list[Line]:
+    """The DC as a smooth curve over range plus a drift; no line if the cells' means lie on no curve."""
+    drift, gain = following.follow_shared(tracks.less_means(), cells)
+    drift -= drift.mean()
+    steady = tracks.less(np.outer(gain.at(cells), drift) if gain else drift)
+    variances = TAPER_VARIANCE * following.steadied(tracks.variances)
+    # A slow echo doesn't average out over a block, so its cell's mean says little.
+    slow = steady.power(following.follow_own(steady.less_means()))
+    still = slow < SLOW_ECHO_OVER_NOISE * variances
+    used = still | (still.sum() < MIN_SHARING_CELLS)
+    cells, means, variances = cells[used], steady.means[used], variances[used]
+    errors = variances + slow[used]
+    # One cell at zero is likelier a DC that has yet to settle than the only cell without a perfectly steady echo.
+    fit = profiles.fit_receiver(cells, means, errors, tracks.may_be_dead[used], most_terms=DC_TERMS, fewest_in_rival=2)
+    trace = trace_misfit(fit, cells, means, errors)
+    fit = replace(fit, holds=fit.holds & still[used])
+    if not trace and not must_share and not profiles.is_beyond_chance(fit, cells, means, variances):
+        return []
+    curve = trace or fit.profile
+    return [Line(hz=0, knots=(drift + curve.at(cells).mean()).tolist(), gain=gain, mean=curve)]
+
+
+def _is_clipped(raw: np.ndarray, missing: np.ndarray, count: float) -> np.ndarray:
+    """For each cell of `raw`, (cells, pulses), whether its values pile up at their extremes."""
+    clipped = np.zeros(len(raw), bool)
+    for part in (raw.real, raw.imag):
+        top = part.max(axis=1, where=~missing, initial=-np.inf, keepdims=True)
+        bottom = part.min(axis=1, where=~missing, initial=np.inf, keepdims=True)
+        at_rails = np.mean((part == top) | (part == bottom), axis=1, where=~missing)
+        clipped |= (at_rails > MOST_AT_RAILS) & ((top - bottom)[:, 0] >= FEWEST_CLIPPED_COUNTS * count)
+    return clipped
+
+
+def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> Sample:
+    """Evenly spread over the range."""
+    stride = -(-recording.cells // SAMPLE_CELLS)
+    found = []
+    for first in range(stride):  # goes past the first round only if nearly every cell is dead
+        found.append(_live_cells(recording, pol, slice(first, None, stride), pulses))
+        if sum(len(sample.cells) for sample in found) >= MIN_SHARING_CELLS:
+            break
+    return _joined(found) if len(found) > 1 else found[0]
+
+
+def _live_cells(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> Sample:
+    raw = recording.read(pol, cells=cells, pulses=pulses)
+    not_finite = repair.find_not_finite(raw)
+    raw[not_finite] = 0
+    stuck = repair.find_stuck(raw, recording.prf)
+    live = np.count_nonzero(~stuck & (raw != 0), axis=1) >= repair.stuck_pulses(recording.prf)
+    return Sample(np.arange(recording.cells)[cells][live], raw[live], not_finite[live], stuck[live])
+
+
+def _joined(samples: Sequence[Sample]) -> Sample:
+    order = np.unique(np.concatenate([sample.cells for sample in samples]), return_index=True)[1]
+    return Sample(*(np.concatenate(arrays)[order] for arrays in zip(*samples, strict=True)))

@@ -1,0 +1,206 @@
+"""The one type that every reader returns."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from clutterlib.errors import RecordingError, TooLargeError, UsageError
+from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.truth import Truth
+from clutterlib.storage.locations import Place
+
+if TYPE_CHECKING:
+    from clutterlib.sensors.site import Site
+
+PRF_LIMITS_HZ = (200.0, 100_000.0)
+CARRIER_LIMITS_HZ = (1e9, 1e11)
+SAMPLE_RATE_LIMITS_HZ = (100.0, 1e8)
+PING_RATE_LIMITS_HZ = (1e-3, 1e3)
+CARRIER_ASSUMED = "The carrier is assumed to be 9.39 GHz; --carrier HZ sets it."
+MAX_CELLS = 100_000
+POLARISATIONS = ("HH", "HV", "VH", "VV")  # the transmitted one first
+
+# None stands for the one channel of a file that doesn't name its polarisation.
+Polarisation = str | None
+Parts = tuple[np.ndarray, np.ndarray]  # I and Q as stored, each (pulses, cells)
+
+
+@dataclass(frozen=True)
+class Zone:
+    """None stands for every range, or every azimuth. The arc runs clockwise."""
+
+    range_m: tuple[float, float] | None
+    azimuth_deg: tuple[float, float] | None
+
+
+class Sighting(NamedTuple):
+    """Where and when a simulated object's echo lies."""
+
+    first_ping: int
+    stop_ping: int
+    first_sample: int
+    stop_sample: int
+    is_cylinder: int  # or else a rock
+
+
+@dataclass(frozen=True, eq=False)
+class Sonar:
+    sample_rate: float
+    samples: int  # in a ping
+    band_hz: tuple[float, float]
+    pulse: np.ndarray | None  # that raw pings must be matched-filtered with
+    first_range_m: float  # of a ping's first sample; NaN if it is not known
+    sound_speed: float
+    objects: tuple[Sighting, ...] | None
+    records: Records | None = None  # once it has been cut for a model
+
+    def range_m(self, samples: np.ndarray) -> np.ndarray:
+        return self.first_range_m + samples / self.sample_rate * self.sound_speed / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Samples stay on disk until they are asked for.
+
+    A sonar's pulses are its pings. Its one cell is the whole ping, until it is cut into a model's records. Its
+    `read_parts` takes samples in place of cells, and gives no Q.
+    """
+
+    name: str
+    format: str
+    pulses: int
+    cells: int
+    prf: float  # Hz, for each polarisation
+    carrier: float  # Hz
+    polarisations: tuple[Polarisation, ...]
+    read_parts: Callable[[Polarisation, slice, slice], Parts] = field(repr=False)  # by cells, and then pulses
+    range_m: np.ndarray | None = field(default=None, repr=False)  # (cells,)
+    # Pulses to the antenna's azimuth in degrees, where the file has it.
+    read_azimuth: Callable[[slice], np.ndarray] | None = field(default=None, repr=False)
+    beamwidth_deg: float | None = None
+    truth: Truth | None = None
+    details: dict[str, str] = field(default_factory=dict)  # what else the file says of itself
+    start_utc: datetime | None = None  # of the first pulse
+    masks: tuple[Zone, ...] = ()
+    # The facts that the file doesn't state, by their names in `info`, each with a sentence for the reader or none.
+    assumed: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what else is doubtful
+    sonar: Sonar | None = None
+    files: tuple[Place, ...] = ()  # all that it is read from, where that is more than the one named
+    # The runs of pulses that were recorded, if it has gaps. `pulses` then counts those in the gaps too.
+    stretches: tuple[range, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.pulses or not self.cells:
+            raise RecordingError(f"{self.name}: it holds no samples. Export the recording again.")
+        if self.cells > MAX_CELLS:
+            raise TooLargeError(
+                f"{self.name}: it has {self.pulses:,} pulses × {self.cells:,} cells, and the limit is "
+                f"{MAX_CELLS:,} cells. If the axes are swapped, transpose it; else split it in range."
+            )
+
+    @property
+    def kind(self) -> str:
+        return "sonar" if self.sonar else "radar"
+
+    @property
+    def duration_s(self) -> float:
+        return self.pulses / self.prf
+
+    @property
+    def recorded(self) -> tuple[range, ...]:
+        """Each run of pulses that has no gap; usually there is one."""
+        return self.stretches or (range(self.pulses),)
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*self.notes, *filter(None, self.assumed.values())]
+
+    def read(self, pol: Polarisation = None, *, cells: slice = slice(None), pulses: slice = slice(None)) -> np.ndarray:
+        """Raw I + jQ, complex128 (cells, pulses), in the file's own units. `pol` defaults to the first."""
+        if self.sonar:
+            raise UsageError(f"{self.name}: a sonar recording has no I/Q. Use read_pings.")
+        pol = pol or self.polarisations[0]
+        if pol not in self.polarisations:
+            raise self.lacks(pol)
+        in_phase, quadrature = self.read_parts(pol, cells, pulses)
+        iq = np.empty(in_phase.shape[::-1], np.complex128)
+        iq.real, iq.imag = in_phase.T, quadrature.T
+        return iq
+
+    def read_pings(self, *, pings: slice = slice(None), samples: slice = slice(None)) -> np.ndarray:
+        """A sonar's samples as stored, (pings, samples)."""
+        return self.read_parts(None, samples, pings)[0]
+
+    def holding(self, held: dict[Polarisation, Parts], first_cell: int, first_pulse: int) -> "Recording":
+        """The same recording with these samples in memory. No others can be read from it."""
+
+        def read_parts(pol: Polarisation, cells: slice, pulses: slice) -> Parts:
+            rows = slice(pulses.start - first_pulse, pulses.stop - first_pulse)
+            columns = slice(cells.start - first_cell, cells.stop - first_cell)
+            return held[pol][0][rows, columns], held[pol][1][rows, columns]
+
+        return replace(self, read_parts=read_parts)
+
+    def lacks(self, pol: Polarisation) -> RecordingError:
+        """The error for a polarisation that this recording doesn't have."""
+        held = ", ".join(name or "one that it doesn't name" for name in self.polarisations)
+        return RecordingError(f"{self.name}: it has no {pol} polarisation, only {held}. Choose from those.")
+
+
+class Pulse(NamedTuple):
+    """What a sonar transmits."""
+
+    samples: tuple[float, ...]
+    sample_rate: float | None  # None: that of the pings
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a file may not say. Where it does say, the file is believed."""
+
+    prf: float | None = None
+    carrier: float | None = None
+    variable: str | None = None  # which of its arrays, where a file has several
+    site: "Site | None" = None
+    sample_rate: float | None = None
+    pulse: Pulse | None = field(default=None, repr=False)
+    # What the file is opened for.
+    model_kind: str | None = None
+    records: Records | None = None
+    wants_pulse: bool = False
+
+    def __post_init__(self) -> None:
+        for option, value, (low, high) in (
+            ("--prf", self.prf, PRF_LIMITS_HZ),
+            ("--carrier", self.carrier, CARRIER_LIMITS_HZ),
+            ("--sample-rate", self.sample_rate, SAMPLE_RATE_LIMITS_HZ),
+        ):
+            if value is not None and not low <= value <= high:
+                raise UsageError(f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}.")
+
+    @property
+    def expects_sonar(self) -> bool:
+        return self.model_kind == "sonar" or bool(self.sample_rate or self.pulse)
+
+
+def other_kind(name: str, kind: str, model_kind: str) -> UsageError:
+    return UsageError(
+        f"{name}: it is a {kind} recording, and the model is a {model_kind} model. "
+        f"Give a {kind} model, such as the shipped one, `{kind}`."
+    )
+
+
+def believed(
+    in_file: float, hint: float | None, limits: tuple[float, float], option: str, notes: list[str]
+) -> float | None:
+    """The file's value if it lies within `limits`, and else the hint."""
+    if not limits[0] <= in_file <= limits[1]:
+        return hint
+    if hint is not None and not math.isclose(hint, in_file, rel_tol=1e-4):
+        notes.append(f"The file says {in_file:g} Hz, so {option} {hint:g} was not used.")
+    return in_file

@@ -1,0 +1,130 @@
+"""A user's description of their radar or sonar. docs/reference/recordings.md has each key."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
+
+from clutterlib.errors import RecordingError, UsageError
+from clutterlib.sensors.recording import (
+    CARRIER_LIMITS_HZ,
+    MAX_CELLS,
+    PING_RATE_LIMITS_HZ,
+    PRF_LIMITS_HZ,
+    SAMPLE_RATE_LIMITS_HZ,
+    Recording,
+    Zone,
+)
+from clutterlib.storage.locations import Place
+from clutterlib.storage.yaml_files import Section, complaint_about, read_keys
+
+Prf = Annotated[float, Field(ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1])]
+Carrier = Annotated[float, Field(ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1])]
+SampleRate = Annotated[float, Field(ge=SAMPLE_RATE_LIMITS_HZ[0], le=SAMPLE_RATE_LIMITS_HZ[1])]
+Bearing = Annotated[float, Field(ge=0, le=360)]
+_DIGITS = {"%Y": 4, "%y": 2, "%j": 3, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 2}
+
+
+class RangeAxis(Section):
+    first_m: float = Field(ge=0)
+    step_m: PositiveFloat
+
+
+class RawLayout(Section):
+    suffix: str = Field(default=".bin", pattern=r"^\.\w+$")
+    type: Literal["int8", "uint8", "int16", "uint16", "int32", "float32", "float64"]
+    byte_order: Literal["little", "big"] = "little"
+    cells: int = Field(ge=1, le=MAX_CELLS)
+    order: tuple[Literal["pulse", "cell", "iq", "qi"], ...] = ("pulse", "cell", "iq")  # the slowest axis first
+    header_bytes: NonNegativeInt = 0
+    pulse_header_bytes: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _has_each_axis(self) -> "RawLayout":
+        if sorted(self.order) not in (["cell", "iq", "pulse"], ["cell", "pulse", "qi"]):
+            raise ValueError("order must hold pulse, cell, and iq or qi, once each")
+        if self.pulse_header_bytes and self.order[0] != "pulse":
+            raise ValueError("pulse_header_bytes needs an order that starts with pulse")
+        return self
+
+
+class Mask(Section):
+    range_m: tuple[float, float] | None = None
+    azimuth_deg: tuple[Bearing, Bearing] | None = None  # clockwise, so it may pass north
+
+    @model_validator(mode="after")
+    def _is_a_zone(self) -> "Mask":
+        if not (self.range_m or self.azimuth_deg) or (self.range_m and self.range_m[0] >= self.range_m[1]):
+            raise ValueError("give range_m, from near to far, or azimuth_deg, or both")
+        return self
+
+
+class Site(Section):
+    format_version: Literal[1] = 1
+    prf: Prf | None = None
+    carrier: Carrier | None = None
+    variable: str | None = None
+    sample_rate: SampleRate | None = None
+    ping_rate: float | None = Field(default=None, ge=PING_RATE_LIMITS_HZ[0], le=PING_RATE_LIMITS_HZ[1])
+    ping_samples: int | None = Field(default=None, ge=16)  # from one ping to the next, in a continuous recording
+    range: RangeAxis | None = None
+    azimuth_deg: Bearing | None = None
+    beamwidth_deg: PositiveFloat | None = None
+    start: AwareDatetime | None = None
+    start_from_name: str | None = None
+    raw: RawLayout | None = None
+    masks: tuple[Mask, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> "Site":
+        if self.start and self.start_from_name:
+            raise ValueError("give start or start_from_name, not both")
+        codes = re.findall("%.?", self.start_from_name or "")
+        if self.start_from_name and not (codes and set(codes) <= set(_DIGITS) and len(set(codes)) == len(codes)):
+            raise ValueError(f"start_from_name takes {', '.join(_DIGITS)}, once each")
+        return self
+
+    def applied_to(self, recording: Recording) -> Recording:
+        """Fills in what the file doesn't say, or only lets one assume, and adds the masks."""
+        if self.range and (recording.range_m is None or "range_m" in recording.assumed):
+            recording = _told(recording, range_m=self.range.first_m + self.range.step_m * np.arange(recording.cells))
+        if (self.start or self.start_from_name) and (not recording.start_utc or "start_utc" in recording.assumed):
+            recording = _told(recording, start_utc=(self.start or self._start_in(recording.name)).astimezone(UTC))
+        if (bearing := self.azimuth_deg) is not None and not recording.read_azimuth:
+            count = recording.pulses
+            recording = replace(recording, read_azimuth=lambda pulses: np.full(len(range(count)[pulses]), bearing))
+        for key, known in (("range_m", recording.range_m is not None), ("azimuth_deg", recording.read_azimuth)):
+            if not known and any(getattr(mask, key) for mask in self.masks):
+                raise UsageError(
+                    f"{recording.name}: a mask is by {key}, which this file doesn't say. "
+                    f"Give `{key.removesuffix('_m')}` in the radar's description."
+                )
+        masks = tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks)
+        if self.beamwidth_deg and (not recording.beamwidth_deg or "beamwidth_deg" in recording.assumed):
+            recording = _told(recording, beamwidth_deg=self.beamwidth_deg)
+        return replace(recording, masks=masks)
+
+    def _start_in(self, name: str) -> datetime:
+        pattern = str(self.start_from_name)
+        shape = re.sub("%.", lambda code: rf"\d{{{_DIGITS[code[0]]}}}", re.escape(pattern))
+        texts = (name.rpartition("/")[2], name)  # a folder may be named by another time
+        for match in (match for text in texts for match in re.finditer(f"(?=({shape}))", text)):
+            with suppress(ValueError):
+                return datetime.strptime(match[1], pattern).replace(tzinfo=UTC)
+        raise RecordingError(f"{name}: its name holds no time like {pattern}. Rename it, or correct start_from_name.")
+
+
+def _told(recording: Recording, **facts: object) -> Recording:
+    assumed = {key: note for key, note in recording.assumed.items() if key not in facts}
+    return replace(recording, **facts, assumed=assumed)  # type: ignore[arg-type]
+
+
+def read_site(path: Place) -> Site:
+    try:
+        return Site.model_validate(read_keys(path, "radar"))
+    except ValidationError as error:
+        raise UsageError(f"{path}: {complaint_about(Site, error)}. Correct it.") from error

@@ -1,0 +1,1 @@
+"""Paths and URIs, atomic writes, the one-writer lock, and the scan folder with its schemas."""
