@@ -13,7 +13,7 @@ from clutterlib.detectors.networks.repvgg import A0, SMALL
 from clutterlib.features.scalogram import PAPER_CWT, VELOCITY_LINES
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import WindowSpec
-from clutterlib.training.descent import Descent
+from clutterlib.training.gradient_descent import GradientDescent
 
 MODELS = {"shipped": (SMALL, VELOCITY_LINES, (2, 61, 32)), "paper's": (A0, PAPER_CWT, (2, 61, 128))}
 # What a bundle and a job would say, without the packages that read them.
@@ -42,7 +42,7 @@ def contenders_on(device, cells):
         contenders[f"The {name} transform, float32"] = lambda own=transform: sum(map(len, own.batches(scanned)))
         for half, kind in ((False, "float32"), (True, "half")):
             detector = NetworkDetector(size.build(shape), features, NEEDS, shape, device.type, half=half)
-            descent = Descent(size.build(shape), TRAINING, device, mixed_precision=half)
+            descent = GradientDescent(size.build(shape), TRAINING, device, mixed_precision=half)
             contenders[f"The {name} model, {kind}"] = lambda own=detector: own.score(scanned).size
             contenders[f"Training the {name} model, {kind}"] = partial(train_once, descent, transform, batch)
     return contenders

@@ -13,10 +13,7 @@ import clutterlib
 from benchmarks.samples import samples_folder
 from benchmarks.servers import post_tensor, service
 from benchmarks.training import JOBS, WORK, clutter
-from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
-from clutterlib.evaluation.metrics import auc
 from clutterlib.evaluation.performance import performance
-from clutterlib.evaluation.splits import Part
 from clutterlib.scanning.thresholds.fac import threshold_from
 from clutterlib.sensors.sonar.cutting import for_model
 from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
@@ -24,9 +21,12 @@ from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.stand_in import write_stand_in
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
-from clutterlib.training.examples.supplies import supply_of
+from clutterlib.training.examples.sources import example_source
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.planning import plan_run
+from clutterlib.training.roc import auc
+from clutterlib.training.splits import Part
+from clutterlib.training.window_classes import CLUTTER, TARGET, window_classes
 
 PFA, SEEDS = 1e-2, range(600, 608)
 
@@ -118,7 +118,7 @@ def measured_rocks(train_pairs=1000):
     run = plan_run(Draft("the job", fields | {"detector": {"name": "logistic", "variance": 0.99}}).job(), [])
     cylinders, fresh = (
         np.concatenate([batch["example"][batch["label"] == 1] for make in shards.makers if (batch := make())])
-        for shards in (supply_of(run, part).shards(part) for part in (Part.TRAIN, Part.TEST))
+        for shards in (example_source(run, part).shards(part) for part in (Part.TRAIN, Part.TEST))
     )
     with np.load(sample("pond_rock_spectra.npz")) as held:
         in_band = np.isin(held["frequency_hz"], run.design.records.frequencies_hz.round())

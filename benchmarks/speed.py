@@ -19,7 +19,7 @@ from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, MORSE_PEAK, paper
 from clutterlib.features.scalogram import PAPER_CWT
 from clutterlib.sensors.tile import Tile
 from clutterlib.simulate.radar.processes import white
-from clutterlib.training.descent import Descent
+from clutterlib.training.gradient_descent import GradientDescent
 from clutterlib.training.jobs.job import Training
 
 PRF, CARRIER, SHAPE, CPU = 1000.0, 9.39e9, (2, 61, 128), torch.device("cpu")
@@ -114,7 +114,7 @@ def training(windows):
     """Both transform every batch afresh, though a job keeps its examples from one epoch to the next."""
     labels, network = torch.arange(len(windows)) % 2, A0.build(SHAPE)
     optimiser, ours = torch.optim.Adam(network.parameters()), PAPER_CWT.build(pulses=512, prf=PRF, carrier=CARRIER)
-    descent = Descent(A0.build(SHAPE), Training(), CPU, mixed_precision=False)
+    descent = GradientDescent(A0.build(SHAPE), Training(), CPU, mixed_precision=False)
 
     def plain():
         optimiser.zero_grad()

@@ -19,9 +19,9 @@ from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
 from clutterlib.storage.scan_folder import ScanFolder, Stage, write_table
-from clutterlib.training.examples.corpus import open_corpus
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.files import read_job
+from clutterlib.training.labelled_data import open_recordings
 from clutterlib.training.planning import plan_run
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]
@@ -67,7 +67,7 @@ def draft_of(changes, job=None):
 
 def run_of(changes, job=None, **options):
     job = draft_of(changes, job).job()
-    return plan_run(job, open_corpus(job), **options)
+    return plan_run(job, open_recordings(job), **options)
 
 
 def scored(recording, detector, shape=None):

@@ -25,7 +25,7 @@ FOLDERS = [
     "cli",
 ]
 ON_RAY = {"pipelines", "service"}
-STILL_BACKWARDS = {"sensors": {"scanning"}, "training": {"evaluation"}}
+STILL_BACKWARDS = {"sensors": {"scanning"}}
 
 
 def imports_of(file):

@@ -7,7 +7,7 @@ from clutterlib.cli import terminal
 if TYPE_CHECKING:
     import pandas as pd
 
-    from clutterlib.report.exhibits import Summary
+    from clutterlib.report.evaluation_files import TerminalTables
 
 _PARTS = {
     "time": "the held-out time",
@@ -85,7 +85,7 @@ def show_trials(trials: "pd.DataFrame") -> None:
         terminal.say(f"Trial {trial['trial']} failed: {trial['error']}")
 
 
-def show_summary(summary: "Summary") -> None:
+def show_summary(summary: "TerminalTables") -> None:
     for table, remark in summary:
         if not table.empty:
             terminal.say_lines(f"{table.to_string(index=False)}\n{remark}" + "\n" * bool(remark))

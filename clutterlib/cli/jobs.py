@@ -39,9 +39,9 @@ def jobs_among(words: Sequence[str] | None, data: Sequence[str] | None) -> list[
 
 def _draft(given: dict[str, Any], own_options: dict[str, Any], *, trains: bool) -> "Draft":
     """The job's file, or else a job that suits the data; changed by the options that were given, and then by --set."""
-    from clutterlib.training.examples.corpus import kind_of_data
     from clutterlib.training.jobs.draft import Draft, job_for
     from clutterlib.training.jobs.files import parse_setting, read_job
+    from clutterlib.training.labelled_data import kind_of_data
 
     words, data = given["words"] or (), given["data"]
     if len(jobs := jobs_among(words, data)) > 1:

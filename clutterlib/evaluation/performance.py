@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
-from clutterlib.evaluation.metrics import ascr_db
 from clutterlib.sensors.truth import Truth
 from clutterlib.storage.schemas import Row
+from clutterlib.training.roc import ascr_db
+from clutterlib.training.window_classes import CLUTTER, TARGET, window_classes
 
 COLUMNS = ("pol", "cell", "time_s", "power_db", "detected")
 

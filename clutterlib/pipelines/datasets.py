@@ -10,19 +10,19 @@ from clutterlib.detectors.design import Design
 from clutterlib.scanning.extent import polarisations_of
 from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.sensors.recording import Polarisation
+from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.examples.shards import Batch, Shards
-from clutterlib.training.examples.windows import Surveys
-from clutterlib.training.run import Run
+from clutterlib.training.run import TrainingRun
 
 KEPT_SHARE = 0.5  # of the object store, for the examples of all the fits that run at once
 
 
-def survey_all(runs: Sequence[Run]) -> Surveys:
+def survey_all(runs: Sequence[TrainingRun]) -> Surveys:
     """Each recording once, in every polarisation that some run reads."""
-    recordings = {item.recording.name: item.recording for run in runs for item in run.items}
+    recordings = {item.recording.name: item.recording for run in runs for item in run.recordings}
     pols: dict[str, list[Polarisation]] = {name: [] for name in recordings}
     for run in runs:
-        for item in run.items:
+        for item in run.recordings:
             pols[item.recording.name] = polarisations_of([tuple(pols[item.recording.name]), *run.channels(item)])
     task = ray.remote(survey)
     return dict(zip(recordings, ray.get([task.remote(recordings[name], pols[name]) for name in pols]), strict=True))

@@ -4,36 +4,35 @@ from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 
 from clutterlib.errors import ClutterError
+from clutterlib.evaluation.comparison import ComparedRun, comparison_as_begun
+from clutterlib.evaluation.example_tables import tally
 from clutterlib.evaluation.published import published_classifications, ten_files_table
+from clutterlib.evaluation.result_tables import GATHERED_FILES, Gathering
 from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete
 from clutterlib.pipelines.transfer import transfer
-from clutterlib.report.classification import Classification, write_classification
-from clutterlib.report.comparison import Comparison, write_comparison
-from clutterlib.report.exhibits import REPORT_FILES, Summary
+from clutterlib.report.classification_report import Classification, write_classification
+from clutterlib.report.detection_report import Comparison, write_comparison
+from clutterlib.report.evaluation_files import REPORT_FILES, TerminalTables
 from clutterlib.simulate.sonar.portraits import portraits_of
 from clutterlib.storage.locations import Place
-from clutterlib.training.comparing.entrants import Entrant
-from clutterlib.training.comparing.gathering import GATHERED_FILES, Gathering
-from clutterlib.training.comparing.tallying import tally
-from clutterlib.training.examples.corpus import corpus_notes, open_corpus
 from clutterlib.training.fit import Report
-from clutterlib.training.folder import claim
+from clutterlib.training.job_folder import claim
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Compute, Job
-from clutterlib.training.outcome import RunFolder
-from clutterlib.training.resuming import comparison_as_begun
+from clutterlib.training.labelled_data import open_recordings, recording_notes
+from clutterlib.training.run_folder import RunFolder
 
 RUNS = "runs"
 
-Folders = dict[str, RunFolder]  # by an entrant's key
+Folders = dict[str, RunFolder]  # by a compared run's key
 
 
 @dataclass(frozen=True)
 class Evaluated:
-    summary: Summary
+    summary: TerminalTables
     notes: list[str]
     failures: list[ClutterError]
 
@@ -44,22 +43,22 @@ def evaluate(draft: Draft, out: Place, *, address: str | None, progress: Progres
     check_embedded(job.compute, address, "run")
     if job.transfer:
         return Evaluated(transfer(job, out, address=address, progress=progress), [], [])
-    items = open_corpus(job)
-    entrants, notes = comparison_as_begun(out / RUNS, draft, items)
-    notes = corpus_notes(items) + notes
-    notes += dict.fromkeys(note for entrant in entrants for note in entrant.run.model_notes)
-    shared = {key: entrants[0].run.recipe[key] for key in ("data", "split")} | {"seed": job.seed}
+    items = open_recordings(job)
+    compared_runs, notes = comparison_as_begun(out / RUNS, draft, items)
+    notes = recording_notes(items) + notes
+    notes += dict.fromkeys(note for compared in compared_runs for note in compared.run.model_notes)
+    shared = {key: compared_runs[0].run.recipe[key] for key in ("data", "split")} | {"seed": job.seed}
     with claim(out, "evaluate", shared, writes=(RUNS, *GATHERED_FILES, *REPORT_FILES), mixes=True) as difference:
-        folders = {entrant.key: RunFolder(out / RUNS / entrant.key) for entrant in entrants}
-        missing = {entrant.key: entrant for entrant in entrants if not folders[entrant.key].is_complete}
+        folders = {compared.key: RunFolder(out / RUNS / compared.key) for compared in compared_runs}
+        missing = {compared.key: compared for compared in compared_runs if not folders[compared.key].is_complete}
         history = (
             [f"{out} held another job, in which {difference}. Its runs are kept, but not used."] if difference else []
         )
         history.append(f"Runs: {len(missing)} made now, {len(folders) - len(missing)} reused.")
         failures = _complete_all(missing, folders, job.compute, address, progress) if missing else {}
         # A detector with a run missing would be measured on other windows than the rest.
-        failed = {entrant.label: failures[entrant.key] for entrant in entrants if entrant.key in failures}
-        kept = [entrant for entrant in entrants if entrant.label not in failed]
+        failed = {compared.label: failures[compared.key] for compared in compared_runs if compared.key in failures}
+        kept = [compared for compared in compared_runs if compared.label not in failed]
         errors = [type(error)(f"{label}: {error}") for label, error in failed.items()]
         if not kept:
             raise errors[0]
@@ -69,8 +68,10 @@ def evaluate(draft: Draft, out: Place, *, address: str | None, progress: Progres
         return Evaluated(summary, notes[len(errors) :] + history, errors)
 
 
-def _report_on_windows(job: Job, entrants: list[Entrant], folders: Folders, out: Place, notes: list[str]) -> Summary:
-    gathering = Gathering(entrants, folders, job)
+def _report_on_windows(
+    job: Job, compared_runs: list[ComparedRun], folders: Folders, out: Place, notes: list[str]
+) -> TerminalTables:
+    gathering = Gathering(compared_runs, folders, job)
     tables = gathering.write(out)
     notes += dict.fromkeys(gathering.notes)
     comparison = Comparison(
@@ -84,10 +85,12 @@ def _report_on_windows(job: Job, entrants: list[Entrant], folders: Folders, out:
     return write_comparison(out, comparison)
 
 
-def _report_on_examples(job: Job, entrants: list[Entrant], folders: Folders, out: Place, notes: list[str]) -> Summary:
-    table = entrants[0].run.table
+def _report_on_examples(
+    job: Job, compared_runs: list[ComparedRun], folders: Folders, out: Place, notes: list[str]
+) -> TerminalTables:
+    table = compared_runs[0].run.table
     classification = Classification(
-        **tally(entrants, folders, job.pfas, out),
+        **tally(compared_runs, folders, job.pfas, out),
         main_pfa=job.main_pfa,
         record_s=None if table else job.window.length_s,
         published=published_classifications(table.values.shape if table else None),
@@ -98,7 +101,7 @@ def _report_on_examples(job: Job, entrants: list[Entrant], folders: Folders, out
 
 
 def _complete_all(
-    missing: dict[str, Entrant],
+    missing: dict[str, ComparedRun],
     folders: Folders,
     compute: Compute,
     address: str | None,
@@ -124,7 +127,7 @@ def _complete_all(
 
     with training_cluster(compute, address, "run") as concurrent:
         advance(next(iter(missing)), 0.0)
-        surveys = survey_all([entrant.run for entrant in missing.values()])
+        surveys = survey_all([compared.run for compared in missing.values()])
         with ThreadPool(min(concurrent, len(missing))) as pool:  # its threads are daemons, so Ctrl-C waits for none
             pool.map(work, missing, chunksize=1)
     return failures

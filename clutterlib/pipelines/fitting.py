@@ -12,7 +12,6 @@ import ray
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
 from clutterlib.errors import RecordingError
-from clutterlib.evaluation.splits import Part
 from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.datasets import dataset_of
 from clutterlib.pipelines.gpus import own_device
@@ -25,20 +24,21 @@ from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
-from clutterlib.training.examples.corpus import Item
-from clutterlib.training.examples.rows import Rows
+from clutterlib.training.examples.recorded import Surveys, examples_of
 from clutterlib.training.examples.shards import Batch, hardest
-from clutterlib.training.examples.supplies import supply_of
-from clutterlib.training.examples.windows import Surveys, examples_of
+from clutterlib.training.examples.sources import example_source
+from clutterlib.training.examples.table_rows import TableRows
 from clutterlib.training.fit import Report
-from clutterlib.training.outcome import RunFolder, ScoreTable, Scoring
-from clutterlib.training.run import Run
+from clutterlib.training.labelled_data import LabelledRecording
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.run_folder import RunFolder, ScoreTable, Scoring
+from clutterlib.training.splits import Part
 
 WINDOWS_A_TASK = {False: 4_000, True: 250_000}  # by whether it has a GPU, for which Ray starts a new process
 
 
 def fit_reports(
-    run: Run, surveys: Surveys, folder: Place, *, concurrent: int = 1, ray_train: bool = False
+    run: TrainingRun, surveys: Surveys, folder: Place, *, concurrent: int = 1, ray_train: bool = False
 ) -> Generator[Report, None, None]:
     """Every epoch's row, those of an earlier attempt first, with reports of steps between them."""
     told = 0
@@ -69,7 +69,7 @@ def fit_reports(
 
 
 def complete(
-    run: Run,
+    run: TrainingRun,
     surveys: Surveys,
     folder: RunFolder,
     *,
@@ -87,18 +87,18 @@ def complete(
         checkpoint = read_checkpoint(folder.path)
         assert checkpoint is not None
         state, curve = checkpoint.weights, checkpoint.position.curve
-    scoring = _score_recordings(run, state, surveys) if run.items else _score_supply(run, state)
+    scoring = _score_recordings(run, state, surveys) if run.recordings else _score_supply(run, state)
     folder.commit(run, state, scoring, curve)
 
 
-def judge_examples(run: Run, state: State, surveys: Surveys, part: Part) -> pd.DataFrame:
+def judge_examples(run: TrainingRun, state: State, surveys: Surveys, part: Part) -> pd.DataFrame:
     """Each example's `score`, with its label and all else that is said of it."""
     submit = _submitter(run, state)
     judged = ray.get([submit(_judge, maker) for maker in examples_of(run, part, surveys).makers])
     return pd.concat([table for table in judged if len(table)], ignore_index=True)
 
 
-def _score_recordings(run: Run, state: State, surveys: Surveys) -> Scoring:
+def _score_recordings(run: TrainingRun, state: State, surveys: Surveys) -> Scoring:
     table = ScoreTable(run)
     for scored in _score_grids(run, state, surveys):
         table.add(*scored)
@@ -106,9 +106,9 @@ def _score_recordings(run: Run, state: State, surveys: Surveys) -> Scoring:
     return Scoring(table.calibration_series(), table.as_parquet(), table.windows, table.seconds)
 
 
-def _score_supply(run: Run, state: State) -> Scoring:
-    supply = supply_of(run, Part.VALIDATION)
-    if isinstance(supply, Rows):
+def _score_supply(run: TrainingRun, state: State) -> Scoring:
+    supply = example_source(run, Part.VALIDATION)
+    if isinstance(supply, TableRows):
         held_out = {"score": run.start.clutter_scores[0], "label": 0} if run.start else supply.out_of_fold()
         validation = pd.DataFrame(held_out)
         clutter_scores = validation.loc[validation["label"] == 0, "score"].to_numpy()[None]
@@ -126,7 +126,7 @@ def _score_supply(run: Run, state: State) -> Scoring:
     )
 
 
-def _submitter(run: Run, state: State) -> Callable[..., ray.ObjectRef]:
+def _submitter(run: TrainingRun, state: State) -> Callable[..., ray.ObjectRef]:
     """Starts `function(detector, *arguments)` as a task."""
     task = ray.remote(num_gpus=int(gets_gpus(run.on_gpu)))(_with_detector)
     stored = ray.put(state)
@@ -147,15 +147,17 @@ def _score_slabs(detector: Detector, recording: Recording, survey: Survey, areas
     return {area: score_slab(recording, detector, survey, area) for area in areas}
 
 
-def _score_grids(run: Run, state: State, surveys: Surveys) -> Iterator[tuple[Item, ScoreGrid, float]]:
+def _score_grids(
+    run: TrainingRun, state: State, surveys: Surveys
+) -> Iterator[tuple[LabelledRecording, ScoreGrid, float]]:
     """Each recording's scores, and the seconds that the detector took over them."""
     submit, started = _submitter(run, state), list[list[ray.ObjectRef]]()
-    extents = [whole_extent(item.recording, run.design, run.channels(item)) for item in run.items]
-    for item, extent in zip(run.items, extents, strict=True):
+    extents = [whole_extent(item.recording, run.design, run.channels(item)) for item in run.recordings]
+    for item, extent in zip(run.recordings, extents, strict=True):
         areas, survey = list(extent.cut(extent.slab_shape)), surveys[item.recording.name]
         count = min(math.ceil(extent.size / WINDOWS_A_TASK[gets_gpus(run.on_gpu)]), len(areas))
         started.append([submit(_score_slabs, item.recording, survey, areas[first::count]) for first in range(count)])
-    for item, extent in zip(run.items, extents, strict=True):
+    for item, extent in zip(run.recordings, extents, strict=True):
         tiles = {area: tile for part in ray.get(started.pop(0)) for area, tile in part.items()}
         try:
             grid = ScoreGrid(item.recording.name, extent, extent.slab_shape, tiles.__getitem__)

@@ -8,8 +8,8 @@ import ray
 
 from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_bundle
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.classes import TARGET
-from clutterlib.evaluation.splits import Part, honest_split
+from clutterlib.evaluation.model_check import CANDIDATE, REJECTED, check, deliver, is_checked
+from clutterlib.evaluation.run_metrics import METRICS, example_metrics, labelled_metrics, simulated_metrics
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
@@ -18,18 +18,18 @@ from clutterlib.report.curves import curve_files
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
-from clutterlib.training.examples.corpus import corpus_notes, open_corpus, tested_on
-from clutterlib.training.examples.windows import Surveys
+from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.fit import Report
-from clutterlib.training.folder import claim, write_json
+from clutterlib.training.job_folder import claim, write_json
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Job
-from clutterlib.training.measuring import METRICS, example_metrics, labelled_metrics, simulated_metrics
-from clutterlib.training.outcome import BUNDLE, RUN_FILES, RunFolder
+from clutterlib.training.labelled_data import open_recordings, recording_notes, tested_on
 from clutterlib.training.planning import BASELINE, plan_run, with_baseline
 from clutterlib.training.resuming import as_begun_in
-from clutterlib.training.run import Run
-from clutterlib.training.vetting import CANDIDATE, REJECTED, check, deliver, is_checked
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.run_folder import BUNDLE, RUN_FILES, RunFolder
+from clutterlib.training.splits import Part, honest_split
+from clutterlib.training.window_classes import TARGET
 
 BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's
 TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, CANDIDATE, REJECTED, "curve.csv", "curve.png")
@@ -42,14 +42,14 @@ def train(draft: Draft, out: Place, *, address: str | None, progress: Progress) 
         raise UsageError("transfer: its trials are an evaluation. Run `clutter evaluate`, which writes a bundle too.")
     compute = job.compute.model_copy(update={"concurrent": None})
     check_embedded(compute, address, "run")
-    items = open_corpus(job)
+    items = open_recordings(job)
     run = plan_run(job, items)
     beside = runs_beside(run)
     with claim(out, "train", run.recipe | measured_by(job), writes=TRAIN_FILES):
         if (out / METRICS).exists():
             notes = [f"{out} already holds this job, finished.", *run.model_notes]
             return json.loads((out / METRICS).read_bytes()) | {"notes": notes}
-        notes, position = corpus_notes(items), read_position(out)
+        notes, position = recording_notes(items), read_position(out)
         if position:
             notes.append(f"Resumed from the checkpoint, after {position.epoch} epochs and {position.steps} steps.")
 
@@ -74,23 +74,23 @@ def measured_by(job: Job) -> dict[str, Any]:
     return job.identity({"pfa", "seed", "simulation"})
 
 
-def runs_beside(run: Run) -> dict[str, Run]:
+def runs_beside(run: TrainingRun) -> dict[str, TrainingRun]:
     """To judge its figures by: the model it started from, a sonar's baseline, and a split that doesn't leak."""
     job, jobs = run.job, {}
     if run.start and run.trains:
         jobs["start_model"] = job.model_copy(update={"training": job.training.model_copy(update={"epochs": 0})})
     if job.sonar and job.detector.name != BASELINE:
         jobs["baseline"] = with_baseline(job)
-    runs = {name: plan_run(other, run.items, examiner=run.examiner) for name, other in jobs.items()}
+    runs = {name: plan_run(other, run.recordings, held_out_job=run.held_out_job) for name, other in jobs.items()}
     if honest := honest_split(run.split_name, tested_on(job)):
         resplit = {"split": replace(job.split, name=honest)}  # type: ignore[arg-type]
-        other, examiner = job.model_copy(update=resplit), run.examiner.model_copy(update=resplit)
-        runs[f"{honest}_split"] = plan_run(other, run.items, examiner=examiner)
+        other, held_out_job = job.model_copy(update=resplit), run.held_out_job.model_copy(update=resplit)
+        runs[f"{honest}_split"] = plan_run(other, run.recordings, held_out_job=held_out_job)
     return runs
 
 
 def conclude_training(
-    run: Run, beside: dict[str, Run], surveys: Surveys, out: Place, notes: list[str], progress: Progress
+    run: TrainingRun, beside: dict[str, TrainingRun], surveys: Surveys, out: Place, notes: list[str], progress: Progress
 ) -> dict[str, Any]:
     """Measures and checks the complete run in `out`, and writes `bundle/`, and `metrics.json` as the last file."""
     trained = RunFolder(out, CANDIDATE)
@@ -123,9 +123,9 @@ def write_curve(out: Place, curve: list[Report]) -> None:
             publish(out / name, content)
 
 
-def _measure(run: Run, surveys: Surveys, folder: RunFolder) -> dict[str, Any]:
+def _measure(run: TrainingRun, surveys: Surveys, folder: RunFolder) -> dict[str, Any]:
     if run.has_examples_apart:
         return example_metrics(run, folder)
-    if run.items and run.counts[Part.TEST, TARGET]:
+    if run.recordings and run.counts[Part.TEST, TARGET]:
         return labelled_metrics(run, folder)
     return simulated_metrics(run, folder, judge_examples(run, load_bundle(folder.bundle).state, surveys, Part.TEST))

@@ -10,24 +10,24 @@ import ray
 
 from clutterlib.detectors.bundle import save_bundle
 from clutterlib.errors import UsageError
+from clutterlib.evaluation.pond_trials import HONEST, protocols_of, read_pond, run_trials
 from clutterlib.evaluation.published import POND
 from clutterlib.pipelines.capacity import training_cluster
 from clutterlib.pipelines.cluster import Progress
-from clutterlib.report.classification import write_transfer
-from clutterlib.report.exhibits import REPORT_FILES, Summary
+from clutterlib.report.classification_report import write_transfer
+from clutterlib.report.evaluation_files import REPORT_FILES, TerminalTables
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, locate, without_credentials
-from clutterlib.training.comparing.transfer import HONEST, protocols_of, read_pond, run_trials
-from clutterlib.training.examples.corpus import hints_of
-from clutterlib.training.folder import claim
+from clutterlib.training.job_folder import claim
 from clutterlib.training.jobs.job import Job
-from clutterlib.training.outcome import BUNDLE
+from clutterlib.training.labelled_data import hints_of
 from clutterlib.training.planning import design_of, with_baseline
+from clutterlib.training.run_folder import BUNDLE
 
 TRIALS, TRIALS_A_TASK = "trials.parquet", 10
 
 
-def transfer(job: Job, out: Place, *, address: str | None, progress: Progress) -> Summary:
+def transfer(job: Job, out: Place, *, address: str | None, progress: Progress) -> TerminalTables:
     """The bundle is the first honest trial's detector."""
     assert job.transfer is not None
     if len(job.data.paths) != 1:

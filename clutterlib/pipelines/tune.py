@@ -14,6 +14,8 @@ from ray import tune as ray_tune
 from ray.tune.schedulers import ASHAScheduler
 
 from clutterlib.errors import ClutterError, UsageError
+from clutterlib.evaluation.model_check import CANDIDATE
+from clutterlib.evaluation.run_metrics import METRICS
 from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress, ray_storage
 from clutterlib.pipelines.datasets import survey_all
@@ -22,18 +24,16 @@ from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, measured_
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
-from clutterlib.training.examples.corpus import corpus_notes, open_corpus
-from clutterlib.training.examples.windows import Surveys
-from clutterlib.training.folder import claim
+from clutterlib.training.examples.recorded import Surveys
+from clutterlib.training.job_folder import claim
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.files import job_file
 from clutterlib.training.jobs.search import draw_trials, trial_row
-from clutterlib.training.measuring import METRICS
-from clutterlib.training.outcome import RunFolder
+from clutterlib.training.labelled_data import open_recordings, recording_notes
 from clutterlib.training.planning import plan_run
 from clutterlib.training.resuming import as_begun_in
-from clutterlib.training.run import Run
-from clutterlib.training.vetting import CANDIDATE
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.run_folder import RunFolder
 
 TRIALS, TABLE, BEST_JOB = "trials", "trials.csv", "best-job.yaml"
 _QUIET_TUNE = {
@@ -50,9 +50,10 @@ def tune(draft: Draft, out: Place, *, address: str | None, progress: Progress) -
     if job.split.name == "paper":
         raise UsageError("split: `paper` has no validation part to judge trials on. Use another.")
     check_embedded(job.compute, address, "trial")
-    trials, items = draw_trials(job), open_corpus(job)
+    trials, items = draw_trials(job), open_recordings(job)
     runs = [
-        plan_run(draft.changed(trial, f"{draft.origin}: search.space").job(), items, examiner=job) for trial in trials
+        plan_run(draft.changed(trial, f"{draft.origin}: search.space").job(), items, held_out_job=job)
+        for trial in trials
     ]
     recipe = {
         **job.identity({"search"}),
@@ -89,7 +90,7 @@ def tune(draft: Draft, out: Place, *, address: str | None, progress: Progress) -
                 publish(out / CHECKPOINT, (folders[best] / CHECKPOINT).read_bytes())
             complete(runs[best], surveys, RunFolder(out, CANDIDATE))
             metrics = conclude_training(
-                runs[best], runs_beside(runs[best]), surveys, out, corpus_notes(items), progress
+                runs[best], runs_beside(runs[best]), surveys, out, recording_notes(items), progress
             )
         remove_folder(out / TRIALS)
         return table, metrics
@@ -136,7 +137,7 @@ class _OnEpoch(ray_tune.Callback):
 
 
 def _search(
-    runs: list[Run], surveys: Surveys, folders: list[Place], concurrent: int, progress: Progress
+    runs: list[TrainingRun], surveys: Surveys, folders: list[Place], concurrent: int, progress: Progress
 ) -> dict[int, dict[str, Any]]:
     """For each trial, the last `epoch` that ASHA saw, and its `error` if it had one."""
     search, storage = runs[0].job.search, folders[0].parent / ".ray"

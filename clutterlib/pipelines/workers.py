@@ -20,17 +20,17 @@ from clutterlib.pipelines.capacity import as_clutter_error, gets_gpus
 from clutterlib.pipelines.cluster import ray_storage
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.storage.locations import Place, remove_folder
-from clutterlib.training.descent import from_first_worker, rank_and_world
 from clutterlib.training.examples.shards import Batch
 from clutterlib.training.fit import Feed, Report, Stream, fit
-from clutterlib.training.run import Run
+from clutterlib.training.gradient_descent import from_first_worker, rank_and_world
+from clutterlib.training.run import TrainingRun
 
 PLACEMENT_TRIES = 10  # of a minute each, for a group of workers that can't start
 
 
 @dataclass(frozen=True)
 class Work:
-    run: Run
+    run: TrainingRun
     folder: Place  # absolute, and the same on every node
     windows: int
     validation: ray.data.Dataset | None

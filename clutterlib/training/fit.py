@@ -14,15 +14,15 @@ from clutterlib.detectors.design import state_of
 from clutterlib.detectors.interface import State
 from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.metrics import auc, roc_pd
-from clutterlib.evaluation.splits import Part
 from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Position, read_checkpoint
-from clutterlib.training.descent import Descent, from_first_worker, learning_rate, rank_and_world
-from clutterlib.training.examples.rows import Rows
 from clutterlib.training.examples.shards import Batch
-from clutterlib.training.examples.supplies import supply_of
-from clutterlib.training.run import Run
+from clutterlib.training.examples.sources import example_source
+from clutterlib.training.examples.table_rows import TableRows
+from clutterlib.training.gradient_descent import GradientDescent, from_first_worker, learning_rate, rank_and_world
+from clutterlib.training.roc import auc, roc_pd
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.splits import Part
 
 CHECKPOINT_EVERY_S = 60.0
 REPORT_EVERY_S = 0.5
@@ -42,7 +42,7 @@ class Feed:
     validation: Stream | None
 
 
-def fit(run: Run, feed: Feed, folder: Place, device: torch.device) -> Iterator[Report]:
+def fit(run: TrainingRun, feed: Feed, folder: Place, device: torch.device) -> Iterator[Report]:
     """Goes on from the checkpoint in `folder`, if there is one, and leaves a finished one there."""
     if run.design.is_network and run.trains:
         yield from NetworkFit(run, feed, folder, device).reports()
@@ -54,7 +54,7 @@ def fit(run: Run, feed: Feed, folder: Place, device: torch.device) -> Iterator[R
         order, windows = np.random.default_rng(run.job.seed).permutation(len(labels)), len(labels)
         state = run.design.detector.create().fit(vectors[order].reshape(windows, -1).astype(float), labels[order] == 1)
     row = {"epoch": 1, "windows": windows, "seconds": time.perf_counter() - started}
-    if isinstance(supply := supply_of(run, Part.VALIDATION), Rows):
+    if isinstance(supply := example_source(run, Part.VALIDATION), TableRows):
         held_out = supply.out_of_fold()
         row |= _figures(held_out["score"], held_out["label"], run)
     else:
@@ -64,14 +64,14 @@ def fit(run: Run, feed: Feed, folder: Place, device: torch.device) -> Iterator[R
 
 
 class NetworkFit:
-    def __init__(self, run: Run, feed: Feed, folder: Place, device: torch.device) -> None:
+    def __init__(self, run: TrainingRun, feed: Feed, folder: Place, device: torch.device) -> None:
         self.run, self.feed, self.folder, self.settings = run, feed, folder, run.job.training
         self.rank, self.world = rank_and_world()
         saved = read_checkpoint(folder)
         torch.manual_seed(run.job.seed)
         network = run.design.network(saved.weights if saved else run.start.state if run.start else None)
         mixed = run.job.compute.mixed_precision
-        self.descent = Descent(
+        self.descent = GradientDescent(
             network, self.settings, device, mixed_precision=device.type == "cuda" if mixed is None else mixed
         )
         self.position, self.best = (saved.position, saved.best) if saved else (Position(), {})
@@ -177,7 +177,7 @@ class NetworkFit:
         )
 
 
-def _rows_held(run: Run) -> int:
+def _rows_held(run: TrainingRun) -> int:
     return max(SHUFFLE_BYTES // (math.prod(run.design.example_shape) * run.design.example_type.itemsize), 1)
 
 
@@ -191,7 +191,7 @@ def _need_both_classes(labels: np.ndarray, part: str) -> None:
         raise UsageError(f"split: a whole class of the {part} part is dead or saturated. Check the data and labels.")
 
 
-def _validated(judge: Callable[[np.ndarray], np.ndarray], run: Run, feed: Feed) -> dict[str, float]:
+def _validated(judge: Callable[[np.ndarray], np.ndarray], run: TrainingRun, feed: Feed) -> dict[str, float]:
     if not feed.validation:
         return {}
     batches = feed.validation(max(_rows_held(run) // 8, 1))
@@ -199,10 +199,10 @@ def _validated(judge: Callable[[np.ndarray], np.ndarray], run: Run, feed: Feed) 
     return _figures(scores, labels, run)
 
 
-def _figures(scores: np.ndarray, labels: np.ndarray, run: Run) -> dict[str, float]:
+def _figures(scores: np.ndarray, labels: np.ndarray, run: TrainingRun) -> dict[str, float]:
     _need_both_classes(labels, "validation")
     target, clutter = scores[labels == 1].astype(float), scores[labels == 0].astype(float)
-    figures = {"validation_auc": auc(target, clutter), "validation_pd": roc_pd(target, clutter, run.examiner.pfa)}
+    figures = {"validation_auc": auc(target, clutter), "validation_pd": roc_pd(target, clutter, run.held_out_job.pfa)}
     if run.design.is_network:
         weights = run.job.training.class_weights
         loss = weights.target * np.logaddexp(0, -target).sum() + weights.clutter * np.logaddexp(0, clutter).sum()

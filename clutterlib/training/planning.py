@@ -14,17 +14,19 @@ from clutterlib.plugins import DetectorChoice
 from clutterlib.readers.feature_table import FeatureTable
 from clutterlib.sensors.tile import Tile
 from clutterlib.simulate.radar.processes import white
-from clutterlib.training.checks import FEWEST_CLUTTER_WINDOWS, check_sources, check_split, check_start, parts_of
-from clutterlib.training.examples.corpus import Item, is_table, kind_of, table_of
 from clutterlib.training.jobs.draft import starting_model
 from clutterlib.training.jobs.job import Job
-from clutterlib.training.run import Run
+from clutterlib.training.labelled_data import LabelledRecording, is_table, kind_of, table_of
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.run_checks import FEWEST_CLUTTER_WINDOWS, check_sources, check_split, check_start, parts_of
 
 NULL_TOSSES = 100
 BASELINE = "peak"  # that stands beside every sonar detector
 
 
-def plan_run(job: Job, items: Sequence[Item], *, examiner: Job | None = None, null_test: bool = False) -> Run:
+def plan_run(
+    job: Job, items: Sequence[LabelledRecording], *, held_out_job: Job | None = None, null_test: bool = False
+) -> TrainingRun:
     start = starting_model(job.model, job.retired_model) if job.model else None
     if start and start.manifest.polarisations and not job.data.pols:
         job = job.model_copy(
@@ -36,7 +38,7 @@ def plan_run(job: Job, items: Sequence[Item], *, examiner: Job | None = None, nu
             update={"simulation": simulation, "seabed": job.seabed.model_copy(update={"train_pairs": 0})}
         )
     table = table_of(job.data) if not items and is_table(job.data) else None
-    run = Run(job, _blank_design(job, table), tuple(items), start, examiner or job, table)
+    run = TrainingRun(job, _blank_design(job, table), tuple(items), start, held_out_job or job, table)
     check_sources(run)
     run = run if table else replace(run, design=_with_shape(run))
     check_start(run)
@@ -52,7 +54,7 @@ def plan_run(job: Job, items: Sequence[Item], *, examiner: Job | None = None, nu
 
 def design_of(job: Job) -> Design:
     """A sonar job's, which needs no recording to know its shape."""
-    return _with_shape(Run(job, _blank_design(job, None), (), None, job))
+    return _with_shape(TrainingRun(job, _blank_design(job, None), (), None, job))
 
 
 def with_baseline(job: Job) -> Job:
@@ -80,8 +82,8 @@ def _blank_design(job: Job, table: FeatureTable | None) -> Design:
         raise UsageError(f"{first_complaint(error)}. See docs/architecture.md.") from error
 
 
-def _with_shape(run: Run) -> Design:
-    radars = {(item.recording.prf, item.recording.carrier) for item in run.items}
+def _with_shape(run: TrainingRun) -> Design:
+    radars = {(item.recording.prf, item.recording.carrier) for item in run.recordings}
     if records := run.design.records:
         radars = {(records.baseband_rate, records.lowest_hz)}
     elif run.job.simulation.train_seas:

@@ -11,24 +11,24 @@ import numpy as np
 
 from clutterlib.detectors.bundle import Bundle, Seen
 from clutterlib.detectors.design import Design
-from clutterlib.evaluation.classes import CLUTTER, TARGET, null_classes, window_classes
-from clutterlib.evaluation.splits import Part
 from clutterlib.readers.feature_table import FeatureTable
 from clutterlib.scanning.extent import Channel
 from clutterlib.scanning.plan import windows_of
-from clutterlib.training.examples.corpus import Item
-from clutterlib.training.examples.rows import Rows
+from clutterlib.training.examples.table_rows import TableRows
 from clutterlib.training.jobs.job import Job, SimulatedRadar
+from clutterlib.training.labelled_data import LabelledRecording
+from clutterlib.training.splits import Part
+from clutterlib.training.window_classes import CLUTTER, TARGET, null_classes, window_classes
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     job: Job
     design: Design
-    items: tuple[Item, ...]  # none: it rests on simulation alone, or on its table
+    recordings: tuple[LabelledRecording, ...]  # none: it rests on simulation alone, or on its table
     start: Bundle | None
     # Whose seed and simulation make what is held out. Every trial of a search is judged on the same.
-    examiner: Job
+    held_out_job: Job
     table: FeatureTable | None = None
     null_toss: int | None = None  # seeds the null test's labels; None for the true ones
 
@@ -40,11 +40,11 @@ class Run:
     @property
     def has_examples_apart(self) -> bool:
         """Whether it is judged on independent examples, which keep their scores: a table's, or simulated records."""
-        return not self.items and self.design.kind != "radar"
+        return not self.recordings and self.design.kind != "radar"
 
     @property
     def split_name(self) -> str:
-        return self.job.split.name if self.items or self.has_examples_apart else "sea"
+        return self.job.split.name if self.recordings or self.has_examples_apart else "sea"
 
     @property
     def epochs(self) -> int:
@@ -57,7 +57,7 @@ class Run:
 
     @property
     def radars(self) -> tuple[SimulatedRadar, ...]:
-        own = sorted({(item.recording.prf, item.recording.carrier) for item in self.items})
+        own = sorted({(item.recording.prf, item.recording.carrier) for item in self.recordings})
         return (
             self.job.simulation.radars
             or tuple(SimulatedRadar(prf=prf, carrier=carrier) for prf, carrier in own)
@@ -67,23 +67,23 @@ class Run:
     @property
     def calibration_part(self) -> Part:
         """The radar paper sets its threshold on its test set."""
-        return Part.TEST if self.items and self.job.split.name == "paper" else Part.VALIDATION
+        return Part.TEST if self.recordings and self.job.split.name == "paper" else Part.VALIDATION
 
-    def channels(self, item: Item) -> list[Channel]:
+    def channels(self, item: LabelledRecording) -> list[Channel]:
         return item.channels(self.job.data.pols)
 
     @cached_property
     def _tested_whole(self) -> set[str]:
-        return self.job.split.tested([item.recording.name for item in self.items])
+        return self.job.split.tested([item.recording.name for item in self.recordings])
 
-    def spans_s(self, item: Item) -> dict[Part, tuple[float, float]]:
+    def spans_s(self, item: LabelledRecording) -> dict[Part, tuple[float, float]]:
         tested_whole = item.recording.name in self._tested_whole
         return self.job.split.spans_s(item.recording.duration_s, self._window_s(item), tested_whole=tested_whole)
 
-    def _window_s(self, item: Item) -> float:
+    def _window_s(self, item: LabelledRecording) -> float:
         return 1 / item.recording.prf if item.recording.sonar else self.job.window.length_s
 
-    def roles(self, item: Item) -> tuple[np.ndarray, np.ndarray]:
+    def roles(self, item: LabelledRecording) -> tuple[np.ndarray, np.ndarray]:
         """Each window's class and `Part`: int8 (cells, windows), the same in every polarisation."""
         recording, windows = item.recording, windows_of(item.recording, self.design)
         rng = np.random.default_rng([self.job.seed, zlib.crc32(recording.name.encode()), self.null_toss or 0])
@@ -96,7 +96,7 @@ class Run:
     def counts(self) -> np.ndarray:
         """Windows, (parts, classes), before any is found to be dead or saturated."""
         counts = np.zeros((Part.TEST + 1, 2), int)
-        for item in self.items:
+        for item in self.recordings:
             classes, parts = self.roles(item)
             for part in self.spans_s(item):
                 held = [np.count_nonzero((classes == kind) & (parts == part)) for kind in (CLUTTER, TARGET)]
@@ -115,9 +115,9 @@ class Run:
     def notes(self, tested: int) -> list[str]:
         """What a reader of its figures must know. `tested` is how many labelled test windows have a row."""
         notes = []
-        if self.items and self.trains and not self.counts[Part.TRAIN, TARGET]:
+        if self.recordings and self.trains and not self.counts[Part.TRAIN, TARGET]:
             notes.append("A training part has no labelled target, so simulated ones were trained on.")
-        for item in self.items:
+        for item in self.recordings:
             start, end = self.spans_s(item).get(Part.TEST, (0, np.inf))
             if end - start < self._window_s(item):
                 notes.append(f"{item.recording.name} is too short to have a test window.")
@@ -130,7 +130,7 @@ class Run:
         """What its weights, and the model's that it starts from, were trained and chosen on."""
         own = [
             Seen(sha256=item.sha256, trained_share=spans[Part.TRAIN][1] / whole_s, validated_share=until[1] / whole_s)
-            for item in (self.items if self.trains else ())
+            for item in (self.recordings if self.trains else ())
             if Part.TRAIN in (spans := self.spans_s(item))
             for until, whole_s in [(spans[self.calibration_part], item.recording.duration_s)]
         ]
@@ -139,7 +139,7 @@ class Run:
     @property
     def test_rows(self) -> np.ndarray:
         assert self.table is not None
-        return Rows(self.design, self.table, self.job.split, self.examiner.seed).is_test
+        return TableRows(self.design, self.table, self.job.split, self.held_out_job.seed).is_test
 
     @property
     def seen_rows(self) -> str:
@@ -154,7 +154,7 @@ class Run:
         draws = self.trains or self.null_toss is not None or job.split.name in ("paper", "halves")
         used = {"split", "window", "detector", "features"} | ({"simulation", "training"} if self.trains else set())
         if job.sonar:
-            used |= {"sonar", "seabed"} if self.trains or not self.items else {"sonar"}
+            used |= {"sonar", "seabed"} if self.trains or not self.recordings else {"sonar"}
         recordings = {
             item.recording.name: {
                 "content": item.sha256 + item.reading,
@@ -162,7 +162,7 @@ class Run:
                 "pols": self.channels(item),
                 "radar": [item.recording.prf, item.recording.carrier],
             }
-            for item in self.items
+            for item in self.recordings
         }
         code = {part.name: sha256 for part in (job.detector, job.features) if part and (sha256 := part.code_sha256())}
         return job.identity(used) | {

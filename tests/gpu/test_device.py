@@ -15,7 +15,7 @@ from clutterlib.detectors.network import NetworkDetector, Transform, judged
 from clutterlib.detectors.networks.highlights import HighlightNetSize
 from clutterlib.features.highlights import HighlightsSpec
 from clutterlib.sensors.tile import Tile
-from clutterlib.training.descent import Descent
+from clutterlib.training.gradient_descent import GradientDescent
 
 CPU = torch.device("cpu")
 
@@ -69,7 +69,7 @@ class OnTheCpu(unittest.TestCase):
         examples = examples_on(self.device, features, with_tones(noise_tile(8, 8)))
         labels = (torch.arange(64) >= 32).long()
         for mixed in (False, True):
-            descent, losses = Descent(size.build(shape), TRAINING, self.device, mixed_precision=mixed), []
+            descent, losses = GradientDescent(size.build(shape), TRAINING, self.device, mixed_precision=mixed), []
             for _ in range(12):
                 losses.append(descent.gradients(examples, labels))
                 descent.step(1e-3)

@@ -3,16 +3,18 @@
 import numpy as np
 import torch
 
-from clutterlib.evaluation.splits import Part
 from clutterlib.scanning.extent import polarisations_of
 from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.training.checkpoint import read_checkpoint
-from clutterlib.training.examples.windows import examples_of
+from clutterlib.training.examples.recorded import examples_of
 from clutterlib.training.fit import Feed, fit
+from clutterlib.training.splits import Part
 
 
 def surveys_of(run):
-    return {item.recording.name: survey(item.recording, polarisations_of(run.channels(item))) for item in run.items}
+    return {
+        item.recording.name: survey(item.recording, polarisations_of(run.channels(item))) for item in run.recordings
+    }
 
 
 def fit_in_process(run, folder):

@@ -5,16 +5,16 @@ import pytest
 
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import save_bundle
-from clutterlib.evaluation.metrics import auc
-from clutterlib.evaluation.splits import Part
 from clutterlib.sensors.radar.corrections.survey import survey
-from clutterlib.training.examples.windows import examples_of
+from clutterlib.training.examples.recorded import examples_of
+from clutterlib.training.roc import auc
+from clutterlib.training.splits import Part
 from tests.helpers import noise, recording_of, run_of, scene_iq
 
 
 def made(run, part, surveys=None):
     surveys = surveys or {
-        item.recording.name: survey(item.recording, item.recording.polarisations) for item in run.items
+        item.recording.name: survey(item.recording, item.recording.polarisations) for item in run.recordings
     }
     shards = examples_of(run, part, surveys)
     batches = [make() for make in shards.makers]
@@ -31,7 +31,7 @@ def sea(tmp_path):
 def test_secondary_cells_are_left_out_and_every_polarisation_is_in(small_file):
     run = run_of({"data.paths": str(small_file)})
     examples, labels, expected = made(run, Part.TRAIN)
-    spoilt = len({label.cell for label in run.items[0].truth.labels})
+    spoilt = len({label.cell for label in run.recordings[0].truth.labels})
     windows = (6000 - 512 - 512) // 128 + 1
     assert np.bincount(labels).tolist() == [4 * (6 - spoilt) * windows, 4 * windows]
     assert examples.shape == (expected, 1, 61, 32)
@@ -39,10 +39,10 @@ def test_secondary_cells_are_left_out_and_every_polarisation_is_in(small_file):
 
 def test_training_examples_are_the_same_whatever_the_held_out_time_holds(sea):
     run = run_of(sea | {"simulation.targets": 2})
-    (item,) = run.items
+    (item,) = run.recordings
     surveys, iq = {"sea.npy": survey(item.recording, [None])}, item.recording.read()
     iq[:, 20_000:] += 30 * noise(0, 2, 20_000)
-    other = replace(run, items=(replace(item, recording=recording_of(iq, name="sea.npy")),))
+    other = replace(run, recordings=(replace(item, recording=recording_of(iq, name="sea.npy")),))
     np.testing.assert_array_equal(made(other, Part.TRAIN, surveys)[0], made(run, Part.TRAIN, surveys)[0])
     assert not np.array_equal(made(other, Part.VALIDATION, surveys)[0], made(run, Part.VALIDATION, surveys)[0])
 
@@ -72,7 +72,7 @@ def test_max_windows_thins_each_kind(sea):
 
 def test_a_trial_is_judged_on_the_searchs_targets_and_not_its_own(sea):
     base = run_of(sea)
-    trial = run_of(sea | {"seed": 4, "simulation.mix.floating_scr_db": [30, 30]}, examiner=base.job)
+    trial = run_of(sea | {"seed": 4, "simulation.mix.floating_scr_db": [30, 30]}, held_out_job=base.job)
     np.testing.assert_array_equal(made(trial, Part.VALIDATION)[0], made(base, Part.VALIDATION)[0])
 
 

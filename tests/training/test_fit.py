@@ -9,10 +9,10 @@ from clutterlib import UsageError
 from clutterlib.detectors.networks.repvgg import SMALL
 from clutterlib.training import fit as fitting
 from clutterlib.training.checkpoint import CHECKPOINT, read_checkpoint
-from clutterlib.training.descent import Descent, learning_rate
 from clutterlib.training.examples.seas import paired_examples
 from clutterlib.training.fit import Feed, fit
-from clutterlib.training.folder import claim
+from clutterlib.training.gradient_descent import GradientDescent, learning_rate
+from clutterlib.training.job_folder import claim
 from clutterlib.training.jobs.job import Training
 from tests.helpers import JOBS, draft_of, run_of
 
@@ -33,7 +33,7 @@ def flat_gradients(network):
 def one_of_two_workers(rank, folder):
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     network, examples, labels = network_and_batch()
-    loss = Descent(network, FROZEN, CPU, mixed_precision=False).gradients(
+    loss = GradientDescent(network, FROZEN, CPU, mixed_precision=False).gradients(
         examples.chunk(2)[rank], labels.chunk(2)[rank]
     )
     np.save(f"{folder}/{rank}.npy", np.append(flat_gradients(network), loss))
@@ -50,7 +50,7 @@ def test_two_workers_with_uneven_classes_get_the_gradients_of_one(tmp_path, monk
     loss.backward()
     plain = np.append(flat_gradients(network), loss.item())
     network = network_and_batch()[0]
-    own = Descent(network, FROZEN, CPU, mixed_precision=False).gradients(examples, labels)
+    own = GradientDescent(network, FROZEN, CPU, mixed_precision=False).gradients(examples, labels)
     assert np.abs(plain).max() > 0.1
     for found in (np.append(flat_gradients(network), own), *(np.load(tmp_path / f"{rank}.npy") for rank in "01")):
         print(f"largest difference: {np.abs(found - plain).max():.1e}")
@@ -93,7 +93,7 @@ def test_a_fit_stopped_in_mid_epoch_ends_as_if_it_never_was(tmp_path, monkeypatc
 
 
 def test_mixed_precision_learns_nearly_as_float32_does(tmp_path, monkeypatch):
-    monkeypatch.setattr("clutterlib.training.descent.half_type", lambda _: torch.bfloat16)  # on any CPU
+    monkeypatch.setattr("clutterlib.training.gradient_descent.half_type", lambda _: torch.bfloat16)  # on any CPU
     curves = (
         fitted(tmp_path / str(mixed), {"compute.mixed_precision": mixed}).position.curve for mixed in (False, True)
     )

@@ -5,12 +5,12 @@ import pytest
 
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import SHIPPED
+from clutterlib.evaluation.comparison import plan_comparison
 from clutterlib.pipelines.capacity import fits_at_once
-from clutterlib.training.comparing.entrants import plan_comparison
-from clutterlib.training.examples.corpus import open_corpus
 from clutterlib.training.jobs.files import job_file, read_job
 from clutterlib.training.jobs.job import Compute
 from clutterlib.training.jobs.search import draw_trials
+from clutterlib.training.labelled_data import open_recordings
 from tests.helpers import JOBS, draft_of, noise
 
 
@@ -170,19 +170,23 @@ def test_a_worker_must_fit_on_one_node():
 
 
 def planned(draft):
-    return plan_comparison(draft, open_corpus(draft.job()))
+    return plan_comparison(draft, open_recordings(draft.job()))
 
 
 def test_by_default_a_comparison_has_every_usual_detector_that_suits(small_file):
-    entrants, notes = planned(draft_of({"data": {"paths": str(small_file), "pols": "HV+VH"}}))
+    compared_runs, notes = planned(draft_of({"data": {"paths": str(small_file), "pols": "HV+VH"}}))
     assert [note.partition(":")[0] for note in notes] == ["Left out radar", "Left out fine-tuned"]
-    assert len(entrants) == 8
-    entrants, notes = planned(draft_of({"data.paths": str(small_file), "training.epochs": 1}))
-    assert ([entrant.run.epochs for entrant in entrants if entrant.label == "fine-tuned"], notes) == ([1], [])
+    assert len(compared_runs) == 8
+    compared_runs, notes = planned(draft_of({"data.paths": str(small_file), "training.epochs": 1}))
+    assert ([compared.run.epochs for compared in compared_runs if compared.label == "fine-tuned"], notes) == ([1], [])
 
 
 def test_a_bundle_in_a_job_is_found_from_the_jobs_folder(tmp_path, small_file):
     shutil.copytree(SHIPPED / "radar", tmp_path / "mine")
     (tmp_path / "job.yaml").write_text("evaluate: {detectors: [mine, svm, {label: again, model: mine}]}")
-    entrants, _ = planned(read_job(tmp_path / "job.yaml").changed({"data.paths": str(small_file)}))
-    assert [entrant.run.job.model for entrant in entrants] == [str(tmp_path / "mine"), None, str(tmp_path / "mine")]
+    compared_runs, _ = planned(read_job(tmp_path / "job.yaml").changed({"data.paths": str(small_file)}))
+    assert [compared.run.job.model for compared in compared_runs] == [
+        str(tmp_path / "mine"),
+        None,
+        str(tmp_path / "mine"),
+    ]

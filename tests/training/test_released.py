@@ -85,7 +85,9 @@ def test_an_interrupted_fine_tune_resumes_from_its_step(again, monkeypatch):
     rates = []
 
     def instead_of_ray(run, *_, **__):
-        monkeypatch.setattr("clutterlib.training.descent.Descent.step", lambda _, rate: rates.append(rate))
+        monkeypatch.setattr(
+            "clutterlib.training.gradient_descent.GradientDescent.step", lambda _, rate: rates.append(rate)
+        )
         fit_in_process(run, Path("interrupted"))
         raise SystemExit(0)
 

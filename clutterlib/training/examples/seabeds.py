@@ -7,12 +7,12 @@ import numpy as np
 
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
-from clutterlib.evaluation.splits import Part, Split
 from clutterlib.sensors.tile import Tile
 from clutterlib.simulate.sonar.pairs import Case, echo_records, log_uniform_shapes, paired_records
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.training.examples.shards import Batch, Calibration, Shards, shard_sizes
 from clutterlib.training.jobs.job import Seabed
+from clutterlib.training.splits import Part, Split
 
 PAIRS_A_SHARD, PAIRS_AT_ONCE = 2_000, 50
 # Where rotations are drawn freely: those that are tested, and how near to them none is trained on.

@@ -8,13 +8,13 @@ import numpy as np
 
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
-from clutterlib.evaluation.splits import Part
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar.clips import Mix, as_received, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.training.examples.shards import Batch, Calibration, Shards, shard_sizes
 from clutterlib.training.jobs.job import SimulatedRadar, Simulation
+from clutterlib.training.splits import Part
 
 WINDOWS_A_CLIP = 8  # disjoint; each is shown once without a target and once with one
 WINDOWS_A_SEA = 2 * WINDOWS_A_CLIP

@@ -20,12 +20,12 @@ from clutterlib.detectors.bundle import (
 )
 from clutterlib.detectors.interface import Learner, Network, Statistic
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.splits import SPLITS
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.sensors.windows import WindowSpec
 from clutterlib.storage.yaml_files import complaint_about
-from clutterlib.training.examples.corpus import table_of, tested_on
 from clutterlib.training.jobs.job import Data, Job
+from clutterlib.training.labelled_data import table_of, tested_on
+from clutterlib.training.splits import SPLITS
 
 DEFAULT_FEATURES = {"radar": ("velocity", "velocity"), "sonar": ("band-cwt", "spectrum")}  # a network's, a learner's
 DEFAULT_PAIRS, FINE_TUNING_PAIRS = 30_000, 5_000

@@ -13,7 +13,6 @@ from pydantic import (
     field_validator,
 )
 
-from clutterlib.evaluation.splits import Split
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.readers import pondex
 from clutterlib.scanning.settings import PFA_LIMITS
@@ -26,6 +25,7 @@ from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.storage.locations import without_credentials
 from clutterlib.storage.yaml_files import Section
 from clutterlib.training.identity import added_defaults
+from clutterlib.training.splits import Split
 from clutterlib.units import IPIX_CARRIER_HZ
 
 MOST_RUNS = 10_000  # trials of a search, or runs of an evaluation

@@ -8,7 +8,7 @@ import numpy as np
 from clutterlib.detectors.interface import Network
 from clutterlib.errors import UsageError, nearest
 from clutterlib.training.jobs.job import Job
-from clutterlib.training.run import Run
+from clutterlib.training.run import TrainingRun
 
 RANGES = ("uniform", "log", "integer")
 # Changing these would change what a trial is judged on, or nothing.
@@ -64,7 +64,13 @@ def _draws(key: str, values: Any, rng: np.random.Generator, count: int) -> list[
 
 
 def trial_row(
-    number: int, changes: dict[str, Any], run: Run, curve: list[dict[str, Any]], *, epoch: int, error: str | None
+    number: int,
+    changes: dict[str, Any],
+    run: TrainingRun,
+    curve: list[dict[str, Any]],
+    *,
+    epoch: int,
+    error: str | None,
 ) -> dict[str, Any]:
     """A trial's line in the table, with the figures of the weights that it would keep after `epoch`."""
     rows = [row for row in curve if row["epoch"] <= epoch]

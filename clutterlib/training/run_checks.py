@@ -3,29 +3,33 @@
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError, nearest
-from clutterlib.evaluation.classes import CLUTTER, TARGET
-from clutterlib.evaluation.splits import Part
 from clutterlib.readers.feature_table import FeatureTable
 from clutterlib.scanning.plan import choose_extent, in_memory
 from clutterlib.scanning.settings import Settings
 from clutterlib.training.examples.seabeds import SPLITS_OF_ONE_SET
-from clutterlib.training.run import Run
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.splits import Part
+from clutterlib.training.window_classes import CLUTTER, TARGET
 
 FEWEST_CLUTTER_WINDOWS = 16  # in each part
 FEWEST_ROWS = 10  # of each label, among a table's training rows
 
 
-def check_sources(run: Run) -> None:
+def check_sources(run: TrainingRun) -> None:
     job, design = run.job, run.design
     if run.start and run.start.manifest.polarisations != design.polarisations:
         takes = "+".join(run.start.manifest.polarisations or ()) or "one polarisation at a time"
         raise UsageError(
             f"model: {run.start.name} takes {takes}. For other data.pols, set `detector` to train a new one."
         )
-    if not (run.items or run.table or job.trains_on_simulation):
+    if not (run.recordings or run.table or job.trains_on_simulation):
         key = "seabed.train_pairs" if job.sonar else "simulation.train_seas"
         raise UsageError(f"there is nothing to train on. Give recordings with --data, or set {key}.")
-    if job.trains_on_simulation and (run.trains or not run.items) and (design.polarisations or design.neighbour_cells):
+    if (
+        job.trains_on_simulation
+        and (run.trains or not run.recordings)
+        and (design.polarisations or design.neighbour_cells)
+    ):
         raise UsageError(
             "simulation.train_seas: a simulated sea is one cell in one polarisation, and this detector needs more. "
             "Set it to 0, and train on recordings."
@@ -39,7 +43,7 @@ def check_sources(run: Run) -> None:
                 f"training.batch_size: {batch_size} can't be shared evenly by {workers} workers, with two "
                 "windows or more for each. Make it a larger multiple of compute.workers."
             )
-    for item in run.items:
+    for item in run.recordings:
         try:
             pols = tuple(pol for channel in run.channels(item) for pol in channel if pol)
             in_memory(item.recording.name, choose_extent(item.recording, design, Settings(pols=pols)))
@@ -47,7 +51,7 @@ def check_sources(run: Run) -> None:
             raise UsageError(f"{job.detector.name}: {error}") from error
 
 
-def check_start(run: Run) -> None:
+def check_start(run: TrainingRun) -> None:
     if not run.start:
         return
     model = run.start.manifest
@@ -74,7 +78,7 @@ def check_start(run: Run) -> None:
             raise UsageError(
                 f"seabed.seed: {run.start.name} was trained on the records that this split tests. Give another."
             )
-    for item in run.items:
+    for item in run.recordings:
         spans = run.spans_s(item)
         for seen in (seen for seen in model.seen if seen.sha256 == item.sha256):
             for part, share in ((Part.VALIDATION, seen.trained_share), (Part.TEST, seen.validated_share)):
@@ -86,11 +90,11 @@ def check_start(run: Run) -> None:
                     )
 
 
-def parts_of(run: Run) -> list[Part]:
+def parts_of(run: TrainingRun) -> list[Part]:
     return list(dict.fromkeys([Part.TRAIN, run.calibration_part, Part.TEST]))
 
 
-def _check_rows(run: Run, table: FeatureTable) -> None:
+def _check_rows(run: TrainingRun, table: FeatureTable) -> None:
     if run.job.split.name == "given" and table.is_test is None:
         raise UsageError(f"split: {table.name} has no `split` column. Add one of train and test, or choose `blocks`.")
     is_test = run.test_rows
@@ -102,29 +106,29 @@ def _check_rows(run: Run, table: FeatureTable) -> None:
             )
 
 
-def check_split(run: Run) -> None:
+def check_split(run: TrainingRun) -> None:
     if run.table:
         _check_rows(run, run.table)
-    if not run.items:
+    if not run.recordings:
         return
-    split, names = run.job.split, [item.recording.name for item in run.items]
+    split, names = run.job.split, [item.recording.name for item in run.recordings]
     if split.name == "recording":
         for name in set(split.test_recordings) - set(names):
             raise UsageError(f"split.test_recordings: none is named {name}; the nearest is {nearest(name, names)}.")
         tested = split.tested(names)
         if not 0 < len(tested) < len(names):
             raise UsageError("split: `recording` needs one recording to test on and another to train on. Add one.")
-        trained = {item.sha256: item.recording.name for item in run.items if item.recording.name not in tested}
-        for item in (item for item in run.items if item.recording.name in tested and item.sha256 in trained):
+        trained = {item.sha256: item.recording.name for item in run.recordings if item.recording.name not in tested}
+        for item in (item for item in run.recordings if item.recording.name in tested and item.sha256 in trained):
             raise UsageError(f"{item.recording.name}: a copy of {trained[item.sha256]}, which is trained on. Drop one.")
     for part in parts_of(run):
         if run.counts[part, CLUTTER] < FEWEST_CLUTTER_WINDOWS:
             raise too_few(run, part, CLUTTER)
 
 
-def too_few(run: Run, part: Part, kind: int) -> UsageError:
+def too_few(run: TrainingRun, part: Part, kind: int) -> UsageError:
     """The error for a part that lacks a class. It names the labels that are to blame."""
-    items = [item for item in run.items if part in run.spans_s(item)]
+    items = [item for item in run.recordings if part in run.spans_s(item)]
     start, end = run.spans_s(items[0])[part]
     labels = [(label, *run.spans_s(item)[part]) for item in items for label in item.truth.labels]
     wanted = "target" if kind == TARGET else "clutter"

@@ -22,7 +22,7 @@ UNLABELLED = Truth("no labels", ())
 
 
 @dataclass(frozen=True)
-class Item:
+class LabelledRecording:
     recording: Recording
     truth: Truth
     sha256: str  # of the file, which stays the same wherever it is copied to
@@ -74,7 +74,7 @@ def hints_of(job: Job) -> Hints:
 
 
 def kind_of_data(job: Job) -> str:
-    """Radar, sonar or table, by the first input. One that can't be opened is left for `open_corpus` to report."""
+    """Radar, sonar or table, by the first input. One that can't be opened is left for `open_recordings` to report."""
     if is_table(job.data):
         return "table"
     with suppress(ClutterError):
@@ -83,7 +83,7 @@ def kind_of_data(job: Job) -> str:
     return "sonar" if job.data.sample_rate else "radar"
 
 
-def open_corpus(job: Job) -> list[Item]:
+def open_recordings(job: Job) -> list[LabelledRecording]:
     """In order of name. Truth comes from the labels, or else from the file; with neither, all is clutter."""
     if is_table(data := job.data):
         return []
@@ -114,7 +114,9 @@ def open_corpus(job: Job) -> list[Item]:
             reading += (
                 f"{sonar.sample_rate}{sonar.pulse is not None and hashlib.sha256(sonar.pulse.tobytes()).hexdigest()}"
             )
-        items.append(Item(recording, truth or UNLABELLED, _sha256(recording.files or (source.path,)), reading))
+        items.append(
+            LabelledRecording(recording, truth or UNLABELLED, _sha256(recording.files or (source.path,)), reading)
+        )
     return items
 
 
@@ -127,7 +129,7 @@ def _sha256(files: tuple[Place, ...]) -> str:
     return digest.hexdigest()
 
 
-def corpus_notes(items: list[Item]) -> list[str]:
+def recording_notes(items: list[LabelledRecording]) -> list[str]:
     unlabelled = [item.recording.name for item in items if item.truth is UNLABELLED]
     more = f" and {len(unlabelled) - 3} more" if unlabelled[3:] else ""
     notes = [f"With no labels, all of {', '.join(unlabelled[:3])}{more} is taken as clutter."] if unlabelled else []

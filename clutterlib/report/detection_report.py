@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from clutterlib.report import comparison_plots as plots
 from clutterlib.report import comparison_tables as tables
 from clutterlib.report.curves import learning_curves
-from clutterlib.report.exhibits import Summary, write_exhibits
+from clutterlib.report.evaluation_files import TerminalTables, write_evaluation_files
 from clutterlib.storage.locations import Place
 
 MOST_RECORDINGS = 60  # in a figure; the tables hold all
@@ -32,7 +32,7 @@ class Comparison:
     notes: list[str]
 
 
-def write_comparison(out: Place, comparison: Comparison) -> Summary:
+def write_comparison(out: Place, comparison: Comparison) -> TerminalTables:
     results = comparison.results
     main = results[(results["pfa"] == comparison.main_pfa) & ~results["null_test"]]
     texts = {
@@ -45,7 +45,7 @@ def write_comparison(out: Place, comparison: Comparison) -> Summary:
         "speed-and-size": tables.costs(comparison.costs.drop_duplicates("detector")),
         "published": pd.DataFrame(comparison.published),
     }
-    write_exhibits(
+    write_evaluation_files(
         out,
         "comparison.html",
         texts,

@@ -9,9 +9,9 @@ import pandas as pd
 
 from clutterlib.evaluation import intervals
 from clutterlib.evaluation.bootstrap import Ranking, replicate_sums
-from clutterlib.evaluation.metrics import ascr_db
 from clutterlib.scanning.thresholds.fac import Threshold
 from clutterlib.sensors.windows import WindowSpec
+from clutterlib.training.roc import ascr_db
 
 # Each scope gives a row for every value of these columns.
 SCOPES = {"all": [], "pol": ["pol"], "recording": ["recording"], "file": ["recording", "pol"], "scr": ["scr_db"]}
@@ -22,7 +22,7 @@ _UNIT = ["seed", "recording", "pol", "is_target", "scr_db"]
 
 
 @dataclass(frozen=True)
-class Scored:
+class RunScores:
     """One trained detector's test windows: recording, pol, cell, time_s, is_target, scr_db and score."""
 
     seed: int
@@ -68,10 +68,10 @@ def _cell_scr_db(labelled: pd.DataFrame) -> pd.Series:
     return np.round(ascr_table(labelled, ("recording", "pol", "cell")) / SCR_STEP_DB) * SCR_STEP_DB + 0.0
 
 
-class Results:
+class WindowMetrics:
     """Pools the runs of one detector: over seeds, and over groups that each had a detector of their own."""
 
-    def __init__(self, runs: Sequence[Scored], pfas: Sequence[float], window: WindowSpec) -> None:
+    def __init__(self, runs: Sequence[RunScores], pfas: Sequence[float], window: WindowSpec) -> None:
         self.pfas, self.overlap = pfas, window.overlap
         self.extrapolated = np.any([[level.extrapolated for level in run.thresholds] for run in runs], axis=0)
         tables = [run.windows.sort_values("score").assign(run=index, seed=run.seed) for index, run in enumerate(runs)]

@@ -10,9 +10,7 @@ import pandas as pd
 
 from clutterlib.detectors.interface import Detector, Needing
 from clutterlib.evaluation.acceptance import NO_TARGET
-from clutterlib.evaluation.classes import CLUTTER
 from clutterlib.evaluation.intervals import time_blocks
-from clutterlib.evaluation.splits import Part
 from clutterlib.scanning.extent import Area
 from clutterlib.scanning.plan import whole_extent
 from clutterlib.scanning.score import read_tile
@@ -23,8 +21,10 @@ from clutterlib.simulate.radar.clips import Mix, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.sonar.pairs import Case, echo_records, paired_records
 from clutterlib.simulate.sonar.setup import Setup
-from clutterlib.training.examples.windows import Surveys
-from clutterlib.training.run import Run
+from clutterlib.training.examples.recorded import Surveys
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.splits import Part
+from clutterlib.training.window_classes import CLUTTER
 from clutterlib.units import amplitude_of
 
 # Over the cell's median clutter power. Boats reach lower, as most of the Doppler band holds only noise.
@@ -42,14 +42,14 @@ SIMULATED_WINDOWS = 6  # disjoint ones, in each cell
 Piece = tuple[Recording, Area, np.ndarray]  # the array marks the area's held-out clutter, (cells, windows)
 
 
-def scores_in_held_out_clutter(run: Run, surveys: Surveys, detectors: Mapping[str, Detector]) -> pd.DataFrame:
+def scores_in_held_out_clutter(run: TrainingRun, surveys: Surveys, detectors: Mapping[str, Detector]) -> pd.DataFrame:
     """A row for each window, with every detector's score of the very same samples under that detector's key.
 
     The other columns are `target`, `strength_db`, `block`, which numbers independent spans of time, and `stretch`,
     which numbers each cell of each block.
     It is empty if no held-out clutter is as long as the longest of the detectors' windows.
     """
-    rng = np.random.default_rng([run.examiner.seed, len(Part)])
+    rng = np.random.default_rng([run.held_out_job.seed, len(Part)])
     longest = replace(run.design.window, length_s=max(detector.window.length_s for detector in detectors.values()))
     run = replace(run, design=run.design.model_copy(update={"window": longest}))
     needs = Needing(run.design)
@@ -67,9 +67,9 @@ def scores_in_held_out_clutter(run: Run, surveys: Surveys, detectors: Mapping[st
     return _in_blocks(pd.concat(tables, ignore_index=True)) if tables else pd.DataFrame()
 
 
-def scores_in_simulated_clutter(run: Run, detectors: Mapping[str, Detector]) -> pd.DataFrame:
+def scores_in_simulated_clutter(run: TrainingRun, detectors: Mapping[str, Detector]) -> pd.DataFrame:
     """As `scores_in_held_out_clutter`, for detectors of one cell. Each simulated sea or seabed is a block."""
-    rng = np.random.default_rng([run.examiner.seed, len(Part) + 1])
+    rng = np.random.default_rng([run.held_out_job.seed, len(Part) + 1])
     tile = _simulated_seabeds(rng, run.job.sonar) if run.job.sonar else _simulated_seas(rng, run)
     windows = run.design.window.at(tile.prf)
     is_usable = np.ones((SIMULATED_CELLS, windows.count(tile.iq.shape[-1])), bool)
@@ -77,8 +77,8 @@ def scores_in_simulated_clutter(run: Run, detectors: Mapping[str, Detector]) -> 
     return table.drop(columns="window").rename(columns={"cell": "block"})
 
 
-def _simulated_seas(rng: np.random.Generator, run: Run) -> Tile:
-    recording = run.items[0].recording
+def _simulated_seas(rng: np.random.Generator, run: TrainingRun) -> Tile:
+    recording = run.recordings[0].recording
     pulses = SIMULATED_WINDOWS * run.design.window.at(recording.prf).length
     radar = Radar(pulses, 1, recording.prf, recording.carrier)
     seas = np.stack([clutter_clip(rng, radar, Mix()) for _ in range(SIMULATED_CELLS)])
@@ -94,7 +94,7 @@ def _simulated_seabeds(rng: np.random.Generator, sonar: Setup) -> Tile:
 
 def _scored_windows(
     rng: np.random.Generator,
-    run: Run,
+    run: TrainingRun,
     detectors: Mapping[str, Detector],
     tile: Tile,
     is_usable: np.ndarray,
@@ -109,8 +109,8 @@ def _scored_windows(
     return table.assign(**{key: _scores(detector, trials, cells) for key, detector in detectors.items()})
 
 
-def _held_out_clutter(run: Run) -> Iterator[Piece]:
-    for item in run.items:
+def _held_out_clutter(run: TrainingRun) -> Iterator[Piece]:
+    for item in run.recordings:
         classes, parts = run.roles(item)
         is_clutter = (classes == CLUTTER) & (parts > Part.TRAIN)
         extent = whole_extent(item.recording, run.design, run.channels(item))
@@ -149,7 +149,12 @@ def _draw_windows(
 
 
 def _with_targets(
-    rng: np.random.Generator, run: Run, tile: Tile, is_usable: np.ndarray, table: pd.DataFrame, neighbour_cells: int
+    rng: np.random.Generator,
+    run: TrainingRun,
+    tile: Tile,
+    is_usable: np.ndarray,
+    table: pd.DataFrame,
+    neighbour_cells: int,
 ) -> list[Tile]:
     """For each row of `table`, a tile of one window: its cell, which holds the target, and that cell's neighbours."""
     samples = run.design.window.at(tile.prf).cut(tile.iq)  # (polarisations, cells, windows, pulses)
@@ -169,7 +174,7 @@ def _with_targets(
     return trials
 
 
-def _echo(rng: np.random.Generator, run: Run, target: str, radar: Radar) -> np.ndarray:
+def _echo(rng: np.random.Generator, run: TrainingRun, target: str, radar: Radar) -> np.ndarray:
     """Complex (pulses,), of unit power. The job's `mix` has no say, so a job can't choose an easier check."""
     if sonar := run.job.sonar:
         (echo,) = sonar.records.baseband(echo_records(rng, sonar, 1))

@@ -8,8 +8,6 @@ from functools import partial
 import numpy as np
 
 from clutterlib.detectors.design import Design
-from clutterlib.evaluation.classes import CLUTTER, NEITHER, TARGET
-from clutterlib.evaluation.splits import Part
 from clutterlib.scanning.extent import Area
 from clutterlib.scanning.plan import whole_extent
 from clutterlib.scanning.score import pulses_read, read_tile
@@ -20,8 +18,10 @@ from clutterlib.sensors.unscored import Unscored
 from clutterlib.training.examples.seabeds import with_cylinders
 from clutterlib.training.examples.seas import with_targets
 from clutterlib.training.examples.shards import Batch, Shards
-from clutterlib.training.examples.supplies import supply_of
-from clutterlib.training.run import Run
+from clutterlib.training.examples.sources import example_source
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.splits import Part
+from clutterlib.training.window_classes import CLUTTER, NEITHER, TARGET
 
 # A tile, one of its cells to score, and which of that cell's windows are wanted, to a tile of it with targets in them.
 AddTargets = Callable[[np.random.Generator, Tile, int, np.ndarray], Tile]
@@ -42,32 +42,32 @@ class Sampling:
     add_targets: AddTargets | None  # to the clutter that is kept
 
 
-def examples_of(run: Run, part: Part, surveys: Surveys) -> Shards:
+def examples_of(run: TrainingRun, part: Part, surveys: Surveys) -> Shards:
     """In a random order. Recordings and simulated seas are mixed for training; what is held out is one or the other."""
-    job = run.job if part == Part.TRAIN else run.examiner
+    job = run.job if part == Part.TRAIN else run.held_out_job
     makers: list[Callable[[], Batch]] = []
     windows = 0
-    if run.items:
+    if run.recordings:
         sampling = _sampling(run, part)
         clutter, targets = run.counts[part] * sampling.shares * sampling.passes
         windows += round(clutter * (2 if sampling.add_targets else 1) + targets)
         for index, piece in enumerate(_pieces(run, part, surveys)):
             seed = (job.seed, part, 0, index)
             makers.append(partial(_from_recording, *piece, run.design, sampling, seed))
-    if part == Part.TRAIN or not run.items:
-        supplied = supply_of(run, part).shards(part)
+    if part == Part.TRAIN or not run.recordings:
+        supplied = example_source(run, part).shards(part)
         makers, windows = makers + supplied.makers, windows + supplied.windows
     order = np.random.default_rng([job.seed, part]).permutation(len(makers))
     return Shards([makers[index] for index in order], windows)
 
 
-def _sampling(run: Run, part: Part) -> Sampling:
+def _sampling(run: TrainingRun, part: Part) -> Sampling:
     clutter, targets = run.counts[part].tolist()
     if part == Part.TRAIN:
         job, most = run.job, run.job.training.max_windows or math.inf
         draws = job.simulation.targets or int(not targets and not job.trains_on_simulation)
     else:
-        job, most, draws = run.examiner, MOST_HELD_OUT, 0 if targets else HELD_OUT_TARGETS
+        job, most, draws = run.held_out_job, MOST_HELD_OUT, 0 if targets else HELD_OUT_TARGETS
     passes = max(math.ceil(min(draws, most / clutter)), 1)
     shares = min(most / (passes * clutter), 1), min(most / max(passes * targets, 1), 1)
     add: AddTargets = (
@@ -78,9 +78,9 @@ def _sampling(run: Run, part: Part) -> Sampling:
     return Sampling(passes, shares, add if draws else None)
 
 
-def _pieces(run: Run, part: Part, surveys: Surveys) -> Iterator[tuple[Recording, Survey, Area, np.ndarray]]:
+def _pieces(run: TrainingRun, part: Part, surveys: Surveys) -> Iterator[tuple[Recording, Survey, Area, np.ndarray]]:
     """Tiles that hold windows of `part`, each with its share of the survey and the classes of those windows."""
-    for item in run.items:
+    for item in run.recordings:
         recording, (classes, parts) = item.recording, run.roles(item)
         classes = np.where(parts == part, classes, np.int8(NEITHER))
         extent = whole_extent(recording, run.design, run.channels(item))

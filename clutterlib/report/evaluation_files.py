@@ -17,10 +17,10 @@ REPORT, TABLES, FIGURES = REPORT_FILES = ("report.html", "tables", "figures")
 MOST_ROWS = 2_000  # of a table on the page; its files hold all
 
 # The main tables, as text for a terminal, each with what must be said under it.
-Summary = list[tuple[pd.DataFrame, str]]
+TerminalTables = list[tuple[pd.DataFrame, str]]
 
 
-def write_exhibits(
+def write_evaluation_files(
     out: Place, template: str, tables: Mapping[str, pd.DataFrame], figures: Iterable[tuple[str, Figure]], **context: Any
 ) -> None:
     tables = {name: table for name, table in tables.items() if not table.empty}

@@ -6,23 +6,23 @@ from typing import Any
 from clutterlib.detectors.bundle import Bundle, copy_bundle
 from clutterlib.detectors.interface import State
 from clutterlib.evaluation.acceptance import REFERENCE, TRAINED, compare
+from clutterlib.evaluation.target_injection import scores_in_held_out_clutter, scores_in_simulated_clutter
 from clutterlib.storage.locations import Place
-from clutterlib.training.examples.windows import Surveys
-from clutterlib.training.injection import scores_in_held_out_clutter, scores_in_simulated_clutter
+from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.jobs.draft import starting_model
-from clutterlib.training.outcome import BUNDLE
-from clutterlib.training.run import Run
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.run_folder import BUNDLE
 
 CANDIDATE = ".candidate"  # the trained bundle, until it has been checked
 REJECTED = "rejected"
 
 
-def is_checked(run: Run) -> bool:
+def is_checked(run: TrainingRun) -> bool:
     """A model of simulation alone has met no user's labels, and a table has no clutter to add targets to."""
-    return run.trains and bool(run.items)
+    return run.trains and bool(run.recordings)
 
 
-def reference_of(run: Run) -> Bundle | None:
+def reference_of(run: TrainingRun) -> Bundle | None:
     """What the user would scan with had they not trained: the starting model, or else the shipped one if it suits."""
     if run.start:
         return run.start
@@ -30,7 +30,7 @@ def reference_of(run: Run) -> Bundle | None:
     return shipped if shipped.manifest.records == run.design.records else None
 
 
-def check(run: Run, state: State, surveys: Surveys) -> dict[str, Any]:
+def check(run: TrainingRun, state: State, surveys: Surveys) -> dict[str, Any]:
     """The `check` of `metrics.json`, for the trained weights `state`.
 
     A fine-tuned model fails if it is worse than the one that it started from. A new detector was chosen by the user
@@ -61,7 +61,7 @@ def check(run: Run, state: State, surveys: Surveys) -> dict[str, Any]:
     return outcome | {"verdict": _verdict(outcome)}
 
 
-def deliver(run: Run, out: Place, *, passed: bool) -> None:
+def deliver(run: TrainingRun, out: Place, *, passed: bool) -> None:
     """Puts the candidate in `bundle/`; or else in `rejected/`, and the reference, unchanged, in `bundle/`."""
     copy_bundle(out / CANDIDATE, out / (BUNDLE if passed else REJECTED))
     if not passed and (reference := reference_of(run)):

@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from clutterlib.detectors.bundle import load_bundle
-from clutterlib.evaluation.classification import figures_of, roc_points, with_thresholds
-from clutterlib.evaluation.results import ROC_PFAS
+from clutterlib.evaluation.comparison import ComparedRun
+from clutterlib.evaluation.example_metrics import figures_of, roc_points, with_thresholds
+from clutterlib.evaluation.window_metrics import ROC_PFAS
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place
-from clutterlib.training.comparing.entrants import Entrant
-from clutterlib.training.outcome import RunFolder
+from clutterlib.training.run_folder import RunFolder
 
 
 def tally(
-    entrants: Sequence[Entrant], folders: Mapping[str, RunFolder], pfas: Sequence[float], out: Place
+    compared_runs: Sequence[ComparedRun], folders: Mapping[str, RunFolder], pfas: Sequence[float], out: Place
 ) -> dict[str, pd.DataFrame]:
     """Writes `scores`, `results`, `roc` and `weights`, and returns the last three. A seed's folds count as one test."""
-    lines, rows = defaultdict[tuple[str, str], list[Entrant]](list), defaultdict[str, list[dict[str, Any]]](list)
-    for entrant in entrants:
-        lines[entrant.label, entrant.run.job.split.name].append(entrant)
+    lines, rows = defaultdict[tuple[str, str], list[ComparedRun]](list), defaultdict[str, list[dict[str, Any]]](list)
+    for compared in compared_runs:
+        lines[compared.label, compared.run.job.split.name].append(compared)
     everything = []
     for (label, split), own in lines.items():
         entry, run = {"detector": label, "split": split}, own[0].run

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import special, stats
 
 from clutterlib.evaluation.intervals import LEVEL, clopper_pearson, windows_needed
-from clutterlib.evaluation.metrics import auc, roc_pd
 from clutterlib.scanning.thresholds.fac import threshold_from
+from clutterlib.training.roc import auc, roc_pd
 
 COUNTS = ("tn", "fp", "fn", "tp")
 

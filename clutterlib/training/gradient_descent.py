@@ -36,7 +36,7 @@ def learning_rate(settings: "Training", epoch: int, step: int, steps: int) -> fl
     return settings.learning_rate * min((done + 1) / (WARM_UP * total), (1 - done / total) / (1 - WARM_UP), 1)
 
 
-class Descent:
+class GradientDescent:
     """AdamW on class-weighted cross-entropy. In a process group, each worker brings a share of the batch."""
 
     def __init__(

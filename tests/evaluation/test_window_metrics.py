@@ -5,10 +5,10 @@ from scipy import signal, stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from clutterlib.evaluation import intervals, published
-from clutterlib.evaluation.metrics import roc_pd
-from clutterlib.evaluation.results import Results, Scored, ascr_table
+from clutterlib.evaluation.window_metrics import RunScores, WindowMetrics, ascr_table
 from clutterlib.scanning.thresholds.fac import Threshold, paper_threshold
 from clutterlib.sensors.windows import WindowSpec
+from clutterlib.training.roc import roc_pd
 
 LEVEL = stats.norm.isf(0.1)
 
@@ -17,11 +17,13 @@ def scored(scores, seed=0, recording="a", threshold=LEVEL):
     """From (cells, windows), of which the first cell is the target."""
     cell, window = np.indices(scores.shape).reshape(2, -1)
     columns = {"recording": recording, "pol": "HH", "cell": cell, "time_s": 0.128 * window, "is_target": cell == 0}
-    return Scored(seed, pd.DataFrame(columns).assign(scr_db=0.0, score=scores.ravel()), [Threshold(threshold, False)])
+    return RunScores(
+        seed, pd.DataFrame(columns).assign(scr_db=0.0, score=scores.ravel()), [Threshold(threshold, False)]
+    )
 
 
 def overall(*runs, pfa=0.1):
-    (row,) = Results(runs, [pfa], WindowSpec()).rows(["all"])
+    (row,) = WindowMetrics(runs, [pfa], WindowSpec()).rows(["all"])
     return row
 
 
@@ -36,7 +38,7 @@ def test_the_figures_are_scikit_learns_ties_included():
     assert row["auc"] == pytest.approx(roc_auc_score(run.windows["is_target"], scores.ravel()))
     assert row["pd_roc"] == pytest.approx(true[false <= 0.1].max()) == roc_pd(scores[0], scores[1:].ravel(), 0.1)
     assert (row["pd"], row["pfa_realised"]) == pytest.approx(((scores[0] > LEVEL).mean(), (scores[1:] > LEVEL).mean()))
-    for point in Results([run], [0.1], WindowSpec()).roc():
+    for point in WindowMetrics([run], [0.1], WindowSpec()).roc():
         assert point["pd"] == pytest.approx(true[false <= point["pfa"]].max())
 
 
@@ -44,7 +46,7 @@ def test_detectors_on_unlike_scales_are_pooled_by_rank_and_listed_by_file():
     first, second = normal(1), normal(2, separation=3)
     apart = overall(scored(first)), overall(scored(second))
     runs = scored(first), scored(100 + 7 * second, recording="b", threshold=100 + 7 * LEVEL)
-    files = list(Results(runs, [0.1], WindowSpec()).rows(["file"]))
+    files = list(WindowMetrics(runs, [0.1], WindowSpec()).rows(["file"]))
     for name in ("auc", "pd", "pd_roc", "pfa_realised"):
         assert overall(*runs)[name] == pytest.approx((apart[0][name] + apart[1][name]) / 2)
         assert [row[name] for row in files] == pytest.approx([row[name] for row in apart])

@@ -10,18 +10,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clutterlib.evaluation import published
-from clutterlib.evaluation.classes import CLUTTER, TARGET, window_classes
-from clutterlib.evaluation.results import Results, Scored, ascr_table, scored_windows
+from clutterlib.evaluation.comparison import ComparedRun
+from clutterlib.evaluation.run_metrics import thresholds_of
+from clutterlib.evaluation.window_metrics import RunScores, WindowMetrics, ascr_table, scored_windows
 from clutterlib.scanning.plan import windows_of
 from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
 from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.sensors.windows import Windows
 from clutterlib.storage.atomic import publish, publishing
 from clutterlib.storage.locations import Place
-from clutterlib.training.comparing.entrants import Entrant
 from clutterlib.training.jobs.job import Job
-from clutterlib.training.measuring import thresholds_of
-from clutterlib.training.outcome import SCHEMA, RunFolder
+from clutterlib.training.run_folder import SCHEMA, RunFolder
+from clutterlib.training.window_classes import CLUTTER, TARGET, window_classes
 
 TABLES = ("results", "roc", "costs", "curves", "ascr")
 GATHERED_FILES = tuple(f"{name}.parquet" for name in ("scores", "weights", *TABLES))
@@ -39,33 +39,33 @@ _ENTRY = {
 
 
 class Gathering:
-    def __init__(self, entrants: Sequence[Entrant], folders: Mapping[str, RunFolder], job: Job) -> None:
-        self.entrants, self.folders = entrants, folders
+    def __init__(self, compared_runs: Sequence[ComparedRun], folders: Mapping[str, RunFolder], job: Job) -> None:
+        self.compared_runs, self.folders = compared_runs, folders
         self.notes: list[str] = []  # known once the tables are written
         self.pfas, self.main_pfa = job.pfas, job.main_pfa
         self.is_window_grid = any(key.startswith("window") for key in job.evaluate.grid)
         # A line of the tables: one detector under one split, with true or random labels.
-        self.lines: dict[tuple[str, str, bool], list[Entrant]] = defaultdict(list)
-        for entrant in entrants:
-            self.lines[entrant.label, entrant.run.job.split.name, entrant.run.null_toss is not None].append(entrant)
+        self.lines: dict[tuple[str, str, bool], list[ComparedRun]] = defaultdict(list)
+        for compared in compared_runs:
+            self.lines[compared.label, compared.run.job.split.name, compared.run.null_toss is not None].append(compared)
 
     def write(self, out: Place) -> dict[str, pd.DataFrame]:
         rows: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLES}
         schema = pa.schema([*pa.schema(_ENTRY), *SCHEMA])
         with publishing(out / "scores.parquet") as file, pq.ParquetWriter(file, schema) as writer:
-            for line, entrants in self.lines.items():
+            for line, compared_runs in self.lines.items():
                 scored, entry = [], dict(zip(_ENTRY, line, strict=False))
-                for entrant in entrants:
-                    scores = pd.read_parquet(self.folders[entrant.key].scores)
-                    named = scores.assign(**entry, seed=entrant.seed, run=entrant.key)
+                for compared in compared_runs:
+                    scores = pd.read_parquet(self.folders[compared.key].scores)
+                    named = scores.assign(**entry, seed=compared.seed, run=compared.key)
                     writer.write_table(pa.Table.from_pandas(named, schema, preserve_index=False))
-                    levels = thresholds_of(entrant.run, self.folders[entrant.key], self.pfas)
-                    scored.append(Scored(entrant.seed, scored_windows(scores), levels))
+                    levels = thresholds_of(compared.run, self.folders[compared.key], self.pfas)
+                    scored.append(RunScores(compared.seed, scored_windows(scores), levels))
                     if not entry["null_test"]:
-                        self.notes += entrant.run.notes(len(scored[-1].windows))
+                        self.notes += compared.run.notes(len(scored[-1].windows))
                     if line == next(iter(self.lines)) and not entry["null_test"]:
                         rows["ascr"] += ascr_table(scores.fillna({"pol": ""})).reset_index().to_dict("records")
-                for name, found in self._measure(entrants, scored, null_test=line[2]).items():
+                for name, found in self._measure(compared_runs, scored, null_test=line[2]).items():
                     rows[name] += [entry | row for row in found]
         tables = {name: pd.DataFrame(found).drop_duplicates() for name, found in rows.items()}
         for name, table in tables.items():
@@ -73,10 +73,10 @@ class Gathering:
         return tables
 
     def _measure(
-        self, entrants: list[Entrant], scored: list[Scored], *, null_test: bool
+        self, compared_runs: list[ComparedRun], scored: list[RunScores], *, null_test: bool
     ) -> dict[str, list[dict[str, Any]]]:
-        job, first = entrants[0].run.job, entrants[0].run.items[0].recording
-        results, windows = Results(scored, self.pfas, job.window), windows_of(first, entrants[0].run.design)
+        job, first = compared_runs[0].run.job, compared_runs[0].run.recordings[0].recording
+        results, windows = WindowMetrics(scored, self.pfas, job.window), windows_of(first, compared_runs[0].run.design)
         model, pols = (
             (job.detector.name, job.features.name if job.features else None),
             list(results.windows["pol"].unique()),
@@ -93,14 +93,16 @@ class Gathering:
             paper = published.published_pd(model, (windows.length, windows.hop), own, grid=self.is_window_grid)
             row["paper_pd"] = paper if comparable else None
             row["leaks"] = row["auc"] > NULL_AUC and row["auc_low"] > 0.5 if null_test else None
-        facts = {entrant.key: self.folders[entrant.key].facts() for entrant in entrants}
+        facts = {compared.key: self.folders[compared.key].facts() for compared in compared_runs}
         curves = [{"run": key, **row} for key, own in facts.items() for row in own["curve"]]
         return {"results": rows, "roc": results.roc(), "curves": curves, "costs": [_cost(list(facts.values()), model)]}
 
     def maps(self) -> Iterator[tuple[str, pd.DataFrame, dict[float, float]]]:
         """A title, one polarisation's scores and the thresholds of the first detector, for a few recordings."""
-        (label, split, null_test), entrants = next(iter(self.lines.items()))
-        firsts = {item.recording.name: entrant for entrant in reversed(entrants) for item in entrant.run.items}
+        (label, split, null_test), compared_runs = next(iter(self.lines.items()))
+        firsts = {
+            item.recording.name: compared for compared in reversed(compared_runs) for item in compared.run.recordings
+        }
         for name in [] if null_test else sorted(firsts)[:MOST_MAPS]:
             folder = self.folders[firsts[name].key]
             scores = pd.read_parquet(folder.scores, filters=[("recording", "==", name)]).fillna({"pol": ""})
@@ -116,9 +118,9 @@ class Gathering:
 
     def examples(self) -> dict[str, tuple[np.ndarray, float]]:
         """A window of the paper's length from some target and from some clutter, each with its pulse rate."""
-        run, found = self.entrants[0].run, {}
+        run, found = self.compared_runs[0].run, {}
         for word, kind in (("Target", TARGET), ("Clutter", CLUTTER)) if run.design.kind == "radar" else ():
-            for item in run.items:
+            for item in run.recordings:
                 recording, windows = item.recording, Windows(512, 128, item.recording.prf)
                 classes = window_classes(
                     item.truth, recording.cells, windows.starts_s(recording.pulses), windows.length_s

@@ -10,8 +10,7 @@ import torch
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.classification import confusion
-from clutterlib.evaluation.metrics import auc
+from clutterlib.evaluation.example_metrics import confusion
 from clutterlib.readers import pondex
 from clutterlib.scanning.thresholds.fac import threshold_from
 from clutterlib.sensors.recording import Hints
@@ -20,6 +19,7 @@ from clutterlib.simulate.sonar.echoes import Echoes
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.storage.locations import Place
 from clutterlib.training.jobs.job import Job
+from clutterlib.training.roc import auc
 
 SET_SHARE = 0.7  # of the cylinder's pings, in each of the paper's two sets
 # The weights of paths 2 and 3: 33 pairs.

@@ -2,25 +2,27 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from clutterlib.detectors.bundle import MANIFEST, shipped_names
+from clutterlib.detectors.bundle import MANIFEST, retired_bundles, shipped_names
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.classes import TARGET
-from clutterlib.evaluation.splits import SPLITS, Part, Split, honest_split
 from clutterlib.plugins import registered
 from clutterlib.scanning.extent import channel_name
-from clutterlib.storage.locations import locate
-from clutterlib.training.checks import too_few
-from clutterlib.training.examples.corpus import Item, kind_of, tested_on
+from clutterlib.storage.locations import Place, locate
 from clutterlib.training.jobs.draft import Draft, starting_model
 from clutterlib.training.jobs.job import MOST_RUNS, Job
+from clutterlib.training.labelled_data import LabelledRecording, kind_of, tested_on
 from clutterlib.training.planning import BASELINE, plan_run, with_baseline
-from clutterlib.training.run import Run, digest
+from clutterlib.training.resuming import starting_from_retired
+from clutterlib.training.run import TrainingRun, digest
+from clutterlib.training.run_checks import too_few
+from clutterlib.training.splits import SPLITS, Part, Split, honest_split
+from clutterlib.training.window_classes import TARGET
 
 FINE_TUNED = "fine-tuned"
 # Compared if the job names none, and if they suit the recordings.
@@ -33,10 +35,10 @@ _SHARED = ("data", "split", "seed", "pfa", "compute", "search", "evaluate", "son
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ComparedRun:
     label: str
     seed: int
-    run: Run
+    run: TrainingRun
 
     @cached_property
     def key(self) -> str:
@@ -44,7 +46,7 @@ class Entrant:
         return digest(self.run.recipe)
 
 
-def plan_comparison(draft: Draft, items: Sequence[Item]) -> tuple[list[Entrant], list[str]]:
+def plan_comparison(draft: Draft, items: Sequence[LabelledRecording]) -> tuple[list[ComparedRun], list[str]]:
     """The runs, and notes on what was left out."""
     job = draft.job()
     source, kind = tested_on(job), kind_of(job)
@@ -72,27 +74,39 @@ def plan_comparison(draft: Draft, items: Sequence[Item]) -> tuple[list[Entrant],
         raise UsageError(
             f"evaluate: it asks for {count:,} runs, and takes 1 to {MOST_RUNS:,}. Change the grid or seeds."
         )
-    entrants: dict[str, list[Entrant]] = {}
+    compared_runs: dict[str, list[ComparedRun]] = {}
     unsuited: dict[str, UsageError] = {}
     variants = list(_variants(draft, entries, job.evaluate.grid, kind))
     if job.sonar and all(variant.detector.name != BASELINE for _, variant in variants):
         variants.append((BASELINE, with_baseline(job)))
     for label, variant in variants:
-        if label in entrants:
+        if label in compared_runs:
             raise UsageError(f"evaluate.detectors: two are called {label}. Give each a `label` of its own.")
         try:
             if job.sonar:  # a model brings its own, but all are judged on the job's
                 seabed = job.seabed.model_copy(update={"train_pairs": variant.seabed.train_pairs})
                 variant = variant.model_copy(update={"sonar": job.sonar, "seabed": seabed, "window": job.window})
-            entrants[label] = [_entrant(label, variant, *setting) for setting in settings]
+            compared_runs[label] = [_compared_run(label, variant, *setting) for setting in settings]
         except UsageError as error:
             if not is_usual:
                 raise
             unsuited[label] = error
-    if not entrants:
+    if not compared_runs:
         raise next(iter(unsuited.values()))
     notes = [f"Left out {label}: {str(error).removeprefix(f'{label}: ')}" for label, error in unsuited.items()]
-    return [entrant for group in entrants.values() for entrant in group], notes
+    return [compared for group in compared_runs.values() for compared in group], notes
+
+
+def comparison_as_begun(
+    runs: Place, draft: Draft, items: Sequence[LabelledRecording]
+) -> tuple[list[ComparedRun], list[str]]:
+    """Plans an evaluation. The names of its runs' folders depend on the model, and so tell which one they used."""
+    for retired in retired_bundles(kind_of(draft.job())) if runs.exists() else ():
+        with suppress(UsageError):  # a job that doesn't suit that model was not begun with it
+            compared_runs, notes = plan_comparison(starting_from_retired(draft, retired.sha256), items)
+            if any(compared.run.job.retired_model and (runs / compared.key).exists() for compared in compared_runs):
+                return compared_runs, notes
+    return plan_comparison(draft, items)
 
 
 def _splits(job: Job, source: str) -> Iterator[tuple[Split, range]]:
@@ -106,20 +120,25 @@ def _splits(job: Job, source: str) -> Iterator[tuple[Split, range]]:
         yield from ((replace(job.split, name=name, fold=fold), seeds) for fold in folds)  # type: ignore[arg-type]
 
 
-def _entrant(
-    label: str, job: Job, split: Split, null_test: bool, seed: int, group: tuple[Sequence[Item], tuple[str, ...]]
-) -> Entrant:
+def _compared_run(
+    label: str,
+    job: Job,
+    split: Split,
+    null_test: bool,
+    seed: int,
+    group: tuple[Sequence[LabelledRecording], tuple[str, ...]],
+) -> ComparedRun:
     items, pols = group
     job = job.model_copy(update={"split": split, "seed": seed, "data": job.data.model_copy(update={"pols": pols})})
     run = plan_run(job, items, null_test=null_test)
     if items and not run.counts[Part.TEST, TARGET]:
         raise too_few(run, Part.TEST, TARGET)
-    return Entrant(label, seed, run)
+    return ComparedRun(label, seed, run)
 
 
-def _groups(job: Job, items: Sequence[Item]) -> list[tuple[Sequence[Item], tuple[str, ...]]]:
+def _groups(job: Job, items: Sequence[LabelledRecording]) -> list[tuple[Sequence[LabelledRecording], tuple[str, ...]]]:
     """The recordings and polarisations that share one trained detector."""
-    groups: list[tuple[Sequence[Item], tuple[str, ...]]] = []
+    groups: list[tuple[Sequence[LabelledRecording], tuple[str, ...]]] = []
     for chosen in [[item] for item in items] if "recording" in job.evaluate.each else [list(items)]:
         pols = job.data.pols
         if "pol" in job.evaluate.each:

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from clutterlib.evaluation.classes import CLUTTER, TARGET
 from clutterlib.sensors.windows import Windows
+from clutterlib.training.window_classes import CLUTTER, TARGET
 
 # For each source of examples, its splits: the default first.
 SPLITS = {

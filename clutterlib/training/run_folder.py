@@ -11,17 +11,17 @@ import pyarrow.parquet as pq
 from clutterlib.detectors.bundle import MIN_CLUTTER_SCORES, WEIGHTS, save_bundle
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.classes import CLUTTER, TARGET
-from clutterlib.evaluation.splits import Part
 from clutterlib.scanning.extent import channel_name
 from clutterlib.scanning.grid import ScoreGrid
 from clutterlib.sensors.unscored import Unscored
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import CHECKPOINT
-from clutterlib.training.examples.corpus import Item
-from clutterlib.training.folder import FORMAT_VERSION, write_json
-from clutterlib.training.run import Run
+from clutterlib.training.job_folder import FORMAT_VERSION, write_json
+from clutterlib.training.labelled_data import LabelledRecording
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.splits import Part
+from clutterlib.training.window_classes import CLUTTER, TARGET
 
 BUNDLE, SCORES, FACTS = RUN_FILES = ("bundle", "scores.parquet", "fit.json")
 MOST_CLUTTER_SCORES = 2**20  # in a bundle
@@ -42,13 +42,13 @@ SCHEMA = pa.schema(
 class ScoreTable:
     """Gathers a run's scores, recording by recording, already compressed."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TrainingRun) -> None:
         self.run, self.windows, self.seconds = run, 0, 0.0
         self._file, self._series = io.BytesIO(), list[np.ndarray]()
         self._tested = np.zeros(2, int)
         self._writer = pq.ParquetWriter(self._file, SCHEMA)
 
-    def add(self, item: Item, grid: ScoreGrid, seconds: float) -> None:
+    def add(self, item: LabelledRecording, grid: ScoreGrid, seconds: float) -> None:
         (classes, parts), (score, power_db, unscored) = self.run.roles(item), grid.arrays()
         self.windows, self.seconds = self.windows + score.size, self.seconds + seconds
         # A window that only this detector can't score keeps its row, so that all are judged on the same ones.
@@ -108,10 +108,10 @@ class Scoring(NamedTuple):
     seconds: float = 0.0  # that the detector took over them
 
 
-def _radars(run: Run) -> list[tuple[float, float]]:
+def _radars(run: TrainingRun) -> list[tuple[float, float]]:
     if run.design.kind != "radar":
         return []
-    radars = {(item.recording.prf, item.recording.carrier) for item in run.items}
+    radars = {(item.recording.prf, item.recording.carrier) for item in run.recordings}
     radars |= {(radar.prf, radar.carrier) for radar in run.radars if run.job.simulation.train_seas}
     return sorted(radars.union(run.start.manifest.radars if run.start else ()))
 
@@ -131,7 +131,7 @@ class RunFolder:
     def facts(self) -> dict[str, Any]:
         return json.loads((self.path / FACTS).read_bytes())
 
-    def commit(self, run: Run, state: State, scored: Scoring, curve: list[dict[str, Any]]) -> None:
+    def commit(self, run: TrainingRun, state: State, scored: Scoring, curve: list[dict[str, Any]]) -> None:
         clutter_scores = scored.clutter_scores
         fields = {"radars": _radars(run), "seed": run.job.seed, "job": run.job.as_trained(), "seen": run.seen}
         save_bundle(self.bundle, run.design, state, clutter_scores, seen_rows=run.seen_rows, **fields)

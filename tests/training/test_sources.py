@@ -6,19 +6,19 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from clutterlib import UsageError
-from clutterlib.evaluation.classification import auc_interval
-from clutterlib.evaluation.splits import Part
+from clutterlib.evaluation.example_metrics import auc_interval
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine
-from clutterlib.training.examples.windows import examples_of
-from clutterlib.training.outcome import RunFolder, Scoring
+from clutterlib.training.examples.recorded import examples_of
+from clutterlib.training.run_folder import RunFolder, Scoring
+from clutterlib.training.splits import Part
 from tests.helpers import draft_of, run_of
 
 
 def examples(run, part):
-    surveys = {item.recording.name: Survey(blocks=[]) for item in run.items}
+    surveys = {item.recording.name: Survey(blocks=[]) for item in run.recordings}
     batches = [make() for make in examples_of(run, part, surveys).makers]
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 

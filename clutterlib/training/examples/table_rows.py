@@ -6,15 +6,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from clutterlib.detectors.design import Design
-from clutterlib.evaluation.splits import Part, Split
 from clutterlib.readers.feature_table import FeatureTable
 from clutterlib.training.examples.shards import Batch, Shards
+from clutterlib.training.splits import Part, Split
 
 INNER_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableRows:
     """A table is too small to spare a validation part. Its training rows stand in, each scored by a fit without it."""
 
     design: Design

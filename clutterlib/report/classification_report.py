@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from clutterlib.report import comparison_plots, sonar_plots
 from clutterlib.report import comparison_tables as tables
-from clutterlib.report.exhibits import Summary, write_exhibits
+from clutterlib.report.evaluation_files import TerminalTables, write_evaluation_files
 from clutterlib.storage.locations import Place
 
 NOT_REPRODUCED = (
@@ -32,7 +32,7 @@ class Classification:
     notes: list[str]
 
 
-def write_classification(out: Place, report: Classification) -> Summary:
+def write_classification(out: Place, report: Classification) -> TerminalTables:
     results = report.results.assign(window_s=report.record_s, paper_pd=None)
     main = results[results["pfa"] == report.main_pfa]
     texts = {
@@ -42,7 +42,9 @@ def write_classification(out: Place, report: Classification) -> Summary:
         "published": pd.DataFrame(report.published),
     }
     context = {"notes": report.notes, "marks": tables.MARKS, "splits": list(results["split"].unique())}
-    write_exhibits(out, "classification.html", texts, _figures(report, main), is_table=not report.record_s, **context)
+    write_evaluation_files(
+        out, "classification.html", texts, _figures(report, main), is_table=not report.record_s, **context
+    )
     has_paper = report.record_s is None or bool({"paper", "halves"} & set(results["split"]))
     return [
         (tables.briefly(texts["classification"].drop(columns=["TN", "FP", "FN", "TP"], errors="ignore")), ""),
@@ -64,9 +66,13 @@ def _figures(report: Classification, main: pd.DataFrame) -> Iterator[tuple[str, 
         yield "waveforms", sonar_plots.waveforms(report.portraits)
 
 
-def write_transfer(out: Place, trials: pd.DataFrame, pfa: float, record_s: float, paper: dict[str, str]) -> Summary:
+def write_transfer(
+    out: Place, trials: pd.DataFrame, pfa: float, record_s: float, paper: dict[str, str]
+) -> TerminalTables:
     texts = dict(zip(("classification", "detection"), tables.trials(trials, pfa, record_s), strict=True))
     texts["classification"] = pd.concat([texts["classification"], pd.DataFrame([paper])]).fillna("")
-    write_exhibits(out, "transfer.html", texts, [("trials", sonar_plots.trials(trials))], caution=NOT_REPRODUCED)
+    write_evaluation_files(
+        out, "transfer.html", texts, [("trials", sonar_plots.trials(trials))], caution=NOT_REPRODUCED
+    )
     shown = texts["classification"][["Protocol", "Trials", "AUC", "Hit rate", "False-alarm rate", "Baseline AUC"]]
     return [(shown, NOT_REPRODUCED), (texts["detection"], "")]

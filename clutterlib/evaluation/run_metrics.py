@@ -7,36 +7,36 @@ import numpy as np
 import pandas as pd
 
 from clutterlib.detectors.bundle import read_clutter_scores
-from clutterlib.evaluation.classification import figures_of
+from clutterlib.evaluation.example_metrics import figures_of
 from clutterlib.evaluation.intervals import windows_needed
-from clutterlib.evaluation.metrics import auc, roc_pd
-from clutterlib.evaluation.results import Results, Scored, scored_windows
+from clutterlib.evaluation.window_metrics import RunScores, WindowMetrics, scored_windows
 from clutterlib.scanning.thresholds.fac import Threshold, paper_threshold
 from clutterlib.scanning.thresholds.pool import Pool
-from clutterlib.training.outcome import RunFolder
-from clutterlib.training.run import Run
+from clutterlib.training.roc import auc, roc_pd
+from clutterlib.training.run import TrainingRun
+from clutterlib.training.run_folder import RunFolder
 
 METRICS, FORMAT_VERSION = "metrics.json", 1
 _NOT_FIGURES = ("scope", "pd_sd", "pd_roc_sd", "pfa_realised_sd", "auc_sd")
 
 
-def thresholds_of(run: Run, folder: RunFolder, pfas: Sequence[float]) -> list[Threshold]:
+def thresholds_of(run: TrainingRun, folder: RunFolder, pfas: Sequence[float]) -> list[Threshold]:
     """From the bundle's own clutter scores, as a scan of one window would set them; or by the paper's rule."""
     series = read_clutter_scores(folder.bundle)
-    if run.items and run.job.split.name == "paper":
+    if run.recordings and run.job.split.name == "paper":
         return [paper_threshold(series[np.isfinite(series)], pfa) for pfa in pfas]
     pool = Pool(series, 1 if run.table else run.job.window.overlap)
     return [pool.threshold(pfa) for pfa in pfas]
 
 
-def labelled_metrics(run: Run, folder: RunFolder) -> dict[str, Any]:
+def labelled_metrics(run: TrainingRun, folder: RunFolder) -> dict[str, Any]:
     (threshold,) = thresholds_of(run, folder, [run.job.pfa])
     windows = _test_windows(folder)
-    (row,) = Results([Scored(run.job.seed, windows, [threshold])], [run.job.pfa], run.job.window).rows(["all"])
+    (row,) = WindowMetrics([RunScores(run.job.seed, windows, [threshold])], [run.job.pfa], run.job.window).rows(["all"])
     return _heading(run, threshold, "labelled") | {key: row[key] for key in row if key not in _NOT_FIGURES}
 
 
-def example_metrics(run: Run, folder: RunFolder) -> dict[str, Any]:
+def example_metrics(run: TrainingRun, folder: RunFolder) -> dict[str, Any]:
     """For independent examples. All are met with the bundle's own threshold, so rocks may pass it more often."""
     pfa, (threshold,) = run.job.pfa, thresholds_of(run, folder, [run.job.pfa])
     tested = pd.read_parquet(folder.scores, filters=[("part", "==", "test")])
@@ -54,12 +54,12 @@ def example_metrics(run: Run, folder: RunFolder) -> dict[str, Any]:
     return heading | whole | {"independent_clutter": whole["clutter_windows"]} | cases
 
 
-def simulated_metrics(run: Run, folder: RunFolder, tested: pd.DataFrame) -> dict[str, Any]:
+def simulated_metrics(run: TrainingRun, folder: RunFolder, tested: pd.DataFrame) -> dict[str, Any]:
     """For test examples whose targets are simulated, on recorded clutter or on simulated seas."""
     pfa, (target, clutter) = run.job.pfa, (tested.loc[tested["label"] == kind, "score"].to_numpy() for kind in (1, 0))
     (threshold,) = thresholds_of(run, folder, [pfa])
     independent = float(len(clutter))
-    if run.items:  # the examples repeat each window, so the false alarms are counted on the recordings
+    if run.recordings:  # the examples repeat each window, so the false alarms are counted on the recordings
         windows = _test_windows(folder)
         clutter = windows["score"].to_numpy()
         independent = len(windows.drop_duplicates(["recording", "cell", "time_s"])) / run.job.window.overlap
@@ -81,7 +81,7 @@ def _test_windows(folder: RunFolder) -> pd.DataFrame:
     return scored_windows(pd.read_parquet(folder.scores, filters=[("part", "==", "test")]))
 
 
-def _heading(run: Run, threshold: Threshold, targets: str) -> dict[str, Any]:
+def _heading(run: TrainingRun, threshold: Threshold, targets: str) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "split": run.split_name,

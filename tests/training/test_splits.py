@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from clutterlib.evaluation.classes import CLUTTER, NEITHER, TARGET, null_classes
-from clutterlib.evaluation.splits import Part, Split
 from clutterlib.sensors.windows import Windows
+from clutterlib.training.splits import Part, Split
+from clutterlib.training.window_classes import CLUTTER, NEITHER, TARGET, null_classes
 
 
 def pulses_used(parts, windows, part):

@@ -1,1 +1,0 @@
-"""The runs of an evaluation, and the tables that are gathered from them."""
