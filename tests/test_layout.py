@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,7 @@ FOLDERS = [
 ]
 ON_RAY = {"pipelines", "service"}
 STILL_BACKWARDS = {"sensors": {"scanning"}}
+STILL_QUEUEING = {"pipelines/scan/stream.py", "pipelines/workers.py"}
 
 
 def imports_of(file):
@@ -51,6 +53,31 @@ def test_imports_point_one_way(layer):
 def test_shared_modules_import_no_layer():
     for file in PACKAGE.glob("[a-z]*.py"):
         assert not set(imports_of(file)) & {*FOLDERS, "ray"}, file
+
+
+def files_that_name(pattern):
+    """The files with an import or a dotted name that matches."""
+
+    def names(node):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            return [prefix + name.name for name in node.names]
+        return [ast.unparse(node)] if isinstance(node, ast.Attribute) else []
+
+    return {
+        str(file.relative_to(PACKAGE))
+        for file in PACKAGE.rglob("*.py")
+        if any(re.match(pattern, name) for node in ast.walk(ast.parse(file.read_text())) for name in names(node))
+    }
+
+
+def test_one_file_uses_rays_private_api():
+    assert files_that_name(r"ray(\.\w+)*\.(_[a-z]|internal_|core\.generated)") == {"pipelines/ray_internals.py"}
+
+
+def test_the_product_has_no_mock_and_no_ray_queue():
+    assert not files_that_name(r"(unittest|mock)\b")
+    assert files_that_name(r"ray\.util\.queue") <= STILL_QUEUEING
 
 
 def loaded_by(code):

@@ -4,31 +4,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import ray
-from ray._private.state import state
 
-from clutterlib.errors import ClutterError, MachineError, UsageError
-from clutterlib.pipelines.cluster import cluster, embedded_cpus, embedded_gpus
+from clutterlib.errors import UsageError
+from clutterlib.pipelines.cluster import cluster, embedded_cpus
 from clutterlib.pipelines.gpus import nodes_with_unusable_gpus
+from clutterlib.pipelines.ray_internals import gpu_count
 from clutterlib.training.jobs.job import Compute
 
 DATA_CPUS = 1  # kept free for the tasks that make examples
-MOST_NODES = 1000  # of a kind that has no limit
 FEWEST_WORKERS = 2  # that an embedded cluster takes, even on one core
 
 
 def possible_nodes(gpus: dict[str, float] | None = None) -> list[tuple[int, float]]:
-    """The CPUs and GPUs of each node that is up or, where there is an autoscaler, that it may start.
+    """The CPUs and GPUs of each node that is up.
 
     `gpus`, by node id, takes the place of what the nodes that are up declare.
     """
     live = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
     nodes = [held if gpus is None else held | {"GPU": gpus.get(node, 0)} for node, held in live.items()]
-    groups = config.node_group_configs if (config := state.get_cluster_config()) else ()
-    grown = [
-        group.resources for group in groups for _ in range(group.max_count if group.max_count >= 0 else MOST_NODES)
-    ]
-    counted = ([(int(node.get("CPU", 0)), node.get("GPU", 0)) for node in held] for held in (nodes, grown))
-    return max(counted, key=lambda held: sum(cpus for cpus, _ in held))
+    return [(int(node.get("CPU", 0)), node.get("GPU", 0)) for node in nodes]
 
 
 def fits_at_once(compute: Compute, nodes: list[tuple[int, float]], what: str) -> int:
@@ -64,29 +58,12 @@ def gets_gpus(asked: bool) -> bool:
 def check_embedded(compute: Compute, address: str | None, what: str) -> None:
     """Before anything starts. A cluster that is joined is checked as soon as it answers."""
     if not address:
-        fits_at_once(compute, [(embedded_cpus(FEWEST_WORKERS), embedded_gpus())], what)
+        fits_at_once(compute, [(embedded_cpus(FEWEST_WORKERS), gpu_count())], what)
 
 
 @contextmanager
 def training_cluster(compute: Compute, address: str | None, what: str) -> Iterator[int]:
     """Yields how many fits may run at once."""
     with cluster(address, min_workers=FEWEST_WORKERS):
-        try:
-            compute = compute.model_copy(update={"gpu": gets_gpus(compute.gpu)})
-            yield fits_at_once(compute, possible_nodes(), what)
-        except ray.exceptions.RayError as error:
-            raise as_clutter_error(error) from error
-
-
-def as_clutter_error(error: BaseException) -> ClutterError:
-    """Ray wraps an error in its own, with the remote traceback as its text."""
-    while isinstance(error, ray.exceptions.RayTaskError):
-        error = error.cause
-    if isinstance(error, ClutterError):
-        return error
-    if isinstance(error, ray.exceptions.OutOfMemoryError):
-        return MachineError(
-            "a node ran out of memory. Lower --workers or compute.concurrent, and run it again to resume."
-        )
-    last = (str(error).strip().splitlines() or [""])[-1]
-    return ClutterError(f"a worker failed ({type(error).__name__}: {last}). Mend the cause and run it again to resume.")
+        compute = compute.model_copy(update={"gpu": gets_gpus(compute.gpu)})
+        yield fits_at_once(compute, possible_nodes(), what)

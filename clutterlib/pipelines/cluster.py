@@ -5,21 +5,20 @@ import os
 import secrets
 import shutil
 import signal
-import site
 import socket
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 import ray
 import ray.data
-from ray._private import accelerators, auto_init_hook, ray_constants, services, utils
 
 from clutterlib.errors import UsageError
+from clutterlib.pipelines import ray_internals
+from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.storage.locations import Place, Remote
 
 # What is being done, then how much of it is done and how much there is, if that is known.
@@ -44,7 +43,7 @@ _LONGEST_TEMP_ROOT = 20  # characters; Ray's socket paths beneath it must stay w
 
 
 # Or a thread that outlives a cluster would start another, with none of the safeguards here.
-auto_init_hook.enable_auto_connect = False
+ray_internals.disable_implicit_starts()
 
 
 def ray_storage(folder: Place) -> dict[str, Any]:
@@ -61,21 +60,29 @@ def is_embedded() -> bool:
 
 def embedded_cpus(min_workers: int) -> int:
     """One more than it has workers, for the short tasks that feed them."""
-    return max(int(utils.get_num_cpus()), min_workers) + 1
+    return max(ray_internals.cpu_count(), min_workers) + 1
 
 
-def embedded_gpus() -> int:
-    """As Ray will count them, whether or not torch can use them."""
-    manager = accelerators.get_accelerator_manager_for_resource("GPU")
-    return manager.get_current_node_num_accelerators() if manager else 0
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Sets environment variables until the block ends, and then puts the whole environment back as it was."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager
 def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[None]:
-    """Joins the cluster at `address`, or else runs an embedded one until the block ends. Blocks may be nested."""
-    with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _ENVIRONMENT))
-        stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+    """Joins the cluster at `address`, or else runs an embedded one until the block ends.
+
+    Blocks may be nested. An error of Ray's leaves the block as a `ClutterError`.
+    """
+    with environment(_ENVIRONMENT), ExitStack() as stack:
         if address or not ray.is_initialized():
             stack.enter_context(_joined(address) if address else _embedded(min_workers))
         for name in ("ray.data", "ray.train", "ray.tune"):
@@ -85,7 +92,10 @@ def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[Non
         context.execution_options.preserve_order = True
         context.print_on_execution_start = False
         context.enable_fallback_to_arrow_object_ext_type = False
-        yield
+        try:
+            yield
+        except ray.exceptions.RayError as error:
+            raise as_clutter_error(error) from error
 
 
 @contextmanager
@@ -111,12 +121,9 @@ def _embedded(min_workers: int) -> Iterator[None]:
     root = tempfile.gettempdir()
     scratch = Path(tempfile.mkdtemp(prefix="cl", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"))
     others = set(psutil.Process().children(recursive=True))
-    with (
-        mock.patch.dict(os.environ, _LOCAL_ENVIRONMENT),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read when Ray was imported
-    ):
+    with environment(_LOCAL_ENVIRONMENT), ray_internals.loopback_only(scratch):
         try:
-            with _uninterrupted(), _without_cloud_probe(scratch):
+            with _uninterrupted():
                 _init_quietly(
                     address="local",
                     num_cpus=embedded_cpus(min_workers),
@@ -127,25 +134,6 @@ def _embedded(min_workers: int) -> Iterator[None]:
         finally:
             with _uninterrupted():
                 _stop(others, scratch)
-
-
-@contextmanager
-def _without_cloud_probe(scratch: Path) -> Iterator[None]:
-    """Ray's usage module asks cloud metadata addresses where it runs, even when it is switched off.
-
-    Only a launcher file in HOME stops it. So that one process gets a HOME of its own that has one.
-    """
-    (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n", encoding="utf-8")
-    private = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
-    start = services.start_ray_process
-
-    def start_privately(command: list[str], process_type: str, *args: Any, **options: Any) -> Any:
-        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
-            options["env_updates"] = (options.get("env_updates") or {}) | private
-        return start(command, process_type, *args, **options)
-
-    with mock.patch.object(services, "start_ray_process", start_privately):
-        yield
 
 
 def _init_quietly(**options: Any) -> None:

@@ -8,10 +8,11 @@ from clutterlib.evaluation.comparison import ComparedRun, comparison_as_begun
 from clutterlib.evaluation.example_tables import tally
 from clutterlib.evaluation.published import published_classifications, ten_files_table
 from clutterlib.evaluation.result_tables import GATHERED_FILES, Gathering
-from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
+from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete
+from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.pipelines.transfer import transfer
 from clutterlib.report.classification_report import Classification, write_classification
 from clutterlib.report.detection_report import Comparison, write_comparison

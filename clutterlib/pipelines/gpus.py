@@ -4,9 +4,9 @@ import logging
 from functools import cache
 
 import ray
-from ray._private.state import available_resources_per_node
 
 from clutterlib.detectors.network import best_device
+from clutterlib.pipelines.ray_internals import free_resources
 
 
 def own_device() -> str:
@@ -17,7 +17,7 @@ def own_device() -> str:
 def free_gpus() -> dict[str, float]:
     """By node id, the GPUs that torch can use and that nothing has reserved, such as the service's replicas."""
     unusable = nodes_with_unusable_gpus()
-    free = available_resources_per_node()
+    free = free_resources()
     return {node: resources.get("GPU", 0) for node, resources in free.items() if node not in unusable}
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import ray.data
 
 from clutterlib.errors import UsageError
-from clutterlib.pipelines.capacity import as_clutter_error
 from clutterlib.pipelines.cluster import Progress, cluster
+from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.survey_line import SurveyLine
 from clutterlib.storage.locations import Place

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ray._private.ray_constants import WORKER_PROCESS_SETUP_HOOK_ENV_VAR
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.pipelines import job_hook
+from clutterlib.pipelines.ray_internals import SETUP_HOOK_VARIABLE
 
 PATIENCE_S = 300.0  # with a head that doesn't answer, while its job is followed
 
@@ -39,9 +39,7 @@ class Submitter:
     def submit(self, arguments: Sequence[str], folder: Path) -> str:
         """Returns the job's id. `folder` is sent, and is the command's working folder."""
         # The documented key, worker_process_setup_hook, does not reach the process that starts the shell.
-        environment: dict[str, Any] = {
-            "env_vars": {WORKER_PROCESS_SETUP_HOOK_ENV_VAR: f"{job_hook.__name__}.put_python_first"}
-        }
+        environment: dict[str, Any] = {"env_vars": {SETUP_HOOK_VARIABLE: f"{job_hook.__name__}.put_python_first"}}
         try:
             return self.client.submit_job(
                 entrypoint=shlex.join(["python", "-P", "-m", "clutterlib", *arguments]),

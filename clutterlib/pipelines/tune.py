@@ -2,11 +2,9 @@
 
 import io
 import json
-import os
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any
-from unittest import mock
 
 import pandas as pd
 import ray
@@ -16,10 +14,11 @@ from ray.tune.schedulers import ASHAScheduler
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.evaluation.model_check import CANDIDATE
 from clutterlib.evaluation.run_metrics import METRICS
-from clutterlib.pipelines.capacity import as_clutter_error, check_embedded, training_cluster
-from clutterlib.pipelines.cluster import Progress, ray_storage
+from clutterlib.pipelines.capacity import check_embedded, training_cluster
+from clutterlib.pipelines.cluster import Progress, environment, ray_storage
 from clutterlib.pipelines.datasets import survey_all
 from clutterlib.pipelines.fitting import complete, fit_reports
+from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, measured_by, runs_beside
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, remove_folder
@@ -172,7 +171,7 @@ def _search(
             checkpoint_config=ray_tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     )
-    with mock.patch.dict(os.environ, _QUIET_TUNE), redirect_stdout(io.StringIO()):
+    with environment(_QUIET_TUNE), redirect_stdout(io.StringIO()):
         results: Any = tuner.fit()
     ends = {number: {"epoch": 0, "error": "it was lost before it reported"} for number in range(len(runs))}
     for result in results:

@@ -16,9 +16,10 @@ from ray.train.v2.api.config import FailureConfig
 from ray.util.queue import Empty, Queue
 
 from clutterlib.errors import UsageError
-from clutterlib.pipelines.capacity import as_clutter_error, gets_gpus
+from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.cluster import ray_storage
 from clutterlib.pipelines.gpus import own_device
+from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.examples.shards import Batch
 from clutterlib.training.fit import Feed, Report, Stream, fit

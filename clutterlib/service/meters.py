@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import aiohttp
 import ray
-from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray.util.metrics import Counter, Gauge, Histogram
 
+from clutterlib.pipelines.ray_internals import token_headers
 from clutterlib.pipelines.scan.meters import keep_setting
 
 PREFIX = "ray_clutter_"
@@ -51,8 +51,7 @@ async def gathered() -> str:
                 return [line for line in (await response.text()).splitlines() if PREFIX in line[: len(PREFIX) + 7]]
         return []
 
-    rays_token = get_auth_headers_if_auth_enabled({})
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(5), headers=rays_token) as session:
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(5), headers=token_headers()) as session:
         nodes = await asyncio.to_thread(ray.nodes)
         pages = await asyncio.gather(*(lines_of(node) for node in nodes if node["Alive"]))
     return "".join(f"{line}\n" for line in dict.fromkeys(line for page in pages for line in page))

@@ -55,7 +55,7 @@ def test_a_scan_leaves_out_what_replicas_have_reserved(passing_for_sound, reserv
 
 
 def test_a_job_that_asks_for_the_gpu_trains_on_the_cpu(clutter, small_file, monkeypatch):
-    monkeypatch.setattr("clutterlib.pipelines.capacity.embedded_gpus", lambda: 1)
+    monkeypatch.setattr("clutterlib.pipelines.capacity.gpu_count", lambda: 1)
     settings = ["compute.gpu=true", "training={epochs: 1, max_windows: 16}"]
     command = ["evaluate", "--data", str(small_file), "--pol=HH", "--detector=repvgg-small", "--out=out"]
     status, _, errors = clutter(*command, *(f"--set={setting}" for setting in settings))

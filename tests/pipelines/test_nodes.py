@@ -11,12 +11,10 @@ import psutil
 import pytest
 import ray
 import yaml
-from ray.core.generated.autoscaler_pb2 import ClusterConfig
 
 from benchmarks.archives import largest_difference, library_tables, tables_of, upload, write_long, write_small
 from benchmarks.servers import kill_tree, scan_workers, three_nodes, wait_until
 from clutterlib.detectors.bundle import SHIPPED, load_bundle
-from clutterlib.pipelines import capacity
 from clutterlib.pipelines.shipping import Parcel
 from clutterlib.storage.locations import locate
 from clutterlib.training.jobs.files import read_job
@@ -130,11 +128,3 @@ def test_the_launchers_file_fits_rays_schema_and_opens_no_port():
     assert ray.__version__ in LAUNCHER["docker"]["image"]
     for kind in LAUNCHER["available_node_types"].values():  # with none, Ray takes one that is too old for torch's CUDA
         assert "nvidia-driver" in kind["node_config"]["ImageId"]
-
-
-def test_a_cluster_that_is_scaled_to_zero_counts_the_nodes_that_it_may_start(monkeypatch):
-    kinds = LAUNCHER["available_node_types"].values()
-    groups = [{"resources": kind["resources"], "max_count": kind.get("max_workers", 1)} for kind in kinds]
-    monkeypatch.setattr(ray, "nodes", lambda: [{"NodeID": "head", "Alive": True, "Resources": {}}])
-    monkeypatch.setattr(capacity.state, "get_cluster_config", lambda: ClusterConfig(node_group_configs=groups))
-    assert capacity.possible_nodes() == [(0, 0), *[(4, 1)] * 8]

@@ -10,9 +10,10 @@ from itertools import count
 import ray
 
 from clutterlib.errors import ClutterError, UsageError
-from clutterlib.pipelines.capacity import as_clutter_error, possible_nodes
+from clutterlib.pipelines.capacity import possible_nodes
 from clutterlib.pipelines.cluster import Progress, cluster, is_embedded
 from clutterlib.pipelines.gpus import free_gpus
+from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.pipelines.scan.archive import Outcome, scan_archive
 from clutterlib.pipelines.scan.meters import metered
 from clutterlib.pipelines.scan.operators import Commission, Stop, Worker, perform

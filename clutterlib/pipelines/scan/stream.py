@@ -14,9 +14,9 @@ from typing import Any
 import pyarrow as pa
 import ray
 import ray.data
-from ray._common.utils import get_system_memory
 from ray.util.queue import Queue
 
+from clutterlib.pipelines import ray_internals
 from clutterlib.readers.sandbox import Call, Sandbox, packed, unpacked
 
 MOST_RESTARTS = 3  # with no batch answered in between
@@ -26,7 +26,7 @@ WATCH_S = 2.0
 class ScanActor:
     def __init__(self, make_host: bytes) -> None:
         # Ray would end the actor before its node runs out, and never learn which file was the cause.
-        self.sandbox = Sandbox(make_host, memory_bytes=get_system_memory() / 2)
+        self.sandbox = Sandbox(make_host, memory_bytes=ray_internals.memory_bytes() / 2)
         self.sandbox.start()
 
     def __call__(self, batch: pa.Table) -> pa.Table:

@@ -1,0 +1,78 @@
+"""The only file that uses Ray's private API. Check each use here when Ray's pinned version changes.
+
+It imports no torch, so any worker can load it quickly.
+"""
+
+import site
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ray._common.utils import get_system_memory
+from ray._private import accelerators, auto_init_hook, ray_constants, services, state, utils
+from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
+
+SETUP_HOOK_VARIABLE: str = ray_constants.WORKER_PROCESS_SETUP_HOOK_ENV_VAR
+
+
+def memory_bytes() -> int:
+    """This machine's memory, or its container's limit if that is lower."""
+    return int(get_system_memory())
+
+
+def cpu_count() -> int:
+    """This machine's cores, or its container's limit if that is lower."""
+    return int(utils.get_num_cpus())
+
+
+def gpu_count() -> int:
+    """The GPUs that Ray finds on this machine, whether or not torch can use them."""
+    manager = accelerators.get_accelerator_manager_for_resource("GPU")
+    return manager.get_current_node_num_accelerators() if manager else 0
+
+
+def free_resources() -> dict[str, dict[str, float]]:
+    """The resources that nothing has reserved, by node id."""
+    return dict(state.available_resources_per_node())
+
+
+def token_headers() -> dict[str, str]:
+    """The HTTP headers that a node's metrics port asks for."""
+    return get_auth_headers_if_auth_enabled({})
+
+
+def disable_implicit_starts() -> None:
+    """Stops Ray from starting a cluster when none is running, and from repeating `uv run` in each worker.
+
+    Ray reads the variables that turn these off only when it is first imported, which a caller may have done already.
+    """
+    auto_init_hook.enable_auto_connect = False
+    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+
+
+@contextmanager
+def loopback_only(scratch: Path) -> Iterator[None]:
+    """Keeps a cluster that is started in this block from contacting any other machine.
+
+    By default Ray finds the node's address by opening a socket to 8.8.8.8. Its usage module also asks cloud metadata
+    addresses where it runs, even when it is switched off. Only a launcher's file in HOME stops that, so the module's
+    process is given `scratch` as its HOME, with such a file in it.
+    """
+    (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n", encoding="utf-8")
+    private_home = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    start_process = services.start_ray_process
+    multi_node = ray_constants.ENABLE_RAY_CLUSTER
+
+    def start_privately(command: list[str], process_type: str, *args: Any, **options: Any) -> Any:
+        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
+            options["env_updates"] = (options.get("env_updates") or {}) | private_home
+        return start_process(command, process_type, *args, **options)
+
+    services.start_ray_process = start_privately
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    try:
+        yield
+    finally:
+        services.start_ray_process = start_process
+        ray_constants.ENABLE_RAY_CLUSTER = multi_node
