@@ -96,7 +96,7 @@ def fit(
 
 def _train(draft: "Draft", folder: Place, address: str | None) -> dict[str, Any]:
     draft.job()  # a wrong job is refused before Ray is imported
-    from clutterlib.pipelines.train import train
+    from clutterlib.pipelines.training.train import train
 
     with terminal.progress_bar() as progress:
         metrics = train(draft, folder, address=address, progress=progress)
@@ -105,7 +105,7 @@ def _train(draft: "Draft", folder: Place, address: str | None) -> dict[str, Any]
 
 
 def _tune(draft: "Draft", folder: Place, address: str | None) -> dict[str, Any]:
-    from clutterlib.pipelines.tune import BEST_JOB, tune
+    from clutterlib.pipelines.training.tune import BEST_JOB, tune
 
     with terminal.progress_bar() as progress:
         trials, metrics = tune(draft, folder, address=address, progress=progress)
@@ -143,7 +143,7 @@ def evaluate(
     own = {"detectors": detectors, "pfas": pfas, "seeds": seeds, "null_test": null_test or None}
     draft = _draft(context.params, {f"evaluate.{key}": value for key, value in own.items()}, trains=False)
     folder = _folder(out, draft, "evaluate")
-    from clutterlib.pipelines import evaluate as pipeline
+    from clutterlib.pipelines.training import evaluate as pipeline
 
     with terminal.progress_bar() as progress:
         evaluated = pipeline.evaluate(draft, folder, address=address, progress=progress)

@@ -10,10 +10,10 @@ from clutterlib.evaluation.published import published_classifications, ten_files
 from clutterlib.evaluation.result_tables import GATHERED_FILES, Gathering
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
-from clutterlib.pipelines.datasets import survey_all
-from clutterlib.pipelines.fitting import complete
 from clutterlib.pipelines.ray_errors import as_clutter_error
-from clutterlib.pipelines.transfer import transfer
+from clutterlib.pipelines.training.complete_run import complete
+from clutterlib.pipelines.training.datasets import survey_all
+from clutterlib.pipelines.training.evaluate_pond import transfer
 from clutterlib.report.classification_report import Classification, write_classification
 from clutterlib.report.detection_report import Comparison, write_comparison
 from clutterlib.report.evaluation_files import REPORT_FILES, TerminalTables

@@ -13,9 +13,9 @@ from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
 from clutterlib.errors import RecordingError
 from clutterlib.pipelines.capacity import gets_gpus
-from clutterlib.pipelines.datasets import dataset_of
 from clutterlib.pipelines.gpus import own_device
-from clutterlib.pipelines.workers import Work, in_task, on_workers
+from clutterlib.pipelines.training.datasets import dataset_of
+from clutterlib.pipelines.training.fit_workers import Work, in_task, on_workers
 from clutterlib.scanning.extent import Area
 from clutterlib.scanning.grid import ScoreGrid
 from clutterlib.scanning.plan import whole_extent

@@ -47,7 +47,9 @@ def top_event_is_the_target(file, model):
 
 
 def test_a_short_run_of_the_default_job_learns_and_its_bundle_scans(run, scene_file, monkeypatch):
-    monkeypatch.setattr("clutterlib.pipelines.datasets.KEPT_SHARE", 0)  # as if its examples did not fit in memory
+    monkeypatch.setattr(
+        "clutterlib.pipelines.training.datasets.KEPT_SHARE", 0
+    )  # as if its examples did not fit in memory
     seas = {"train": 800, "validation": 8, "calibration": 6, "test": 100}
     smaller = [f"simulation.{name}_seas={count}" for name, count in seas.items()]
     from_nothing = ["model=null", "training={learning_rate: 0.01, batch_size: 64}"]  # or it would have learned already

@@ -12,8 +12,8 @@ from clutterlib.evaluation.model_check import CANDIDATE, REJECTED, check, delive
 from clutterlib.evaluation.run_metrics import METRICS, example_metrics, labelled_metrics, simulated_metrics
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
-from clutterlib.pipelines.datasets import survey_all
-from clutterlib.pipelines.fitting import complete, judge_examples
+from clutterlib.pipelines.training.complete_run import complete, judge_examples
+from clutterlib.pipelines.training.datasets import survey_all
 from clutterlib.report.curves import curve_files
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, remove_folder

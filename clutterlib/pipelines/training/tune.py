@@ -16,10 +16,10 @@ from clutterlib.evaluation.model_check import CANDIDATE
 from clutterlib.evaluation.run_metrics import METRICS
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress, environment, ray_storage
-from clutterlib.pipelines.datasets import survey_all
-from clutterlib.pipelines.fitting import complete, fit_reports
 from clutterlib.pipelines.ray_errors import as_clutter_error
-from clutterlib.pipelines.train import TRAIN_FILES, conclude_training, measured_by, runs_beside
+from clutterlib.pipelines.training.complete_run import complete, fit_reports
+from clutterlib.pipelines.training.datasets import survey_all
+from clutterlib.pipelines.training.train import TRAIN_FILES, conclude_training, measured_by, runs_beside
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position

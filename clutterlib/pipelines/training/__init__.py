@@ -1,0 +1,1 @@
+"""The train, tune and evaluate commands, on Ray."""
