@@ -11,7 +11,7 @@ from benchmarks.timing import matrix_product, operations, rates
 from clutterlib.detectors.network import NetworkDetector, Transform, half_type
 from clutterlib.detectors.networks.repvgg import A0, SMALL
 from clutterlib.features.scalogram import PAPER_CWT, VELOCITY_LINES
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile
 from clutterlib.sensors.windows import WindowSpec
 from clutterlib.training.gradient_descent import GradientDescent
 
@@ -25,7 +25,7 @@ TRAINING = SimpleNamespace(class_weights=SimpleNamespace(clutter=1.0, target=1.0
 
 def noise_tile(cells, windows):
     parts = np.random.default_rng(0).standard_normal((1, cells, 128 * windows + 384, 2), np.float32)
-    return Tile(parts.view(np.complex64)[..., 0], 1000.0, 9.39e9, slice(None))
+    return RadarTile(parts.view(np.complex64)[..., 0], slice(None), 1000.0, 9.39e9)
 
 
 def train_once(descent, transform, tile):

@@ -15,7 +15,7 @@ from clutterlib.detectors.statistic import vectors_of
 from clutterlib.plugins import DetectorChoice
 from clutterlib.sensors.radar.corrections.corrected import read_corrected
 from clutterlib.sensors.radar.corrections.survey import survey
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile
 from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar import targets
 from clutterlib.simulate.radar.processes import Radar
@@ -41,7 +41,7 @@ def in_each_cell(measure, sea, echoes):
     for cell, echo in enumerate(echoes):
         iq = sea.copy()
         iq[cell] += echo
-        rows.append(measure(Tile(iq[None], PRF, IPIX_CARRIER_HZ, slice(cell, cell + 1))))
+        rows.append(measure(RadarTile(iq[None], slice(cell, cell + 1), PRF, IPIX_CARRIER_HZ)))
     return np.concatenate(rows)
 
 

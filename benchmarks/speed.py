@@ -17,7 +17,7 @@ from clutterlib.detectors.network import NetworkDetector, half_type
 from clutterlib.detectors.networks.repvgg import A0
 from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, MORSE_PEAK, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile
 from clutterlib.simulate.radar.processes import white
 from clutterlib.training.gradient_descent import GradientDescent
 from clutterlib.training.jobs.job import Training
@@ -95,7 +95,9 @@ def scoring(windows, iq):
 
     def scorer(detector, cells):
         return lambda: (
-            detector.score(Tile(iq[None, :cells, : 16_768 if cells == 1 else None], PRF, CARRIER, slice(None))).size
+            detector.score(
+                RadarTile(iq[None, :cells, : 16_768 if cells == 1 else None], slice(None), PRF, CARRIER)
+            ).size
         )
 
     contenders = {"PyWavelets and an unfolded RepVGG-A0": plain}

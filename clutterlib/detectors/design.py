@@ -9,8 +9,8 @@ import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 from torch import nn
 
-from clutterlib.detectors.interface import Detector, Features, Learner, Network, State, Statistic
-from clutterlib.detectors.network import NetworkDetector, Transform, check_shape, for_scanning
+from clutterlib.detectors.interface import Detector, Features, Learner, Network, RecordFeatures, State, Statistic
+from clutterlib.detectors.network import NetworkDetector, Transform, as_trained, for_scanning
 from clutterlib.detectors.statistic import StatisticDetector, vectors_of
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.sensors.sonar.records import Records
@@ -38,7 +38,7 @@ class Design(BaseModel):
         name, plugin = self.detector.name, self.detector.create()
         if (self.records is None, self.columns is None) != (self.kind != "sonar", self.kind != "table"):
             raise ValueError("kind: a sonar model has records, a table's has columns, and no other has either")
-        if self.features and not isinstance(self.features.create(), Features):
+        if self.features and not isinstance(self.features.create(), Features | RecordFeatures):
             raise ValueError(f"features: {self.features.name} has no build method")
         if self.columns and not isinstance(plugin, Learner):
             raise ValueError(f"detector: {name} needs windows, and a table has none; use logistic, boosting or svm")
@@ -103,10 +103,8 @@ class Design(BaseModel):
         return StatisticDetector(measure, plugin.scorer(state) if self.learns else np.ravel, self)
 
     def _features_of(self, describe: Describe, tile: Tile) -> np.ndarray:
-        grid = tile.iq[:, tile.cells_to_score].shape[1], self.window.at(tile.prf).count(tile.iq.shape[2])
-        examples = describe(tile, np.ones(grid, bool))
-        check_shape(examples.shape[1:], self.example_shape, tile.prf)
-        return examples.reshape(*grid, -1)
+        grid = tile.score_shape(self.window)
+        return as_trained(describe(tile, np.ones(grid, bool)), self.example_shape, tile).reshape(*grid, -1)
 
     def sizes(self, state: State) -> tuple[int, int]:
         """How many numbers it has learned, and how many a scan uses once it is folded."""

@@ -1,5 +1,6 @@
 """What thresholds, scans and reports know of a detector, and what a plug-in provides to make one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
@@ -41,21 +42,25 @@ class Needs(Protocol):
         """That a recording must have."""
 
 
-class Needing:
-    """Passes on the needs of the design that a detector is built from."""
+class Detector(ABC):
+    """Maps a tile to scores. A window's score must not depend on where the tile was cut.
+
+    A detector has the `Needs` of the design that it is built from.
+    """
 
     def __init__(self, needs: Needs) -> None:
-        self.window, self.kind, self.records = needs.window, needs.kind, needs.records
+        self.window = needs.window
+        self.kind = needs.kind
+        self.records = needs.records
         self.polarisations = needs.polarisations
-        self.neighbour_cells, self.fewest_cells = needs.neighbour_cells, needs.fewest_cells
+        self.neighbour_cells = needs.neighbour_cells
+        self.fewest_cells = needs.fewest_cells
 
-
-class Detector(Needs, Protocol):
-    """Maps a tile to scores. A window's score must not depend on where the tile was cut."""
-
+    @abstractmethod
     def score(self, tile: Tile) -> np.ndarray:
         """Float32 (cells to score, windows); higher is more like a target. Logits, which never saturate."""
 
+    @abstractmethod
     def judge(self, examples: np.ndarray) -> np.ndarray:
         """The scores, (n,), of windows that have already been turned into examples, (n, ...)."""
 
@@ -66,6 +71,14 @@ class Features(Protocol):
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
         """A fixed map from complex64 (batch, polarisations, pulses) to float32 (batch, channels, ...)."""
+
+
+@runtime_checkable
+class RecordFeatures(Protocol):
+    """Features of a sonar's records, which are built from the band and the record's length."""
+
+    def build_for_records(self, records: Records) -> nn.Module:
+        """A fixed map from complex64 baseband (batch, 1, bins) to float32 (batch, ...)."""
 
 
 @runtime_checkable

@@ -1,14 +1,13 @@
 """The detector that shows a window's features to a network."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from clutterlib.detectors.interface import Features, Needing, Needs
+from clutterlib.detectors.interface import Detector, Features, Needs, RecordFeatures
 from clutterlib.errors import RecordingError
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import WindowSpec
@@ -16,7 +15,7 @@ from clutterlib.sensors.windows import WindowSpec
 # On a CPU a batch should stay in cache; a GPU wants enough work to fill it.
 BATCH_PULSES = {"cpu": 2**14, "cuda": 2**21}
 JUDGED_AT_ONCE = 128
-MOST_RADARS = 8  # whose transforms are kept
+MOST_WAVEFORMS = 8  # whose feature maps are kept
 
 
 def best_device() -> str:
@@ -72,19 +71,23 @@ def for_scanning(network: Any) -> nn.Module:
 
 
 class Transform:
-    """A tile's windows as features. The transform is built once for each radar."""
+    """Turns a tile's windows into features. The feature map is built once for each waveform."""
 
-    def __init__(self, features: Features, window: WindowSpec, device: torch.device) -> None:
+    def __init__(self, features: Features | RecordFeatures, window: WindowSpec, device: torch.device) -> None:
         self.features, self.window, self.device = features, window, device
-        self._built_for = lru_cache(MOST_RADARS)(self._build)
+        self._maps: dict[Hashable, nn.Module] = {}
 
-    def _build(self, prf: float, carrier: float) -> nn.Module:
-        return self.features.build(pulses=self.window.at(prf).length, prf=prf, carrier=carrier).to(self.device).eval()
+    def _map_for(self, tile: Tile) -> nn.Module:
+        if (built := self._maps.get(tile.waveform)) is None:
+            built = tile.feature_map(self.features, self.window).to(self.device).eval()
+            self._maps = dict([*self._maps.items(), (tile.waveform, built)][-MOST_WAVEFORMS:])
+        return built
 
     @torch.no_grad()
     def batches(self, tile: Tile, wanted: np.ndarray | None = None) -> Iterator[torch.Tensor]:
         """Cell by cell, the windows that `wanted`, (cells to score, windows), marks; by default all."""
-        windows, transform = self.window.at(tile.prf), self._built_for(tile.prf, tile.carrier)
+        windows = tile.windows(self.window)
+        transform = self._map_for(tile)
         iq = sent_to(torch.tensor(tile.iq[:, tile.cells_to_score]), self.device)
         grid = iq.unfold(-1, windows.length, windows.hop).permute(1, 2, 0, 3)  # (cells, windows, pols, pulses)
         places = torch.tensor(np.argwhere(np.ones(grid.shape[:2]) if wanted is None else wanted), device=self.device)
@@ -92,7 +95,7 @@ class Transform:
             yield transform(grid[chosen[:, 0], chosen[:, 1]])
 
 
-class NetworkDetector(Needing):
+class NetworkDetector(Detector):
     """Scores a window by the network's logit margin. `shape` is that of the examples it was trained on.
 
     With `half`, a network on pictures runs in 16 bits where that is faster. The transform never does.
@@ -101,7 +104,7 @@ class NetworkDetector(Needing):
     def __init__(
         self,
         network: nn.Module,
-        features: Features,
+        features: Features | RecordFeatures,
         needs: Needs,
         shape: tuple[int, ...],
         device: str,
@@ -115,22 +118,18 @@ class NetworkDetector(Needing):
         self.transform = Transform(features, self.window, self.device)
 
     def score(self, tile: Tile) -> np.ndarray:
-        batches = (self._as_trained(batch, tile.prf) for batch in self.transform.batches(tile))
-        return margins(self.network, batches, self.device, self.dtype).reshape(
-            -1, self.window.at(tile.prf).count(tile.iq.shape[2])
-        )
+        batches = (as_trained(batch, self.shape, tile) for batch in self.transform.batches(tile))
+        return margins(self.network, batches, self.device, self.dtype).reshape(tile.score_shape(self.window))
 
     def judge(self, examples: np.ndarray) -> np.ndarray:
         return judged(self.network, examples, self.device, self.dtype)
 
-    def _as_trained(self, batch: torch.Tensor, prf: float) -> torch.Tensor:
-        check_shape(tuple(batch.shape[1:]), self.shape, prf)
-        return batch
 
-
-def check_shape(shape: tuple[int, ...], trained_on: tuple[int, ...], prf: float) -> None:
-    if shape != trained_on:
+def as_trained(examples: Any, trained_on: tuple[int, ...], tile: Tile) -> Any:
+    """The examples of a tile, an array or a tensor, if each has the shape that the model was trained on."""
+    if (shape := tuple(examples.shape[1:])) != trained_on:
         raise RecordingError(
-            f"at {prf:g} Hz this model's features have the shape {shape}, and it was trained on "
+            f"at {tile.sample_rate:g} Hz this model's features have the shape {shape}, and it was trained on "
             f"{trained_on}. Train it at this pulse rate, or with `features: velocity`, which suits any."
         )
+    return examples

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clutterlib.detectors.interface import Needing, Needs, Statistic
+from clutterlib.detectors.interface import Detector, Needs, Statistic
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import WindowSpec
 
@@ -14,10 +14,10 @@ Measure = Callable[[Tile], np.ndarray]  # to float32 (cells to score, windows, v
 def vectors_of(statistic: Statistic, window: WindowSpec, tile: Tile) -> np.ndarray:
     """Not finite where a cell or all its references are dead."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.atleast_3d(statistic.measure(tile, window.at(tile.prf))).astype(np.float32)
+        return np.atleast_3d(statistic.measure(tile, tile.windows(window))).astype(np.float32)
 
 
-class StatisticDetector(Needing):
+class StatisticDetector(Detector):
     def __init__(self, measure: Measure, scorer: Callable[[np.ndarray], np.ndarray], needs: Needs) -> None:
         super().__init__(needs)
         self._measure, self._scorer = measure, scorer

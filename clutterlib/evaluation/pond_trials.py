@@ -14,7 +14,7 @@ from clutterlib.evaluation.example_metrics import confusion
 from clutterlib.readers import pondex
 from clutterlib.scanning.thresholds.fac import threshold_from
 from clutterlib.sensors.recording import Hints
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import SonarTile, Tile
 from clutterlib.simulate.sonar.echoes import Echoes
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.storage.locations import Place
@@ -57,7 +57,7 @@ def read_pond(folder: Place, hints: Hints, job: Job, design: Design, baseline: D
     files: dict[bytes, str] = {}  # by their first ping
 
     def through(measure: Callable[[Tile, np.ndarray], np.ndarray], baseband: np.ndarray) -> np.ndarray:
-        return measure(Tile.of_records(setup.records, baseband), np.ones((len(baseband), 1), bool))
+        return measure(SonarTile.of_records(setup.records, baseband), np.ones((len(baseband), 1), bool))
 
     def measured(name: str) -> Measured:
         pings = []

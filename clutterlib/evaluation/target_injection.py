@@ -4,18 +4,19 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
-from clutterlib.detectors.interface import Detector, Needing
+from clutterlib.detectors.interface import Detector, Needs
 from clutterlib.evaluation.acceptance import NO_TARGET
 from clutterlib.evaluation.intervals import time_blocks
 from clutterlib.scanning.extent import Area
 from clutterlib.scanning.plan import whole_extent
 from clutterlib.scanning.score import read_tile
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile, SonarTile, Tile
 from clutterlib.sensors.unscored import Unscored
 from clutterlib.simulate.radar.clips import Mix, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
@@ -52,8 +53,8 @@ def scores_in_held_out_clutter(run: TrainingRun, surveys: Surveys, detectors: Ma
     rng = np.random.default_rng([run.held_out_job.seed, len(Part)])
     longest = replace(run.design.window, length_s=max(detector.window.length_s for detector in detectors.values()))
     run = replace(run, design=run.design.model_copy(update={"window": longest}))
-    needs = Needing(run.design)
-    needs.neighbour_cells = max(detector.neighbour_cells for detector in detectors.values())
+    neighbour_cells = max(detector.neighbour_cells for detector in detectors.values())
+    needs = SimpleNamespace(**dict(run.design), neighbour_cells=neighbour_cells, fewest_cells=run.design.fewest_cells)
     pieces = list(islice(_usable(_shuffled(rng, list(_held_out_clutter(run))), needs, surveys), MOST_AREAS))
     in_all = sum(is_usable.sum() for _, _, is_usable in pieces)
     tables = []
@@ -71,7 +72,7 @@ def scores_in_simulated_clutter(run: TrainingRun, detectors: Mapping[str, Detect
     """As `scores_in_held_out_clutter`, for detectors of one cell. Each simulated sea or seabed is a block."""
     rng = np.random.default_rng([run.held_out_job.seed, len(Part) + 1])
     tile = _simulated_seabeds(rng, run.job.sonar) if run.job.sonar else _simulated_seas(rng, run)
-    windows = run.design.window.at(tile.prf)
+    windows = tile.windows(run.design.window)
     is_usable = np.ones((SIMULATED_CELLS, windows.count(tile.iq.shape[-1])), bool)
     table = _scored_windows(rng, run, detectors, tile, is_usable, share=0.5)
     return table.drop(columns="window").rename(columns={"cell": "block"})
@@ -82,14 +83,14 @@ def _simulated_seas(rng: np.random.Generator, run: TrainingRun) -> Tile:
     pulses = SIMULATED_WINDOWS * run.design.window.at(recording.prf).length
     radar = Radar(pulses, 1, recording.prf, recording.carrier)
     seas = np.stack([clutter_clip(rng, radar, Mix()) for _ in range(SIMULATED_CELLS)])
-    return Tile(seas[None].astype(np.complex64), radar.prf, radar.carrier, slice(None))
+    return RadarTile(seas[None].astype(np.complex64), slice(None), radar.prf, radar.carrier)
 
 
 def _simulated_seabeds(rng: np.random.Generator, sonar: Setup) -> Tile:
     unused = np.zeros(SIMULATED_CELLS * SIMULATED_WINDOWS)  # the rotation and TCR of each pair's other record
     seabeds = paired_records(rng, sonar, Case(negatives="clutter"), unused, unused, "unit")[0]
     baseband = sonar.records.baseband(seabeds)
-    return Tile.of_records(sonar.records, baseband.reshape(SIMULATED_CELLS, SIMULATED_WINDOWS, -1))
+    return SonarTile.of_records(sonar.records, baseband.reshape(SIMULATED_CELLS, SIMULATED_WINDOWS, -1))
 
 
 def _scored_windows(
@@ -125,7 +126,7 @@ def _shuffled(rng: np.random.Generator, pieces: list[Piece]) -> list[Piece]:
     return [pieces[index] for index in np.argsort(rng.exponential(1 / sizes))]
 
 
-def _usable(pieces: list[Piece], needs: Needing, surveys: Surveys) -> Iterator[Piece]:
+def _usable(pieces: list[Piece], needs: Needs, surveys: Surveys) -> Iterator[Piece]:
     """Without their dead, saturated or masked windows, and without the pieces that have no others."""
     for recording, area, is_clutter in pieces:
         _, known = read_tile(recording, needs, surveys[recording.name], area)
@@ -157,7 +158,7 @@ def _with_targets(
     neighbour_cells: int,
 ) -> list[Tile]:
     """For each row of `table`, a tile of one window: its cell, which holds the target, and that cell's neighbours."""
-    samples = run.design.window.at(tile.prf).cut(tile.iq)  # (polarisations, cells, windows, pulses)
+    samples = tile.windows(run.design.window).cut(tile.iq)  # (polarisations, cells, windows, pulses)
     cells = range(tile.iq.shape[1])[tile.cells_to_score]
     power = np.mean(np.abs(samples[:, tile.cells_to_score]).astype(float) ** 2, axis=-1)
     # Each cell's median, (polarisations,), which a target that the labels miss doesn't raise.
@@ -168,18 +169,19 @@ def _with_targets(
         iq = samples[:, first : cells[row] + neighbour_cells + 1, window].copy()
         own = cells[row] - first
         if target != NO_TARGET:
-            echo = _echo(rng, run, target, Radar(iq.shape[-1], 1, tile.prf, tile.carrier))
+            echo = _echo(rng, run, target, tile, iq.shape[-1])
             iq[:, own] += amplitude_of(strength_db) * levels[row][:, None] * echo
         trials.append(replace(tile, iq=iq, cells_to_score=slice(own, own + 1)))
     return trials
 
 
-def _echo(rng: np.random.Generator, run: TrainingRun, target: str, radar: Radar) -> np.ndarray:
+def _echo(rng: np.random.Generator, run: TrainingRun, target: str, tile: Tile, pulses: int) -> np.ndarray:
     """Complex (pulses,), of unit power. The job's `mix` has no say, so a job can't choose an easier check."""
     if sonar := run.job.sonar:
         (echo,) = sonar.records.baseband(echo_records(rng, sonar, 1))
     else:
-        echo = target_clip(rng, radar, Mix(boat_share=float(target == "boats")))
+        assert isinstance(tile, RadarTile)
+        echo = target_clip(rng, Radar(pulses, 1, tile.prf, tile.carrier), Mix(boat_share=float(target == "boats")))
     return echo / np.sqrt(np.mean(np.abs(echo) ** 2))
 
 
@@ -188,7 +190,7 @@ def _scores(detector: Detector, trials: list[Tile], cells: np.ndarray) -> np.nda
 
     A detector that takes a shorter window, or fewer polarisations, gets the first of each.
     """
-    windows = detector.window.at(trials[0].prf)
+    windows = trials[0].windows(detector.window)
     samples = [trial.iq[: len(detector.polarisations or [None]), :, : windows.length] for trial in trials]
     if not detector.neighbour_cells:  # side by side, as the cells of one tile
         iq = np.concatenate([own[:, trial.cells_to_score] for own, trial in zip(samples, trials, strict=True)], axis=1)

@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 from clutterlib.features.level import power_of, unit_power
-from clutterlib.features.spectra import CepstrumSpec
+from clutterlib.features.spectra import Cepstrum, CepstrumSpec
+from clutterlib.sensors.sonar.records import Records
 
 PEAKS, LAGS, BANDS = 6, 3, 21
 FINE, APART = 3, 7  # samples in a resolution cell; cells between two peaks
@@ -24,8 +25,8 @@ class EnvelopeSpec:
 
     with_spectra: bool = True  # adds the levels of 21 bands, and the cepstrum
 
-    def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
-        return Envelope(CepstrumSpec().build(pulses=pulses, prf=prf, carrier=carrier) if self.with_spectra else None)
+    def build_for_records(self, records: Records) -> nn.Module:
+        return Envelope(Cepstrum(CepstrumSpec()) if self.with_spectra else None)
 
 
 class Envelope(nn.Module):

@@ -8,6 +8,7 @@ from torch import nn
 
 from clutterlib.features.envelope import fine_envelope
 from clutterlib.features.level import power_of, unit_power
+from clutterlib.sensors.sonar.records import Records
 
 FINE = 4  # samples in a resolution cell
 SHARED_VALUES = 5  # after each highlight's taps: its delay, and four measures of the record's spikiness
@@ -28,7 +29,7 @@ class HighlightsSpec:
         if not (2 <= self.count <= 64 and 1 <= self.reach <= 256 and 1 <= self.spread <= 2 * self.reach):
             raise ValueError("need a count of 2 to 64, a reach of 1 to 256, and a spread of 1 up to twice the reach")
 
-    def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
+    def build_for_records(self, records: Records) -> nn.Module:
         return Highlights(self)
 
 

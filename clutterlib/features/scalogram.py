@@ -56,10 +56,10 @@ class ScalogramSpec(Columns):
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
         if self.bank == "paper":
-            return Scalogram(paper_bank(pulses, prf), self, images=2, pulses=pulses, prf=prf)
+            return Scalogram(paper_bank(pulses, prf), self, images=2, samples=pulses, sample_rate=prf)
         bank = velocity_bank(carrier)
         lines = Lines(bank.centres_hz, pulses=pulses, prf=prf, carrier=carrier) if self.lines else None
-        return Scalogram(bank, self, images=1, pulses=pulses, prf=prf, lines=lines)
+        return Scalogram(bank, self, images=1, samples=pulses, sample_rate=prf, lines=lines)
 
 
 PAPER_CWT = ScalogramSpec(bank="paper", columns=128)
@@ -73,11 +73,11 @@ class Scalogram(nn.Module):
     """
 
     def __init__(
-        self, bank: Bank, time: Columns, *, images: int, pulses: int, prf: float, lines: Lines | None = None
+        self, bank: Bank, time: Columns, *, images: int, samples: int, sample_rate: float, lines: Lines | None = None
     ) -> None:
         super().__init__()
         self.time, self.images, self.lines = time, images, lines
-        self.cwt = Cwt(bank, pulses=pulses, prf=prf, columns=time.computed(pulses))
+        self.cwt = Cwt(bank, samples=samples, sample_rate=sample_rate, columns=time.computed(samples))
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
         iq, columns = unit_power(iq), self.time.columns

@@ -11,6 +11,7 @@ from torch import nn
 from clutterlib.features.banks import Bank, morse
 from clutterlib.features.level import power_of, unit_power
 from clutterlib.features.scalogram import Columns, Reduction, Scalogram
+from clutterlib.sensors.sonar.records import Records
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class SpectrumSpec:
 
     normalise: bool = True  # to a mean bin power of 1. Without it, as in the paper, scores depend on the gain
 
-    def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
+    def build_for_records(self, records: Records) -> nn.Module:
         return Spectrum(self.normalise)
 
 
@@ -45,7 +46,7 @@ class CepstrumSpec:
         if not (1 <= self.terms <= 4096 and 1 <= self.blocks <= 4096):
             raise ValueError("terms and blocks must lie between 1 and 4096")
 
-    def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
+    def build_for_records(self, records: Records) -> nn.Module:
         return Cepstrum(self)
 
 
@@ -85,5 +86,6 @@ class BandScalogramSpec(Columns):
         if not 1 <= self.rows <= 256:
             raise ValueError(f"rows must lie between 1 and 256, not {self.rows}")
 
-    def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
-        return Scalogram(band_bank(carrier, prf, self.rows), self, images=1, pulses=pulses, prf=prf)
+    def build_for_records(self, records: Records) -> nn.Module:
+        bank = band_bank(records.lowest_hz, records.baseband_rate, self.rows)
+        return Scalogram(bank, self, images=1, samples=len(records.bins), sample_rate=records.baseband_rate)

@@ -28,7 +28,7 @@ class WaveletSpec(Columns):
         _spectrum(self.wavelet)
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
-        return Scalogram(wavelet_bank(self.wavelet, pulses, prf), self, images=2, pulses=pulses, prf=prf)
+        return Scalogram(wavelet_bank(self.wavelet, pulses, prf), self, images=2, samples=pulses, sample_rate=prf)
 
 
 def wavelet_bank(name: str, pulses: int, prf: float) -> Bank:

@@ -110,7 +110,7 @@ def _scores_by_cell(place: Axes, maps: Maps) -> Iterator[str]:
 @lru_cache(maxsize=2)
 def _transform(pulses: int, prf: float, carrier: float) -> tuple[Cwt, np.ndarray]:
     bank = velocity_bank(carrier)
-    return Cwt(bank, pulses=pulses, prf=prf, columns=SCALOGRAM_COLUMNS), bank.centres_hz
+    return Cwt(bank, samples=pulses, sample_rate=prf, columns=SCALOGRAM_COLUMNS), bank.centres_hz
 
 
 def event_picture(excerpt: Row, summary: Row) -> Markup:

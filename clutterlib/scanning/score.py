@@ -16,7 +16,7 @@ from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sonar.cutting import read_records
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile, SonarTile, Tile
 from clutterlib.sensors.unscored import Unscored, masked, record_faults, sample_faults, turning
 
 TILE_SAMPLES = 2**19  # it changes speed and memory, never a score
@@ -85,13 +85,14 @@ def read_tile(recording: Recording, detector: Needs, survey: Survey, area: Area)
     windows, cells = windows_of(recording, detector), _cells_read(recording, detector, area)
     pulses = windows.pulses_of(area.windows.start, area.windows.stop)
     own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)
+    tile: Tile
     if records := detector.records:
         read = read_records(recording, cells, pulses)
-        tile, unscored, filled = Tile.of_records(records, read.baseband, own), record_faults(read)[own], (0, 0)
+        tile, unscored, filled = SonarTile.of_records(records, read.baseband, own), record_faults(read)[own], (0, 0)
         power = np.mean(np.abs(read.baseband[own]).astype(float) ** 2, axis=-1) * records.power_ratio
     else:
         stretches = [read_corrected(recording, survey, pol, cells, pulses) for pol in area.channel]
-        tile = Tile(np.stack([stretch.iq for stretch in stretches]), recording.prf, recording.carrier, own)
+        tile = RadarTile(np.stack([stretch.iq for stretch in stretches]), own, recording.prf, recording.carrier)
         unscored = np.max([sample_faults(stretch, windows)[own] for stretch in stretches], axis=0)
         unscored[(unscored == Unscored.NO) & turning(recording, windows, pulses)] = Unscored.TURNING
         power = windows.cut(np.mean(np.abs(tile.iq[:, own]).astype(float) ** 2, axis=0)).mean(axis=-1)

@@ -12,7 +12,7 @@ from clutterlib.detectors.design import Design
 from clutterlib.errors import UsageError, first_complaint
 from clutterlib.plugins import DetectorChoice
 from clutterlib.readers.feature_table import FeatureTable
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile, SonarTile
 from clutterlib.simulate.radar.processes import white
 from clutterlib.training.jobs.draft import starting_model
 from clutterlib.training.jobs.job import Job
@@ -102,7 +102,10 @@ def _tried_out(design_json: str, prf: float, carrier: float) -> tuple[int, ...]:
     """The shape of an example, from running the detector's parts on two windows of noise."""
     design = Design.model_validate_json(design_json)
     size = (len(design.polarisations or [None]), design.fewest_cells, design.window.at(prf).pulses_of(0, 2).stop)
-    tile = Tile(white(np.random.default_rng(0), size), prf, carrier, slice(0, 1))
+    noise = white(np.random.default_rng(0), size)
+    tile = (
+        SonarTile(noise, slice(0, 1), design.records) if design.records else RadarTile(noise, slice(0, 1), prf, carrier)
+    )
     try:
         examples = design.describer()(tile, np.ones((1, 2), bool))
         if design.is_network:

@@ -15,7 +15,7 @@ from clutterlib.detectors.classical.hull import Hull
 from clutterlib.detectors.classical.hurst import Hurst
 from clutterlib.detectors.classical.knn import Knn
 from clutterlib.detectors.classical.svm import Svm
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile
 from clutterlib.sensors.windows import Windows
 from tests.helpers import noise, tone
 
@@ -23,7 +23,7 @@ from tests.helpers import noise, tone
 def measured(statistic, iq, length):
     """Disjoint windows of (cells, pulses)."""
     return statistic.measure(
-        Tile(iq[None].astype(np.complex64), 1000.0, 9.39e9, slice(None)), Windows(length, length, 1000.0)
+        RadarTile(iq[None].astype(np.complex64), slice(None), 1000.0, 9.39e9), Windows(length, length, 1000.0)
     )
 
 

@@ -7,7 +7,7 @@ import clutterlib
 from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
 from clutterlib.plugins import registered
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile
 from tests.helpers import noise, recording_of, run_of, scored
 
 # The larger RepVGGs differ from these only in their numbers.
@@ -25,7 +25,7 @@ def bundle_of(folder, small_file, changes):
     design = run_of({"data.paths": str(small_file), "window": {"length_s": 0.256, "hop_s": 0.256}} | changes).design
     state = state_of(design.network()) if design.is_network else {}
     if design.learns and not design.is_network:
-        tile = Tile(noise(0, 1, 8, 5120).astype(np.complex64), 1000.0, 9.39e9, slice(None))
+        tile = RadarTile(noise(0, 1, 8, 5120).astype(np.complex64), slice(None), 1000.0, 9.39e9)
         vectors = design.describer()(tile, np.ones((8, 20), bool)).astype(float).reshape(160, -1)
         state = design.detector.create().fit(vectors, np.arange(160) % 2 == 0)
     scores = noise(1, 2, 40).real.astype(np.float32)

@@ -7,7 +7,7 @@ import torch
 from clutterlib.detectors.network import as_input, for_scanning, laid_out
 from clutterlib.detectors.networks.repvgg import A0, SMALL, RepVgg, RepVggBlock, RepVggSize
 from clutterlib.plugins import DetectorChoice
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile
 from tests.helpers import noise
 
 
@@ -70,7 +70,7 @@ def test_folding_keeps_the_scores(size):
 
 
 def tile(iq, cells=slice(None)):
-    return Tile(iq.astype(np.complex64)[None], 1000.0, 9.39e9, cells)
+    return RadarTile(iq.astype(np.complex64)[None], cells, 1000.0, 9.39e9)
 
 
 def test_the_shipped_detector_scores_as_its_unfolded_network_does(bundle):

@@ -8,7 +8,7 @@ from scipy import stats
 
 from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
-from clutterlib.detectors.interface import Needing
+from clutterlib.detectors.interface import Detector
 from clutterlib.evaluation import target_injection
 from clutterlib.evaluation.acceptance import NO_TARGET, compare
 from clutterlib.evaluation.model_check import CANDIDATE, check, deliver
@@ -33,7 +33,9 @@ def run_on(iq, rows, changes):
     return run_of({"data": {"paths": "sea.npy", "labels": "labels.csv", "prf": 1000}} | changes)
 
 
-class Energy(Needing):
+class Energy(Detector):
+    judge = None
+
     def score(self, tile):
         return self.window.at(tile.prf).cut(np.abs(tile.iq[0, tile.cells_to_score]) ** 2).sum(axis=-1)
 

@@ -10,7 +10,9 @@ from tests.helpers import noise, tone
 
 
 def transform(bank, iq, columns, prf=1000.0):
-    return Cwt(bank, pulses=iq.shape[-1], prf=prf, columns=columns)(torch.tensor(iq, dtype=torch.complex64)).numpy()
+    return Cwt(bank, samples=iq.shape[-1], sample_rate=prf, columns=columns)(
+        torch.tensor(iq, dtype=torch.complex64)
+    ).numpy()
 
 
 def picture(iq, prf=1000.0, carrier=9.39e9, spec=None):

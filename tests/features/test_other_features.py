@@ -63,7 +63,7 @@ def test_a_wavelets_rows_are_proportional_to_pywavelets(name):
     spectrum = np.fft.fft(noise(3, 512))
     iq = np.fft.ifft(np.where(np.abs(np.fft.fftfreq(512) - 0.05) < 0.045, spectrum, 0))  # closing Doppler alone
     bank, row = wavelet_bank(name, 512, 1000.0), 87
-    ours = Cwt(bank, pulses=512, prf=1000.0, columns=512)(torch.tensor(iq, dtype=torch.complex64)).numpy()[row]
+    ours = Cwt(bank, samples=512, sample_rate=1000.0, columns=512)(torch.tensor(iq, dtype=torch.complex64)).numpy()[row]
     psi, x = pywt.ContinuousWavelet(name).wavefun(level=12)
     cycles = np.linspace(0.01, 2, 2000)
     peak = cycles[np.abs(np.exp(-2j * np.pi * np.outer(cycles, x)) @ psi).argmax()]

@@ -12,11 +12,7 @@ WAVES = np.random.default_rng(0).normal(size=(4, 1501))
 
 
 def features(choice, baseband):
-    built = (
-        FeaturesChoice.model_validate(choice)
-        .create()
-        .build(pulses=525, prf=RECORDS.baseband_rate, carrier=RECORDS.lowest_hz)
-    )
+    built = FeaturesChoice.model_validate(choice).create().build_for_records(RECORDS)
     return built(torch.tensor(baseband, dtype=torch.complex64)[:, None]).numpy()
 
 

@@ -14,7 +14,8 @@ from benchmarks.gpu import MODELS, NEEDS, TRAINING, contenders_on, noise_tile
 from clutterlib.detectors.network import NetworkDetector, Transform, judged
 from clutterlib.detectors.networks.highlights import HighlightNetSize
 from clutterlib.features.highlights import HighlightsSpec
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.tile import RadarTile
 from clutterlib.training.gradient_descent import GradientDescent
 
 CPU = torch.device("cpu")
@@ -28,7 +29,7 @@ def with_tones(tile):
     """The second half of its cells gets a line."""
     cells, pulses = tile.iq.shape[1:]
     tones = np.outer(np.arange(cells) >= cells // 2, np.exp(0.3j * np.arange(pulses)))
-    return Tile((tile.iq + tones).astype(np.complex64), tile.prf, tile.carrier, slice(None))
+    return RadarTile((tile.iq + tones).astype(np.complex64), slice(None), tile.prf, tile.carrier)
 
 
 class OnTheCpu(unittest.TestCase):
@@ -58,7 +59,7 @@ class OnTheCpu(unittest.TestCase):
     def test_a_sonars_records_get_the_cpus_scores(self):
         records, features = (
             torch.tensor(noise_tile(16, 2).iq[0, :, None, :525]),
-            HighlightsSpec().build(pulses=525, prf=1, carrier=1),
+            HighlightsSpec().build_for_records(Records(1e5, 1501, (15e3, 50e3))),
         )
         network = HighlightNetSize().build(features(records).shape[1:]).eval()
         own = copy.deepcopy(network).to(self.device)(features(records.to(self.device)))

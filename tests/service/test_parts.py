@@ -19,7 +19,7 @@ from ray.serve.schema import ServeDeploySchema
 from starlette.responses import Response
 
 from clutterlib.pipelines.scan.ray_data import WORKERS_A_GPU
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile
 from clutterlib.service import protocol
 from clutterlib.service.batching import score_together
 from clutterlib.service.config import Config, Limits
@@ -171,7 +171,7 @@ def test_like_tiles_take_one_pass_of_the_network(bundle):
         [(1, 512, 1000), (3, 512, 1000), (1, 1024, 1000), (2, 512, 1000), (1, 1024, 2000)],
     )
     tiles = [
-        Tile(noise(cells, 1, cells, pulses).astype(np.complex64), prf, 9.39e9, slice(None))
+        RadarTile(noise(cells, 1, cells, pulses).astype(np.complex64), slice(None), prf, 9.39e9)
         for cells, pulses, prf in shapes
     ]
     alone = [detector.score(tile) for tile in tiles]
@@ -184,7 +184,7 @@ def test_like_tiles_take_one_pass_of_the_network(bundle):
 
 def test_a_replicas_gpu_that_runs_out_of_memory_is_a_503_with_its_cause():
     detector = mock.Mock(**{"score.side_effect": RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")})
-    (error,) = score_together([(detector, Tile(noise(0, 1, 1, 512), 1000, 9.39e9, slice(None)))])
+    (error,) = score_together([(detector, RadarTile(noise(0, 1, 1, 512), slice(None), 1000, 9.39e9))])
     refusal = RefusedError.of(error, str)
     assert (refusal.status, "GPU failed (CUDA out of memory" in refusal.cause) == (503, True)
 

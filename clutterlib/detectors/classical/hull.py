@@ -26,7 +26,7 @@ class Hull(Referenced):
             raise ValueError("need 0 <= peel <= 0.1, and 16 or more max_examples")
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
-        values = per_window(tile.iq, windows, lambda iq: tri_features(iq, tile.prf))
+        values = per_window(tile.iq, windows, lambda iq: tri_features(iq, tile.sample_rate))
         return values[tile.cells_to_score] / self.mean_around(values, tile)
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:

@@ -36,7 +36,7 @@ class Knn(Referenced):
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         def features(iq: np.ndarray) -> list[np.ndarray]:
-            positive = [*measures.tri_features(iq, tile.prf), *measures.spectrogram_features(iq)]
+            positive = [*measures.tri_features(iq, tile.sample_rate), *measures.spectrogram_features(iq)]
             return [*map(np.log, positive), measures.amplitude_entropy(iq), measures.hurst_slope(iq)]
 
         values = measures.per_window(tile.iq, windows, features)

@@ -47,10 +47,10 @@ def spectral_peak(iq: np.ndarray) -> np.ndarray:
     return spectrum.max(axis=-1) / spectrum.mean(axis=-1)
 
 
-def tri_features(iq: np.ndarray, prf: float) -> list[np.ndarray]:
+def tri_features(iq: np.ndarray, sample_rate: float) -> list[np.ndarray]:
     """Mean amplitude; the Doppler peak over the mean at 5 to 50 Hz either side of it; the spectrum's entropy."""
     spectrum, pulses = np.abs(fft.fft(iq)), iq.shape[-1]
-    nearest, farthest = (min(max(round(hz * pulses / prf), 1), pulses // 2) for hz in BESIDE_PEAK_HZ)
+    nearest, farthest = (min(max(round(hz * pulses / sample_rate), 1), pulses // 2) for hz in BESIDE_PEAK_HZ)
     beside = np.outer([-1, 1], np.arange(nearest, farthest + 1)).ravel()
     around = np.take_along_axis(spectrum, (spectrum.argmax(axis=-1)[..., None] + beside) % pulses, axis=-1)
     entropy = special.entr(spectrum / spectrum.sum(axis=-1, keepdims=True)).sum(axis=-1)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from clutterlib.training.splits import Part
 from clutterlib.training.window_classes import CLUTTER, NEITHER, TARGET
 
 # A tile, one of its cells to score, and which of that cell's windows are wanted, to a tile of it with targets in them.
-AddTargets = Callable[[np.random.Generator, Tile, int, np.ndarray], Tile]
+AddTargets = Callable[[np.random.Generator, Any, int, np.ndarray], Tile]
 Surveys = dict[str, Survey]  # by recording
 
 # Small, so that a shuffle buffer holds pieces of many recordings.

@@ -7,7 +7,7 @@ import numpy as np
 
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import SonarTile, Tile
 from clutterlib.simulate.sonar.pairs import Case, echo_records, log_uniform_shapes, paired_records
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.training.examples.shards import Batch, Calibration, Shards, shard_sizes
@@ -99,7 +99,7 @@ class Seabeds:
         return np.where(is_test, Part.TEST, Part.TRAIN)
 
     def _tile(self, records: np.ndarray) -> Tile:
-        return Tile.of_records(self.setup.records, self.setup.records.baseband(records))
+        return SonarTile.of_records(self.setup.records, self.setup.records.baseband(records))
 
     def _clutter_series(self, index: int, seabeds: int, detector: Detector) -> np.ndarray:
         """Without rocks: a threshold is for the seabed, and the scores of rocks are reported against it."""
@@ -129,4 +129,4 @@ def with_cylinders(
     echoes = setup.records.baseband(echo_records(rng, setup, len(spans)))
     gain = 10 ** (rng.uniform(*spans.T) / 20) * np.linalg.norm(records[wanted].astype(complex), axis=1)
     records[wanted] += echoes * (gain / np.linalg.norm(echoes, axis=1))[:, None]
-    return Tile.of_records(setup.records, records[None])
+    return SonarTile.of_records(setup.records, records[None])

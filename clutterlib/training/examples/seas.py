@@ -8,7 +8,7 @@ import numpy as np
 
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile, Tile
 from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar.clips import Mix, as_received, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
@@ -59,7 +59,7 @@ def paired_examples(
         clutter = clutter_clip(rng, radar, mix)
         target = target_clip(rng, radar, mix, window_pulses)
         pair = [as_received(rng, echo, mix) for echo in (clutter, clutter + target)]
-        tile = Tile(np.reshape(pair, (1, WINDOWS_A_SEA, -1)), radar.prf, radar.carrier, slice(None))
+        tile = RadarTile(np.reshape(pair, (1, WINDOWS_A_SEA, -1)), slice(None), radar.prf, radar.carrier)
         examples.append(describe(tile, np.ones((WINDOWS_A_SEA, 1), bool)).astype(design.example_type))
     return {"example": np.concatenate(examples), "label": np.tile(np.repeat([0, 1], WINDOWS_A_CLIP), seas)}
 
@@ -73,7 +73,9 @@ def clutter_series(
     return np.concatenate([detector.score(clip) for clip in clips])
 
 
-def with_targets(design: Design, mix: Mix, rng: np.random.Generator, tile: Tile, row: int, wanted: np.ndarray) -> Tile:
+def with_targets(
+    design: Design, mix: Mix, rng: np.random.Generator, tile: RadarTile, row: int, wanted: np.ndarray
+) -> Tile:
     """One scored cell of a recording and its neighbours, with simulated targets in that cell alone."""
     cell, windows = range(tile.iq.shape[1])[tile.cells_to_score][row], design.window.at(tile.prf)
     first = max(cell - design.neighbour_cells, 0)
@@ -82,12 +84,14 @@ def with_targets(design: Design, mix: Mix, rng: np.random.Generator, tile: Tile,
     level = np.sqrt(windows.cut(np.abs(own).astype(float) ** 2)[:, wanted].mean(axis=(1, 2)))
     clips = [target_clip(rng, Radar(clip, 1, tile.prf, tile.carrier), mix) for _ in range(own.shape[1] // clip + 2)]
     own += level[:, None].astype(np.float32) * np.concatenate(clips)[rng.integers(clip) :][: own.shape[1]]
-    return Tile(iq, tile.prf, tile.carrier, slice(cell - first, cell - first + 1))
+    return RadarTile(iq, slice(cell - first, cell - first + 1), tile.prf, tile.carrier)
 
 
 def _long_clip(rng: np.random.Generator, window: WindowSpec, chosen: SimulatedRadar, mix: Mix) -> Tile:
     radar = Radar(window.at(chosen.prf).pulses_of(0, CALIBRATION_WINDOWS).stop, 1, chosen.prf, chosen.carrier)
-    return Tile(as_received(rng, clutter_clip(rng, radar, mix), mix)[None, None], radar.prf, radar.carrier, slice(None))
+    return RadarTile(
+        as_received(rng, clutter_clip(rng, radar, mix), mix)[None, None], slice(None), radar.prf, radar.carrier
+    )
 
 
 def _draw_radar(rng: np.random.Generator, radars: Sequence[SimulatedRadar]) -> SimulatedRadar:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import lfilter
 
-from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.tile import RadarTile, SonarTile
 
 HERE = Path(__file__).parent
 DATA = "--data sea.npy --labels labels.csv"
@@ -49,5 +49,5 @@ def tile_for(detector):
     """Eight cells of three windows."""
     if records := detector.records:
         baseband = records.baseband(speckle(7, 8 * 3, records.samples).real)
-        return Tile.of_records(records, baseband.reshape(8, 3, -1))
-    return Tile(sea(7, 8, 768)[None].astype(np.complex64), 1000.0, 9.39e9, slice(0, 8))
+        return SonarTile.of_records(records, baseband.reshape(8, 3, -1))
+    return RadarTile(sea(7, 8, 768)[None].astype(np.complex64), slice(0, 8), 1000.0, 9.39e9)
