@@ -14,8 +14,11 @@ from unittest import mock
 import numpy as np
 import psutil
 from pyarrow.fs import S3FileSystem
+from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FAKE_HEAD_NODE_TYPE
 
 BUCKET = "radar"
+OBJECT_STORE_BYTES = 200_000_000
+LAUNCHER_STAGES = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
 
 
 def free_ports(count):
@@ -81,10 +84,19 @@ def s3_server():
 
 
 class Nodes:
-    """A head with no CPU for work, and workers of one CPU each. `environment` holds the token."""
+    """A head with no CPU for work, and its workers. `environment` holds the token.
 
-    def __init__(self, folder):
-        self.folder, self.workers, self.joined = folder, [], 0
+    Args:
+        folder: Where the logs and Ray's own files go.
+        launcher: A file of Ray's launcher, as a dict. With one, Ray's autoscaler starts workers of its node types.
+        autoscaler_v2: Whether that is the second version of the autoscaler, which `ray up` starts.
+        options: More options for the head's `ray start`.
+    """
+
+    def __init__(self, folder, launcher=None, autoscaler_v2=True, options=()):
+        self.folder = folder
+        self.workers = []
+        self.joined = 0
         gcs, dashboard, client = free_ports(3)
         self.address, self.url = f"127.0.0.1:{gcs}", f"http://127.0.0.1:{dashboard}"
         # A launcher file in HOME stops Ray from asking cloud metadata addresses where it runs.
@@ -98,7 +110,46 @@ class Nodes:
             "GLOO_SOCKET_IFNAME": "lo",
         }
         ports = [f"--port={gcs}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={client}"]
-        self.head = self._node(["--head", "--num-cpus=0", f"--temp-dir={folder}", *ports], {})
+        options = ["--head", "--num-cpus=0", f"--temp-dir={folder}", *ports, *options]
+        if launcher:
+            self.head = self._autoscaling_head(options, launcher, autoscaler_v2)
+        else:
+            self.head = self._node(options, {})
+
+    def _autoscaling_head(self, options, launcher, autoscaler_v2):
+        """Does what `ray.cluster_utils.AutoscalingCluster.start` does, with the same provider of local nodes.
+
+        That class needs a file that Ray's wheel lacks, and its `ray stop --force` ends every Ray on the machine.
+        """
+        provider = {
+            "type": "external",  # `fake_multinode` would look for the missing file too
+            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "gcs_address": self.address,
+            "launch_multiple": autoscaler_v2,
+            "use_node_id_as_ip": True,
+            "disable_node_updaters": True,
+            "disable_launch_config_check": True,
+        }
+        types = {
+            FAKE_HEAD_NODE_TYPE if name == launcher["head_node_type"] else name: {"max_workers": 0} | kind
+            for name, kind in launcher["available_node_types"].items()
+        }
+        for kind in types.values():
+            kind["resources"] = kind["resources"] | {"object_store_memory": OBJECT_STORE_BYTES}
+        config = {key: launcher[key] for key in ("cluster_name", "max_workers", "idle_timeout_minutes")}
+        config |= {"provider": provider, "available_node_types": types, "head_node_type": FAKE_HEAD_NODE_TYPE}
+        config |= {f"{stage}_commands": [] for stage in LAUNCHER_STAGES}
+        config |= {"auth": {}, "docker": {}, "file_mounts": {}, "cluster_synced_files": []}
+        (self.folder / "autoscaling.json").write_text(json.dumps(config))
+        environment = {
+            "RAY_FAKE_CLUSTER": "1",
+            "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+            "AUTOSCALER_METRIC_PORT": str(free_ports(1)[0]),
+            "RAY_enable_autoscaler_v2": str(int(autoscaler_v2)),
+            "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
+            "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+        }
+        return self._node([*options, "--autoscaling-config=autoscaling.json", "--include-dashboard=false"], environment)
 
     def add_worker(self, cpus=1, gpus=0):
         # Ray would rewrite 127.0.0.1 to the address that reaches outside.
@@ -119,7 +170,7 @@ class Nodes:
             Path(sys.executable).with_name("ray"),
             "start",
             "--block",
-            "--object-store-memory=200000000",
+            f"--object-store-memory={OBJECT_STORE_BYTES}",
             *options,
         ]
         node = _start(command, log, self.environment | environment | {"PYTHONUNBUFFERED": "1"})
@@ -133,16 +184,23 @@ class Nodes:
 
 
 @contextmanager
-def three_nodes(cpus=1, gpus=0):
+def head_node(launcher=None, autoscaler_v2=True, options=()):
+    """Yields `Nodes` with no worker yet, and ends every process of theirs afterwards."""
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:  # short, for Ray's sockets
-        nodes = Nodes(Path(folder))
+        nodes = Nodes(Path(folder), launcher, autoscaler_v2, options)
         try:
-            for _ in range(2):
-                nodes.add_worker(cpus, gpus)
             yield nodes
         finally:
             for node in (*nodes.workers, nodes.head):
                 kill_tree(node)
+
+
+@contextmanager
+def three_nodes(cpus=1, gpus=0):
+    with head_node() as nodes:
+        for _ in range(2):
+            nodes.add_worker(cpus, gpus)
+        yield nodes
 
 
 def scan_workers(parent):

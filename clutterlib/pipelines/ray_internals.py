@@ -7,13 +7,24 @@ import site
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import psutil
+import ray
+import yaml
 from ray._common.utils import get_system_memory
 from ray._private import accelerators, auto_init_hook, ray_constants, services, state, utils
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 
 SETUP_HOOK_VARIABLE: str = ray_constants.WORKER_PROCESS_SETUP_HOOK_ENV_VAR
+_HEAD_RESOURCE = "node:__internal_head__"
+
+
+class AutoscalerLimits(NamedTuple):
+    """The worker nodes that a cluster's autoscaler may run."""
+
+    nodes: list[dict[str, float]]  # the resources of each, for every node type at its own limit
+    max_workers: int  # of all types together
 
 
 def memory_bytes() -> int:
@@ -40,6 +51,42 @@ def free_resources() -> dict[str, dict[str, float]]:
 def token_headers() -> dict[str, str]:
     """The HTTP headers that a node's metrics port asks for."""
     return get_auth_headers_if_auth_enabled({})
+
+
+def is_head(node: dict[str, Any]) -> bool:
+    """Whether this entry of `ray.nodes()` is the cluster's head."""
+    return _HEAD_RESOURCE in node["Resources"]
+
+
+def autoscaler_limits() -> AutoscalerLimits | None:
+    """The joined cluster's limits, which hold no node if it is fixed. None if it may grow by an unknown amount.
+
+    Ray has a call for this, `get_cluster_config`, but neither version of its autoscaler fills in the reply. So a task
+    on the head reads the file that the autoscaler itself was started with.
+    """
+    task = ray.remote(num_cpus=0, resources={_HEAD_RESOURCE: 0.001})(_limits_on_head)
+    return ray.get(task.remote())
+
+
+def _limits_on_head() -> AutoscalerLimits | None:
+    session = ray.get_runtime_context().get_session_name()
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        options = dict(word.partition("=")[::2] for word in words)
+        if session in options.get("--logs-dir", "") and any(word.endswith("/monitor.py") for word in words):
+            file = options.get("--autoscaling-config")
+            return _limits_in(process.cwd() / Path(file).expanduser()) if file else AutoscalerLimits([], 0)
+    return None  # the autoscaler runs elsewhere, as KubeRay's does
+
+
+def _limits_in(file: Path) -> AutoscalerLimits | None:
+    config = yaml.safe_load(file.read_bytes())
+    types = config.get("available_node_types", {})
+    total = config.get("max_workers")
+    if total is None or not types or not all("CPU" in kind.get("resources", {}) for kind in types.values()):
+        return None  # the provider's defaults apply, or a node's size is found when it starts
+    counts = {name: kind.get("max_workers", total * (name != config["head_node_type"])) for name, kind in types.items()}
+    return AutoscalerLimits([types[name]["resources"] for name in types for _ in range(counts[name])], total)
 
 
 def disable_implicit_starts() -> None:

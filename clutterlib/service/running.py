@@ -15,7 +15,7 @@ from ray import serve
 
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.errors import ClutterError, UsageError
-from clutterlib.pipelines.capacity import possible_nodes
+from clutterlib.pipelines.capacity import Node
 from clutterlib.pipelines.cluster import cluster
 from clutterlib.readers.opening import hints_from
 from clutterlib.service.app import application, checked
@@ -38,7 +38,7 @@ def run_service(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     with ExitStack() as quiet, cluster():
-        ((cpus, gpus),) = possible_nodes()
+        cpus, gpus = Node.of(ray.cluster_resources())
         replicas = replicas or min(cpus - 1, MOST_REPLICAS)
         logs = {"log_level": "WARNING", "enable_access_log": False}
         logging.getLogger("ray.serve").disabled = True

@@ -12,8 +12,8 @@ import torch
 from benchmarks.archives import largest_difference, library_tables, tables_of, write_small
 from benchmarks.servers import wait_until
 from clutterlib.pipelines import gpus
+from clutterlib.pipelines.capacity import room_for_scan
 from clutterlib.pipelines.cluster import cluster, embedded_cpus
-from clutterlib.pipelines.scan import ray_data as scan
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
 
@@ -32,12 +32,12 @@ def passing_for_sound(monkeypatch):
 
 
 def test_a_gpu_that_torch_cannot_use_is_not_counted():
-    assert scan.room_for_workers(scan.Caps()) == (embedded_cpus(2) - 1, False)
+    assert room_for_scan()[1:] == (embedded_cpus(2) - 1, 0)
 
 
 def test_actors_that_reserve_it_finish_the_scan_on_the_cpu(clutter, passing_for_sound):
     write_small(Path("in"), 2)
-    assert scan.room_for_workers(scan.Caps())[1]
+    assert room_for_scan().gpus_each
     status, _, errors = clutter("scan", "in", "--out", "out", "--prf=1000")
     assert status == 0, errors
     assert largest_difference(tables_of("out"), library_tables(Path("in"))) < 1e-4
@@ -48,14 +48,14 @@ def test_a_scan_leaves_out_what_replicas_have_reserved(passing_for_sound, reserv
     reservation = ray.util.placement_group([{"GPU": reserved}])
     try:
         wait_until(lambda: ray.available_resources().get("GPU", 0) == pytest.approx(1 - reserved), "the reservation")
-        expected = (workers_on_gpus, True) if workers_on_gpus else (embedded_cpus(2) - 1, False)
-        assert scan.room_for_workers(scan.Caps()) == expected
+        expected = (workers_on_gpus, 0.25) if workers_on_gpus else (embedded_cpus(2) - 1, 0)
+        assert room_for_scan()[1:] == expected
     finally:
         ray.util.remove_placement_group(reservation)
 
 
 def test_a_job_that_asks_for_the_gpu_trains_on_the_cpu(clutter, small_file, monkeypatch):
-    monkeypatch.setattr("clutterlib.pipelines.capacity.gpu_count", lambda: 1)
+    monkeypatch.setattr("clutterlib.pipelines.ray_internals.gpu_count", lambda: 1)
     settings = ["compute.gpu=true", "training={epochs: 1, max_windows: 16}"]
     command = ["evaluate", "--data", str(small_file), "--pol=HH", "--detector=repvgg-small", "--out=out"]
     status, _, errors = clutter(*command, *(f"--set={setting}" for setting in settings))

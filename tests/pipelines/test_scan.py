@@ -19,7 +19,6 @@ from benchmarks.archives import (
     write_long,
     write_small,
 )
-from clutterlib.pipelines.scan.ray_data import Caps, share_out
 from clutterlib.pipelines.scan.stream import Stream
 from clutterlib.readers.sandbox import Call, packed
 
@@ -64,20 +63,6 @@ def test_a_full_disk_stops_the_scan_and_it_resumes(clutter, warm_cluster, tmp_pa
         assert json.loads((disk / "out/scan.json").read_text())["settings"]["pfa"] == 1e-3
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-@pytest.mark.parametrize(
-    ("nodes", "caps", "expected"),
-    [
-        ([(0, 0), (8, 0), (4, 0)], Caps(), (12, False)),
-        ([(0, 0), (8, 0), (4, 0)], Caps(workers=5, gpus=2), (5, False)),
-        ([(16, 0), (2, 1), (32, 2)], Caps(), (10, True)),
-        ([(16, 0), (2, 1), (32, 2)], Caps(gpus=1), (4, True)),
-        ([(16, 0), (2, 1), (32, 2)], Caps(gpus=0), (50, False)),
-    ],
-)
-def test_caps_on_workers_and_gpus(nodes, caps, expected):
-    assert share_out(nodes, caps) == expected
 
 
 def test_a_stream_whose_feed_is_killed_answers_every_batch_once(warm_cluster):

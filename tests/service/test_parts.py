@@ -18,7 +18,7 @@ from ray.serve._private.api import call_user_app_builder_with_args_if_necessary
 from ray.serve.schema import ServeDeploySchema
 from starlette.responses import Response
 
-from clutterlib.pipelines.scan.ray_data import WORKERS_A_GPU
+from clutterlib.pipelines.capacity import WORKERS_A_GPU
 from clutterlib.sensors.tile import RadarTile
 from clutterlib.service import protocol
 from clutterlib.service.batching import score_together

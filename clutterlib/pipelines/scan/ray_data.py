@@ -7,12 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
-import ray
-
-from clutterlib.errors import ClutterError, UsageError
-from clutterlib.pipelines.capacity import possible_nodes
-from clutterlib.pipelines.cluster import Progress, cluster, is_embedded
-from clutterlib.pipelines.gpus import free_gpus
+from clutterlib.errors import ClutterError
+from clutterlib.pipelines.capacity import WORKERS_A_GPU, room_for_scan
+from clutterlib.pipelines.cluster import Progress, cluster
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.pipelines.scan.archive import Outcome, scan_archive
 from clutterlib.pipelines.scan.meters import metered
@@ -23,7 +20,6 @@ from clutterlib.readers.sandbox import Call, packed
 from clutterlib.scanning.request import Request
 from clutterlib.storage.scan_folder import file_stem
 
-WORKERS_A_GPU = 4  # as reading and correcting a tile take a core far longer than scoring it takes a GPU
 ACTOR_COST = 4_000  # windows of work, for each actor that is started
 
 
@@ -42,28 +38,10 @@ def scan_files(
     def workers() -> Iterator[Callable[[Commission, Schedule], None]]:
         progress("Starting Ray", 0, None)
         with cluster(address):
-            try:
-                yield _Run(*room_for_workers(caps or Caps()), progress)
-            except ray.exceptions.RayError as error:
-                raise as_clutter_error(error) from error
+            room = room_for_scan(caps.workers, caps.gpus) if caps else room_for_scan()
+            yield _Run(room.most, bool(room.gpus_each), progress)
 
     return scan_archive(request, workers)
-
-
-def room_for_workers(caps: Caps) -> tuple[int, bool]:
-    """`share_out` for this cluster as it is now. With no GPU to spare, a scan takes CPUs and doesn't wait for one."""
-    nodes = possible_nodes(gpus={} if caps.gpus == 0 else free_gpus())
-    if is_embedded():  # it declares a spare CPU
-        nodes = [(cpus - 1, gpus) for cpus, gpus in nodes]
-    return share_out(nodes, caps)
-
-
-def share_out(nodes: list[tuple[int, float]], caps: Caps) -> tuple[int, bool]:
-    """How many batches run at once on nodes with these CPUs and GPUs, and whether they run on GPUs."""
-    on_gpus = sum(min(cpus, int(gpus * WORKERS_A_GPU)) for cpus, gpus in nodes)
-    on_gpus = on_gpus if caps.gpus is None else min(on_gpus, caps.gpus * WORKERS_A_GPU)
-    room = on_gpus or sum(cpus for cpus, _ in nodes)
-    return min(room, caps.workers or room), bool(on_gpus)
 
 
 @dataclass(frozen=True)
@@ -73,8 +51,6 @@ class _Run:
     progress: Progress
 
     def __call__(self, commission: Commission, schedule: Schedule) -> None:
-        if not self.most_workers:
-            raise UsageError("--address: the cluster has no CPU for a worker, and can't add one. Start a worker node.")
         actors = min(self.most_workers, math.ceil(schedule.total_cost / ACTOR_COST))
         make_worker = packed(partial(Worker, commission, "cuda" if self.on_gpus else "cpu"))
         stream, patience_s = Stream(make_worker, actors, self.on_gpus / WORKERS_A_GPU), commission.request.patience_s
