@@ -5,7 +5,7 @@ from scipy import signal
 
 import clutterlib
 from benchmarks.samples import CLEAN_CLUTTER, PRF, TARGET, as_cells, load_sample
-from clutterlib.simulate.radar.faults import Fault, add_faults
+from clutterlib.simulate.radar.receiver import Fault, add_faults
 
 PFA = 1e-2
 SCENE_CELLS = 8

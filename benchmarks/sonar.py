@@ -18,8 +18,8 @@ from clutterlib.scanning.thresholds.fac import threshold_from
 from clutterlib.sensors.sonar.cutting import for_model
 from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
 from clutterlib.simulate.sonar.ping_file import write_line
+from clutterlib.simulate.sonar.pond import write_stand_in
 from clutterlib.simulate.sonar.setup import Setup
-from clutterlib.simulate.sonar.stand_in import write_stand_in
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 from clutterlib.training.examples.sources import example_source
 from clutterlib.training.jobs.draft import Draft

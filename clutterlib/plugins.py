@@ -1,4 +1,4 @@
-"""Readers, features and detectors by name: the product's own, and those that installed packages register.
+"""Features and detectors by name: the product's own, and those that installed packages register.
 
 A feature or a detector is a dataclass whose fields are its options. Jobs and bundles hold its name and those
 options, and never a module to import.
@@ -18,8 +18,6 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, model_validator
 from clutterlib.errors import nearest
 
 _BUILT_IN = {
-    # Tried in this order. Text has no mark of its own, so it comes last.
-    "readers": {name: name for name in ("sigmf", "ipix", "npy", "wav", "containers", "text")},
     "features": {
         "velocity": "scalogram:ScalogramSpec",
         "velocity-lines": "scalogram:VELOCITY_LINES",
@@ -61,8 +59,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 def registered(group: str) -> dict[str, EntryPoint]:
     """The entry points of `clutterlib.GROUP`. No package can take a built-in name."""
     package = f"clutterlib.{group}"
-    home = "clutterlib.readers.formats" if group == "readers" else package
-    own = {name: EntryPoint(name, f"{home}.{place}", package) for name, place in _BUILT_IN[group].items()}
+    own = {name: EntryPoint(name, f"{package}.{place}", package) for name, place in _BUILT_IN[group].items()}
     return own | {point.name: point for point in entry_points(group=package) if point.name not in own}
 
 

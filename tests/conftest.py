@@ -11,6 +11,7 @@ from benchmarks.servers import s3_server
 from clutterlib.cli.main import main
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.plugins import registered
+from clutterlib.readers import opening
 from clutterlib.simulate.radar.ipix_file import write_scene
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene
@@ -91,5 +92,7 @@ def outside_package():
         patch.syspath_prepend(OUTSIDE)
         patch.setenv("PYTHONPATH", str(OUTSIDE), prepend=os.pathsep)
         registered.cache_clear()
+        opening._readers.cache_clear()
         yield
     registered.cache_clear()
+    opening._readers.cache_clear()

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address
 from clutterlib.sensors.recording import Hints
-from clutterlib.simulate.radar.faults import Fault
+from clutterlib.simulate.radar.receiver import Fault
 from clutterlib.storage.locations import locate
 
 app = typer.Typer(no_args_is_help=True, help="Write a simulated recording, with its truth.")
@@ -98,6 +98,6 @@ def pond(
     pings: Annotated[int, Option(help="Along the rail, for each orientation.")] = 1600,
 ) -> None:
     """A stand-in for PondEx in its layout, with other physics than detectors are trained on."""
-    from clutterlib.simulate.sonar.stand_in import write_stand_in
+    from clutterlib.simulate.sonar.pond import write_stand_in
 
     terminal.say(f"Wrote {write_stand_in(locate(out), seed=seed, pings=pings)}.")

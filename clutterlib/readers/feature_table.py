@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from clutterlib.errors import UsageError
-from clutterlib.readers.decoding import as_text
-from clutterlib.readers.tables import decimal_mark, find_table, plain_number
+from clutterlib.readers.tables import as_text, decimal_mark, find_table, plain_number
 from clutterlib.storage.locations import Place
 
 SUFFIXES = (".csv", ".tsv", ".txt")
@@ -64,7 +63,7 @@ def read_feature_table(path: Place) -> FeatureTable:
     used = [
         index
         for index, column in enumerate(header)
-        if not (NOT_FEATURES.fullmatch(column) or _is_aside([values[index] for _, values in rows]))
+        if not (NOT_FEATURES.fullmatch(column) or _is_remark_or_index([values[index] for _, values in rows]))
     ]
     if not (used and rows):
         raise UsageError(f"{path.name}: it has no {'rows' if used else 'columns of features'}. Add some.")
@@ -90,7 +89,7 @@ def read_feature_table(path: Place) -> FeatureTable:
     )
 
 
-def _is_aside(texts: list[str]) -> bool:
+def _is_remark_or_index(texts: list[str]) -> bool:
     """Remarks; or row numbers in any order, which would give away the labels of a sorted table."""
     if len(texts) < _FEWEST_JUDGED:
         return False

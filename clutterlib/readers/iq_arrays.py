@@ -8,7 +8,7 @@ import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.readers.ping_arrays import holds_pings, ping_recording
-from clutterlib.readers.variable import Variable
+from clutterlib.readers.variables import Variable
 from clutterlib.sensors.recording import (
     CARRIER_ASSUMED,
     CARRIER_LIMITS_HZ,

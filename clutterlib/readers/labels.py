@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from clutterlib.errors import MissingFileError, UsageError, nearest
-from clutterlib.readers.decoding import as_text
-from clutterlib.readers.tables import find_table
+from clutterlib.readers.tables import as_text, find_table
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage.locations import Place

@@ -1,23 +1,28 @@
-"""Opening a recording: its reader is chosen by its first bytes."""
+"""Opening a file as a recording, with the reader that recognises it, and telling whether it has changed since."""
 
 import os
+import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import EntryPoint
-from typing import Protocol
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Protocol
 
 from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
-from clutterlib.plugins import registered
+from clutterlib.readers import formats
 from clutterlib.readers.formats import raw, text
 from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Hints, Pulse, Recording
 from clutterlib.sensors.site import Site, read_site
 from clutterlib.sensors.sonar.cutting import for_model
-from clutterlib.storage.locations import Place, Stat, is_within, locate
+from clutterlib.storage.locations import Place, Stat, is_within, locate, stat_of
 
 START_BYTES = 2**14
 MOST_PULSE_SAMPLES = 2**20
 _PICKLE_MAGIC = tuple(b"\x80" + bytes([protocol]) for protocol in range(2, 6))
+
+# For each file its `bytes`, `modified_ns` and `name`, which is None for the file that the recording is named by.
+Version = list[dict[str, Any]]
 
 
 class Reader(Protocol):
@@ -31,13 +36,16 @@ class Reader(Protocol):
     def read(self, path: Place, name: str, hints: Hints) -> Recording: ...
 
 
-def _readers() -> list[Reader]:
-    """Other packages' come first, so that one can take over files that look like a built-in format."""
-    points = sorted(registered("readers").values(), key=lambda point: point.module.startswith("clutterlib."))
-    return [_loaded(point) for point in points]
-
-
 @cache
+def _readers() -> list[Reader]:
+    """The readers of other packages, which may take over a built-in format, and then every module in `formats/`."""
+    names = [module.name for module in pkgutil.iter_modules(formats.__path__) if module.name != "raw"]
+    # SigMF's samples may begin with any bytes, and text has no mark of its own. A site file alone chooses `raw`.
+    names.sort(key=lambda name: (name != "sigmf", name == "text"))
+    built_in: list[Any] = [import_module(f"{formats.__name__}.{name}") for name in names]
+    return [*map(_loaded, entry_points(group="clutterlib.readers")), *built_in]
+
+
 def _loaded(point: EntryPoint) -> Reader:
     try:
         return point.load()
@@ -195,3 +203,22 @@ def as_failure(name: str, error: BaseException) -> ClutterError:
 def printable(name: str) -> str:
     """File names need not be valid text, but the tables must be."""
     return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def version_of(source: Source, recording: Recording) -> Version:
+    others = [file for file in recording.files if file != source.path]
+    names = [None, *(file.name if file.parent == source.path.parent else str(file) for file in others)]
+    return [_entry(name, stat_of(file)) for name, file in zip(names, [source.path, *others], strict=True)]
+
+
+def is_unchanged(source: Source, version: Version) -> bool:
+    """It opens no file."""
+
+    def now(name: str | None) -> Stat | None:
+        return stat_of(source.path.parent / name) if name else source.listed or stat_of(source.path)
+
+    return all(entry == _entry(entry["name"], now(entry["name"])) for entry in version)
+
+
+def _entry(name: str | None, stat: Stat | None) -> dict[str, Any]:
+    return {"name": name, "bytes": stat and stat.st_size, "modified_ns": stat and stat.st_mtime_ns}

@@ -10,9 +10,8 @@ import numpy as np
 
 from clutterlib.errors import ClutterError
 from clutterlib.readers.machine_faults import machine_fault
-from clutterlib.readers.opening import Source, as_failure
+from clutterlib.readers.opening import Source, Version, as_failure, version_of
 from clutterlib.readers.sandbox import Call, Sandbox, packed, unpacked, watched
-from clutterlib.readers.versions import Version, version_of
 from clutterlib.sensors.recording import Hints, Polarisation, Recording
 
 

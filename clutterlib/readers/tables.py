@@ -1,4 +1,4 @@
-"""Tables as spreadsheets and scripts save them: any separator, a title above the header, blank rows, decimal commas.
+"""Text tables as spreadsheets and scripts save them: any encoding or separator, titles, blank rows, decimal commas.
 
 Samples, labels and features are all read here. Each caller only says how to recognise its own table.
 """
@@ -10,6 +10,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import TypeVar
 
+import charset_normalizer
+
 from clutterlib.errors import UsageError
 
 SEPARATORS = ",;\t|: "
@@ -19,6 +21,13 @@ _UNIT = re.compile(r"|-|s|secs?|seconds|[(\[][^\d]*[)\]]")  # a row of these alo
 # Its place, as the file and the row's number that a spreadsheet shows, and its values.
 Line = tuple[str, list[str]]
 Found = TypeVar("Found")
+
+
+def as_text(content: bytes) -> str:
+    """From UTF-8, UTF-16 or Windows-1252; empty if it is none of them."""
+    return str(
+        charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or ""
+    )
 
 
 def rows_of(text: str, separator: str) -> Iterator[list[str]]:

@@ -8,8 +8,7 @@ from typing import Any
 
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.errors import UsageError
-from clutterlib.readers.opening import Source
-from clutterlib.readers.versions import Version
+from clutterlib.readers.opening import Source, Version
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
 from clutterlib.sensors.recording import Hints
 from clutterlib.storage.locations import Place

@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from clutterlib.errors import UsageError
-from clutterlib.readers.opening import Source
-from clutterlib.readers.versions import is_unchanged
+from clutterlib.readers.opening import Source, is_unchanged
 from clutterlib.scanning.settings import Settings
 from clutterlib.storage.locations import Place, is_uri, locate, resolved, stat_of
 from clutterlib.storage.scan_folder import TABLES, THRESHOLD_COLUMNS, ScanFolder, file_name, has_stale_thresholds

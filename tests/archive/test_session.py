@@ -20,7 +20,7 @@ from clutterlib.scanning.extent import Extent
 from clutterlib.scanning.thresholds import cfar as thresholds
 from clutterlib.sensors.radar.staring import MOST_PATCH_PULSES
 from clutterlib.sensors.recording import Hints
-from clutterlib.simulate.radar.faults import Fault
+from clutterlib.simulate.radar.receiver import Fault
 from clutterlib.storage.locations import locate
 from clutterlib.storage.lock import sole_writer
 from clutterlib.storage.scan_folder import ScanFolder, file_stem

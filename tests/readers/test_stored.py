@@ -10,7 +10,7 @@ import scipy.io
 
 import clutterlib
 from benchmarks.archives import WRITERS
-from clutterlib.readers import stored_array as stored
+from clutterlib.readers import stored_arrays as stored
 from clutterlib.readers.formats.matlab import mat_variables
 from clutterlib.readers.formats.netcdf import read_netcdf
 from clutterlib.sensors import gathering

@@ -11,7 +11,7 @@ from clutterlib import RecordingError, UsageError
 from clutterlib.evaluation.performance import performance
 from clutterlib.sensors.truth import Truth
 from clutterlib.sensors.windows import WindowSpec
-from clutterlib.simulate.radar.faults import Fault, add_faults
+from clutterlib.simulate.radar.receiver import Fault, add_faults
 from tests.helpers import column, noise, recording_of, scene_iq, scored, tone, write_ipix
 
 

@@ -5,7 +5,7 @@ from scipy.io import loadmat
 from clutterlib.sensors.radar.corrections import repair
 from clutterlib.sensors.radar.corrections.corrected import read_corrected
 from clutterlib.sensors.radar.corrections.survey import Survey
-from clutterlib.simulate.radar.faults import Fault, add_faults
+from clutterlib.simulate.radar.receiver import Fault, add_faults
 from tests.helpers import corrected, noise, recording_of, scene_iq, tone
 
 PULSES = 32_000

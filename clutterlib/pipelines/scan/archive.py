@@ -11,9 +11,8 @@ from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot
 from clutterlib.pipelines.scan.operators import Commission
 from clutterlib.pipelines.scan.schedule import Result, Schedule
 from clutterlib.readers.finding import find_sources
-from clutterlib.readers.opening import Source, source_of
+from clutterlib.readers.opening import Source, Version, source_of
 from clutterlib.readers.probe import Header, Probe
-from clutterlib.readers.versions import Version
 from clutterlib.report.index import Overview, write_report
 from clutterlib.scanning.extent import Extent
 from clutterlib.scanning.plan import choose_extent

@@ -15,7 +15,7 @@ from clutterlib.pipelines.scan.archive import describe, examine, exit_status, in
 from clutterlib.pipelines.scan.schedule import DECIDING_SHARE
 from clutterlib.readers.iq_arrays import array_recording, from_array, samples_of
 from clutterlib.readers.probe import Probe
-from clutterlib.readers.variable import Variable
+from clutterlib.readers.variables import Variable
 from clutterlib.scanning.grid import score_recording
 from clutterlib.scanning.plan import choose_extent
 from clutterlib.scanning.request import Request

@@ -20,9 +20,8 @@ from clutterlib.detectors.network import best_device
 from clutterlib.errors import ClutterError, RecordingError, UsageError, cannot_write
 from clutterlib.evaluation import performance
 from clutterlib.readers.machine_faults import is_gpu_fault, machine_fault
-from clutterlib.readers.opening import Source, as_failure
+from clutterlib.readers.opening import Source, Version, as_failure, is_unchanged
 from clutterlib.readers.probe import open_watched, reading
-from clutterlib.readers.versions import Version, is_unchanged
 from clutterlib.report.pages import recording_page
 from clutterlib.scanning.decide import Scored, conclude
 from clutterlib.scanning.describe import observer

@@ -17,7 +17,7 @@ from clutterlib.pipelines.training.evaluate_pond import transfer
 from clutterlib.report.classification_report import Classification, write_classification
 from clutterlib.report.detection_report import Comparison, write_comparison
 from clutterlib.report.evaluation_files import REPORT_FILES, TerminalTables
-from clutterlib.simulate.sonar.portraits import portraits_of
+from clutterlib.simulate.sonar.paper_figures import paper_figure_data
 from clutterlib.storage.locations import Place
 from clutterlib.training.fit import Report
 from clutterlib.training.job_folder import claim
@@ -95,7 +95,7 @@ def _report_on_examples(
         main_pfa=job.main_pfa,
         record_s=None if table else job.window.length_s,
         published=published_classifications(table.values.shape if table else None),
-        portraits=portraits_of(job.sonar) if job.sonar and not table else None,
+        portraits=paper_figure_data(job.sonar) if job.sonar and not table else None,
         notes=notes,
     )
     return write_classification(out, classification)

@@ -1,1 +1,4 @@
-"""A `formats.Reader` for each kind of file, and what they share."""
+"""A module for each file format. Every module here is found and tried, so a new format is one new file.
+
+A module has `SUFFIXES`, `recognises` and `read`, as `opening.Reader` describes.
+"""

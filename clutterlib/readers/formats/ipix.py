@@ -8,8 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.readers.formats import containers
-from clutterlib.readers.formats.netcdf import NetCdf, read_netcdf
+from clutterlib.readers.formats import netcdf
 from clutterlib.sensors.recording import (
     CARRIER_ASSUMED,
     CARRIER_LIMITS_HZ,
@@ -39,23 +38,24 @@ _DETAILS = {
 
 
 def recognises(path: Place, start: bytes) -> bool:
-    return start.startswith(containers.CLASSIC_NETCDF)
+    """Takes every netCDF-3 file, to check its length, which the netCDF library doesn't do."""
+    return netcdf.recognises(path, start)
 
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
     try:
-        file = read_netcdf(path)
+        file = netcdf.read_netcdf(path)
     except ValueError as error:
         raise RecordingError(
             f"{name}: truncated or damaged, as its netCDF header claims more than its "
             f"{path.stat().st_size:,} bytes hold. Download or copy it again."
         ) from error
     if "adc_data" not in file.variables:
-        return containers.read(path, name, hints)
+        return netcdf.read(path, name, hints)
     return _describe(file, path, name, hints)
 
 
-def _describe(file: NetCdf, path: Place, name: str, hints: Hints) -> Recording:
+def _describe(file: netcdf.NetCdf, path: Place, name: str, hints: Hints) -> Recording:
     samples = file.variables["adc_data"]
     if len(samples.shape) not in (3, 4) or samples.dtype.kind not in "iuf":
         raise RecordingError(
@@ -117,24 +117,24 @@ def _sample_type(dtype: np.dtype) -> str:
     return "uint8" if dtype == np.int8 else dtype.name
 
 
-def _has(file: NetCdf, variable: str, shape: tuple[int, ...]) -> bool:
+def _has(file: netcdf.NetCdf, variable: str, shape: tuple[int, ...]) -> bool:
     held = file.variables.get(variable)
     return held is not None and held.shape == shape and held.dtype.kind in "iuf"
 
 
-def _scalar(file: NetCdf, variable: str) -> float:
+def _scalar(file: netcdf.NetCdf, variable: str) -> float:
     """NaN where the file lacks it."""
     held = _has(file, variable, ()) or _has(file, variable, (1,))
     return float(file.variables[variable].whole().item()) if held else math.nan
 
 
-def _range_m(file: NetCdf, cells: int) -> np.ndarray | None:
+def _range_m(file: netcdf.NetCdf, cells: int) -> np.ndarray | None:
     range_m = file.variables["range"].whole().astype(float) if _has(file, "range", (cells,)) else None
     return range_m if range_m is not None and np.isfinite(range_m).all() else None
 
 
 def _channels(
-    file: NetCdf, text: dict[str, str], name: str, assumed: dict[str, str]
+    file: netcdf.NetCdf, text: dict[str, str], name: str, assumed: dict[str, str]
 ) -> dict[Polarisation, tuple[tuple[int, ...], int, int]]:
     """For each polarisation, transmit letter first: its index on the transmit axis, if any, and of I and Q."""
     shape = file.variables["adc_data"].shape

@@ -1,4 +1,7 @@
-"""MATLAB's v4 and v5 files. SciPy loads a variable only whole, so large v5 arrays are found here and read in pieces."""
+"""MATLAB's `.mat` files: v4, v5 to v7, and v7.3, which is HDF5.
+
+SciPy loads a variable only whole, so large v5 arrays are found here and read in pieces.
+"""
 
 import math
 import re
@@ -10,13 +13,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.io
 
-from clutterlib.readers.formats.unpacked import Inflated, check_size, unpacked_variables
-from clutterlib.readers.stored_array import Openable, packed_strides, stored_array
-from clutterlib.readers.variable import Variable
+from clutterlib.readers.formats import hdf5
+from clutterlib.readers.named_arrays import recording_among
+from clutterlib.readers.stored_arrays import (
+    Inflated,
+    Openable,
+    check_size,
+    named_failures,
+    packed_strides,
+    stored_array,
+    unpacked_variables,
+)
+from clutterlib.readers.variables import Variable
+from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place
 
+SUFFIXES = (".mat",)
 MARKS = (b"\x00\x01IM", b"\x01\x00MI")  # bytes 124 to 127, in either byte order
 WHOLE_BYTES = 2**16  # a variable up to this size is left to SciPy
 _HEADER_BYTES, _COMPRESSED, _COMPLEX_FLAG = 128, 15, 0x800
@@ -68,12 +81,25 @@ class _Element:
         return stored_array(self.source, start + 8, dtype, shape, strides), start + 8 + size + -size % 8
 
 
+def recognises(path: Place, start: bytes) -> bool:
+    return start[124:128] in (*MARKS, hdf5.MATLAB_MARK) or _is_version_4(start)
+
+
+def read(path: Place, name: str, hints: Hints) -> Recording:
+    with path.open("rb") as file, named_failures(name):
+        if _is_version_4(start := file.read(_HEADER_BYTES)):
+            variables = unpacked_variables(path, _unpack_version_4)
+        else:
+            variables = mat_variables(path, name) if start[-4:] in MARKS else hdf5.hdf5_variables(path, is_matlab=True)
+    return recording_among(variables, name, "mat", hints)
+
+
 def mat_variables(path: Place, name: str) -> dict[str, Variable]:
     large = {element.name: element.variable() for element in _elements(path, name) if element.is_large_array}
     return large | unpacked_variables(path, _unpack_others)
 
 
-def is_version_4(start: bytes) -> bool:
+def _is_version_4(start: bytes) -> bool:
     """It has no mark, but opens with its first variable's type, rows, columns, complexity and name."""
     for order, machine in (("<", 0), (">", 1)):
         kind, rows, columns, is_complex, length = struct.unpack_from(f"{order}5I", start.ljust(20, b"\0"))
@@ -83,14 +109,9 @@ def is_version_4(start: bytes) -> bool:
     return False
 
 
-def version_4_variables(path: Place) -> dict[str, Variable]:
-    return unpacked_variables(path, _unpack_version_4)
-
-
 def _unpack_version_4(path: Place) -> dict[str, np.ndarray]:
     check_size(path.stat().st_size)
-    with path.open("rb") as file:
-        return dict(_numeric(scipy.io.loadmat(file, squeeze_me=True)))
+    return _loaded(path, squeeze_me=True)
 
 
 def unpacked_bytes(path: Place) -> int:
@@ -104,9 +125,14 @@ def unpacked_bytes(path: Place) -> int:
 def _unpack_others(path: Place) -> dict[str, np.ndarray]:
     others = [element for element in _elements(path, path.name) if not element.is_large_array]
     check_size(sum(element.size for element in others))
+    return _loaded(path, simplify_cells=True, variable_names=[element.name for element in others]) if others else {}
+
+
+def _loaded(path: Place, **options: Any) -> dict[str, np.ndarray]:
+    from scipy.io import loadmat  # only these files need it, and it is slow to load
+
     with path.open("rb") as file:
-        names = [element.name for element in others]
-        return dict(_numeric(scipy.io.loadmat(file, simplify_cells=True, variable_names=names))) if names else {}
+        return dict(_numeric(loadmat(file, **options)))
 
 
 def _numeric(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:

@@ -1,19 +1,43 @@
-"""The header of a netCDF-3 file. It says where each variable lies, so that a bucket's file is read by ranges."""
+"""netCDF files.
+
+The format's own library reads the variables, and applies `scale_factor`, `add_offset` and `_FillValue`. The header of
+a netCDF-3 file is also parsed here: it says where each variable lies, so that an IPIX file is read by byte ranges.
+"""
 
 import math
-from collections.abc import Callable
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from clutterlib.readers.stored_array import packed_strides, stored_array
-from clutterlib.readers.variable import Variable
+from clutterlib.readers.named_arrays import recording_among
+from clutterlib.readers.stored_arrays import named_failures, packed_strides, stored_array
+from clutterlib.readers.variables import Variable
+from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place
 
-_TYPES = {1: "i1", 2: "S1", 3: ">i2", 4: ">i4", 5: ">f4", 6: ">f8"}
-_TYPES |= {7: "u1", 8: ">u2", 9: ">u4", 10: ">i8", 11: ">u8"}  # of version 5
+SUFFIXES = (".nc",)
+_TYPES = dict(enumerate(("i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"), start=1))
 _MOST_ENTRIES, _LONGEST_VALUE = 2**13, 2**26
+
+# An HDF5 file with any of these attributes follows netCDF's conventions.
+MARKS = {"_NCProperties", "_Netcdf4Dimid", "scale_factor", "add_offset", "_FillValue"}
+_LOCK = threading.Lock()  # the library is not safe for threads
+
+
+def recognises(path: Place, start: bytes) -> bool:
+    return start.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05"))
+
+
+def read(path: Place, name: str, hints: Hints) -> Recording:
+    with named_failures(name):
+        variables = netcdf_variables(path)
+    return recording_among(variables, name, "netcdf", hints)
 
 
 @dataclass(frozen=True)
@@ -87,3 +111,41 @@ class _Header:
         if count > _MOST_ENTRIES:
             raise ValueError("a list is too long")
         return {self.bytes(self.number()).decode(errors="replace"): rest() for _ in range(count)}
+
+
+@contextmanager
+def _opened(path: Place) -> Iterator[Any]:
+    import netCDF4  # few files need it
+
+    with _LOCK, netCDF4.Dataset(os.fspath(path.absolute())) as file:
+        yield file
+
+
+def netcdf_variables(path: Place) -> dict[str, Variable]:
+    """Its real arrays, with NaN where a value is missing, and its numeric attributes as `NAME@ATTRIBUTE`."""
+    with _opened(path) as file:
+        return dict(_in_group(path, file, ""))
+
+
+def _in_group(path: Place, group: Any, prefix: str) -> Iterator[tuple[str, Variable]]:
+    yield from _attributes(group, prefix.rstrip("/"))
+    for name, held in group.variables.items():
+        if isinstance(held.datatype, np.dtype) and held.datatype.kind in "iuf":
+            is_packed = bool({"scale_factor", "add_offset"} & set(held.ncattrs()))
+            dtype = np.result_type(held.datatype, np.float64 if is_packed else np.float32)
+            take = partial(_take_values, path, prefix + name, dtype)
+            yield prefix + name, Variable(held.shape, dtype, take, str(getattr(held, "units", "")))
+            yield from _attributes(held, prefix + name)
+    for name, inner in group.groups.items():
+        yield from _in_group(path, inner, f"{prefix}{name}/")
+
+
+def _attributes(holder: Any, name: str) -> Iterator[tuple[str, Variable]]:
+    for key in holder.ncattrs():
+        if (value := np.asarray(holder.getncattr(key))).dtype.kind in "iuf":
+            yield f"{name}@{key}", Variable.of(partial(np.asarray, value))
+
+
+def _take_values(path: Place, key: str, dtype: np.dtype, index: tuple[Any, ...]) -> np.ndarray:
+    with _opened(path) as file:
+        return np.ma.filled(np.ma.asarray(file[key][index or ...], dtype), np.nan)

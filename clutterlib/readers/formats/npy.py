@@ -1,18 +1,23 @@
-"""NumPy's `.npy`: one array, which is read in pieces."""
+"""NumPy's `.npy`, which holds one array, and `.npz`, a zip of named arrays. Both are read in pieces."""
 
 import math
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from clutterlib.errors import RecordingError
 from clutterlib.readers.iq_arrays import lone_array
-from clutterlib.readers.stored_array import Openable, packed_strides, stored_array
-from clutterlib.readers.variable import Variable
+from clutterlib.readers.named_arrays import recording_among
+from clutterlib.readers.stored_arrays import Inflated, Openable, named_failures, packed_strides, stored_array
+from clutterlib.readers.variables import Variable
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place
 
-SUFFIXES = (".npy",)
+SUFFIXES = (".npy", ".npz")
 
 
 class Header(NamedTuple):
@@ -38,11 +43,17 @@ def read_header(file: IO[bytes]) -> Header:
 
 
 def recognises(path: Place, start: bytes) -> bool:
-    return start.startswith(b"\x93NUMPY")
+    first_member = start[30 : 30 + int.from_bytes(start[26:28], "little")]  # its name, if this is a zip
+    return start.startswith(b"\x93NUMPY") or (start.startswith(b"PK") and first_member.endswith(b".npy"))
 
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
     with path.open("rb") as file:
+        if file.read(2) == b"PK":
+            with named_failures(name):
+                variables = dict(_npz_variables(path, name))
+            return recording_among(variables, name, "npz", hints)
+        file.seek(0)
         try:
             header = read_header(file)
         except Exception as error:  # the header is Python source, and fails to parse in many ways
@@ -58,3 +69,24 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
             f"({header.claimed_bytes:,} bytes) and it holds {held:,} bytes. Copy or save it again."
         )
     return lone_array(name, "npy", header.array_at(path), hints)
+
+
+def _npz_variables(path: Place, name: str) -> Iterator[tuple[str, Variable]]:
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            header = None
+            with archive.open(member) as content, suppress(ValueError):  # not an array
+                start = file.tell()  # where opening a member leaves the file
+                header = read_header(content)
+            if header and not header.dtype.hasobject:  # pickled objects are never loaded
+                if header.length + header.claimed_bytes > member.file_size:
+                    raise ValueError(f"{member.filename} claims more than it holds")
+                is_packed = member.compress_type != zipfile.ZIP_STORED
+                inflated = Inflated(path, name, member.filename, _member_chunks)
+                array = header.array_at(inflated) if is_packed else header.array_at(path, start)
+                yield member.filename.removesuffix(".npy"), array
+
+
+def _member_chunks(path: Place, member: str | int) -> Iterator[bytes]:
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive, archive.open(str(member)) as content:
+        yield from iter(partial(content.read, 2**23), b"")

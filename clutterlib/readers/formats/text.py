@@ -7,18 +7,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from clutterlib.readers.decoding import as_text
-from clutterlib.readers.formats.azimuth import may_be_azimuth, with_azimuth
-from clutterlib.readers.formats.clock import check_clock
-from clutterlib.readers.formats.columns import LOST, Layout, filled_width, find_layout, is_remark, time_column
-from clutterlib.readers.formats.unpacked import UnreadableError, check_size, named_failures, unpacked_variables
+from clutterlib.readers.azimuth import may_be_azimuth, with_azimuth
 from clutterlib.readers.iq_arrays import lone_array
-from clutterlib.readers.tables import decimal_mark, plain_number, rows_of, sniff
+from clutterlib.readers.stored_arrays import UnreadableError, check_size, named_failures, unpacked_variables
+from clutterlib.readers.tables import as_text, decimal_mark, plain_number, rows_of, sniff
+from clutterlib.readers.text_columns import LOST, Layout, filled_width, find_layout, is_remark, time_column
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place
 
@@ -28,6 +27,10 @@ SHARED_SUFFIXES = (".txt", ".csv", ".tsv", ".gz")
 LARGEST_BYTES = 2**28
 GZIP_MAGIC = b"\x1f\x8b"
 _BATCH_VALUES = 2**17  # converted at once
+
+JITTER_STEPS = 2.5  # by which a stamp may be off without any pulse lost
+SETTLING_LINES = 64  # over which a logger that stamps its pulses late, or in batches, catches up
+TYPICAL_SHARE = 0.9
 
 
 def recognises(path: Place, start: bytes) -> bool:
@@ -87,7 +90,7 @@ def _unpack(path: Place) -> dict[str, np.ndarray]:
     others = [index for index in others if index not in layout.columns]
     columns = layout.columns + others
     batches = _batches(rows_of(text, separator), layout, columns)
-    values = _values(batches, len(columns), complex if layout.is_complex else float)
+    values = _sample_values(batches, len(columns), complex if layout.is_complex else float)
     beside = values[:, len(layout.columns) :].real.T
     arrays = {layout.names[index]: column for index, column in zip(others, beside, strict=True)}
     if (clock := time_column(layout.names)) is not None and clock not in columns:
@@ -131,7 +134,7 @@ def _batches(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> I
     yield lines, texts
 
 
-def _values(batches: Iterator[tuple[list[int], list[str]]], width: int, kind: type[complex]) -> np.ndarray:
+def _sample_values(batches: Iterator[tuple[list[int], list[str]]], width: int, kind: type[complex]) -> np.ndarray:
     """(pulses, width), with NaN for what was lost."""
     arrays, mark = [], None
     for lines, texts in batches:
@@ -147,14 +150,14 @@ def _values(batches: Iterator[tuple[list[int], list[str]]], width: int, kind: ty
             values = []
             for line, start in zip(lines, range(0, len(texts), width), strict=True):
                 try:
-                    values += [_number(text, mark, kind) for text in texts[start : start + width]]
+                    values += [_sample_value(text, mark, kind) for text in texts[start : start + width]]
                 except ValueError as error:
                     raise _bad_line(line, texts[start : start + width]) from error
         arrays.append(np.array(values, kind))
     return np.concatenate(arrays).reshape(-1, width)
 
 
-def _number(field: str, mark: str, kind: type[complex]) -> complex:
+def _sample_value(field: str, mark: str, kind: type[complex]) -> complex:
     if mark == "." or "." not in field:
         with suppress(ValueError):
             return kind(field.replace(mark, "."))
@@ -166,3 +169,43 @@ def _number(field: str, mark: str, kind: type[complex]) -> complex:
 
 def _bad_line(number: int, fields: list[str]) -> UnreadableError:
     return UnreadableError(f"line {number} is not I and Q: {' '.join(fields)[:60]!r}. Correct it; nan is a lost pulse.")
+
+
+def check_clock(stamps: dict[int, str]) -> None:
+    """`stamps` are each pulse's time by its line, in any unit. Those that can't be read are passed over."""
+    times = _times(list(stamps.values()))
+    pulses = np.flatnonzero(np.isfinite(times))
+    steps = np.diff(times[pulses])
+    ticks = np.flatnonzero(steps)  # a coarse clock stands still for many pulses
+    if len(ticks) < 4:
+        return
+    per_pulse = steps[ticks] / np.diff(pulses)[ticks]
+    tick = np.quantile(np.abs(per_pulse), TYPICAL_SHARE, method="lower")
+    usual = np.abs(per_pulse) <= JITTER_STEPS * tick
+    pulse_time = (steps.sum() - steps[ticks[~usual]].sum()) / (pulses[-1] - pulses[0])
+    lateness = times[pulses] - pulse_time * pulses
+    for jump in ticks[~usual] + 1:
+        before, after = lateness[max(jump - SETTLING_LINES, 0) : jump], lateness[jump : jump + SETTLING_LINES]
+        if abs(after.min() - before.min()) > abs(steps[jump - 1]) / 2:
+            earlier, later = (list(stamps)[pulse] for pulse in pulses[jump - 1 : jump + 1])
+            raise UnreadableError(
+                f"its time jumps from {stamps[earlier]} to {stamps[later]} at line {later}. Split the file there, "
+                "or add a line of nan for each lost pulse. If none was lost, delete the time column."
+            )
+
+
+def _times(stamps: list[str]) -> np.ndarray:
+    try:
+        return np.array(stamps, float)
+    except ValueError:
+        return np.array([_time(stamp) for stamp in stamps])
+
+
+def _time(stamp: str) -> float:
+    """A number, or in seconds a date with its time or a time of day."""
+    with suppress(ValueError):
+        return float(stamp.replace(",", "."))
+    for date in ("", "2000-01-01 "):
+        with suppress(ValueError):
+            return (datetime.fromisoformat(date + stamp).replace(tzinfo=None) - datetime(2000, 1, 1)).total_seconds()
+    return np.nan

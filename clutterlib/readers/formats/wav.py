@@ -5,12 +5,11 @@ import warnings
 from typing import Literal
 
 import numpy as np
-from scipy.io import wavfile
 
 from clutterlib.errors import UsageError
-from clutterlib.readers.formats.unpacked import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.readers.iq_arrays import array_recording, samples_of
 from clutterlib.readers.ping_arrays import holds_pings, ping_recording
+from clutterlib.readers.stored_arrays import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.sensors.recording import Hints, Recording, other_kind
 from clutterlib.storage.locations import Place
 
@@ -39,6 +38,8 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
 
 
 def _unpack(path: Place) -> dict[str, np.ndarray]:
+    from scipy.io import wavfile  # only these files need it, and it is slow to load
+
     check_size(path.stat().st_size)
     with warnings.catch_warnings(action="ignore", category=wavfile.WavFileWarning):
         warnings.filterwarnings("error", "Reached EOF")  # the others are for chunks of metadata

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from clutterlib.simulate.radar import targets
+from clutterlib.simulate.radar.land_rain_noise import ac_coupled, draw_rain_velocity, rain_echo, receiver_noise
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.sea import draw_sea, draw_single_line_sea, sea_echo, wave_field
-from clutterlib.simulate.radar.surroundings import ac_coupled, draw_rain_velocity, rain_echo, receiver_noise
 from clutterlib.units import amplitude_of
 
 Span = tuple[float, float]

@@ -10,11 +10,10 @@ from clutterlib.sensors.blocks import runs
 from clutterlib.sensors.recording import POLARISATIONS
 from clutterlib.sensors.truth import Label
 from clutterlib.simulate.radar import targets
-from clutterlib.simulate.radar.faults import Fault
+from clutterlib.simulate.radar.land_rain_noise import draw_rain_velocity, land_echo, rain_echo, receiver_noise
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.simulate.radar.receiver import digitise
+from clutterlib.simulate.radar.receiver import Fault, digitise
 from clutterlib.simulate.radar.sea import SEA_STATES, draw_sea, sea_echo, wave_field
-from clutterlib.simulate.radar.surroundings import draw_rain_velocity, land_echo, rain_echo, receiver_noise
 from clutterlib.units import amplitude_of
 
 MAX_SAMPLES = 2**25  # pulses × cells; a scene is made in memory, at about 200 bytes a sample

@@ -1,12 +1,31 @@
-"""Telling a file's variables by their names."""
+"""A named array in a file, and choosing among such arrays by name."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from clutterlib.errors import UsageError
-from clutterlib.readers.variable import Variable
+
+
+@dataclass(frozen=True)
+class Variable:
+    """It is fetched only when it is sliced, so that a recording travels without its samples."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    take: Callable[[tuple[Any, ...]], np.ndarray]
+    units: str = ""  # as the file states them
+
+    @classmethod
+    def of(cls, load: Callable[[], np.ndarray]) -> "Variable":
+        array = load()
+        return cls(array.shape, array.dtype, lambda index: load()[index])
+
+    def whole(self) -> np.ndarray:
+        return np.asarray(self.take((slice(None),) * len(self.shape)))
 
 
 def has_word(name: str, pattern: re.Pattern[str]) -> bool:

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from clutterlib.readers.formats.naming import has_word
-from clutterlib.readers.variable import Variable
+from clutterlib.readers.variables import Variable, has_word
 from clutterlib.sensors.recording import Recording
 
 ASSUMED_BEAMWIDTH_DEG = 1.0

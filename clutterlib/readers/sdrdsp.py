@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clutterlib.readers.iq_arrays import Samples
-from clutterlib.readers.variable import Variable
+from clutterlib.readers.variables import Variable
 from clutterlib.sensors.recording import Hints, Polarisation
 from clutterlib.units import SPEED_OF_LIGHT
 

@@ -12,7 +12,7 @@ from clutterlib.simulate.sonar.setup import Setup
 SHOWN_ROTATIONS_DEG = np.array([0.0, 45.0, 90.0])
 
 
-def portraits_of(setup: Setup) -> dict[str, Any]:
+def paper_figure_data(setup: Setup) -> dict[str, Any]:
     """Spectra are (angles, bins), in dB re 1 m². Waveforms are (rotations, samples), at a TCR of 0 dB."""
     echoes, middle = Echoes(setup, setup.record_samples), np.array([np.mean(setup.range_m)])
     shown_hz, aspects = np.linspace(*setup.sweep_hz, 3), np.linspace(0, 90, 1801)

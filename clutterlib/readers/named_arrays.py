@@ -1,0 +1,195 @@
+"""Finding the echo in a file of named arrays: MATLAB, HDF5, netCDF or `.npz`.
+
+The echo is a radar's I/Q or a sonar's pings. Such files also hold auxiliary arrays of a like shape: a GPS track, a
+log, a reference pulse.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from clutterlib.errors import RecordingError
+from clutterlib.readers import sdrdsp
+from clutterlib.readers.azimuth import with_azimuth
+from clutterlib.readers.iq_arrays import Samples, array_recording, cube_error, is_cube, samples_of
+from clutterlib.readers.ping_arrays import FEWEST_SAMPLES, OBJECTS, holds_pings, ping_recording
+from clutterlib.readers.variables import Variable, choose, has_word, scalar
+from clutterlib.sensors.radar.staring import other_quantities
+from clutterlib.sensors.recording import POLARISATIONS, Hints, Polarisation, Recording
+
+FEWEST_PULSES = 64  # a shorter array is a setting or a calibration
+# What marks the I of a pair of arrays, and then the Q.
+_PAIRS = (("I", "Q"), ("i", "q"), ("real", "imag"), ("Real", "Imag"), ("re", "im"), ("Re", "Im"))
+_POLARISATION = re.compile(rf"(?i)(.*?)({'|'.join(POLARISATIONS)})((?![a-z]).*)")
+
+Channels = dict[Polarisation, Samples]
+
+_ECHO = re.compile(r"iq|echo(es)?|sig(nal)?|samples|adc|rx|hh|hv|vh|vv")
+_AUXILIARY = re.compile(
+    r"lat(itude)?|lon(g|gitude)?|latlong?|lonlat|gps|gnss|nav\w*|pos(itions?)?|tracks?|traj\w*|coord\w*|xy|utm"
+    r"|time(stamps?)?|wind|current|attitude|pitch|roll|imu|vel(ocity)?|temp(erature)?|az(imuth)?|azel|bounds|bnds"
+)
+_JUDGED_ROWS = 2048
+_FEWEST_ECHO_PULSES = 512  # beside a cube
+
+PONDEX_VARIABLE, PONDEX_SAMPLE_RATE = "new_data", 100_000.0
+_SCALARS = {
+    "sample_rate": "(sampl(e|ing)_?(rate|freq(uency)?)|fs)",
+    "ping_rate": "(ping_?rate|prf)",
+    "sound_speed": "sound_?speed",
+    "first_range_m": "first_range_m",
+    "raw": "raw",
+}
+_ARRAYS = ("pulse", "band_hz", OBJECTS)
+_LARGEST_VALUES = 2**22  # of those
+
+
+def recording_among(variables: dict[str, Variable], name: str, format: str, hints: Hints) -> Recording:
+    arrays = {key: value for key, value in variables.items() if "@" not in key}
+    found = dict(_arrays_of_iq(arrays))
+    iq_values = max((samples.pulses * samples.cells for samples in found.values()), default=0)
+    if pings := pings_among(variables, name, format, hints, iq_values):
+        return pings
+    alone = {key: {_polarisation_of(key): found[key]} for key in found}
+    if hints.variable not in found:  # an array that is named in full is believed to be the echo
+        found = {key: own for key, own in found.items() if _partner(key, arrays) or not is_auxiliary(key, arrays)}
+    if not (hints.variable and found) or hints.variable in {key for key in arrays if is_cube(arrays[key])}:
+        refuse_cube(name, arrays, {} if hints.variable else found)
+    candidates = _by_polarisation(found)
+    if not candidates:
+        held = ", ".join(f"{key} {value.shape}" for key, value in list(variables.items())[:12]) or "nothing numeric"
+        raise RecordingError(
+            f"{name}: it holds no I/Q, only {held}. Save pulses or pulses × cells, as complex values, as real ones "
+            "with a last axis of I and Q, or as two arrays named I and Q. "
+            "A sonar's pings × samples need --sample-rate and a sonar model, not a radar model."
+        )
+    shapes = {key: (one.pulses, one.cells) for key, channels in candidates.items() for one in channels.values()}
+    chosen = choose(shapes, name, hints.variable, "I/Q", also=alone)
+    stated = {key: scalar(variables, key) for key in ("prf", "carrier")}
+    channels, fields = sdrdsp.with_header(variables, chosen, (alone | candidates)[chosen], name, hints)
+    recording = array_recording(name, format, channels, hints, details={"variable": chosen}, **stated | fields)
+    return with_azimuth(recording, arrays | sdrdsp.scanning_azimuth(arrays))
+
+
+def _arrays_of_iq(variables: dict[str, Variable]) -> Iterator[tuple[str, Samples]]:
+    """A pair of arrays goes by the name of its I."""
+    partners = {key: partner for key in variables if (partner := _partner(key, variables))}
+    for key, variable in variables.items():
+        if key not in partners.values():
+            samples = samples_of(variable, variables[partners[key]] if key in partners else None)
+            # One with too few pulses but many cells is kept, for the message that its axes are swapped.
+            if samples and max(samples.pulses, samples.cells) >= FEWEST_PULSES:
+                yield key, samples
+
+
+def _partner(key: str, variables: dict[str, Variable]) -> str | None:
+    for in_phase, quadrature in _PAIRS:
+        for match in re.finditer(in_phase, key):
+            other = key[: match.start()] + quadrature + key[match.end() :]
+            if other in variables and samples_of(variables[key], variables[other]):
+                return other
+    return None
+
+
+def _polarisation_of(key: str) -> Polarisation:
+    return match[2].upper() if (match := _POLARISATION.fullmatch(key)) else None
+
+
+def _by_polarisation(found: dict[str, Samples]) -> dict[str, Channels]:
+    """Arrays of one shape whose names differ only in a polarisation are one recording."""
+    groups = defaultdict(list)
+    for key, samples in found.items():
+        groups[_POLARISATION.sub(r"\1*\3", key), samples.pulses, samples.cells].append(key)
+    return {
+        stem if keys[1:] else keys[0]: {_polarisation_of(key): found[key] for key in sorted(keys, key=str.upper)}
+        for (stem, _, _), keys in groups.items()
+    }
+
+
+def is_auxiliary(key: str, arrays: Mapping[str, Variable]) -> bool:
+    """Whether a table of two real columns, among other arrays, is something else than one cell's I and Q."""
+    table = arrays[key]
+    own_name = re.split("[./]", key)[-1]
+    if len(arrays) == 1 or table.dtype.kind == "c" or table.shape[1:] != (2,) or has_word(own_name, _ECHO):
+        return False
+    if has_word(own_name, _AUXILIARY):
+        return True
+    pairs = table.take((slice(_JUDGED_ROWS),)).astype(float) @ [1, 1j]
+    # Beside a larger matrix, a smooth curve is a track in metres: an echo has noise on it.
+    is_smooth = np.var(np.diff(pairs)) < 0.02 * np.var(pairs)
+    is_smaller = any(math.prod(other.shape) > math.prod(table.shape) for other in arrays.values())
+    return bool(is_smooth and is_smaller) or other_quantities(pairs) is not None
+
+
+def refuse_cube(name: str, arrays: Mapping[str, Variable], found: Mapping[str, Samples]) -> None:
+    """Raises if the file's echo is a cube. One small cell beside a cube is more likely a reference pulse or a log."""
+    cubes = {key: math.prod(array.shape) for key, array in arrays.items() if is_cube(array)}
+    if not cubes:
+        return
+    largest = max(cubes, key=cubes.__getitem__)
+    for key, samples in found.items():
+        is_like_echo = samples.pulses >= _FEWEST_ECHO_PULSES and (samples.cells > 1 or has_word(key, _ECHO))
+        if is_like_echo or samples.pulses * samples.cells > cubes[largest]:
+            return
+    remedy = f" If {' or '.join(found)} is the echo, choose it with --variable NAME." if found else ""
+    raise cube_error(name, largest, arrays[largest], remedy)
+
+
+def pings_among(
+    variables: dict[str, Variable], name: str, format: str, hints: Hints, iq_values: int
+) -> Recording | None:
+    """None if nothing says that the file is a sonar's.
+
+    `iq_values` is the size of the largest array that could be I/Q. A smaller one than the pings is a track or a gain.
+    """
+    arrays = {key: own for key in _ARRAYS for own in variables if re.search(rf"(?i)(^|[./@]){key}$", own)}
+    of_pulse = {key: value for key, value in variables.items() if key.startswith(f"{arrays.get('pulse')}@")}
+    others = {key: value for key, value in variables.items() if hints.wants_pulse or key not in of_pulse}
+    scalars = {key: scalar(others, words) for key, words in _SCALARS.items()}
+    scalars["pulse_rate"] = scalar(of_pulse, _SCALARS["sample_rate"])
+    stated: dict[str, Any] = {key: value for key, value in scalars.items() if math.isfinite(value)}
+    real = {key: value for key, value in variables.items() if holds_pings(value) and "@" not in key}
+    candidates = {key: value for key, value in real.items() if key not in arrays.values()} or real
+    assumed = {}
+    if PONDEX_VARIABLE in candidates and not ("sample_rate" in stated or hints.sample_rate):
+        stated["sample_rate"] = PONDEX_SAMPLE_RATE
+        assumed["sample_rate_hz"] = "The sample rate is assumed to be PondEx's, 100 kHz; --sample-rate HZ sets it."
+    is_radar = iq_values and (hints.prf or hints.model_kind == "radar")
+    largest = max((math.prod(value.shape) for value in candidates.values()), default=0)
+    if is_radar or largest <= iq_values or not (hints.expects_sonar or "sample_rate" in stated):
+        return None
+    if hints.wants_pulse and arrays.get("pulse") in real:
+        chosen, stated = (
+            arrays["pulse"],
+            stated | {"sample_rate": stated.get("pulse_rate", stated.get("sample_rate", np.nan))},
+        )
+    else:
+        offered = candidates if hints.variable or hints.wants_pulse else _likely_pings(candidates)
+        chosen = choose({key: value.shape for key, value in offered.items()}, name, hints.variable, "pings")
+        for key, own in arrays.items():
+            if variables[own].dtype.kind in "iufc" and math.prod(variables[own].shape) < _LARGEST_VALUES:
+                stated[key] = variables[own].whole() if key == "pulse" else variables[own].whole().real.ravel()
+    if hints.wants_pulse:
+        stated = {key: stated[key] for key in stated.keys() & {"sample_rate"}}
+    return ping_recording(name, format, variables[chosen], hints, stated, details={"variable": chosen}, assumed=assumed)
+
+
+def _likely_pings(candidates: dict[str, Variable]) -> dict[str, Variable]:
+    """Those named `pings`; or else all but the axes of a matrix, and the tables with a row for each of its pings."""
+    if named := {key: value for key, value in candidates.items() if re.search(r"(?i)(^|[./])pings?$", key)}:
+        return named
+    wide = [value.shape for value in candidates.values() if len(value.shape) == 2 and value.shape[1] >= FEWEST_SAMPLES]
+
+    def is_axis(variable: Variable) -> bool:
+        if variable.shape in wide:
+            return False
+        if any(variable.shape[0] == pings for pings, _ in wide):
+            return True
+        is_along = any(variable.shape == (samples,) for _, samples in wide)
+        return is_along and bool((np.diff(variable.take((slice(64),)).astype(float)) > 0).all())
+
+    return {key: value for key, value in candidates.items() if not is_axis(value)}

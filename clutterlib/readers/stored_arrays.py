@@ -1,0 +1,157 @@
+"""Reading an array in a file without loading the whole file.
+
+An uncompressed array is read in bounded pieces, from a disk or a bucket. A compressed one is first unpacked to a
+temporary file. Formats that can only be read whole are kept in memory, one file at a time.
+"""
+
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import IO, Any, BinaryIO, Protocol
+
+import numpy as np
+
+from clutterlib.errors import RecordingError
+from clutterlib.readers.variables import Variable
+from clutterlib.storage.locations import Place, Remote, Stat, stat_of
+
+PIECE_BYTES = 2**23  # the most of a file that is mapped or fetched at once
+
+# The first byte and the number of bytes, to those bytes.
+Fetch = Callable[[int, int], Any]
+
+LARGEST_UNPACKED_BYTES = 2**31
+
+Unpack = Callable[[Place], dict[str, np.ndarray]]
+
+
+class Openable(Protocol):
+    def open(self, mode: Any) -> Any: ...
+
+
+def packed_strides(dtype: np.dtype, shape: Sequence[int], *, first_axis_fastest: bool = False) -> tuple[int, ...]:
+    """In bytes, for an array without gaps."""
+    faster = (shape[:axis] if first_axis_fastest else shape[axis + 1 :] for axis in range(len(shape)))
+    return tuple(dtype.itemsize * math.prod(lengths) for lengths in faster)
+
+
+def stored_array(
+    path: Openable, offset: int, dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...] | None = None
+) -> Variable:
+    """`offset` and `strides` are in bytes. By default the last axis is the fastest, without gaps."""
+    return Variable(shape, dtype, _Stored(path, offset, dtype, shape, strides or packed_strides(dtype, shape)).take)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    path: Openable
+    offset: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def take(self, index: tuple[Any, ...]) -> np.ndarray:
+        index += (slice(None),) * (len(self.shape) - len(index))
+        chosen = [range(length)[one] for length, one in zip(self.shape, index, strict=True)]
+        ranges = [one if isinstance(one, range) else range(one, one + 1) for one in chosen]
+        values = np.empty([len(one) for one in ranges], self.dtype)
+        if values.size:
+            first = self.offset + sum(one.start * stride for one, stride in zip(ranges, self.strides, strict=True))
+            steps = [one.step * stride for one, stride in zip(ranges, self.strides, strict=True)]
+            with ExitStack() as stack:
+                _fill(values, first, steps, self._fetcher(stack))
+        return values.reshape([len(one) for one in chosen if isinstance(one, range)])
+
+    def _fetcher(self, stack: ExitStack) -> Fetch:
+        if isinstance(self.path, Remote):
+            source = stack.enter_context(self.path.filesystem.open_input_file(self.path.address))
+            return lambda start, size: source.read_at(size, start)
+        file = stack.enter_context(self.path.open("rb"))
+        return lambda start, size: np.memmap(file, np.uint8, "r", start, size)  # reads only the pages it touches
+
+
+def _fill(values: np.ndarray, first: int, steps: list[int], fetch: Fetch) -> None:
+    """`first` is the byte at which `values` starts in the file, and `steps` are the bytes along each of its axes."""
+    reaches = [(length - 1) * step for length, step in zip(values.shape, steps, strict=True)]
+    before, size = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + values.itemsize
+    if size <= PIECE_BYTES:
+        values[...] = np.ndarray(values.shape, values.dtype, fetch(first - before, size), before, steps)
+        return
+    axis = int(np.argmax(np.abs(reaches)))
+    half = values.shape[axis] // 2
+    for part, skipped in zip(np.split(values, [half], axis), (0, half), strict=True):
+        _fill(part, first + skipped * steps[axis], steps, fetch)
+
+
+class UnreadableError(Exception):
+    """Its text is the cause and the remedy. Whoever knows the recording's name adds that."""
+
+
+@contextmanager
+def named_failures(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableError as error:
+        raise RecordingError(f"{name}: {error}") from error
+    except Exception as error:  # each library fails in its own ways
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise RecordingError(f"{name}: truncated or damaged ({cause}). Copy or save it again.") from error
+
+
+def check_size(size: int, limit: int = LARGEST_UNPACKED_BYTES) -> None:
+    if size > limit:
+        raise UnreadableError(
+            f"too large to be read whole, at {size >> 20:,} MB where the limit is {limit >> 20:,} MB. "
+            "Save the I/Q as a plain array, in .npy, .mat or HDF5, which is read in pieces."
+        )
+
+
+def unpacked_variables(path: Place, unpack: Unpack) -> dict[str, Variable]:
+    return {key: Variable.of(partial(_array, path, unpack, key)) for key in _in_memory(path, unpack, stat_of(path))}
+
+
+def _array(path: Place, unpack: Unpack, key: str) -> np.ndarray:
+    return _in_memory(path, unpack, stat_of(path))[key]
+
+
+@lru_cache(maxsize=1)  # a file's tiles come one after another
+def _in_memory(path: Place, unpack: Unpack, version: Stat | None) -> dict[str, np.ndarray]:
+    return unpack(path)
+
+
+@dataclass(frozen=True)
+class Inflated:
+    """A compressed part of a file, which is unpacked to disk when it is first opened."""
+
+    path: Place
+    name: str  # of the recording
+    part: str | int
+    chunks: Callable[[Place, str | int], Iterator[bytes]]
+
+    def open(self, mode: str = "rb") -> BinaryIO:
+        held = _on_disk(self.path, stat_of(self.path))
+        if self.part not in held:
+            file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so even a killed process leaves nothing)
+            try:
+                for chunk in self._checked_chunks():
+                    file.write(chunk)
+                file.flush()
+            except OSError as error:
+                raise RecordingError(
+                    f"{self.name}: no room to unpack it ({error.strerror}). Set TMPDIR to a larger disk."
+                ) from error
+            held[self.part] = file
+        return os.fdopen(os.dup(held[self.part].fileno()), "rb")
+
+    def _checked_chunks(self) -> Iterator[bytes]:
+        with named_failures(self.name):
+            yield from self.chunks(self.path, self.part)
+
+
+@lru_cache(maxsize=1)
+def _on_disk(path: Place, version: Stat | None) -> dict[str | int, IO[bytes]]:
+    return {}
