@@ -7,7 +7,7 @@ from clutterlib.cli import terminal
 if TYPE_CHECKING:
     import pandas as pd
 
-    from clutterlib.report.evaluation_files import TerminalTables
+    from clutterlib.report.evaluation_report import TerminalTables
 
 _PARTS = {
     "time": "the held-out time",

@@ -1,1 +1,1 @@
-"""Figures of merit against known truth."""
+"""Measuring trained detectors against known truth: metrics, comparisons, the model check and the pond."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from clutterlib.evaluation.intervals import resampled
+from clutterlib.evaluation.intervals import bootstrap_weights
 
 NO_TARGET = "none"
 TRAINED, REFERENCE = "trained", "reference"
@@ -58,7 +58,7 @@ def _compared(scores: pd.DataFrame, models: list[str], tolerated_loss: float) ->
     clutter = scores[scores["target"] == NO_TARGET]
     pfa = float(np.clip(FEWEST_FALSE_ALARMS / len(clutter), LOWEST_PFA, HIGHEST_PFA))
     blocks = scores["block"].nunique()
-    block_weights = resampled(np.random.default_rng(0), [blocks])
+    block_weights = bootstrap_weights(np.random.default_rng(0), [blocks])
     thresholds = {model: _thresholds(clutter, model, block_weights, pfa) for model in models}
 
     def at_least(replicates: np.ndarray) -> np.ndarray:

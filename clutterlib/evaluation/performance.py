@@ -1,4 +1,4 @@
-"""Judging a finished scan against the truth, which the scan itself never saw."""
+"""The `performance` of a finished scan: its Pd and realised Pfa against the truth, which the scan never saw."""
 
 from collections.abc import Iterable
 from itertools import product
@@ -8,10 +8,18 @@ import pyarrow as pa
 
 from clutterlib.sensors.truth import Truth
 from clutterlib.storage.schemas import Row
-from clutterlib.training.roc import ascr_db
 from clutterlib.training.window_classes import CLUTTER, TARGET, window_classes
 
 COLUMNS = ("pol", "cell", "time_s", "power_db", "detected")
+
+
+def ascr_db(target_power: float, clutter_power: float) -> float | None:
+    """Average signal-to-clutter ratio, 10 log10((P_target − P_clutter) / P_clutter).
+
+    It is None where the target's cell is no brighter than the clutter.
+    """
+    excess = target_power / clutter_power - 1
+    return float(10 * np.log10(excess)) if excess > 0 else None
 
 
 def classify(

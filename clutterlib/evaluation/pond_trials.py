@@ -123,7 +123,7 @@ def _trial(pond: Pond, job: Job, protocol: str, trial: int) -> tuple[dict[str, A
         "trial": trial,
         "auc": auc(target, clutter),
         "baseline_auc": auc(cylinder.peaks[tested], pond.test_rock.peaks),
-        **confusion(np.concatenate([clutter, target]), np.repeat([0, 1], [len(clutter), len(target)])),
+        **confusion(target, clutter),
         "pd": np.mean(target > level),
         "pfa_realised": np.mean(clutter > level),
         "accepted": int(accepted.sum()),

@@ -1,11 +1,18 @@
-"""What the papers report. Ni et al. (arXiv 2311.07912) give Pd at Pfa 1e-3, on IPIX files, with shuffled windows."""
+"""The figures that the papers report, to show beside our own.
+
+The radar paper is Ni et al. (arXiv 2311.07912). It gives Pd at a Pfa of 1e-3, on IPIX files, with shuffled windows.
+"""
 
 from itertools import zip_longest
+
+from clutterlib.training.run import TrainingRun
+
+Model = tuple[str, str | None]  # the names of a detector and of its features
 
 PFA = 1e-3
 POLS = ("HV+VH", "HV", "VH", "VV", "HH")
 # The mean over their ten files, for windows of 512 pulses every 128, in each of POLS.
-TEN_FILES = {
+TEN_FILES: dict[Model, tuple[float, ...]] = {
     ("repvgg-a0", "cwt"): (0.954, 0.940, 0.976, 0.947, 0.928),
     ("repvgg-a0", "stft"): (0.772, 0.664, 0.640, 0.408, 0.480),
     ("resnet50", "cwt"): (0.971, 0.936, 0.930, 0.874, 0.856),
@@ -15,7 +22,8 @@ TEN_FILES = {
     ("alexnet", "cwt"): (0.070,),
     ("alexnet", "stft"): (0.236,),
 }
-GRID_POLS, GRID_HOPS = ("HH", "HV", "HV+VH"), (32, 64, 128, 256)
+GRID_POLS = ("HH", "HV", "HV+VH")
+GRID_HOPS = (32, 64, 128, 256)
 # RepVGG-A0 on the CWT, file #31: for each window length, an entry for each of GRID_HOPS, in each of GRID_POLS.
 GRID = {
     128: ((0.159, 0.249, 0.404), (0.056, 0.130, 0.291), (0.097, 0.140, 0.193), (0.070, 0.152, 0.240)),
@@ -24,7 +32,7 @@ GRID = {
     1024: ((1, 1, 1), (1, 1, 1), (1, 1, 1), (0.959, 0.777, 1)),
 }
 # On HV+VH: windows a second in training and in inference, and the model's megabytes.
-COST = {
+COST: dict[Model, tuple[float, ...]] = {
     ("alexnet", "cwt"): (559, 420, 0.087),
     ("alexnet", "stft"): (665, 518, 0.087),
     ("resnet18", "cwt"): (119, 229, 85.3),
@@ -77,28 +85,31 @@ MINES = [
 ]
 
 
-def published_classifications(table_shape: tuple[int, ...] | None) -> list[dict[str, str]]:
-    return SEABED if table_shape is None else MINES if table_shape == MINES_SHAPE else []
+def published_table(run: TrainingRun) -> list[dict[str, str]]:
+    """The rows of the published table that this run can be compared with, if there is one."""
+    ten_files = [
+        {"Detector": "{}, {}".format(*model)} | dict(zip_longest(POLS, (f"{pd:.3f}" for pd in values), fillvalue=""))
+        for model, values in TEN_FILES.items()
+    ]
+    mines = MINES if run.table and run.table.values.shape == MINES_SHAPE else []
+    tables = {("radar", True): ten_files, ("sonar", False): SEABED, ("table", False): mines}
+    return tables.get((run.design.kind, bool(run.recordings)), [])
 
 
-def published_pd(
-    model: tuple[str, str | None], pulses: tuple[int, int], pols: list[str], *, grid: bool
-) -> float | None:
-    """The mean over `pols`, for a detector and its features, and a window's length and hop.
+def published_pd(model: Model, pulses: tuple[int, int], pols: list[str], *, grid: bool) -> float | None:
+    """The radar paper's Pd for this model and this window length and hop, as a mean over `pols`. None if it has none.
 
     An array's unnamed polarisation stands for all five. `grid` prefers file #31's value to the ten files'.
     """
-    (length, hop), pols = pulses, pols if all(pols) else list(POLS)
+    length, hop = pulses
+    pols = pols if all(pols) else list(POLS)
     if model == ("repvgg-a0", "cwt") and (grid or pulses != (512, 128)) and length in GRID and hop in GRID_HOPS:
         values = dict(zip(GRID_POLS, GRID[length][GRID_HOPS.index(hop)], strict=True))
     else:
-        ten_files = TEN_FILES.get((model[0], model[1] or ""), ()) if pulses == (512, 128) else ()
-        values = dict(zip(POLS, ten_files, strict=False))
+        values = dict(zip(POLS, TEN_FILES.get(model, ()) if pulses == (512, 128) else (), strict=False))
     return sum(values[pol] for pol in pols) / len(pols) if set(pols) <= set(values) else None
 
 
-def ten_files_table() -> list[dict[str, str]]:
-    return [
-        {"Detector": ", ".join(model)} | dict(zip_longest(POLS, (f"{pd:.3f}" for pd in values), fillvalue=""))
-        for model, values in TEN_FILES.items()
-    ]
+def published_costs(model: Model) -> dict[str, float | None]:
+    names = ("paper_training_rate", "paper_scoring_rate", "paper_megabytes")
+    return dict(zip_longest(names, COST.get(model, ())))

@@ -1,121 +1,153 @@
-"""One detector's figures, with their intervals, from the scores of its test windows."""
+"""Pd, Pfa and AUC on the windows of recordings, with intervals from resampling blocks of time and seeds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from clutterlib.evaluation import intervals
-from clutterlib.evaluation.bootstrap import Ranking, replicate_sums
+from clutterlib.evaluation.performance import ascr_db
 from clutterlib.scanning.thresholds.fac import Threshold
 from clutterlib.sensors.windows import WindowSpec
-from clutterlib.training.roc import ascr_db
+from clutterlib.training.roc import ROC_PFAS
 
 # Each scope gives a row for every value of these columns.
 SCOPES = {"all": [], "pol": ["pol"], "recording": ["recording"], "file": ["recording", "pol"], "scr": ["scr_db"]}
 SCR_STEP_DB = 3
-ROC_PFAS = np.geomspace(1e-5, 1, 101)
-# Windows that agree in these are summed together. Every scope is made of whole units.
-_UNIT = ["seed", "recording", "pol", "is_target", "scr_db"]
+# Windows that agree in these columns form a group, and are summed together. Every row is made of whole groups.
+_GROUP = ["seed", "recording", "pol", "is_target", "scr_db"]
 
 
-@dataclass(frozen=True)
-class RunScores:
-    """One trained detector's test windows: recording, pol, cell, time_s, is_target, scr_db and score."""
+class RunScores(NamedTuple):
+    """The test windows of one run, and its threshold for each Pfa."""
 
     seed: int
-    windows: pd.DataFrame
-    thresholds: Sequence[Threshold]  # for each Pfa
+    windows: pd.DataFrame  # as `tested_windows` gives them
+    thresholds: Sequence[Threshold]
 
 
-@dataclass(frozen=True)
-class _Sample:
-    """The targets, or the clutter, behind a row."""
+def tested_windows(scores: pd.DataFrame) -> pd.DataFrame:
+    """The labelled test windows of a run: recording, pol, cell, time_s, is_target, scr_db and score.
 
-    seeds: pd.Series  # of its units, by their numbers
-    windows: int
-    blocks: int
-    independent: float  # windows that share no pulse
-
-
-def scored_windows(scores: pd.DataFrame) -> pd.DataFrame:
-    """The test windows of a run's `scores`. A window with no score counts as lower than all."""
+    A missing score counts as the lowest.
+    """
     labelled = scores[scores["label"].notna()].fillna({"pol": ""})
-    tested = labelled[labelled["part"] == "test"].join(_cell_scr_db(labelled), on=["recording", "pol", "cell"])
+    cell = ["recording", "pol", "cell"]
+    cell_scr_db = np.round(ascr_table(labelled, cell) / SCR_STEP_DB) * SCR_STEP_DB + 0.0  # the sum turns −0 into 0
+    tested = labelled[labelled["part"] == "test"].join(cell_scr_db, on=cell)
     is_target = tested["label"] == "target"
-    scr_db = tested["scr_db"].where(is_target, 0.0)
-    return tested[["recording", "pol", "cell", "time_s"]].assign(
-        is_target=is_target, scr_db=scr_db, score=tested["score"].fillna(-np.inf)
+    return tested[[*cell, "time_s"]].assign(
+        is_target=is_target, scr_db=tested["scr_db"].where(is_target, 0.0), score=tested["score"].fillna(-np.inf)
     )
 
 
-def ascr_table(scores: pd.DataFrame, by: Sequence[str] = ("recording", "pol")) -> pd.Series:
-    """The paper's ASCR of the targets in each group; −inf where they are no brighter than the clutter.
+def independent_count(windows: pd.DataFrame, window: WindowSpec) -> float:
+    """How many windows share no pulse. The same sea under another seed or polarisation is no new evidence."""
+    return len(windows.drop_duplicates(["recording", "cell", "time_s"])) / window.overlap
 
-    A recording without clutter, such as a target's cell in a file of its own, is set against all the others'.
+
+def ascr_table(scores: pd.DataFrame, by: Sequence[str] = ("recording", "pol")) -> pd.Series:
+    """The average signal-to-clutter ratio of the targets in each group; −inf where they are no brighter than clutter.
+
+    A recording without clutter, such as a target's cell in a file of its own, is compared with the clutter of all.
     """
     power = scores.assign(power=10 ** (scores["power_db"].astype(float) / 10))
     clutter = power[power["label"] == "clutter"]
-    own, pooled = clutter.groupby(["recording", "pol"])["power"].mean(), clutter["power"].mean()
+    own_clutter = clutter.groupby(["recording", "pol"])["power"].mean()
+    all_clutter = clutter["power"].mean()
     targets = power[power["label"] == "target"].groupby(list(by))["power"].mean()
-    ratios = [ascr_db(level, own.get(key[:2], pooled)) for key, level in targets.items()]
+    ratios = [ascr_db(level, own_clutter.get(key[:2], all_clutter)) for key, level in targets.items()]
     return pd.Series(ratios, targets.index, float, "scr_db").fillna(-np.inf)
 
 
-def _cell_scr_db(labelled: pd.DataFrame) -> pd.Series:
-    return np.round(ascr_table(labelled, ("recording", "pol", "cell")) / SCR_STEP_DB) * SCR_STEP_DB + 0.0
+class _Sample(NamedTuple):
+    """The targets, or the clutter, that a row of figures rests on."""
+
+    seeds: pd.Series  # the seed of each of its groups, indexed by the group's number
+    windows: int
+    blocks: int
+    independent: float
 
 
 class WindowMetrics:
-    """Pools the runs of one detector: over seeds, and over groups that each had a detector of their own."""
+    """The figures of one detector, pooled over its runs.
+
+    Each target is ranked only against the clutter of its own run, so scores on different scales are never compared.
+    """
 
     def __init__(self, runs: Sequence[RunScores], pfas: Sequence[float], window: WindowSpec) -> None:
-        self.pfas, self.overlap = pfas, window.overlap
-        self.extrapolated = np.any([[level.extrapolated for level in run.thresholds] for run in runs], axis=0)
+        self.pfas = pfas
+        self.window = window
+        levels = np.array([run.thresholds for run in runs])  # (runs, Pfas, value and whether it is extrapolated)
+        self.extrapolated = levels[..., 1].max(axis=0)
         tables = [run.windows.sort_values("score").assign(run=index, seed=run.seed) for index, run in enumerate(runs)]
         self.windows = windows = pd.concat(tables, ignore_index=True)
         own_block = windows.groupby("recording")["time_s"].transform(intervals.time_blocks, window.length_s)
         windows["block"] = windows.groupby(["recording", own_block]).ngroup()
-        windows["unit"] = windows.groupby(_UNIT).ngroup()
-        levels = np.array([[level.value for level in run.thresholds] for run in runs])
-        detected = windows["score"].to_numpy()[:, None] > levels[windows["run"]]
-        self.ranking = Ranking(windows)
-        self.sums = replicate_sums(windows, self.ranking, detected, np.array(pfas))
+        windows["group"] = windows.groupby(_GROUP).ngroup()
+        self.is_target = windows["is_target"].to_numpy()
+        self.positions = np.hstack([_positions(own) for _, own in windows.groupby("run")["score"]])[:, self.is_target]
+        self.sums = self._bootstrap(detected=windows["score"].to_numpy()[:, None] > levels[windows["run"], :, 0])
 
     def roc(self) -> list[dict[str, float]]:
-        """Pd against Pfa, as far down as every run's clutter reaches."""
-        as_much = np.sort(self.ranking.clutter_above(np.ones(len(self.windows)))[1])
-        pfas = ROC_PFAS[ROC_PFAS * self.windows[~self.windows["is_target"]].groupby("run").size().min() >= 1]
-        return [{"pfa": pfa, "pd": as_much.searchsorted(pfa, "right") / len(as_much)} for pfa in pfas.tolist()]
+        """Pd against Pfa, down to the lowest Pfa that the clutter of every run can show."""
+        target_pfas = np.sort(self._clutter_above(np.ones(len(self.windows)))[1])
+        pfas = ROC_PFAS[ROC_PFAS * self.windows[~self.is_target].groupby("run").size().min() >= 1]
+        return [{"pfa": pfa, "pd": target_pfas.searchsorted(pfa, "right") / len(target_pfas)} for pfa in pfas.tolist()]
 
     def rows(self, scopes: Sequence[str] = tuple(SCOPES)) -> Iterator[dict[str, Any]]:
-        is_target = self.windows["is_target"]
+        """The rows of `results.parquet`: one for each scope, value of that scope's columns, and Pfa."""
         for scope in scopes:
-            # A ratio says nothing of clutter, so its rows carry the false alarms of the whole.
-            all_clutter = self._sample(self.windows[~is_target]) if scope == "scr" else None
-            by, windows = SCOPES[scope], self.windows[is_target] if all_clutter else self.windows
-            for values, own in windows.groupby(by) if by else [((), windows)]:
-                place = {"scope": scope, **dict(zip(by, values, strict=True))}
-                targets, clutter = (self._sample(own[own["is_target"] == kind]) for kind in (True, False))
-                yield from (
-                    place | self._row(index, targets, all_clutter or clutter) for index in range(len(self.pfas))
-                )
+            # Clutter has no signal-to-clutter ratio, so those rows carry the false alarms of all the clutter.
+            all_clutter = self._sample(self.windows[~self.is_target]) if scope == "scr" else None
+            windows = self.windows[self.is_target] if all_clutter else self.windows
+            for values, own in windows.groupby(SCOPES[scope]) if SCOPES[scope] else [((), windows)]:
+                place = {"scope": scope, **dict(zip(SCOPES[scope], values, strict=True))}
+                targets = self._sample(own[own["is_target"]])
+                clutter = all_clutter or self._sample(own[~own["is_target"]])
+                yield from (place | self._row(index, targets, clutter) for index in range(len(self.pfas)))
+
+    def _clutter_above(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each target, the weighted share of its run's clutter that scores more, and that scores no less."""
+        start, below, upto, stop = np.concatenate([[0], np.cumsum(weights * ~self.is_target)])[self.positions]
+        with np.errstate(invalid="ignore"):
+            return (stop - upto) / (stop - start), (stop - below) / (stop - start)
+
+    def _bootstrap(self, detected: np.ndarray) -> dict[str, np.ndarray]:
+        """Weighted sums, (replicates + 1, groups, Pfas or 1), by name. `detected` is (windows, Pfas)."""
+        rng = np.random.default_rng(0)
+        windows = self.windows
+        members = sparse.csr_array((np.ones(len(windows)), (windows["group"], np.arange(len(windows)))))
+        targets = members[:, self.is_target]
+
+        def sums_of(weights: np.ndarray) -> dict[str, np.ndarray]:
+            more, no_less = (share[:, None] for share in self._clutter_above(weights[:, 0]))
+            return {
+                "weight": members @ weights,
+                "detected": members @ (weights * detected),
+                "auc": targets @ (weights[self.is_target] * (1 - (more + no_less) / 2)),
+                "roc_detected": targets @ (weights[self.is_target] * (no_less <= np.array(self.pfas))),
+            }
+
+        block_weights = intervals.bootstrap_weights(rng, windows.groupby("recording")["block"].nunique().tolist())
+        replicates = [sums_of(weights[windows["block"].to_numpy(), None]) for weights in block_weights]
+        seed_of_group, seeds = pd.factorize(windows.groupby("group")["seed"].first())
+        seed_weights = intervals.bootstrap_weights(rng, [len(seeds)])[:, seed_of_group, None]
+        return {name: np.stack([sums[name] for sums in replicates]) * seed_weights for name in replicates[0]}
 
     def _sample(self, windows: pd.DataFrame) -> _Sample:
-        # The same sea under another seed or polarisation is no new evidence.
         distinct = windows.drop_duplicates(["recording", "pol", "cell", "time_s"])
-        independent = len(distinct.drop_duplicates(["recording", "cell", "time_s"])) / self.overlap
-        return _Sample(windows.groupby("unit")["seed"].first(), len(distinct), windows["block"].nunique(), independent)
+        seeds = windows.groupby("group")["seed"].first()
+        return _Sample(seeds, len(distinct), windows["block"].nunique(), independent_count(distinct, self.window))
 
     def _row(self, index: int, targets: _Sample, clutter: _Sample) -> dict[str, Any]:
-        detected, roc_detected = (self.sums[name][..., index] for name in ("detected", "roc_detected"))
         return {
             "pfa": self.pfas[index],
-            **self._figure("pd", detected, targets),
-            **self._figure("pfa_realised", detected, clutter),
-            **self._figure("pd_roc", roc_detected, targets),
+            **self._figure("pd", self.sums["detected"][..., index], targets),
+            **self._figure("pfa_realised", self.sums["detected"][..., index], clutter),
+            **self._figure("pd_roc", self.sums["roc_detected"][..., index], targets),
             **self._figure("auc", self.sums["auc"][..., 0], targets),
             "target_windows": targets.windows,
             "clutter_windows": clutter.windows,
@@ -125,17 +157,27 @@ class WindowMetrics:
         }
 
     def _figure(self, name: str, sums: np.ndarray, sample: _Sample) -> dict[str, float | None]:
-        """The mean over `sample` of what `sums`, (replicates + 1, units), adds up; its interval; its spread."""
+        """The mean of `sums`, (replicates + 1, groups), over `sample`, with its interval and its spread over seeds."""
         if not sample.windows:
-            return dict.fromkeys((name, f"{name}_low", f"{name}_high", f"{name}_sd"))
-        sums, weights = sums[:, sample.seeds.index], self.sums["weight"][:, sample.seeds.index, 0]
+            return intervals.with_interval(name, None, (None, None)) | {f"{name}_sd": None}
+        sums = sums[:, sample.seeds.index]
+        weights = self.sums["weight"][:, sample.seeds.index, 0]
         with np.errstate(invalid="ignore"):
             shares = np.clip(sums.sum(axis=1) / weights.sum(axis=1), 0, 1)
-        if name == "auc":
-            low, high = intervals.bootstrap_interval(shares, sample.blocks)
-        else:
-            low, high = intervals.share_interval(shares, sample.blocks, sample.independent)
+        interval = intervals.bootstrap_interval(shares, sample.blocks)
+        if name != "auc":  # with no miss or no false alarm, the bootstrap alone would claim certainty
+            exact = intervals.clopper_pearson(shares[0], sample.independent)
+            interval = min(interval[0], exact[0]), max(interval[1], exact[1])
         seed = pd.factorize(sample.seeds)[0]
         by_seed = np.bincount(seed, sums[0]) / np.bincount(seed, weights[0])
         spread = float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
-        return {name: float(shares[0]), f"{name}_low": low, f"{name}_high": high, f"{name}_sd": spread}
+        return intervals.with_interval(name, float(shares[0]), interval) | {f"{name}_sd": spread}
+
+
+def _positions(scores: pd.Series) -> np.ndarray:
+    """For each of one run's sorted scores, (4, windows): where the run starts, its ties start and stop, and it stops.
+
+    With these, the windows can be ranked under any weights in one pass.
+    """
+    ties = [scores.searchsorted(scores, side) for side in ("left", "right")]
+    return scores.index[0] + np.stack(np.broadcast_arrays(0, *ties, len(scores)))

@@ -1,11 +1,13 @@
-"""The figures of a comparison."""
+"""The figures of a comparison of detectors: ROC curves, Pd, memory, transforms and range-time maps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -14,63 +16,77 @@ from matplotlib.ticker import MaxNLocator
 from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT
 from clutterlib.features.stft import StftSpec
-from clutterlib.report.drawing import COLOURS, legend, line_style, literal, new_figure
+from clutterlib.report.drawing import COLOURS, SHOWN_DB, legend, line_style, literal, new_figure
 from clutterlib.report.maps import peak_image
 from clutterlib.report.plots import CLEAR, DETECTED, TRUTH
 from clutterlib.report.svg import UNSCORED
 
-SHOWN_DB = 50
-NOT_TESTED, NOT_TESTED_DETECTED = "#eceef1", "#e3a9a4"
+NOT_TESTED = "#eceef1"
+NOT_TESTED_DETECTED = "#e3a9a4"
+
+
+def _panel_for_each_split(
+    rows: pd.DataFrame, size: tuple[float, float], draw: Callable[[Axes, int, pd.DataFrame], object], **settings: object
+) -> Figure:
+    """Calls `draw` with a panel, a detector's number and its rows, and adds a legend of what it returns.
+
+    `size` is that of one panel, and `settings` are for `Axes.set`.
+    """
+    splits = rows["split"].unique()
+    detectors = list(rows["detector"].unique())
+    figure = new_figure(1.4 + size[0] * len(splits), size[1])
+    for axes, split in zip(figure.subplots(1, len(splits), sharey=True, squeeze=False)[0], splits, strict=True):
+        own = rows[rows["split"] == split]
+        handles = [draw(axes, index, own[own["detector"] == name]) for index, name in enumerate(detectors)]
+        axes.set(title=f"{split} split", ylim=(-0.02, 1.02), **settings)
+        axes.label_outer()
+    legend(figure, handles, detectors)
+    return figure
 
 
 def roc(curves: pd.DataFrame, case: str = "") -> Figure:
-    """A panel for each split."""
-    splits, detectors = list(curves["split"].unique()), list(curves["detector"].unique())
-    figure = new_figure(1.4 + 4.2 * len(splits), 3.8)
-    for axes, split in zip(figure.subplots(1, len(splits), sharey=True, squeeze=False)[0], splits, strict=True):
-        for index, detector in enumerate(detectors):
-            own = curves[(curves["split"] == split) & (curves["detector"] == detector)]
-            axes.semilogx(own["pfa"], own["pd"], **line_style(index))
-        axes.set(
-            xlabel="Pfa on the test clutter", ylabel="Pd", ylim=(-0.02, 1.02), xlim=(None, 1), title=f"{split} split"
-        )
+    def draw(axes: Axes, index: int, own: pd.DataFrame) -> object:
         axes.grid(alpha=0.3)
-        axes.label_outer()
-    legend(figure, figure.axes[0].lines, detectors)
+        return axes.semilogx(own["pfa"], own["pd"], **line_style(index))[0]
+
+    figure = _panel_for_each_split(
+        curves, (4.2, 3.8), draw, xlabel="Pfa on the test clutter", ylabel="Pd", xlim=(None, 1)
+    )
     figure.suptitle(literal(case), fontsize=10)
     return figure
 
 
-def pd_against(rows: pd.DataFrame, column: str, title: str) -> Figure:
-    """Pd with its interval for each value of `column`, in a panel for each split."""
-    splits, detectors = list(rows["split"].unique()), list(rows["detector"].unique())
+def pd_against(rows: pd.DataFrame, column: str) -> Figure:
+    """Pd with its interval for each value of `column`, which is `recording` or `scr_db`."""
     values = sorted(rows[column].unique())
+    detectors = rows["detector"].nunique()
     is_ratio = column == "scr_db"
-    names = [("none" if value == -np.inf else f"{value:+g}") if is_ratio else literal(value) for value in values]
-    figure = new_figure(
-        1.4 + max(4.2, min(max(0.3, 0.05 * len(detectors)) * len(values), 18)) * len(splits),
-        3.8 + (0 if is_ratio else 0.04 * max(map(len, names))),
-    )
-    for axes, split in zip(figure.subplots(1, len(splits), sharey=True, squeeze=False)[0], splits, strict=True):
-        for index, detector in enumerate(detectors):
-            own = rows[(rows["split"] == split) & (rows["detector"] == detector)].sort_values(column)
-            place = own[column].map(values.index) + (0.3 if is_ratio else 0.6) * ((index + 0.5) / len(detectors) - 0.5)
-            errors = np.abs(own[["pd_low", "pd_high"]].to_numpy(float).T - own["pd"].to_numpy(float))
-            style = line_style(index, marked=True) | ({} if is_ratio else {"linestyle": "none"})
-            axes.errorbar(place, own["pd"], errors, markersize=4, linewidth=1, elinewidth=0.6, **style)
+    names = [f"{value:+g}".replace("-inf", "none") if is_ratio else literal(value) for value in values]
+
+    def draw(axes: Axes, index: int, own: pd.DataFrame) -> object:
         axes.set_xticks(
             range(len(values)), names, rotation=0 if is_ratio else 35, ha="center" if is_ratio else "right", fontsize=8
         )
-        axes.set(xlabel=title, ylabel=f"Pd, Pfa {rows['pfa'].iloc[0]:g} asked", title=f"{split} split")
-        axes.set(ylim=(-0.02, 1.02), xlim=(-0.5, len(values) - 0.5))
         axes.grid(alpha=0.3, axis="y")
-        axes.label_outer()
-    legend(figure, figure.axes[0].containers, detectors)
-    return figure
+        own = own.sort_values(column)
+        place = own[column].map(values.index) + (0.3 if is_ratio else 0.6) * ((index + 0.5) / detectors - 0.5)
+        errors = np.abs(own[["pd_low", "pd_high"]].to_numpy(float).T - own["pd"].to_numpy(float))
+        style: dict[str, Any] = line_style(index, marked=True) | ({} if is_ratio else {"linestyle": "none"})
+        return axes.errorbar(place, own["pd"], errors, markersize=4, linewidth=1, elinewidth=0.6, **style)
+
+    width = max(4.2, min(max(0.3, 0.05 * detectors) * len(values), 18))
+    return _panel_for_each_split(
+        rows,
+        (width, 3.8 + (0 if is_ratio else 0.04 * max(map(len, names)))),
+        draw,
+        xlabel="Signal-to-clutter ratio, dB" if is_ratio else "",
+        ylabel=f"Pd, Pfa {rows['pfa'].iloc[0]:g} asked",
+        xlim=(-0.5, len(values) - 0.5),
+    )
 
 
 def ascr(table: pd.DataFrame) -> Figure:
-    """A target that is no brighter than the clutter has no mark."""
+    """The average signal-to-clutter ratio of each file. A target that is no brighter than the clutter has no mark."""
     ratios = table.pivot_table("scr_db", "recording", "pol", "first").replace(-np.inf, np.nan)
     figure = new_figure(1.4 + max(4.2, 0.3 * len(ratios)), 3.2 + 0.04 * max(map(len, ratios.index)))
     axes = figure.subplots()
@@ -84,8 +100,10 @@ def ascr(table: pd.DataFrame) -> Figure:
 
 
 def memory(costs: pd.DataFrame) -> Figure:
+    """The size of each network's weights, before and after its branches are folded."""
     figure = new_figure(6.5, 1.3 + 0.4 * len(costs))
-    axes, places = figure.subplots(), np.arange(len(costs))
+    axes = figure.subplots()
+    places = np.arange(len(costs))
     for shift, column, colour in ((-0.2, "parameters", COLOURS[0]), (0.2, "folded_parameters", COLOURS[1])):
         axes.bar_label(
             axes.barh(places + shift, costs[column] * 4e-6, 0.4, color=colour), fmt="%.3g", padding=2, fontsize=8
@@ -104,11 +122,13 @@ def transforms(examples: Mapping[str, tuple[np.ndarray, float]]) -> Figure:
     for row, (title, (iq, prf)) in zip(
         figure.subfigures(len(examples), squeeze=False)[:, 0], examples.items(), strict=True
     ):
-        window, duration = torch.tensor(iq)[None, None], len(iq) / prf
+        window = torch.tensor(iq)[None, None]
+        duration = len(iq) / prf
         stft, cwt = (
             10 * spec.build(pulses=len(iq), prf=prf, carrier=0)(window)[0].numpy() for spec in (StftSpec(), PAPER_CWT)
         )
-        panels, time_s = row.subplots(1, 3), np.linspace(0, duration, stft.shape[-1], endpoint=False)
+        panels = row.subplots(1, 3)
+        time_s = np.linspace(0, duration, stft.shape[-1], endpoint=False)
         hz = np.fft.fftshift(np.fft.fftfreq(stft.shape[1], 1 / prf))
         drawn = {"vmin": -SHOWN_DB, "vmax": 0, "rasterized": True}
         mesh = panels[0].pcolormesh(time_s, hz, stft[0] - stft.max(), **drawn)
@@ -129,7 +149,8 @@ def transforms(examples: Mapping[str, tuple[np.ndarray, float]]) -> Figure:
 def range_time(title: str, scores: pd.DataFrame, thresholds: Mapping[float, float]) -> Figure:
     """Power beside detections at each Pfa. A pixel shows the largest value that falls in it."""
     times, window = np.unique(scores["time_s"], return_inverse=True)
-    cell, cells = scores["cell"].to_numpy(int), int(scores["cell"].max()) + 1
+    cell = scores["cell"].to_numpy(int)
+    cells = int(cell.max()) + 1
     hop_s = np.diff(times).min() if len(times) > 1 else 1.0
     window = np.rint(times / hop_s).astype(int)[window]
     full = (cells, window.max() + 1)

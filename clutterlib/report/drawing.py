@@ -1,4 +1,4 @@
-"""What the figures of a training and of a comparison share."""
+"""Matplotlib styles and helpers for the figures of a training and of an evaluation."""
 
 import io
 import warnings
@@ -8,9 +8,11 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-# Okabe and Ito's, which print well and suit colour-blind readers.
+# Okabe and Ito's palette, which prints well and suits colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_DASHES, _MARKERS = ("-", "--", ":", "-."), "os^Dv"
+_DASHES = ("-", "--", ":", "-.")
+_MARKERS = "os^Dv"
+SHOWN_DB = 50  # the range of a colour scale
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -23,12 +25,12 @@ def line_style(index: int, *, marked: bool = False) -> dict[str, Any]:
 
 
 def literal(text: str) -> str:
-    """A user's text, which Matplotlib would read as mathematics between dollar signs."""
+    """Escapes a user's text, which Matplotlib would otherwise read as mathematics between dollar signs."""
     return text.replace("$", r"\$")
 
 
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
-    """Beside the axes, which keep their size."""
+    """Adds a legend on the right, and widens the figure so that the axes keep their size."""
     columns = -(-len(names) // 16)
     figure.set_figwidth(figure.get_figwidth() + columns * (0.6 + 0.06 * max(map(len, names))) - 1.2)
     labels = [f" {literal(name)}" for name in names]

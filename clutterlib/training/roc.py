@@ -1,6 +1,8 @@
-"""Figures of merit, from scores and powers."""
+"""The ROC curve of target and clutter scores. Training validates with it, and evaluation reports it."""
 
 import numpy as np
+
+ROC_PFAS = np.geomspace(1e-5, 1, 101)  # where a stored curve has its points
 
 
 def auc(target: np.ndarray, clutter: np.ndarray) -> float:
@@ -11,14 +13,5 @@ def auc(target: np.ndarray, clutter: np.ndarray) -> float:
 
 
 def roc_pd(target: np.ndarray, clutter: np.ndarray, pfa: float) -> float:
-    """Pd at the lowest threshold that no more than a share `pfa` of this very clutter exceeds."""
+    """Pd at the lowest threshold that no more than a share `pfa` of these clutter scores exceed."""
     return float(np.mean(target > np.sort(clutter)[-int(pfa * len(clutter)) - 1]))
-
-
-def ascr_db(target_power: float, clutter_power: float) -> float | None:
-    """Average signal-to-clutter ratio, 10 log10((P_target − P_clutter) / P_clutter).
-
-    None where the target's cell is no brighter than the clutter.
-    """
-    excess = target_power / clutter_power - 1
-    return float(10 * np.log10(excess)) if excess > 0 else None

@@ -38,6 +38,10 @@ class TrainingRun:
         return self.design.learns and (not self.start or (self.design.is_network and self.job.training.epochs > 0))
 
     @property
+    def is_null_test(self) -> bool:
+        return self.null_toss is not None
+
+    @property
     def has_examples_apart(self) -> bool:
         """Whether it is judged on independent examples, which keep their scores: a table's, or simulated records."""
         return not self.recordings and self.design.kind != "radar"

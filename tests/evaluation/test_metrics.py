@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from clutterlib.evaluation.performance import classify
+from clutterlib.evaluation.performance import ascr_db, classify
 from clutterlib.sensors.truth import Label, Truth
-from clutterlib.training.roc import ascr_db, auc
+from clutterlib.training.roc import auc
 
 
 def test_auc_is_the_mann_whitney_statistic_ties_included():

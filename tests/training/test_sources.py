@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from clutterlib import UsageError
-from clutterlib.evaluation.example_metrics import auc_interval
+from clutterlib.evaluation.intervals import delong_interval
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
@@ -111,7 +111,7 @@ def test_a_table_without_a_split_is_tested_on_whole_blocks(tmp_path):
 
 def test_the_auc_interval_covers_the_truth():
     rng, truth = np.random.default_rng(0), 0.7602  # Φ(1/√2)
-    intervals = [auc_interval(rng.normal(1, 1, 60), rng.normal(0, 1, 40)) for _ in range(400)]
+    intervals = [delong_interval(rng.normal(1, 1, 60), rng.normal(0, 1, 40)) for _ in range(400)]
     assert 0.92 < np.mean([low < truth < high for low, high in intervals]) < 0.985
 
 

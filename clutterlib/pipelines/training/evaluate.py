@@ -5,24 +5,23 @@ from multiprocessing.pool import ThreadPool
 
 from clutterlib.errors import ClutterError
 from clutterlib.evaluation.comparison import ComparedRun, comparison_as_begun
-from clutterlib.evaluation.example_tables import tally
-from clutterlib.evaluation.published import published_classifications, ten_files_table
-from clutterlib.evaluation.result_tables import GATHERED_FILES, Gathering
+from clutterlib.evaluation.result_tables import RESULT_FILES
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.pipelines.training.complete_run import complete
 from clutterlib.pipelines.training.datasets import survey_all
 from clutterlib.pipelines.training.evaluate_pond import transfer
-from clutterlib.report.classification_report import Classification, write_classification
-from clutterlib.report.detection_report import Comparison, write_comparison
-from clutterlib.report.evaluation_files import REPORT_FILES, TerminalTables
-from clutterlib.simulate.sonar.paper_figures import paper_figure_data
+from clutterlib.report.evaluation_report import (
+    REPORT_FILES,
+    TerminalTables,
+    write_comparison,
+)
 from clutterlib.storage.locations import Place
 from clutterlib.training.fit import Report
 from clutterlib.training.job_folder import claim
 from clutterlib.training.jobs.draft import Draft
-from clutterlib.training.jobs.job import Compute, Job
+from clutterlib.training.jobs.job import Compute
 from clutterlib.training.labelled_data import open_recordings, recording_notes
 from clutterlib.training.run_folder import RunFolder
 
@@ -49,7 +48,7 @@ def evaluate(draft: Draft, out: Place, *, address: str | None, progress: Progres
     notes = recording_notes(items) + notes
     notes += dict.fromkeys(note for compared in compared_runs for note in compared.run.model_notes)
     shared = {key: compared_runs[0].run.recipe[key] for key in ("data", "split")} | {"seed": job.seed}
-    with claim(out, "evaluate", shared, writes=(RUNS, *GATHERED_FILES, *REPORT_FILES), mixes=True) as difference:
+    with claim(out, "evaluate", shared, writes=(RUNS, *RESULT_FILES, *REPORT_FILES), mixes=True) as difference:
         folders = {compared.key: RunFolder(out / RUNS / compared.key) for compared in compared_runs}
         missing = {compared.key: compared for compared in compared_runs if not folders[compared.key].is_complete}
         history = (
@@ -65,40 +64,8 @@ def evaluate(draft: Draft, out: Place, *, address: str | None, progress: Progres
             raise errors[0]
         progress("Resampling, and drawing the report", 0, None)
         notes = [*(f"Left out {error}" for error in errors), *notes]
-        summary = (_report_on_windows if items else _report_on_examples)(job, kept, folders, out, notes)
+        summary, notes = write_comparison(out, job, kept, folders, notes)
         return Evaluated(summary, notes[len(errors) :] + history, errors)
-
-
-def _report_on_windows(
-    job: Job, compared_runs: list[ComparedRun], folders: Folders, out: Place, notes: list[str]
-) -> TerminalTables:
-    gathering = Gathering(compared_runs, folders, job)
-    tables = gathering.write(out)
-    notes += dict.fromkeys(gathering.notes)
-    comparison = Comparison(
-        **tables,
-        published=[] if job.sonar else ten_files_table(),
-        main_pfa=job.main_pfa,
-        maps=gathering.maps(),
-        examples=gathering.examples(),
-        notes=notes,
-    )
-    return write_comparison(out, comparison)
-
-
-def _report_on_examples(
-    job: Job, compared_runs: list[ComparedRun], folders: Folders, out: Place, notes: list[str]
-) -> TerminalTables:
-    table = compared_runs[0].run.table
-    classification = Classification(
-        **tally(compared_runs, folders, job.pfas, out),
-        main_pfa=job.main_pfa,
-        record_s=None if table else job.window.length_s,
-        published=published_classifications(table.values.shape if table else None),
-        portraits=paper_figure_data(job.sonar) if job.sonar and not table else None,
-        notes=notes,
-    )
-    return write_classification(out, classification)
 
 
 def _complete_all(

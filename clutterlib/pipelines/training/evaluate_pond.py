@@ -11,11 +11,9 @@ import ray
 from clutterlib.detectors.bundle import save_bundle
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.pond_trials import HONEST, protocols_of, read_pond, run_trials
-from clutterlib.evaluation.published import POND
 from clutterlib.pipelines.capacity import training_cluster
 from clutterlib.pipelines.cluster import Progress
-from clutterlib.report.classification_report import write_transfer
-from clutterlib.report.evaluation_files import REPORT_FILES, TerminalTables
+from clutterlib.report.evaluation_report import REPORT_FILES, TerminalTables, write_pond_report
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, locate, without_credentials
 from clutterlib.training.job_folder import claim
@@ -56,4 +54,4 @@ def transfer(job: Job, out: Place, *, address: str | None, progress: Progress) -
         clutter = design.build(state, "cpu").judge(pond.test_rock.vectors)[None]
         fields = {"radars": (), "seed": job.seed, "job": job.as_trained(), "seen": ()}
         save_bundle(out / BUNDLE, design, state, clutter, **fields)
-        return write_transfer(out, trials, job.pfa, job.window.length_s, POND)
+        return write_pond_report(out, trials, job)

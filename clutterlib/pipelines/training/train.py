@@ -9,7 +9,7 @@ import ray
 from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_bundle
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.model_check import CANDIDATE, REJECTED, check, deliver, is_checked
-from clutterlib.evaluation.run_metrics import METRICS, example_metrics, labelled_metrics, simulated_metrics
+from clutterlib.evaluation.run_metrics import METRICS, run_metrics
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.training.complete_run import complete, judge_examples
@@ -29,7 +29,6 @@ from clutterlib.training.resuming import as_begun_in
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.run_folder import BUNDLE, RUN_FILES, RunFolder
 from clutterlib.training.splits import Part, honest_split
-from clutterlib.training.window_classes import TARGET
 
 BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's
 TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, CANDIDATE, REJECTED, "curve.csv", "curve.png")
@@ -124,8 +123,4 @@ def write_curve(out: Place, curve: list[Report]) -> None:
 
 
 def _measure(run: TrainingRun, surveys: Surveys, folder: RunFolder) -> dict[str, Any]:
-    if run.has_examples_apart:
-        return example_metrics(run, folder)
-    if run.recordings and run.counts[Part.TEST, TARGET]:
-        return labelled_metrics(run, folder)
-    return simulated_metrics(run, folder, judge_examples(run, load_bundle(folder.bundle).state, surveys, Part.TEST))
+    return run_metrics(run, folder, lambda: judge_examples(run, load_bundle(folder.bundle).state, surveys, Part.TEST))
