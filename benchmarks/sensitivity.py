@@ -13,8 +13,8 @@ from clutterlib.detectors.bundle import load_bundle
 from clutterlib.detectors.interface import Learner
 from clutterlib.detectors.statistic import vectors_of
 from clutterlib.plugins import DetectorChoice
+from clutterlib.scanning.survey import survey
 from clutterlib.sensors.radar.corrections.corrected import read_corrected
-from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.sensors.tile import RadarTile
 from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar import targets

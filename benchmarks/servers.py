@@ -204,11 +204,12 @@ def three_nodes(cpus=1, gpus=0):
 
 
 def scan_workers(parent):
-    """The actors under `parent` that scan, and their sandboxes."""
+    """The workers under `parent` that have run a scan's operator, and their sandboxes."""
     found = []
     for child in parent.children(recursive=True):
         with suppress(psutil.Error):
-            found += [child, *child.children()] if "ScanActor" in " ".join(child.cmdline()) else []
+            if "stage_runner" in " ".join(child.cmdline()) and child.ppid() != parent.pid:
+                found += [child.parent(), child]
     return found
 
 

@@ -14,8 +14,8 @@ from benchmarks.samples import samples_folder
 from benchmarks.servers import post_tensor, service
 from benchmarks.training import JOBS, WORK, clutter
 from clutterlib.evaluation.performance import performance
-from clutterlib.scanning.thresholds.fac import threshold_from
-from clutterlib.sensors.sonar.cutting import for_model
+from clutterlib.scanning.thresholds.false_alarm_control import threshold_from
+from clutterlib.sensors.kinds import for_model
 from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
 from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.pond import write_stand_in

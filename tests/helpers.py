@@ -9,16 +9,15 @@ import numpy as np
 from scipy.io import netcdf_file, savemat
 
 import clutterlib
-from clutterlib.scanning.extent import Extent
-from clutterlib.scanning.grid import score_recording
-from clutterlib.scanning.plan import choose_extent
+from clutterlib.scanning.plan import Extent, plan
 from clutterlib.scanning.request import Request
+from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.settings import Settings
+from clutterlib.scanning.survey import survey
 from clutterlib.sensors.radar.corrections.corrected import read_corrected
-from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
-from clutterlib.storage.scan_folder import ScanFolder, Stage, write_table
+from clutterlib.storage.scan_folder import ScanFolder, StagedResult, write_table
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.files import read_job
 from clutterlib.training.labelled_data import open_recordings
@@ -73,7 +72,7 @@ def run_of(changes, job=None, **options):
 def scored(recording, detector, shape=None):
     """Its grid of scores, made in slabs of `shape`, cells × windows, if one is given."""
     with mock.patch.object(Extent, "slab_shape", shape or Extent.slab_shape):
-        return score_recording(recording, detector, choose_extent(recording, detector, Settings()))[0]
+        return survey_and_score(recording, detector, plan(recording, detector, Settings()))[0]
 
 
 def column(result, name):
@@ -86,7 +85,7 @@ def committed(out, bundle, *results):
     out.mkdir(parents=True, exist_ok=True)
     _, staging = folder.begin(Request([], out).description(bundle, None))
     for result in results:
-        stage = Stage(staging, result.summary["recording"])
+        stage = StagedResult(staging, result.summary["recording"])
         for name in ("scores", "events", "excerpts"):
             write_table(stage.file(name), getattr(result, name))
         stage.seal(result.summary)

@@ -26,7 +26,6 @@ FOLDERS = [
     "cli",
 ]
 ON_RAY = {"pipelines", "service"}
-STILL_BACKWARDS = {"sensors": {"scanning"}}
 STILL_QUEUEING = {"pipelines/scan/stream.py", "pipelines/workers.py"}
 
 
@@ -44,7 +43,7 @@ def test_every_folder_has_a_rule():
 
 @pytest.mark.parametrize("layer", FOLDERS)
 def test_imports_point_one_way(layer):
-    later = set(FOLDERS[FOLDERS.index(layer) + 1 :]) - STILL_BACKWARDS.get(layer, set())
+    later = set(FOLDERS[FOLDERS.index(layer) + 1 :])
     forbidden = later | {"pickle"} | (set() if layer in ON_RAY else {"ray"})
     for file in (PACKAGE / layer).rglob("*.py"):
         assert not set(imports_of(file)) & forbidden, file

@@ -1,5 +1,6 @@
 """The commands that fill and show a scan's folder."""
 
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +16,6 @@ from clutterlib.scanning.settings import (
     DEFAULT_PFA,
     DEFAULT_TIMEOUT_S,
     Settings,
-    integration_s,
     parse_span,
 )
 from clutterlib.storage.locations import Place, locate
@@ -63,29 +63,35 @@ def scan(
     address: Address = None,
     workers: Annotated[int | None, Option(min=1, metavar="N", help="Use at most this many; each takes a CPU.")] = None,
     gpus: Annotated[int | None, Option(min=0, metavar="N", help="Use at most this many.")] = None,
+    stats: Annotated[bool, Option("--stats", help="Run on Ray, and print where each stage's time went.")] = False,
     timeout: Annotated[
         float, Option(metavar="SECONDS", help="Fail a file whose reader is silent this long, plus 1 s for each 4 MB.")
     ] = DEFAULT_TIMEOUT_S,
 ) -> None:
     """Find targets in recordings, and write tables and a report. Run it again to do what is missing."""
+    from clutterlib.pipelines.scan.operators import shared_sandbox
     from clutterlib.readers.opening import hints_from
 
     spans = parse_span("--cells", cells, int), parse_span("--time", time, float)
     settings = Settings(pfa, integrate or 0, tuple(pol or ()), *spans, half)
     hints = hints_from(prf, carrier, variable, radar, sample_rate, pulse)
-    from clutterlib.detectors.bundle import load_scanner
-    from clutterlib.scanning.request import Request
+    with closing(shared_sandbox()) as sandbox:
+        sandbox.start()  # it imports torch while this process does
+        from clutterlib.detectors.bundle import load_scanner
+        from clutterlib.pipelines.scan.archive import Resources, scan_archive
+        from clutterlib.scanning.request import Request
+        from clutterlib.sensors.kinds import SENSORS
 
-    settings = replace(settings, integrate=integration_s(integrate, load_scanner(model).manifest.kind))
-    request = Request(paths, locate(out), model, settings, hints, reference, timeout)
-    if dry_run:
-        from clutterlib.pipelines.scan.dry_run import estimate
+        sensor = SENSORS[load_scanner(model).manifest.kind]
+        settings = replace(settings, integrate=sensor.integration_s(integrate))
+        request = Request(paths, locate(out), model, settings, hints, reference, timeout)
+        if dry_run:
+            from clutterlib.pipelines.scan.dry_run import estimate
 
-        raise typer.Exit(_show_estimate(estimate(request), workers or psutil.cpu_count()))
-    from clutterlib.pipelines.scan.ray_data import Caps, scan_files
-
-    with terminal.progress_bar() as progress:
-        outcome = scan_files(request, address=address, caps=Caps(workers, gpus), progress=progress)
+            raise typer.Exit(_show_estimate(estimate(request), workers or psutil.cpu_count()))
+        with terminal.progress_bar() as progress:
+            resources = Resources(address, workers, gpus, terminal.say_lines if stats else None)
+            outcome = scan_archive(request, resources, progress)
     _show_outcome(outcome, request.out)
     raise typer.Exit(outcome.exit_status)
 
@@ -122,7 +128,7 @@ def _show_outcome(outcome: "Outcome", out: Place) -> None:
     complete = [name for name in outcome.named if name not in outcome.failures]
     shown = complete if len(complete) <= SHOWN_RECORDINGS else []
     for name in shown:
-        terminal.show_recording(ScanFolder(out).row(name))
+        terminal.show_recording(dict(ScanFolder(out).row(name)))
     if overview.scanned:
         whole = f", with the false ones expected of all {len(overview.scanned):,} recordings" * bool(
             overview.scanned[1:]

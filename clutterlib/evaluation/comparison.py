@@ -12,7 +12,7 @@ from typing import Any
 from clutterlib.detectors.bundle import MANIFEST, retired_bundles, shipped_names
 from clutterlib.errors import UsageError
 from clutterlib.plugins import registered
-from clutterlib.scanning.extent import channel_name
+from clutterlib.sensors.area import channel_name
 from clutterlib.storage.locations import Place, locate
 from clutterlib.training.jobs.draft import Draft, starting_model
 from clutterlib.training.jobs.job import MOST_RUNS, Job

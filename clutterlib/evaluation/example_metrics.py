@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from clutterlib.evaluation.intervals import clopper_pearson, delong_interval, windows_needed, with_interval
-from clutterlib.scanning.thresholds.fac import threshold_from
+from clutterlib.scanning.thresholds.false_alarm_control import threshold_from
 from clutterlib.training.roc import ROC_PFAS, auc, roc_pd
 
 COUNTS = ("tn", "fp", "fn", "tp")

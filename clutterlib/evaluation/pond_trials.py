@@ -12,7 +12,7 @@ from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.example_metrics import confusion
 from clutterlib.readers import pondex
-from clutterlib.scanning.thresholds.fac import threshold_from
+from clutterlib.scanning.thresholds.false_alarm_control import threshold_from
 from clutterlib.sensors.recording import Hints
 from clutterlib.sensors.tile import SonarTile, Tile
 from clutterlib.simulate.sonar.echoes import Echoes

@@ -9,8 +9,13 @@ import pandas as pd
 from clutterlib.detectors.bundle import read_clutter_scores
 from clutterlib.evaluation.example_metrics import example_metrics
 from clutterlib.evaluation.intervals import windows_needed
-from clutterlib.evaluation.window_metrics import RunScores, WindowMetrics, independent_count, tested_windows
-from clutterlib.scanning.thresholds.fac import Threshold, paper_threshold
+from clutterlib.evaluation.window_metrics import (
+    RunScores,
+    WindowMetrics,
+    independent_count,
+    tested_windows,
+)
+from clutterlib.scanning.thresholds.false_alarm_control import Threshold, paper_threshold
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.run_folder import RunFolder

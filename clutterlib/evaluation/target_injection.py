@@ -12,12 +12,12 @@ import pandas as pd
 from clutterlib.detectors.interface import Detector, Needs
 from clutterlib.evaluation.acceptance import NO_TARGET
 from clutterlib.evaluation.intervals import time_blocks
-from clutterlib.scanning.extent import Area
 from clutterlib.scanning.plan import whole_extent
 from clutterlib.scanning.score import read_tile
+from clutterlib.sensors.area import Area
+from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import RadarTile, SonarTile, Tile
-from clutterlib.sensors.unscored import Unscored
 from clutterlib.simulate.radar.clips import Mix, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.sonar.pairs import Case, echo_records, paired_records

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from clutterlib.evaluation import intervals
 from clutterlib.evaluation.performance import ascr_db
-from clutterlib.scanning.thresholds.fac import Threshold
+from clutterlib.scanning.thresholds.false_alarm_control import Threshold
 from clutterlib.sensors.windows import WindowSpec
 from clutterlib.training.roc import ROC_PFAS
 

@@ -18,7 +18,7 @@ from clutterlib.readers.azimuth import with_azimuth
 from clutterlib.readers.iq_arrays import Samples, array_recording, cube_error, is_cube, samples_of
 from clutterlib.readers.ping_arrays import FEWEST_SAMPLES, OBJECTS, holds_pings, ping_recording
 from clutterlib.readers.variables import Variable, choose, has_word, scalar
-from clutterlib.sensors.radar.staring import other_quantities
+from clutterlib.sensors.radar.staring_check import other_quantities
 from clutterlib.sensors.recording import POLARISATIONS, Hints, Polarisation, Recording
 
 FEWEST_PULSES = 64  # a shorter array is a setting or a calibration

@@ -12,9 +12,9 @@ from typing import Any, Protocol
 from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
 from clutterlib.readers import formats
 from clutterlib.readers.formats import raw, text
+from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Hints, Pulse, Recording
 from clutterlib.sensors.site import Site, read_site
-from clutterlib.sensors.sonar.cutting import for_model
 from clutterlib.storage.locations import Place, Stat, is_within, locate, stat_of
 
 START_BYTES = 2**14

@@ -10,7 +10,7 @@ import numpy as np
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.readers.opening import Source
 from clutterlib.sensors.recording import Hints, Recording
-from clutterlib.sensors.sonar.cutting import read_records
+from clutterlib.sensors.sonar.pings import read_records
 from clutterlib.storage.locations import Place, files_under
 
 CYLINDER, ROCKS = "SOLID_AL_CYLINDER", ("ROCK1", "ROCK2")

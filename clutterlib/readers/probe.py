@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from clutterlib.errors import ClutterError
 from clutterlib.readers.machine_faults import machine_fault
 from clutterlib.readers.opening import Source, Version, as_failure, version_of
-from clutterlib.readers.sandbox import Call, Sandbox, packed, unpacked, watched
+from clutterlib.readers.sandbox import watched
 from clutterlib.sensors.recording import Hints, Polarisation, Recording
 
 
@@ -40,32 +39,13 @@ def open_watched(source: Source, hints: Hints) -> tuple[Recording, Version]:
     return replace(recording, name=source.name, read_parts=read_parts, read_azimuth=read_azimuth), version
 
 
-@dataclass(frozen=True)
-class Header:
-    recording: Recording  # without its samples
-    version: Version
-
-
-class Probe:
-    """Opens recordings for a process that must outlive them all."""
-
-    def __init__(self, hints: Hints) -> None:
-        self._sandbox = Sandbox(packed(partial(replace, hints)))
-
-    def close(self) -> None:
-        self._sandbox.close()
-
-    def open(self, source: Source, patience_s: float) -> Header | ClutterError:
-        answer = unpacked(self._sandbox.run(Call(source.name, packed(partial(_header, source)), patience_s)))
-        return answer if isinstance(answer, Header) else as_failure(source.name, answer)
-
-
-def _header(source: Source, hints: Hints) -> Header | ClutterError:
+def read_header(source: Source, hints: Hints) -> tuple[Recording, Version]:
+    """The recording without its samples, for a process that must outlive its reader."""
     try:
         recording, version = open_watched(source, hints)
     except ClutterError as error:
-        return machine_fault(source.name, error) or error
-    return Header(hollow(recording), version)
+        raise machine_fault(source.name, error) or error from None
+    return hollow(recording), version
 
 
 def hollow(recording: Recording) -> Recording:

@@ -1,13 +1,14 @@
 """Running code in a process of its own, so that a reader that hangs, crashes or eats memory harms nothing else."""
 
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import ForkingPickler
@@ -22,12 +23,9 @@ TRIES = 2  # as a process may be killed for a reason that is not its file's
 _patience_s = 0.0  # of the call in hand, inside a sandbox; elsewhere 0, which sets no alarm
 
 
-def packed(value: Any) -> bytes:
-    """Calls and answers travel as bytes, so that a process which only passes them on imports nothing for them."""
-    return bytes(ForkingPickler.dumps(value))
-
-
-unpacked = ForkingPickler.loads
+def packed(make_host: Callable[[], Any]) -> bytes:
+    """A `Sandbox.make_host`. A process that only passes these bytes on imports nothing for them."""
+    return bytes(ForkingPickler.dumps(make_host))
 
 
 @contextmanager
@@ -42,85 +40,101 @@ def watched() -> Iterator[None]:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-@dataclass(frozen=True)
-class Call:
-    recording: str  # which is blamed if the process dies
-    function: bytes  # packed; it is given the sandbox's host
-    patience_s: float
-
-
 class Sandbox:
-    """`make_host` is a packed function, which each new process calls once."""
+    """A child process that keeps one object, its host, and runs calls on it. A new child replaces one that dies.
 
-    def __init__(self, make_host: bytes, memory_bytes: float = float("inf")) -> None:
-        self.make_host, self.memory_bytes = make_host, memory_bytes
+    Args:
+        make_host: A `packed` function that makes the host. It may be replaced between calls.
+        memory_bytes: A call fails if the child grows beyond this.
+        preload: A module for the child to import as soon as it starts.
+        idle_s: The child ends if no call comes for this long.
+    """
+
+    def __init__(
+        self, make_host: bytes, *, memory_bytes: float = math.inf, preload: str = __name__, idle_s: float | None = None
+    ) -> None:
+        self.make_host = make_host
+        self.memory_bytes = memory_bytes
+        self._options = preload, idle_s
         self._child: tuple[psutil.Popen, Connection] | None = None
+        self._sent_host = b""  # the `make_host` that the child has
 
     def start(self) -> tuple[psutil.Popen, Connection]:
+        if self._child and self._child[0].poll() is not None:
+            self.close()
         if not self._child:
             ours, theirs = Pipe()
             with theirs:
-                command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"]
+                code = f"from {__name__} import serve; serve{theirs.fileno(), *self._options}"
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
                 streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                command = [sys.executable, "-P", "-c", code]
                 self._child = psutil.Popen(command, pass_fds=[theirs.fileno()], env=environment, **streams), ours
-            with suppress(ConnectionError):
-                ours.send_bytes(self.make_host)
+            self._sent_host = b""
         return self._child
 
-    def close(self) -> int | None:
-        """Returns the process's exit status."""
-        child, self._child = self._child, None
-        if not child:
-            return None
+    def close(self) -> int:
+        """Ends the child, and returns its exit status."""
+        if not (child := self._child):
+            return 0
+        self._child = None
         with child[0], suppress(psutil.NoSuchProcess):
             child[0].kill()
         return int(child[0].wait())
 
-    def run(self, call: Call, abandoned: threading.Event | None = None) -> bytes:
-        """The packed value of the call, or the error that its recording is to be given."""
+    def call(
+        self, name: str, function: Callable[[Any], Any], patience_s: float, abandoned: threading.Event | None = None
+    ) -> Any:
+        """Returns `function(host)`, or raises what that raised. If the child dies, the recording `name` is blamed."""
         for _ in range(TRIES):
             process, pipe = self.start()
             try:
-                pipe.send(call)
+                pipe.send((None if self.make_host == self._sent_host else self.make_host, function, patience_s))
+                self._sent_host = self.make_host
                 while not pipe.poll(0.2):
-                    if abandoned and abandoned.is_set():
-                        self.close()
-                        return packed(RecordingError(f"{call.recording}: it is no longer wanted."))
-                    if process.memory_info().rss > self.memory_bytes:
-                        self.close()
-                        cause = f"it ran out of memory, at {self.memory_bytes / 2**30:.1f} GB"
-                        remedy = "Use a machine with more, or split the recording."
-                        return packed(TooLargeError(f"{call.recording}: {cause}. {remedy}"))
-                return pipe.recv_bytes()
+                    self._check(name, process, abandoned)
+                answer = pipe.recv()
             except (EOFError, ConnectionError, psutil.NoSuchProcess):
-                status = self.close() or 0
-            if status == -signal.SIGALRM:
-                cause = f"its reader hung, for {call.patience_s:.0f} s"
-                return packed(TooLargeError(f"{call.recording}: {cause}. Check the file, or allow it more time."))
+                if (status := self.close()) == -signal.SIGALRM:
+                    cause = f"its reader hung, for {patience_s:.0f} s"
+                    raise TooLargeError(f"{name}: {cause}. Check the file, or allow it more time.") from None
+                continue
+            if isinstance(answer, Exception):
+                raise answer
+            return answer
         if status == -signal.SIGKILL:
             cause = "the system killed the process that read it, as it does when memory runs out"
-            return packed(MachineError(f"{call.recording}: {cause}. Free some memory, and try again."))
+            raise MachineError(f"{name}: {cause}. Free some memory, and try again.")
         how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
-        return packed(RecordingError(f"{call.recording}: it crashed the process that read it ({how}). Check the file."))
+        raise RecordingError(f"{name}: it crashed the process that read it ({how}). Check the file.")
+
+    def _check(self, name: str, process: psutil.Popen, abandoned: threading.Event | None) -> None:
+        if abandoned and abandoned.is_set():
+            self.close()
+            raise RecordingError(f"{name}: it is no longer wanted.")
+        if process.memory_info().rss > self.memory_bytes:
+            self.close()
+            cause = f"it ran out of memory, at {self.memory_bytes / 2**30:.1f} GB"
+            raise TooLargeError(f"{name}: {cause}. Use a machine with more, or split the recording.")
 
 
-def serve(descriptor: int) -> None:
-    """An exception is passed back as the call's value."""
+def serve(descriptor: int, preload: str, idle_s: float | None) -> None:
+    """The child's loop. An exception is passed back in place of the call's value."""
     global _patience_s
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    pipe, failure = Connection(descriptor), None
-    try:
-        host = unpacked(pipe.recv_bytes())()
-    except Exception as error:
-        failure = RuntimeError(f"it could not start, with {type(error).__name__}: {error}")
-    while True:
-        call = pipe.recv()
-        _patience_s = call.patience_s
+    with suppress(Exception):  # the call that needs the module meets the error again, and reports it
+        import_module(preload)
+    pipe = Connection(descriptor)
+    make_host = host = None
+    while pipe.poll(idle_s):
         try:
-            pipe.send_bytes(packed(failure or unpacked(call.function)(host)))
+            new_host, function, _patience_s = pipe.recv()
+            if new_host:
+                make_host, host = new_host, None
+            host = host or ForkingPickler.loads(make_host or b"")()
+            pipe.send(function(host))
         except Exception as error:
-            pipe.send_bytes(packed(error))
+            pipe.send(error)
 
 
 def _end_with_parent() -> None:

@@ -20,8 +20,8 @@ from clutterlib.report import sonar_plots
 from clutterlib.report.curves import learning_curves
 from clutterlib.report.drawing import saved
 from clutterlib.report.pages import render
+from clutterlib.scanning.survey import survey
 from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
-from clutterlib.sensors.radar.corrections.survey import survey
 from clutterlib.sensors.windows import Windows
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place

@@ -49,7 +49,7 @@ def write_report(out: Place) -> Overview:
     for name in (row["recording"] for row in scanned if file_name(PAGES, row["recording"]) not in pages):
         events, excerpts = (read_table(folder.file(part, name)) for part in (EVENTS, EXCERPTS))
         (out / PAGES).mkdir(exist_ok=True)
-        page = recording_page(manifest, folder.row(name), folder.file(SCORES, name), events, excerpts)
+        page = recording_page(manifest, dict(folder.row(name)), folder.file(SCORES, name), events, excerpts)
         publish(folder.file(PAGES, name), page)
     strongest = ranked_events(folder, scanned, RANKED_EVENTS, EVENTS_A_RECORDING).to_pylist()
     if len(recordings) == 1 and not recordings[0]["error"]:

@@ -35,9 +35,8 @@ class Request:
             raise UsageError(f"--timeout {self.timeout_s:g}: out of range. Give seconds, from 1 to a million.")
 
     def for_model(self, bundle: Bundle) -> "Request":
-        return replace(
-            self, hints=replace(self.hints, model_kind=bundle.manifest.kind, records=bundle.manifest.records)
-        )
+        manifest = bundle.manifest
+        return replace(self, hints=replace(self.hints, model_kind=manifest.kind, records=manifest.records))
 
     def changes_thresholds_of(self, earlier: dict[str, Any]) -> bool:
         return any(earlier["settings"][key] != getattr(self.settings, key) for key in THRESHOLD_SETTINGS)
@@ -48,7 +47,8 @@ class Request:
 
     def description(self, bundle: Bundle, reference: tuple[Source, Version] | None) -> dict[str, Any]:
         """What `scan.json` says of it."""
-        settings, hints = self.settings, self.hints
+        settings = self.settings
+        hints = self.hints
         chosen = {
             "pfa": settings.pfa,
             "integrate": settings.integrate,

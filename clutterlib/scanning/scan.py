@@ -1,24 +1,39 @@
-"""Scanning one recording, without Ray."""
+"""The library's driver: a loop that takes one recording through the stages, in this process."""
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 
-from clutterlib.detectors.bundle import Manifest, load_scanner
+from clutterlib.detectors.bundle import load_scanner
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import UsageError
-from clutterlib.scanning.decide import conclude
-from clutterlib.scanning.describe import ScanResult
-from clutterlib.scanning.extent import Extent
-from clutterlib.scanning.grid import score_recording
-from clutterlib.scanning.plan import choose_extent, in_memory
-from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings, integration_s
-from clutterlib.scanning.summary import as_scored
-from clutterlib.scanning.thresholds.pool import Pool, model_pool
+from clutterlib.scanning.decide import decide
+from clutterlib.scanning.describe import SampleEvidence, describe, scores_table
+from clutterlib.scanning.plan import Extent, in_memory, plan
+from clutterlib.scanning.score import score_slab
+from clutterlib.scanning.score_grid import ScoreGrid
+from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings
+from clutterlib.scanning.summary import summarise_scoring
+from clutterlib.scanning.survey import survey
+from clutterlib.scanning.thresholds.model_pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference, reference_extent
+from clutterlib.sensors.area import polarisations_of
+from clutterlib.sensors.kinds import SENSORS, for_model
+from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.sonar.cutting import for_model
+from clutterlib.storage.schemas import Summary
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    """One recording's results. docs/reference/output.md lists the columns."""
+
+    scores: pa.Table  # a row for each scored window
+    events: pa.Table  # a row for each event, the least likely to be false first
+    excerpts: pa.Table  # the corrected I/Q and the Doppler track of the first events
+    summary: Summary  # the recording's row: what was corrected, left unscored and assumed
 
 
 def scan(
@@ -41,35 +56,59 @@ def scan(
         pol: The polarisations to scan; by default, all that the recording has.
         reference: Clutter alone, from the same instrument and place, to set the threshold from.
         half: Run the network in 16 bits, on a device where that is faster.
+
+    Returns:
+        The Arrow tables `scores`, `events` and `excerpts`, and the dictionary `summary`.
+
+    Raises:
+        RecordingError: The recording can't be scanned.
+        UsageError: An argument or the model is wrong.
+
+    Example:
+        >>> result = clutterlib.scan(clutterlib.open("scene.cdf"), pfa=1e-3)
+        >>> result.events.select(["cell", "start_s", "expected_false"])[:3]
     """
     for given in [recording] if reference is None else [recording, reference]:
         if not isinstance(given, Recording):
             raise UsageError(f"{type(given).__name__}: not a recording. Use clutterlib.open or clutterlib.from_array.")
     bundle = load_scanner(model)
-    kind, records = bundle.manifest.kind, bundle.manifest.records
-    settings = Settings(pfa, integration_s(integrate, kind), (pol,) if isinstance(pol, str) else tuple(pol or ()))
-    recording, reference = for_model(recording, kind, records), reference and for_model(reference, kind, records)
-    detector, clutter = bundle.detector(half=half), None
-    extent = in_memory(recording.name, choose_extent(recording, detector, settings))
-    model_clutter = model_pool(bundle)
+    manifest = bundle.manifest
+    pols = (pol,) if isinstance(pol, str) else tuple(pol or ())
+    settings = Settings(pfa, SENSORS[manifest.kind].integration_s(integrate), pols)
+    recording = for_model(recording, manifest.kind, manifest.records)
+    extent = in_memory(recording.name, plan(recording, manifest, settings))
+    detector = bundle.detector(half=half)
+    model_pool = ModelPool(bundle)
+    clutter = None
     if reference:
-        grid, _ = score_recording(reference, detector, reference_extent(choose_extent(reference, detector, settings)))
-        clutter = Reference.of(reference.name, grid, model_clutter)
+        reference = for_model(reference, manifest.kind, manifest.records)
+        grid, _ = survey_and_score(reference, detector, reference_extent(plan(reference, manifest, settings)))
+        clutter = Reference.of(grid, model_pool)
         clutter.check(settings.integrate)
-    return scan_extent(recording, extent, detector, bundle.manifest, model_clutter, settings, clutter)
+    return scan_extent(recording, extent, detector, model_pool, settings, clutter)
 
 
 def scan_extent(
     recording: Recording,
     extent: Extent,
     detector: Detector,
-    model: Manifest,
-    model_clutter: Pool,
+    model: ModelPool,
     settings: Settings,
     reference: Reference | None = None,
 ) -> ScanResult:
-    """All three passes, with a model that is already loaded."""
-    scored = as_scored(recording, *score_recording(recording, detector, extent), model, settings)
-    pieces: list[pa.Table] = []
-    concluded = conclude(scored, model_clutter, settings, reference, pieces.append)
-    return ScanResult(pa.concat_tables(pieces), concluded.events, concluded.excerpts, concluded.summary)
+    """The stages after the plan, with a model that is already loaded."""
+    grid, surveyed = survey_and_score(recording, detector, extent)
+    summary = summarise_scoring(recording, grid, surveyed, model, settings)
+    tables: list[pa.Table] = []
+    findings = decide(
+        grid, recording.carrier, settings, model, reference, lambda block: tables.append(scores_table(grid, block))
+    )
+    described = describe(findings, grid, summary, SampleEvidence(recording, surveyed, extent), settings.excerpts)
+    return ScanResult(pa.concat_tables(tables), *described)
+
+
+def survey_and_score(recording: Recording, detector: Detector, extent: Extent) -> tuple[ScoreGrid, Survey]:
+    """The survey and score stages, with all the scores held in memory."""
+    surveyed = survey(recording, polarisations_of(extent.channels), extent.pulses)
+    slabs = {slab: score_slab(recording, detector, surveyed, slab) for slab in extent.slabs()}
+    return ScoreGrid(recording, extent, slabs.__getitem__), surveyed

@@ -44,11 +44,6 @@ class Settings:
             raise UsageError(f"--pol {pol}: no such polarisation. Choose from {', '.join(POLARISATIONS)}.")
 
 
-def integration_s(asked: float | None, kind: str) -> float:
-    """A sonar moves on between pings, so by default each stands alone."""
-    return (DEFAULT_INTEGRATE_S if kind == "radar" else 0.0) if asked is None else asked
-
-
 def parse_span(option: str, text: str | None, number: Callable[[str], Number]) -> tuple[Number | None, Number | None]:
     """`10:20`, `10:` or `:20`, as a slice is written."""
     try:

@@ -1,5 +1,7 @@
 """A finished recording read back from its tables, so that it can be given other thresholds."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -7,37 +9,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from clutterlib.scanning.describe import Observed, Observer
-from clutterlib.scanning.events.events import Event
-from clutterlib.scanning.extent import Area, Extent, channel_name, channel_named
-from clutterlib.scanning.grid import Patch
+from clutterlib.scanning.events.grouping import Event
+from clutterlib.scanning.plan import Extent
+from clutterlib.scanning.score_grid import AreaScores
+from clutterlib.sensors.area import Area, channel_name
+from clutterlib.sensors.interface import Measurement
 from clutterlib.sensors.radar.corrections.survey import Block, Survey
 from clutterlib.sensors.windows import Windows
-from clutterlib.storage.schemas import SURVEYS, Row
-
-
-def extent_of(row: Row) -> Extent:
-    prf = row["prf_hz"]
-    return Extent(
-        tuple(map(channel_named, row["pols"])),
-        Windows(round(row["window_s"] * prf), round(row["hop_s"] * prf), prf),
-        range(row["first_cell"], row["last_cell"] + 1),
-        range(row["first_window"], row["last_window"] + 1),
-        row["kind"] == "sonar",
-        tuple(range(run["first_pulse"], run["first_pulse"] + run["pulses"]) for run in row.get("stretches") or ()),
-    )
+from clutterlib.storage.schemas import SURVEYS, Row, Summary
 
 
 class StoredScores:
     """Parquet's statistics let it skip all row groups but those around an area."""
 
-    def __init__(self, row: Row, file: BinaryIO) -> None:
-        self.extent, self._table = extent_of(row), ds.ParquetFileFormat().make_fragment(pa.PythonFile(file, "r"))
+    def __init__(self, row: Summary, file: BinaryIO) -> None:
+        self.name = row["recording"]
+        self.extent = Extent.of_columns(row)
+        self._table = ds.ParquetFileFormat().make_fragment(pa.PythonFile(file, "r"))
         self._table.ensure_complete_metadata()
         self.range_m = np.full(row["cells"], np.nan)  # filled in as areas are read
 
-    def read(self, area: Area) -> Patch:
-        hop_s, cell, time_s = self.extent.windows.hop_s, pc.field("cell"), pc.field("time_s")
+    def read(self, area: Area) -> AreaScores:
+        hop_s = self.extent.windows.hop_s
+        cell = pc.field("cell")
+        time_s = pc.field("time_s")
         wanted = (cell >= area.cells.start) & (cell < area.cells.stop)
         wanted &= (time_s > (area.windows.start - 0.5) * hop_s) & (time_s < (area.windows.stop - 0.5) * hop_s)
         if name := channel_name(area.channel):
@@ -49,8 +44,10 @@ class StoredScores:
             )
             cells, times, ranges, scores, powers = (column.to_numpy() for column in rows.columns)
             place = cells - area.cells.start, np.rint(times / hop_s).astype(int) - area.windows.start
-            score[place], power_db[place], self.range_m[cells] = scores, powers, ranges
-        return Patch(score, power_db)
+            score[place] = scores
+            power_db[place] = powers
+            self.range_m[cells] = ranges
+        return AreaScores(score, power_db)
 
 
 def surveys_table(name: str, prf: float, survey: Survey) -> pa.Table:
@@ -65,17 +62,22 @@ def survey_in(table: pa.Table) -> Survey:
     return Survey(blocks=[Block.model_validate_json(block) for block in table["block"].to_pylist()])
 
 
-def recalling(events: pa.Table, excerpts: pa.Table, windows: Windows) -> Observer:
-    """For a recording that is gone: an event takes what an earlier one in its cell and time had, if there was one."""
-    by_rank, by_cell = {row["rank"]: row for row in excerpts.to_pylist()}, dict[int, list[Row]]()
-    for row in events.to_pylist():
-        by_cell.setdefault(row["cell"], []).append(row)
+class StoredEvidence:
+    """For a recording that is gone: an event takes the measurement of an earlier one in its cell and time, if any."""
 
-    def recall(event: Event, wants_excerpt: bool) -> Observed:
-        span = windows.pulses_of(event.windows.start, event.windows.stop)
-        for row in by_cell.get(event.cell, ()):
-            if row["start_s"] * windows.prf < span.stop and span.start < row["end_s"] * windows.prf:
-                return row, by_rank.get(row["rank"]) if wants_excerpt else None
-        return {}, None
+    def __init__(self, events: pa.Table, excerpts: pa.Table, windows: Windows) -> None:
+        self.windows = windows
+        self.excerpts_by_rank = {row["rank"]: row for row in excerpts.to_pylist()}
+        self.events_by_cell = defaultdict[int, list[Row]](list)
+        for row in events.to_pylist():
+            self.events_by_cell[row["cell"]].append(row)
 
-    return lambda found, wanted: [recall(event, index < wanted) for index, event in enumerate(found)]
+    def measure(self, events: Sequence[Event], excerpts: int) -> list[Measurement]:
+        return [self._recall(event, wants_excerpt=index < excerpts) for index, event in enumerate(events)]
+
+    def _recall(self, event: Event, *, wants_excerpt: bool) -> Measurement:
+        pulses = self.windows.pulses_of(event.windows.start, event.windows.stop)
+        for row in self.events_by_cell[event.cell]:
+            if row["start_s"] * self.windows.prf < pulses.stop and pulses.start < row["end_s"] * self.windows.prf:
+                return Measurement(row, self.excerpts_by_rank.get(row["rank"]) if wants_excerpt else None)
+        return Measurement({}, None)

@@ -6,78 +6,67 @@ from itertools import islice
 
 import numpy as np
 
-from clutterlib.detectors.bundle import Manifest
-from clutterlib.scanning.decide import Scored
-from clutterlib.scanning.describe import observer
-from clutterlib.scanning.extent import Area, channel_name
-from clutterlib.scanning.grid import ScoreGrid
+from clutterlib.scanning.score_grid import ScoreGrid
 from clutterlib.scanning.settings import Settings
-from clutterlib.scanning.thresholds.cfar import decision_areas
-from clutterlib.scanning.thresholds.suitability import unlikeness
+from clutterlib.scanning.thresholds.cfar import block_areas
+from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.sensors.area import Area, channel_name
 from clutterlib.sensors.blocks import runs
+from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.survey import Block, Survey
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.sonar.echogram import sonar_facts
-from clutterlib.sensors.unscored import Unscored
-from clutterlib.storage.schemas import Row
+from clutterlib.storage.schemas import Row, Summary
 
 MOST_HUM_LINES = 6
 MOST_STRETCHES = 10_000  # that are listed; the counts cover all
 
 
-def as_scored(recording: Recording, grid: ScoreGrid, survey: Survey, model: Manifest, settings: Settings) -> Scored:
-    counts, extent, truth = grid.counts, grid.extent, recording.truth
+def summarise_scoring(
+    recording: Recording, grid: ScoreGrid, survey: Survey, model: ModelPool, settings: Settings
+) -> Summary:
+    counts = grid.counts
+    extent = grid.extent
+    truth = recording.truth
     left_out = [
         f"{code.reason}: {counts[code]:,} of {counts.sum():,} windows" for code in Unscored if code and counts[code]
     ]
-    summary = {
+    summary: Summary = {
         "recording": recording.name,
         "status": "ok",
         "windows": int(counts[Unscored.NO]),
         "unscored_windows": int(counts[1:].sum()),
         "unscored": "; ".join(left_out) or None,
         "unscored_stretches": list(_unscored_stretches(grid)) if left_out else [],
-        "kind": recording.kind,
-        "sonar": sonar_facts(recording, extent),
         "format": recording.format,
         "variable": recording.details.get("variable"),
-        "pols": [channel_name(channel) for channel in extent.channels],
         "cells": recording.cells,
         "pulses": recording.pulses,
-        "stretches": [{"first_pulse": run.start, "pulses": len(run)} for run in recording.stretches] or None,
-        "first_cell": extent.cells.start,
-        "last_cell": extent.cells.stop - 1,
-        "first_window": extent.span.start,
-        "last_window": extent.span.stop - 1,
-        "prf_hz": recording.prf,
         "carrier_hz": recording.carrier,
         "start_utc": recording.start_utc,
         "assumed": list(recording.assumed),
-        "window_s": extent.windows.length_s,
-        "hop_s": extent.windows.hop_s,
         "corrections": list(_corrections(grid, survey)),
         "notes": [*recording.remarks, *_notes(recording, model, settings)],
         "truth_source": truth.source if truth else None,
         "truth": [asdict(label) for label in truth.labels] if truth else None,
     }
-    return Scored(summary, grid, recording.range_m, observer(recording, survey, extent))
+    return summary | extent.columns() | extent.sensor.summary(recording, extent.whole(extent.channels[0]))
 
 
-def _notes(recording: Recording, model: Manifest, settings: Settings) -> Iterator[str]:
-    rates = sorted(prf for prf, _ in model.radars)
-    if unlike := unlikeness(recording, model):
-        yield unlike
+def _notes(recording: Recording, model: ModelPool, settings: Settings) -> Iterator[str]:
+    rates = sorted(prf for prf, _ in model.manifest.radars)
+    if mismatch := model.mismatch(recording.prf, recording.carrier):
+        yield f"This {mismatch}."
     elif rates and not rates[0] <= recording.prf <= rates[-1]:
         yield f"The model was trained at pulse rates of {rates[0]:g} to {rates[-1]:g} Hz, not {recording.prf:g}."
     if settings.pols and recording.polarisations == (None,):
         yield "The file doesn't name its polarisation, so --pol was not used."
-    elif settings.pols and model.polarisations:
-        yield f"The model scores {channel_name(model.polarisations)} together, so --pol was not used."
+    elif settings.pols and model.manifest.polarisations:
+        yield f"The model scores {channel_name(model.manifest.polarisations)} together, so --pol was not used."
 
 
 def _unscored_stretches(grid: ScoreGrid) -> Iterator[Row]:
     """Adjacent cells that lose the same windows for the same reason make one entry."""
-    pieces = (piece for area in decision_areas(grid.extent) for piece in _unscored_in(grid, area))
+    pieces = (piece for area, _ in block_areas(grid.extent) for piece in _unscored_in(grid, area))
     joined = _joined(_joined(list(islice(pieces, MOST_STRETCHES)), "windows", "cells"), "cells", "windows")
     windows = grid.extent.windows
     for code, area in sorted(joined, key=lambda one: (one[0], one[1].windows.start, one[1].cells.start)):

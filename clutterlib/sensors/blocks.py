@@ -1,6 +1,16 @@
-"""Cutting a recording's time into blocks of one size, or into the runs of a mask."""
+"""Cutting a recording's time into blocks, or into the runs of a mask."""
 
 import numpy as np
+
+
+def fixed_blocks(whole: range, length: int, touching: range | None = None) -> list[range]:
+    """Blocks of `length` from the start of `whole`; the last may be shorter. With `touching`, only those it meets.
+
+    No edge depends on where `whole` ends, so a recording that is still growing has the same ones.
+    """
+    wanted = whole if touching is None else range(max(whole.start, touching.start), min(whole.stop, touching.stop))
+    first = wanted.start - (wanted.start - whole.start) % length
+    return [range(start, min(start + length, whole.stop)) for start in range(first, wanted.stop, length) if wanted]
 
 
 def even_edges(length: int, blocks: float) -> np.ndarray:

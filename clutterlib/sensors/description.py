@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from clutterlib.sensors.recording import Recording, Sonar
+from clutterlib.sensors.kinds import sensor_of
+from clutterlib.sensors.recording import Recording
 
 
 def describe(recording: Recording) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def describe(recording: Recording) -> dict[str, Any]:
         "carrier_hz": recording.carrier,
         "duration_s": recording.duration_s,
         "range_m": None if recording.range_m is None else recording.range_m.tolist(),
-        **(_of_sonar(recording.sonar) if recording.sonar else {}),
+        **sensor_of(recording).header(recording),
         "details": recording.details,
         "start_utc": recording.start_utc and recording.start_utc.isoformat(),
         "azimuth_deg": float(azimuth) if np.isfinite(azimuth) else None,
@@ -42,15 +43,4 @@ def describe(recording: Recording) -> dict[str, Any]:
             "ignored_cells_published": [cell + 1 for cell in ignored],
             "labels": [asdict(label) for label in labels],
         },
-    }
-
-
-def _of_sonar(sonar: Sonar) -> dict[str, Any]:
-    return {
-        "samples": sonar.samples,
-        "sample_rate_hz": sonar.sample_rate,
-        "band_hz": list(sonar.band_hz),
-        "raw": sonar.pulse is not None,
-        "range_m": sonar.range_m(np.array([0, sonar.samples])).tolist() if np.isfinite(sonar.first_range_m) else None,
-        "objects": None if sonar.objects is None else [seen._asdict() for seen in sonar.objects],
     }

@@ -11,20 +11,19 @@ from clutterlib.errors import TooLargeError
 from clutterlib.readers.iq_arrays import from_array
 from clutterlib.report.pages import pictures_of
 from clutterlib.report.time_units import time_unit
-from clutterlib.scanning.extent import Extent
-from clutterlib.scanning.grid import score_recording
-from clutterlib.scanning.plan import choose_extent
-from clutterlib.scanning.scan import scan_extent
-from clutterlib.scanning.settings import Settings, integration_s
-from clutterlib.scanning.thresholds.cfar import SOURCES, decide
-from clutterlib.scanning.thresholds.suitability import check_thresholds, unlikeness
+from clutterlib.scanning.decide import decide
+from clutterlib.scanning.plan import Extent, plan
+from clutterlib.scanning.scan import scan_extent, survey_and_score
+from clutterlib.scanning.settings import Settings
+from clutterlib.scanning.thresholds.cfar import Decisions
+from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.sonar.cutting import for_model
 from clutterlib.service import protocol
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import PICTURED_EVENTS, Answer, Detection, DetectOptions, Picture, RefusedError, Upload
 from clutterlib.service.models import Model
 from clutterlib.service.wording import Wording
+from clutterlib.storage.schemas import Summary
 
 MOST_EVENTS = 1000
 _RATES = {"radar": ("prf", "pulse rate"), "sonar": ("sample_rate", "sample rate")}
@@ -35,13 +34,23 @@ Count = Callable[[str, int, int, float], None]
 
 
 def _extent(recording: Recording, model: Model, settings: Settings, limits: Limits) -> Extent:
-    extent = choose_extent(recording, model.manifest, settings)
+    extent = plan(recording, model.manifest, settings)
     if (size := max(extent.size, len(extent.channels) * len(extent.cells) * LEAST_CELL_WINDOWS)) > limits.windows:
         raise TooLargeError(
             f"{recording.name}: it counts as {size:,} windows, and the limit is {limits.windows:,}. "
             "Send less at once, or scan it in the archive."
         )
     return extent
+
+
+def _report(summary: Summary, count: Count) -> str:
+    """Counts a result for the service's metrics, and returns the source of most of its thresholds."""
+    windows = Counter[str]()
+    for basis in summary["thresholds"]:
+        windows[basis["source"]] += basis["windows"]
+    source = windows.most_common()[0][0]
+    count(source, windows.total(), summary["detections"], summary["pfa"])
+    return source
 
 
 def infer(
@@ -53,19 +62,20 @@ def infer(
     if getattr(asked, rate) is None:
         raise RefusedError(400, f"parameters.{rate}: it is missing. Give the {meaning} in Hz.")
     array = from_array(samples, carrier=asked.carrier, name=protocol.INPUTS[kind], **{rate: getattr(asked, rate)})
-    recording, integrate_s = for_model(array, kind, model.manifest.records), integration_s(asked.integrate, kind)
-    extent = _extent(recording, model, Settings(), limits)
-    grid, _ = score_recording(recording, detector, extent)
-    whole, sources = extent.whole(extent.channels[0]), np.zeros(len(SOURCES), int)
+    recording = for_model(array, kind, model.manifest.records)
+    settings = Settings(asked.pfa, model.clutter.sensor.integration_s(asked.integrate))
+    extent = _extent(recording, model, settings, limits)
+    whole = extent.whole(extent.channels[0])
     arrays = {name: np.empty(whole.shape, bool if kind == "BOOL" else "<f4") for name, kind in protocol.OUTPUTS.items()}
-    unlike = unlikeness(recording, model.manifest)
-    for decided in decide(grid, pfa=asked.pfa, integrate_s=integrate_s, model=model.clutter):
-        check_thresholds(decided, recording.name, unlike)
-        values = (decided.score, decided.threshold, decided.detected, decided.integrated)
+
+    def fill(decisions: Decisions) -> None:
+        values = (decisions.score, decisions.threshold, decisions.detected, decisions.integrated)
         for output, own in zip(arrays.values(), values, strict=True):
-            output[decided.area.within(whole)] = own
-        sources += np.bincount(decided.source[np.isfinite(decided.score)], minlength=len(SOURCES))
-    count(source := SOURCES[sources.argmax()], int(sources.sum()), int(arrays["detected"].sum()), asked.pfa)
+            output[decisions.area.within(whole)] = own
+
+    grid, _ = survey_and_score(recording, detector, extent)
+    findings = decide(grid, recording.carrier, settings, model.clutter, None, fill)
+    source = _report(findings.summary, count)
     return protocol.respond(request, model.info, {name: array.T for name, array in arrays.items()}, source)
 
 
@@ -82,11 +92,10 @@ def detect(
     """`beside` holds the `radar` description and the `pulse` that the recording was read with, if any."""
     settings = replace(options.settings(model.manifest.kind), excerpts=PICTURED_EVENTS if options.pictures else 0)
     extent = _extent(recording, model, settings, limits)
-    result = scan_extent(recording, extent, detector, model.manifest, model.clutter, settings)
-    row, sources, pictures = result.summary, Counter[str](), list[Picture]()
-    for basis in row["thresholds"]:
-        sources[basis["source"]] += basis["windows"]
-    count(source := sources.most_common()[0][0], row["windows"], row["detections"], options.pfa)
+    result = scan_extent(recording, extent, detector, model.clutter, settings)
+    row: dict = dict(result.summary)
+    source = _report(result.summary, count)
+    pictures = list[Picture]()
     if options.pictures:
         maps, pictured = pictures_of(row, [result.scores], result.events, result.excerpts)
         pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in maps]

@@ -15,8 +15,8 @@ from clutterlib.scanning.settings import (
     LONGEST_INTEGRATE_S,
     PFA_LIMITS,
     Settings,
-    integration_s,
 )
+from clutterlib.sensors.kinds import SENSORS
 from clutterlib.sensors.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, SAMPLE_RATE_LIMITS_HZ
 
 PICTURED_EVENTS = 50
@@ -101,7 +101,7 @@ class Options(Thresholding):
     variable: Text | None = Field(None, title="Variable", description="Which array, in a file that holds several")
 
     def settings(self, kind: str) -> Settings:
-        return Settings(self.pfa, integration_s(self.integrate, kind), tuple(self.pol))
+        return Settings(self.pfa, SENSORS[kind].integration_s(self.integrate), tuple(self.pol))
 
 
 class DetectOptions(Options):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from clutterlib.detectors.bundle import MANIFEST, Manifest, bundle_folder, load_scanner
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import ClutterError
-from clutterlib.scanning.thresholds.pool import Pool, model_pool
+from clutterlib.scanning.thresholds.model_pool import ModelPool
 from clutterlib.service.config import Config
 from clutterlib.service.messages import ModelInfo, no_such_model
 
@@ -24,7 +24,7 @@ class Model:
     info: ModelInfo
     manifest: Manifest
     detector: Detector
-    clutter: Pool
+    clutter: ModelPool
 
     @classmethod
     def load(cls, name: str, place: str, device: str) -> "Model":
@@ -38,7 +38,7 @@ class Model:
             hop_s=window.hop_s,
             polarisations=[*pols] if pols else None,
         )
-        return cls(info, bundle.manifest, bundle.detector(device), model_pool(bundle))
+        return cls(info, bundle.manifest, bundle.detector(device), ModelPool(bundle))
 
 
 class Models:

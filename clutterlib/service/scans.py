@@ -34,7 +34,7 @@ class ScanDriver:
     def run(self, config: Config, options: ScanOptions, path: Place, archive: Place, out: Place) -> dict[str, Any]:
         # Imported here, so that torch is loaded only while a scan runs.
         from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_scanner
-        from clutterlib.pipelines.scan.ray_data import Caps, scan_files
+        from clutterlib.pipelines.scan.archive import Resources, scan_archive
         from clutterlib.readers.opening import hints_from
         from clutterlib.scanning.request import Request
 
@@ -50,7 +50,7 @@ class ScanDriver:
                 copy_bundle(config.bundles[options.model], model)
             settings = options.settings(load_scanner(model).manifest.kind)
             request = Request([path], out, model, settings, hints, within=archive, in_background=True)
-            outcome = scan_files(request, caps=Caps(config.scan_workers), progress=tell)
+            outcome = scan_archive(request, Resources(workers=config.scan_workers), tell)
         except (ClutterError, OSError) as error:
             return {"state": "failed", "error": str(error)}
         counts = {"complete": len(outcome.named) - len(outcome.failures), "failed": len(outcome.failures)}

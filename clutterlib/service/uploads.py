@@ -19,7 +19,7 @@ from clutterlib.errors import TooLargeError, UsageError
 from clutterlib.readers.formats import matlab, sigmf, text
 from clutterlib.readers.opening import Source, as_failure, hints_from
 from clutterlib.readers.probe import hollow, open_watched, reading
-from clutterlib.readers.sandbox import Call, Sandbox, packed, unpacked
+from clutterlib.readers.sandbox import Sandbox, packed
 from clutterlib.sensors.recording import Parts, Polarisation, Recording
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.stretches import with_gaps, without_gaps
@@ -55,13 +55,12 @@ class Uploads:
                 given = options.model_dump(include={"prf", "carrier", "variable", "sample_rate"})
                 given |= {key: _saved_in(Path(folder, key), upload) for key, upload in beside.items()}
                 function = partial(_samples, source, given, kind, records)
-                call = Call(source.name, packed(function), READING_SHARE * self.limits.seconds)
-                answer = unpacked(sandbox.run(call, abandoned))
+                answer = sandbox.call(source.name, function, READING_SHARE * self.limits.seconds, abandoned)
+            except Exception as error:
+                failure = as_failure(source.name, error)
+                raise type(failure)(re.sub(rf"{re.escape(folder)}/(files/|radar/|pulse/)?", "", str(failure))) from None
             finally:
                 self._idle.put(sandbox)
-        if isinstance(answer, Exception):
-            failure = as_failure(source.name, answer)
-            raise type(failure)(re.sub(rf"{re.escape(folder)}/(files/|radar/|pulse/)?", "", str(failure)))
         recording, stretches, parts, azimuth = answer
         held = replace(
             recording,

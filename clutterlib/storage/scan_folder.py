@@ -18,7 +18,7 @@ from clutterlib.errors import UsageError
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, Remote, files_under, remove_folder
 from clutterlib.storage.lock import not_ours, own_manifest
-from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION, Row
+from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION, Row, Summary
 
 FORMAT = "clutterlib scan"
 MANIFEST, REPORT, REFERENCE, WORK = "scan.json", "report.html", "reference.scores", ".work"
@@ -74,7 +74,7 @@ def read_pieces(file: Place, columns: Sequence[str]) -> Iterator[pa.Table]:
 
 
 @dataclass(frozen=True)
-class Stage:
+class StagedResult:
     """One attempt at a recording's files, out of readers' sight. Its row comes last, and says that it is whole."""
 
     folder: Place
@@ -84,7 +84,7 @@ class Stage:
     def file(self, part: str) -> Place:
         return self.folder / f"{self.attempt}.{part}"
 
-    def seal(self, row: Row) -> None:
+    def seal(self, row: Summary) -> None:
         write_table(self.file(COMMITS), pa.Table.from_pylist([row], RECORDINGS))
 
 
@@ -138,7 +138,7 @@ class ScanFolder:
             rows = [row for found in pool.map(row_in, self.names_in(COMMITS)) for row in found]
         return sorted(rows, key=lambda row: row["recording"])
 
-    def row(self, recording: str) -> Row:
+    def row(self, recording: str) -> Summary:
         return read_table(self.file(COMMITS, recording)).to_pylist()[0]
 
     def begin(self, description: dict[str, Any]) -> tuple[dict[str, Any], Place]:
@@ -159,12 +159,12 @@ class ScanFolder:
         with ThreadPoolExecutor(self.threads) as pool:
             list(pool.map(self.amend, (row["recording"] for row in self.recordings(["recording"]))))
 
-    def commit(self, stage: Stage) -> None:
+    def commit(self, staged: StagedResult) -> None:
         """Moves what was staged into place. If this is cut short, `recover` completes it."""
-        self.file(COMMITS, stage.recording).unlink(missing_ok=True)
+        self.file(COMMITS, staged.recording).unlink(missing_ok=True)
         for part in (PAGES, *TABLES, COMMITS):
-            if stage.file(part).exists():
-                stage.file(part).replace(self.file(part, stage.recording))
+            if staged.file(part).exists():
+                staged.file(part).replace(self.file(part, staged.recording))
 
     def recover(self) -> None:
         """Commits all that a stopped scan's workers had finished, and shuts out any that still run."""
@@ -174,11 +174,13 @@ class ScanFolder:
             writer, _, file = name.partition("/")
             if file.endswith(f".{COMMITS}") and f"{writer}/{_LIVE}" in names:
                 (row,) = read_table(staged / name, ["recording"]).to_pylist()
-                self.commit(Stage(staged / writer, row["recording"], file.removesuffix(f".{COMMITS}")))
+                self.commit(StagedResult(staged / writer, row["recording"], file.removesuffix(f".{COMMITS}")))
         remove_folder(staged)
 
     def amend(self, recording: str, **changes: Any) -> None:
-        write_table(self.file(COMMITS, recording), pa.Table.from_pylist([self.row(recording) | changes], RECORDINGS))
+        write_table(
+            self.file(COMMITS, recording), pa.Table.from_pylist([{**self.row(recording), **changes}], RECORDINGS)
+        )
 
     def commit_failure(self, recording: str, path: str, error: str) -> None:
         self.withdraw(recording)

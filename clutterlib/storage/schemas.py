@@ -1,6 +1,7 @@
 """The tables that a scan writes. Changing one needs a new FORMAT_VERSION, and a migration."""
 
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any, TypedDict
 
 import pyarrow as pa
 
@@ -8,7 +9,7 @@ FORMAT_VERSION = 2  # version 1 lacks `stretches` and `thresholds_version`; `Sca
 THRESHOLDS_VERSION = 2  # raise it whenever the same scores would give other thresholds or events
 CONVINCING = 0.01  # expected false events; under it, clutter is an unlikely cause
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # of any table but `recordings`, whose row is a `Summary`
 
 _TEXT, _FLAG, _INDEX, _COUNT = pa.string(), pa.bool_(), pa.int32(), pa.int64()
 _SCORE, _REAL, _TIME = pa.float32(), pa.float64(), pa.timestamp("us", "UTC")
@@ -68,25 +69,32 @@ EXCERPTS = pa.schema(
 
 SURVEYS = pa.schema({"recording": _TEXT, "pol": _TEXT, "start_s": _REAL, "end_s": _REAL, "block": _TEXT})
 
-RECORDINGS = pa.schema(
-    {
-        "recording": _TEXT,
-        "status": _TEXT,
-        "error": _TEXT,
-        "windows": _COUNT,
-        "detections": _COUNT,
-        "events": _COUNT,
-        "least_expected_false": _REAL,
-        "clutter_runs": _REAL,
-        "unscored_windows": _COUNT,
-        "unscored": _TEXT,
-        "unscored_stretches": _records(
-            pol=_TEXT, reason=_TEXT, first_cell=_INDEX, last_cell=_INDEX, start_s=_REAL, end_s=_REAL
-        ),
-        "path": _TEXT,
-        "files": _records(name=_TEXT, bytes=_COUNT, modified_ns=_COUNT),
-        "kind": _TEXT,
-        "sonar": pa.struct(
+
+class Summary(TypedDict, total=False):
+    """A recording's row: what was scanned, corrected, assumed and found. docs/reference/output.md explains each key.
+
+    Each stage adds its keys. A recording that failed has only `recording`, `path`, `status`, `error` and `windows`.
+    """
+
+    recording: Annotated[str, _TEXT]
+    status: Annotated[str, _TEXT]
+    error: Annotated[str | None, _TEXT]
+    windows: Annotated[int, _COUNT]
+    detections: Annotated[int, _COUNT]
+    events: Annotated[int, _COUNT]
+    least_expected_false: Annotated[float | None, _REAL]
+    clutter_runs: Annotated[float, _REAL]
+    unscored_windows: Annotated[int, _COUNT]
+    unscored: Annotated[str | None, _TEXT]
+    unscored_stretches: Annotated[
+        list[Row], _records(pol=_TEXT, reason=_TEXT, first_cell=_INDEX, last_cell=_INDEX, start_s=_REAL, end_s=_REAL)
+    ]
+    path: Annotated[str, _TEXT]
+    files: Annotated[list[Row], _records(name=_TEXT, bytes=_COUNT, modified_ns=_COUNT)]
+    kind: Annotated[str, _TEXT]
+    sonar: Annotated[
+        Row | None,
+        pa.struct(
             {
                 "sample_rate_hz": _REAL,
                 "ping_samples": _COUNT,
@@ -98,27 +106,30 @@ RECORDINGS = pa.schema(
                 "echogram_db": _REAL,
             }
         ),
-        "format": _TEXT,
-        "variable": _TEXT,
-        "pols": pa.list_(_TEXT),
-        "cells": _INDEX,
-        "pulses": _COUNT,
-        "stretches": _records(first_pulse=_COUNT, pulses=_COUNT),
-        "first_cell": _INDEX,
-        "last_cell": _INDEX,
-        "first_window": _COUNT,
-        "last_window": _COUNT,
-        "prf_hz": _REAL,
-        "carrier_hz": _REAL,
-        "start_utc": _TIME,
-        "assumed": pa.list_(_TEXT),
-        "window_s": _REAL,
-        "hop_s": _REAL,
-        "integrate_s": _REAL,
-        "integrate_asked_s": _REAL,
-        "pfa": _REAL,
-        "thresholds_version": _INDEX,
-        "corrections": _records(
+    ]
+    format: Annotated[str, _TEXT]
+    variable: Annotated[str | None, _TEXT]
+    pols: Annotated[list[str | None], pa.list_(_TEXT)]
+    cells: Annotated[int, _INDEX]
+    pulses: Annotated[int, _COUNT]
+    stretches: Annotated[list[Row] | None, _records(first_pulse=_COUNT, pulses=_COUNT)]
+    first_cell: Annotated[int, _INDEX]
+    last_cell: Annotated[int, _INDEX]
+    first_window: Annotated[int, _COUNT]
+    last_window: Annotated[int, _COUNT]
+    prf_hz: Annotated[float, _REAL]
+    carrier_hz: Annotated[float, _REAL]
+    start_utc: Annotated[datetime | None, _TIME]
+    assumed: Annotated[list[str], pa.list_(_TEXT)]
+    window_s: Annotated[float, _REAL]
+    hop_s: Annotated[float, _REAL]
+    integrate_s: Annotated[float, _REAL]
+    integrate_asked_s: Annotated[float, _REAL]
+    pfa: Annotated[float, _REAL]
+    thresholds_version: Annotated[int, _INDEX]
+    corrections: Annotated[
+        list[Row],
+        _records(
             pol=_TEXT,
             dc_i=_REAL,
             dc_q=_REAL,
@@ -131,7 +142,10 @@ RECORDINGS = pa.schema(
             dropped_samples=_COUNT,
             interference_samples=_COUNT,
         ),
-        "thresholds": _records(
+    ]
+    thresholds: Annotated[
+        list[Row],
+        _records(
             pol=_TEXT,
             source=_TEXT,
             windows=_COUNT,
@@ -140,10 +154,13 @@ RECORDINGS = pa.schema(
             lowest=_REAL,
             highest=_REAL,
         ),
-        "notes": pa.list_(_TEXT),
-        "truth_source": _TEXT,
-        "truth": _records(cell=_INDEX, start_s=_REAL, end_s=_REAL, label=_TEXT, what=_TEXT),
-        "performance": _records(
+    ]
+    notes: Annotated[list[str], pa.list_(_TEXT)]
+    truth_source: Annotated[str | None, _TEXT]
+    truth: Annotated[list[Row] | None, _records(cell=_INDEX, start_s=_REAL, end_s=_REAL, label=_TEXT, what=_TEXT)]
+    performance: Annotated[
+        list[Row] | None,
+        _records(
             pol=_TEXT,
             pd=_REAL,
             pfa_realised=_REAL,
@@ -151,5 +168,20 @@ RECORDINGS = pa.schema(
             target_windows=_COUNT,
             clutter_windows=_COUNT,
         ),
-    }
+    ]
+
+
+RECORDINGS = pa.schema({key: hint.__metadata__[0] for key, hint in Summary.__annotations__.items()})
+# The columns that say which windows of a recording are scanned.
+EXTENT_COLUMNS = (
+    "kind",
+    "pols",
+    "prf_hz",
+    "window_s",
+    "hop_s",
+    "first_cell",
+    "last_cell",
+    "first_window",
+    "last_window",
+    "stretches",
 )

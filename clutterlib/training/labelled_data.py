@@ -11,7 +11,7 @@ from clutterlib.readers.feature_table import FeatureTable, is_feature_table, rea
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.labels import read_labels
 from clutterlib.readers.opening import hints_from
-from clutterlib.scanning.extent import Channel
+from clutterlib.sensors.area import Channel
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.sensors.truth import Truth
 from clutterlib.storage.locations import Place, Stat, locate, stat_of

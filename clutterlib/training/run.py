@@ -12,8 +12,8 @@ import numpy as np
 from clutterlib.detectors.bundle import Bundle, Seen
 from clutterlib.detectors.design import Design
 from clutterlib.readers.feature_table import FeatureTable
-from clutterlib.scanning.extent import Channel
 from clutterlib.scanning.plan import windows_of
+from clutterlib.sensors.area import Channel
 from clutterlib.training.examples.table_rows import TableRows
 from clutterlib.training.jobs.job import Job, SimulatedRadar
 from clutterlib.training.labelled_data import LabelledRecording

@@ -4,7 +4,7 @@ import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError, nearest
 from clutterlib.readers.feature_table import FeatureTable
-from clutterlib.scanning.plan import choose_extent, in_memory
+from clutterlib.scanning.plan import in_memory, plan
 from clutterlib.scanning.settings import Settings
 from clutterlib.training.examples.seabeds import SPLITS_OF_ONE_SET
 from clutterlib.training.run import TrainingRun
@@ -46,7 +46,7 @@ def check_sources(run: TrainingRun) -> None:
     for item in run.recordings:
         try:
             pols = tuple(pol for channel in run.channels(item) for pol in channel if pol)
-            in_memory(item.recording.name, choose_extent(item.recording, design, Settings(pols=pols)))
+            in_memory(item.recording.name, plan(item.recording, design, Settings(pols=pols)))
         except RecordingError as error:
             raise UsageError(f"{job.detector.name}: {error}") from error
 

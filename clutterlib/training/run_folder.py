@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from clutterlib.detectors.bundle import MIN_CLUTTER_SCORES, WEIGHTS, save_bundle
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
-from clutterlib.scanning.extent import channel_name
-from clutterlib.scanning.grid import ScoreGrid
-from clutterlib.sensors.unscored import Unscored
+from clutterlib.scanning.score_grid import ScoreGrid
+from clutterlib.sensors.area import channel_name
+from clutterlib.sensors.interface import Unscored
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import CHECKPOINT

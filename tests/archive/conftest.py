@@ -1,11 +1,16 @@
-from contextlib import nullcontext
+import functools
+import math
+import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from benchmarks.archives import sea
 from clutterlib.pipelines.scan.archive import scan_archive
-from clutterlib.pipelines.scan.operators import Stop, Worker, perform
+from clutterlib.pipelines.scan.preflight import Preflight
+from clutterlib.pipelines.scan.stage_runner import StageRunner
+from clutterlib.readers.sandbox import Sandbox
 from clutterlib.scanning.request import Request
 from clutterlib.scanning.settings import Settings
 from clutterlib.sensors.recording import Hints
@@ -20,46 +25,36 @@ def archive(tmp_path):
     return tmp_path / "in"
 
 
-class InProcess:
-    """Runs a scan's steps in this process. `steps` names those of the last scan."""
-
-    def __init__(self):
-        self.steps = []
-        self.device = "cpu"
-
-    def scan(self, request, **_):
-        self.steps = []
-        return scan_archive(request, lambda: nullcontext(self._run_steps))
-
-    def _run_steps(self, commission, schedule):
-        worker = Worker(commission, self.device)
-        while not schedule.is_complete:
-            for step in schedule.next_batch(2):
-                self.steps.append(step.action.func.__name__)
-                if isinstance(value := perform(step.name, step.action, worker), Stop):
-                    raise value.error
-                schedule.done(step, value)
+@pytest.fixture
+def in_process(monkeypatch):
+    """With it, a scan starts neither Ray nor a sandbox. `steps` names the stages of the last scan's rows."""
+    seen = SimpleNamespace(steps=[])
+    make_host = functools.cache(lambda packed: pickle.loads(packed)())
+    run, begin = StageRunner.run, Preflight.__init__
+    monkeypatch.setattr("clutterlib.pipelines.scan.archive.SMALL_SCAN_WINDOWS", math.inf)
+    monkeypatch.setattr(Sandbox, "start", lambda _: None)
+    monkeypatch.setattr(Sandbox, "call", lambda sandbox, _, function, *__: function(make_host(sandbox.make_host)))
+    monkeypatch.setattr(Preflight, "__init__", lambda *given: seen.steps.clear() or begin(*given))
+    monkeypatch.setattr(StageRunner, "run", lambda *given: seen.steps.append(given[1]) or run(*given))
+    return seen
 
 
 @pytest.fixture
-def in_process(monkeypatch):
-    """With it, `clutter scan` starts no Ray."""
-    runner = InProcess()
-    monkeypatch.setattr("clutterlib.pipelines.scan.archive.TRIED_FIRST", 0)  # which takes a new process
-    monkeypatch.setattr("clutterlib.pipelines.scan.ray_data.scan_files", runner.scan)
-    return runner
+def shared_out(monkeypatch):
+    """As if each recording were too large for one worker."""
+    monkeypatch.setattr("clutterlib.pipelines.scan.waves.SMALL_FILE_BYTES", 0)
 
 
 @pytest.fixture
 def scan(tmp_path, archive, in_process):
-    """Scans in this process. `scan.steps` names the steps of the last run."""
+    """Scans in this process. `scan.steps` names the stages of the last scan's rows."""
 
     def run(*paths, out=tmp_path / "out", hints=None, model="radar", reference=None, **settings):
         paths, reference = [*map(str, paths or [archive])], reference and str(reference)
         request = Request(paths, locate(out), model, Settings(**settings), hints or Hints(prf=1000), reference)
         try:
-            return in_process.scan(request)
+            return scan_archive(request)
         finally:
-            run.steps = in_process.steps
+            run.steps = list(in_process.steps)
 
     return run

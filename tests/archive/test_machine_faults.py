@@ -11,9 +11,9 @@ from benchmarks.archives import largest_difference, library_tables, tables_of
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.network import NetworkDetector, best_device
 from clutterlib.errors import MachineError, RecordingError
-from clutterlib.pipelines.scan import operators as worker
+from clutterlib.pipelines.scan import stage_runner
 from clutterlib.readers.machine_faults import machine_fault
-from clutterlib.readers.sandbox import Call, Sandbox, packed, unpacked
+from clutterlib.readers.sandbox import Sandbox, packed
 from clutterlib.service.messages import RefusedError
 from clutterlib.storage.scan_folder import ScanFolder
 
@@ -52,8 +52,7 @@ def test_when_the_gpu_fails_the_cpu_finishes_the_scan(scan, in_process, archive,
         return built
 
     monkeypatch.setattr(Bundle, "detector", detector)
-    monkeypatch.setattr(worker, "best_device", lambda: "cuda")
-    in_process.device = "cuda"
+    monkeypatch.setattr(stage_runner, "best_device", lambda: "cuda")
     assert (scan().exit_status, devices) == (0, ["cuda", "cpu"])
     assert largest_difference(tables_of(tmp_path / "out"), expected) < 1e-4
 
@@ -68,8 +67,8 @@ def test_a_gpu_fault_with_no_way_round_stops_the_scan_and_fails_no_file(scan, tm
 @pytest.mark.parametrize(
     ("place", "fault", "resource"),
     [
-        ("clutterlib.pipelines.scan.operators.score_recording", lambda *_: torch.empty(2**55), "memory"),
-        ("clutterlib.pipelines.scan.operators.score_recording", lambda *_: bytearray(2**55), "memory"),
+        ("clutterlib.pipelines.scan.stage_runner.survey_and_score", lambda *_: torch.empty(2**55), "memory"),
+        ("clutterlib.pipelines.scan.stage_runner.survey_and_score", lambda *_: bytearray(2**55), "memory"),
         ("clutterlib.readers.formats.npy.read", raising(MemoryError()), "memory"),
         ("clutterlib.readers.formats.npy.read", raising(OSError(errno.EMFILE, "Too many")), "file handles"),
     ],
@@ -93,7 +92,6 @@ def test_a_files_own_fault_stays_the_files_though_it_is_its_own_cause():
 
 def test_a_process_that_the_system_keeps_killing_is_the_machines_fault():
     sandbox = Sandbox(packed(partial(int, signal.SIGKILL)))
-    answer = unpacked(sandbox.run(Call("a.npy", packed(signal.raise_signal), patience_s=5)))
-    assert isinstance(answer, MachineError)
-    assert "memory" in str(answer)
-    assert RefusedError.of(answer, str).status == 503
+    with pytest.raises(MachineError, match="memory") as raised:
+        sandbox.call("a.npy", signal.raise_signal, patience_s=5)
+    assert RefusedError.of(raised.value, str).status == 503

@@ -13,7 +13,7 @@ import pytest
 import clutterlib
 from benchmarks.archives import snapshot
 from clutterlib.detectors import bundle as bundles
-from clutterlib.pipelines.scan.operators import GONE
+from clutterlib.scanning.decide import DecisionNote
 from clutterlib.service.config import Config
 from clutterlib.service.ledger import Ledger
 from clutterlib.storage.scan_folder import COMMITS, EVENTS, PAGES, REPORT, SCORES, SURVEYS, TABLES, ScanFolder
@@ -67,7 +67,7 @@ def test_it_reports_from_its_tables_and_says_whose_thresholds_they_hold(clutter,
 @pytest.mark.parametrize("name", OPTIONS)
 def test_its_own_command_decides_its_scores_by_todays_rules_once(rescan, clutter, in_process, name):
     status, said, errors = rescan(name)
-    assert (status, in_process.steps) == (0, ["rethreshold"]), errors
+    assert (status, in_process.steps) == (0, ["decide_again"]), errors
     assert scores_in(name)["score"].equals(scores_in(SCANS / name)["score"])
     assert pq.read_table(Path(name, SURVEYS)) == pq.read_table(SCANS / name / SURVEYS)
     assert "earlier release" not in clutter("report", name)[1]
@@ -116,7 +116,7 @@ def test_no_doppler_is_taken_from_a_file_whose_pulses_are_now_numbered_otherwise
     folder = ScanFolder(shutil.copytree(SCANS / "cells", Path("cells")))
     folder.amend("buoy.npy", pulses=folder.row("buoy.npy")["pulses"] - 1)
     rescan("cells")
-    assert GONE in folder.row("buoy.npy")["notes"]
+    assert DecisionNote.RECORDING_GONE in folder.row("buoy.npy")["notes"]
 
 
 @pytest.mark.parametrize("is_gone", [False, True])
@@ -125,7 +125,7 @@ def test_it_takes_new_thresholds_with_no_scoring(rescan, in_process, name, is_go
     for recording in Path.cwd().rglob("*.npy") if is_gone else ():
         recording.unlink()
     status, _, errors = rescan(name, "--pfa=0.2", "--integrate=0")
-    assert (status, in_process.steps) == (0, ["rethreshold"]), errors
+    assert (status, in_process.steps) == (0, ["decide_again"]), errors
     before, after = scores_in(SCANS / name), scores_in(name)
     kept = ["cell", "time_s", "range_m", "score", "power_db"]
     assert after[kept].equals(before[kept])

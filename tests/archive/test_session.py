@@ -14,11 +14,11 @@ import clutterlib
 from benchmarks.archives import largest_difference, library_tables, sea, snapshot, tables_of, upload, write_small
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import SHIPPED
-from clutterlib.pipelines.scan import operators as worker
-from clutterlib.pipelines.scan import schedule
-from clutterlib.scanning.extent import Extent
-from clutterlib.scanning.thresholds import cfar as thresholds
-from clutterlib.sensors.radar.staring import MOST_PATCH_PULSES
+from clutterlib.pipelines.scan import stage_runner
+from clutterlib.scanning.decide import DecisionNote
+from clutterlib.scanning.plan import Extent
+from clutterlib.scanning.thresholds import cfar
+from clutterlib.sensors.radar.staring_check import MOST_PATCH_PULSES
 from clutterlib.sensors.recording import Hints
 from clutterlib.simulate.radar.receiver import Fault
 from clutterlib.storage.locations import locate
@@ -33,11 +33,10 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def in_pieces(monkeypatch):
+def in_pieces(shared_out, monkeypatch):
     """As if each recording were far too large for one worker."""
-    monkeypatch.setattr(schedule, "WHOLE_COST", 0)
     monkeypatch.setattr(Extent, "slab_shape", (4, 17))
-    monkeypatch.setattr(thresholds, "BAND_CELLS", 3)
+    monkeypatch.setattr(cfar, "BAND_CELLS", 3)
 
 
 def rows(out):
@@ -83,7 +82,7 @@ def test_another_threshold_scores_nothing_and_equals_a_new_scan(scan, archive, o
     chosen = {"cells": (1, 9), "time_s": (0.5, 8)}
     scan(**chosen)
     scan(archive / "a.npy", **chosen, **settings)  # the others follow, though they are not named
-    assert scan.steps == ["rethreshold"] * 3
+    assert scan.steps == ["decide_again"] * 3
     scan(out=out / "new", **chosen, **settings)
     assert largest_difference(tables_of(out), tables_of(out / "new")) == 0
     assert rows(out) == rows(out / "new")
@@ -137,7 +136,7 @@ def test_options_that_some_files_lacked_may_be_added(scan, archive, out):
     assert scan(hints=Hints()).exit_status == 1
     assert (scan(hints=Hints(1000, variable="T1")).scored, len(rows(out))) == (3, 4)
     assert scan(hints=Hints(1000, variable="T1"), pfa=0.1).rethresholded == 4
-    assert not any(worker.GONE in row["notes"] for row in rows(out).values())
+    assert not any(DecisionNote.RECORDING_GONE in row["notes"] for row in rows(out).values())
     assert scan(hints=Hints(1000, variable="T1,z"), pfa=0.1).already_done == 4
 
 
@@ -161,8 +160,8 @@ def test_a_failure_is_retried_and_is_dropped_with_its_file(scan, archive, out):
 
 
 def test_a_file_that_changes_under_the_scan_fails(scan, archive, in_pieces, monkeypatch):
-    score = worker.score_slab
-    monkeypatch.setattr(worker, "score_slab", lambda *given: os.utime(archive / "a.npy") or score(*given))
+    score = stage_runner.score_slab
+    monkeypatch.setattr(stage_runner, "score_slab", lambda *given: os.utime(archive / "a.npy") or score(*given))
     assert "changed while it was scanned" in str(scan().failures["a.npy"])
 
 
@@ -195,19 +194,19 @@ def test_a_write_that_fails_at_any_point_stops_cleanly_and_resumes(scan, archive
         for row in ScanFolder(out).recordings():  # what is committed is whole, and of one threshold
             assert tables_of(out)["scores"]["detected"].to_numpy().sum() == row["detections"]
         scan(pfa=pfa)
-        assert pfa == 1e-3 or "begin" not in scan.steps
+        assert pfa == 1e-3 or "plan" not in scan.steps
         assert largest_difference(tables_of(out), expected) == 0
     assert point > 10
 
 
 def test_a_large_recording_resumes_from_its_pieces(scan, in_pieces, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(worker.Worker, "_finish", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
-        patch.setattr(schedule, "BATCH_STEPS", 1)
+        patch.setattr(stage_runner.StageRunner, "_finish", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr("clutterlib.pipelines.scan.waves.WAVE_WINDOWS", 1)
         with pytest.raises(KeyboardInterrupt):
             scan()
-    scored, score = [], worker.score_slab
-    monkeypatch.setattr(worker, "score_slab", lambda *given: scored.append(given[0].name) or score(*given))
+    scored, score = [], stage_runner.score_slab
+    monkeypatch.setattr(stage_runner, "score_slab", lambda *given: scored.append(given[0].name) or score(*given))
     assert (scan().scored, set(scored)) == (2, {"b/a.npy"})
 
 
@@ -302,7 +301,7 @@ def test_a_damaged_table_is_named(scan, out):
 
 
 def test_a_passing_error_costs_no_finished_piece(scan, archive, in_pieces, monkeypatch):
-    slabs, score = [], worker.score_slab
+    slabs, score = [], stage_runner.score_slab
 
     def fail_the_last(*given):
         slabs.append(given[-1])
@@ -310,7 +309,7 @@ def test_a_passing_error_costs_no_finished_piece(scan, archive, in_pieces, monke
             raise clutterlib.RecordingError("a.npy: the network is down")
         return score(*given)
 
-    monkeypatch.setattr(worker, "score_slab", fail_the_last)
+    monkeypatch.setattr(stage_runner, "score_slab", fail_the_last)
     assert [scan(archive / "a.npy").exit_status for _ in range(2)] == [1, 0]
     assert slabs[6:] == [slabs[5]]
 

@@ -7,11 +7,12 @@ from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine
 
 
-def test_a_line_that_is_shared_out_gives_the_librarys_results_and_takes_a_new_threshold(scan, tmp_path, monkeypatch):
-    monkeypatch.setattr("clutterlib.pipelines.scan.schedule.WHOLE_COST", 0)
-    monkeypatch.setattr("clutterlib.scanning.extent.Extent.slab_shape", (5, 20))
+def test_a_line_that_is_shared_out_gives_the_librarys_results_and_takes_a_new_threshold(
+    scan, shared_out, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("clutterlib.scanning.plan.Extent.slab_shape", (5, 20))
     write_line(SurveyLine(Setup(), pings=48, ping_samples=9000, targets=1, raw=True), path := tmp_path / "a.npz")
-    for pfa, steps in ((1e-3, {"begin", "score", "finish"}), (1e-2, {"rethreshold"})):
+    for pfa, steps in ((1e-3, {"plan", "score", "decide_and_describe"}), (1e-2, {"decide_again"})):
         assert (scan(path, model="sonar", integrate=0, pfa=pfa).exit_status, set(scan.steps)) == (0, steps)
         expected = clutterlib.scan(clutterlib.open(path), model="sonar", pfa=pfa)
         scores = pd.read_parquet(tmp_path / "out/scores")

@@ -1,14 +1,11 @@
 """Scans on the embedded cluster."""
 
 import json
-import operator
 import shutil
 import subprocess
-from functools import partial
 
 import duckdb
 import pytest
-import ray
 
 from benchmarks.archives import (
     largest_difference,
@@ -19,8 +16,6 @@ from benchmarks.archives import (
     write_long,
     write_small,
 )
-from clutterlib.pipelines.scan.stream import Stream
-from clutterlib.readers.sandbox import Call, packed
 
 
 def test_broken_files_fail_alone_with_their_causes(clutter, warm_cluster, tmp_path):
@@ -63,20 +58,3 @@ def test_a_full_disk_stops_the_scan_and_it_resumes(clutter, warm_cluster, tmp_pa
         assert json.loads((disk / "out/scan.json").read_text())["settings"]["pfa"] == 1e-3
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def test_a_stream_whose_feed_is_killed_answers_every_batch_once(warm_cluster):
-    """It takes every CPU, so its second pool can start only if the first has gone."""
-    stream, answered = Stream(packed(partial(int, 100)), int(ray.cluster_resources()["CPU"]), 0), []
-
-    def put(number):
-        stream.put(number, [Call("a.npy", packed(partial(operator.add, number)), 60)])
-
-    put(0)
-    for number, values in stream.answers():
-        answered += values
-        if number in (1, 3):
-            ray.kill(stream._queue.actor)
-        if number < 5:
-            put(number + 1)
-    assert answered == [100, 101, 102, 103, 104, 105]

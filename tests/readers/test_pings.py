@@ -9,7 +9,8 @@ from scipy import signal
 from scipy.io import savemat, wavfile
 
 import clutterlib
-from clutterlib.sensors.sonar.cutting import for_model, read_records
+from clutterlib.sensors.kinds import for_model
+from clutterlib.sensors.sonar.pings import read_records
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.simulate.sonar.echoes import lfm_pulse
 from clutterlib.simulate.sonar.setup import Setup

@@ -11,9 +11,9 @@ import sigmf
 import clutterlib
 from clutterlib import RecordingError, UsageError
 from clutterlib.readers.finding import find_sources
-from clutterlib.scanning.stored_scores import extent_of
-from clutterlib.scanning.thresholds.cfar import decision_areas
-from clutterlib.sensors.radar.corrections.survey import survey_spans
+from clutterlib.scanning.plan import Extent
+from clutterlib.scanning.thresholds.cfar import block_areas
+from clutterlib.sensors.kinds import sensor_of
 from clutterlib.sensors.stretches import with_gaps, without_gaps
 from tests.helpers import noise, tone
 
@@ -119,8 +119,11 @@ def test_nothing_spans_a_gap_and_it_is_no_fault(tmp_path, gap_s):
     assert result.summary["unscored_windows"] == 0
 
     # No pass visits the gap, nor does a later change of threshold.
-    assert sum(stop - start for start, stop in survey_spans(recording, slice(None))) == 12_005
-    assert sum(len(area.windows) for area in decision_areas(extent_of(result.summary))) < 100
+    assert (
+        sum(stop - start for start, stop in sensor_of(recording).survey_spans(recording, slice(0, recording.pulses)))
+        == 12_005
+    )
+    assert sum(len(area.windows) for area, _ in block_areas(Extent.of_columns(result.summary))) < 100
 
 
 def test_captures_too_short_for_a_window_are_named_as_the_cause(tmp_path):

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from clutterlib.scanning.events.events import find_events
+from clutterlib.scanning.events.grouping import find_events
 from clutterlib.scanning.events.runs import RunFinder
-from clutterlib.scanning.extent import Extent
-from clutterlib.scanning.grid import Patch
-from clutterlib.scanning.thresholds import cfar as thresholds
-from clutterlib.scanning.thresholds.cfar import CELLS, MODEL, decide
+from clutterlib.scanning.plan import Extent
+from clutterlib.scanning.score_grid import AreaScores
+from clutterlib.scanning.thresholds import cfar
+from clutterlib.scanning.thresholds.cfar import CELLS, MODEL, score_blocks, set_thresholds
 from clutterlib.scanning.thresholds.pool import Pool
+from clutterlib.sensors.kinds import SENSORS
 from clutterlib.sensors.windows import WindowSpec
 
 MODEL_POOL = Pool(np.random.default_rng(0).normal(size=(40, 1000)), overlap=4)
@@ -23,18 +24,21 @@ def clutter(cells=14, windows=1021, channels=1, seed=1):
     return np.random.default_rng(seed).normal(size=(channels, cells, windows)).astype(np.float32)
 
 
-def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0):
+def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0, block_windows=None):
     """The events, and the decisions joined as arrays of (channels, cells, windows)."""
     channels = tuple((pol,) for pol in ("HH", "VV")[: len(scores)])
-    extent = Extent(channels, WindowSpec().at(1000), *map(range, scores.shape[1:]))
+    extent = Extent(SENSORS["radar"], channels, WindowSpec().at(1000), *map(range, scores.shape[1:]))
     power_db, finder = np.broadcast_to(power_db, scores.shape), RunFinder()
 
     def place(area):
         return channels.index(area.channel), *area.within(extent.whole(area.channel))
 
-    source = SimpleNamespace(extent=extent, read=lambda area: Patch(scores[place(area)], power_db[place(area)]))
+    source = SimpleNamespace(extent=extent, read=lambda area: AreaScores(scores[place(area)], power_db[place(area)]))
     joined = {name: np.zeros(scores.shape) for name in ("threshold", "source", "detected", "integrated")}
-    for decisions in decide(source, pfa=pfa, integrate_s=integrate_s, model=MODEL_POOL):
+    for block in score_blocks(source, integrate_s, block_windows):
+        decisions = set_thresholds(
+            block, extent.sensor, extent.windows, pfa=pfa, integrate_s=integrate_s, model=MODEL_POOL
+        )
         finder.add(decisions)
         for name, array in joined.items():
             array[place(decisions.area)] = getattr(decisions, name)
@@ -156,7 +160,7 @@ def test_bands_of_cells_change_no_threshold_and_no_event(monkeypatch):
     scores = clutter(cells=40, windows=300)
     scores[0, 18:22, 50:200] += 6
     whole = decided(scores)
-    monkeypatch.setattr(thresholds, "BAND_CELLS", 10)
+    monkeypatch.setattr(cfar, "BAND_CELLS", 10)
     banded = decided(scores)
     np.testing.assert_array_equal(banded[1].threshold, whole[1].threshold)
     assert [(one.cells, one.windows) for one in banded[0]] == [(one.cells, one.windows) for one in whole[0]]
@@ -168,7 +172,7 @@ def test_blocks_of_time_cut_no_event(monkeypatch, seed):
     scores = clutter(cells=3, windows=1000, channels=2, seed=seed) + 0.7
     scores[0, 1, 100:900] += 4
     whole = decided(scores, integrate_s=seed / 2)[0]
-    monkeypatch.setattr(thresholds, "BLOCK_S", 3.0)
+    monkeypatch.setattr("clutterlib.sensors.radar.sensor.THRESHOLD_BLOCK_S", 3.0)
     cut = decided(scores, integrate_s=seed / 2)[0]
     assert [(one.cells, one.windows) for one in cut] == [(one.cells, one.windows) for one in whole]
     assert [one.expected_false for one in cut] == pytest.approx([one.expected_false for one in whole])

@@ -8,11 +8,11 @@ import clutterlib
 from benchmarks.other_sea import CARRIER, PRF, WAVELENGTH_M, calm_sea, echo_at, noise, sea, share_detected, surge
 from clutterlib import RecordingError
 from clutterlib.detectors.bundle import load_bundle
-from clutterlib.scanning.decide import COARSE, NEEDS_CARRIER
-from clutterlib.scanning.plan import choose_extent
+from clutterlib.scanning.decide import DecisionNote
+from clutterlib.scanning.plan import plan
 from clutterlib.scanning.scan import scan_extent
 from clutterlib.scanning.settings import Settings
-from clutterlib.scanning.thresholds.pool import model_pool
+from clutterlib.scanning.thresholds.model_pool import ModelPool
 from tests.helpers import column
 
 
@@ -99,8 +99,8 @@ def test_floats_that_leave_no_cell_free_are_each_an_event():
 
 def test_the_models_threshold_says_where_it_cannot_tell_a_float_from_the_sea():
     iq = calm_sea(12, 10, 1, 5, 4)
-    assert COARSE in clutterlib.scan(recording(iq, 1.3e9)).summary["notes"]
-    assert COARSE not in clutterlib.scan(recording(iq, 3e9)).summary["notes"]
+    assert DecisionNote.COARSE_DOPPLER in clutterlib.scan(recording(iq, 1.3e9)).summary["notes"]
+    assert DecisionNote.COARSE_DOPPLER not in clutterlib.scan(recording(iq, 3e9)).summary["notes"]
 
 
 def test_a_float_and_the_boat_that_reaches_it_are_two_events():
@@ -160,19 +160,19 @@ def test_a_guess_at_the_carrier_is_named_where_it_decides_and_only_there():
     in_noise = buoy + noise(np.random.default_rng(8), len(time_s), 1)
     doubtful = clutterlib.scan(recording(in_noise, carrier=None))
     assert not convincing(doubtful)
-    assert NEEDS_CARRIER in doubtful.summary["notes"]
+    assert DecisionNote.NEEDS_CARRIER in doubtful.summary["notes"]
     for sure in (recording(in_noise), recording(iq + buoy, carrier=None)):
         result = clutterlib.scan(sure)
         assert convincing(result)
-        assert NEEDS_CARRIER not in result.summary["notes"]
+        assert DecisionNote.NEEDS_CARRIER not in result.summary["notes"]
 
 
 def test_the_doubt_of_a_guessed_carrier_does_not_depend_on_how_many_excerpts_are_kept():
     iq, time_s = sea(8, 20, 1)
     scanned, bundle = recording(iq + echo_at(surge(time_s, 0.3, 6), 10, 1), carrier=None), load_bundle("radar")
     detector, settings = bundle.detector(), Settings(integrate=2.0, excerpts=0)
-    extent = choose_extent(scanned, detector, settings)
-    result = scan_extent(scanned, extent, detector, bundle.manifest, model_pool(bundle), settings)
+    extent = plan(scanned, detector, settings)
+    result = scan_extent(scanned, extent, detector, ModelPool(bundle), settings)
     assert not len(result.excerpts)
     assert convincing(result)
     assert result.events["expected_false"] == clutterlib.scan(scanned).events["expected_false"]

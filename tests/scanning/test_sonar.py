@@ -72,7 +72,7 @@ def test_the_first_events_are_the_cylinders_at_their_ranges(tmp_path):
 def test_scores_depend_on_neither_the_gain_the_phase_nor_the_tiles(monkeypatch):
     pings = simulate_line(replace(LINE, pings=6, ping_samples=5000))[0].astype(float)
     expected = column(scan(pings), "score")
-    monkeypatch.setattr("clutterlib.scanning.score.TILE_SAMPLES", 4000)
+    monkeypatch.setattr("clutterlib.sensors.interface.TILE_SAMPLES", 4000)
     np.testing.assert_allclose(column(scan(-1e-7 * pings + 1e-6), "score"), expected, atol=1e-3)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from clutterlib.scanning.events.tail import Runs
-from clutterlib.scanning.thresholds.fac import threshold_from
+from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
+from clutterlib.scanning.thresholds.false_alarm_control import threshold_from
 from clutterlib.scanning.thresholds.integration import integrate, moving_means
 from clutterlib.scanning.thresholds.pool import Pool, bridged
 
@@ -74,7 +74,7 @@ def test_a_few_runs_never_make_the_next_look_rarer_than_it_is(shape, count):
     rng, law = np.random.default_rng(count), stats.genpareto(shape)
     areas, true_shares = np.geomspace(1, 1e4, 80), []
     for _ in range(60):
-        runs = Runs(0.0, np.sort(law.rvs(count, random_state=rng))[::-1], 0.04, longest=1000)
+        runs = ClutterRuns(0.0, np.sort(law.rvs(count, random_state=rng))[::-1], 0.04, longest=1000)
         shares = np.array([runs.share_above(area) for area in areas])
         assert (np.diff(shares) <= 0).all()
         true_shares.append(law.sf(areas[np.argmax(shares < 1e-3)]))
@@ -82,5 +82,5 @@ def test_a_few_runs_never_make_the_next_look_rarer_than_it_is(shape, count):
 
 
 def test_a_pool_says_nothing_of_runs_longer_than_its_own_series():
-    runs = Runs(0.0, np.linspace(9, 1, 50), 0.04, longest=100)
+    runs = ClutterRuns(0.0, np.linspace(9, 1, 50), 0.04, longest=100)
     assert runs.share_above(500, windows=1000) == runs.share_above(50, windows=100)

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 import clutterlib
 from clutterlib import RecordingError
-from clutterlib.sensors.radar.staring import check_staring_iq
+from clutterlib.sensors.radar.staring_check import check_staring_iq
 from tests.helpers import noise, scene_iq, tone, write_sdrdsp
 
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import clutterlib
+from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.corrected import read_corrected
-from clutterlib.sensors.unscored import Unscored, sample_faults
+from clutterlib.sensors.radar.faults import sample_faults
 from clutterlib.sensors.windows import Windows
 from tests.helpers import corrected, noise, recording_of
 

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from clutterlib.scanning.extent import polarisations_of
-from clutterlib.sensors.radar.corrections.survey import survey
+from clutterlib.scanning.survey import survey
+from clutterlib.sensors.area import polarisations_of
 from clutterlib.training.checkpoint import read_checkpoint
 from clutterlib.training.examples.recorded import examples_of
 from clutterlib.training.fit import Feed, fit

@@ -5,7 +5,7 @@ import pytest
 
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import save_bundle
-from clutterlib.sensors.radar.corrections.survey import survey
+from clutterlib.scanning.survey import survey
 from clutterlib.training.examples.recorded import examples_of
 from clutterlib.training.roc import auc
 from clutterlib.training.splits import Part

@@ -1,34 +1,45 @@
-"""One run of `clutter scan`, from the check of its folder to the report. Whoever calls it runs the steps."""
+"""One run of `clutter scan`: it checks the folder, chooses a driver, commits each recording and writes the report."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import partial
 
-from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner
-from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot_write
-from clutterlib.pipelines.scan.operators import Commission
-from clutterlib.pipelines.scan.schedule import Result, Schedule
-from clutterlib.readers.finding import find_sources
-from clutterlib.readers.opening import Source, Version, source_of
-from clutterlib.readers.probe import Header, Probe
+from clutterlib.errors import ClutterError, UsageError, cannot_write
+from clutterlib.pipelines.scan.operators import Operator, shared_sandbox
+from clutterlib.pipelines.scan.preflight import Preflight, exit_status
+from clutterlib.pipelines.scan.rows import roots_of
+from clutterlib.pipelines.scan.stage_runner import ScanConfig, StageRunner
+from clutterlib.pipelines.scan.waves import Driver, Ended, Progress, ScanProgress, scan_in_waves
+from clutterlib.readers.opening import Source
+from clutterlib.readers.sandbox import packed
 from clutterlib.report.index import Overview, write_report
-from clutterlib.scanning.extent import Extent
-from clutterlib.scanning.plan import choose_extent
-from clutterlib.scanning.request import Request, differences, refuse_to_mix
-from clutterlib.scanning.resume import Backlog, Task
-from clutterlib.scanning.settings import Settings
-from clutterlib.scanning.thresholds.pool import model_pool
+from clutterlib.scanning.request import Request, differences
+from clutterlib.scanning.resume import Task
+from clutterlib.scanning.thresholds.model_pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference
-from clutterlib.storage.locations import files_under, remove_folder, stat_of
+from clutterlib.storage.locations import files_under, remove_folder
 from clutterlib.storage.lock import sole_writer, taken
-from clutterlib.storage.scan_folder import PIECES, REFERENCE, WORK, ScanFolder
+from clutterlib.storage.scan_folder import PIECES, REFERENCE, WORK, ScanFolder, StagedResult, file_stem
+from clutterlib.storage.schemas import Row
 
-TRIED_FIRST = 8  # inputs, before any worker is started for them
+# Up to this much work, a scan ends sooner in this process than it would after starting Ray.
+SMALL_SCAN_WINDOWS = 2**17
+FILE_WINDOWS = 500  # the work that any file takes, in windows
+DECIDING_SHARE = 0.1  # of a scan's work, that new thresholds take
+TRIED_FIRST = 8  # inputs of a large scan, until one opens, before any worker is started
 
-# Starts the workers, and yields what runs a schedule on them.
-Workers = Callable[[], AbstractContextManager[Callable[[Commission, Schedule], None]]]
+
+@dataclass(frozen=True)
+class Resources:
+    """Where a scan runs, and how much of that it may take. None is all that the cluster has, or can grow to."""
+
+    address: str | None = None  # of a cluster to join
+    workers: int | None = None
+    gpus: int | None = None
+    show_stats: Callable[[str], None] | None = None  # is given Ray Data's statistics, so it asks for Ray
 
 
 @dataclass
@@ -46,177 +57,167 @@ class Outcome:
         return exit_status(list(self.failures.values()), len(self.named) + self.rethresholded)
 
 
-class Examined(NamedTuple):
-    extent: Extent
-    version: Version
+@dataclass
+class LoopDriver:
+    """Runs the operators one row after another, without Ray."""
+
+    make_runner: bytes
+    workers: int = 1
+
+    def run(self, operator: type[Operator], rows: list[Row], rows_a_task: int) -> Iterator[Row]:
+        return map(operator(self.make_runner).process, rows)
 
 
-def exit_status(failures: list[ClutterError], recordings: int) -> int:
-    """The call is wrong if that is why every recording failed."""
-    is_wrong = sum(isinstance(failure, UsageError) for failure in failures) == recordings
-    return UsageError.exit_status if is_wrong else ClutterError.exit_status * bool(failures)
+def scan_archive(request: Request, resources: Resources | None = None, progress: Progress = lambda *_: None) -> Outcome:
+    """Does whatever `request.out` still lacks of the request."""
+    with closing(shared_sandbox()), ExitStack() as stack:
+        preflight = Preflight(request)
+        try:
+            return _ArchiveScan(preflight, resources or Resources(), progress, stack).run()
+        except OSError as error:  # those of inputs are failures of single recordings, and never come here
+            raise cannot_write(request.out, error) from error
 
 
-def examine(probe: Probe, task: Task, request: Request, bundle: Bundle, settings: Settings) -> Examined | ClutterError:
-    """What would be scored of a recording, or why it can't be."""
-    if not isinstance(header := probe.open(task.source, request.patience_s(task.size)), Header):
-        return header
-    try:
-        return Examined(choose_extent(header.recording, bundle.manifest, settings), header.version)
-    except ClutterError as error:
-        return error
+class _ArchiveScan:
+    def __init__(self, preflight: Preflight, resources: Resources, progress: Progress, stack: ExitStack) -> None:
+        self.preflight = preflight
+        self.request = preflight.request
+        self.resources = resources
+        self.progress = progress
+        self.stack = stack
+        self.folder = ScanFolder(self.request.out)
+        self.outcome = Outcome()
 
-
-def inputs_of(request: Request, earlier: dict[str, Any] | None) -> list[Source]:
-    """New thresholds need only the stored scores, so for them the archive's folders may since have been emptied."""
-    may_be_empty = earlier is not None and request.changes_thresholds_of(earlier)
-    return find_sources(request.paths, request.hints, request.within, may_be_empty=may_be_empty)
-
-
-def model_for(asked: Bundle, backlog: Backlog, earlier: dict[str, Any] | None) -> Bundle:
-    """In a folder that holds results, a shipped model's name stands for the release of it that scored them."""
-    return as_begun(asked, earlier["model"]["sha256"]) if earlier and backlog.committed else asked
-
-
-def describe(
-    request: Request, bundle: Bundle, probe: Probe, backlog: Backlog, earlier: dict[str, Any] | None
-) -> tuple[dict[str, Any], Task | None]:
-    """What `scan.json` would say, and the scoring of the reference. Refuses to mix it with an `earlier` scan."""
-    task, reference = None, None
-    if request.reference:
-        source = source_of(request.reference)
-        task = Task(source, (stat_of(source.path) or (0,))[0])
-        examined = examine(probe, task, request, bundle, Settings(pols=request.settings.pols))
-        if isinstance(examined, Examined):
-            reference = source, examined.version
-        elif isinstance(examined, MissingFileError) and (version := _stored_reference(source, backlog, earlier)):
-            reference = source, version
-        else:
-            raise UsageError(f"--reference {examined}")
-    description = request.description(bundle, reference)
-    if earlier:
-        refuse_to_mix(backlog.folder.path, earlier, description, list(backlog.committed.values()))
-    return description, task
-
-
-def _stored_reference(source: Source, backlog: Backlog, earlier: dict[str, Any] | None) -> Version | None:
-    """The version of a reference of this name whose scores set the folder's thresholds. Its file is then not needed."""
-    if not (earlier and backlog.committed and (backlog.folder.path / REFERENCE).exists()):
-        return None
-    stored = earlier["settings"]["reference"]
-    return stored["files"] if stored and stored["name"] == source.name else None
-
-
-def scan_archive(request: Request, workers: Workers) -> Outcome:
-    bundle = load_scanner(request.model)
-    try:
-        earlier = ScanFolder(request.out).earlier()
-    except OSError as error:
-        raise cannot_write(request.out, error) from error
-    sources = inputs_of(request, earlier)
-    try:
-        with ExitStack() as stack:
-            return _Session(request.for_model(bundle), bundle, sources, stack).run(workers)
-    except OSError as error:  # those of inputs are failures of single recordings, and never come here
-        raise cannot_write(request.out, error) from error
-
-
-class _Session:
-    def __init__(self, request: Request, bundle: Bundle, sources: Sequence[Source], stack: ExitStack) -> None:
-        self.request, self.bundle, self.sources, self.stack = request, bundle, sources, stack
-        self.folder, self.outcome = ScanFolder(request.out), Outcome()
-        self.commits: list[Future[None]] = []
-
-    def run(self, workers: Workers) -> Outcome:
-        request, folder = self.request, self.folder
-        if earlier := folder.earlier():
-            self.confirm = self.stack.enter_context(sole_writer(folder.path))
-            earlier = folder.earlier()
+    def run(self) -> Outcome:
+        folder = self.folder
+        outcome = self.outcome
+        if self.preflight.earlier:
+            self.confirm_lock = self.stack.enter_context(sole_writer(folder.path))
             folder.recover()
-        backlog = self.backlog = Backlog(folder, self.sources, request.settings)
-        if not (self.sources or backlog.tasks):
+        self.backlog, self.bundle, description, reference = self.preflight.read_folder()
+        earlier = self.preflight.earlier
+        if not (self.preflight.sources or self.backlog.tasks):
             raise UsageError("the path holds no recording. Check it.")
-        asked = self.bundle
-        self.bundle = model_for(asked, backlog, earlier)
-        self.outcome.has_retired_model = self.bundle is not asked
-        with closing(Probe(request.hints)) as probe:
-            description, reference = describe(request, self.bundle, probe, backlog, earlier)
-            early = self._try_first(probe)
-        self.outcome.named, self.outcome.already_done = list(backlog.named), backlog.already_done
-        self.outcome.failures |= {source.name: error for source, error in early}
-        if not backlog.tasks and self.outcome.exit_status == UsageError.exit_status:
-            return self.outcome
-        if not earlier:
-            self.confirm = self.stack.enter_context(sole_writer(folder.path))
-            if folder.earlier():
-                raise taken(folder.path)
-        elif differences(earlier, description) and not backlog.committed:
+        if reference and not self.backlog.committed and earlier and differences(earlier, description):
             (folder.path / REFERENCE).unlink(missing_ok=True)
-        if reference and (folder.path / REFERENCE).exists():
+        if reference and earlier and (folder.path / REFERENCE).exists():
             self._check_reference()
             reference = None
-        manifest, staging = folder.begin(description)
-        backlog.tidy()
-        for source, error in early:
-            self._record(source, error)
-        if backlog.tasks:
-            portable = replace(request, paths=(), out=folder.path.absolute())
-            self._work(workers, Commission(portable, self.bundle, manifest, staging), reference)
+        refused, is_small = self._try_inputs(reference)
+        outcome.has_retired_model = self.bundle is not self.preflight.bundle
+        outcome.named = list(self.backlog.named)
+        outcome.already_done = self.backlog.already_done
+        outcome.failures |= {source.name: error for source, error in refused}
+        if not self.backlog.tasks and outcome.exit_status == UsageError.exit_status:
+            return outcome
+        if not earlier:
+            self.confirm_lock = self.stack.enter_context(sole_writer(folder.path))
+            if folder.earlier():
+                raise taken(folder.path)
+        manifest, self.staging = folder.begin(description)
+        self.backlog.tidy()
+        for source, error in refused:
+            self._record_failure(source, error)
+        if tasks := self.backlog.tasks:
+            portable = replace(self.request, paths=(), out=folder.path.absolute())
+            roots = roots_of(task.source for task in [*tasks, *filter(None, [reference])])
+            self._scan(ScanConfig(portable, self.bundle, manifest, self.staging, roots), reference, is_small)
         # The pieces of a large recording that failed are kept, as the cause may pass.
-        remove_folder(
-            staging if self.outcome.failures and any(files_under(folder.path / PIECES)) else folder.path / WORK
-        )
-        self.outcome.overview = write_report(folder.path)
-        return self.outcome
+        keeps_pieces = outcome.failures and any(files_under(folder.path / PIECES))
+        remove_folder(self.staging if keeps_pieces else folder.path / WORK)
+        outcome.overview = write_report(folder.path)
+        return outcome
 
-    def _try_first(self, probe: Probe) -> list[tuple[Source, ClutterError]]:
-        """A call with nothing that can be scanned is told so at once."""
-        failed = []
-        for task in [task for task in self.backlog.tasks if task.score][:TRIED_FIRST]:
-            if isinstance(error := examine(probe, task, self.request, self.bundle, self.request.settings), Examined):
+    def _try_inputs(self, reference: Task | None) -> tuple[list[tuple[Source, ClutterError]], bool]:
+        """Opens inputs until the scan is known to be large. Returns those that failed, and whether it is small.
+
+        So a call with nothing that can be scanned is told so at once.
+        """
+        backlog = self.backlog
+        stored = sum(backlog.done[task.source.name]["windows"] for task in backlog.tasks if task.rethreshold)
+        work = FILE_WINDOWS * len(backlog.tasks) + DECIDING_SHARE * stored
+        work += self.preflight.reference_windows if reference else 0
+        refused = list[tuple[Source, ClutterError]]()
+        wants_ray = bool(self.resources.address or self.resources.show_stats or _is_in_cluster())
+        for tried, task in enumerate(task for task in backlog.tasks if task.score):
+            if (wants_ray or work > SMALL_SCAN_WINDOWS) and (tried > len(refused) or tried >= TRIED_FIRST):
                 break
-            failed.append((task.source, error))
-            self.backlog.drop_scoring(task.source.name)
-        return failed
+            try:
+                work += self.preflight.examine(task, self.bundle, self.request.settings).extent.size
+            except ClutterError as error:
+                refused.append((task.source, error))
+                backlog.drop_scoring(task.source.name)
+        return refused, not wants_ray and work <= SMALL_SCAN_WINDOWS
 
     def _check_reference(self) -> None:
-        reference = Reference.from_bytes((self.folder.path / REFERENCE).read_bytes(), model_pool(self.bundle))
+        reference = Reference.from_bytes((self.folder.path / REFERENCE).read_bytes(), ModelPool(self.bundle))
         reference.check(self.request.settings.integrate)
 
-    def _work(self, workers: Workers, commission: Commission, reference: Task | None) -> None:
-        def on_reference(result: Result) -> None:
-            if result.failure:
-                raise UsageError(f"--reference {result.failure}")
-
-        def on_result(result: Result) -> None:
-            # Done commits are dropped, and raise here if they failed. A long queue holds the scan back.
-            while self.commits and (self.commits[0].done() or len(self.commits) > 8 * self.folder.threads):
-                self.commits.pop(0).result()
-            self.commits.append(pool.submit(self._commit, result))
-            if result.stage:
-                is_scored = result.task.score and not result.failure
-                self.outcome.scored += is_scored
-                self.outcome.rethresholded += not is_scored
-
-        with workers() as run, ThreadPoolExecutor(self.folder.threads) as pool:
+    def _scan(self, config: ScanConfig, reference: Task | None, is_small: bool) -> None:
+        progress = ScanProgress(self.backlog.tasks, self.progress)
+        with ExitStack() as stack:
+            driver: Driver
+            if is_small:
+                config = replace(config, on_gpu=self.resources.gpus != 0, threads=self.resources.workers)
+                driver = LoopDriver(packed(partial(StageRunner, config)))
+            else:
+                driver = self._start_ray(config, progress, stack)
             if reference:
-                run(commission, Schedule([reference], on_reference, of_reference=True))
+                of_reference = ScanProgress([reference], self.progress, "the reference")
+                (ended,) = scan_in_waves(driver, self.request, of_reference, is_reference=True)
+                if ended.failure:
+                    raise UsageError(f"--reference {ended.failure}")
                 self._check_reference()
-            run(commission, Schedule(self.backlog.tasks, on_result))
-            for commit in self.commits:
+            self._commit_all(
+                stack.enter_context(closing(scan_in_waves(driver, self.request, progress, is_reference=False)))
+            )
+
+    def _start_ray(self, config: ScanConfig, progress: ScanProgress, stack: ExitStack) -> Driver:
+        shared_sandbox().close()
+        self.progress("Starting Ray", 0, None)
+        # Imported here, as a small scan needs no Ray.
+        from clutterlib.pipelines.capacity import room_for_scan
+        from clutterlib.pipelines.cluster import cluster
+        from clutterlib.pipelines.scan.meters import metered
+        from clutterlib.pipelines.scan.ray_driver import RayDriver
+
+        stack.enter_context(cluster(self.resources.address))
+        stack.enter_context(metered(progress, file_stem(str(config.request.out))))
+        room = room_for_scan(self.resources.workers, self.resources.gpus)
+        config = replace(config, on_gpu=bool(room.gpus_each), threads=1)
+        return RayDriver(packed(partial(StageRunner, config)), room, self.resources.show_stats)
+
+    def _commit_all(self, recordings: Iterator[Ended]) -> None:
+        commits: list[Future[None]] = []
+        with ThreadPoolExecutor(self.folder.threads) as pool:
+            for ended in recordings:
+                # A commit that failed raises here. A long queue holds the scan back.
+                while commits and (commits[0].done() or len(commits) > 8 * self.folder.threads):
+                    commits.pop(0).result()
+                commits.append(pool.submit(self._commit, ended))
+                if ended.attempt:
+                    is_scored = ended.task.score and not ended.failure
+                    self.outcome.scored += is_scored
+                    self.outcome.rethresholded += not is_scored
+            for commit in commits:
                 commit.result()
 
-    def _commit(self, result: Result) -> None:
-        self.confirm()
-        if result.stage:
-            self.folder.commit(result.stage)
-        if result.failure:
-            self._record(result.task.source, result.failure)
-        elif result.pieces:
-            remove_folder(result.pieces)
+    def _commit(self, ended: Ended) -> None:
+        self.confirm_lock()
+        if ended.attempt:
+            self.folder.commit(StagedResult(self.staging, ended.task.source.name, ended.attempt))
+        if ended.failure:
+            self._record_failure(ended.task.source, ended.failure)
+        elif ended.pieces:
+            remove_folder(self.folder.path / PIECES / ended.pieces)
 
-    def _record(self, source: Source, error: ClutterError) -> None:
+    def _record_failure(self, source: Source, error: ClutterError) -> None:
         if source.name in self.backlog.done:
             error = type(error)(f"{error} Its earlier results are kept.")
         self.outcome.failures[source.name] = error
         self.backlog.record_failure(source, str(error))
+
+
+def _is_in_cluster() -> bool:
+    """Whether this process has already joined one, as the service's scans have. Its own node may have no room."""
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())

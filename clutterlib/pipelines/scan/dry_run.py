@@ -9,21 +9,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from clutterlib.detectors.bundle import Bundle, Manifest, load_scanner
+from clutterlib.detectors.bundle import Bundle, Manifest
 from clutterlib.errors import ClutterError
-from clutterlib.pipelines.scan.archive import describe, examine, exit_status, inputs_of, model_for
-from clutterlib.pipelines.scan.schedule import DECIDING_SHARE
+from clutterlib.pipelines.scan.archive import DECIDING_SHARE, FILE_WINDOWS, SMALL_SCAN_WINDOWS
+from clutterlib.pipelines.scan.operators import shared_sandbox
+from clutterlib.pipelines.scan.preflight import Preflight, exit_status
 from clutterlib.readers.iq_arrays import array_recording, from_array, samples_of
-from clutterlib.readers.probe import Probe
 from clutterlib.readers.variables import Variable
-from clutterlib.scanning.grid import score_recording
-from clutterlib.scanning.plan import choose_extent
+from clutterlib.scanning.plan import plan
 from clutterlib.scanning.request import Request
-from clutterlib.scanning.resume import Backlog
+from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.settings import Settings
+from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import Hints, Recording
-from clutterlib.sensors.sonar.cutting import for_model
-from clutterlib.storage.scan_folder import ScanFolder
 
 OPENING_S = 30.0  # after which the inputs not yet opened are judged by their size
 TRIAL_CELLS, TRIAL_WINDOWS = 16, 256
@@ -46,44 +44,50 @@ class Estimate:
     windows: int
     output_bytes: int
     core_seconds: float  # on one core of this machine
+    is_small: bool  # it would start no Ray
     exit_status: int
 
     def seconds_on(self, workers: int) -> float:
-        return STARTING_S + self.core_seconds / workers / (1 - RAY_SHARE) if self.core_seconds else 0.0
+        return self.core_seconds if self.is_small else STARTING_S + self.core_seconds / workers / (1 - RAY_SHARE)
 
 
 def estimate(request: Request) -> Estimate:
-    bundle, folder, settings = load_scanner(request.model), ScanFolder(request.out), request.settings
-    request = request.for_model(bundle)
-    earlier = folder.earlier()
-    sources = inputs_of(request, earlier)
-    backlog = Backlog(folder, sources, settings)
-    bundle = model_for(bundle, backlog, earlier)
-    tasks = [task for task in backlog.tasks if task.score]
-    by_rate, failures, opened, opened_bytes, output = Counter[float](), list[ClutterError](), 0, 0, 0.0
-    with closing(Probe(request.hints)) as probe:
-        describe(request, bundle, probe, backlog, earlier)
+    settings = request.settings
+    by_rate = Counter[float]()  # of windows, by pulse rate
+    failures = list[ClutterError]()
+    opened = opened_bytes = 0
+    output = 0.0
+    with closing(shared_sandbox()):
+        preflight = Preflight(request)
+        backlog, bundle, _, _ = preflight.read_folder()
+        tasks = [task for task in backlog.tasks if task.score]
         deadline = time.monotonic() + OPENING_S
         for task in random.Random(0).sample(tasks, len(tasks)):
             if by_rate and time.monotonic() > deadline:
                 break
-            opened, opened_bytes = opened + 1, opened_bytes + task.size
-            if isinstance(examined := examine(probe, task, request, bundle, settings), ClutterError):
-                failures.append(examined)
+            opened += 1
+            opened_bytes += task.size
+            try:
+                examined = preflight.examine(task, bundle, settings)
+            except ClutterError as error:
+                failures.append(error)
                 continue
             windows = examined.extent.size
             by_rate[examined.extent.windows.prf] += windows
             events = min(windows * settings.pfa / WINDOWS_AN_EVENT, PICTURED_EVENTS)
             output += BYTES_A_RECORDING + windows * BYTES_A_WINDOW + events * BYTES_AN_EVENT
-    input_bytes, again = sum(task.size for task in tasks), [task for task in backlog.tasks if not task.score]
-    scale, stored = input_bytes / max(opened_bytes, 1), sum(backlog.done[task.source.name]["windows"] for task in again)
+    input_bytes = sum(task.size for task in tasks)
+    again = [task for task in backlog.tasks if not task.score]
+    scale = input_bytes / max(opened_bytes, 1)
+    stored = sum(backlog.done[task.source.name]["windows"] for task in again)
     rates, counts = zip(*by_rate.most_common(TRIED_RATES) or [(1000.0, 1)], strict=True)
     window_s = (
         np.average([_seconds_a_window(bundle, prf, settings.half) for prf in rates], weights=counts)
         if by_rate or again
         else 0
     )
-    windows, recordings = round(by_rate.total() * scale), len(backlog.tasks) - len(failures)
+    windows = round(by_rate.total() * scale)
+    recordings = len(backlog.tasks) - len(failures)
     return Estimate(
         to_score=len(tasks),
         to_rethreshold=len(again),
@@ -96,7 +100,8 @@ def estimate(request: Request) -> Estimate:
         core_seconds=float(
             window_s * (windows + (windows + stored) * DECIDING_SHARE) + SECONDS_A_RECORDING * recordings
         ),
-        exit_status=exit_status(failures, len(sources) + len(again)),
+        is_small=windows + DECIDING_SHARE * stored + FILE_WINDOWS * recordings <= SMALL_SCAN_WINDOWS,
+        exit_status=exit_status(failures, len(preflight.sources) + len(again)),
     )
 
 
@@ -107,9 +112,9 @@ def _seconds_a_window(bundle: Bundle, prf: float, half: bool) -> float:
     detector, threads = bundle.detector("cpu", half=half), torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        score_recording(recording, detector, choose_extent(recording, needs, Settings(cells=(0, 1))))  # warms it up
-        extent, started = choose_extent(recording, needs, Settings()), time.perf_counter()
-        score_recording(recording, detector, extent)
+        survey_and_score(recording, detector, plan(recording, needs, Settings(cells=(0, 1))))  # warms it up
+        extent, started = plan(recording, needs, Settings()), time.perf_counter()
+        survey_and_score(recording, detector, extent)
         return (time.perf_counter() - started) / extent.size
     finally:
         torch.set_num_threads(threads)

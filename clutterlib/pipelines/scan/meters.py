@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ray.util.metrics import Gauge
 
 if TYPE_CHECKING:
-    from clutterlib.pipelines.scan.schedule import Schedule
+    from clutterlib.pipelines.scan.waves import ScanProgress
 
 SET_EVERY_S = 1.0
 
@@ -27,12 +27,12 @@ def keep_setting(set_gauges: Callable[[], None]) -> threading.Event:
 
 
 @contextmanager
-def metered(schedule: "Schedule", name: str) -> Iterator[None]:
+def metered(progress: "ScanProgress", name: str) -> Iterator[None]:
     readings: dict[tuple[str, str], Callable[[], float]] = {
-        ("progress", "Share of the work that is done"): lambda: schedule.done_cost / schedule.total_cost,
-        ("finished_recordings", "Recordings that have ended"): lambda: schedule.finished,
-        ("failed_recordings", "Those that failed"): lambda: schedule.failed,
-        ("idle_seconds", "Time since a step last ended"): lambda: time.monotonic() - schedule.advanced_at,
+        ("progress", "Share of the work that is done"): lambda: progress.done_weight / progress.total_weight,
+        ("finished_recordings", "Recordings that have ended"): lambda: progress.finished,
+        ("failed_recordings", "Those that failed"): lambda: progress.failed,
+        ("idle_seconds", "Time since a row last ended"): lambda: time.monotonic() - progress.advanced_at,
     }
     gauges = {Gauge(f"clutter_scan_{key}", words, ("scan",)): read for (key, words), read in readings.items()}
 

@@ -16,10 +16,10 @@ from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.training.datasets import dataset_of
 from clutterlib.pipelines.training.fit_workers import Work, in_task, on_workers
-from clutterlib.scanning.extent import Area
-from clutterlib.scanning.grid import ScoreGrid
 from clutterlib.scanning.plan import whole_extent
 from clutterlib.scanning.score import TileScores, score_slab
+from clutterlib.scanning.score_grid import ScoreGrid
+from clutterlib.sensors.area import Area
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.storage.locations import Place
@@ -160,7 +160,7 @@ def _score_grids(
     for item, extent in zip(run.recordings, extents, strict=True):
         tiles = {area: tile for part in ray.get(started.pop(0)) for area, tile in part.items()}
         try:
-            grid = ScoreGrid(item.recording.name, extent, extent.slab_shape, tiles.__getitem__)
+            grid = ScoreGrid(item.recording, extent, tiles.__getitem__)
         except RecordingError:  # all of it is dead, which must not cost the training; a note counts its windows
             continue
         yield item, grid, sum(tile.seconds for tile in tiles.values())

@@ -7,8 +7,8 @@ import ray
 import ray.data
 
 from clutterlib.detectors.design import Design
-from clutterlib.scanning.extent import polarisations_of
-from clutterlib.sensors.radar.corrections.survey import survey
+from clutterlib.scanning.survey import survey
+from clutterlib.sensors.area import polarisations_of
 from clutterlib.sensors.recording import Polarisation
 from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.examples.shards import Batch, Shards

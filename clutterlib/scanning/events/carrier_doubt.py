@@ -10,10 +10,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import signal
 
-from clutterlib.scanning.describe import Observer
-from clutterlib.scanning.events.events import Event, by_rank
-from clutterlib.scanning.settings import KEPT_EXCERPTS
+from clutterlib.scanning.events.grouping import Event, by_rank
 from clutterlib.scanning.thresholds.cfar import MODEL
+from clutterlib.sensors.interface import Measurement
 
 NARROW_SEA_HZ = 80.0  # no sea that is narrow enough to pass for a float reaches this far
 BIN_HZ = 8.0
@@ -22,12 +21,17 @@ SEA_CELLS = 5  # so wide an event may be the sea beside cells of noise, which se
 WRONG_GUESS = 0.1  # the chance of such a sea, which is added to `expected_false`
 
 
-def with_carrier_doubt(events: Sequence[Event], observe: Observer, prf: float) -> list[Event]:
-    """The events ranked again, for a recording whose carrier is assumed."""
-    exposed = [event for event in events if event.source == MODEL or len(event.cells) >= SEA_CELLS]
+def rests_on_carrier(event: Event) -> bool:
+    """Whether a narrow sea could have caused it. Otherwise cells of the same sea have set its threshold."""
+    return event.source == MODEL or len(event.cells) >= SEA_CELLS
+
+
+def with_carrier_doubt(events: Sequence[Event], measured: Sequence[Measurement], prf: float) -> list[Event]:
+    """The events ranked again. `measured` are the measurements of the first events that rest on the carrier."""
+    exposed = [event for event in events if rests_on_carrier(event)]
     cleared_cells = {
         (event.channel, event.cell)
-        for event, (_, excerpt) in zip(exposed, observe(exposed, KEPT_EXCERPTS), strict=True)
+        for event, (_, excerpt) in zip(exposed, measured, strict=False)
         if excerpt and _reaches_high_doppler(np.array(excerpt["i"]) + 1j * np.array(excerpt["q"]), prf)
     }
     doubted = {event for event in exposed if (event.channel, event.cell) not in cleared_cells}

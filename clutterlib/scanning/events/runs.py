@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clutterlib.scanning.events.tail import Runs
-from clutterlib.scanning.extent import Channel
 from clutterlib.scanning.thresholds.cfar import Decisions
+from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.integration import running_sum
 from clutterlib.scanning.thresholds.pool import BRIDGED_WINDOWS, bridged
+from clutterlib.sensors.area import Channel
 from clutterlib.sensors.blocks import runs
 
 # Good, but not the best: that may be the moment when a boat went through a floating target's cell.
@@ -38,7 +38,7 @@ class Run:
     stop: int
     area: float = 0.0  # its sum of excesses
     hits: list[Hit] = field(default_factory=list)
-    clutter: Runs | None = None  # what it is judged against; once it has ended, only a rare run keeps it
+    clutter: ClutterRuns | None = None  # what it is judged against; once it has ended, only a rare run keeps it
     share: float = 1.0  # of clutter's runs that are as large
     source: int = 0  # of its threshold: an index into SOURCES
 

@@ -1,25 +1,40 @@
-"""The third pass begins: a threshold for every window, from scores that are not its own cell's."""
+"""Thresholds for one block of scores. A cell's threshold never comes from that cell's own scores."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
-from clutterlib.scanning.events.tail import Runs
-from clutterlib.scanning.extent import Area, Channel, Extent
-from clutterlib.scanning.grid import Patch, Scores
+from clutterlib.scanning.plan import Extent
+from clutterlib.scanning.score_grid import Scores
+from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.integration import integrate
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.scanning.thresholds.screening import REACH_CELLS
-from clutterlib.scanning.thresholds.training_cells import Neighbourhood
-from clutterlib.sensors.blocks import even_edges
+from clutterlib.scanning.thresholds.training_cells import TrainingCells
+from clutterlib.sensors.area import Area
+from clutterlib.sensors.blocks import even_edges, fixed_blocks
+from clutterlib.sensors.interface import Sensor
+from clutterlib.sensors.windows import Windows
 
 SOURCES = ("reference", "cells", "model")
 REFERENCE, CELLS, MODEL = range(3)
-BLOCK_S = 131.072  # thresholds follow the sea from one block to the next
-BLOCK_PINGS = 1024
-BAND_CELLS = 256  # decided on at once, beside the cells that they draw on
+BAND_CELLS = 256  # that are decided on at once
+
+
+class ScoreBlock(NamedTuple):
+    """The windows to decide on, with the scores around them that the decision needs.
+
+    Nothing in it is later than the end of `area` by more than one integration time.
+    """
+
+    area: Area  # to decide on
+    training: range  # the windows whose clutter sets its thresholds; they end where `area` does
+    held: Area  # what the arrays cover: the training cells and windows, and one integration time on each side
+    score: np.ndarray  # float32 (cells, windows); NaN where unscored
+    power_db: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -36,7 +51,7 @@ class Decisions:
     pool_windows: np.ndarray  # how many clutter scores the threshold rests on
     excess: np.ndarray  # of the score over the level of its pool's runs
     runs_index: np.ndarray  # into `clutter_runs`
-    clutter_runs: list[Runs]
+    clutter_runs: list[ClutterRuns]
     expected_runs: float  # that clutter alone would form here
 
     @property
@@ -44,49 +59,67 @@ class Decisions:
         return self.integrated > self.threshold
 
 
-def decision_areas(extent: Extent) -> Iterator[Area]:
-    """Channel by channel, and in each from the earliest block of time."""
+def block_areas(extent: Extent, block_windows: int | None = None) -> Iterator[tuple[Area, range]]:
+    """Each block's area and training windows, channel by channel and from the earliest.
 
-    def parts(whole: range, count: float) -> list[range]:
-        return [whole[start:stop] for start, stop in pairwise(even_edges(len(whole), count).tolist())]
-
-    block_windows = BLOCK_PINGS if extent.is_sonar else BLOCK_S / extent.windows.hop_s
-    sessions = extent.sessions(block_windows / 4)  # across a brief gap the sea is the same
-    blocks = [block for session in sessions for block in parts(session, len(session) / block_windows)]
-    bands = parts(extent.cells, len(extent.cells) / BAND_CELLS)
-    return (Area(channel, band, block) for channel, block, band in product(extent.channels, blocks, bands))
-
-
-def decide(
-    scores: Scores, *, pfa: float, integrate_s: float, model: Pool, references: Mapping[Channel, Pool] | None = None
-) -> Iterator[Decisions]:
-    length = scores.extent.windows.within(integrate_s)
-    for area in decision_areas(scores.extent):
-        yield _decide_area(scores, area, pfa, length, model, references[area.channel] if references else None)
+    The training windows are the sensor's block of time up to the area's end. So a short block, such as a recording's
+    last, is trained on the windows before it too.
+    """
+    steady = extent.sensor.block_windows(extent.windows)
+    edges = even_edges(len(extent.cells), len(extent.cells) / BAND_CELLS).tolist()
+    bands = [extent.cells[start:stop] for start, stop in pairwise(edges)]
+    sessions = extent.sessions(steady / 4)  # across a brief gap the clutter is the same
+    for channel, session in product(extent.channels, sessions):
+        for block, band in product(fixed_blocks(session, block_windows or steady), bands):
+            yield Area(channel, band, block), range(max(block.stop - steady, session.start), block.stop)
 
 
-def _decide_area(scores: Scores, area: Area, pfa: float, length: int, model: Pool, reference: Pool | None) -> Decisions:
-    wide = area.widened(0 if reference else REACH_CELLS, length) & scores.extent.whole(area.channel)
-    patch, (rows, block) = scores.read(wide), area.within(wide)
-    score, power_db = patch.score[rows, block], patch.power_db[rows, block]
-    integrated, lengths = (array[:, block] for array in integrate(patch.score[rows], length))
+def score_blocks(scores: Scores, integrate_s: float, block_windows: int | None = None) -> Iterator[ScoreBlock]:
+    """A recording's scores, a block at a time. Blocks have the sensor's length, unless `block_windows` is shorter."""
+    extent = scores.extent
+    for area, training in block_areas(extent, block_windows):
+        wanted = Area(area.channel, area.cells, training).widened(REACH_CELLS, extent.windows.within(integrate_s))
+        held = wanted & extent.whole(area.channel)
+        yield ScoreBlock(area, training, held, *scores.read(held))
+
+
+def set_thresholds(
+    block: ScoreBlock,
+    sensor: Sensor,
+    windows: Windows,
+    *,
+    pfa: float,
+    integrate_s: float,
+    model: Pool,
+    reference: Pool | None = None,
+) -> Decisions:
+    """From the reference if there is one, and else from training cells. Where those are too few, from the model."""
+    area = block.area
+    rows, columns = area.within(block.held)
+    score = block.score[rows, columns]
+    integrated, lengths = (array[:, columns] for array in integrate(block.score[rows], windows.within(integrate_s)))
     threshold, excess = np.full((2, *area.shape), np.nan, np.float32)
     pool_windows, runs_index = np.zeros((2, *area.shape), np.int32)
-    source, extrapolated = np.zeros(area.shape, np.uint8), np.zeros(area.shape, bool)
-    clutter_runs, expected_runs, cells = list[Runs](), 0.0, None
+    source = np.zeros(area.shape, np.uint8)
+    extrapolated = np.zeros(area.shape, bool)
+    clutter_runs = list[ClutterRuns]()
+    expected_runs = 0.0
+    training = Area(area.channel, block.held.cells, block.training).within(block.held)
+    cells = None
     for row in np.flatnonzero(lengths.any(axis=1)).tolist():
         if reference:
-            kind, own = REFERENCE, reference
+            own_source, own_pool = REFERENCE, reference
         else:
-            cells = cells or Neighbourhood(Patch(patch.score[:, block], patch.power_db[:, block]), scores.extent, model)
-            kind, own = CELLS, cells.pool_for(rows.start + row)
+            cells = cells or TrainingCells(block.score[training], block.power_db[training], sensor, windows, model)
+            own_source, own_pool = CELLS, cells.pool_for(rows.start + row)
         for averaged in np.unique(lengths[row][lengths[row] > 0]).tolist():
-            used, pool = (kind, own) if own.supports(averaged) else (MODEL, model)
-            like = (row, lengths[row] == averaged)
+            like = row, lengths[row] == averaged
+            source[like], pool = (own_source, own_pool) if own_pool.supports(averaged) else (MODEL, model)
             threshold[like], extrapolated[like] = pool.threshold(pfa, averaged)
-            source[like], pool_windows[like] = used, pool.size
-            excess[like], runs_index[like] = score[like] - pool.raised_runs.level, len(clutter_runs)
+            pool_windows[like] = pool.size
+            excess[like] = score[like] - pool.raised_runs.level
+            runs_index[like] = len(clutter_runs)
             clutter_runs.append(pool.raised_runs)
             expected_runs += pool.raised_runs.per_window * np.count_nonzero(like[1])
     by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
-    return Decisions(area, score, power_db, *by_window, clutter_runs, expected_runs)
+    return Decisions(area, score, block.power_db[rows, columns], *by_window, clutter_runs, expected_runs)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from clutterlib.detectors.bundle import Bundle
-from clutterlib.scanning.events.tail import Runs
-from clutterlib.scanning.thresholds.fac import Threshold, threshold_from
+from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
+from clutterlib.scanning.thresholds.false_alarm_control import Threshold, threshold_from
 from clutterlib.scanning.thresholds.integration import moving_means, running_sum
 from clutterlib.sensors.blocks import runs
 
@@ -34,7 +33,8 @@ class _Averages(NamedTuple):
 
 def _averaged(series: np.ndarray, overlap: float, length: int) -> _Averages:
     means = moving_means(series, length)
-    present, span = np.isfinite(means), length + overlap - 1
+    present = np.isfinite(means)
+    span = length + overlap - 1
     independent = float(present.sum() + len(runs(present)[0]) * (span - 1)) / span
     dependence = present.sum() / independent if independent else 1.0
     return _Averages(independent, lru_cache(REMEMBERED)(partial(threshold_from, means[present], dependence=dependence)))
@@ -47,7 +47,8 @@ class Pool:
     """
 
     def __init__(self, series: np.ndarray, overlap: float) -> None:
-        self.series, self.overlap = series, overlap
+        self.series = series
+        self.overlap = overlap
         # Bounded, as a service's callers choose the keys.
         self._averaged = lru_cache(REMEMBERED)(partial(_averaged, series, overlap))
 
@@ -65,13 +66,9 @@ class Pool:
         return self._averaged(length).threshold(pfa)
 
     @cached_property
-    def raised_runs(self) -> Runs:
+    def raised_runs(self) -> ClutterRuns:
         level = float(np.nanquantile(self.series, RUN_QUANTILE))
         rows, starts, stops = runs(bridged(self.series >= level))
         sums = running_sum(np.fmax(self.series - level, 0))
         areas = np.sort(sums[rows, stops] - sums[rows, starts])[::-1]
-        return Runs(level, areas, len(rows) / self.size, longest=self.series.shape[1])
-
-
-def model_pool(bundle: Bundle) -> Pool:
-    return Pool(bundle.clutter_scores, bundle.manifest.window.overlap)
+        return ClutterRuns(level, areas, len(rows) / self.size, longest=self.series.shape[1])

@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.scanning.extent import Area, Channel, Extent, channel_name, channel_named
-from clutterlib.scanning.grid import Patch, ScoreGrid, Scores
-from clutterlib.scanning.thresholds.cfar import decision_areas
+from clutterlib.scanning.plan import Extent
+from clutterlib.scanning.score_grid import ScoreGrid, Scores
+from clutterlib.scanning.thresholds.cfar import block_areas
+from clutterlib.scanning.thresholds.model_pool import ModelPool
 from clutterlib.scanning.thresholds.pool import MIN_INDEPENDENT, Pool
 from clutterlib.scanning.thresholds.screening import local_power_db
-from clutterlib.scanning.thresholds.training_cells import Neighbourhood
+from clutterlib.scanning.thresholds.training_cells import TrainingCells
+from clutterlib.sensors.area import Area, Channel, channel_name, channel_named
 from clutterlib.sensors.windows import Windows
 
 MOST_WINDOWS = 2**21  # of each channel, which are held in memory
@@ -29,14 +31,14 @@ class Reference:
     windows: Windows
     series: dict[Channel, np.ndarray]  # the scores, (cells, windows)
     power_db: dict[Channel, np.ndarray]  # around each cell, (cells,); NaN where it is not known
-    model: Pool
+    model: ModelPool
 
     @classmethod
-    def of(cls, name: str, grid: ScoreGrid, model: Pool) -> "Reference":
+    def of(cls, grid: ScoreGrid, model: ModelPool) -> "Reference":
         scores, power_db, _ = grid.arrays()
         series = dict(zip(grid.extent.channels, scores, strict=True))
         cell_power_db = dict(zip(series, map(local_power_db, scores, power_db), strict=True))
-        return cls(name, grid.extent.windows, series, cell_power_db, model)
+        return cls(grid.name, grid.extent.windows, series, cell_power_db, model)
 
     def to_bytes(self) -> bytes:
         np.savez(
@@ -51,16 +53,12 @@ class Reference:
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes, model: Pool) -> "Reference":
+    def from_bytes(cls, content: bytes, model: ModelPool) -> "Reference":
         with np.load(io.BytesIO(content)) as held:
             series = dict(zip(map(channel_named, held["pols"].tolist()), held["scores"], strict=True))
             power_db = held.get("power_db", np.full(held["scores"].shape[:2], np.nan))  # release 0.1.0 kept none
             windows = Windows(*held["pulses"].tolist(), float(held["prf"]))  # type: ignore[call-arg]
             return cls(str(held["name"]), windows, series, dict(zip(series, power_db, strict=True)), model)
-
-    @property
-    def is_sonar(self) -> bool:
-        return self.windows.length == 1
 
     @cached_property
     def pools(self) -> dict[Channel, Pool]:
@@ -70,19 +68,21 @@ class Reference:
     def _clutter(self, channel: Channel) -> np.ndarray:
         scores = self.series[channel]
         power_db = np.broadcast_to(self.power_db[channel][:, None], scores.shape)
-        extent = Extent((channel,), self.windows, range(scores.shape[0]), range(scores.shape[1]), self.is_sonar)
+        sensor = self.model.sensor
+        extent = Extent(sensor, (channel,), self.windows, range(scores.shape[0]), range(scores.shape[1]))
         clutter = scores.copy()
-        for area in decision_areas(extent):
-            place = area.within(extent.whole(channel))
+        for area, training_windows in block_areas(extent):
+            training = replace(area, windows=training_windows)
+            place = training.within(extent.whole(channel))
             if np.isfinite(scores[place]).any():
-                clutter[place] = Neighbourhood(Patch(scores[place], power_db[place]), extent, self.model).clutter
+                cells = TrainingCells(scores[place], power_db[place], sensor, self.windows, self.model)
+                clutter[area.within(extent.whole(channel))] = cells.clutter[area.within(training)]
         return clutter
 
     def check(self, integrate_s: float) -> None:
         length = self.windows.within(integrate_s)
         if not any(pool.supports(length) for pool in self.pools.values()):
-            needed = MIN_INDEPENDENT * self.windows.span_s(length)
-            amount = f"{MIN_INDEPENDENT * length} pings" if self.is_sonar else f"{needed:.0f} s"
+            amount = self.model.sensor.duration_text(self.windows, length, times=MIN_INDEPENDENT)
             raise UsageError(
                 f"{self.name}: too short to be a reference. Give {amount} "
                 "of clutter or more, over all its cells and apart from any land or target, or a shorter --integrate."
@@ -95,7 +95,8 @@ class Reference:
         held = Area(channel, range(mine.shape[0]), range(mine.shape[1]))
         if not (both := held & scores.extent.whole(channel)).size:
             return False
-        own, theirs = mine[both.within(held)], scores.read(both).score
+        own = mine[both.within(held)]
+        theirs = scores.read(both).score
         compared = np.isfinite(own) & np.isfinite(theirs)
         return bool(compared.any()) and np.allclose(own[compared], theirs[compared], atol=1e-3)
 

@@ -28,8 +28,8 @@ ALIKE_DB = 2.5  # rain, or a long way in range, changes the power by more
 POWER_MEDIAN_CELLS = 7  # so that a target three cells wide leaves it unchanged
 REACH_CELLS = 128  # beyond which no cell has a say in another's level or threshold
 
-SEABED_SPREADS = 8.0
-SEABED_REACH = (5, 5)  # the cells and pings about an object, in which it may lie under the level
+PEAK_SPREADS = 8.0
+PEAK_REACH = (5, 5)  # the cells and windows about an object, in which it may lie under the level
 
 
 def local_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:
@@ -40,8 +40,8 @@ def local_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:
     return own
 
 
-def sea_only(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, model: Pool) -> np.ndarray:
-    """A radar's `scores`, (cells, windows), with NaN wherever a target or land shows, or may spill."""
+def without_patches(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, model: Pool) -> np.ndarray:
+    """The `scores`, (cells, windows), with NaN wherever a target or land shows, or may spill."""
     clutter = scores.copy()
     # Unscored time is closed up, or it would cut a lasting patch into brief ones.
     if (is_scored := np.isfinite(scores).any(axis=0)).any():
@@ -91,12 +91,12 @@ def _occupied(scores: np.ndarray, cell_power_db: np.ndarray, windows: Windows, m
     return np.asarray(ndimage.maximum_filter(shows, spill) | whole_cells[:, None])
 
 
-def seabed_only(scores: np.ndarray, model: Pool) -> np.ndarray:
-    """The same for a sonar. An object shows in a single ping, and in the overlapping records on each side."""
-    # On a seabed unlike the model's, its own spread sets the level.
+def without_peaks(scores: np.ndarray, model: Pool) -> np.ndarray:
+    """The `scores` with NaN around each peak, where an object shows in a single window, as in a sonar's ping."""
+    # In clutter unlike the model's, its own spread sets the level.
     middle, upper = np.nanquantile(scores, [0.5, 0.75])
-    shows = scores > max(model.threshold(BEYOND_SPIKES_PFA).value, middle + SEABED_SPREADS * (upper - middle))
-    return np.where(ndimage.maximum_filter(shows, SEABED_REACH), np.nan, scores)
+    shows = scores > max(model.threshold(BEYOND_SPIKES_PFA).value, middle + PEAK_SPREADS * (upper - middle))
+    return np.where(ndimage.maximum_filter(shows, PEAK_REACH), np.nan, scores)
 
 
 def _cell_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:

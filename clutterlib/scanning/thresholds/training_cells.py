@@ -2,34 +2,34 @@
 
 import numpy as np
 
-from clutterlib.scanning.extent import Extent
-from clutterlib.scanning.grid import Patch
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.scanning.thresholds.screening import (
     ALIKE_DB,
     REACH_CELLS,
     is_crowded,
     local_power_db,
-    sea_only,
-    seabed_only,
+    without_patches,
+    without_peaks,
 )
+from clutterlib.sensors.interface import Sensor
+from clutterlib.sensors.windows import Windows
 
 GUARD_CELLS = 1
 MIN_POOL_CELLS, MAX_POOL_CELLS = 2, 128
 ENOUGH_POOL_WINDOWS = 12_000  # nearer cells are more alike, so no more are taken than this needs
 
 
-class Neighbourhood:
-    """One polarisation over one block of time."""
+class TrainingCells:
+    """The clutter of one channel over one block of time. `scores` and `power_db` are (cells, windows)."""
 
-    def __init__(self, patch: Patch, extent: Extent, model: Pool) -> None:
+    def __init__(self, scores: np.ndarray, power_db: np.ndarray, sensor: Sensor, windows: Windows, model: Pool) -> None:
         self.overlap = model.overlap
-        self.power_db = local_power_db(patch.score, patch.power_db)
-        if extent.is_sonar:
-            self.clutter = seabed_only(patch.score, model)
+        self.power_db = local_power_db(scores, power_db)
+        if not sensor.dwells:
+            self.clutter = without_peaks(scores, model)
         else:
-            self.clutter = sea_only(patch.score, self.power_db, extent.windows, model)
-            if is_crowded(self.clutter, patch.score, patch.power_db, model):
+            self.clutter = without_patches(scores, self.power_db, windows, model)
+            if is_crowded(self.clutter, scores, power_db, model):
                 self.clutter[:] = np.nan
         self.held = np.isfinite(self.clutter).sum(axis=1)
 

@@ -1,14 +1,12 @@
-"""What a scan reads from a sonar's pings: tiles of records, an event's record, and the echogram."""
+"""The echogram: a small picture of a sonar's pings, which the report draws beside the scores."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from clutterlib.scanning.events.events import Event
-from clutterlib.scanning.extent import Extent
+from clutterlib.sensors.area import Area
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.sonar.cutting import read_records
+from clutterlib.sensors.sonar.pings import read_records
 from clutterlib.storage.schemas import Row
 
 ECHOGRAM_PIXELS = (480, 192)  # in range, and pings
@@ -17,32 +15,12 @@ ECHOGRAM_DB = 45.0
 _RECORDS_AT_ONCE = 512
 
 
-def sonar_facts(recording: Recording, extent: Extent) -> Row | None:
-    """The `sonar` column of a recording's row."""
-    if not ((sonar := recording.sonar) and (records := sonar.records)):
-        return None
-    return {
-        "sample_rate_hz": sonar.sample_rate,
-        "ping_samples": sonar.samples,
-        "was_raw": sonar.pulse is not None,
-        "record_s": records.duration_s,
-        "lowest_hz": records.lowest_hz,
-        **_echogram(recording, extent),
-    }
-
-
-def record_of(recording: Recording, event: Event) -> Row:
-    """An event's excerpt: its clearest record, at baseband."""
-    place = slice(event.cell, event.cell + 1), slice(event.clear_window, event.clear_window + 1)
-    iq = read_records(recording, *place).baseband[0, 0]
-    return {"start_s": event.clear_window / recording.prf, "i": iq.real.copy(), "q": iq.imag.copy()}
-
-
-def _echogram(recording: Recording, extent: Extent) -> Row:
+def echogram(recording: Recording, scanned: Area) -> Row:
     """The peak envelope over each pixel's range, in evenly spread pings, as one byte a pixel from the nearest up."""
-    cells, (rows, columns) = extent.cells, ECHOGRAM_PIXELS
-    count = min(columns, len(extent.span), max(ECHOGRAM_RECORDS // len(cells), 1))
-    pings = extent.span[:: math.ceil(len(extent.span) / count)]
+    cells = scanned.cells
+    rows, columns = ECHOGRAM_PIXELS
+    count = min(columns, len(scanned.windows), max(ECHOGRAM_RECORDS // len(cells), 1))
+    pings = scanned.windows[:: math.ceil(len(scanned.windows) / count)]
     step = max(_RECORDS_AT_ONCE // len(pings), 1)
     profiles = []
     for first in range(cells.start, cells.stop, step):
@@ -61,5 +39,5 @@ def _echogram(recording: Recording, extent: Extent) -> Row:
 
 
 def _peaks(values: np.ndarray, most: int, axis: int) -> np.ndarray:
-    edges: Sequence[int] = np.linspace(0, values.shape[axis], min(most, values.shape[axis]), endpoint=False).astype(int)  # type: ignore[assignment]
+    edges = np.linspace(0, values.shape[axis], min(most, values.shape[axis]), endpoint=False).astype(int)
     return np.maximum.reduceat(values, edges, axis=axis)

@@ -10,7 +10,7 @@ from scipy.io import savemat, wavfile
 from clutterlib.errors import UsageError
 from clutterlib.readers.ping_arrays import OBJECTS
 from clutterlib.sensors.recording import Sighting
-from clutterlib.sensors.sonar.cutting import truth_of
+from clutterlib.sensors.sonar.pings import truth_of
 from clutterlib.simulate.sonar.echoes import lfm_pulse
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 from clutterlib.simulate.truth_file import check_replaceable, write_truth

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from clutterlib.detectors.design import Design
-from clutterlib.scanning.extent import Area
 from clutterlib.scanning.plan import whole_extent
 from clutterlib.scanning.score import pulses_read, read_tile
+from clutterlib.sensors.area import Area
+from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import Tile
-from clutterlib.sensors.unscored import Unscored
 from clutterlib.training.examples.seabeds import with_cylinders
 from clutterlib.training.examples.seas import with_targets
 from clutterlib.training.examples.shards import Batch, Shards

@@ -43,8 +43,10 @@ def read_corrected(recording: Recording, survey: Survey, pol: Polarisation, cell
     iq = raw.copy()
     echo_rms, quiet_rms, count = np.zeros((3, 1, raw.shape[1]))
     numbers = np.arange(recording.cells)[cells]
+    stop = wide.start
     for block in survey.covering([pol], wide).blocks:
-        start, stop = max(block.start, wide.start), min(block.stop, wide.stop)
+        start = max(block.start, stop)  # the last block may reach back into the one before
+        stop = min(block.stop, wide.stop)
         here = slice(start - wide.start, stop - wide.start)
         echo = raw[:, here] - block.added(numbers, recording.prf, slice(start, stop))
         iq[:, here] = receiver.balance(echo, block.gain, block.sine)

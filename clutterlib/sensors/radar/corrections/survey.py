@@ -1,14 +1,12 @@
-"""The first pass: what the receiver adds to every cell, for each polarisation and block of time."""
+"""What the receiver adds to every cell, for each polarisation and block of time."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
-from clutterlib.sensors.blocks import even_edges
 from clutterlib.sensors.radar.corrections import following, profiles, receiver, repair
 from clutterlib.sensors.radar.corrections.following import MIN_SHARING_CELLS, Demodulator, Tracks
 from clutterlib.sensors.radar.corrections.profiles import Profile
@@ -16,8 +14,6 @@ from clutterlib.sensors.radar.corrections.tracing import Trace, trace_misfit
 from clutterlib.sensors.radar.corrections.wander import mains_wander
 from clutterlib.sensors.recording import Polarisation, Recording
 
-BLOCK_S = 32.768
-MAX_BLOCK_PULSES = 2**17
 SAMPLE_CELLS = 32
 NEAR_CELLS = 12  # that are all surveyed, with the last one, where the DC bends
 NEAR_MISFIT = 0.1  # of the echo's RMS, in the first cell
@@ -39,7 +35,7 @@ class Line(BaseModel):
 
 
 class Block(BaseModel):
-    """One polarisation, from pulse `start` up to `stop`."""
+    """One polarisation, measured from pulse `start` up to `stop`. Where two overlap, the earlier one holds."""
 
     pol: Polarisation
     start: int
@@ -102,21 +98,6 @@ class Sample(NamedTuple):
     raw: np.ndarray
     not_finite: np.ndarray
     stuck: np.ndarray
-
-
-def survey(recording: Recording, pols: Sequence[Polarisation], pulses: slice = slice(None)) -> Survey:
-    spans = survey_spans(recording, pulses)
-    return Survey(blocks=[survey_block(recording, pol, *span) for pol in pols for span in spans])
-
-
-def survey_spans(recording: Recording, pulses: slice) -> list[tuple[int, int]]:
-    """The start and stop of each block that `pulses` touch. A sonar has nothing to correct."""
-    if recording.sonar:
-        return []
-    block_pulses = min(BLOCK_S * recording.prf, MAX_BLOCK_PULSES)
-    edges = [(run.start + even_edges(len(run), len(run) / block_pulses)).tolist() for run in recording.recorded]
-    first, stop, _ = pulses.indices(recording.pulses)
-    return [span for own in edges for span in pairwise(own) if span[0] < stop and span[1] > first]
 
 
 def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.sensors.radar.staring import check_staring_iq
-from clutterlib.sensors.recording import Recording, Sighting, other_kind
+from clutterlib.sensors.recording import Recording, Sighting, Sonar
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.truth import Label, Truth
 
@@ -25,21 +24,26 @@ class RecordsRead:
     clipped_share: np.ndarray
 
 
-def for_model(recording: Recording, kind: str, records: Records | None) -> Recording:
-    """As a model of this kind scans it. Refuses a recording of another kind, or one that only looks like its kind."""
-    if recording.kind != kind:
-        raise other_kind(recording.name, recording.kind, kind)
-    if kind == "radar":
-        check_staring_iq(recording)
-    return _cut_into_records(recording, records) if records else recording
+def sonar_of(recording: Recording) -> Sonar:
+    assert recording.sonar is not None
+    return recording.sonar
 
 
-def _cut_into_records(recording: Recording, records: Records) -> Recording:
+def records_of(recording: Recording) -> Records:
+    """The records that `cut_into_records` has cut it into."""
+    records = sonar_of(recording).records
+    assert records is not None
+    return records
+
+
+def cut_into_records(recording: Recording, records: Records) -> Recording:
     """The same pings, with a cell for each record. Refuses those that lack what the model needs."""
-    name, sonar = recording.name, recording.sonar
-    assert sonar is not None
-    (low, high), (own_low, own_high) = records.band_hz, sonar.band_hz
-    needed, slack = f"the model's band is {low:g} to {high:g} Hz", BAND_TOLERANCE * (high - low)
+    name = recording.name
+    sonar = sonar_of(recording)
+    low, high = records.band_hz
+    own_low, own_high = sonar.band_hz
+    needed = f"the model's band is {low:g} to {high:g} Hz"
+    slack = BAND_TOLERANCE * (high - low)
     if sonar.sample_rate / 2 < high:
         raise UsageError(
             f"{name}: its sample rate is {sonar.sample_rate:g} Hz, and {needed}, which takes {2 * high:g} Hz or more "
@@ -81,23 +85,26 @@ def truth_of(objects: Sequence[Sighting], starts: np.ndarray, length: int, ping_
 
 
 def read_records(recording: Recording, cells: slice, pings: slice) -> RecordsRead:
-    sonar = recording.sonar
-    assert sonar is not None and sonar.records is not None  # noqa: PT018
-    starts = sonar.records.starts(sonar.samples, sonar.sample_rate)[cells]
-    length, tail = sonar.records.samples_at(sonar.sample_rate), 0 if sonar.pulse is None else len(sonar.pulse) - 1
+    sonar = sonar_of(recording)
+    layout = records_of(recording)
+    starts = layout.starts(sonar.samples, sonar.sample_rate)[cells]
+    length = layout.samples_at(sonar.sample_rate)
+    tail = 0 if sonar.pulse is None else len(sonar.pulse) - 1
     raw = recording.read_pings(pings=pings, samples=slice(starts[0], starts[-1] + length + tail)).astype(float)
     bad = ~(np.abs(raw) < 1e30)
-    raw[bad], starts = 0, starts - starts[0]
+    raw[bad] = 0
 
     def cut(values: np.ndarray, reach: int = 0) -> np.ndarray:
         padded = np.pad(values, ((0, 0), (0, reach)))
-        return np.lib.stride_tricks.sliding_window_view(padded, length + reach, axis=1).swapaxes(0, 1)[starts]
+        return np.lib.stride_tricks.sliding_window_view(padded, length + reach, axis=1).swapaxes(0, 1)[
+            starts - starts[0]
+        ]
 
     records = cut(raw)
     top, bottom = records.max(axis=-1, keepdims=True), records.min(axis=-1, keepdims=True)
     pieces = records[..., : length // FLAT_SAMPLES * FLAT_SAMPLES].reshape(*records.shape[:2], -1, FLAT_SAMPLES)
     return RecordsRead(
-        baseband=sonar.records.baseband(records if sonar.pulse is None else cut(matched_filter(raw, sonar.pulse))),
+        baseband=layout.baseband(records if sonar.pulse is None else cut(matched_filter(raw, sonar.pulse))),
         not_finite=np.asarray(cut(bad, tail).any(axis=-1)),
         flat_share=np.mean(np.all(pieces == pieces[..., :1], axis=-1), axis=-1),
         clipped_share=np.mean((records == top) | (records == bottom), axis=-1),

@@ -14,7 +14,7 @@ _SCALES = np.geomspace(0.03, 30, 40)  # as multiples of the mean excess
 
 
 @dataclass(frozen=True)
-class Runs:
+class ClutterRuns:
     """How clutter forms runs of scores above `level`. A run's area is its sum of excesses."""
 
     level: float

@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from clutterlib.scanning.events.runs import CLEAR_QUANTILE, Run, RunFinder, hits_of, mean_strength
 from clutterlib.scanning.events.separation import STAYING, TRAIL_CELLS, separate_objects, windows_seen
-from clutterlib.scanning.extent import Channel
+from clutterlib.sensors.area import Channel
 
 Key = TypeVar("Key", bound=Hashable)
 

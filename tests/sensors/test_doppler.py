@@ -1,6 +1,6 @@
 import numpy as np
 
-from clutterlib.features.doppler import doppler_track
+from clutterlib.sensors.radar.doppler import doppler_track
 from clutterlib.simulate.radar.processes import Radar, speckle
 from tests.helpers import noise, tone
 

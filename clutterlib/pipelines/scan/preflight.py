@@ -1,0 +1,97 @@
+"""What a scan and its dry run find out before any work: the inputs, the model, and what the folder already holds."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner
+from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot_write
+from clutterlib.pipelines.scan.operators import shared_sandbox
+from clutterlib.readers.finding import find_sources
+from clutterlib.readers.opening import Version, as_failure, source_of
+from clutterlib.readers.probe import read_header
+from clutterlib.readers.sandbox import packed
+from clutterlib.scanning.plan import Extent, plan
+from clutterlib.scanning.request import Request, refuse_to_mix
+from clutterlib.scanning.resume import Backlog, Task
+from clutterlib.scanning.settings import Settings
+from clutterlib.scanning.thresholds.reference import reference_extent
+from clutterlib.storage.locations import stat_of
+from clutterlib.storage.scan_folder import REFERENCE, ScanFolder
+
+
+class Examined(NamedTuple):
+    extent: Extent
+    version: Version
+
+
+class Work(NamedTuple):
+    """What a scan has to do in its folder."""
+
+    backlog: Backlog
+    bundle: Bundle
+    description: dict[str, Any]  # what scan.json is to say
+    reference: Task | None
+
+
+class Preflight:
+    """It writes nothing, and opens recordings only in the sandbox."""
+
+    def __init__(self, request: Request) -> None:
+        self.bundle = load_scanner(request.model)
+        self.request = request.for_model(self.bundle)
+        self.folder = ScanFolder(request.out)
+        self.reference_windows = 0
+        try:
+            self.earlier = self.folder.earlier()
+        except OSError as error:
+            raise cannot_write(request.out, error) from error
+        # New thresholds need only the stored scores, so for them the archive's folders may since have been emptied.
+        may_be_empty = self.earlier is not None and self.request.changes_thresholds_of(self.earlier)
+        self.sources = find_sources(request.paths, request.hints, request.within, may_be_empty=may_be_empty)
+
+    def read_folder(self) -> Work:
+        """Refuses to mix this scan with an earlier one. A scan locks a used folder first."""
+        earlier = self.earlier = self.earlier and self.folder.earlier()
+        backlog = Backlog(self.folder, self.sources, self.request.settings)
+        # In a folder that holds results, a shipped model's name stands for the release of it that scored them.
+        bundle = as_begun(self.bundle, earlier["model"]["sha256"]) if earlier and backlog.committed else self.bundle
+        task = reference = None
+        if self.request.reference:
+            source = source_of(self.request.reference)
+            task = Task(source, (stat_of(source.path) or (0,))[0])
+            reference = source, self._reference_version(task, bundle, backlog)
+        description = self.request.description(bundle, reference)
+        if earlier:
+            refuse_to_mix(self.folder.path, earlier, description, list(backlog.committed.values()))
+        return Work(backlog, bundle, description, task)
+
+    def examine(self, task: Task, bundle: Bundle, settings: Settings) -> Examined:
+        """What would be scored of a recording. Raises the `ClutterError` that its scan would fail with."""
+        name = task.source.name
+        sandbox = shared_sandbox()
+        sandbox.make_host = packed(partial(replace, self.request.hints))
+        try:
+            header, version = sandbox.call(name, partial(read_header, task.source), self.request.patience_s(task.size))
+        except Exception as error:
+            raise as_failure(name, error) from None
+        return Examined(plan(header, bundle.manifest, settings), version)
+
+    def _reference_version(self, task: Task, bundle: Bundle, backlog: Backlog) -> Version:
+        try:
+            extent, version = self.examine(task, bundle, Settings(pols=self.request.settings.pols))
+        except ClutterError as error:
+            # The file is not needed if its scores are the ones that set the folder's thresholds.
+            stored = self.earlier and backlog.committed and self.earlier["settings"]["reference"]
+            is_stored = stored and stored["name"] == task.source.name and (self.folder.path / REFERENCE).exists()
+            if stored and is_stored and isinstance(error, MissingFileError):
+                return stored["files"]
+            raise UsageError(f"--reference {error}") from None
+        self.reference_windows = reference_extent(extent).size
+        return version
+
+
+def exit_status(failures: list[ClutterError], recordings: int) -> int:
+    """The call is wrong if that is why every recording failed."""
+    is_wrong = sum(isinstance(failure, UsageError) for failure in failures) == recordings
+    return UsageError.exit_status if is_wrong else ClutterError.exit_status * bool(failures)

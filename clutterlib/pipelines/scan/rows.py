@@ -1,0 +1,41 @@
+"""Recordings and slabs as rows of plain values, which is how they travel in a dataset."""
+
+import os
+from collections.abc import Iterable
+
+from clutterlib.readers.opening import Source
+from clutterlib.sensors.area import Area, channel_name, channel_named
+from clutterlib.storage.locations import Place, Remote
+from clutterlib.storage.schemas import Row
+
+
+def roots_of(sources: Iterable[Source]) -> dict[str, Place]:
+    """The root of each file system that holds a source, by name. A URI's credentials stay here, out of the rows."""
+    return {str(root): root for root in {source.path / "/" for source in sources}}
+
+
+def source_row(source: Source) -> Row:
+    path = source.path
+    # In bytes, as a file's name need not be valid text.
+    within_root = os.fsencode(path.key if isinstance(path, Remote) else path.absolute())
+    return {"recording": source.name, "root": str(path / "/"), "path": within_root}
+
+
+def source_in(row: Row, roots: dict[str, Place], within: Place | None = None) -> Source:
+    return Source(roots[row["root"]] / os.fsdecode(row["path"]), row["recording"], within=within)
+
+
+def slab_row(slab: Area) -> Row:
+    return {
+        "pol": channel_name(slab.channel),
+        "first_cell": slab.cells.start,
+        "cells": len(slab.cells),
+        "first_window": slab.windows.start,
+        "windows": len(slab.windows),
+    }
+
+
+def slab_in(row: Row) -> Area:
+    cells = range(row["first_cell"], row["first_cell"] + row["cells"])
+    windows = range(row["first_window"], row["first_window"] + row["windows"])
+    return Area(channel_named(row["pol"]), cells, windows)

@@ -1,0 +1,297 @@
+"""The stages, joined to files: it opens recordings, keeps surveys and slabs in the scan's folder, and stages results.
+
+Each call can run on any machine, and be run again, as it only adds files that no reader of the folder sees.
+"""
+
+import hashlib
+import json
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import pyarrow.parquet as pq
+import torch
+
+from clutterlib import __version__
+from clutterlib.detectors.bundle import Bundle
+from clutterlib.detectors.interface import Detector
+from clutterlib.detectors.network import best_device
+from clutterlib.errors import ClutterError, RecordingError, UsageError, cannot_write
+from clutterlib.evaluation import performance
+from clutterlib.pipelines.scan.operators import FatalError
+from clutterlib.pipelines.scan.rows import slab_in, source_in
+from clutterlib.readers.machine_faults import is_gpu_fault, machine_fault
+from clutterlib.readers.opening import Source, Version, as_failure, is_unchanged
+from clutterlib.readers.probe import open_watched, reading
+from clutterlib.report.pages import recording_page
+from clutterlib.scanning.decide import DecisionNote, decide
+from clutterlib.scanning.describe import Evidence, SampleEvidence, describe, scores_table
+from clutterlib.scanning.plan import Extent, plan
+from clutterlib.scanning.request import THRESHOLD_SETTINGS, Request
+from clutterlib.scanning.scan import survey_and_score
+from clutterlib.scanning.score import TileScores, score_slab
+from clutterlib.scanning.score_grid import ScoreGrid, Scores
+from clutterlib.scanning.settings import Settings
+from clutterlib.scanning.stored_scores import StoredEvidence, StoredScores, survey_in, surveys_table
+from clutterlib.scanning.summary import summarise_scoring
+from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.scanning.thresholds.reference import Reference, reference_extent
+from clutterlib.sensors.area import Area, channel_name, polarisations_of
+from clutterlib.sensors.radar.corrections.survey import Block, Survey, survey_block
+from clutterlib.sensors.recording import Polarisation, Recording
+from clutterlib.sensors.truth import Label, Truth
+from clutterlib.storage import schemas
+from clutterlib.storage.atomic import publish, publishing
+from clutterlib.storage.locations import Place
+from clutterlib.storage.scan_folder import (
+    EVENTS,
+    EXCERPTS,
+    PAGES,
+    PIECES,
+    REFERENCE,
+    SCORES,
+    SURVEYS,
+    ScanFolder,
+    StagedResult,
+    is_live,
+    read_pieces,
+    read_table,
+    whole_table,
+    write_table,
+)
+from clutterlib.storage.schemas import Row, Summary
+
+PIECES_VERSION = 3  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
+SMALL_RECORDING_WINDOWS = 2**16  # up to which one worker takes a recording through all the stages
+BACKGROUND_NICENESS = 10
+# A dictionary only pays for the columns that repeat.
+_REPEATING = [name for name in schemas.SCORES.names if name not in ("power_db", "score", "score_integrated")]
+
+
+@dataclass(frozen=True)
+class ScanConfig:
+    """The settings and model that all workers of a scan share."""
+
+    request: Request
+    bundle: Bundle
+    manifest: dict[str, Any]  # as in scan.json
+    staging: Place
+    roots: dict[str, Place]  # of the file systems that rows name, with any credentials
+    on_gpu: bool = False
+    threads: int | None = None  # torch's; None leaves its default
+
+
+class Planned(NamedTuple):
+    """A recording that is open."""
+
+    source: Source
+    recording: Recording
+    version: Version
+    extent: Extent
+    is_reference: bool
+    pieces: Place  # the folder of its surveys and slabs, in which a later scan finds them
+
+    def block_file(self, pol: Polarisation, start: int, stop: int) -> Place:
+        return self.pieces / f"{pol}-{start}-{stop}.survey"
+
+    def slab_file(self, slab: Area) -> Place:
+        place = (slab.cells.start, slab.cells.stop, slab.windows.start, slab.windows.stop)
+        return self.pieces / f"{channel_name(slab.channel)}-{'-'.join(map(str, place))}.slab"
+
+    def stored_survey(self, pols: list[Polarisation], pulses: slice) -> Survey:
+        spans = self.extent.sensor.survey_spans(self.recording, pulses)
+        files = (self.block_file(pol, *span) for pol, span in product(pols, spans))
+        return Survey(blocks=[Block.model_validate_json(file.read_bytes()) for file in files])
+
+    def check_unchanged(self, planned_pieces: str | None = None) -> None:
+        """`planned_pieces` is the name that `pieces` had when another worker planned the recording."""
+        with reading(self.source.name):
+            if planned_pieces not in (None, self.pieces.name) or not is_unchanged(self.source, self.version):
+                raise RecordingError(f"{self.source.name}: it changed while it was scanned. Scan it once it is whole.")
+
+    def add_piece(self, file: Place, make: Callable[[], bytes]) -> Row:
+        if not file.exists():
+            content = make()
+            self.check_unchanged()
+            publish(file, content)
+        return {}
+
+
+class StageRunner:
+    """It has a method for each operator, which takes a row and returns the columns of its result."""
+
+    def __init__(self, config: ScanConfig) -> None:
+        self.config = config
+        self.request = config.request
+        self.folder = ScanFolder(self.request.out)
+        self.model = ModelPool(config.bundle)
+        self.on_gpu = config.on_gpu
+        self._planned = lru_cache(maxsize=1)(self._open_and_plan)
+        torch.set_num_threads(config.threads or torch.get_num_threads())
+        if self.request.in_background:
+            os.nice(max(BACKGROUND_NICENESS - os.nice(0), 0))
+
+    def run(self, stage: str, row: Row) -> Row:
+        """Raises a `ClutterError` that fails the recording, or a `FatalError`. If the GPU fails, the CPU goes on."""
+        name = row["recording"]
+        host = socket.gethostname()
+        try:
+            if not is_live(self.config.staging):
+                remedy = "Give an --out that all nodes share, such as a bucket."
+                raise FatalError(UsageError(f"{self.request.out}: the node {host} can't see this folder. {remedy}"))
+            return getattr(self, stage)(row)
+        except FatalError:
+            raise
+        except OSError as error:  # a reader's have become failures of its recording
+            raise (
+                error if isinstance(error, ClutterError) else FatalError(cannot_write(self.request.out, error))
+            ) from None
+        except Exception as error:
+            if not is_gpu_fault(error):
+                raise machine_fault(name, error) or as_failure(name, error) from None
+            if not self.on_gpu:  # a plug-in has taken the GPU by itself, and would fail on every recording
+                raise FatalError(machine_fault(host, error)) from None
+        self.on_gpu = False
+        vars(self).pop("detector", None)
+        return self.run(stage, row)
+
+    @cached_property
+    def detector(self) -> Detector:
+        return self.config.bundle.detector(best_device() if self.on_gpu else "cpu", half=self.request.settings.half)
+
+    @cached_property
+    def reference(self) -> Reference | None:
+        if not self.request.reference:
+            return None
+        return Reference.from_bytes((self.folder.path / REFERENCE).read_bytes(), self.model)
+
+    def all_stages(self, row: Row) -> Row:
+        planned = self._open(row)
+        if planned.extent.size > SMALL_RECORDING_WINDOWS:
+            return self.plan(row)
+        return self._finish(planned, *survey_and_score(planned.recording, self.detector, planned.extent))
+
+    def plan(self, row: Row) -> Row:
+        planned = self._open(row)
+        extent = planned.extent
+        planned.pieces.mkdir(parents=True, exist_ok=True)
+        spans = extent.sensor.survey_spans(planned.recording, extent.pulses)
+        return {"pieces": planned.pieces.name, "survey_spans": spans, **extent.columns()}
+
+    def survey(self, row: Row) -> Row:
+        planned = self._open(row)
+        block = row["pol"], row["first_pulse"], row["stop_pulse"]
+        return planned.add_piece(
+            planned.block_file(*block), lambda: survey_block(planned.recording, *block).model_dump_json().encode()
+        )
+
+    def score(self, row: Row) -> Row:
+        planned = self._open(row)
+        slab = slab_in(row)
+
+        def scored() -> bytes:
+            pulses = planned.extent.windows.pulses_of(slab.windows.start, slab.windows.stop)
+            survey = planned.stored_survey(list(slab.channel), pulses)
+            return score_slab(planned.recording, self.detector, survey, slab).to_bytes()
+
+        return planned.add_piece(planned.slab_file(slab), scored)
+
+    def decide_and_describe(self, row: Row) -> Row:
+        planned = self._open(row)
+        extent = planned.extent
+        fetch = lru_cache(maxsize=64)(lambda slab: TileScores.from_bytes(planned.slab_file(slab).read_bytes()))
+        survey = planned.stored_survey(polarisations_of(extent.channels), extent.pulses)
+        return self._finish(planned, ScoreGrid(planned.recording, extent, fetch), survey)
+
+    def decide_again(self, row: Row) -> Row:
+        """The recording is read only around its events, and only if it is still the one that was scored."""
+        name = row["recording"]
+        summary = self.folder.row(name)
+        recording = self._reopen(row, summary) if row["may_read"] else None
+        with whole_table(stored := self.folder.file(SCORES, name)), stored.open("rb") as file:
+            scores = StoredScores(summary, file)
+            evidence: Evidence
+            if recording:
+                survey = survey_in(read_table(self.folder.file(SURVEYS, name)))
+                evidence = SampleEvidence(recording, survey, scores.extent)
+            else:
+                events, excerpts = (read_table(self.folder.file(part, name)) for part in (EVENTS, EXCERPTS))
+                evidence = StoredEvidence(events, excerpts, scores.extent.windows)
+            return self._stage(StagedResult(self.config.staging, name), scores, summary, evidence)
+
+    def _open(self, row: Row) -> Planned:
+        planned = self._planned(source_in(row, self.config.roots, self.request.within), row["is_reference"])
+        if row.get("pieces") not in (None, planned.pieces.name):
+            planned.check_unchanged(row["pieces"])
+        return planned
+
+    def _open_and_plan(self, source: Source, is_reference: bool) -> Planned:
+        recording, version = open_watched(source, self.request.hints)
+        settings = Settings(pols=self.request.settings.pols) if is_reference else self.request.settings
+        extent = plan(recording, self.config.bundle.manifest, settings)
+        manifest = self.config.manifest
+        scoring = {key: value for key, value in manifest["settings"].items() if key not in THRESHOLD_SETTINGS}
+        made_by = [__version__, PIECES_VERSION, manifest["model"]["sha256"]]
+        key = json.dumps([made_by, scoring, source.printable_path, version, is_reference])
+        pieces = self.folder.path / PIECES / hashlib.sha256(key.encode()).hexdigest()[:24]
+        return Planned(
+            source, recording, version, reference_extent(extent) if is_reference else extent, is_reference, pieces
+        )
+
+    def _reopen(self, row: Row, summary: Summary) -> Recording | None:
+        source = source_in(row, self.config.roots, self.request.within)
+        with suppress(ClutterError):
+            with reading(source.name):
+                if not is_unchanged(source, summary["files"]):
+                    return None
+            recording, _ = open_watched(source, replace(self.request.hints, variable=summary["variable"]))
+            # An earlier release joined captures across their gaps, and so numbered the pulses otherwise.
+            return recording if recording.pulses == summary["pulses"] else None
+        return None
+
+    def _finish(self, planned: Planned, grid: ScoreGrid, survey: Survey) -> Row:
+        recording = planned.recording
+        planned.check_unchanged()
+        if planned.is_reference:
+            publish(self.folder.path / REFERENCE, Reference.of(grid, self.model).to_bytes())
+            return {}
+        summary = summarise_scoring(recording, grid, survey, self.model, self.request.settings)
+        summary |= {"path": planned.source.printable_path, "files": planned.version}
+        staged = StagedResult(self.config.staging, recording.name)
+        write_table(staged.file(SURVEYS), surveys_table(recording.name, recording.prf, survey))
+        return self._stage(staged, grid, summary, SampleEvidence(recording, survey, planned.extent))
+
+    def _stage(self, staged: StagedResult, scores: Scores, summary: Summary, evidence: Evidence) -> Row:
+        """Decides and describes, and writes the results where the driver can commit them."""
+        settings = self.request.settings
+        with (
+            publishing(staged.file(SCORES)) as file,
+            pq.ParquetWriter(file, schemas.SCORES, compression="zstd", use_dictionary=_REPEATING) as writer,
+        ):
+            findings = decide(
+                scores,
+                summary["carrier_hz"],
+                settings,
+                self.model,
+                self.reference,
+                on_block=lambda decisions: writer.write_table(scores_table(scores, decisions)),
+            )
+        events, excerpts, summary = describe(findings, scores, summary, evidence, settings.excerpts)
+        write_table(staged.file(EVENTS), events)
+        write_table(staged.file(EXCERPTS), excerpts)
+        summary |= {"performance": None, "thresholds_version": schemas.THRESHOLDS_VERSION}
+        if isinstance(evidence, StoredEvidence):
+            summary["notes"].append(DecisionNote.RECORDING_GONE.value)
+        if summary["truth_source"]:
+            truth = Truth(summary["truth_source"], tuple(Label(**label) for label in summary["truth"] or ()))
+            pieces = read_pieces(staged.file(SCORES), performance.COLUMNS)
+            summary["performance"] = performance.performance(pieces, dict(summary), truth)
+        page = recording_page(self.config.manifest, dict(summary), staged.file(SCORES), events, excerpts)
+        publish(staged.file(PAGES), page)
+        staged.seal(summary)
+        return {"attempt": staged.attempt}

@@ -1,0 +1,147 @@
+"""The sensor interface. A sensor turns a recording into tiles, and says which windows are unsound.
+
+The stages of a scan see a recording only through its sensor, so none of them asks which kind it has.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clutterlib.sensors.area import Area
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.recording import Polarisation, Recording
+from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.tile import Tile
+from clutterlib.sensors.windows import Windows, WindowSpec
+from clutterlib.storage.schemas import Row, Summary
+
+TILE_SAMPLES = 2**19  # it changes speed and memory, never a score
+MOST_FILLED = 0.1  # of a sound window's samples, that may have been lost
+MOST_CLIPPED = 0.3  # of its values, that may lie at the converter's limits
+
+
+class Unscored(IntEnum):
+    """Why a window has no score. Such a window is never detected, and sets no threshold."""
+
+    NO = 0
+    NOT_FINITE = 1
+    DEAD = 2
+    SATURATED = 3
+    DROPPED = 4
+    TURNING = 5
+    NO_SCORE = 6  # the samples are sound, but this detector gave NaN
+    MASKED = 7
+
+    @property
+    def reason(self) -> str:
+        return (
+            "",
+            "NaN samples",
+            "dead",
+            "saturated",
+            "too many lost pulses",
+            "antenna turning",
+            "no score",
+            "masked",
+        )[self]
+
+
+class TileRead(NamedTuple):
+    """A tile, and what is known of its windows before they are scored. Arrays are (cells to score, windows)."""
+
+    tile: Tile
+    power: np.ndarray  # in the file's own units
+    unscored: np.ndarray  # uint8 codes of `Unscored`
+    dropped: int = 0  # lost samples that were filled in
+    interference: int = 0  # samples of interference that were filled in
+
+
+class Echo(NamedTuple):
+    """The cell in which an event shows best."""
+
+    pol: Polarisation
+    cell: int
+    windows: range  # in which the event is in that cell
+    clear_window: int  # one in which it shows well
+    passes: bool  # it moves on to other cells
+
+
+class Measurement(NamedTuple):
+    """What the samples of an echo add to the scan's tables."""
+
+    columns: Row  # of its event
+    excerpt: Row | None  # its row of the excerpts, if it was asked for
+
+
+class Sensor(ABC):
+    """One kind of instrument. An instance holds no state."""
+
+    kind: str  # as recordings, bundles and the `kind` column name it
+    default_integrate_s: float
+    dwells: bool  # an object stays in a cell for many windows, so that its scores form a patch
+    measures_doppler: bool  # so its scores depend on the pulse rate and the carrier
+    longest_days: float = math.inf  # of a recording
+
+    def integration_s(self, asked: float | None) -> float:
+        return self.default_integrate_s if asked is None else asked
+
+    @abstractmethod
+    def prepare(self, recording: Recording, records: Records | None) -> Recording:
+        """The recording with the cells that a model scores. Refuses one that only looks like this sensor's."""
+
+    @abstractmethod
+    def windows(self, recording: Recording, window: WindowSpec) -> Windows:
+        """The windows of a model, in this recording's pulses."""
+
+    @abstractmethod
+    def slab_shape(self, cells: int, windows: Windows) -> tuple[int, int]:
+        """The cells and windows that are read at once, where `cells` are scanned."""
+
+    @abstractmethod
+    def block_windows(self, windows: Windows) -> int:
+        """For how many windows the clutter can be taken as steady. Thresholds are set afresh after each such block."""
+
+    @abstractmethod
+    def duration_text(self, windows: Windows, count: int, times: int = 1) -> str:
+        """How long `count` consecutive windows last, `times` over, in a user's terms."""
+
+    def survey_spans(self, recording: Recording, pulses: slice) -> list[tuple[int, int]]:
+        """The first pulse and the stop of each block that must be surveyed before `pulses` can be read."""
+        return []
+
+    @abstractmethod
+    def load_slab(
+        self, recording: Recording, windows: Windows, slab: Area, neighbour_cells: int
+    ) -> tuple[Recording, tuple[int, int]]:
+        """A recording from which the slab's tiles are cheap to read, and the cells and windows of a tile."""
+
+    @abstractmethod
+    def read_tile(self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice) -> TileRead:
+        """The corrected samples of `area`. `cells` are the area's cells with the neighbours that a detector wants."""
+
+    @abstractmethod
+    def make_tile(self, iq: np.ndarray, to_score: slice, prf: float, carrier: float, records: Records | None) -> Tile:
+        """A tile from its samples, the recording's pulse rate and carrier, and the model's records."""
+
+    @abstractmethod
+    def measure(
+        self, recording: Recording, survey: Survey, windows: Windows, span: range, echoes: Sequence[Echo], excerpts: int
+    ) -> list[Measurement]:
+        """One measurement for each echo, from the scanned windows `span`. The first `excerpts` get an excerpt."""
+
+    def summary(self, recording: Recording, scanned: Area) -> Summary:
+        """The columns of a recording's row that only this sensor fills."""
+        return {"sonar": None}
+
+    def header(self, recording: Recording) -> dict[str, Any]:
+        """What `clutter info` adds for this sensor."""
+        return {}
+
+
+def cells_read(recording: Recording, area: Area, neighbour_cells: int) -> slice:
+    """The area's cells, with as many of their neighbours as the recording has."""
+    return slice(max(area.cells.start - neighbour_cells, 0), min(area.cells.stop + neighbour_cells, recording.cells))

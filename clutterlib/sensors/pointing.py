@@ -1,0 +1,46 @@
+"""Where the antenna points: its azimuth, whether it turns, and which windows lie in a mask."""
+
+import numpy as np
+from scipy import ndimage
+
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.windows import Windows
+
+AZIMUTH_MEDIAN_PULSES = 33
+_ROUNDING_DEG = 1e-9
+
+
+def turning(recording: Recording, windows: Windows, pulses: slice) -> np.ndarray:
+    """Whether the antenna turns by more than its beamwidth, for each window in `pulses`."""
+    if recording.beamwidth_deg is None or (azimuth := azimuth_deg(recording, pulses)) is None:
+        return np.zeros(windows.count(pulses.stop - pulses.start), bool)
+    return np.ptp(windows.cut(np.unwrap(np.nan_to_num(azimuth), period=360)), axis=-1) > recording.beamwidth_deg
+
+
+def masked(recording: Recording, windows: Windows, cells: slice, pulses: slice) -> np.ndarray:
+    """Whether any pulse of a window lies in one of the recording's masks: (cells, windows)."""
+    hit = np.zeros((cells.stop - cells.start, windows.count(pulses.stop - pulses.start)), bool)
+    azimuth = azimuth_deg(recording, pulses) if recording.masks else None
+    for zone in recording.masks:
+        inside = np.ones_like(hit)
+        if zone.range_m and recording.range_m is not None:
+            inside &= ((zone.range_m[0] <= recording.range_m) & (recording.range_m <= zone.range_m[1]))[cells, None]
+        if zone.azimuth_deg and azimuth is not None:
+            first, last = zone.azimuth_deg
+            width = last - first if last >= first else last + 360 - first
+            inside &= windows.cut((azimuth - first + _ROUNDING_DEG) % 360 <= width + 2 * _ROUNDING_DEG).any(axis=-1)
+        hit |= inside
+    return hit
+
+
+def azimuth_deg(recording: Recording, pulses: slice) -> np.ndarray | None:
+    """From 0 to 360, for each pulse; all NaN if the file's are."""
+    if recording.read_azimuth is None:
+        return None
+    first = max(pulses.start - AZIMUTH_MEDIAN_PULSES, 0)
+    stated = recording.read_azimuth(slice(first, pulses.stop + AZIMUTH_MEDIAN_PULSES))
+    radians = np.radians(np.nan_to_num(stated))
+    # Some files' encoders glitch. Medians of sine and cosine mend that on both sides of north.
+    east, north = (ndimage.median_filter(part(radians), AZIMUTH_MEDIAN_PULSES) for part in (np.sin, np.cos))
+    mended = np.degrees(np.arctan2(east, north)) % 360
+    return (mended if np.isfinite(stated).any() else stated)[pulses.start - first : pulses.stop - first]

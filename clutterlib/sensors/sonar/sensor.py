@@ -1,0 +1,109 @@
+"""The sensor of an active sonar. A cell is one record of a ping, and a window is one ping."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clutterlib.sensors import interface
+from clutterlib.sensors.area import Area
+from clutterlib.sensors.interface import MOST_CLIPPED, MOST_FILLED, Echo, Measurement, Sensor, TileRead, Unscored
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.sonar.echogram import echogram
+from clutterlib.sensors.sonar.pings import cut_into_records, read_records, records_of, sonar_of
+from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.tile import SonarTile, Tile
+from clutterlib.sensors.windows import Windows, WindowSpec
+from clutterlib.storage.schemas import Row, Summary
+
+THRESHOLD_BLOCK_PINGS = 1024
+SLAB_RECORDS = 4096
+
+
+class ActiveSonar(Sensor):
+    kind = "sonar"
+    default_integrate_s = 0.0  # it moves on between pings
+    dwells = False
+    measures_doppler = False
+
+    def prepare(self, recording: Recording, records: Records | None) -> Recording:
+        return cut_into_records(recording, records) if records else recording
+
+    def windows(self, recording: Recording, window: WindowSpec) -> Windows:
+        return Windows(1, 1, recording.prf)
+
+    def slab_shape(self, cells: int, windows: Windows) -> tuple[int, int]:
+        return min(cells, SLAB_RECORDS), max(SLAB_RECORDS // cells, 1)
+
+    def block_windows(self, windows: Windows) -> int:
+        return THRESHOLD_BLOCK_PINGS
+
+    def duration_text(self, windows: Windows, count: int, times: int = 1) -> str:
+        return f"{times * count} pings"
+
+    def load_slab(
+        self, recording: Recording, windows: Windows, slab: Area, neighbour_cells: int
+    ) -> tuple[Recording, tuple[int, int]]:
+        records = max(interface.TILE_SAMPLES // records_of(recording).samples, 1)
+        return recording, (records, max(records // len(slab.cells), 1))
+
+    def read_tile(self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice) -> TileRead:
+        records = records_of(recording)
+        own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)
+        read = read_records(recording, cells, slice(area.windows.start, area.windows.stop))
+        causes = {
+            Unscored.NOT_FINITE: read.not_finite,
+            Unscored.DEAD: read.flat_share > MOST_FILLED,
+            Unscored.SATURATED: read.clipped_share > MOST_CLIPPED,
+        }
+        return TileRead(
+            tile=SonarTile.of_records(records, read.baseband, own),
+            power=np.mean(np.abs(read.baseband[own]).astype(float) ** 2, axis=-1) * records.power_ratio,
+            unscored=np.select(list(causes.values()), list(causes)).astype(np.uint8)[own],
+        )
+
+    def make_tile(self, iq: np.ndarray, to_score: slice, prf: float, carrier: float, records: Records | None) -> Tile:
+        assert records is not None
+        return SonarTile(iq, to_score, records)
+
+    def measure(
+        self, recording: Recording, survey: Survey, windows: Windows, span: range, echoes: Sequence[Echo], excerpts: int
+    ) -> list[Measurement]:
+        return [
+            Measurement({}, _clearest_record(recording, echo) if index < excerpts else None)
+            for index, echo in enumerate(echoes)
+        ]
+
+    def summary(self, recording: Recording, scanned: Area) -> Summary:
+        sonar = sonar_of(recording)
+        records = records_of(recording)
+        return {
+            "sonar": {
+                "sample_rate_hz": sonar.sample_rate,
+                "ping_samples": sonar.samples,
+                "was_raw": sonar.pulse is not None,
+                "record_s": records.duration_s,
+                "lowest_hz": records.lowest_hz,
+                **echogram(recording, scanned),
+            }
+        }
+
+    def header(self, recording: Recording) -> dict[str, Any]:
+        sonar = sonar_of(recording)
+        has_range = np.isfinite(sonar.first_range_m)
+        return {
+            "samples": sonar.samples,
+            "sample_rate_hz": sonar.sample_rate,
+            "band_hz": list(sonar.band_hz),
+            "raw": sonar.pulse is not None,
+            "range_m": sonar.range_m(np.array([0, sonar.samples])).tolist() if has_range else None,
+            "objects": None if sonar.objects is None else [seen._asdict() for seen in sonar.objects],
+        }
+
+
+def _clearest_record(recording: Recording, echo: Echo) -> Row:
+    """The echo's excerpt, at baseband."""
+    ping = echo.clear_window
+    iq = read_records(recording, slice(echo.cell, echo.cell + 1), slice(ping, ping + 1)).baseband[0, 0]
+    return {"start_s": ping / recording.prf, "i": iq.real.copy(), "q": iq.imag.copy()}
