@@ -1,6 +1,6 @@
 """`clutter serve`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -29,21 +29,28 @@ def serve(
     limits: Annotated[list[str] | None, Option("--limit", metavar="KEY=VALUE", help="Such as queue=64.")] = None,
 ) -> None:
     """Serve detectors over HTTP, with a page to try them."""
-    args: dict[str, Any] = {"archive": archive, "results": results, "radar": radar, "pulse": pulse}
-    args |= {"token_file": token_file}
-    args |= {"models": _named(models or []), "limits": dict(limit.partition("=")[::2] for limit in limits or ())}
-    from clutterlib.service.running import run_service
+    args = {
+        "models": _named(models or []),
+        "archive": archive,
+        "results": results,
+        "radar": radar,
+        "pulse": pulse,
+        "token_file": token_file,
+        "limits": dict(limit.partition("=")[::2] for limit in limits or ()),
+    }
+    from clutterlib.service.app import run_service
 
     run_service(args, host=host, port=port, replicas=replicas, on_ready=lambda url: terminal.say(f"Serving at {url}"))
 
 
 def _named(models: list[str]) -> dict[str, str]:
-    """Without a name, a bundle goes by its folder's, or by the one above if that is `bundle`."""
+    """The bundles by name. One with no name takes its folder's, or that of the folder above `bundle`."""
     named: dict[str, str] = {}
     for given in models:
         name, equals, place = given.partition("=")
         if not equals or "/" in name:
-            folder, place = locate(given).absolute(), given
+            place = given
+            folder = locate(given).absolute()
             name = folder.parent.name if folder.name == "bundle" else folder.name
         if named.setdefault(name, place) != place:
             raise UsageError(f"--model {given}: another is named {name}. Give it as NAME=BUNDLE.")

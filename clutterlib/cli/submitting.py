@@ -12,7 +12,7 @@ from clutterlib.cli.jobs import jobs_among
 from clutterlib.errors import UsageError
 
 if TYPE_CHECKING:
-    from clutterlib.pipelines.shipping import Parcel
+    from clutterlib.pipelines.submit import WorkingFolder
 
 COMMANDS = ("scan", "train", "tune", "evaluate")
 
@@ -37,25 +37,25 @@ def submit(
         )
     if not parsed.params["out"]:
         raise UsageError("--out: a job's own folder is not kept. Give a URI, or a folder that all nodes share.")
-    from clutterlib.pipelines.shipping import Parcel
-    from clutterlib.pipelines.submit import Submitter
+    from clutterlib.pipelines.submit import JobClient, WorkingFolder
 
     with tempfile.TemporaryDirectory() as folder:
-        arguments = [words[0], "--address=auto", *_for_the_cluster(parsed, Parcel(Path(folder)))]
-        submitter = Submitter(address)
-        job = submitter.submit(arguments, Path(folder))
+        arguments = [words[0], "--address=auto", *_for_the_cluster(parsed, WorkingFolder(Path(folder)))]
+        client = JobClient(address)
+        job = client.submit(arguments, Path(folder))
     terminal.say(f"Job: {job}")
     if wait:
         try:
-            raise typer.Exit(submitter.follow(job, terminal.say))
+            raise typer.Exit(client.follow(job, terminal.say))
         except KeyboardInterrupt:
             terminal.say(f"The job goes on. To end it: ray job stop --address {address} {job}")
             raise
 
 
-def _for_the_cluster(parsed: Any, parcel: "Parcel") -> list[str]:
+def _for_the_cluster(parsed: Any, working_folder: "WorkingFolder") -> list[str]:
     """The command's words again, with the paths that the cluster must be given."""
-    options, arguments = list[str](), list[str]()
+    options = []
+    arguments = []
     jobs = jobs_among(parsed.params.get("words"), parsed.params.get("data"))
     for parameter in parsed.command.params:
         if parsed.get_parameter_source(parameter.name).name != "COMMANDLINE":
@@ -63,12 +63,16 @@ def _for_the_cluster(parsed: Any, parcel: "Parcel") -> list[str]:
         given = parsed.params[parameter.name]
         for value in given if isinstance(given, list | tuple) else [given]:
             if parameter.param_type_name == "argument":
-                arguments.append(parcel.job(value) if value in jobs else parcel.rewritten("paths", value))
+                arguments.append(
+                    working_folder.job(value) if value in jobs else working_folder.rewritten("paths", value)
+                )
             elif parameter.is_flag:
                 options.append(parameter.opts[0])
             else:
                 sent = (
-                    parcel.setting(value) if parameter.name == "settings" else parcel.rewritten(parameter.name, value)
+                    working_folder.setting(value)
+                    if parameter.name == "settings"
+                    else working_folder.rewritten(parameter.name, value)
                 )
                 options.append(f"{parameter.opts[0]}={sent}")
     return [*options, "--", *arguments]

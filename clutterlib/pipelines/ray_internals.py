@@ -3,7 +3,9 @@
 It imports no torch, so any worker can load it quickly.
 """
 
+import os
 import site
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +18,6 @@ from ray._common.utils import get_system_memory
 from ray._private import accelerators, auto_init_hook, ray_constants, services, state, utils
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 
-SETUP_HOOK_VARIABLE: str = ray_constants.WORKER_PROCESS_SETUP_HOOK_ENV_VAR
 _HEAD_RESOURCE = "node:__internal_head__"
 
 
@@ -51,6 +52,19 @@ def free_resources() -> dict[str, dict[str, float]]:
 def token_headers() -> dict[str, str]:
     """The HTTP headers that a node's metrics port asks for."""
     return get_auth_headers_if_auth_enabled({})
+
+
+def job_runtime_env() -> dict[str, Any]:
+    """Makes `python` in a submitted job the one that runs Ray, whether or not its environment was activated.
+
+    The documented key, `worker_process_setup_hook`, does not reach the process that starts the job's shell.
+    """
+    return {"env_vars": {ray_constants.WORKER_PROCESS_SETUP_HOOK_ENV_VAR: f"{__name__}.put_python_first"}}
+
+
+def put_python_first() -> None:
+    """The hook that `job_runtime_env` names."""
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
 
 
 def is_head(node: dict[str, Any]) -> bool:

@@ -1,40 +1,55 @@
-"""The application. A Serve config names `clutterlib.service.app:build`, and may override each deployment."""
+"""The Serve application, and `clutter serve`, which runs it on a cluster of its own.
 
+The application has three deployments. `Gateway` speaks HTTP, `Detectors` holds the models, and `Scans` runs the
+archive's scans. A Serve config names `clutterlib.service.app:build`, and may override each deployment's options.
+"""
+
+import io
+import logging
+import math
+import signal
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from typing import Any
 
-from pydantic import ValidationError
+import ray
 from ray import serve
-from ray.serve import Application
 
-from clutterlib.errors import UsageError
-from clutterlib.service.config import Config
-from clutterlib.service.detectors import Detectors
+from clutterlib.detectors.bundle import load_bundle
+from clutterlib.errors import ClutterError, UsageError
+from clutterlib.pipelines.cluster import cluster
+from clutterlib.readers.opening import hints_from
+from clutterlib.service.archive_scans import Scans
+from clutterlib.service.config import TOKEN_VARIABLE, ServiceConfig, is_loopback
 from clutterlib.service.gateway import Gateway
-from clutterlib.service.scans import Scans
-from clutterlib.storage.locations import locate
-from clutterlib.storage.yaml_files import complaint_about
+from clutterlib.service.replica import Detectors
 
-_WAITING = 1000  # the gateway must see a request to refuse it, so Serve is to hold none back
-
-
-def checked(args: dict[str, Any]) -> Config:
-    """With paths that hold in any process."""
-    try:
-        config = Config.model_validate(args)
-    except ValidationError as error:
-        raise UsageError(f"{complaint_about(Config, error)}. Correct the service's settings.") from error
-    if config.archive and not locate(config.archive).is_dir():
-        raise UsageError(f"{locate(config.archive)}: no such folder. Check the archive's path.")
-    return config.absolute()
+MOST_REPLICAS = 4  # by default, as each takes some 0.6 GB
+SHARE_BESIDE_SCANS = 0.5  # of the GPUs, that replicas may reserve when there is an archive
+_LOGGING = {"log_level": "WARNING", "enable_access_log": False}
+# The gateway must see a request to refuse it, so Serve holds none back. It mostly waits, so it reserves no CPU.
+_LIGHT_DEPLOYMENT: dict[str, Any] = {"max_ongoing_requests": 1000, "ray_actor_options": {"num_cpus": 0}}
 
 
-def build(args: dict[str, Any]) -> Application:
-    return application(checked(args))
+def build(args: dict[str, Any]) -> serve.Application:
+    """Builds the application for `serve run` and `serve deploy`.
+
+    Args:
+        args: The fields of `ServiceConfig`, as a Serve config gives them under `args`.
+
+    Returns:
+        The application, with one replica of each deployment.
+
+    Example:
+        >>> serve.run(build({"archive": "/data/radar", "results": "/data/scans"}))
+    """
+    return application(ServiceConfig.checked(args))
 
 
-def application(config: Config, replicas: int = 1, gpus_each: float = 0) -> Application:
-    # They mostly wait, and a scan's workers give way to them, so they reserve no CPU.
-    light: dict[str, Any] = {"max_ongoing_requests": _WAITING, "ray_actor_options": {"num_cpus": 0}}
+def application(config: ServiceConfig, replicas: int = 1, gpus_each: float = 0) -> serve.Application:
+    """Binds the deployments. None reserves a CPU: a scan may have them all, and its workers give way to requests."""
     detectors = serve.deployment(
         Detectors,
         num_replicas=replicas,
@@ -44,5 +59,55 @@ def application(config: Config, replicas: int = 1, gpus_each: float = 0) -> Appl
         graceful_shutdown_timeout_s=config.limits.seconds,
         graceful_shutdown_wait_loop_s=0.5,
     )
-    scans = serve.deployment(Scans, **light).bind(config) if config.archive else None
-    return serve.deployment(serve.ingress()(Gateway), **light).bind(config, detectors.bind(config), scans)
+    scans = serve.deployment(Scans, **_LIGHT_DEPLOYMENT).bind(config) if config.archive else None
+    return serve.deployment(serve.ingress()(Gateway), **_LIGHT_DEPLOYMENT).bind(config, detectors.bind(config), scans)
+
+
+def run_service(
+    args: dict[str, Any], *, host: str, port: int, replicas: int | None, on_ready: Callable[[str], None]
+) -> None:
+    """Serves until SIGINT or SIGTERM. `on_ready` is given the service's URL."""
+    config = ServiceConfig.checked(args)
+    if not (config.token() or is_loopback(host)):
+        raise UsageError(f"--host {host}: other machines could reach it. Give --token-file, or set {TOKEN_VARIABLE}.")
+    for place in config.models.values():
+        load_bundle(place)
+    hints_from(radar=config.radar, pulse=config.pulse)
+    port = _free_port(host, port)
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    with ExitStack() as quiet, cluster():
+        resources = ray.cluster_resources()
+        replicas = replicas or min(int(resources["CPU"]) - 1, MOST_REPLICAS)  # an embedded cluster declares a spare CPU
+        share = gpu_share(replicas, int(resources.get("GPU", 0)), has_archive=bool(config.archive))
+        logging.getLogger("ray.serve").disabled = True
+        serve.start(http_options={"host": host, "port": port}, logging_config=_LOGGING)
+        try:
+            serve.run(application(config, replicas, share), logging_config=_LOGGING)
+        except (RuntimeError, ray.exceptions.RayError) as error:
+            if not stopping.is_set():
+                raise ClutterError(f"the service did not start ({str(error).strip().splitlines()[-1]}).") from error
+        if not stopping.is_set():
+            on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+            stopping.wait()
+        for redirect in (redirect_stdout, redirect_stderr):  # Ray reports its own controller's end as a failure
+            quiet.enter_context(redirect(io.StringIO()))
+        serve.shutdown()
+
+
+def gpu_share(replicas: int, gpus: int, *, has_archive: bool) -> float:
+    """How much of a GPU each replica reserves. A scan's workers can use only what is left."""
+    share = (SHARE_BESIDE_SCANS if has_archive else 1) / math.ceil(replicas / gpus) if gpus else 0
+    return math.floor(1000 * share) / 1000  # rounded down, so that the shares fit a card
+
+
+def _free_port(host: str, port: int) -> int:
+    """The port itself if it is free, or any free one for port 0."""
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+            return int(listener.getsockname()[1])
+    except OSError as error:
+        raise UsageError(
+            f"{host}:{port}: can't listen there ({error.strerror}). Give another --host or --port."
+        ) from error

@@ -1,24 +1,41 @@
-"""The deployment that speaks HTTP. It parses no samples, so that a large or bad request holds up no other."""
+"""The deployment that speaks HTTP, and its admission control: who may ask, how much, and how many at once.
 
+It parses no samples, so that a large or bad request holds up no other.
+"""
+
+import asyncio
+import base64
+import hmac
+import time
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, PlainTextResponse, Response
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from fastapi_offline import FastAPIOffline
 from ray.serve.handle import DeploymentHandle
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clutterlib import __version__
-from clutterlib.service import inference_routes, meters, plain_routes, scan_routes
-from clutterlib.service.backend import Backend
-from clutterlib.service.config import Config
-from clutterlib.service.guard import Guard, refusal
+from clutterlib.service import routes
+from clutterlib.service.config import ServiceConfig, is_loopback
 from clutterlib.service.messages import Problem, RefusedError
+from clutterlib.service.prometheus import RequestMetrics, metrics_page
 from clutterlib.service.wording import CALLER_HEADER, caller_of
 
 STATIC = Path(__file__).parent / "static"
+PROBES = ("/v2/health/live", "/v2/health/ready")
+BODY_SHARE = 0.5  # of a request's time
+LONGEST_CAUSE = 1000
+SMALL_BODY_BYTES = 2**16  # for all but the requests that carry samples
+# Pictures are inline SVG, and Swagger's page starts itself with an inline script.
+_POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 _PROBLEMS = {
     400: "The request or its file is wrong",
     401: "The token is missing or wrong",
@@ -31,11 +48,21 @@ _PROBLEMS = {
     429: "Too busy; try again",
     503: "The service's machine failed, not the request; try again",
 }
+_PROBLEM_HEADERS = {
+    # A browser can send no bearer token for a page, but it will ask for a password.
+    401: [
+        (b"www-authenticate", b"Bearer"),
+        (b"www-authenticate", b'Basic realm="clutterlib: any name, and the token as the password"'),
+    ],
+    429: [(b"retry-after", b"1")],
+}
 
 
 class Gateway:
-    def __init__(self, config: Config, detectors: DeploymentHandle, scans: DeploymentHandle | None) -> None:
-        self.config, self.backend = config, Backend(config, detectors, scans)
+    """The deployment. Serve calls the method below on the replica, as a FastAPI app can't be pickled."""
+
+    def __init__(self, config: ServiceConfig, detectors: DeploymentHandle, scans: DeploymentHandle | None) -> None:
+        self.backend = routes.Backend(config, detectors, scans)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         app: FastAPI = FastAPIOffline(
@@ -48,12 +75,12 @@ class Gateway:
             responses={status: {"model": Problem, "description": words} for status, words in _PROBLEMS.items()},
         )
         app.state.backend = self.backend
-        app.add_middleware(Guard, config=self.config)
-        for kind in (RefusedError, RequestValidationError, HTTPException):
-            app.add_exception_handler(kind, _as_problem)
-        app.include_router(plain_routes.router)
-        app.include_router(scan_routes.router, include_in_schema=bool(self.config.archive))
-        app.include_router(inference_routes.router)
+        app.add_middleware(AdmissionControl, config=self.backend.config)
+        app.add_exception_handler(HTTPException, _problem)
+        app.add_exception_handler(RequestValidationError, _on_invalid_parameter)
+        app.include_router(routes.plain_api)
+        app.include_router(routes.scans_api, include_in_schema=bool(self.backend.config.archive))
+        app.include_router(routes.inference_api)
 
         @app.get("/", include_in_schema=False)
         async def page() -> FileResponse:
@@ -61,23 +88,130 @@ class Gateway:
 
         @app.get("/metrics", include_in_schema=False)
         async def metrics() -> PlainTextResponse:
-            return PlainTextResponse(await meters.gathered())
+            return PlainTextResponse(await metrics_page())
 
         app.mount("/static", StaticFiles(directory=STATIC))
         return app
 
 
-async def _as_problem(request: Request, error: Exception) -> Response:
-    """Every 4xx has the body {"error": cause}."""
-    if isinstance(error, RequestValidationError):
-        fault = error.errors()[0]
-        caller = await caller_of(request.headers.get(CALLER_HEADER))
-        error = RefusedError(422, caller.complaint(fault["loc"], fault["msg"]))
-    if isinstance(error, HTTPException):
-        # FastAPI wraps whatever is raised while it reads a body.
-        cause = error.__cause__
-        response = refusal(cause if isinstance(cause, RefusedError) else RefusedError(error.status_code, error.detail))
-        response.headers.update(error.headers or {})
-        return response
-    assert isinstance(error, RefusedError)
-    return refusal(error)
+async def _on_invalid_parameter(request: Request, error: Any) -> Response:
+    fault = error.errors()[0]
+    caller = await caller_of(request.headers.get(CALLER_HEADER))
+    return _problem(request, RefusedError(422, caller.complaint(fault["loc"], fault["msg"])))
+
+
+def _problem(_: Request | None, error: Any) -> Response:
+    """The response to any refused request. Its body is {"error": cause}."""
+    cause = error.detail[:LONGEST_CAUSE].encode(errors="replace").decode()
+    response = JSONResponse({"error": cause}, error.status_code, error.headers)
+    response.raw_headers += _PROBLEM_HEADERS.get(error.status_code, [])
+    return response
+
+
+class AdmissionControl:
+    """ASGI middleware that refuses, limits and counts requests."""
+
+    def __init__(self, app: ASGIApp, config: ServiceConfig) -> None:
+        self.app = app
+        self.limits = config.limits
+        self.token = config.token()
+        self.queued = self.queued_bytes = 0
+        self.metrics = RequestMetrics(lambda: self.queued)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        path = scope["path"]
+        action = path.rpartition("/")[2]
+        carries_samples = scope["method"] == "POST" and action in ("infer", "detect")
+        began = time.perf_counter()
+        status = 499  # which stands if the caller leaves
+
+        async def send_with_policy(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                policy = _POLICY + "; script-src 'self' 'unsafe-inline'" * (path == "/docs")
+                MutableHeaders(scope=message).update(
+                    {"content-security-policy": policy, "x-content-type-options": "nosniff"}
+                )
+            await send(message)
+
+        try:
+            headers = Headers(scope=scope)
+            if path not in PROBES:
+                self._check_caller(scope, headers)
+            await self._admit(scope, headers, receive, send_with_policy, carries_samples)
+        except RefusedError as error:
+            await _problem(None, error)(scope, receive, send_with_policy)
+        except Exception:
+            status = 500
+            raise
+        finally:
+            if path not in (*PROBES, "/metrics"):
+                self.metrics.count(action if carries_samples else "other", status, time.perf_counter() - began)
+
+    def _check_caller(self, scope: Scope, headers: Headers) -> None:
+        host = headers.get("host", "")
+        # A link may lead to a page; nothing else may come from another site, or from another port of this one.
+        follows_link = scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
+        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not follows_link
+        if is_foreign or headers.get("origin", f"//{host}").partition("//")[2] != host:
+            raise RefusedError(403, "a page from another origin may not use this service.")
+        if self.token:
+            if not hmac.compare_digest(_token_in(headers), self.token.encode()):
+                raise RefusedError(401, "the token is missing or wrong. Send it as `Authorization: Bearer TOKEN`.")
+            return
+        # The name matters too: a page can make its own name resolve to loopback.
+        with suppress(ValueError):
+            if is_loopback((scope.get("client") or [""])[0]) and is_loopback(urlsplit(f"//{host}").hostname or ""):
+                return
+        raise RefusedError(403, "this service has no token, so it answers only on loopback. Start it with one.")
+
+    async def _admit(self, scope: Scope, headers: Headers, receive: Receive, send: Send, carries_samples: bool) -> None:
+        limit = self.limits.body_bytes if carries_samples else SMALL_BODY_BYTES
+        too_large = RefusedError(413, f"the body is larger than the limit of {limit:,} bytes. Send less at once.")
+        full = RefusedError(429, "the queue is full. Try again shortly.")
+        seconds = BODY_SHARE * self.limits.seconds
+        if (declared := int(headers.get("content-length", 0))) > limit:
+            raise too_large
+        if carries_samples and (self.queued >= self.limits.queue or not self._has_room(declared)):
+            raise full
+        received = 0
+        deadline: float | None = asyncio.get_running_loop().time() + seconds
+
+        async def receive_counted() -> Message:
+            """Bytes count as they arrive, so that a caller who sends none reserves none."""
+            nonlocal received, deadline
+            try:
+                async with asyncio.timeout_at(deadline):
+                    message = await receive()
+            except TimeoutError:
+                raise RefusedError(408, f"the body took more than the limit of {seconds:g} s to arrive.") from None
+            size = len(message.get("body", b""))
+            if received + size > limit:
+                raise too_large
+            if carries_samples and self.queued > 1 and not self._has_room(size):
+                raise full
+            received += size
+            self.queued_bytes += size
+            deadline = deadline if message.get("more_body") else None
+            return message
+
+        self.queued += carries_samples
+        try:
+            await self.app(scope, receive_counted, send)
+        finally:
+            self.queued -= carries_samples
+            self.queued_bytes -= received
+
+    def _has_room(self, size: int) -> bool:
+        return not self.queued or self.queued_bytes + size <= self.limits.queued_bytes
+
+
+def _token_in(headers: Headers) -> bytes:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(given).partition(b":")[2]
+    return given.strip().encode() if scheme.lower() == "bearer" else b""

@@ -1,4 +1,4 @@
-"""What the plain API takes and returns, and what passes between the gateway and the replicas."""
+"""The plain API's options and replies, and the messages between the gateway and the other deployments."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.exceptions import HTTPException
 
 from clutterlib.errors import ClutterError, MachineError, TooLargeError
 from clutterlib.report.time_units import TimeUnit
@@ -27,13 +28,12 @@ class Problem(BaseModel):
     error: str
 
 
-class RefusedError(Exception):
-    def __init__(self, status: int, cause: str) -> None:
-        super().__init__(status, cause)
-        self.status, self.cause = status, cause
+class RefusedError(HTTPException):
+    """A request that the service won't answer, with its HTTP status and its cause."""
 
     @classmethod
     def of(cls, error: ClutterError, reword: Callable[[str], str]) -> "RefusedError":
+        """The refusal for an error of the library, in the caller's terms."""
         statuses: dict[type[ClutterError], int] = {TooLargeError: 413, MachineError: 503}
         return cls(statuses.get(type(error), 400), reword(str(error)))
 
@@ -47,6 +47,8 @@ def out_of_time(seconds: float) -> RefusedError:
 
 
 class Upload(NamedTuple):
+    """A file that a caller sent."""
+
     name: str
     content: bytes
 

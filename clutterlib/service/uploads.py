@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from clutterlib.detectors.bundle import Manifest
 from clutterlib.errors import TooLargeError, UsageError
 from clutterlib.readers.formats import matlab, sigmf, text
 from clutterlib.readers.opening import Source, as_failure, hints_from
@@ -33,28 +34,31 @@ _SAMPLE_BYTES = 8  # the least that a sample counts for
 Samples = tuple[Recording, tuple[range, ...], dict[Polarisation, Parts], np.ndarray | None]
 
 
-class Uploads:
+class UploadReader:
+    """Reads uploads in a few sandboxes, which bound each reader's time, memory and disk."""
+
     def __init__(self, limits: Limits) -> None:
-        self.limits, self._idle = limits, LifoQueue[Sandbox]()  # so that a warm one is taken first
+        self.limits = limits
+        self._idle = LifoQueue[Sandbox]()  # so that a warm one is taken first
         for _ in range(FILES_AT_ONCE):
             self._idle.put(Sandbox(packed(partial(_confined, limits)), memory_bytes=2**28 + 4 * limits.unpacked_bytes))
 
     def read(
         self,
         files: Sequence[Upload],
-        beside: dict[str, Upload],
+        site_files: dict[str, Upload],
         options: DetectOptions,
-        kind: str,
-        records: Records | None,
+        model: Manifest,
         abandoned: threading.Event,
     ) -> Recording:
-        """`beside` may hold the `radar` description and the `pulse`."""
+        """The recording, held in memory. `site_files` may hold a site file as `radar`, and a `pulse`."""
         with tempfile.TemporaryDirectory(prefix="clutterlib-") as folder:
-            source, sandbox = _saved(files, Path(folder)), self._idle.get()
+            source = _saved(files, Path(folder))
+            sandbox = self._idle.get()
             try:
                 given = options.model_dump(include={"prf", "carrier", "variable", "sample_rate"})
-                given |= {key: _saved_in(Path(folder, key), upload) for key, upload in beside.items()}
-                function = partial(_samples, source, given, kind, records)
+                given |= {key: _saved_in(Path(folder, key), upload) for key, upload in site_files.items()}
+                function = partial(_samples, source, given, model.kind, model.records)
                 answer = sandbox.call(source.name, function, READING_SHARE * self.limits.seconds, abandoned)
             except Exception as error:
                 failure = as_failure(source.name, error)
@@ -71,7 +75,7 @@ class Uploads:
 
 
 def _saved(files: Sequence[Upload], folder: Path) -> Source:
-    """One recording, or SigMF's two files."""
+    """Saves one recording, or SigMF's two files."""
     names = [upload.name for upload in files]
     described = [name for name in names if name.endswith(sigmf.META)]
     if len(names) != 1 and not (len(set(names)) == len(names) == 2 and len(described) == 1):
@@ -84,7 +88,7 @@ def _saved(files: Sequence[Upload], folder: Path) -> Source:
 
 
 def _saved_in(folder: Path, upload: Upload) -> Path:
-    """Under its own name, as some formats go by theirs and messages give it."""
+    """Saves a file under its own name, as some formats are known by their names and messages give them."""
     name = upload.name
     if name in ("", ".", "..") or "/" in name or not name.isprintable() or len(name.encode()) > 200:
         raise UsageError(f"{name[:60]!r}: not a file's name. Rename it.")

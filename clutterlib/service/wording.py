@@ -11,7 +11,7 @@ from typing import Annotated
 
 from fastapi import Depends, Header
 
-from clutterlib.service.messages import Options, Thresholding
+from clutterlib.service.messages import Options, Scan, Thresholding
 
 # A flag is a word of its own, with any article before it and any placeholder after it: "a --sonar file", "--prf HZ".
 _FLAG = re.compile(
@@ -39,15 +39,23 @@ _SERVICE_FILES: Terms = {
 
 @dataclass(frozen=True)
 class Wording:
+    """Rewrites the command-line flags in a message as what one kind of caller has in their place."""
+
     terms: Terms
     names: tuple[str, ...] = ()  # of the user's files, which are never changed
 
     def about(self, *names: str | None) -> "Wording":
+        """The same wording, for messages that may name these files."""
         return replace(self, names=(*self.names, *filter(None, names)))
 
     def __call__(self, message: str) -> str:
         names = [_as_written(name) for name in sorted(self.names, key=len, reverse=True)]
         return re.sub("|".join([*names, _QUOTED, _COMMAND, _FLAG.pattern]), self._reworded, message)
+
+    def in_scan(self, scan: Scan) -> Scan:
+        """A scan's record, with its error reworded."""
+        reword = self.about(scan.options.path, scan.error_recording)
+        return scan.model_copy(update={"error": scan.error and reword(scan.error)})
 
     def in_report(self, page: str) -> str:
         """A report's page, whose templates mark each message as `advice`."""
@@ -76,6 +84,8 @@ FOR_TENSORS = Wording(_PROTOCOL_FIELDS)
 
 @dataclass(frozen=True)
 class Caller:
+    """The service's own page, or any other client of the API."""
+
     is_page: bool
 
     @property
@@ -87,7 +97,7 @@ class Caller:
         return Wording({**(_PAGE_FIELDS if self.is_page else _API_FIELDS), **_SERVICE_FILES})
 
     def complaint(self, place: tuple[int | str, ...], fault: str) -> str:
-        """About a parameter that is not valid, at a `place` such as ("query", "pfa")."""
+        """The message for a parameter that is not valid, at a `place` such as ("query", "pfa")."""
         label = next((_PAGE_FIELDS[part] for part in map(str, place) if part in _PAGE_FIELDS), None)
         return f"{label if self.is_page and label else '.'.join(map(str, place))}: {fault}."
 

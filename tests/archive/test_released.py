@@ -14,8 +14,8 @@ import clutterlib
 from benchmarks.archives import snapshot
 from clutterlib.detectors import bundle as bundles
 from clutterlib.scanning.decide import DecisionNote
-from clutterlib.service.config import Config
-from clutterlib.service.ledger import Ledger
+from clutterlib.service.archive_scans import ScanRecords
+from clutterlib.service.config import ServiceConfig
 from clutterlib.storage.scan_folder import COMMITS, EVENTS, PAGES, REPORT, SCORES, SURVEYS, TABLES, ScanFolder
 from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION
 from tests.released.scan_inputs import OPTIONS, SCANS, sea, write_inputs
@@ -177,6 +177,6 @@ def test_a_folder_with_no_results_yet_starts_again_with_todays_model(rescan):
 def test_the_services_record_of_a_scan_opens_whole():
     (file,) = SCANS.glob("service/*/request.json")
     record = json.loads(file.read_text())
-    (scan,) = Ledger(Config(archive=record["archive"], results=str(SCANS / "service"))).scans.values()
+    (scan,) = ScanRecords(ServiceConfig(archive=record["archive"], results=str(SCANS / "service"))).scans.values()
     assert (scan.id, scan.state) == (file.parent.name, "queued")
     assert record["scan"]["options"].items() <= scan.options.model_dump(mode="json").items()

@@ -15,7 +15,7 @@ import yaml
 from benchmarks.archives import largest_difference, library_tables, tables_of, upload, write_long, write_small
 from benchmarks.servers import kill_tree, scan_workers, three_nodes, wait_until
 from clutterlib.detectors.bundle import SHIPPED, load_bundle
-from clutterlib.pipelines.shipping import Parcel
+from clutterlib.pipelines.submit import WorkingFolder
 from clutterlib.storage.locations import locate
 from clutterlib.training.jobs.files import read_job
 from tests.helpers import CLUTTER, run_clutter
@@ -102,7 +102,7 @@ def test_a_worker_a_node_and_then_the_driver_are_killed(nodes, archive, tmp_path
     assert largest_difference(tables_of(tmp_path), archive[1]) < 1e-4
 
 
-def test_a_parcel_holds_every_file_that_a_job_or_a_setting_names(tmp_path, monkeypatch):
+def test_a_working_folder_holds_every_file_that_a_job_or_a_setting_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("one", "two", "sent"):
         shutil.copytree(SHIPPED / "radar", name) if name != "sent" else Path(name).mkdir()
@@ -111,8 +111,8 @@ def test_a_parcel_holds_every_file_that_a_job_or_a_setting_names(tmp_path, monke
     Path("a.yaml").write_text(
         yaml.safe_dump({"data": {"paths": "*.npy", "radar": "site.yaml"}, "evaluate": {"detectors": detectors}})
     )
-    parcel = Parcel(tmp_path / "sent")
-    job, setting = parcel.job("a.yaml"), parcel.setting("evaluate.grid={model: [one, s3://b/m]}")
+    folder = WorkingFolder(tmp_path / "sent")
+    job, setting = folder.job("a.yaml"), folder.setting("evaluate.grid={model: [one, s3://b/m]}")
     monkeypatch.chdir("sent")
     fields = read_job(Path(job)).fields
     assert fields["data"] == {"paths": str(tmp_path / "*.npy"), "radar": "sent/0/site.yaml"}

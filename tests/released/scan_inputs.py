@@ -57,12 +57,12 @@ def write_inputs(folder):
 
 
 def write_service_record(folder):
-    from clutterlib.service.config import Config
-    from clutterlib.service.ledger import Ledger
+    from clutterlib.service.archive_scans import ScanRecords
+    from clutterlib.service.config import ServiceConfig
     from clutterlib.service.messages import ScanOptions
 
-    ledger = Ledger(Config(archive=str(folder / "in"), results=str(SCANS / "service")))
-    ledger.add(ScanOptions(path="one-cell", prf=PRF, pfa=1e-2))
+    records = ScanRecords(ServiceConfig(archive=str(folder / "in"), results=str(SCANS / "service")))
+    records.add(ScanOptions(path="one-cell", prf=PRF, pfa=1e-2))
 
 
 if __name__ == "__main__":

@@ -21,11 +21,11 @@ from starlette.responses import Response
 from clutterlib.pipelines.capacity import WORKERS_A_GPU
 from clutterlib.sensors.tile import RadarTile
 from clutterlib.service import protocol
-from clutterlib.service.batching import score_together
-from clutterlib.service.config import Config, Limits
-from clutterlib.service.guard import Guard
+from clutterlib.service.app import gpu_share
+from clutterlib.service.config import Limits, ServiceConfig
+from clutterlib.service.gateway import AdmissionControl
 from clutterlib.service.messages import ModelInfo, RefusedError
-from clutterlib.service.running import gpu_share
+from clutterlib.service.replica import score_together
 from tests.helpers import noise
 
 ROOT, TOKEN = Path(__file__).parents[2], "0123456789abcdef"
@@ -34,7 +34,7 @@ BASIC = base64.b64encode(f"me:{TOKEN}".encode()).decode()
 
 @pytest.fixture(autouse=True)
 def without_ray(monkeypatch):
-    monkeypatch.setattr("clutterlib.service.guard.RequestMeters", mock.Mock())
+    monkeypatch.setattr("clutterlib.service.gateway.RequestMetrics", mock.Mock())
 
 
 async def status_of(guard, path="/v1/models", method="GET", client="127.0.0.1", **headers):
@@ -73,7 +73,7 @@ async def status_of(guard, path="/v1/models", method="GET", client="127.0.0.1", 
 )
 def test_who_may_ask(monkeypatch, token, request_, status):
     monkeypatch.setenv("CLUTTERLIB_TOKEN", token)
-    assert asyncio.run(status_of(Guard(Response(), Config()), **request_)) == status
+    assert asyncio.run(status_of(AdmissionControl(Response(), ServiceConfig()), **request_)) == status
 
 
 @pytest.mark.parametrize("limits", [{"queue": 2}, {"queued_bytes": 20}])
@@ -84,7 +84,7 @@ def test_a_full_queue_refuses_at_once_and_then_recovers(limits):
         await Response()(scope, receive, send)
 
     async def twice():
-        guard = Guard(slow, Config(limits=limits))
+        guard = AdmissionControl(slow, ServiceConfig(limits=limits))
         return [await asyncio.gather(*(status_of(guard, "/v1/detect", "POST") for _ in range(3))) for _ in range(2)]
 
     assert asyncio.run(twice()) == [[200, 200, 429]] * 2
@@ -120,7 +120,7 @@ def body(tensor=(), tail=b"", encoding="identity", **fields):
 def test_a_bad_inference_request_gets_its_cause(given, status, cause):
     with pytest.raises(RefusedError, match=cause) as refused:
         protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000), "radar")
-    assert refused.value.status == status
+    assert refused.value.status_code == status
 
 
 def test_flat_and_nested_data_are_the_same():
@@ -186,7 +186,7 @@ def test_a_replicas_gpu_that_runs_out_of_memory_is_a_503_with_its_cause():
     detector = mock.Mock(**{"score.side_effect": RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")})
     (error,) = score_together([(detector, RadarTile(noise(0, 1, 1, 512), slice(None), 1000, 9.39e9))])
     refusal = RefusedError.of(error, str)
-    assert (refusal.status, "GPU failed (CUDA out of memory" in refusal.cause) == (503, True)
+    assert (refusal.status_code, "GPU failed (CUDA out of memory" in refusal.detail) == (503, True)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_a_wrong_call_is_refused_before_ray_starts(clutter, options, words):
 @pytest.mark.parametrize("name", ["laptop", "gpu-cluster"])
 def test_a_config_fits_serves_schema_and_listens_widely_only_with_a_token(name):
     deployed = ServeDeploySchema.model_validate(yaml.safe_load((ROOT / f"serve/{name}.yaml").read_text()))
-    config = Config.model_validate(deployed.applications[0].args)
+    config = ServiceConfig.model_validate(deployed.applications[0].args)
     assert deployed.http_options.host == "127.0.0.1" or config.token_file
 
 

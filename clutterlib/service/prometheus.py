@@ -15,20 +15,24 @@ PREFIX = "ray_clutter_"
 LATENCIES_S = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 120]
 
 
-class RequestMeters:
+class RequestMetrics:
+    """The gateway's answers, their latency and the length of its queue."""
+
     def __init__(self, queued: Callable[[], int]) -> None:
         self._requests = Counter("clutter_requests", "Requests answered", ("route", "code"))
         self._seconds = Histogram("clutter_request_seconds", "Time to a good answer", LATENCIES_S, ("route",))
         queue = Gauge("clutter_queued_requests", "Requests that wait or are being scored")
         keep_setting(lambda: queue.set(queued()))
 
-    def answered(self, route: str, status: int, seconds: float) -> None:
+    def count(self, route: str, status: int, seconds: float) -> None:
         self._requests.inc(tags={"route": route, "code": str(status)})
         if status == 200:
             self._seconds.observe(seconds, {"route": route})
 
 
-class WindowMeters:
+class WindowMetrics:
+    """The windows that a replica has scored and detected."""
+
     def __init__(self) -> None:
         described = {
             "clutter_windows": "Windows scored for requests",
@@ -37,13 +41,13 @@ class WindowMeters:
         }
         self._counters = [Counter(name, words, ("model", "source")) for name, words in described.items()]
 
-    def decided(self, model: str, source: str, windows: int, detected: int, pfa: float) -> None:
+    def count(self, model: str, source: str, windows: int, detected: int, pfa: float) -> None:
         for counter, count in zip(self._counters, (windows, detected, windows * pfa), strict=True):
             counter.inc(count or 1e-12, {"model": model, "source": source})  # Ray refuses 0, and a series must exist
 
 
-async def gathered() -> str:
-    """In Prometheus's text format. A node that doesn't answer is left out."""
+async def metrics_page() -> str:
+    """The metrics of all nodes, in Prometheus's text format. A node that doesn't answer is left out."""
 
     async def lines_of(node: dict[str, str]) -> list[str]:
         with suppress(aiohttp.ClientError, TimeoutError):
