@@ -34,7 +34,11 @@ def test_a_flag_becomes_what_the_caller_has(wording, message, expected):
 
 
 def test_no_flag_in_the_librarys_text_reaches_a_caller():
-    files = [file for part in ("storage", "sensors", "readers", "scanning", "pipelines/scan") for file in (PACKAGE / part).rglob("*.py")]
+    files = [
+        file
+        for part in ("storage", "sensors", "readers", "scanning", "pipelines/scan")
+        for file in (PACKAGE / part).rglob("*.py")
+    ]
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     flagged = [text for text in texts if re.search("--[a-z]", text) and "`clutter " not in text]
