@@ -15,9 +15,8 @@ from pyarrow.fs import copy_files
 
 import clutterlib
 from clutterlib.readers.finding import find_sources
-from clutterlib.simulate.radar.ipix_file import write_scene
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.simulate.radar.scene import Scene, simulate_scene
+from clutterlib.simulate.radar.scene import Scene, simulate_scene, write_scene
 from clutterlib.storage.locations import locate
 
 KEYS = {"scores": ("recording", "pol", "cell", "time_s"), "events": ("recording", "pol", "cell", "start_s")}

@@ -8,9 +8,9 @@ import numpy as np
 import clutterlib
 from benchmarks import other_sea
 from benchmarks.samples import CLEAN_CLUTTER, as_cells, load_sample
+from clutterlib.simulate.radar.clutter import SEA_STATES
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
-from clutterlib.simulate.radar.sea import SEA_STATES
 from clutterlib.units import IPIX_CARRIER_HZ
 
 SECONDS, CELLS = 24, 14

@@ -5,9 +5,9 @@ import argparse
 import numpy as np
 
 from benchmarks.scenes import judge, score_scene
+from clutterlib.simulate.radar.clutter import SEA_STATES
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene
-from clutterlib.simulate.radar.sea import SEA_STATES
 
 PFA = 1e-3
 SECONDS = (0, 1, 2, 4, 8)

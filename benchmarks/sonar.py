@@ -16,11 +16,10 @@ from benchmarks.training import JOBS, WORK, clutter
 from clutterlib.evaluation.performance import performance
 from clutterlib.scanning.thresholds.false_alarm_control import threshold_from
 from clutterlib.sensors.kinds import for_model
-from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
-from clutterlib.simulate.sonar.ping_file import write_line
+from clutterlib.simulate.sonar.echoes import form_function, target_strength_db
 from clutterlib.simulate.sonar.pond import write_stand_in
 from clutterlib.simulate.sonar.setup import Setup
-from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
+from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line, write_line
 from clutterlib.training.examples.sources import example_source
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.planning import plan_run

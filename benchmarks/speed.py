@@ -15,7 +15,7 @@ from benchmarks.timing import matrix_product, operations, rates
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.detectors.network import NetworkDetector, half_type
 from clutterlib.detectors.networks.repvgg import A0
-from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, MORSE_PEAK, paper_bank
+from clutterlib.features.cwt import MORSE_BETA, MORSE_GAMMA, MORSE_PEAK, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT
 from clutterlib.sensors.tile import RadarTile
 from clutterlib.simulate.radar.processes import white

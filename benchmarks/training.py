@@ -13,9 +13,8 @@ import numpy as np
 import yaml
 
 from benchmarks.samples import CLEAN_CLUTTER, PRF, TARGET, load_sample
-from clutterlib.simulate.radar.ipix_file import write_scene
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.simulate.radar.scene import Scene
+from clutterlib.simulate.radar.scene import Scene, write_scene
 
 ROOT = Path(__file__).parents[1]
 WORK, JOBS = ROOT / "build" / "benchmarks", ROOT / "jobs"

@@ -12,9 +12,8 @@ from clutterlib.cli.main import main
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.plugins import registered
 from clutterlib.readers import opening
-from clutterlib.simulate.radar.ipix_file import write_scene
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.simulate.radar.scene import Scene
+from clutterlib.simulate.radar.scene import Scene, write_scene
 from tests.helpers import OUTSIDE
 
 torch.set_num_threads(1)

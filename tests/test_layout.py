@@ -88,7 +88,7 @@ def loaded_by(code):
 
 def test_features_and_networks_need_only_torch_and_numpy():
     loaded = loaded_by(
-        "import clutterlib.detectors.network, clutterlib.detectors.networks.repvgg, clutterlib.features.stft"
+        "import clutterlib.detectors.network, clutterlib.detectors.networks.repvgg, clutterlib.features.scalogram"
     )
     assert not loaded & {"ray", "scipy", "pyarrow", "pydantic", "netCDF4"}
 

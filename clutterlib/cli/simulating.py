@@ -33,9 +33,8 @@ def radar(
     carrier: Annotated[float, Option(metavar="HZ")] = 9.39e9,
 ) -> None:
     """A staring radar's sea, in four polarisations, as an IPIX file."""
-    from clutterlib.simulate.radar.ipix_file import write_scene
     from clutterlib.simulate.radar.processes import Radar
-    from clutterlib.simulate.radar.scene import Scene
+    from clutterlib.simulate.radar.scene import Scene, write_scene
     from clutterlib.simulate.truth_file import truth_path
 
     Hints(prf, carrier)
@@ -65,8 +64,7 @@ def sonar(
     address: Address = None,
 ) -> None:
     """Pings over a seabed with cylinders and rocks. The truth goes beside each file, as .truth.csv."""
-    from clutterlib.simulate.sonar import ping_file
-    from clutterlib.simulate.sonar.survey_line import SurveyLine
+    from clutterlib.simulate.sonar.survey_line import SAMPLES_ONLY_SUFFIXES, SurveyLine, pulse_path, write_line
     from clutterlib.simulate.truth_file import truth_path
     from clutterlib.training.jobs.files import read_setup
 
@@ -80,10 +78,10 @@ def sonar(
         terminal.say(f"Wrote {files:,} files into {place}.")
         return
     path = place if place.suffix and not place.is_dir() else place / "line-000000.h5"
-    objects = ping_file.write_line(line, path)
+    objects = write_line(line, path)
     terminal.say(f"Wrote {path} and {truth_path(path)}.")
-    if raw and path.suffix.lower() in ping_file.BARE:
-        terminal.say(f"Scan it with --pulse {ping_file.pulse_path(path)}")
+    if raw and path.suffix.lower() in SAMPLES_ONLY_SUFFIXES:
+        terminal.say(f"Scan it with --pulse {pulse_path(path)}")
     for seen in objects[:20]:
         terminal.say(
             f"  {'cylinder' if seen.is_cylinder else 'rock'}: pings {seen.first_ping} to {seen.stop_ping - 1}, "

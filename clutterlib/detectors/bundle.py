@@ -27,7 +27,7 @@ MIN_CLUTTER_SCORES = 8
 
 
 class Seen(BaseModel):
-    """How far into a recording a model has looked, so that no later figure is measured there."""
+    """How much of a recording a model was trained and validated on, so that no later figure is measured there."""
 
     sha256: str  # of the file
     # Of its length, which in seconds would change with the pulse rate that it is said to have.
@@ -63,7 +63,15 @@ class Bundle:
     folder: Place  # that it was read from
 
     def detector(self, device: str | None = None, *, half: bool = False) -> Detector:
-        """The folded detector, on a GPU if there is one and `device` names no other."""
+        """Builds the detector, with its network folded for scanning.
+
+        Args:
+            device: A torch device. By default a GPU if one works, else the CPU.
+            half: Run the network in 16 bits, where that is faster.
+
+        Returns:
+            A detector, whose `score` maps a tile to float32 (cells, windows).
+        """
         return self.manifest.build(self.state, device or best_device(), half=half)
 
 
@@ -72,7 +80,7 @@ def shipped_names() -> list[str]:
 
 
 def save_bundle(folder: Place, design: Design, state: State, clutter_scores: np.ndarray, /, **fields: Any) -> None:
-    """`fields` are the rest of the manifest, less its version and hash. The manifest is written last."""
+    """Writes the weights and then the manifest. `fields` are the rest of the manifest, less its version and hash."""
     arrays = state | {CLUTTER_SCORES: clutter_scores}
     weights = safetensors.numpy.save({name: np.asarray(value, order="C") for name, value in arrays.items()})
     digest = hashlib.sha256(weights).hexdigest()
@@ -83,7 +91,7 @@ def save_bundle(folder: Place, design: Design, state: State, clutter_scores: np.
 
 
 def copy_bundle(model: str | Place, target: Place) -> None:
-    """The manifest comes last, and only if the bundle is whole."""
+    """Copies a bundle, after checking that it is whole. The manifest is written last."""
     files = {name: (bundle_folder(model) / name).read_bytes() for name in (WEIGHTS, MANIFEST)}
     load_bundle(model)
     target.mkdir(parents=True, exist_ok=True)
@@ -92,7 +100,7 @@ def copy_bundle(model: str | Place, target: Place) -> None:
 
 
 def read_clutter_scores(folder: Place) -> np.ndarray:
-    """Of a bundle that this product has just written, without its weights."""
+    """The clutter scores of a bundle that was just written, without loading its weights."""
     with safetensors.safe_open(folder / WEIGHTS, "numpy") as stored:
         return stored.get_tensor(CLUTTER_SCORES)
 
@@ -102,7 +110,21 @@ def bundle_folder(model: str | os.PathLike[str]) -> Place:
 
 
 def load_bundle(model: str | os.PathLike[str]) -> Bundle:
-    """Opens a shipped model by its name, or a bundle by its folder."""
+    """Opens a trained model, and checks that it is whole.
+
+    Args:
+        model: The name of a shipped model, `radar` or `sonar`, or the folder or URI of a bundle.
+
+    Returns:
+        The bundle: its `manifest`, its weights as `state`, and `detector()`, which builds the detector.
+
+    Raises:
+        UsageError: If the bundle is missing or damaged, or needs a plug-in that is not installed.
+
+    Example:
+        >>> load_bundle("radar").manifest.detector.name
+        'repvgg-small'
+    """
     folder = bundle_folder(model)
     model = str(folder if isinstance(folder, Remote) else model)  # without credentials
     if not (folder / MANIFEST).is_file():
@@ -143,7 +165,7 @@ def as_begun(bundle: Bundle, sha256: str) -> Bundle:
 
 
 def load_scanner(model: str | os.PathLike[str]) -> Bundle:
-    """A bundle that can scan recordings."""
+    """Loads a bundle that can scan recordings, which a model of a table's rows cannot."""
     if (bundle := load_bundle(model)).manifest.kind == "table":
         raise UsageError(
             f"{bundle.name}: it is a model of a table's rows, and scans nothing. Give a radar or sonar one."

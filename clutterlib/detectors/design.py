@@ -1,4 +1,4 @@
-"""All of a detector but what it learns. A job chooses it, and a bundle stores it."""
+"""A detector's design: everything about it but what it learns. A job chooses a design, and a bundle stores it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -35,15 +35,19 @@ class Design(BaseModel):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> "Design":
-        name, plugin = self.detector.name, self.detector.create()
+        plugin = self.detector.create()
         if (self.records is None, self.columns is None) != (self.kind != "sonar", self.kind != "table"):
             raise ValueError("kind: a sonar model has records, a table's has columns, and no other has either")
         if self.features and not isinstance(self.features.create(), Features | RecordFeatures):
             raise ValueError(f"features: {self.features.name} has no build method")
         if self.columns and not isinstance(plugin, Learner):
-            raise ValueError(f"detector: {name} needs windows, and a table has none; use logistic, boosting or svm")
+            raise ValueError(
+                f"detector: {self.detector.name} needs windows, and a table has none; use logistic, boosting or svm"
+            )
         if not (self.columns or isinstance(plugin, Network | Learner if self.features else Statistic)):
-            raise ValueError(f"detector: {name} is neither a network or learner with features, nor a statistic")
+            raise ValueError(
+                f"detector: {self.detector.name} is neither a network or learner with features, nor a statistic"
+            )
         for key, part in (("detector", self.detector), ("features", self.features)):
             if part and (kind := getattr(part.create(), "kind", self.kind)) != self.kind:
                 raise ValueError(f"{key}: {part.name} is for {kind}, and this job is for {self.kind}")
@@ -67,11 +71,12 @@ class Design(BaseModel):
 
     @property
     def example_type(self) -> np.dtype:
-        """In which examples wait to be trained on."""
+        """The type in which examples are stored for training."""
         compact = self.features and getattr(self.features.create(), "fits_float16", False)
         return np.dtype(np.float16 if compact else np.float32)
 
     def describer(self) -> Describe:
+        """The function that turns a tile's windows into examples."""
         if self.features:
             transform = Transform(self.features.create(), self.window, torch.device("cpu"))
             return lambda tile, wanted: torch.cat(list(transform.batches(tile, wanted))).float().numpy()
@@ -80,18 +85,19 @@ class Design(BaseModel):
 
     def network(self, state: State | None = None) -> nn.Module:
         """The network as it is trained: with the weights of `state`, or else random ones."""
-        size = self.detector.create()
-        if state is not None:
-            with torch.device("meta"):  # a manifest that claims a huge network allocates nothing
-                shapes = {name: value.shape for name, value in size.build(self.example_shape).state_dict().items()}
-            if shapes != {name: value.shape for name, value in state.items()}:
-                raise ValueError(f"the set of weights does not fit the network {self.detector.name}")
-        network = size.build(self.example_shape)
-        if state is not None:
-            network.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
+        plugin = self.detector.create()
+        if state is None:
+            return plugin.build(self.example_shape)
+        with torch.device("meta"):  # a manifest that claims a huge network allocates nothing
+            shapes = {name: value.shape for name, value in plugin.build(self.example_shape).state_dict().items()}
+        if shapes != {name: value.shape for name, value in state.items()}:
+            raise ValueError(f"the set of weights does not fit the network {self.detector.name}")
+        network = plugin.build(self.example_shape)
+        network.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
         return network
 
     def build(self, state: State, device: str, *, half: bool = False) -> Detector:
+        """The detector, given what it has learned."""
         if self.features and self.is_network:
             return NetworkDetector(
                 self.network(state), self.features.create(), self, self.example_shape, device, half=half
@@ -107,7 +113,7 @@ class Design(BaseModel):
         return as_trained(describe(tile, np.ones(grid, bool)), self.example_shape, tile).reshape(*grid, -1)
 
     def sizes(self, state: State) -> tuple[int, int]:
-        """How many numbers it has learned, and how many a scan uses once it is folded."""
+        """How many parameters it has as trained, and how many once it is folded for scanning."""
         if not self.is_network:
             stored = sum(value.size for value in state.values())
             return stored, stored
@@ -117,4 +123,5 @@ class Design(BaseModel):
 
 
 def state_of(network: nn.Module) -> State:
+    """A copy of a network's weights, as NumPy arrays."""
     return {name: value.detach().cpu().numpy().copy(order="C") for name, value in network.state_dict().items()}

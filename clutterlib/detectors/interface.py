@@ -1,4 +1,7 @@
-"""What thresholds, scans and reports know of a detector, and what a plug-in provides to make one."""
+"""The interface of a detector, and the four kinds of plug-in that a detector is built from.
+
+A plug-in is a dataclass whose fields are its options. It may set `kind`, such as "radar", to refuse other sensors.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,30 +19,30 @@ State = dict[str, np.ndarray]
 
 
 class Needs(Protocol):
-    """What must be read for a detector."""
+    """What a detector needs from a recording: its windows, polarisations and cells."""
 
     @property
     def window(self) -> WindowSpec: ...
 
     @property
     def kind(self) -> str:
-        """radar, sonar or table."""
+        """ "radar", "sonar" or "table"."""
 
     @property
     def records(self) -> Records | None:
-        """A sonar model's."""
+        """The record length and band of a sonar model; None for other models."""
 
     @property
     def polarisations(self) -> tuple[str, ...] | None:
-        """Scored together, in this order. None: each polarisation of a recording, on its own."""
+        """Those that are scored together, in this order. With None, each polarisation is scored alone."""
 
     @property
     def neighbour_cells(self) -> int:
-        """Wanted on each side of a scored cell. There are fewer at the ends of a recording."""
+        """How many cells it wants on each side of a scored cell. The outermost cells have fewer."""
 
     @property
     def fewest_cells(self) -> int:
-        """That a recording must have."""
+        """The fewest cells that a recording must have."""
 
 
 class Detector(ABC):
@@ -67,15 +70,31 @@ class Detector(ABC):
 
 @runtime_checkable
 class Features(Protocol):
-    """A plug-in that turns windows into the input of a network or a learner. `kind` may say whose windows."""
+    """A plug-in that turns windows into the input of a network or a learner.
+
+    Example:
+        >>> @dataclass
+        ... class Magnitude:
+        ...     def build(self, *, pulses, prf, carrier):
+        ...         return Abs()  # a torch module whose forward is `iq.abs()`
+    """
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
-        """A fixed map from complex64 (batch, polarisations, pulses) to float32 (batch, channels, ...)."""
+        """Builds the feature map for one radar.
+
+        Args:
+            pulses: The length of a window. For a sonar, the in-band bins of a record.
+            prf: The pulse rate in Hz. For a sonar, the width of the band.
+            carrier: The carrier in Hz. For a sonar, the lowest frequency of the band.
+
+        Returns:
+            A fixed module, from complex64 (batch, polarisations, pulses) to float32 (batch, channels, ...).
+        """
 
 
 @runtime_checkable
 class RecordFeatures(Protocol):
-    """Features of a sonar's records, which are built from the band and the record's length."""
+    """Features for sonar alone, which are built from the band and the record's length."""
 
     def build_for_records(self, records: Records) -> nn.Module:
         """A fixed map from complex64 baseband (batch, 1, bins) to float32 (batch, ...)."""
@@ -83,26 +102,83 @@ class RecordFeatures(Protocol):
 
 @runtime_checkable
 class Network(Protocol):
-    """A plug-in detector that is trained by gradient descent. `features` may name its default features."""
+    """A plug-in detector that is trained by gradient descent. An attribute `features` may name its default features.
+
+    Example:
+        >>> @dataclass
+        ... class Linear:
+        ...     def build(self, shape):
+        ...         return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 2))
+    """
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
-        """A map from (batch, *shape) to logits (batch, 2). If it has `folded()`, scans use what that returns."""
+        """Builds the network, with random weights.
+
+        Args:
+            shape: The shape of one example.
+
+        Returns:
+            A module from (batch, *shape) to logits (batch, 2): clutter, then target. If it has `folded()`, scans use
+            what that returns.
+        """
 
 
 @runtime_checkable
 class Statistic(Protocol):
-    """A plug-in detector that measures each window. It may declare `neighbour_cells` and `fewest_cells`."""
+    """A plug-in detector that measures each window. It may declare `neighbour_cells` and `fewest_cells`.
+
+    Example:
+        >>> @dataclass
+        ... class Steadiness:
+        ...     def measure(self, tile, windows):
+        ...         amplitude = np.abs(windows.cut(tile.iq[0, tile.cells_to_score]))
+        ...         return amplitude.mean(-1) / amplitude.std(-1)
+    """
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
-        """Scores, (cells to score, windows). A `Learner` gives vectors, with a third axis of values."""
+        """Measures every window of the cells to score.
+
+        Args:
+            tile: The corrected samples. `tile.iq` is (polarisations, cells, pulses), and `tile.cells_to_score` is a
+                slice of its cells. A radar's tile also has `prf` and `carrier`, in Hz.
+            windows: Its `cut` views (..., pulses) as (..., windows, length).
+
+        Returns:
+            Scores, (cells to score, windows); higher is more like a target. A `Learner` returns vectors instead, with a
+            third axis of values.
+        """
 
 
 @runtime_checkable
 class Learner(Protocol):
-    """A plug-in detector that is fitted to vectors: its own measures, a window's features, or a table's rows."""
+    """A plug-in detector that is fitted to vectors: its own measures, a window's features, or a table's rows.
+
+    Example:
+        >>> @dataclass
+        ... class NearestMean:
+        ...     def fit(self, vectors, is_target):
+        ...         return {"direction": vectors[is_target].mean(0) - vectors[~is_target].mean(0)}
+        ...     def scorer(self, state):
+        ...         return lambda vectors: vectors @ state["direction"]
+    """
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:
-        """Learns from (n, values) and (n,), which come in a random order."""
+        """Learns from labelled examples, which come in a random order.
+
+        Args:
+            vectors: The examples, (n, values).
+            is_target: Their labels, bool (n,).
+
+        Returns:
+            Named NumPy arrays, which a bundle stores.
+        """
 
     def scorer(self, state: State) -> Callable[[np.ndarray], np.ndarray]:
-        """A map from vectors (n, values) to scores (n,)."""
+        """Builds the scoring function.
+
+        Args:
+            state: The arrays that `fit` returned.
+
+        Returns:
+            A function from vectors (n, values) to scores (n,).
+        """

@@ -19,7 +19,10 @@ MOST_WAVEFORMS = 8  # whose feature maps are kept
 
 
 def best_device() -> str:
-    """The GPU, if torch can compute on it. One that is full, or that this torch has no kernels for, is still listed."""
+    """ "cuda" if torch can compute on a GPU, else "cpu".
+
+    It tries a sum, because torch also lists a GPU that is full, or that it has no kernels for.
+    """
     try:
         return "cuda" if torch.cuda.is_available() and torch.ones(1, device="cuda").sum().item() else "cpu"
     except (RuntimeError, AssertionError):
@@ -27,7 +30,7 @@ def best_device() -> str:
 
 
 def laid_out(module: nn.Module, device: torch.device) -> nn.Module:
-    """On `device`, with image kernels in the order that convolves fastest."""
+    """Moves a module to `device`, with image kernels in the memory order that convolves fastest."""
     return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -40,7 +43,10 @@ def half_type(device: torch.device) -> torch.dtype:
 
 
 def sent_to(values: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """From pinned memory, a copy to a GPU doesn't hold up the work that is queued there."""
+    """Copies a tensor to `device`.
+
+    From pinned memory, a copy to a GPU doesn't hold up the work that is queued there.
+    """
     is_upload = device.type == "cuda" and not values.is_cuda
     return values.pin_memory().to(device, non_blocking=True) if is_upload else values.to(device)
 
@@ -63,10 +69,12 @@ def margins(
 def judged(
     network: nn.Module, examples: np.ndarray, device: torch.device, dtype: torch.dtype = torch.float32
 ) -> np.ndarray:
+    """The network's scores, (n,), of examples, (n, ...)."""
     return margins(network, iter(torch.tensor(examples).split(JUDGED_AT_ONCE)), device, dtype)
 
 
 def for_scanning(network: Any) -> nn.Module:
+    """The network in evaluation mode, folded if it can be."""
     return (network.folded() if hasattr(network, "folded") else network).eval()
 
 
@@ -80,7 +88,7 @@ class Transform:
     def _map_for(self, tile: Tile) -> nn.Module:
         if (built := self._maps.get(tile.waveform)) is None:
             built = tile.feature_map(self.features, self.window).to(self.device).eval()
-            self._maps = dict([*self._maps.items(), (tile.waveform, built)][-MOST_WAVEFORMS:])
+            self._maps = dict([*self._maps.items(), (tile.waveform, built)][-MOST_WAVEFORMS:])  # drops the oldest
         return built
 
     @torch.no_grad()

@@ -12,12 +12,17 @@ Measure = Callable[[Tile], np.ndarray]  # to float32 (cells to score, windows, v
 
 
 def vectors_of(statistic: Statistic, window: WindowSpec, tile: Tile) -> np.ndarray:
-    """Not finite where a cell or all its references are dead."""
+    """A statistic's measures, float32 (cells to score, windows, values).
+
+    They are not finite where a cell, or all its reference cells, are dead.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.atleast_3d(statistic.measure(tile, tile.windows(window))).astype(np.float32)
 
 
 class StatisticDetector(Detector):
+    """Measures each window, and turns the measures into a score with `scorer`."""
+
     def __init__(self, measure: Measure, scorer: Callable[[np.ndarray], np.ndarray], needs: Needs) -> None:
         super().__init__(needs)
         self._measure, self._scorer = measure, scorer

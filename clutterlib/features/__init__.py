@@ -1,1 +1,4 @@
-"""Windows and their time-frequency pictures. All but `wavelets` need only torch and NumPy."""
+"""Features: what a window is turned into before a network or a learner scores it.
+
+All modules but `wavelets` need only torch and NumPy.
+"""

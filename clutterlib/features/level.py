@@ -15,10 +15,11 @@ def unit_power(iq: torch.Tensor) -> torch.Tensor:
 
 
 def power_of(values: torch.Tensor) -> torch.Tensor:
+    """The squared magnitude of complex values."""
     squares = torch.view_as_real(values).square()
     return squares[..., 0] + squares[..., 1]
 
 
 def log_level(power: torch.Tensor) -> torch.Tensor:
-    """Bels over a tenth of unit power, computed in place."""
+    """log10 of the power, plus 1, computed in place. A tenth of unit power gives 0."""
     return power.add_(FLOOR).log10_().add_(1)

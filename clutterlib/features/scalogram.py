@@ -1,4 +1,4 @@
-"""The picture that a network sees: a window's log-power scalogram."""
+"""The time-frequency pictures that a network sees: a window's log-power scalogram, or its spectrogram (STFT)."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -6,30 +6,27 @@ from typing import ClassVar, Literal
 import torch
 from torch import nn
 
-from clutterlib.features.banks import Bank, paper_bank, velocity_bank
-from clutterlib.features.cwt import Cwt
+from clutterlib.features.cwt import Bank, Cwt, paper_bank, velocity_bank
+from clutterlib.features.doppler_lines import ACCELERATIONS, Lines
 from clutterlib.features.level import log_level, power_of, unit_power
-from clutterlib.features.lines import ACCELERATIONS, Lines
+from clutterlib.features.options import option
 
+MOST_COLUMNS = 4096
 # `thin` keeps evenly spaced columns, as the paper does. The others pool the power of all the pulses.
 Reduction = Literal["thin", "mean", "max"]
 
 
 @dataclass(frozen=True)
-class Columns:
-    """How a picture is reduced in time."""
+class TimeReduction:
+    """The options that reduce a picture to a number of columns in time."""
 
     fits_float16: ClassVar[bool] = True
 
-    columns: int = 128
+    columns: int = option(128, ge=1, le=MOST_COLUMNS)
     reduction: Reduction = "thin"
 
-    def __post_init__(self) -> None:
-        if not 1 <= self.columns <= 4096:
-            raise ValueError(f"columns must lie between 1 and 4096, not {self.columns}")
-
     def computed(self, pulses: int) -> int:
-        """How many columns `reduce` needs."""
+        """How many columns must be computed, for `reduce` to pool."""
         return self.columns * (1 if self.reduction == "thin" else -(-pulses // self.columns))
 
     def reduce(self, power: torch.Tensor) -> torch.Tensor:
@@ -40,17 +37,16 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class ScalogramSpec(Columns):
-    """`velocity` gives one 61-row image; `paper` gives one image for each sign of Doppler."""
+class ScalogramSpec(TimeReduction):
+    """A radar's scalogram. The `velocity` bank gives one image of 61 rows, and `paper` one for each sign of Doppler."""
 
     kind: ClassVar[str] = "radar"
 
-    columns: int = 32
+    columns: int = option(32, ge=1, le=MOST_COLUMNS)
     bank: Literal["velocity", "paper"] = "velocity"
     lines: bool = False  # adds an image of each row's strongest coherent line, with a column for each acceleration
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.lines and (self.bank != "velocity" or self.columns % len(ACCELERATIONS)):
             raise ValueError(f"lines need the velocity bank, and a multiple of {len(ACCELERATIONS)} columns")
 
@@ -73,16 +69,64 @@ class Scalogram(nn.Module):
     """
 
     def __init__(
-        self, bank: Bank, time: Columns, *, images: int, samples: int, sample_rate: float, lines: Lines | None = None
+        self,
+        bank: Bank,
+        time: TimeReduction,
+        *,
+        images: int,
+        samples: int,
+        sample_rate: float,
+        lines: Lines | None = None,
     ) -> None:
         super().__init__()
         self.time, self.images, self.lines = time, images, lines
         self.cwt = Cwt(bank, samples=samples, sample_rate=sample_rate, columns=time.computed(samples))
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
-        iq, columns = unit_power(iq), self.time.columns
+        iq = unit_power(iq)
         picture = log_level(self.time.reduce(power_of(self.cwt(iq))))
-        picture = picture.reshape(len(iq), iq.shape[1] * self.images, -1, columns)
+        picture = picture.reshape(len(iq), iq.shape[1] * self.images, -1, self.time.columns)
         if self.lines is None:
             return picture
-        return torch.cat([picture, self.lines(iq).repeat_interleave(columns // len(ACCELERATIONS), -1)], 1)
+        return torch.cat([picture, self.lines(iq).repeat_interleave(self.time.columns // len(ACCELERATIONS), -1)], 1)
+
+
+@dataclass(frozen=True)
+class StftSpec(TimeReduction):
+    """A spectrogram. The paper gives the frame and the frequencies; the Hamming taper and the columns are assumed."""
+
+    kind: ClassVar[str] = "radar"
+
+    frame: int = 128  # pulses
+    frequencies: int = 128
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.frame <= self.frequencies <= 4096:
+            raise ValueError(f"need 2 <= frame <= frequencies <= 4096, not {self.frame} and {self.frequencies}")
+
+    def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
+        return Stft(self, pulses)
+
+
+class Stft(nn.Module):
+    """Maps complex64 (batch, polarisations, pulses) to log power (batch, polarisations, frequencies, columns).
+
+    Rows rise from −prf/2. Column `j`'s frame is centred on pulse `j * pulses // columns`, with zeros beyond the window.
+    """
+
+    taper: torch.Tensor
+    centres: torch.Tensor
+
+    def __init__(self, spec: StftSpec, pulses: int) -> None:
+        super().__init__()
+        self.spec = spec
+        taper, columns = torch.hamming_window(spec.frame), spec.computed(pulses)
+        self.register_buffer("taper", taper / taper.norm(), persistent=False)
+        self.register_buffer("centres", torch.arange(columns) * pulses // columns, persistent=False)
+
+    def forward(self, iq: torch.Tensor) -> torch.Tensor:
+        frame = self.spec.frame
+        padded = nn.functional.pad(unit_power(iq), (frame // 2, frame - frame // 2))
+        frames = padded.unfold(-1, frame, 1)[..., self.centres, :] * self.taper
+        power = torch.fft.fftshift(power_of(torch.fft.fft(frames, n=self.spec.frequencies)), dim=-1)
+        return log_level(self.spec.reduce(power.mT))

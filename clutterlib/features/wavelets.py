@@ -9,22 +9,21 @@ import numpy as np
 import pywt
 from torch import nn
 
-from clutterlib.features.banks import Bank, paper_bank
-from clutterlib.features.scalogram import Columns, Scalogram
+from clutterlib.features.cwt import Bank, paper_bank
+from clutterlib.features.scalogram import Scalogram, TimeReduction
 
 _PADDING = 64  # the spectrum is interpolated, so it is sampled this much more finely than it needs
 
 
 @dataclass(frozen=True)
-class WaveletSpec(Columns):
-    """`wavelet` is a continuous or a discrete one, such as `cmor1.5-1.0`, `mexh` or `db4`."""
+class WaveletSpec(TimeReduction):
+    """A scalogram with a continuous or a discrete `wavelet` of PyWavelets, such as `cmor1.5-1.0`, `mexh` or `db4`."""
 
     kind: ClassVar[str] = "radar"
 
     wavelet: str = "cmor1.5-1.0"
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         _spectrum(self.wavelet)
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:

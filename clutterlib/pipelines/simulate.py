@@ -8,8 +8,7 @@ import ray.data
 from clutterlib.errors import UsageError
 from clutterlib.pipelines.cluster import Progress, cluster
 from clutterlib.pipelines.ray_errors import as_clutter_error
-from clutterlib.simulate.sonar.ping_file import write_line
-from clutterlib.simulate.sonar.survey_line import SurveyLine
+from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
 from clutterlib.storage.locations import Place
 
 MOST_FILES = 1_000_000

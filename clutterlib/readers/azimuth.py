@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Container, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -31,14 +32,13 @@ def may_be_azimuth(name: str, others: Container[str]) -> bool:
 
 
 def _own_name(name: str) -> str:
-    """Without the groups that hold it, unless it is only their `values` or `data`."""
+    """A variable's name without the groups that hold it, unless it is only their `values` or `data`."""
     return re.split("[./]", re.sub(r"(?i)[./](values?|data|deg|rad)$|[(\[].*", "", name))[-1]
 
 
 def with_azimuth(recording: Recording, variables: Mapping[str, Variable]) -> Recording:
-    """Unchanged if none of `variables` is an azimuth over time."""
-    named = {key: _as_vector(own) for key, own in variables.items() if may_be_azimuth(key, variables)}
-    vectors = {key: own for key, own in named.items() if own}
+    """The recording with its azimuth, if one of `variables` is an azimuth over time."""
+    vectors = {key: own for key in variables if may_be_azimuth(key, variables) and (own := _as_vector(variables[key]))}
     # A name that leaves no doubt comes first, and then a value for each pulse.
     for key in sorted(
         vectors, key=lambda key: (not has_word(_own_name(key), _AZIMUTH), vectors[key].shape[0] != recording.pulses)
@@ -58,7 +58,7 @@ def with_azimuth(recording: Recording, variables: Mapping[str, Variable]) -> Rec
                 assumed["azimuth_deg"] = f"{key} is taken to be in {'degrees' if unit_deg == 1 else 'radians'}."
             return replace(
                 recording,
-                read_azimuth=_Azimuth(angles, unit_deg, recording.pulses).at,
+                read_azimuth=partial(_azimuth_at, angles, unit_deg, recording.pulses),
                 beamwidth_deg=ASSUMED_BEAMWIDTH_DEG,
                 details=recording.details | {"azimuth": key},
                 assumed=recording.assumed | assumed,
@@ -67,7 +67,7 @@ def with_azimuth(recording: Recording, variables: Mapping[str, Variable]) -> Rec
 
 
 def _as_vector(variable: Variable) -> Variable | None:
-    """A row or a column will do. None for a matrix, a lone value, or what is not real."""
+    """A row or a column, as a vector. None for a matrix, a lone value, or values that are not real."""
     length = math.prod(variable.shape)
     if variable.dtype.kind not in "iuf" or length < 2 or length not in variable.shape:
         return None
@@ -96,17 +96,11 @@ def _turns_steadily(degrees: np.ndarray, values_per_s: float) -> bool:
     return bool(is_one_way and travel > 10 and travel / len(steps) * values_per_s < FASTEST_DEG_PER_S)
 
 
-class _Azimuth:
-    def __init__(self, angles: Variable, unit_deg: float, pulses: int) -> None:
-        self.angles = angles
-        self.unit_deg = unit_deg
-        self.pulses = pulses
-
-    def at(self, pulses: slice) -> np.ndarray:
-        """In degrees. One that is logged at a rate of its own is taken to cover the recording evenly."""
-        if self.angles.shape[0] == self.pulses:
-            return self.angles.take((pulses,)).astype(float) * self.unit_deg
-        logged = self.angles.whole().astype(float) * self.unit_deg
-        known = np.flatnonzero(np.isfinite(logged))
-        wanted = np.arange(*pulses.indices(self.pulses)) * len(logged) / self.pulses
-        return np.interp(wanted, known, np.unwrap(logged[known], period=360)) % 360
+def _azimuth_at(angles: Variable, unit_deg: float, all_pulses: int, pulses: slice) -> np.ndarray:
+    """The azimuth in degrees. One that is logged at a rate of its own is taken to cover the recording evenly."""
+    if angles.shape[0] == all_pulses:
+        return angles.take((pulses,)).astype(float) * unit_deg
+    logged = angles.whole().astype(float) * unit_deg
+    known = np.flatnonzero(np.isfinite(logged))
+    wanted = np.arange(*pulses.indices(all_pulses)) * len(logged) / all_pulses
+    return np.interp(wanted, known, np.unwrap(logged[known], period=360)) % 360

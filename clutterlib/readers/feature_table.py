@@ -33,13 +33,13 @@ class FeatureTable:
 
     @property
     def sha256(self) -> str:
-        """Of what it says, however it was saved."""
+        """The hash of the values, labels and split, however the file was saved."""
         parts = (self.values, self.labels, self.is_test)
         return hashlib.sha256(b"".join(part.tobytes() for part in parts if part is not None)).hexdigest()
 
     @cached_property
     def row_hashes(self) -> np.ndarray:
-        """Of each row's features, by which a model knows it in any table."""
+        """A hash of each row's features, by which a model knows a row that it was trained on in any table."""
         return np.frombuffer(b"".join(hashlib.sha256(row.tobytes()).digest()[:8] for row in self.values), "<u8")
 
 
@@ -90,7 +90,7 @@ def read_feature_table(path: Place) -> FeatureTable:
 
 
 def _is_remark_or_index(texts: list[str]) -> bool:
-    """Remarks; or row numbers in any order, which would give away the labels of a sorted table."""
+    """Whether a column holds remarks, or row numbers, which would give away the labels of a sorted table."""
     if len(texts) < _FEWEST_JUDGED:
         return False
     if not all(re.fullmatch(r"[0-9]{1,18}", text) for text in texts):

@@ -21,7 +21,7 @@ Found = Iterator[tuple[str, Stat | None]]
 def find_sources(
     paths: Iterable[str | Place], hints: Hints | None = None, within: Place | None = None, *, may_be_empty: bool = False
 ) -> list[Source]:
-    """A file that is named twice counts once. Files outside `within` are passed over, names and all."""
+    """The recordings that the paths name. One that is named twice counts once, and any outside `within` is left out."""
     found: dict[str, Source] = {}
     seen: set[Place] = set()
     for source in (
@@ -90,7 +90,7 @@ def _matches(under: Place, pattern: str, hints: Hints, follows_links: bool) -> F
 
 
 def _is_not_searched(folder: str) -> bool:
-    """Snapshots and wastebaskets would double an archive."""
+    """Hidden folders, such as snapshots and wastebaskets, would double an archive."""
     return folder.startswith(".") or folder == "lost+found"
 
 

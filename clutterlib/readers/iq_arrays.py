@@ -1,4 +1,4 @@
-"""Arrays of I/Q, wherever they are stored, and telling them from a sonar's pings."""
+"""From arrays of I/Q, wherever they are stored, to a radar's recording."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,7 +34,10 @@ class Samples:
 
 
 def samples_of(variable: Variable, quadrature: Variable | None = None) -> Samples | None:
-    """Pulses, or pulses × cells: complex, real with a last axis of I and Q, or two real arrays. Else None."""
+    """The I/Q in an array, or None if it holds none.
+
+    I/Q is pulses or pulses × cells: complex, real with a last axis of I and Q, or two real arrays.
+    """
     kinds = {part.dtype.kind for part in (variable, quadrature or variable)}
     if quadrature:
         grid = variable.shape if variable.shape == quadrature.shape and kinds <= set("iuf") else ()
@@ -45,19 +48,19 @@ def samples_of(variable: Variable, quadrature: Variable | None = None) -> Sample
         return None
 
     def parts(cells: slice, pulses: slice) -> tuple[np.ndarray, np.ndarray]:
-        def taken(stored: Variable) -> np.ndarray:
+        def sliced(stored: Variable) -> np.ndarray:
             return stored.take((pulses, cells)) if len(grid) == 2 else stored.take((pulses,))[:, None][:, cells]
 
-        values = taken(variable)
+        values = sliced(variable)
         if quadrature:
-            return values, taken(quadrature)
+            return values, sliced(quadrature)
         return (values.real, values.imag) if kinds == {"c"} else (values[..., 0], values[..., 1])
 
     return Samples(grid[0], grid[1] if len(grid) == 2 else 1, variable.dtype.name, parts)
 
 
 def is_cube(variable: Variable) -> bool:
-    """Whether it has more axes than pulses × cells, beside a last one of I and Q."""
+    """Whether an array has more axes than pulses × cells, not counting a last axis of I and Q."""
     has_pairs = variable.dtype.kind != "c" and variable.shape[-1:] == (2,)
     return variable.dtype.kind in "iufc" and len(variable.shape) - has_pairs > 2
 
@@ -80,8 +83,10 @@ def array_recording(
     carrier: float = np.nan,
     **fields: Any,
 ) -> Recording:
-    """`prf` and `carrier` are what the file says, in Hz. `fields` are further ones of the recording."""
-    notes, assumed, first = list(fields.pop("notes", ())), fields.pop("assumed", {}), next(iter(channels.values()))
+    """A radar's recording. `prf` and `carrier` are what the file says, in Hz, and `fields` go to the `Recording`."""
+    notes: list[str] = []
+    assumed = fields.pop("assumed", {})
+    first = next(iter(channels.values()))
     if hints.model_kind == "sonar":
         raise other_kind(name, "radar", hints.model_kind)
     if (rate := believed(prf, hints.prf, PRF_LIMITS_HZ, "--prf", notes)) is None:
@@ -105,6 +110,7 @@ def array_recording(
 
 
 def lone_array(name: str, format: str, variable: Variable, hints: Hints) -> Recording:
+    """The recording in a file of one array, which may be a radar's I/Q or a sonar's pings."""
     if holds_pings(variable) and hints.expects_sonar:
         return ping_recording(name, format, variable, hints, {})
     if is_cube(variable):
@@ -127,10 +133,29 @@ def from_array(
     pulse: np.ndarray | None = None,
     name: str = "array",
 ) -> Recording:
-    """A radar recording, given `prf`: (pulses,) or (pulses, cells), complex or real with a last axis of I and Q.
+    """Makes a recording from samples in memory. Masked samples count as missing.
 
-    Or a sonar's, given `sample_rate`: real (pings, samples), already matched-filtered unless `pulse` is given.
-    Masked samples count as missing.
+    Args:
+        samples: A radar's I/Q, (pulses,) or (pulses, cells), complex or real with a last axis of I and Q. Or a sonar's
+            pings, real (pings, samples).
+        prf: The radar's pulse rate, in Hz.
+        carrier: The radar's carrier, in Hz. By default 9.39e9.
+        sample_rate: The sonar's sample rate, in Hz. Give it in place of `prf`.
+        pulse: The sonar's transmitted waveform, at the same rate, if the pings are not yet matched-filtered.
+        name: The recording's name in the results.
+
+    Returns:
+        A recording, for `clutterlib.scan`.
+
+    Raises:
+        UsageError: If neither rate is given.
+        RecordingError: If the array holds neither I/Q nor pings.
+
+    Example:
+        >>> iq = np.random.default_rng(0).normal(size=(8000, 14, 2))
+        >>> recording = clutterlib.from_array(iq, prf=1000)
+        >>> recording.cells, recording.duration_s
+        (14, 8.0)
     """
     if np.ma.isMaskedArray(samples):
         samples = np.ma.filled(samples.astype(np.result_type(samples, np.float32)), np.nan)

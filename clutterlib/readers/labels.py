@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ SPILL_CELLS = {"radar": 1, "sonar": 2}  # on each side of a target; a sonar's ov
 
 
 @dataclass(frozen=True)
-class Row:
+class LabelRow:
     place: str  # the file and the row's number, as a spreadsheet counts
     cell: int | None  # None: all
     start_s: float
@@ -33,23 +33,19 @@ def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth
         raise MissingFileError(f"{path}: no such labels file. Check the path.")
     if path.stat().st_size > LARGEST_BYTES:
         raise UsageError(f"{path}: larger than the {LARGEST_BYTES >> 20} MB that labels may be. Check the path.")
-    records = list(_records(as_text(path.read_bytes()), path.name))
+    if not (found := find_table(as_text(path.read_bytes()), path.name, {"recording", "label"})):
+        raise UsageError(f"{path.name}: it has no header. Save it as CSV, with the columns {', '.join(COLUMNS)}.")
+    (place, header), lines = found
+    _check_header(place, header)
+    records = [(place, dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=True))) for place, values in lines]
     commas = any("," in record[column] for _, record in records for column in ("start_s", "end_s"))
-    by_name, rows = {recording.name: recording for recording in recordings}, dict[str, list[Row]]()
+    by_name, rows = {recording.name: recording for recording in recordings}, dict[str, list[LabelRow]]()
     for place, record in records:
         recording = _recording(place, record["recording"], by_name)
         rows.setdefault(recording.name, []).append(_row(place, record, recording, decimal_commas=commas))
     if not rows:
         raise UsageError(f"{path.name}: it has a header but no labels. Add a row for each recording.")
     return {name: _truth(path.name, own, by_name[name]) for name, own in rows.items()}
-
-
-def _records(text: str, name: str) -> Iterator[tuple[str, dict[str, str]]]:
-    if not (found := find_table(text, name, {"recording", "label"})):
-        raise UsageError(f"{name}: it has no header. Save it as CSV, with the columns {', '.join(COLUMNS)}.")
-    (place, header), rows = found
-    _check_header(place, header)
-    return ((place, dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=True))) for place, values in rows)
 
 
 def _check_header(place: str, header: list[str]) -> None:
@@ -73,7 +69,7 @@ def _recording(place: str, name: str, recordings: dict[str, Recording]) -> Recor
     return recordings[alike[0]]
 
 
-def _row(place: str, record: dict[str, str], recording: Recording, *, decimal_commas: bool) -> Row:
+def _row(place: str, record: dict[str, str], recording: Recording, *, decimal_commas: bool) -> LabelRow:
     label, duration = record["label"].lower(), recording.duration_s
     if label not in KINDS:
         raise UsageError(f"{place}: the label {record['label']!r} is unknown. Write {', '.join(KINDS)}.")
@@ -89,7 +85,7 @@ def _row(place: str, record: dict[str, str], recording: Recording, *, decimal_co
         )
     if end <= start:
         raise UsageError(f"{place}: it ends at {end:g} s, not after its start at {start:g} s. Correct the times.")
-    return Row(place, cell, start, min(end, duration), label)
+    return LabelRow(place, cell, start, min(end, duration), label)
 
 
 def _cell(place: str, text: str, recording: Recording) -> int | None:
@@ -120,8 +116,11 @@ def _seconds(subject: str, text: str, longest: float, decimal_commas: bool) -> f
         raise UsageError(f"{subject} {text!r} is not a number. Give seconds from the recording's start.") from error
 
 
-def _truth(source: str, rows: list[Row], recording: Recording) -> Truth:
-    """A cell beside a target, or one that the file's own truth marks, is never clutter unless a row names it."""
+def _truth(source: str, rows: list[LabelRow], recording: Recording) -> Truth:
+    """The labels of one recording, with the cells that its targets spill into.
+
+    A cell beside a target, or one that the file's own truth marks, is never clutter unless a row names it.
+    """
     _check_agreement(rows, recording)
     cells, named = range(recording.cells), {row.cell for row in rows if row.label != "ignore"}
     labels = [
@@ -145,8 +144,11 @@ def _truth(source: str, rows: list[Row], recording: Recording) -> Truth:
     return Truth(source, (*labels, *secondary))
 
 
-def _check_agreement(rows: list[Row], recording: Recording) -> None:
-    """Clutter in all cells is a background, from which a target in one cell stands out. No other overlap is."""
+def _check_agreement(rows: list[LabelRow], recording: Recording) -> None:
+    """Refuses a target and clutter in the same place.
+
+    Clutter in all cells is a background, so a target in one cell may overlap it.
+    """
     clutter = [row for row in rows if row.label == "clutter"]
     for target in (row for row in rows if row.label == "target"):
         for other in clutter:

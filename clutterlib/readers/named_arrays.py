@@ -45,20 +45,21 @@ _SCALARS = {
     "raw": "raw",
 }
 _ARRAYS = ("pulse", "band_hz", OBJECTS)
-_LARGEST_VALUES = 2**22  # of those
+_LARGEST_VALUES = 2**22  # of any of those arrays
 
 
 def recording_among(variables: dict[str, Variable], name: str, format: str, hints: Hints) -> Recording:
+    """The recording in a file's variables: a sonar's pings, or else a radar's I/Q."""
     arrays = {key: value for key, value in variables.items() if "@" not in key}
     found = dict(_arrays_of_iq(arrays))
     iq_values = max((samples.pulses * samples.cells for samples in found.values()), default=0)
-    if pings := pings_among(variables, name, format, hints, iq_values):
+    if pings := _pings_among(variables, name, format, hints, iq_values):
         return pings
     alone = {key: {_polarisation_of(key): found[key]} for key in found}
     if hints.variable not in found:  # an array that is named in full is believed to be the echo
-        found = {key: own for key, own in found.items() if _partner(key, arrays) or not is_auxiliary(key, arrays)}
+        found = {key: own for key, own in found.items() if _partner(key, arrays) or not _is_auxiliary(key, arrays)}
     if not (hints.variable and found) or hints.variable in {key for key in arrays if is_cube(arrays[key])}:
-        refuse_cube(name, arrays, {} if hints.variable else found)
+        _refuse_cube(name, arrays, {} if hints.variable else found)
     candidates = _by_polarisation(found)
     if not candidates:
         held = ", ".join(f"{key} {value.shape}" for key, value in list(variables.items())[:12]) or "nothing numeric"
@@ -76,7 +77,7 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
 
 
 def _arrays_of_iq(variables: dict[str, Variable]) -> Iterator[tuple[str, Samples]]:
-    """A pair of arrays goes by the name of its I."""
+    """Each array that can be I/Q, by name. A pair of arrays goes by the name of its I."""
     partners = {key: partner for key in variables if (partner := _partner(key, variables))}
     for key, variable in variables.items():
         if key not in partners.values():
@@ -87,6 +88,7 @@ def _arrays_of_iq(variables: dict[str, Variable]) -> Iterator[tuple[str, Samples
 
 
 def _partner(key: str, variables: dict[str, Variable]) -> str | None:
+    """The name of the array of Q that goes with this array of I, if there is one."""
     for in_phase, quadrature in _PAIRS:
         for match in re.finditer(in_phase, key):
             other = key[: match.start()] + quadrature + key[match.end() :]
@@ -110,8 +112,8 @@ def _by_polarisation(found: dict[str, Samples]) -> dict[str, Channels]:
     }
 
 
-def is_auxiliary(key: str, arrays: Mapping[str, Variable]) -> bool:
-    """Whether a table of two real columns, among other arrays, is something else than one cell's I and Q."""
+def _is_auxiliary(key: str, arrays: Mapping[str, Variable]) -> bool:
+    """Whether a table of two real columns, among other arrays, is something other than one cell's I and Q."""
     table = arrays[key]
     own_name = re.split("[./]", key)[-1]
     if len(arrays) == 1 or table.dtype.kind == "c" or table.shape[1:] != (2,) or has_word(own_name, _ECHO):
@@ -125,7 +127,7 @@ def is_auxiliary(key: str, arrays: Mapping[str, Variable]) -> bool:
     return bool(is_smooth and is_smaller) or other_quantities(pairs) is not None
 
 
-def refuse_cube(name: str, arrays: Mapping[str, Variable], found: Mapping[str, Samples]) -> None:
+def _refuse_cube(name: str, arrays: Mapping[str, Variable], found: Mapping[str, Samples]) -> None:
     """Raises if the file's echo is a cube. One small cell beside a cube is more likely a reference pulse or a log."""
     cubes = {key: math.prod(array.shape) for key, array in arrays.items() if is_cube(array)}
     if not cubes:
@@ -139,12 +141,13 @@ def refuse_cube(name: str, arrays: Mapping[str, Variable], found: Mapping[str, S
     raise cube_error(name, largest, arrays[largest], remedy)
 
 
-def pings_among(
+def _pings_among(
     variables: dict[str, Variable], name: str, format: str, hints: Hints, iq_values: int
 ) -> Recording | None:
-    """None if nothing says that the file is a sonar's.
+    """The sonar recording among the variables, or None if nothing says that the file is a sonar's.
 
-    `iq_values` is the size of the largest array that could be I/Q. A smaller one than the pings is a track or a gain.
+    `iq_values` is the size of the largest array that could be I/Q. If that is smaller than the pings, it is a track or
+    a gain.
     """
     arrays = {key: own for key in _ARRAYS for own in variables if re.search(rf"(?i)(^|[./@]){key}$", own)}
     of_pulse = {key: value for key, value in variables.items() if key.startswith(f"{arrays.get('pulse')}@")}
@@ -163,10 +166,8 @@ def pings_among(
     if is_radar or largest <= iq_values or not (hints.expects_sonar or "sample_rate" in stated):
         return None
     if hints.wants_pulse and arrays.get("pulse") in real:
-        chosen, stated = (
-            arrays["pulse"],
-            stated | {"sample_rate": stated.get("pulse_rate", stated.get("sample_rate", np.nan))},
-        )
+        chosen = arrays["pulse"]
+        stated["sample_rate"] = stated.get("pulse_rate", stated.get("sample_rate", np.nan))
     else:
         offered = candidates if hints.variable or hints.wants_pulse else _likely_pings(candidates)
         chosen = choose({key: value.shape for key, value in offered.items()}, name, hints.variable, "pings")
@@ -179,7 +180,7 @@ def pings_among(
 
 
 def _likely_pings(candidates: dict[str, Variable]) -> dict[str, Variable]:
-    """Those named `pings`; or else all but the axes of a matrix, and the tables with a row for each of its pings."""
+    """The arrays named `pings`; or else all but a matrix's axes, and tables with a row for each of its pings."""
     if named := {key: value for key, value in candidates.items() if re.search(r"(?i)(^|[./])pings?$", key)}:
         return named
     wide = [value.shape for value in candidates.values() if len(value.shape) == 2 and value.shape[1] >= FEWEST_SAMPLES]

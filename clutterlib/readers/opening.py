@@ -26,14 +26,38 @@ Version = list[dict[str, Any]]
 
 
 class Reader(Protocol):
-    """A module or an object. It may also have `SHARED_SUFFIXES`, whose files a folder yields only if recognised."""
+    """The reader of a file format: a module, or any object with these attributes.
+
+    It may also have `SHARED_SUFFIXES`, which other files have too. A folder yields those only if recognised.
+
+    Example:
+        A module for files that hold a mark and then one cell's samples::
+
+            SUFFIXES = (".acme",)
+
+            def recognises(path, start):
+                return start.startswith(b"ACME")
+
+            def read(path, name, hints):
+                return clutterlib.from_array(np.frombuffer(path.read_bytes()[4:], np.complex64), prf=2000, name=name)
+    """
 
     SUFFIXES: tuple[str, ...]  # that a folder is searched for, in lower case
 
     def recognises(self, path: Place, start: bytes) -> bool:
-        """`start` is the file's first 16 kB."""
+        """Whether the file is of this format. `start` is its first 16 kB."""
 
-    def read(self, path: Place, name: str, hints: Hints) -> Recording: ...
+    def read(self, path: Place, name: str, hints: Hints) -> Recording:
+        """Opens the file.
+
+        Args:
+            path: A `pathlib.Path`, or for a URI an object with its `open`, `read_bytes`, `stat` and names.
+            name: The recording's name in results and messages.
+            hints: What the user gave, such as `hints.prf` and `hints.carrier`.
+
+        Returns:
+            The recording.
+        """
 
 
 @cache
@@ -78,6 +102,7 @@ class Source:
         return printable(str(self.path))
 
     def open(self, hints: Hints) -> Recording:
+        """The recording, prepared for the model that `hints` names, if any."""
         self._confine([self.path])
         recording = self._read(hints)
         self._confine(recording.files)
@@ -120,7 +145,7 @@ class Source:
 
 
 def source_of(path: str | os.PathLike[str]) -> Source:
-    """A file that goes by its own name."""
+    """The source for a file that is named by its last part alone."""
     file = locate(path)
     return Source(file.absolute(), printable(file.name or str(file)))
 
@@ -135,9 +160,30 @@ def open_recording(
     sample_rate: float | None = None,
     pulse: str | os.PathLike[str] | None = None,
 ) -> Recording:
-    """`prf`, `carrier` and `sample_rate`, in Hz, give what the file doesn't say. `variable` chooses an array.
+    """Opens a radar or sonar recording. Its samples are read only when they are needed.
 
-    `radar` is the path of a YAML file that describes the radar or sonar, and `pulse` that of raw pings' waveform.
+    What the file itself states is believed over the arguments.
+
+    Args:
+        path: A file or URI: IPIX, MATLAB, HDF5, netCDF, NumPy, SigMF, WAV, text, or raw binary with `radar`.
+        prf: The radar's pulse rate, in Hz.
+        carrier: The radar's carrier, in Hz. By default 9.39e9.
+        variable: The name of the array to read, in a file that holds several.
+        radar: A YAML site file that describes the radar or sonar.
+        sample_rate: The sonar's sample rate, in Hz.
+        pulse: A file with the sonar's transmitted waveform, if the pings are not yet matched-filtered.
+
+    Returns:
+        A recording, for `clutterlib.scan`. Its `read("HH")` gives a radar's I/Q, complex (cells, pulses).
+
+    Raises:
+        UsageError: If the file is missing, or needs an argument that was not given.
+        RecordingError: If the file is damaged, or holds no recording.
+
+    Example:
+        >>> recording = clutterlib.open("scene.cdf")
+        >>> recording.cells, recording.prf, recording.polarisations
+        (14, 1000.0, ('HH', 'HV', 'VH', 'VV'))
     """
     return source_of(path).open(hints_from(prf, carrier, variable, radar, sample_rate, pulse))
 
@@ -150,7 +196,7 @@ def hints_from(
     sample_rate: float | None = None,
     pulse: str | os.PathLike[str] | None = None,
 ) -> Hints:
-    """Options come before the radar's description."""
+    """What the user says of the recordings. Options take precedence over the site file, `radar`."""
     site = Site() if radar is None else read_site(locate(radar))
     return Hints(
         prf=site.prf if prf is None else prf,
@@ -163,7 +209,7 @@ def hints_from(
 
 
 def _read_pulse(source: Source) -> Pulse:
-    """It is stored as one ping is. One that doesn't say its rate has the pings'."""
+    """The transmitted pulse, which is stored as one ping is. If its file states no rate, it has the pings' rate."""
     unstated = SAMPLE_RATE_LIMITS_HZ[0]
     try:
         held = source.open(Hints(sample_rate=unstated, wants_pulse=True))
@@ -179,7 +225,7 @@ def _read_pulse(source: Source) -> Pulse:
 
 
 def holds_recording(file: Place, hints: Hints) -> bool:
-    """Whether a file that was found in a folder is meant to be one."""
+    """Whether a file that was found in a folder is meant to be a recording."""
     readers, suffix = _readers(), file.suffix.lower()
     if file.name.startswith("."):
         return False
@@ -193,7 +239,7 @@ def holds_recording(file: Place, hints: Hints) -> bool:
 
 
 def as_failure(name: str, error: BaseException) -> ClutterError:
-    """Whatever goes wrong with one recording, the others must go on."""
+    """Any error as the failure of one recording, so that the others can go on."""
     if isinstance(error, ClutterError):
         return error
     cause = " ".join(str(error).split())
@@ -201,18 +247,19 @@ def as_failure(name: str, error: BaseException) -> ClutterError:
 
 
 def printable(name: str) -> str:
-    """File names need not be valid text, but the tables must be."""
+    """A file name as valid text, which the tables need and a file name may not be."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def version_of(source: Source, recording: Recording) -> Version:
+    """The size and time of each file that the recording is read from."""
     others = [file for file in recording.files if file != source.path]
     names = [None, *(file.name if file.parent == source.path.parent else str(file) for file in others)]
     return [_entry(name, stat_of(file)) for name, file in zip(names, [source.path, *others], strict=True)]
 
 
 def is_unchanged(source: Source, version: Version) -> bool:
-    """It opens no file."""
+    """Whether the files still have the sizes and times of `version`. It opens none of them."""
 
     def now(name: str | None) -> Stat | None:
         return stat_of(source.path.parent / name) if name else source.listed or stat_of(source.path)

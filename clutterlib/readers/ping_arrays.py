@@ -30,17 +30,14 @@ OBJECTS = "simulated_objects"  # the variable that holds a simulated file's trut
 
 # A band is where the smoothed spectrum comes this near its top. A pulse's skirts fall more slowly than filtered pings'.
 PULSE_DB, PINGS_DB = 15.0, 30.0
-_JUDGED_PINGS, _JUDGED_SPANS, _SPAN_SAMPLES = (
-    8,
-    16,
-    2**15,
-)  # that are looked at: pings, spans in each, and samples in a span
+_JUDGED_PINGS, _JUDGED_SPANS = 8, 16  # from which the band is judged: pings, and spans in each
+_SPAN_SAMPLES = 2**15
 _SHORTEST_FRAME, _LONGEST_FRAME = 256, 4096
 _ENVELOPE_SYMMETRY = 0.7  # a Rayleigh envelope has 0.56, and a waveform 1
 
 
 def holds_pings(variable: Variable) -> bool:
-    """Two columns are taken for I and Q."""
+    """Whether an array can be pings: real, and long enough. Two columns are taken for I and Q instead."""
     is_long = max(variable.shape, default=0) >= FEWEST_SAMPLES and variable.shape[-1] != 2
     return variable.dtype.kind in "iuf" and len(variable.shape) in (1, 2) and is_long
 
@@ -48,8 +45,13 @@ def holds_pings(variable: Variable) -> bool:
 def ping_recording(
     name: str, format: str, variable: Variable, hints: Hints, stated: Mapping[str, Any], **fields: Any
 ) -> Recording:
-    """`stated` is what the file says, under the names that docs/sonar.md lists. `fields` go to the recording."""
-    notes, assumed, site = list(fields.pop("notes", ())), fields.pop("assumed", {}), hints.site or Site()
+    """A sonar's recording.
+
+    `stated` is what the file says, under the names that docs/sonar.md lists. `fields` go to the `Recording`.
+    """
+    notes: list[str] = []
+    assumed = fields.pop("assumed", {})
+    site = hints.site or Site()
     rate = believed(stated.get("sample_rate", np.nan), hints.sample_rate, SAMPLE_RATE_LIMITS_HZ, "--sample-rate", notes)
     if rate is None:
         raise UsageError(f"{name}: it doesn't say its sample rate. Give it with --sample-rate HZ.")
@@ -72,9 +74,9 @@ def ping_recording(
     if not SOUND_SPEED_LIMITS[0] <= speed <= SOUND_SPEED_LIMITS[1] and not site.range:
         raise RecordingError(f"{name}: its sound_speed is {speed:g}. Give it in m/s.")
     if pulse is not None:
-        band = band_of_pulse(pulse, rate)
+        band = _occupied(np.pad(pulse, max(len(pulse), _SHORTEST_FRAME))[None], rate, PULSE_DB)
     elif len(band := tuple(stated.get("band_hz", ()))) != 2:
-        band = (0, rate / 2) if hints.wants_pulse else band_of_pings(name, variable, rate)
+        band = (0, rate / 2) if hints.wants_pulse else _band_of_pings(name, variable, rate)
 
     def read_parts(pol: Polarisation, samples: slice, pings: slice) -> Parts:
         values = variable.take((pings, samples))
@@ -99,7 +101,7 @@ def ping_recording(
 
 
 def _as_pings(name: str, variable: Variable, ping_samples: int | None, notes: list[str]) -> Variable:
-    """Two-dimensional. A continuous recording is cut every `ping_samples`."""
+    """The array as pings × samples. A continuous recording is cut every `ping_samples`."""
     if len(variable.shape) == 2 and 1 not in variable.shape:
         rows, samples = variable.shape
         if samples < FEWEST_SAMPLES:
@@ -133,7 +135,7 @@ def _as_pings(name: str, variable: Variable, ping_samples: int | None, notes: li
 def _pulse_to_use(
     name: str, given: Pulse | None, stated: Mapping[str, Any], rate: float, notes: list[str]
 ) -> np.ndarray | None:
-    """At the pings' rate, with unit energy. None if they are already matched-filtered."""
+    """The matched filter's pulse, at the pings' rate and with unit energy. None if the pings are already filtered."""
     is_raw, own = stated.get("raw"), stated.get("pulse")
     if given and is_raw == 0:
         notes.append("The file says that it is already matched-filtered, so --pulse was not used.")
@@ -170,12 +172,8 @@ def _sightings(name: str, truth: np.ndarray | None) -> tuple[Sighting, ...] | No
         ) from error
 
 
-def band_of_pulse(pulse: np.ndarray, rate: float) -> tuple[float, float]:
-    return _occupied(np.pad(pulse, max(len(pulse), _SHORTEST_FRAME))[None], rate, PULSE_DB)
-
-
-def band_of_pings(name: str, pings: Variable, rate: float) -> tuple[float, float]:
-    """Refuses what is no waveform along the last axis: an envelope, or pings that are stored as columns."""
+def _band_of_pings(name: str, pings: Variable, rate: float) -> tuple[float, float]:
+    """The band that the pings hold, in Hz. It refuses an envelope, and pings that are stored as columns."""
     count, length = pings.shape
     if not count * length:
         return 0.0, rate / 2
@@ -194,9 +192,9 @@ def band_of_pings(name: str, pings: Variable, rate: float) -> tuple[float, float
 
 
 def _loudest_spans(pings: Variable) -> tuple[np.ndarray, float]:
-    """Of spans from all along a few pings: the loudest, (spans, samples), and the least value in any.
+    """The loudest spans, (spans, samples), from all along a few pings, and the least value in any span.
 
-    A long recording may open with silence, or with a click.
+    The start alone would not do: a long recording may open with silence, or with a click.
     """
     count, length = pings.shape
     chosen = slice(None, None, math.ceil(count / _JUDGED_PINGS))
@@ -216,7 +214,7 @@ def _finite(samples: np.ndarray) -> np.ndarray:
 
 
 def _occupied(samples: np.ndarray, rate: float, within_db: float) -> tuple[float, float]:
-    """From (pings, samples). With nothing to go by, all up to the Nyquist frequency."""
+    """The band, in Hz, in which the spectrum of (pings, samples) comes within `within_db` of its top."""
     length = samples.shape[1]
     frame = min(length, int(np.clip(length // 16 * 2, _SHORTEST_FRAME, _LONGEST_FRAME)))
     centred = samples - samples.mean(axis=1, keepdims=True)

@@ -19,7 +19,7 @@ KEPT_SHARE = 0.25  # of the pings: those within 2.5 m of the rail's middle
 
 
 def open_object(folder: Place, name: str, hints: Hints) -> list[Recording]:
-    """Each orientation, in order of name. `folder` is TARGET_DATA, or any above it."""
+    """The recording of each orientation of an object, in order of name. `folder` is TARGET_DATA, or any above it."""
     pattern = re.compile(rf"(?i)(^|/){re.escape(name)}/{PLACEMENT}/[^/.][^/]*_norm[^/]*\.mat$")
     if not (files := sorted(file for file, _ in files_under(folder) if pattern.search(file))):
         raise UsageError(f"{folder}: it holds no {name}/{PLACEMENT}/*_norm*.mat. Give PondEx's TARGET_DATA folder.")
@@ -30,7 +30,7 @@ def open_object(folder: Place, name: str, hints: Hints) -> list[Recording]:
 
 
 def middle_pings(recording: Recording) -> np.ndarray:
-    """The baseband of each one's strongest record, (pings, bins). Those that are dead or not finite are left out."""
+    """The middle pings' strongest record at baseband, (pings, bins), without pings that are dead or not finite."""
     first = round(recording.pulses * (1 - KEPT_SHARE) / 2)
     read = read_records(recording, slice(None), slice(first, recording.pulses - first))
     cell = np.sum(np.abs(read.baseband) ** 2, axis=(1, 2)).argmax()

@@ -8,7 +8,7 @@ import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import IO, Any, BinaryIO, Protocol
@@ -34,7 +34,7 @@ class Openable(Protocol):
 
 
 def packed_strides(dtype: np.dtype, shape: Sequence[int], *, first_axis_fastest: bool = False) -> tuple[int, ...]:
-    """In bytes, for an array without gaps."""
+    """The strides, in bytes, of an array without gaps."""
     faster = (shape[:axis] if first_axis_fastest else shape[axis + 1 :] for axis in range(len(shape)))
     return tuple(dtype.itemsize * math.prod(lengths) for lengths in faster)
 
@@ -42,40 +42,39 @@ def packed_strides(dtype: np.dtype, shape: Sequence[int], *, first_axis_fastest:
 def stored_array(
     path: Openable, offset: int, dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...] | None = None
 ) -> Variable:
-    """`offset` and `strides` are in bytes. By default the last axis is the fastest, without gaps."""
-    return Variable(shape, dtype, _Stored(path, offset, dtype, shape, strides or packed_strides(dtype, shape)).take)
+    """An uncompressed array in a file. `offset` and `strides` are in bytes; by default the last axis is the fastest."""
+    axis_bytes = strides or packed_strides(dtype, shape)
 
-
-@dataclass(frozen=True)
-class _Stored:
-    path: Openable
-    offset: int
-    dtype: np.dtype
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-    def take(self, index: tuple[Any, ...]) -> np.ndarray:
-        index += (slice(None),) * (len(self.shape) - len(index))
-        chosen = [range(length)[one] for length, one in zip(self.shape, index, strict=True)]
+    def take(index: tuple[Any, ...]) -> np.ndarray:
+        index += (slice(None),) * (len(shape) - len(index))
+        chosen = [range(length)[one] for length, one in zip(shape, index, strict=True)]
         ranges = [one if isinstance(one, range) else range(one, one + 1) for one in chosen]
-        values = np.empty([len(one) for one in ranges], self.dtype)
+        values = np.empty([len(one) for one in ranges], dtype)
         if values.size:
-            first = self.offset + sum(one.start * stride for one, stride in zip(ranges, self.strides, strict=True))
-            steps = [one.step * stride for one, stride in zip(ranges, self.strides, strict=True)]
-            with ExitStack() as stack:
-                _fill(values, first, steps, self._fetcher(stack))
+            first = offset + sum(one.start * stride for one, stride in zip(ranges, axis_bytes, strict=True))
+            steps = [one.step * stride for one, stride in zip(ranges, axis_bytes, strict=True)]
+            with _fetcher(path) as fetch:
+                _fill(values, first, steps, fetch)
         return values.reshape([len(one) for one in chosen if isinstance(one, range)])
 
-    def _fetcher(self, stack: ExitStack) -> Fetch:
-        if isinstance(self.path, Remote):
-            source = stack.enter_context(self.path.filesystem.open_input_file(self.path.address))
-            return lambda start, size: source.read_at(size, start)
-        file = stack.enter_context(self.path.open("rb"))
-        return lambda start, size: np.memmap(file, np.uint8, "r", start, size)  # reads only the pages it touches
+    return Variable(shape, dtype, take)
+
+
+@contextmanager
+def _fetcher(path: Openable) -> Iterator[Fetch]:
+    if isinstance(path, Remote):
+        with path.filesystem.open_input_file(path.address) as source:
+            yield lambda start, size: source.read_at(size, start)
+    else:
+        with path.open("rb") as file:
+            yield lambda start, size: np.memmap(file, np.uint8, "r", start, size)  # reads only the pages it touches
 
 
 def _fill(values: np.ndarray, first: int, steps: list[int], fetch: Fetch) -> None:
-    """`first` is the byte at which `values` starts in the file, and `steps` are the bytes along each of its axes."""
+    """Fills `values` from the file, halving it until each piece spans at most `PIECE_BYTES`.
+
+    `first` is the byte at which `values` starts in the file, and `steps` are the bytes along each of its axes.
+    """
     reaches = [(length - 1) * step for length, step in zip(values.shape, steps, strict=True)]
     before, size = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + values.itemsize
     if size <= PIECE_BYTES:
@@ -88,11 +87,12 @@ def _fill(values: np.ndarray, first: int, steps: list[int], fetch: Fetch) -> Non
 
 
 class UnreadableError(Exception):
-    """Its text is the cause and the remedy. Whoever knows the recording's name adds that."""
+    """A file can't be read. The message is the cause and the remedy; `named_failures` adds the recording's name."""
 
 
 @contextmanager
 def named_failures(name: str) -> Iterator[None]:
+    """Turns any error of a file library into a `RecordingError` that names the recording."""
     try:
         yield
     except UnreadableError as error:
@@ -111,11 +111,12 @@ def check_size(size: int, limit: int = LARGEST_UNPACKED_BYTES) -> None:
 
 
 def unpacked_variables(path: Place, unpack: Unpack) -> dict[str, Variable]:
-    return {key: Variable.of(partial(_array, path, unpack, key)) for key in _in_memory(path, unpack, stat_of(path))}
+    """The arrays of a file that can only be read whole. `unpack` is called again wherever they are not in memory."""
 
+    def array(key: str) -> np.ndarray:
+        return _in_memory(path, unpack, stat_of(path))[key]
 
-def _array(path: Place, unpack: Unpack, key: str) -> np.ndarray:
-    return _in_memory(path, unpack, stat_of(path))[key]
+    return {key: Variable.of(partial(array, key)) for key in _in_memory(path, unpack, stat_of(path))}
 
 
 @lru_cache(maxsize=1)  # a file's tiles come one after another
@@ -137,8 +138,7 @@ class Inflated:
         if self.part not in held:
             file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so even a killed process leaves nothing)
             try:
-                for chunk in self._checked_chunks():
-                    file.write(chunk)
+                file.writelines(self._checked_chunks())
                 file.flush()
             except OSError as error:
                 raise RecordingError(
@@ -154,4 +154,5 @@ class Inflated:
 
 @lru_cache(maxsize=1)
 def _on_disk(path: Place, version: Stat | None) -> dict[str | int, IO[bytes]]:
+    """The unpacked parts of the file that was opened last."""
     return {}

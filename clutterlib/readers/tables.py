@@ -24,14 +24,17 @@ Found = TypeVar("Found")
 
 
 def as_text(content: bytes) -> str:
-    """From UTF-8, UTF-16 or Windows-1252; empty if it is none of them."""
+    """Decodes UTF-8, UTF-16 or Windows-1252. The text is empty if the bytes are none of them."""
     return str(
         charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or ""
     )
 
 
 def rows_of(text: str, separator: str) -> Iterator[list[str]]:
-    """Every row, blank ones too. A space stands for any run of spaces and tabs. It may raise `csv.Error`."""
+    """Every row, blank ones too. A `separator` of one space stands for any run of spaces and tabs.
+
+    It may raise `csv.Error`.
+    """
     lines: Iterator[str] = map(re.Match.group, re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -40,7 +43,10 @@ def rows_of(text: str, separator: str) -> Iterator[list[str]]:
 
 
 def sniff(text: str, recognise: Callable[[list[list[str]], str], Found | None]) -> tuple[Found, str] | None:
-    """Gives `recognise` the first rows under each separator in turn. Returns what it first finds, and the separator."""
+    """Finds the separator, by giving `recognise` the first rows under each one in turn.
+
+    Returns what `recognise` first finds, and that separator; or None.
+    """
     for separator in SEPARATORS:
         head: list[list[str]] = []
         with suppress(csv.Error):  # under the wrong separator, a long row is one field that is too large
@@ -51,7 +57,10 @@ def sniff(text: str, recognise: Callable[[list[list[str]], str], Found | None]) 
 
 
 def find_table(text: str, name: str, columns: set[str]) -> tuple[Line, Iterator[Line]] | None:
-    """The header that has `columns`, in lower case with underscores, and the rows under it that are not empty."""
+    """The header that has `columns`, and the rows under it that are not empty; or None.
+
+    Names in the header come in lower case, with underscores.
+    """
 
     def find_header(head: list[list[str]], separator: str) -> tuple[int, list[str]] | None:
         headers = enumerate(([_name_of(field) for field in fields] for fields in head), 1)
@@ -66,7 +75,7 @@ def find_table(text: str, name: str, columns: set[str]) -> tuple[Line, Iterator[
 
 
 def _name_of(field: str) -> str:
-    """A number, such as a bin's frequency, keeps its sign."""
+    """A column's name, in lower case with underscores. A number, such as a bin's frequency, keeps its sign."""
     return field if re.fullmatch(r"[+-]?[\d.,]+", field) else re.sub(r"\W+", "_", field.lower()).strip("_")
 
 
@@ -88,7 +97,7 @@ def _under(header: list[str], rows: Iterator[Line], separator: str) -> Iterator[
 
 
 def decimal_mark(texts: Iterable[str]) -> str:
-    """That of the first value in which a mark can't be parting thousands. Raises ValueError if none settles it."""
+    """The decimal mark of the first value whose mark can't be parting thousands. Raises ValueError if none shows it."""
     marked = [text for text in texts if "," in text or "." in text]
     for text in marked:
         if not re.fullmatch(r"[+−-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", text):
@@ -99,7 +108,7 @@ def decimal_mark(texts: Iterable[str]) -> str:
 
 
 def plain_number(text: str, mark: str) -> str:
-    """As Python writes it, without marks between thousands. Raises ValueError if it has the other decimal mark."""
+    """A number as Python writes it, without marks between thousands. Raises ValueError on the other decimal mark."""
     other = "," if mark == "." else r"\."
     plain = (
         re.sub(rf"(?<=\d)[{other} \xa0\u202f'](?=\d{{3}}(\D|$))", "", text) if text.lstrip("+−-")[:1] != "0" else text

@@ -1,4 +1,4 @@
-"""Which rows and columns of a text table hold the samples."""
+"""Finding the rows and columns of a text table that hold the samples, for `formats/text.py`."""
 
 import re
 from typing import NamedTuple
@@ -14,22 +14,7 @@ _COMPLEX = re.compile(rf"(?i)\(?(?:[+-]?{_PART}[+-])?-?{_PART}[ij]\)?")
 LOST = re.compile(r"(?i)|#?n/?[avdb]|#(value|num|div/0|ref|null)!|null|none|<na>|-?1\.#(ind|qnan)\d*|-?nan\(ind\)")
 _IN_PHASE = {"i", "re", "real", "inphase"}
 _QUADRATURE = {"q", "im", "imag", "imaginary", "quadrature"}
-_TIME = {
-    "t",
-    "time",
-    "timestamp",
-    "elapsed",
-    "s",
-    "sec",
-    "secs",
-    "seconds",
-    "ms",
-    "us",
-    "ns",
-    "utc",
-    "unix",
-    "datetime",
-}
+_TIME = re.compile(r"t|time(stamp)?|elapsed|s|secs?|seconds|[mun]s|utc|unix|datetime")
 _NOT_IQ = re.compile(
     r"ampl?(itude)?|magn?(itude)?|abs|modulus|power|intensity|level|dbm?|angle|phase|arg|deg(rees)?|rad(ians)?"
     r"|t|time(stamp)?|sec(ond)?s?|index|freq(uency)?|range|lat(itude)?|lon(gitude)?|azimuth"
@@ -48,17 +33,17 @@ class Layout(NamedTuple):
 
 
 def find_layout(head: Rows, separator: str) -> Layout | None:
-    """`head` is a table's first rows. None if they hold no columns of numbers."""
+    """The layout of a table whose first rows are `head`. None if they hold no columns of numbers."""
     return _complex_layout(head, separator) or _named_layout(head, separator) or _unnamed_layout(head, separator)
 
 
 def is_remark(fields: list[str]) -> bool:
-    """A blank line, a comment, or the mark with which DOS ended a file."""
+    """Whether a row is a blank line, a comment, or the mark with which DOS ended a file."""
     return not fields or (fields[0][:1] in ("#", "%", "\x1a") and not LOST.fullmatch(fields[0]))
 
 
 def filled_width(fields: list[str]) -> int:
-    """Without the empty fields at its end."""
+    """The number of fields in a row, without the empty ones at its end."""
     return max((index + 1 for index, field in enumerate(fields) if field), default=0)
 
 
@@ -71,13 +56,16 @@ def _holds_values(fields: list[str]) -> bool:
 
 
 def _is_numbered(fields: list[str]) -> bool:
-    """The header that pandas gives unnamed columns, perhaps after a blank one for its index."""
+    """Whether a row is the header that pandas gives unnamed columns, perhaps after a blank one for its index."""
     numbers = fields[1:] if fields[:1] == [""] else fields
     return bool(numbers) and numbers == [str(number) for number in range(len(numbers))]
 
 
 def _names(fields: list[str], separator: str) -> list[str]:
-    """A header may be a comment. Between spaces, a comment's mark or a unit is a field that names no column."""
+    """The column names in a header, which may be a comment.
+
+    Between spaces, a comment's mark or a unit is a field that names no column.
+    """
     names = [field.lstrip("#% ") for field in fields]
     return [name for name in names if name and name[0] not in "(["] if separator == " " else names
 
@@ -151,7 +139,9 @@ def _paired(names: list[str], in_phase: list[int], quadrature: list[int]) -> lis
 
 
 def time_column(names: list[str]) -> int | None:
-    return next((index for index, name in enumerate(names) if _words(name) and _words(name) <= _TIME), None)
+    return next(
+        (index for index, name in enumerate(names) if _words(name) and all(map(_TIME.fullmatch, _words(name)))), None
+    )
 
 
 def _unnamed_layout(head: Rows, separator: str) -> Layout | None:

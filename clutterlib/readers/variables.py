@@ -12,7 +12,7 @@ from clutterlib.errors import UsageError
 
 @dataclass(frozen=True)
 class Variable:
-    """It is fetched only when it is sliced, so that a recording travels without its samples."""
+    """An array in a file. It is read only when `take` slices it, so a recording can travel without its samples."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -29,7 +29,7 @@ class Variable:
 
 
 def has_word(name: str, pattern: re.Pattern[str]) -> bool:
-    """The words of antenna/azimuthDeg are antenna, azimuth and deg."""
+    """Whether a word of `name` matches. The words of antenna/azimuthDeg are antenna, azimuth and deg."""
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     return any(map(pattern.fullmatch, words))
 
@@ -37,9 +37,10 @@ def has_word(name: str, pattern: re.Pattern[str]) -> bool:
 def choose(
     shapes: Mapping[str, tuple[int, ...]], name: str, asked: str | None, what: str, also: Collection[str] = ()
 ) -> str:
-    """A name's last part will do, such as T1 for amplitude_complex_T1. Of several names, the first that fits does.
+    """The key of the array that `--variable` asks for, or else of the only one in `shapes`.
 
-    Those in `also` can be asked for, in full, but are not offered.
+    A name's last part will do, such as T1 for amplitude_complex_T1. Of several names, parted by commas, the first
+    that fits is taken. The arrays in `also` can be asked for by their full names, but are not offered.
     """
     matches = [] if asked else list(shapes)
     for one in (asked, *map(str.strip, asked.split(","))) if asked else ():
@@ -55,7 +56,7 @@ def choose(
 
 
 def scalar(variables: dict[str, Variable], word: str) -> float:
-    """The one value that variables or attributes of this name give; else NaN."""
+    """The one value that variables or attributes of this name give. It is NaN if they give none, or disagree."""
     named = (value for key, value in variables.items() if re.search(rf"(?i)(^|[./@]){word}(_hz)?$", key))
     held = (value for value in named if np.prod(value.shape) == 1 and value.dtype.kind in "iufb")
     values = {float(value.whole().item()) for value in held}

@@ -13,9 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from clutterlib.features.banks import MORSE_BETA, MORSE_GAMMA, paper_bank
-from clutterlib.features.scalogram import PAPER_CWT
-from clutterlib.features.stft import StftSpec
+from clutterlib.features.cwt import MORSE_BETA, MORSE_GAMMA, paper_bank
+from clutterlib.features.scalogram import PAPER_CWT, StftSpec
 from clutterlib.report.drawing import COLOURS, SHOWN_DB, legend, line_style, literal, new_figure
 from clutterlib.report.maps import peak_image
 from clutterlib.report.plots import CLEAR, DETECTED, TRUTH

@@ -9,8 +9,7 @@ import torch
 from markupsafe import Markup
 from matplotlib.colors import ListedColormap
 
-from clutterlib.features.banks import velocity_bank
-from clutterlib.features.cwt import Cwt
+from clutterlib.features.cwt import Cwt, velocity_bank
 from clutterlib.report.maps import Maps
 from clutterlib.report.svg import GREY, INK, UNSCORED, Axes, Limits, picture, round_ticks, text
 from clutterlib.report.time_units import time_unit

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Windows:
-    """Windows at one pulse rate. Window `i` covers the pulses from `i * hop`, for `length`."""
+    """Windows at one sample rate. Window `i` covers `length` pulses, from pulse `i * hop`."""
 
     length: int
     hop: int
@@ -27,9 +27,11 @@ class Windows:
         return max(self.length / self.hop, 1.0)
 
     def starts_s(self, pulses: int) -> np.ndarray:
+        """The start of each window, in seconds."""
         return np.arange(self.count(pulses)) * self.hop / self.prf
 
     def count(self, pulses: int) -> int:
+        """How many whole windows fit in `pulses`."""
         return max((pulses - self.length) // self.hop + 1, 0)
 
     def pulses_of(self, first: int, stop: int) -> slice:

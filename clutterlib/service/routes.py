@@ -216,12 +216,10 @@ async def example(
 
 @lru_cache(maxsize=EXAMPLE_SEEDS)
 def _simulated_file(seed: int, kind: str) -> bytes:
-    from clutterlib.simulate.radar.ipix_file import write_scene
     from clutterlib.simulate.radar.processes import Radar
-    from clutterlib.simulate.radar.scene import Scene
-    from clutterlib.simulate.sonar.ping_file import write_line
+    from clutterlib.simulate.radar.scene import Scene, write_scene
     from clutterlib.simulate.sonar.setup import Setup
-    from clutterlib.simulate.sonar.survey_line import SurveyLine
+    from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
 
     writers: dict[str, Callable[[Path], object]] = {
         "radar": lambda file: write_scene(Scene(seed, Radar(pulses=20_000, cells=12), scr_db=-3), file),

@@ -1,1 +1,1 @@
-"""Simulated recordings, with their truth."""
+"""Simulated radar and sonar recordings, with their truth, and the examples that the models are trained on."""

@@ -19,7 +19,7 @@ def truth_path(path: Place) -> Place:
 
 
 def check_replaceable(path: Place) -> None:
-    """Only an earlier simulated file, which holds its own truth, is replaced."""
+    """Refuses to overwrite anything but an earlier simulated file, which is known by the truth that it holds."""
     with suppress(ClutterError):
         recording = open_recording(path)
         if (

@@ -11,7 +11,7 @@ from clutterlib.storage.locations import Place, Remote
 
 @contextmanager
 def publishing(path: Place) -> Iterator[BinaryIO]:
-    """A file that appears at `path` only if the block ends well."""
+    """Yields a file to write, which appears at `path` only if the block ends without an error."""
     # The leading dot hides a part-written file from readers of a Parquet folder.
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
@@ -27,6 +27,7 @@ def publishing(path: Place) -> Iterator[BinaryIO]:
 
 
 def publish(path: Place, content: bytes) -> None:
+    """Writes a whole file at once."""
     # An object store shows an upload only once it is complete.
     with path.open("wb") if isinstance(path, Remote) else publishing(path) as file:
         file.write(content)

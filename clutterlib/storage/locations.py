@@ -134,7 +134,10 @@ class Remote:
             self.unlink()
 
     def _upload_as(self, target: "Remote") -> None:
-        """In parts, by way of this process. Within one file system, pyarrow's own copy is always a single call."""
+        """Copies a large file in parts, by way of this process.
+
+        pyarrow's own copy is a single call, which S3 limits.
+        """
         with self.filesystem.open_input_file(self.address) as source:
             try:
                 with target.open("wb") as upload:
@@ -161,12 +164,12 @@ def without_credentials(text: str) -> str:
 
 
 def resolved(place: Place) -> Place:
-    """With links followed. `Path.resolve` raises on a link to itself."""
+    """The place with its links followed. Unlike `Path.resolve`, it does not raise on a link to itself."""
     return place if isinstance(place, Remote) else Path(os.path.realpath(place))
 
 
 def is_within(place: Place, folder: Place) -> bool:
-    """With links followed."""
+    """Whether `place` lies in `folder`, with links followed."""
     inner, outer = resolved(place), resolved(folder)
     if isinstance(inner, Remote) and isinstance(outer, Remote):
         return inner.root == outer.root and ".." not in inner.key.parts and inner.key.is_relative_to(outer.key)
@@ -174,6 +177,7 @@ def is_within(place: Place, folder: Place) -> bool:
 
 
 def locate(given: str | os.PathLike[str]) -> Place:
+    """A `Path` for a path, or a `Remote` for a URI."""
     if isinstance(given, Remote):
         return given
     if not (isinstance(given, str) and (uri := _URI.fullmatch(given))):
@@ -204,7 +208,7 @@ def _stat_of(info: Any) -> Stat:
 
 
 def stat_of(file: Place) -> Stat | None:
-    """None if it isn't there."""
+    """A file's size and time, or None if it isn't there."""
     try:
         status = file.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -245,7 +249,7 @@ def folders_in(folder: Place) -> list[str]:
 
 
 def remove_folder(folder: Place) -> None:
-    """As far as it can be: all callers remove scratch files."""
+    """Removes a folder of scratch files, and ignores any error."""
     if isinstance(folder, Path):
         shutil.rmtree(folder, ignore_errors=True)
     else:

@@ -1,4 +1,7 @@
-"""Whose an output folder is, and one writer in it at a time. One that is killed leaves nothing to clear."""
+"""Checking that an output folder belongs to the product, and keeping it to one writer at a time.
+
+A writer that is killed leaves nothing that must be cleared by hand.
+"""
 
 import json
 import secrets
@@ -19,7 +22,10 @@ RENEW_S, EXPIRY_S = 1.0, 15.0
 
 
 def own_manifest(folder: Place, name: str, format: str, version: int, writes: Sequence[str]) -> dict[str, Any] | None:
-    """Of this `version` or an earlier one. None if the folder has none, and is refused if it then holds `writes`."""
+    """The folder's manifest, of this `version` or an earlier one.
+
+    It is None if the folder has none. Such a folder is refused if it holds any of the files that the caller `writes`.
+    """
     if folder.is_file():
         raise UsageError(f"{folder}: not a folder. Give another --out.")
     try:
@@ -37,6 +43,7 @@ def own_manifest(folder: Place, name: str, format: str, version: int, writes: Se
 
 
 def not_ours(file: Place) -> UsageError:
+    """The error for a file that the product did not write, and so won't overwrite."""
     return UsageError(
         f"{file}: already exists, and is not this command's to overwrite. Move it, or give another --out."
     )
@@ -44,7 +51,7 @@ def not_ours(file: Place) -> UsageError:
 
 @contextmanager
 def sole_writer(folder: Place) -> Iterator[Callable[[], None]]:
-    """Yields a function that raises if the folder has since been lost to another writer."""
+    """Locks the folder. Yields a function that raises if the lock has since been lost to another writer."""
     folder.mkdir(parents=True, exist_ok=True)
     if isinstance(folder, Remote):
         with _Lease(folder).held() as confirm:
@@ -59,13 +66,15 @@ def sole_writer(folder: Place) -> Iterator[Callable[[], None]]:
 
 
 def taken(folder: Place) -> UsageError:
+    """The error for a folder that another writer holds."""
     return UsageError(f"{folder}: another process is writing here. Wait for it, or give another --out.")
 
 
 class _Lease:
-    """A bucket has no locks. Each writer keeps rewriting a file of its own, and only then looks for others.
+    """The lock on a folder in a bucket, which has no locks of its own.
 
-    One that changes has a live owner, and one that stays the same has expired. No two clocks are compared.
+    Each writer keeps rewriting a file of its own, and only then looks for others' files. A file that changes has a live
+    owner, and one that stays the same has expired. No two clocks are compared.
     """
 
     def __init__(self, folder: Remote) -> None:

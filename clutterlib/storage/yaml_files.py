@@ -15,6 +15,8 @@ LARGEST_BYTES = 2**20
 
 
 class Section(BaseModel):
+    """A section of a YAML file. It refuses unknown keys, and `true` or `false` where a value is wanted."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @field_validator("*", mode="before")
@@ -33,7 +35,7 @@ _NUMBERS = {
 
 
 class _DecimalResolver(yaml.resolver.Resolver):
-    """PyYAML follows YAML 1.1, in which the bearing 045 is octal 37, 090 is text, and 12:30 is 750."""
+    """Reads numbers as decimal. In YAML 1.1, which PyYAML follows, 045 is octal 37, 090 is text, and 12:30 is 750."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, _NUMBERS.get(tag, pattern)) for tag, pattern in resolvers]
@@ -61,7 +63,7 @@ _Loader.add_constructor(_INT, _Loader.construct_decimal)
 
 
 def dump_yaml(fields: Mapping[str, Any]) -> str:
-    """`parse_yaml` reads it back unchanged."""
+    """YAML that `parse_yaml` reads back unchanged."""
     return yaml.dump(fields, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100)
 
 
@@ -90,7 +92,7 @@ def flattened(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def complaint_about(model: type[BaseModel], error: ValidationError) -> str:
-    """The first fault; for an unknown key, with the nearest of `model`'s."""
+    """The first fault in words. For an unknown key, it names the nearest of `model`'s keys."""
     complaint, fault = first_complaint(error), error.errors()[0]
     if not complaint.endswith("unknown key"):
         return f"{complaint}, not {reprlib.repr(fault['input'])}" if "Input should" in complaint else complaint

@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 
 import clutterlib
-from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
-from clutterlib.simulate.sonar.survey_line import SurveyLine
+from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
 
 
 def test_a_line_that_is_shared_out_gives_the_librarys_results_and_takes_a_new_threshold(

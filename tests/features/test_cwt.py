@@ -3,8 +3,7 @@ import pytest
 import torch
 from scipy import signal
 
-from clutterlib.features.banks import MORSE_PEAK, paper_bank, velocity_bank
-from clutterlib.features.cwt import Cwt
+from clutterlib.features.cwt import MORSE_PEAK, Cwt, paper_bank, velocity_bank
 from clutterlib.features.scalogram import PAPER_CWT, ScalogramSpec
 from tests.helpers import noise, tone
 

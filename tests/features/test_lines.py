@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from clutterlib.features.banks import velocity_bank
-from clutterlib.features.lines import ACCELERATIONS, Lines
+from clutterlib.features.cwt import velocity_bank
+from clutterlib.features.doppler_lines import ACCELERATIONS, Lines
 from clutterlib.units import hz_per_mps
 from tests.helpers import noise
 

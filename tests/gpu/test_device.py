@@ -13,7 +13,7 @@ from scipy import stats
 from benchmarks.gpu import MODELS, NEEDS, TRAINING, contenders_on, noise_tile
 from clutterlib.detectors.network import NetworkDetector, Transform, judged
 from clutterlib.detectors.networks.highlights import HighlightNetSize
-from clutterlib.features.highlights import HighlightsSpec
+from clutterlib.features.sonar import HighlightsSpec
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import RadarTile
 from clutterlib.training.gradient_descent import GradientDescent

@@ -9,9 +9,8 @@ import clutterlib
 from benchmarks.sonar import measured_rocks, scanned, seabed
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.simulate.sonar.pairs import Case, paired_records
-from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
-from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
+from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line, write_line
 from clutterlib.training.jobs.files import read_job
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.roc import auc

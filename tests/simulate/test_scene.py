@@ -7,10 +7,9 @@ from scipy.io import netcdf_file
 
 import clutterlib
 from clutterlib import UsageError
-from clutterlib.simulate.radar.ipix_file import write_scene
+from clutterlib.simulate.radar.clutter import bragg_velocity, draw_sea, sea_echo, wave_field
 from clutterlib.simulate.radar.processes import Radar, fading, speckle, wander
-from clutterlib.simulate.radar.scene import Scene, simulate_scene
-from clutterlib.simulate.radar.sea import bragg_velocity, draw_sea, sea_echo, wave_field
+from clutterlib.simulate.radar.scene import Scene, simulate_scene, write_scene
 from tests.helpers import scene_iq
 
 SMALL = Radar(pulses=2000, cells=6)

@@ -6,8 +6,16 @@ from scipy import signal, special
 
 import clutterlib
 from benchmarks.sonar import jech_errors_db
-from clutterlib.simulate.sonar.cylinder import _struve, form_function, target_strength_db
-from clutterlib.simulate.sonar.echoes import Echoes, aspect_deg, grazing_deg, k_cells, lfm_pulse
+from clutterlib.simulate.sonar.echoes import (
+    Echoes,
+    _struve,
+    aspect_deg,
+    form_function,
+    grazing_deg,
+    k_cells,
+    lfm_pulse,
+    target_strength_db,
+)
 from clutterlib.simulate.sonar.pairs import Case, paired_records
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line

@@ -8,9 +8,8 @@ from sklearn.metrics import roc_auc_score
 from clutterlib import UsageError
 from clutterlib.evaluation.intervals import delong_interval
 from clutterlib.sensors.radar.corrections.survey import Survey
-from clutterlib.simulate.sonar.ping_file import write_line
 from clutterlib.simulate.sonar.setup import Setup
-from clutterlib.simulate.sonar.survey_line import SurveyLine
+from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
 from clutterlib.training.examples.recorded import examples_of
 from clutterlib.training.run_folder import RunFolder, Scoring
 from clutterlib.training.splits import Part

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from clutterlib.detectors.classical.references import Referenced
+from clutterlib.detectors.classical.cfar import WithReferenceCells
 from clutterlib.features.level import power_of
+from clutterlib.features.options import option
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import Windows
 
@@ -15,17 +16,12 @@ LOADING = 1e-9  # on the diagonal, so that too few live references can still be 
 
 
 @dataclass(frozen=True)
-class Anmf(Referenced):
+class Anmf(WithReferenceCells):
     """The statistic is averaged over a window's blocks, and the score is the logit of its largest over Doppler."""
 
-    block: int = 16  # pulses
-    frequencies: int = 64
-    reference_blocks: int = 16  # at most, from each reference cell
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (2 <= self.block <= 128 and 1 <= self.frequencies <= 4096 and self.reference_blocks >= 1):
-            raise ValueError("need a block of 2 to 128 pulses, 1 to 4096 frequencies, and 1 or more reference_blocks")
+    block: int = option(16, ge=2, le=128)  # pulses
+    frequencies: int = option(64, ge=1, le=4096)
+    reference_blocks: int = option(16, ge=1)  # at most, from each reference cell
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         count = windows.length // self.block

@@ -1,23 +1,75 @@
-"""Constant false-alarm rate detectors. Each score is the natural logarithm of the textbook's ratio."""
+"""Constant false-alarm rate (CFAR) detectors, and the reference cells that a cell under test is compared with.
+
+Each score is the natural logarithm of the textbook's ratio.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, signal
+import scipy
 
-from clutterlib.detectors.classical.references import Referenced, dead_as_nan
+from clutterlib.features.options import option
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import Windows
 
 
+@dataclass(frozen=True)
+class WithReferenceCells:
+    """A detector that compares a cell with the reference cells beyond its guard cells.
+
+    Both counts are for each side. A dead reference cell is left out. Near the first or last cell, the other side
+    makes up the number, so that every cell has the same false-alarm rate.
+    """
+
+    guard_cells: int = option(2, ge=0, le=64)
+    reference_cells: int = option(4, ge=1, le=64)
+
+    @property
+    def neighbour_cells(self) -> int:
+        return self.guard_cells + 2 * self.reference_cells if self.reference_cells else 0
+
+    @property
+    def fewest_cells(self) -> int:
+        """The fewest cells in which even the middle one has a reference cell."""
+        return 2 * self.guard_cells + 2
+
+    def references_of(self, cell: int, cells: int) -> np.ndarray:
+        away = np.abs(np.arange(cells) - cell)
+        nearest_first = np.argsort(away, kind="stable")
+        return np.sort(nearest_first[away[nearest_first] > self.guard_cells][: 2 * self.reference_cells])
+
+    def around(self, values: np.ndarray, tile: Tile) -> np.ndarray:
+        """From (cells, ...), each scored cell's references: (cells to score, references, ...), padded with NaN."""
+        scored = range(len(values))[tile.cells_to_score]
+        gathered = np.full((len(scored), 2 * self.reference_cells, *values.shape[1:]), np.nan, values.dtype)
+        for row, cell in enumerate(scored):
+            references = self.references_of(cell, len(values))
+            gathered[row, : len(references)] = values[references]
+        return gathered
+
+    def mean_around(self, values: np.ndarray, tile: Tile) -> np.ndarray:
+        """From (cells, ...), the mean over each scored cell's references that are not NaN."""
+        scored = range(len(values))[tile.cells_to_score]
+        return np.stack([live_mean(values[self.references_of(cell, len(values))]) for cell in scored])
+
+
+def live_mean(values: np.ndarray) -> np.ndarray:
+    """The mean along the first axis, without NaNs. It is NaN, with no warning, where all values are."""
+    return np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0)
+
+
+def dead_as_nan(level: np.ndarray) -> np.ndarray:
+    return np.where(level > 0, level, np.nan)
+
+
 def _power(tile: Tile, windows: Windows) -> np.ndarray:
-    """(cells, windows)."""
+    """The mean power of each window, (cells, windows)."""
     return dead_as_nan(windows.cut(np.mean(np.abs(tile.iq).astype(float) ** 2, axis=0)).mean(axis=-1))
 
 
 @dataclass(frozen=True)
-class CellAveraging(Referenced):
-    """A window's power over the mean of its references'."""
+class CellAveraging(WithReferenceCells):
+    """CA-CFAR: a window's power over the mean power of its reference cells."""
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         power = _power(tile, windows)
@@ -25,15 +77,10 @@ class CellAveraging(Referenced):
 
 
 @dataclass(frozen=True)
-class OrderedStatistic(Referenced):
-    """A window's power over the k-th smallest of its P references', with k = ⌈rank × P⌉."""
+class OrderedStatistic(WithReferenceCells):
+    """OS-CFAR: a window's power over the k-th smallest power of its P reference cells, with k = ⌈rank × P⌉."""
 
-    rank: float = 0.75
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not 0 < self.rank <= 1:
-            raise ValueError(f"rank must lie above 0 and up to 1, not {self.rank}")
+    rank: float = option(0.75, gt=0, le=1)
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         power = _power(tile, windows)
@@ -43,16 +90,15 @@ class OrderedStatistic(Referenced):
 
 
 @dataclass(frozen=True)
-class DopplerBank(Referenced):
+class DopplerBank(WithReferenceCells):
     """The largest ratio of a Doppler bin's power to its mean over the references. Zero Doppler is kept."""
 
     taper: str = "hann"  # any that scipy.signal.get_window knows by name alone
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        signal.get_window(self.taper, 2)
+        scipy.signal.get_window(self.taper, 2)
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
-        tapered = windows.cut(tile.iq) * signal.get_window(self.taper, windows.length)
-        spectra = dead_as_nan(np.mean(np.abs(fft.fft(tapered, overwrite_x=True)) ** 2, axis=0))
+        tapered = windows.cut(tile.iq) * scipy.signal.get_window(self.taper, windows.length)
+        spectra = dead_as_nan(np.mean(np.abs(scipy.fft.fft(tapered, overwrite_x=True)) ** 2, axis=0))
         return np.log(np.fmax.reduce(spectra[tile.cells_to_score] / self.mean_around(spectra, tile), axis=-1))

@@ -6,24 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from clutterlib.detectors.classical.cfar import WithReferenceCells
 from clutterlib.detectors.classical.measures import per_window, tri_features
-from clutterlib.detectors.classical.references import Referenced
 from clutterlib.detectors.interface import State
+from clutterlib.features.options import option
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import Windows
 
 
 @dataclass(frozen=True)
-class Hull(Referenced):
+class Hull(WithReferenceCells):
     """The score is how far a window lies outside the farthest facet, in the clutter's standard deviations."""
 
-    peel: float = 1e-3  # the share of the clutter that is left outside
-    max_examples: int = 20_000
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (0 <= self.peel <= 0.1 and self.max_examples >= 16):
-            raise ValueError("need 0 <= peel <= 0.1, and 16 or more max_examples")
+    peel: float = option(1e-3, ge=0, le=0.1)  # the share of the clutter that is left outside
+    max_examples: int = option(20_000, ge=16)
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         values = per_window(tile.iq, windows, lambda iq: tri_features(iq, tile.sample_rate))

@@ -7,14 +7,15 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from clutterlib.detectors.classical import measures
-from clutterlib.detectors.classical.references import Referenced
+from clutterlib.detectors.classical.cfar import WithReferenceCells
 from clutterlib.detectors.interface import State
+from clutterlib.features.options import option
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import Windows
 
 
 @dataclass(frozen=True)
-class Knn(Referenced):
+class Knn(WithReferenceCells):
     """The score is the log of the inverse-distance votes of the k nearest targets over those of the k nearest clutter.
 
     A share of target labels among k neighbours would tie at 0 and 1, where no threshold can be set. Distance
@@ -22,17 +23,13 @@ class Knn(Referenced):
     parts the classes. With no reference cells they are the window's own, and its level is left out.
     """
 
+    reference_cells: int = option(4, ge=0, le=64)
     neighbours: int = 30
     max_examples: int = 20_000  # of each class
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not 1 <= self.neighbours <= self.max_examples:
             raise ValueError("need 1 <= neighbours <= max_examples")
-
-    @property
-    def fewest_references(self) -> int:
-        return 0
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         def features(iq: np.ndarray) -> list[np.ndarray]:

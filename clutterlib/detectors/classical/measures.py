@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import fft, ndimage, signal, special
 
-from clutterlib.detectors.classical.references import dead_as_nan
+from clutterlib.detectors.classical.cfar import dead_as_nan
 from clutterlib.sensors.windows import Windows
 
 SHORTEST_WINDOW = 16  # pulses
@@ -31,7 +31,7 @@ def hurst_slope(iq: np.ndarray) -> np.ndarray:
 
 
 def amplitude_entropy(iq: np.ndarray) -> np.ndarray:
-    """Of the histogram of |iq|, in equal bins from zero to its largest."""
+    """The entropy of the histogram of |iq|, in equal bins from zero to its largest value."""
     amplitude = np.abs(iq)
     largest = dead_as_nan(amplitude.max(axis=-1))
     bins = np.nan_to_num(amplitude / largest[..., None] * AMPLITUDE_BINS).astype(int).clip(max=AMPLITUDE_BINS - 1)

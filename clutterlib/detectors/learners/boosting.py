@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clutterlib.detectors.interface import State
+from clutterlib.features.options import option
 
 SCORED_AT_ONCE = 256
 
@@ -14,16 +15,10 @@ SCORED_AT_ONCE = 256
 class Boosting:
     """The score is the logit of scikit-learn's histogram boosting. All trees' nodes lie in one set of arrays."""
 
-    rounds: int = 100
-    learning_rate: float = 0.1
-    leaves: int = 31
-    leaf_examples: int = 20  # at least
-
-    def __post_init__(self) -> None:
-        if not (1 <= self.rounds <= 10_000 and 2 <= self.leaves <= 4096 and 0 < self.learning_rate <= 1):
-            raise ValueError("need 1 to 10,000 rounds, 2 to 4096 leaves, and a learning_rate up to 1")
-        if self.leaf_examples < 1:
-            raise ValueError("leaf_examples must be positive")
+    rounds: int = option(100, ge=1, le=10_000)
+    learning_rate: float = option(0.1, gt=0, le=1)
+    leaves: int = option(31, ge=2, le=4096)
+    leaf_examples: int = option(20, ge=1)  # at least
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:
         from sklearn.ensemble import HistGradientBoostingClassifier  # a scan needs only the arrays

@@ -8,20 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from clutterlib.detectors.interface import State
+from clutterlib.features.options import option
 
 
 @dataclass(frozen=True)
 class Logistic:
     """The score is the logit βᵀx + b, fitted by liblinear. The steps before the fit are folded into β and b."""
 
-    penalty: float = 1.0  # liblinear's C
-    energetic_share: float = 1.0  # of the values that are kept: those with the most energy in the targets
+    penalty: float = option(1.0, gt=0, lt=math.inf)  # liblinear's C
+    energetic_share: float = option(
+        1.0, gt=0, le=1
+    )  # of the values that are kept: those with the most energy in the targets
     standardise: bool = False
-    variance: float | None = None  # the share of it that a PCA keeps
-
-    def __post_init__(self) -> None:
-        if not (0 < self.penalty < np.inf and 0 < self.energetic_share <= 1 and 0 < (self.variance or 0.5) < 1):
-            raise ValueError("need a positive penalty, an energetic_share up to 1, and a variance between 0 and 1")
+    variance: float | None = option(None, gt=0, lt=1)  # the share of it that a PCA keeps
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:
         # A scan needs only the arrays.

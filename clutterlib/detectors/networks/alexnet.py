@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from torch import nn
 
+from clutterlib.features.options import option
+
 # Outputs, kernel, stride, padding, and whether a pool follows.
 _CONVOLUTIONS = (
     (64, 11, 4, 2, True),
@@ -17,12 +19,8 @@ _GRID = 6
 
 @dataclass(frozen=True)
 class AlexNetSize:
-    hidden: int = 4096
-    dropout: float = 0.5
-
-    def __post_init__(self) -> None:
-        if not (1 <= self.hidden <= 8192 and 0 <= self.dropout < 1):
-            raise ValueError("need 1 <= hidden <= 8192 and 0 <= dropout < 1")
+    hidden: int = option(4096, ge=1, le=8192)
+    dropout: float = option(0.5, ge=0, lt=1)
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
         network, channels = nn.Sequential(), shape[0]

@@ -6,17 +6,15 @@ from typing import ClassVar
 import torch
 from torch import nn
 
+from clutterlib.features.options import option
+
 
 @dataclass(frozen=True)
 class BiLstmSize:
     features: ClassVar[str] = "sequences"
 
-    hidden: int = 32
-    layers: int = 1
-
-    def __post_init__(self) -> None:
-        if not (1 <= self.hidden <= 2048 and 1 <= self.layers <= 8):
-            raise ValueError("need 1 <= hidden <= 2048 and 1 <= layers <= 8")
+    hidden: int = option(32, ge=1, le=2048)
+    layers: int = option(1, ge=1, le=8)
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
         return BiLstm(self, inputs=torch.Size(shape[:-1]).numel())

@@ -7,7 +7,8 @@ from typing import ClassVar
 import torch
 from torch import nn
 
-from clutterlib.features.highlights import SHARED_VALUES
+from clutterlib.features.options import option
+from clutterlib.features.sonar import SHARED_VALUES
 
 DELAY_OCTAVES = 7  # of the sines that describe a delay; the finest has a period of a 64th of the record
 
@@ -16,13 +17,9 @@ DELAY_OCTAVES = 7  # of the sines that describe a delay; the finest has a period
 class HighlightNetSize:
     features: ClassVar[str] = "highlights"
 
-    filters: int = 48
-    width: int = 64
-    rounds: int = 2
-
-    def __post_init__(self) -> None:
-        if not (1 <= self.filters <= 1024 and 1 <= self.width <= 1024 and 0 <= self.rounds <= 8):
-            raise ValueError("need 1 to 1024 filters, a width of 1 to 1024, and 0 to 8 rounds")
+    filters: int = option(48, ge=1, le=1024)
+    width: int = option(64, ge=1, le=1024)
+    rounds: int = option(2, ge=0, le=8)
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
         return HighlightNet(self, taps=(shape[1] - SHARED_VALUES) // 2)
@@ -33,7 +30,7 @@ def _layers(inputs: int, width: int, outputs: int) -> nn.Module:
 
 
 class Round(nn.Module):
-    """Each highlight hears from every other, given the delay between the two."""
+    """One round of message passing between all pairs of highlights, given the delay between the two."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

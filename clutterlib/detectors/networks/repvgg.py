@@ -10,7 +10,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 @dataclass(frozen=True)
 class RepVggSize:
-    """One entry a stage. A stage's first block has its stride."""
+    """The options of a RepVGG, with one entry for each stage. A stage's stride is that of its first block."""
 
     widths: tuple[int, ...]
     depths: tuple[int, ...]

@@ -38,7 +38,10 @@ def _opened_hdf5(path: Place) -> Iterator[Any]:
 
 
 def _hdf5_or_netcdf(path: Place) -> tuple[str, dict[str, Variable]]:
-    """netCDF-4 is HDF5 with conventions. Its library reads the real arrays, but only those that this file holds."""
+    """The format's name and the variables.
+
+    In a netCDF-4 file, netCDF's library reads the real arrays, but only those that the file itself holds.
+    """
     variables = hdf5_variables(path, is_matlab=False)
     with _opened_hdf5(path) as file:
         holders = [file, *(file[key] for key in variables if "@" not in key)]
@@ -51,7 +54,10 @@ def _hdf5_or_netcdf(path: Place) -> tuple[str, dict[str, Variable]]:
 
 
 def hdf5_variables(path: Place, is_matlab: bool) -> dict[str, Variable]:
-    """Links are not followed, and data kept in other files is left out: a file names no other to read."""
+    """Every array and numeric attribute, the latter as `NAME@ATTRIBUTE`.
+
+    Links are not followed, and data kept in other files is left out, so that a file can name no other to be read.
+    """
     variables = {}
 
     def add_attributes(holder: Any) -> None:

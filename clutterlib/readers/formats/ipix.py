@@ -2,25 +2,24 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from clutterlib.errors import RecordingError, UsageError
+from clutterlib.errors import RecordingError
 from clutterlib.readers.formats import netcdf
+from clutterlib.readers.iq_arrays import Samples, array_recording
 from clutterlib.sensors.recording import (
-    CARRIER_ASSUMED,
-    CARRIER_LIMITS_HZ,
-    PRF_LIMITS_HZ,
     Hints,
+    Parts,
     Polarisation,
     Recording,
-    believed,
 )
 from clutterlib.sensors.truth import Label, Truth, published_truth
 from clutterlib.storage.locations import Place
-from clutterlib.units import IPIX_CARRIER_HZ
 
 SUFFIXES = (".cdf",)
 ADC_VARIABLES = ("adc_like_I", "adc_like_Q", "adc_cross_I", "adc_cross_Q")
@@ -52,69 +51,53 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
         ) from error
     if "adc_data" not in file.variables:
         return netcdf.read(path, name, hints)
-    return _describe(file, path, name, hints)
+    return _recording(file, path, name, hints)
 
 
-def _describe(file: netcdf.NetCdf, path: Place, name: str, hints: Hints) -> Recording:
+def _recording(file: netcdf.NetCdf, path: Place, name: str, hints: Hints) -> Recording:
     samples = file.variables["adc_data"]
     if len(samples.shape) not in (3, 4) or samples.dtype.kind not in "iuf":
         raise RecordingError(
             f"{name}: a netCDF file but not an IPIX one, as it has no adc_data of 3 or 4 dimensions. "
             "Save its I/Q as a .npy array."
         )
+    dtype = np.dtype(np.uint8) if samples.dtype == np.int8 else samples.dtype  # typed as signed, but really unsigned
     text = file.text
-    notes: list[str] = []
-    assumed: dict[str, str] = {}
     pulses, cells = samples.shape[0], samples.shape[-2]
-    channels = _channels(file, text, name, assumed)
-    prf = believed(_scalar(file, "PRF"), hints.prf, PRF_LIMITS_HZ, "--prf", notes)
-    if prf is None:
-        raise UsageError(f"{name}: it has no usable PRF variable. Give the pulse rate with --prf HZ.")
-    # Rounded, as float32 holds 9.39 GHz only to within a few hundred hertz.
-    carrier = believed(
-        round(_scalar(file, "RF_frequency"), 5) * 1e9, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes
-    )
-    if carrier is None:
-        assumed["carrier_hz"] = CARRIER_ASSUMED
+    assumed: dict[str, str] = {}
 
-    def read_parts(pol: Polarisation, cell_slice: slice, pulse_slice: slice) -> tuple[np.ndarray, np.ndarray]:
-        transmit, in_phase, quadrature = channels[pol]
-        counts = samples.take((pulse_slice, *transmit, cell_slice))
-        if counts.dtype == np.int8:  # typed as signed, but really unsigned
-            counts = counts.view(np.uint8)
+    def parts(adcs: tuple[tuple[int, ...], int, int], cell_slice: slice, pulse_slice: slice) -> Parts:
+        transmit, in_phase, quadrature = adcs
+        counts = samples.take((pulse_slice, *transmit, cell_slice)).view(dtype)
         return counts[..., in_phase], counts[..., quadrature]
 
     def read_azimuth(pulse_slice: slice) -> np.ndarray:
         return file.variables["azimuth_angle"].take((pulse_slice,)).astype(float)
 
+    channels = {
+        pol: Samples(pulses, cells, dtype.name, partial(parts, adcs))
+        for pol, adcs in _channels(file, text, name, assumed).items()
+    }
     beamwidth = _scalar(file, "antenna_beamwidth")
-    start = None
-    with suppress(ValueError):
-        start = datetime.strptime(text.get("Data_collection_date", ""), "%Y/%m/%d %H:%M:%S").replace(tzinfo=UTC)
-        assumed["start_utc"] = ""  # the file names no time zone
-    return Recording(
-        name=name,
-        format="ipix",
-        pulses=pulses,
-        cells=cells,
-        prf=prf,
-        carrier=carrier or IPIX_CARRIER_HZ,
-        polarisations=tuple(channels),
-        read_parts=read_parts,
+    recording = array_recording(
+        name,
+        "ipix",
+        channels,
+        hints,
+        prf=_scalar(file, "PRF"),
+        # Rounded, as float32 holds 9.39 GHz only to within a few hundred hertz.
+        carrier=round(_scalar(file, "RF_frequency"), 5) * 1e9,
         range_m=_range_m(file, cells),
         read_azimuth=read_azimuth if _has(file, "azimuth_angle", (pulses,)) else None,
         beamwidth_deg=beamwidth if beamwidth > 0 else BEAMWIDTH_DEG,
-        truth=_truth(text, path, name, cells, pulses / prf),
-        details={label: text[key] for key, label in _DETAILS.items() if key in text}
-        | {"samples": _sample_type(samples.dtype)},
-        start_utc=start,
+        details={label: text[key] for key, label in _DETAILS.items() if key in text},
         assumed=assumed,
-        notes=tuple(notes),
     )
-
-
-def _sample_type(dtype: np.dtype) -> str:
-    return "uint8" if dtype == np.int8 else dtype.name
+    with suppress(ValueError):
+        start = datetime.strptime(text.get("Data_collection_date", ""), "%Y/%m/%d %H:%M:%S").replace(tzinfo=UTC)
+        # The file names no time zone.
+        recording = replace(recording, start_utc=start, assumed={**recording.assumed, "start_utc": ""})
+    return replace(recording, truth=_truth(text, path, name, cells, pulses / recording.prf))
 
 
 def _has(file: netcdf.NetCdf, variable: str, shape: tuple[int, ...]) -> bool:
@@ -123,7 +106,7 @@ def _has(file: netcdf.NetCdf, variable: str, shape: tuple[int, ...]) -> bool:
 
 
 def _scalar(file: netcdf.NetCdf, variable: str) -> float:
-    """NaN where the file lacks it."""
+    """The value of a variable that holds one number; NaN if the file lacks it."""
     held = _has(file, variable, ()) or _has(file, variable, (1,))
     return float(file.variables[variable].whole().item()) if held else math.nan
 

@@ -100,7 +100,7 @@ def mat_variables(path: Place, name: str) -> dict[str, Variable]:
 
 
 def _is_version_4(start: bytes) -> bool:
-    """It has no mark, but opens with its first variable's type, rows, columns, complexity and name."""
+    """A v4 file has no mark, but opens with its first variable's type, rows, columns, complexity and name."""
     for order, machine in (("<", 0), (">", 1)):
         kind, rows, columns, is_complex, length = struct.unpack_from(f"{order}5I", start.ljust(20, b"\0"))
         is_type = re.fullmatch(rf"{machine}0[0-5][0-2]", f"{kind:04}") and is_complex < 2 and max(rows, columns) < 2**31
@@ -115,7 +115,7 @@ def _unpack_version_4(path: Place) -> dict[str, np.ndarray]:
 
 
 def unpacked_bytes(path: Place) -> int:
-    """As its variables claim; 0 for any other file, or a damaged one."""
+    """The size that a v5 file's variables claim once unpacked; 0 for any other file, or a damaged one."""
     with path.open("rb") as file, suppress(ValueError, struct.error, zlib.error):
         if file.read(_HEADER_BYTES)[-4:] in MARKS:
             return sum(element.size for element in _elements(path, path.name))
@@ -136,7 +136,7 @@ def _loaded(path: Place, **options: Any) -> dict[str, np.ndarray]:
 
 
 def _numeric(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """A structure's fields get dotted names."""
+    """The numeric arrays among loaded variables. A structure's fields get dotted names."""
     for key, value in fields.items():
         if isinstance(value, dict):
             yield from _numeric(value, f"{prefix}{key}.")

@@ -47,7 +47,7 @@ class NetCdf:
 
 
 def read_netcdf(path: Place) -> NetCdf:
-    """Raises ValueError if the header is damaged, or claims more than the file holds."""
+    """Parses the header of a netCDF-3 file. Raises ValueError if it is damaged, or claims more than the file holds."""
     with path.open("rb") as file:
         header = _Header(file)
         records = header.number()
@@ -122,7 +122,7 @@ def _opened(path: Place) -> Iterator[Any]:
 
 
 def netcdf_variables(path: Place) -> dict[str, Variable]:
-    """Its real arrays, with NaN where a value is missing, and its numeric attributes as `NAME@ATTRIBUTE`."""
+    """A file's real arrays, with NaN where a value is missing, and its numeric attributes as `NAME@ATTRIBUTE`."""
     with _opened(path) as file:
         return dict(_in_group(path, file, ""))
 

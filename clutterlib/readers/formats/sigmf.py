@@ -48,55 +48,6 @@ class Capture(BaseModel):
         return start and start.replace(tzinfo=start.tzinfo or UTC).astimezone(UTC)
 
 
-class Timeline(NamedTuple):
-    start_utc: datetime | None  # of the file's first sample
-    stretches: list[range]  # of pulses on the clock, each recorded without a break
-    notes: list[str]
-
-
-def timeline(captures: Sequence[Capture], offset: int, pulses: int, prf: float) -> Timeline:
-    """`offset` is the number of the first sample, of the `pulses` that the file holds."""
-    ordered = sorted(captures, key=lambda capture: capture.sample_start)
-    if ordered[0].sample_start < offset:  # some writers count from the file's start, whatever its offset
-        offset = 0
-    start_utc, notes = None, list[str]()
-    stretches, stretch_start = list[range](), 0
-    skipped = 0  # pulses in the gaps so far
-    before = ordered[0]
-    for capture in ordered:
-        stored = capture.sample_start - offset
-        if stored >= pulses:
-            break
-        gap = _counted_gap(before, capture)
-        if gap is None and capture.start and start_utc:
-            late_s = (capture.start - start_utc).total_seconds() - (stored + skipped) / prf
-            is_on_time = -LARGEST_OVERLAP_S < late_s <= max(JITTER_S, 1 / prf)
-            gap = 0 if is_on_time else round(late_s * prf)
-        is_retuned = abs(capture.frequency - before.frequency) > 0
-        if (gap or is_retuned) and stored + skipped > stretch_start:
-            stretches.append(range(stretch_start, stored + skipped))
-            skipped += max(gap or 0, 0)
-            stretch_start = stored + skipped
-        if gap and gap < 0:
-            notes.append("A capture is timed before the last one ends. It is put after it, so later times may be off.")
-        if is_retuned:
-            notes.append("Its captures have different carriers, and all are scanned at the first one's.")
-        if capture.start and not start_utc:
-            start_utc = capture.start - timedelta(seconds=(stored + skipped) / prf)
-        before = capture
-    stretches.append(range(stretch_start, pulses + skipped))
-    return Timeline(start_utc, stretches, list(dict.fromkeys(notes)))
-
-
-def _counted_gap(before: Capture, capture: Capture) -> int | None:
-    """The pulses that were lost between two captures, if their counts show any. A count is finer than a timestamp."""
-    if capture.global_index is None:
-        return None
-    counted_before = before.sample_start if before.global_index is None else before.global_index
-    lost = capture.global_index - counted_before - (capture.sample_start - before.sample_start)
-    return lost if lost > 0 else None
-
-
 class Global(BaseModel):
     datatype: str = Field(alias="core:datatype")
     sample_rate: float = Field(np.nan, alias="core:sample_rate")
@@ -112,7 +63,7 @@ class Meta(BaseModel):
 
 
 class Dataset(NamedTuple):
-    """Where the samples lie."""
+    """Where a recording's samples lie: in a file of their own, or within an archive."""
 
     source: Openable
     first_byte: int
@@ -144,13 +95,11 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
     assert samples is not None
     facts: dict[str, Any] = {"prf": whole.sample_rate, "carrier": captures[0].frequency, "files": dataset.files}
     packed = array_recording(name, "sigmf", {None: samples}, hints, **facts)
-    placed = timeline(captures, whole.offset, pulses, packed.prf)
-    packed = replace(packed, start_utc=placed.start_utc, notes=(*packed.notes, *placed.notes))
-    return with_gaps(packed, placed.stretches)
+    return _on_one_clock(packed, captures, whole.offset)
 
 
 def _sample_type(name: str, datatype: str) -> np.dtype:
-    """Of each I and each Q."""
+    """The type of each I and each Q."""
     if not (kind := re.fullmatch(r"c([iu]8|[iu]16_[lb]e|[iuf]32_[lb]e|f64_[lb]e)", datatype.replace("8_le", "8"))):
         raise RecordingError(f"{name}: its datatype {datatype} is not I/Q. Save a complex one, such as cf32_le.")
     return np.dtype(f"{'>' if kind[1].endswith('be') else '<'}{kind[1][0]}{int(kind[1][1:3]) // 8}")
@@ -200,3 +149,46 @@ def _parsed(name: str, content: bytes) -> Meta:
     except ValueError as error:
         cause = first_complaint(error) if isinstance(error, ValidationError) else f"not JSON: {error}"
         raise RecordingError(f"{name}: its SigMF description is damaged ({cause}). Correct it.") from error
+
+
+def _on_one_clock(packed: Recording, captures: Sequence[Capture], offset: int) -> Recording:
+    """The recording with its start time, and with gaps between its captures. `offset` numbers its first sample."""
+    ordered = sorted(captures, key=lambda capture: capture.sample_start)
+    if ordered[0].sample_start < offset:  # some writers count from the file's start, whatever its offset
+        offset = 0
+    start_utc, notes = None, list[str]()
+    stretches, stretch_start = list[range](), 0
+    skipped = 0  # pulses in the gaps so far
+    before = ordered[0]
+    for capture in ordered:
+        stored = capture.sample_start - offset
+        if stored >= packed.pulses:
+            break
+        gap = _counted_gap(before, capture)
+        if gap is None and capture.start and start_utc:
+            late_s = (capture.start - start_utc).total_seconds() - (stored + skipped) / packed.prf
+            is_on_time = -LARGEST_OVERLAP_S < late_s <= max(JITTER_S, 1 / packed.prf)
+            gap = 0 if is_on_time else round(late_s * packed.prf)
+        is_retuned = abs(capture.frequency - before.frequency) > 0
+        if (gap or is_retuned) and stored + skipped > stretch_start:
+            stretches.append(range(stretch_start, stored + skipped))
+            skipped += max(gap or 0, 0)
+            stretch_start = stored + skipped
+        if gap and gap < 0:
+            notes.append("A capture is timed before the last one ends. It is put after it, so later times may be off.")
+        if is_retuned:
+            notes.append("Its captures have different carriers, and all are scanned at the first one's.")
+        if capture.start and not start_utc:
+            start_utc = capture.start - timedelta(seconds=(stored + skipped) / packed.prf)
+        before = capture
+    stretches.append(range(stretch_start, packed.pulses + skipped))
+    return with_gaps(replace(packed, start_utc=start_utc, notes=(*packed.notes, *dict.fromkeys(notes))), stretches)
+
+
+def _counted_gap(before: Capture, capture: Capture) -> int | None:
+    """The pulses that were lost between two captures, if their counts show any. A count is finer than a timestamp."""
+    if capture.global_index is None:
+        return None
+    counted_before = before.sample_start if before.global_index is None else before.global_index
+    lost = capture.global_index - counted_before - (capture.sample_start - before.sample_start)
+    return lost if lost > 0 else None

@@ -48,7 +48,7 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
 
 
 def gunzipped_bytes(path: Place, most: int) -> int:
-    """Counted to just past `most`, as the size that a gzip states can't be trusted. 0 for any other file."""
+    """A gzip's unpacked size, counted to just past `most`, as its stated size can't be trusted. 0 for other files."""
     with path.open("rb") as file, gzip.open(file) as content, suppress(OSError, EOFError, zlib.error):
         return content.seek(most + 1)
     return 0
@@ -74,7 +74,7 @@ def _content(path: Place) -> bytes:
 
 
 def _decoded(content: bytes) -> str:
-    """MATLAB's `1 + 2i` loses its spaces, which would part it into three fields."""
+    """The text, in which MATLAB's `1 + 2i` loses the spaces that would part it into three fields."""
     return re.sub(r" ([+-]) +(?=[\w.+-]+[ij]\b)", r"\1", as_text(content))
 
 
@@ -94,7 +94,7 @@ def _unpack(path: Place) -> dict[str, np.ndarray]:
     beside = values[:, len(layout.columns) :].real.T
     arrays = {layout.names[index]: column for index, column in zip(others, beside, strict=True)}
     if (clock := time_column(layout.names)) is not None and clock not in columns:
-        check_clock(_stamps(rows_of(text, separator), layout.first, clock))
+        _check_clock(_stamps(rows_of(text, separator), layout.first, clock))
     iq = values[:, : len(layout.columns)]
     return arrays | {"iq": iq if layout.is_complex or iq.shape[1] == 2 else iq.reshape(len(iq), -1, 2)}
 
@@ -135,7 +135,7 @@ def _batches(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> I
 
 
 def _sample_values(batches: Iterator[tuple[list[int], list[str]]], width: int, kind: type[complex]) -> np.ndarray:
-    """(pulses, width), with NaN for what was lost."""
+    """The fields as numbers, (pulses, width), with NaN for what was lost."""
     arrays, mark = [], None
     for lines, texts in batches:
         try:
@@ -171,8 +171,11 @@ def _bad_line(number: int, fields: list[str]) -> UnreadableError:
     return UnreadableError(f"line {number} is not I and Q: {' '.join(fields)[:60]!r}. Correct it; nan is a lost pulse.")
 
 
-def check_clock(stamps: dict[int, str]) -> None:
-    """`stamps` are each pulse's time by its line, in any unit. Those that can't be read are passed over."""
+def _check_clock(stamps: dict[int, str]) -> None:
+    """Refuses a table whose time column shows that pulses are missing.
+
+    `stamps` are each pulse's time by its line, in any unit. Those that can't be read are passed over.
+    """
     times = _times(list(stamps.values()))
     pulses = np.flatnonzero(np.isfinite(times))
     steps = np.diff(times[pulses])

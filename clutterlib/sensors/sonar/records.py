@@ -1,4 +1,4 @@
-"""The stretch of a ping that a sonar model judges at once, and the band that it looks at."""
+"""A record: the part of a ping that a sonar model scores at once, and the band that the model looks at."""
 
 import math
 from dataclasses import dataclass
@@ -10,14 +10,17 @@ _ROUNDING = 1e-9
 
 
 def bins_within(band_hz: tuple[float, float], samples: int, sample_rate: float) -> range:
-    """Of a real signal's one-sided DFT, short of the Nyquist frequency itself."""
+    """The bins of a real signal's one-sided DFT that lie in the band, short of the Nyquist frequency."""
     low, high = (hz * samples / sample_rate for hz in band_hz)
     return range(math.ceil(low - _ROUNDING), min(math.floor(high + _ROUNDING), (samples - 1) // 2) + 1)
 
 
 @dataclass(frozen=True)
 class Records:
-    """A detector sees a record as complex baseband: the inverse DFT of its in-band bins, lowest first."""
+    """The length and band of a sonar model's records.
+
+    A detector sees a record as complex baseband: the inverse DFT of its in-band bins, lowest first.
+    """
 
     sample_rate: float
     samples: int

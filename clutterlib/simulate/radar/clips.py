@@ -1,13 +1,21 @@
-"""Single cells of many different seas: what a detector is trained and calibrated on."""
+"""Clips: single cells of many different seas and targets, on which a radar detector is trained and calibrated."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from clutterlib.simulate.radar import targets
-from clutterlib.simulate.radar.land_rain_noise import ac_coupled, draw_rain_velocity, rain_echo, receiver_noise
+from clutterlib.simulate.radar.clutter import (
+    ac_coupled,
+    draw_rain_velocity,
+    draw_sea,
+    draw_single_line_sea,
+    rain_echo,
+    receiver_noise,
+    sea_echo,
+    wave_field,
+)
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.simulate.radar.sea import draw_sea, draw_single_line_sea, sea_echo, wave_field
 from clutterlib.units import amplitude_of
 
 Span = tuple[float, float]
@@ -19,7 +27,7 @@ NOISELESS_DB = 35.0  # without such seas, a network takes any deep spectrum for 
 
 @dataclass(frozen=True)
 class Mix:
-    """The spread of seas and targets. A span is drawn from uniformly; a share is a probability."""
+    """The spread of seas and targets. A span is drawn from uniformly, and a share is a probability."""
 
     roughness: Span = (0.0, 1.0)
     clutter_to_noise_db: Span = (-3.0, 40.0)
@@ -95,7 +103,7 @@ def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix, window_pulses:
 
 
 def _boat_speed_mps(rng: np.random.Generator, radar: Radar) -> float:
-    """Any Doppler that the radar can show. Some lie among the sea's, where boats are hardest to see."""
+    """A speed at any Doppler that the radar can show. Some lie among the sea's, where boats are hardest to see."""
     if rng.random() < SLOW_BOAT_SHARE:
         return rng.uniform(-SEA_DOPPLER_MPS, SEA_DOPPLER_MPS)
     return rng.uniform(-1, 1) * max(radar.nyquist_mps, targets.FASTEST_BOAT_MPS)

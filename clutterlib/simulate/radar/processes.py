@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from clutterlib.units import IPIX_CARRIER_HZ, hz_per_mps, nyquist_mps
 
@@ -14,7 +14,7 @@ SLOW_RATE_HZ = 64.0
 
 @dataclass(frozen=True)
 class Radar:
-    """What is sampled: pulses in time and cells in range. The defaults are a Dartmouth IPIX file's."""
+    """A simulated radar's pulses in time and cells in range. The defaults are those of a Dartmouth IPIX file."""
 
     pulses: int = 131_072
     cells: int = 14
@@ -70,7 +70,7 @@ def white(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 
 def coloured(drive: np.ndarray, density: np.ndarray) -> np.ndarray:
     """Unit-power noise with a spectral `density` (FFT order), from white bins `drive`, (..., pulses)."""
-    return fft.ifft(drive * np.sqrt(density / density.mean()).astype(np.float32), norm="ortho")
+    return scipy.fft.ifft(drive * np.sqrt(density / density.mean()).astype(np.float32), norm="ortho")
 
 
 def line_shape(widths_away: np.ndarray, skirt: float, falloff: float | None) -> np.ndarray:
@@ -94,8 +94,8 @@ def speckle(
 
     Adjacent rows correlate by 0.5, as cells do when the pulse is two cells long.
     """
-    length = fft.next_fast_len(radar.pulses)
-    velocity = fft.fftfreq(length, 1 / radar.prf) / hz_per_mps(radar.carrier)
+    length = scipy.fft.next_fast_len(radar.pulses)
+    velocity = scipy.fft.fftfreq(length, 1 / radar.prf) / hz_per_mps(radar.carrier)
     drive = white(rng, (rows + 1, length))
     density = line_shape(velocity / width_mps, skirt, falloff)
     return coloured((drive[1:] + drive[:-1]) * np.float32(np.sqrt(0.5)), density)[:, : radar.pulses]
@@ -104,8 +104,8 @@ def speckle(
 def wander(rng: np.random.Generator, radar: Radar, rows: int, time_constant_s: float) -> np.ndarray:
     """A smooth Gaussian process of unit variance, (rows, slow steps)."""
     steps = len(radar.slow_time_s)
-    length = fft.next_fast_len(steps + int(3 * time_constant_s * SLOW_RATE_HZ))
-    density = np.exp(-((np.pi * time_constant_s * fft.fftfreq(length, 1 / SLOW_RATE_HZ)) ** 2))
+    length = scipy.fft.next_fast_len(steps + int(3 * time_constant_s * SLOW_RATE_HZ))
+    density = np.exp(-((np.pi * time_constant_s * scipy.fft.fftfreq(length, 1 / SLOW_RATE_HZ)) ** 2))
     return np.sqrt(2) * coloured(white(rng, (rows, length)), density).real[:, :steps]
 
 

@@ -1,15 +1,59 @@
-"""Spectra of what comes back, after the matched filter: a cylinder, a rock and the seabed."""
+"""The spectra of a sonar's echoes after the matched filter: a cylinder, a rock and the seabed.
 
-from functools import cached_property
+The cylinder is rigid and finite, and its far-field backscatter follows the Kirchhoff approximation (after Ye)."""
+
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import interpolate, special
 
 from clutterlib.sensors.sonar.records import bins_within
-from clutterlib.simulate.sonar.cylinder import form_function
 from clutterlib.simulate.sonar.setup import Setup
 
+_SERIES_FROM = 40.0
+
 MOST_HIGHLIGHTS = 6  # of a rock, which has at least two
+
+
+def form_function(
+    frequency_hz: ArrayLike, aspect_deg: ArrayLike, *, length_m: float, radius_m: float, sound_speed: float
+) -> np.ndarray:
+    """The scattering amplitude F in metres, broadcast over frequency and aspect θ: 0° end-on, 90° broadside.
+
+        x = 2ka sin θ        u = kL |cos θ|
+        F_body = j kaL sin θ / 2π · sin(u)/u · (2 − π H₁(x) + jπ J₁(x))
+        F_end  = j ka² |cos θ| / 2 · 2 J₁(x)/x · exp(ju)
+
+    H₁ is Struve's function. Only the lit end counts, the origin is the centre, and a delay τ is exp(−j2πfτ).
+    """
+    wavenumber, aspect = 2 * np.pi * np.asarray(frequency_hz) / sound_speed, np.radians(aspect_deg)
+    x = np.maximum(2 * wavenumber * radius_m * np.abs(np.sin(aspect)), 1e-12)
+    u = np.maximum(wavenumber * length_m * np.abs(np.cos(aspect)), 1e-12)
+    bessel, turn = special.j1(x), np.exp(1j * u)
+    body = length_m * x / (4 * np.pi) * turn.imag / u * (2 - np.pi * _struve(x) + 1j * np.pi * bessel)
+    end = radius_m**2 * u / length_m * bessel / x * turn
+    return 1j * (body + end)
+
+
+def target_strength_db(form: np.ndarray) -> np.ndarray:
+    """The target strength of a scattering amplitude, in dB re 1 m²."""
+    return 20 * np.log10(np.abs(form))
+
+
+def _struve(x: np.ndarray) -> np.ndarray:
+    """H₁ to 1e-9. SciPy's own takes a hundred times as long, and would be most of a simulation's time."""
+    far = np.maximum(x, _SERIES_FROM)
+    inverse = far**-2
+    values = np.array(special.y1(far) + 2 / np.pi * (1 + inverse * (1 - inverse * (3 - 45 * inverse))))
+    values[x < _SERIES_FROM] = _near_struve()(x[x < _SERIES_FROM])
+    return values
+
+
+@cache
+def _near_struve() -> interpolate.BSpline:
+    knots = np.linspace(0, _SERIES_FROM, 801)
+    return interpolate.make_interp_spline(knots, special.struve(1, knots), k=5)
 
 
 def lfm_pulse(setup: Setup) -> np.ndarray:
@@ -23,7 +67,7 @@ def grazing_deg(setup: Setup, range_m: ArrayLike) -> np.ndarray:
 
 
 def aspect_deg(rotation_deg: ArrayLike, grazing: ArrayLike) -> np.ndarray:
-    """Between the axis and the line of sight, for a cylinder turned on the seabed; 0° of rotation is end-on."""
+    """The angle between a cylinder's axis and the line of sight. A rotation of 0° on the seabed is end-on."""
     return np.degrees(np.arccos(np.cos(np.radians(grazing)) * np.cos(np.radians(rotation_deg))))
 
 
@@ -34,12 +78,12 @@ def k_cells(rng: np.random.Generator, shape: ArrayLike, size: tuple[int, ...]) -
 
 
 def energy_of(spectra: np.ndarray) -> np.ndarray:
-    """(..., 1)."""
+    """The energy of each spectrum, (..., 1)."""
     return np.sum(spectra.real**2 + spectra.imag**2, axis=-1, keepdims=True)
 
 
 class Echoes:
-    """Over the swept bins of a ping of `samples`. Arguments are (n,), and spectra are (n, bins)."""
+    """Makes spectra, (n, bins), over the swept bins of a ping of `samples`. The arguments of its methods are (n,)."""
 
     def __init__(self, setup: Setup, samples: int) -> None:
         self.setup, self.samples = setup, samples
@@ -73,7 +117,7 @@ class Echoes:
         return (1 + second * bounce) * (1 + third * bounce)
 
     def cylinder(self, rotation_deg: np.ndarray, range_m: np.ndarray) -> np.ndarray:
-        """F(f) in free water."""
+        """The cylinder's scattering amplitude F(f), in free water."""
         setup, aspect = self.setup, aspect_deg(rotation_deg, grazing_deg(self.setup, range_m))[:, None]
         return form_function(
             self.hz, aspect, length_m=setup.length_m, radius_m=setup.radius_m, sound_speed=setup.sound_speed
@@ -102,6 +146,6 @@ class Echoes:
         return self.weighting * np.fft.fft(cells, norm="ortho") * self.delay(shift_s)
 
     def waveforms(self, spectra: np.ndarray) -> np.ndarray:
-        """Real (..., samples)."""
+        """The real waveforms, (..., samples), of spectra (..., bins)."""
         padding = [(0, 0)] * (spectra.ndim - 1) + [(self.bins.start, 0)]
         return np.fft.irfft(np.pad(spectra, padding), self.samples)

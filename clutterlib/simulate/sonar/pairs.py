@@ -14,7 +14,7 @@ Level = Literal["unit", "physical"]  # whether the clutter's mean bin power is 1
 
 
 class Case(Section):
-    """What a cylinder is to be told from. `paper` is the sum of two clutter signals, and `clutter` is one."""
+    """One kind of pair. The negative of `paper` is the sum of two clutter signals, and that of `clutter` is one."""
 
     negatives: Literal["paper", "clutter", "rocks", "tilted-rocks"] = "paper"
     tcr_db: Annotated[tuple[Tcr, Tcr], OneOrBoth, Rising] = (-5, 5)

@@ -1,11 +1,10 @@
-"""What a setup's cylinder looks like, for the pictures of the sonar paper."""
+"""The data for the sonar paper's figures of a cylinder: its target strength, its spectra and its waveforms."""
 
 from typing import Any
 
 import numpy as np
 
-from clutterlib.simulate.sonar.cylinder import form_function, target_strength_db
-from clutterlib.simulate.sonar.echoes import Echoes, grazing_deg
+from clutterlib.simulate.sonar.echoes import Echoes, form_function, grazing_deg, target_strength_db
 from clutterlib.simulate.sonar.pairs import Case, paired_records
 from clutterlib.simulate.sonar.setup import Setup
 

@@ -26,7 +26,7 @@ TCR_DB = 3.0  # of an object's mean echo over the rail's middle
 
 
 def write_stand_in(folder: Place, *, seed: int, pings: int) -> Place:
-    """Returns the TARGET_DATA folder."""
+    """Writes the stand-in under `folder`, and returns its TARGET_DATA folder."""
     if not PINGS[0] <= pings <= PINGS[1] or seed < 0:
         raise UsageError(f"--pings or --seed is out of range. Give {PINGS[0]} to {PINGS[1]}, and 0 or more.")
     if (root := folder / "TARGET_DATA").exists() and any(files_under(root)):

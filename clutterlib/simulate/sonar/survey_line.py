@@ -1,23 +1,36 @@
-"""A run of pings over a seabed, on which the sonar passes one object after another."""
+"""A survey line, on which a sonar passes one object after another, and writing its pings in any format."""
 
+import io
 import math
 from dataclasses import dataclass
+from typing import Any
 
+import h5py
 import numpy as np
+from scipy.io import savemat, wavfile
 
 from clutterlib.errors import UsageError
+from clutterlib.readers.ping_arrays import OBJECTS
 from clutterlib.sensors.recording import Sighting
-from clutterlib.simulate.sonar.echoes import Echoes, energy_of
+from clutterlib.sensors.sonar.pings import truth_of
+from clutterlib.simulate.sonar.echoes import Echoes, energy_of, lfm_pulse
 from clutterlib.simulate.sonar.pairs import log_uniform_shapes
 from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.truth_file import check_replaceable, write_truth
+from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import Place
 
 MOST_SAMPLES, MOST_PING_SAMPLES = 2**26, 2**21  # a line is made in memory
 _SAMPLES_AT_ONCE = 2**18
 
+SAMPLES_ONLY_SUFFIXES = (".npy", ".wav")
+SUFFIXES = (".h5", ".hdf5", ".npz", ".mat", *SAMPLES_ONLY_SUFFIXES)
+_MOST_WAV_CHANNELS = 2**14 - 1
+
 
 @dataclass(frozen=True)
 class SurveyLine:
-    """What to simulate. The seed draws all the rest."""
+    """The settings of a simulated line. All that they leave open is drawn from the seed."""
 
     setup: Setup
     seed: int = 0
@@ -48,7 +61,7 @@ class SurveyLine:
 
     @property
     def slant_m(self) -> np.ndarray:
-        """To the nearest and the farthest object."""
+        """The slant ranges of the nearest and the farthest object."""
         return np.hypot(self.setup.range_m, self.setup.height_m - self.setup.radius_m)
 
     @property
@@ -62,7 +75,7 @@ class SurveyLine:
 
     @property
     def first_range_m(self) -> float:
-        """NaN where each ping is one record, cut about its object at whatever range."""
+        """The range of a ping's first sample. NaN where each ping is one record, cut about its object at any range."""
         is_gated = self.samples == self.setup.record_samples and np.ptp(self.slant_m) > 0
         return np.nan if is_gated else float(self.slant_m[0] - self.setup.record_samples / 2 * self.sample_m)
 
@@ -112,3 +125,56 @@ def _place(rng: np.random.Generator, line: SurveyLine) -> tuple[np.ndarray, int]
     beyond = rng.uniform(0, min(spare, np.ptp(line.slant_m) / line.sample_m))
     slant_m, drop_m = line.slant_m[0] + beyond * line.sample_m, setup.height_m - setup.radius_m
     return np.sqrt([slant_m**2 - drop_m**2]), round(setup.record_samples / 2 + beyond)
+
+
+def pulse_path(path: Place) -> Place:
+    """Where the pulse goes, for raw pings in a format that holds only samples. The dot hides it from a scan."""
+    return path.with_name(f".{path.stem}.pulse.npy")
+
+
+def check_line_file(line: SurveyLine, path: Place) -> None:
+    suffix, rate = path.suffix.lower(), line.setup.sample_rate
+    if suffix not in SUFFIXES:
+        raise UsageError(f"{path}: give --out a name that ends in {', '.join(SUFFIXES)}; or a folder's.")
+    if suffix == ".wav" and (line.pings > _MOST_WAV_CHANNELS or rate % 1 or 4 * rate * line.pings >= 2**32):
+        raise UsageError(f"{path}: WAV can't hold {line.pings:,} pings at {rate:g} Hz as its channels. Use .h5.")
+    check_replaceable(path)
+
+
+def write_line(line: SurveyLine, path: Place) -> list[Sighting]:
+    """Simulates `line` into `path` and its truth table, and returns the objects."""
+    check_line_file(line, path)
+    setup, (pings, objects) = line.setup, simulate_line(line)
+    stated: dict[str, Any] = {
+        "pings": pings,
+        "sample_rate": setup.sample_rate,
+        "band_hz": np.array(setup.sweep_hz),
+        "sound_speed": setup.sound_speed,
+        "raw": int(line.raw),
+        OBJECTS: np.reshape(np.array(objects, int), (-1, len(Sighting._fields))),
+    }
+    stated |= {"pulse": lfm_pulse(setup)} if line.raw else {}
+    stated |= {"first_range_m": line.first_range_m} if line.first_range_m >= 0 else {}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    publish(path, _encoded(path.suffix.lower(), stated))
+    if line.raw and path.suffix.lower() in SAMPLES_ONLY_SUFFIXES:
+        publish(pulse_path(path), _encoded(".npy", {"pings": stated["pulse"]}))
+    starts = setup.records.starts(line.samples, setup.sample_rate)
+    write_truth(path, truth_of(objects, starts, setup.record_samples, ping_rate=1).labels)
+    return objects
+
+
+def _encoded(suffix: str, stated: dict[str, Any]) -> bytes:
+    file = io.BytesIO()
+    if suffix == ".npy":
+        np.save(file, stated["pings"])
+    elif suffix == ".wav":
+        wavfile.write(file, round(stated["sample_rate"]), stated["pings"].T / np.abs(stated["pings"]).max())
+    elif suffix == ".npz":
+        np.savez(file, **stated)
+    elif suffix == ".mat":
+        savemat(file, stated)
+    else:
+        with h5py.File(file, "w") as hdf5:
+            hdf5.update(stated)
+    return file.getvalue()
