@@ -20,12 +20,10 @@ from clutterlib.simulate.sonar.echoes import form_function, target_strength_db
 from clutterlib.simulate.sonar.pond import write_stand_in
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line, write_line
-from clutterlib.training.examples.sources import example_source
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.planning import plan_run
 from clutterlib.training.roc import auc
-from clutterlib.training.splits import Part
-from clutterlib.training.window_classes import CLUTTER, TARGET, window_classes
+from clutterlib.training.splits import CLUTTER, TARGET, Part, window_classes
 
 PFA, SEEDS = 1e-2, range(600, 608)
 
@@ -117,7 +115,7 @@ def measured_rocks(train_pairs=1000):
     run = plan_run(Draft("the job", fields | {"detector": {"name": "logistic", "variance": 0.99}}).job(), [])
     cylinders, fresh = (
         np.concatenate([batch["example"][batch["label"] == 1] for make in shards.makers if (batch := make())])
-        for shards in (example_source(run, part).shards(part) for part in (Part.TRAIN, Part.TEST))
+        for shards in (run.source.shards(run.design, part) for part in (Part.TRAIN, Part.TEST))
     )
     with np.load(sample("pond_rock_spectra.npz")) as held:
         in_band = np.isin(held["frequency_hz"], run.design.records.frequencies_hz.round())

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from clutterlib.sensors.truth import Truth
 from clutterlib.storage.schemas import Row
-from clutterlib.training.window_classes import CLUTTER, TARGET, window_classes
+from clutterlib.training.splits import CLUTTER, TARGET, window_classes
 
 COLUMNS = ("pol", "cell", "time_s", "power_db", "detected")
 

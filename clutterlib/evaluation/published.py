@@ -5,6 +5,7 @@ The radar paper is Ni et al. (arXiv 2311.07912). It gives Pd at a Pfa of 1e-3, o
 
 from itertools import zip_longest
 
+from clutterlib.training.examples.table_rows import TableRows
 from clutterlib.training.run import TrainingRun
 
 Model = tuple[str, str | None]  # the names of a detector and of its features
@@ -91,7 +92,7 @@ def published_table(run: TrainingRun) -> list[dict[str, str]]:
         {"Detector": "{}, {}".format(*model)} | dict(zip_longest(POLS, (f"{pd:.3f}" for pd in values), fillvalue=""))
         for model, values in TEN_FILES.items()
     ]
-    mines = MINES if run.table and run.table.values.shape == MINES_SHAPE else []
+    mines = MINES if isinstance(run.source, TableRows) and run.source.table.values.shape == MINES_SHAPE else []
     tables = {("radar", True): ten_files, ("sonar", False): SEABED, ("table", False): mines}
     return tables.get((run.design.kind, bool(run.recordings)), [])
 

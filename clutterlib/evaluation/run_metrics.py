@@ -9,18 +9,12 @@ import pandas as pd
 from clutterlib.detectors.bundle import read_clutter_scores
 from clutterlib.evaluation.example_metrics import example_metrics
 from clutterlib.evaluation.intervals import windows_needed
-from clutterlib.evaluation.window_metrics import (
-    RunScores,
-    WindowMetrics,
-    independent_count,
-    tested_windows,
-)
+from clutterlib.evaluation.window_metrics import RunScores, WindowMetrics, independent_count, tested_windows
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold, paper_threshold
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.run_folder import RunFolder
-from clutterlib.training.splits import Part
-from clutterlib.training.window_classes import TARGET
+from clutterlib.training.splits import TARGET, Part
 
 METRICS = "metrics.json"
 FORMAT_VERSION = 1
@@ -33,7 +27,7 @@ def thresholds_of(run: TrainingRun, folder: RunFolder, pfas: Sequence[float]) ->
     series = read_clutter_scores(folder.bundle)
     if run.calibration_part == Part.TEST:
         return [paper_threshold(series[np.isfinite(series)], pfa) for pfa in pfas]
-    pool = Pool(series, 1 if run.table else run.job.window.overlap)
+    pool = Pool(series, 1 if run.has_independent_examples else run.job.window.overlap)
     return [pool.threshold(pfa) for pfa in pfas]
 
 
@@ -47,18 +41,19 @@ def run_metrics(run: TrainingRun, folder: RunFolder, score_test_examples: Callab
             hold no test target, so that simulated targets must stand in.
     """
     (threshold,) = thresholds_of(run, folder, [run.job.pfa])
-    if run.has_examples_apart:
+    if run.has_independent_examples:
         figures = _on_stored_examples(run, folder, threshold)
     elif run.counts[Part.TEST, TARGET]:
         scores = RunScores(run.job.seed, tested_windows(_test_rows(folder)), [threshold])
         (figures,) = WindowMetrics([scores], [run.job.pfa], run.job.window).rows(["all"])
     else:
         figures = _on_simulated_targets(run, folder, threshold, score_test_examples())
+    is_table = run.design.columns is not None
     return {
         "format_version": FORMAT_VERSION,
         "split": run.split_name,
-        "window_s": None if run.table else run.job.window.length_s,
-        "targets": "labelled" if run.table or run.counts[Part.TEST, TARGET] else "simulated",
+        "window_s": None if is_table else run.job.window.length_s,
+        "targets": "labelled" if is_table or run.counts[Part.TEST, TARGET] else "simulated",
         "threshold": threshold.value,
         **_of_one_run(figures),
     }
@@ -75,7 +70,9 @@ def _on_stored_examples(run: TrainingRun, folder: RunFolder, threshold: Threshol
         for case, own in tested.groupby("case")
         if own["label"].nunique() == 2
     }
-    return figures | {"independent_clutter": figures["clutter_windows"]} | ({} if run.table else {"cases": cases})
+    return (
+        figures | {"independent_clutter": figures["clutter_windows"]} | ({} if run.design.columns else {"cases": cases})
+    )
 
 
 def _on_simulated_targets(

@@ -1,4 +1,4 @@
-"""Learning curves."""
+"""The learning curves of a training, as a figure and as a CSV file."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ _PANELS = {"loss": "Training loss", "validation_loss": "Validation loss", "valid
 
 
 def learning_curves(curves: Mapping[str, pd.DataFrame]) -> Figure:
-    """A line for each name; where a name has several runs, their mean."""
+    """Draws a line for each name. Where a name has several runs, the line is their mean."""
     shown = {
         column: title
         for column, title in _PANELS.items()
@@ -32,8 +32,8 @@ def learning_curves(curves: Mapping[str, pd.DataFrame]) -> Figure:
 
 
 def curve_files(curve: list[dict[str, Any]]) -> dict[str, bytes]:
-    table = pd.DataFrame(curve).convert_dtypes()
+    """The contents of `curve.csv` and `curve.png`, by name."""
     return {
-        "curve.csv": table.to_csv(index=False).encode(),
+        "curve.csv": pd.DataFrame(curve).convert_dtypes().to_csv(index=False).encode(),
         "curve.png": saved(learning_curves({"": pd.DataFrame(curve)}), "png"),
     }

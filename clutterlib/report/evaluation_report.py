@@ -28,7 +28,7 @@ from clutterlib.storage.locations import Place
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.run_folder import RunFolder
-from clutterlib.training.window_classes import CLUTTER, TARGET, window_classes
+from clutterlib.training.splits import CLUTTER, TARGET, window_classes
 
 REPORT, TABLES, FIGURES = REPORT_FILES = ("report.html", "tables", "figures")
 MOST_ROWS = 2_000  # of a table on the page; its files hold all

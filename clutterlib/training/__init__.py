@@ -1,1 +1,1 @@
-"""Jobs, labelled recordings, and fitting a detector to them. None of it needs Ray."""
+"""Fitting a detector: jobs, labelled data, splits, examples and run folders. None of it needs Ray."""

@@ -16,13 +16,10 @@ from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
 from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Position, read_checkpoint
-from clutterlib.training.examples.shards import Batch
-from clutterlib.training.examples.sources import example_source
-from clutterlib.training.examples.table_rows import TableRows
+from clutterlib.training.examples.sources import Batch
 from clutterlib.training.gradient_descent import GradientDescent, from_first_worker, learning_rate, rank_and_world
 from clutterlib.training.roc import auc, roc_pd
 from clutterlib.training.run import TrainingRun
-from clutterlib.training.splits import Part
 
 CHECKPOINT_EVERY_S = 60.0
 REPORT_EVERY_S = 0.5
@@ -54,8 +51,7 @@ def fit(run: TrainingRun, feed: Feed, folder: Place, device: torch.device) -> It
         order, windows = np.random.default_rng(run.job.seed).permutation(len(labels)), len(labels)
         state = run.design.detector.create().fit(vectors[order].reshape(windows, -1).astype(float), labels[order] == 1)
     row = {"epoch": 1, "windows": windows, "seconds": time.perf_counter() - started}
-    if isinstance(supply := example_source(run, Part.VALIDATION), TableRows):
-        held_out = supply.out_of_fold()
+    if held_out := run.source.cross_validated(run.design, None):
         row |= _figures(held_out["score"], held_out["label"], run)
     else:
         row |= _validated(run.design.build(state, device.type).judge, run, feed)

@@ -1,8 +1,8 @@
-"""Keeping a stored run's identity while the product gains settings.
+"""Keeps the identity of a stored run the same while the product gains settings.
 
 A folder is matched to its job, and an evaluation names its runs, by the job's settings. A setting that is added later
-counts only where it differs from its default, so that what an earlier release stored is still recognised. That default
-need not be what the release did: a run that it began goes on with today's, such as new kinds of sea in `Mix`.
+counts only where it differs from its default, so that the runs of an earlier release are still recognised. That default
+need not be what the release did: a resumed run goes on with today's defaults, such as new kinds of sea in `Mix`.
 """
 
 from dataclasses import fields
@@ -68,7 +68,7 @@ _FIRST_SETTINGS = {
 
 
 def added_defaults(section: Any) -> dict[Any, Any]:
-    """The later settings under `section` that have their defaults, as the `exclude` of pydantic's `model_dump`."""
+    """The later settings under `section` that have their default values, as an `exclude` for `model_dump`."""
     if isinstance(section, Choice):
         section = section.create()
     if isinstance(section, tuple):

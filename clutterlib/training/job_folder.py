@@ -1,4 +1,4 @@
-"""The folder of a training, a search or an evaluation: whose it is, and for which job."""
+"""The output folder of a training, a search or an evaluation: its lock, and the record of which job it holds."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from clutterlib import __version__
+from clutterlib.detectors.bundle import retired_bundles, shipped_names
 from clutterlib.errors import UsageError
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place
 from clutterlib.storage.lock import own_manifest, sole_writer
 from clutterlib.storage.yaml_files import flattened
+from clutterlib.training.jobs.draft import Draft
 
-FORMAT, FORMAT_VERSION = "clutterlib run", 1
+FORMAT = "clutterlib run"
+FORMAT_VERSION = 1
 MANIFEST = "run.json"
 
 
@@ -24,10 +27,17 @@ def write_json(path: Place, value: Any) -> None:
 def claim(
     out: Place, command: str, recipe: dict[str, Any], *, writes: Sequence[str], mixes: bool = False
 ) -> Iterator[str]:
-    """Holds `out` for this process alone, and yields how an earlier job in it differs, if one does.
+    """Locks `out` for this process, and records the job in it.
 
-    It refuses a folder where any of `writes` is someone else's and, unless the command `mixes` jobs
-    safely, one that holds another job.
+    Args:
+        out: The output folder. It is refused if it holds files of `writes` that this command did not write.
+        command: `train`, `tune` or `evaluate`.
+        recipe: All that decides the job's results.
+        writes: The names that the command writes under `out`.
+        mixes: Whether the command can safely reuse a folder that holds another job. If not, such a folder is refused.
+
+    Yields:
+        How the folder's earlier job differs from this one, or an empty string.
     """
     _earlier(out, command, writes)  # before anything is made in it
     with sole_writer(out):
@@ -42,10 +52,22 @@ def claim(
         yield difference
 
 
-def stored_recipe(out: Place) -> dict[str, Any]:
-    """Of the job that `out` holds; empty if it holds none."""
-    manifest = own_manifest(out, MANIFEST, FORMAT, FORMAT_VERSION, ())
-    return manifest["recipe"] if manifest else {}
+def as_begun_in(out: Place, draft: Draft) -> Draft:
+    """The job of a training or a search, with the shipped model that `out` was begun with.
+
+    A release may have replaced that model since. The folder's recipe has the hash of each model that it starts from.
+    """
+    manifest = own_manifest(out, MANIFEST, FORMAT, FORMAT_VERSION, ()) or {"recipe": {}}
+    begun_with = [value for key, value in flattened(manifest["recipe"]) if key.rpartition(".")[2] == "model"]
+    if any(begun_with) and (model := draft.fields.get("model")) in shipped_names():
+        for retired in retired_bundles(model):
+            if retired.sha256 in begun_with:
+                return with_retired_model(draft, retired.sha256)
+    return draft
+
+
+def with_retired_model(draft: Draft, sha256: str) -> Draft:
+    return draft if draft.fields.get("retired_model") else draft.changed({"retired_model": sha256})
 
 
 def _earlier(out: Place, command: str, writes: Sequence[str]) -> dict[str, Any] | None:
@@ -56,7 +78,7 @@ def _earlier(out: Place, command: str, writes: Sequence[str]) -> dict[str, Any] 
 
 
 def _difference(earlier: dict[str, Any], now: dict[str, Any]) -> str:
-    old, new = dict(flattened(earlier)), dict(flattened(now))
+    old, new = (dict(flattened(recipe)) for recipe in (earlier, now))
     for key in old | new:
         if old.get(key) != new.get(key):
             if key.startswith("data"):

@@ -1,4 +1,4 @@
-"""A job's recordings, each with its truth."""
+"""Opening a job's data: its recordings, each with its labels, or its table of features."""
 
 import hashlib
 from contextlib import suppress
@@ -23,13 +23,15 @@ UNLABELLED = Truth("no labels", ())
 
 @dataclass(frozen=True)
 class LabelledRecording:
+    """A recording with its truth, and with what identifies its samples in a run's recipe."""
+
     recording: Recording
     truth: Truth
     sha256: str  # of the file, which stays the same wherever it is copied to
     reading: str  # all else that decides which samples are taken from the file
 
     def channels(self, pols: tuple[str, ...]) -> list[Channel]:
-        """Those of `pols`, such as HH or HV+VH. An array doesn't name its one polarisation, so it passes for any."""
+        """The channels for `pols`, such as HH or HV+VH. A single polarisation without a name passes for any."""
         held = self.recording.polarisations
         asked: list[Channel] = [tuple(pol.split("+")) for pol in pols]
         if not asked or (held == (None,) and max(map(len, asked)) == 1):
@@ -40,7 +42,7 @@ class LabelledRecording:
 
 
 def is_table(data: Data) -> bool:
-    """Refuses a table among other inputs."""
+    """Whether the data is a table of features. Refuses a table that is given with other inputs."""
     tables = [path for path in data.paths if is_feature_table(locate(path))]
     if tables and (len(data.paths) > 1 or data.labels):
         raise UsageError(f"{tables[0]}: a table of features holds its own labels, and trains alone. Give only that.")
@@ -48,11 +50,12 @@ def is_table(data: Data) -> bool:
 
 
 def tested_on(job: Job) -> str:
-    """What it is tested on: a key of SPLITS."""
+    """What the job is tested on, as a key of `SPLITS`."""
     return "table" if is_table(job.data) else "seabeds" if job.sonar and not job.data.paths else "recordings"
 
 
 def kind_of(job: Job) -> Literal["radar", "sonar", "table"]:
+    """The kind of model that the job trains. It chooses the source of examples."""
     return "table" if is_table(job.data) else "sonar" if job.sonar else "radar"
 
 
@@ -67,6 +70,7 @@ def _read_table(path: Place, version: Stat | None) -> FeatureTable:
 
 
 def hints_of(job: Job) -> Hints:
+    """What the job says of its files that they may not say themselves."""
     data = job.data
     variable = data.variable if isinstance(data.variable, str) else None
     hints = hints_from(data.prf, data.carrier, variable, data.radar, data.sample_rate, data.pulse)
@@ -74,7 +78,7 @@ def hints_of(job: Job) -> Hints:
 
 
 def kind_of_data(job: Job) -> str:
-    """Radar, sonar or table, by the first input. One that can't be opened is left for `open_recordings` to report."""
+    """The kind of the first input. If that can't be opened this is a guess, and `open_recordings` reports the fault."""
     if is_table(job.data):
         return "table"
     with suppress(ClutterError):
@@ -84,13 +88,16 @@ def kind_of_data(job: Job) -> str:
 
 
 def open_recordings(job: Job) -> list[LabelledRecording]:
-    """In order of name. Truth comes from the labels, or else from the file; with neither, all is clutter."""
+    """Opens the recordings of a job, in order of name. A job on a table or on simulation alone has none.
+
+    The truth comes from the job's labels, or else from the file. With neither, every window is clutter.
+    """
     if is_table(data := job.data):
         return []
     if data.labels and not data.paths:
         raise UsageError(f"{data.labels}: there are labels but no recordings. Name them with --data.")
     by_name = data.variable if isinstance(data.variable, dict) else {}
-    hints = replace(hints_of(job), model_kind="sonar" if job.sonar else "radar")
+    hints = replace(hints_of(job), model_kind=kind_of(job))
     sources = sorted(find_sources(data.paths, hints), key=lambda source: source.name)
     try:
         recordings = [
@@ -99,25 +106,26 @@ def open_recordings(job: Job) -> list[LabelledRecording]:
     except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
         raise UsageError(str(error)) from error
     labelled = read_labels(locate(data.labels), recordings) if data.labels else {}
-    items = []
-    for source, recording in zip(sources, recordings, strict=True):
+
+    def with_truth(recording: Recording, path: Place) -> LabelledRecording:
         truth = labelled.get(recording.name) or recording.truth
         if data.labels and not truth:
             raise UsageError(
                 f"{locate(data.labels).name}: no row names {recording.name}. Add one, such as "
                 f"`{recording.name},,,,clutter`, or leave the file out of --data."
             )
-        reading = recording.details.get("variable", "")
-        if hints.site:
-            reading += hints.site.model_dump_json(exclude=added_defaults(hints.site))
-        if sonar := recording.sonar:
-            reading += (
-                f"{sonar.sample_rate}{sonar.pulse is not None and hashlib.sha256(sonar.pulse.tobytes()).hexdigest()}"
-            )
-        items.append(
-            LabelledRecording(recording, truth or UNLABELLED, _sha256(recording.files or (source.path,)), reading)
+        return LabelledRecording(
+            recording, truth or UNLABELLED, _sha256(recording.files or (path,)), _reading(recording, hints)
         )
-    return items
+
+    return [with_truth(recording, source.path) for source, recording in zip(sources, recordings, strict=True)]
+
+
+def _reading(recording: Recording, hints: Hints) -> str:
+    site = hints.site.model_dump_json(exclude=added_defaults(hints.site)) if hints.site else ""
+    sonar = recording.sonar
+    pulse = sonar and sonar.pulse is not None and hashlib.sha256(sonar.pulse.tobytes()).hexdigest()
+    return recording.details.get("variable", "") + site + (f"{sonar.sample_rate}{pulse}" if sonar else "")
 
 
 def _sha256(files: tuple[Place, ...]) -> str:
@@ -130,6 +138,7 @@ def _sha256(files: tuple[Place, ...]) -> str:
 
 
 def recording_notes(items: list[LabelledRecording]) -> list[str]:
+    """What the user must know of how these recordings were read and labelled."""
     unlabelled = [item.recording.name for item in items if item.truth is UNLABELLED]
     more = f" and {len(unlabelled) - 3} more" if unlabelled[3:] else ""
     notes = [f"With no labels, all of {', '.join(unlabelled[:3])}{more} is taken as clutter."] if unlabelled else []

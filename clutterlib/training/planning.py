@@ -1,124 +1,188 @@
-"""From a job to a run, whose detector has been tried out."""
+"""From a job to a training run, with every check that can be made before the work starts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
-import numpy as np
-import torch
 from pydantic import ValidationError
 
+from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.design import Design
-from clutterlib.errors import UsageError, first_complaint
+from clutterlib.errors import RecordingError, UsageError, first_complaint, nearest
 from clutterlib.plugins import DetectorChoice
-from clutterlib.readers.feature_table import FeatureTable
-from clutterlib.sensors.tile import RadarTile, SonarTile
-from clutterlib.simulate.radar.processes import white
+from clutterlib.scanning.plan import in_memory, plan
+from clutterlib.scanning.settings import Settings
+from clutterlib.training.examples.seabeds import Seabeds
+from clutterlib.training.examples.seas import Seas
+from clutterlib.training.examples.sources import ExampleSource
+from clutterlib.training.examples.table_rows import TableRows
 from clutterlib.training.jobs.draft import starting_model
 from clutterlib.training.jobs.job import Job
-from clutterlib.training.labelled_data import LabelledRecording, is_table, kind_of, table_of
+from clutterlib.training.labelled_data import LabelledRecording, kind_of
 from clutterlib.training.run import TrainingRun
-from clutterlib.training.run_checks import FEWEST_CLUTTER_WINDOWS, check_sources, check_split, check_start, parts_of
+from clutterlib.training.splits import CLUTTER, TARGET, Part
 
-NULL_TOSSES = 100
-BASELINE = "peak"  # that stands beside every sonar detector
+EXAMPLE_SOURCES: dict[str, type[ExampleSource]] = {source.kind: source for source in (Seas, Seabeds, TableRows)}
+FEWEST_WINDOWS = 16  # of clutter in each part; in a null test, of each label
+NULL_SEEDS = 100  # that are tried, for random labels that give each part enough of both
 
 
 def plan_run(
-    job: Job, items: Sequence[LabelledRecording], *, held_out_job: Job | None = None, null_test: bool = False
+    job: Job, recordings: Sequence[LabelledRecording], *, held_out_job: Job | None = None, null_test: bool = False
 ) -> TrainingRun:
+    """Checks a job against its data and its starting model, and tries its detector out on noise.
+
+    Args:
+        job: What to train.
+        recordings: The job's recordings, from `open_recordings`.
+        held_out_job: The job whose seed and simulation make the validation and test examples; by default `job`.
+        null_test: Whether to drop the targets and label the clutter at random.
+
+    Returns:
+        The run, which has done no work yet.
+
+    Raises:
+        UsageError: If the job can't be run, or its figures would leak.
+    """
     start = starting_model(job.model, job.retired_model) if job.model else None
     if start and start.manifest.polarisations and not job.data.pols:
-        job = job.model_copy(
-            update={"data": job.data.model_copy(update={"pols": ("+".join(start.manifest.polarisations),)})}
-        )
+        data = job.data.model_copy(update={"pols": ("+".join(start.manifest.polarisations),)})
+        job = job.model_copy(update={"data": data})
     if null_test:  # simulated targets would give it something to find
         simulation = job.simulation.model_copy(update={"targets": 0, "train_seas": 0})
         job = job.model_copy(
             update={"simulation": simulation, "seabed": job.seabed.model_copy(update={"train_pairs": 0})}
         )
-    table = table_of(job.data) if not items and is_table(job.data) else None
-    run = TrainingRun(job, _blank_design(job, table), tuple(items), start, held_out_job or job, table)
-    check_sources(run)
-    run = run if table else replace(run, design=_with_shape(run))
-    check_start(run)
-    check_split(run)
-    if null_test:
-        tosses = (replace(run, null_toss=toss) for toss in range(1, NULL_TOSSES))
-        usable = (toss for toss in tosses if toss.counts[parts_of(run)].min() >= FEWEST_CLUTTER_WINDOWS)
-        if not (tossed := next(usable, None)):
-            raise UsageError("evaluate.null_test: there is too little clutter to give each part both labels. Add some.")
-        return tossed
-    return run
+    source = EXAMPLE_SOURCES[kind_of(job)](job, held_out_job or job, recordings)
+    run = TrainingRun(source, _shapeless_design(source), tuple(recordings), start)
+    _check_inputs(run)
+    run = replace(run, design=run.design.model_copy(update={"example_shape": source.example_shape(run.design)}))
+    if start:
+        _check_start(run, start)
+    if recordings:
+        _check_split(run)
+    return _with_random_labels(run) if null_test else run
 
 
 def design_of(job: Job) -> Design:
-    """A sonar job's, which needs no recording to know its shape."""
-    return _with_shape(TrainingRun(job, _blank_design(job, None), (), None, job))
+    """The design of a job that needs no recording to know the shape of its examples."""
+    source = EXAMPLE_SOURCES[kind_of(job)](job, job, ())
+    design = _shapeless_design(source)
+    return design.model_copy(update={"example_shape": source.example_shape(design)})
 
 
 def with_baseline(job: Job) -> Job:
-    no_model = {"features": None, "model": None, "retired_model": None}
-    return job.model_copy(update={"detector": DetectorChoice(name=BASELINE), **no_model})
+    """The same job for the baseline detector of its kind of data."""
+    baseline = DetectorChoice(name=EXAMPLE_SOURCES[kind_of(job)].baseline)
+    return job.model_copy(update={"detector": baseline, "features": None, "model": None, "retired_model": None})
 
 
-def _blank_design(job: Job, table: FeatureTable | None) -> Design:
+def too_few(run: TrainingRun, part: Part, kind: int) -> UsageError:
+    """The error for a part that lacks windows of one class. It names the labels that are to blame."""
+    items = [item for item in run.recordings if part in run.spans_s(item)]
+    start, end = run.spans_s(items[0])[part]
+    labels = [(label, *run.spans_s(item)[part]) for item in items for label in item.truth.labels]
+    wanted = "target" if kind == TARGET else "clutter"
+    own = [x.what for x, _, _ in labels if x.label == wanted]
+    in_the_way = [x.what for x, start, end in labels if x.label != wanted and x.start_s < end and x.end_s > start]
+    blamed = list(dict.fromkeys(own + in_the_way))
+    because = f", given {'; '.join(blamed[:4])}{' and more' if blamed[4:] else ''}" if blamed else ""
+    needed = f"{FEWEST_WINDOWS} or more" if kind == CLUTTER else "some"
+    return UsageError(
+        f"split: the {part.name.lower()} part ({start:.4g} to {max(end, start):.4g} s of {items[0].recording.name}) "
+        f"has {run.counts[part, kind]} windows of {wanted} and needs {needed}{because}. "
+        f"Label {wanted} there, add recordings, or change the split."
+    )
+
+
+def _shapeless_design(source: ExampleSource) -> Design:
+    job = source.job
     joint = [pol for pol in job.data.pols if "+" in pol]
     if joint and len(job.data.pols) > 1:
         raise UsageError(f"data.pols: {joint[0]} needs a detector of its own. Give it alone, or evaluate each pol.")
-    pols = tuple(joint[0].split("+")) if joint else None
     try:
         return Design(
-            kind=kind_of(job),
+            kind=source.kind,
             window=job.window,
-            records=job.sonar.records if job.sonar and not table else None,
-            columns=table.columns if table else None,
             detector=job.detector,
             features=job.features,
-            polarisations=pols,
-            example_shape=(len(table.columns),) if table else (),
+            polarisations=tuple(joint[0].split("+")) if joint else None,
+            example_shape=(),
+            **{"records": None, "columns": None} | source.design_fields(),
         )
     except ValidationError as error:
         raise UsageError(f"{first_complaint(error)}. See docs/architecture.md.") from error
 
 
-def _with_shape(run: TrainingRun) -> Design:
-    radars = {(item.recording.prf, item.recording.carrier) for item in run.recordings}
-    if records := run.design.records:
-        radars = {(records.baseband_rate, records.lowest_hz)}
-    elif run.job.simulation.train_seas:
-        radars |= {(radar.prf, radar.carrier) for radar in run.radars}
-    shapes = {prf: _tried_out(run.design.model_dump_json(), prf, carrier) for prf, carrier in radars}
-    if len(set(shapes.values())) > 1:
+def _check_inputs(run: TrainingRun) -> None:
+    if run.start and run.start.manifest.polarisations != run.design.polarisations:
+        takes = "+".join(run.start.manifest.polarisations or ()) or "one polarisation at a time"
         raise UsageError(
-            f"features: their shape changes with the pulse rate, which is {' and '.join(f'{x:g}' for x in shapes)} Hz "
-            "here. Use `velocity`, or train on one rate."
+            f"model: {run.start.name} takes {takes}. For other data.pols, set `detector` to train a new one."
         )
-    return run.design.model_copy(update={"example_shape": next(iter(shapes.values()))})
+    run.source.check_inputs(run.design, trains=run.trains)
+    if run.design.is_network and run.trains:
+        batch_size = run.job.training.batch_size
+        workers = run.job.compute.workers
+        if not run.job.training.epochs:
+            raise UsageError("training.epochs: 0 would leave the network untrained. Give more, or a `model`.")
+        if batch_size % workers or batch_size < 2 * workers:
+            raise UsageError(
+                f"training.batch_size: {batch_size} can't be shared evenly by {workers} workers, with two "
+                "windows or more for each. Make it a larger multiple of compute.workers."
+            )
+    for item in run.recordings:
+        pols = tuple(pol for channel in run.channels(item) for pol in channel if pol)
+        try:
+            in_memory(item.recording.name, plan(item.recording, run.design, Settings(pols=pols)))
+        except RecordingError as error:
+            raise UsageError(f"{run.job.detector.name}: {error}") from error
 
 
-@cache
-def _tried_out(design_json: str, prf: float, carrier: float) -> tuple[int, ...]:
-    """The shape of an example, from running the detector's parts on two windows of noise."""
-    design = Design.model_validate_json(design_json)
-    size = (len(design.polarisations or [None]), design.fewest_cells, design.window.at(prf).pulses_of(0, 2).stop)
-    noise = white(np.random.default_rng(0), size)
-    tile = (
-        SonarTile(noise, slice(0, 1), design.records) if design.records else RadarTile(noise, slice(0, 1), prf, carrier)
-    )
-    try:
-        examples = design.describer()(tile, np.ones((1, 2), bool))
-        if design.is_network:
-            network = design.model_copy(update={"example_shape": examples.shape[1:]}).network()
-            with torch.no_grad():
-                if (logits := tuple(network(torch.tensor(examples)).shape)) != (2, 2):
-                    raise ValueError(f"it gives the shape {logits} for two windows, not two logits for each")
-        elif not design.learns and examples.shape != (2, 1):
-            raise ValueError("it measures several values, but has no fit and scorer")
-    except Exception as error:  # it may be another package's code
-        features = f" on {design.features.name} features" if design.features else ""
-        raise UsageError(
-            f"detector: {design.detector.name}{features} fails on a window of {design.window.length_s:g} s at "
-            f"{prf:g} Hz ({type(error).__name__}: {str(error).partition(chr(10))[0]}). Change one of them."
-        ) from error
-    return examples.shape[1:]
+def _check_start(run: TrainingRun, start: Bundle) -> None:
+    """The starting model must fit the job, and must not have seen what is held out."""
+    for key in ("kind", "records", "columns", "detector", "features", "example_shape"):
+        if getattr(start.manifest, key) != getattr(run.design, key):
+            raise UsageError(
+                f"model: {start.name} has the {key} {getattr(start.manifest, key)}, and this job needs "
+                f"{getattr(run.design, key)}. To train a new one, set `detector` and leave out `model`."
+            )
+    run.source.check_no_leak(start)
+    for item, seen in (
+        (item, seen) for item in run.recordings for seen in start.manifest.seen if seen.sha256 == item.sha256
+    ):
+        spans = run.spans_s(item)
+        for part, share in ((Part.VALIDATION, seen.trained_share), (Part.TEST, seen.validated_share)):
+            if part in spans and spans[part][0] < (until_s := share * item.recording.duration_s) * (1 - 1e-9):
+                raise UsageError(
+                    f"model: {start.name} has seen {item.recording.name} up to {until_s:g} s, and the "
+                    f"{part.name.lower()} part starts at {spans[part][0]:g} s, so its figures would leak. "
+                    "Use the split that it was trained with, or other recordings."
+                )
+
+
+def _check_split(run: TrainingRun) -> None:
+    if run.job.split.name == "recording":
+        hashes = {item.recording.name: item.sha256 for item in run.recordings}
+        for name in run.tested_whole - set(hashes):
+            raise UsageError(
+                f"split.test_recordings: none is named {name}; the nearest is {nearest(name, list(hashes))}."
+            )
+        if not 0 < len(run.tested_whole) < len(hashes):
+            raise UsageError("split: `recording` needs one recording to test on and another to train on. Add one.")
+        trained = {sha256: name for name, sha256 in hashes.items() if name not in run.tested_whole}
+        for name in (name for name in sorted(run.tested_whole) if hashes[name] in trained):
+            raise UsageError(f"{name}: a copy of {trained[hashes[name]]}, which is trained on. Drop one.")
+    for part in _parts_used(run):
+        if run.counts[part, CLUTTER] < FEWEST_WINDOWS:
+            raise too_few(run, part, CLUTTER)
+
+
+def _with_random_labels(run: TrainingRun) -> TrainingRun:
+    for labelled in (replace(run, null_seed=seed) for seed in range(1, NULL_SEEDS)):
+        if labelled.counts[_parts_used(run)].min() >= FEWEST_WINDOWS:
+            return labelled
+    raise UsageError("evaluate.null_test: there is too little clutter to give each part both labels. Add some.")
+
+
+def _parts_used(run: TrainingRun) -> list[Part]:
+    return [Part.TRAIN, run.calibration_part, Part.TEST]

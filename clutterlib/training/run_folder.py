@@ -1,4 +1,4 @@
-"""What a complete run leaves in its folder: a bundle, every window's score, and what it cost."""
+"""The folder of one complete run: its bundle, the score of every window or example, and what the run cost."""
 
 import io
 import json
@@ -20,8 +20,7 @@ from clutterlib.training.checkpoint import CHECKPOINT
 from clutterlib.training.job_folder import FORMAT_VERSION, write_json
 from clutterlib.training.labelled_data import LabelledRecording
 from clutterlib.training.run import TrainingRun
-from clutterlib.training.splits import Part
-from clutterlib.training.window_classes import CLUTTER, TARGET
+from clutterlib.training.splits import CLUTTER, TARGET, Part
 
 BUNDLE, SCORES, FACTS = RUN_FILES = ("bundle", "scores.parquet", "fit.json")
 MOST_CLUTTER_SCORES = 2**20  # in a bundle
@@ -39,22 +38,35 @@ SCHEMA = pa.schema(
 )
 
 
+class Scoring(NamedTuple):
+    """The scores that a fitted detector gave."""
+
+    clutter_scores: np.ndarray  # of held-out clutter, (series, consecutive windows); they set the bundle's threshold
+    parquet: bytes | None = None  # the contents of `scores.parquet`
+    windows: int = 0  # how many were scored,
+    seconds: float = 0.0  # and how long the detector took over them
+
+
 class ScoreTable:
-    """Gathers a run's scores, recording by recording, already compressed."""
+    """Collects the scores of a run's recordings, one recording at a time, and keeps them compressed."""
 
     def __init__(self, run: TrainingRun) -> None:
-        self.run, self.windows, self.seconds = run, 0, 0.0
-        self._file, self._series = io.BytesIO(), list[np.ndarray]()
-        self._tested = np.zeros(2, int)
+        self.run = run
+        self.windows = 0
+        self.seconds = 0.0
+        self._clutter_series: list[np.ndarray] = []
+        self._tested_classes: set[int] = set()
+        self._file = io.BytesIO()
         self._writer = pq.ParquetWriter(self._file, SCHEMA)
 
     def add(self, item: LabelledRecording, grid: ScoreGrid, seconds: float) -> None:
-        (classes, parts), (score, power_db, unscored) = self.run.roles(item), grid.arrays()
-        self.windows, self.seconds = self.windows + score.size, self.seconds + seconds
-        # A window that only this detector can't score keeps its row, so that all are judged on the same ones.
+        classes, parts = self.run.classes_and_parts(item)
+        score, power_db, unscored = grid.arrays()
+        self.windows += score.size
+        self.seconds += seconds
+        # A window that only this detector can't score keeps its row, so that all are judged on the same windows.
         channel, cell, window = np.nonzero(np.isin(unscored, (Unscored.NO, Unscored.NO_SCORE)))
-        tested = classes[cell, window][parts[cell, window] == Part.TEST]
-        self._tested += [np.count_nonzero(tested == kind) for kind in (CLUTTER, TARGET)]
+        self._tested_classes.update(np.unique(classes[cell, window][parts[cell, window] == Part.TEST]))
         columns = [
             pa.repeat(item.recording.name, len(cell)),
             _named(channel, [channel_name(pols) for pols in grid.extent.channels]),
@@ -69,55 +81,36 @@ class ScoreTable:
         held_out = np.where((classes == CLUTTER) & (parts == self.run.calibration_part), score, np.nan)
         for row in held_out.reshape(-1, held_out.shape[-1]):
             if len(scored := np.flatnonzero(np.isfinite(row))):
-                self._series.append(row[scored[0] : scored[-1] + 1].copy())
+                self._clutter_series.append(row[scored[0] : scored[-1] + 1].copy())
 
-    def check_test_part(self) -> None:
+    def finish(self) -> Scoring:
+        """Refuses a run whose held-out windows are nearly all unsound. A short clutter series is padded with NaN."""
         for kind, word in ((CLUTTER, "clutter"), (TARGET, "target")):
-            if self.run.counts[Part.TEST, kind] and not self._tested[kind]:
+            if self.run.counts[Part.TEST, kind] and kind not in self._tested_classes:
                 raise UsageError(
                     f"split: every {word} window of the test part is dead, saturated, masked or NaN. "
                     "Cut that time from the recordings, or add others."
                 )
-
-    def calibration_series(self) -> np.ndarray:
-        """The held-out clutter's scores, (series, consecutive windows), with NaN in gaps and after a short one."""
-        if sum(np.isfinite(row).sum() for row in self._series) < MIN_CLUTTER_SCORES:
+        series = self._clutter_series
+        if sum(np.isfinite(row).sum() for row in series) < MIN_CLUTTER_SCORES:
             raise UsageError(
                 "split: nearly all the held-out clutter is dead, saturated, masked or NaN. Check the data and labels."
             )
-        longest = max(map(len, self._series))
-        count = min(max(MOST_CLUTTER_SCORES // longest, 1), len(self._series))
-        chosen = np.sort(np.random.default_rng(0).choice(len(self._series), count, replace=False))
-        rows = (self._series[index] for index in chosen)
-        return np.stack([np.pad(row, (0, longest - len(row)), constant_values=np.nan) for row in rows])
-
-    def as_parquet(self) -> bytes:
+        longest = max(map(len, series))
+        count = min(max(MOST_CLUTTER_SCORES // longest, 1), len(series))
+        chosen = np.sort(np.random.default_rng(0).choice(len(series), count, replace=False))
+        padded = [np.pad(series[index], (0, longest - len(series[index])), constant_values=np.nan) for index in chosen]
         self._writer.close()
-        return self._file.getvalue()
+        return Scoring(np.stack(padded), self._file.getvalue(), self.windows, self.seconds)
 
 
 def _named(codes: np.ndarray, names: list[str | None]) -> pa.Array:
-    """A negative code has no name."""
+    """The name of each code; null for a negative one."""
     return pa.array(names, pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
-class Scoring(NamedTuple):
-    clutter_scores: np.ndarray  # for the bundle
-    parquet: bytes | None = None  # every window's or example's score
-    windows: int = 0
-    seconds: float = 0.0  # that the detector took over them
-
-
-def _radars(run: TrainingRun) -> list[tuple[float, float]]:
-    if run.design.kind != "radar":
-        return []
-    radars = {(item.recording.prf, item.recording.carrier) for item in run.recordings}
-    radars |= {(radar.prf, radar.carrier) for radar in run.radars if run.job.simulation.train_seas}
-    return sorted(radars.union(run.start.manifest.radars if run.start else ()))
-
-
 class RunFolder:
-    """`fit.json` is written last, and marks the run as complete."""
+    """The paths of one run. `fit.json` is written last, and marks the run as complete."""
 
     def __init__(self, path: Place, bundle_name: str = BUNDLE) -> None:
         self.path = path
@@ -129,12 +122,15 @@ class RunFolder:
         return (self.path / FACTS).exists()
 
     def facts(self) -> dict[str, Any]:
+        """The contents of `fit.json`: the detector's size and speed, and its learning curve."""
         return json.loads((self.path / FACTS).read_bytes())
 
     def commit(self, run: TrainingRun, state: State, scored: Scoring, curve: list[dict[str, Any]]) -> None:
-        clutter_scores = scored.clutter_scores
-        fields = {"radars": _radars(run), "seed": run.job.seed, "job": run.job.as_trained(), "seen": run.seen}
-        save_bundle(self.bundle, run.design, state, clutter_scores, seen_rows=run.seen_rows, **fields)
+        """Writes the run's files, and removes its checkpoint."""
+        fields = {"radars": [], "seed": run.job.seed, "job": run.job.as_trained(), "seen": run.seen}
+        save_bundle(
+            self.bundle, run.design, state, scored.clutter_scores, **fields | run.source.manifest_fields(run.start)
+        )
         if scored.parquet:
             publish(self.scores, scored.parquet)
         parameters, folded = run.design.sizes(state)
@@ -143,7 +139,7 @@ class RunFolder:
             "is_network": run.design.is_network,
             "parameters": parameters,
             "folded_parameters": folded,
-            "stored_bytes": (self.bundle / WEIGHTS).stat().st_size - clutter_scores.nbytes,
+            "stored_bytes": (self.bundle / WEIGHTS).stat().st_size - scored.clutter_scores.nbytes,
             "scored_windows": scored.windows,
             "scoring_seconds": scored.seconds,
             "curve": curve,

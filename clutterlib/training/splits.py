@@ -1,4 +1,4 @@
-"""Dividing windows into those to train on, those to set thresholds and make choices on, and those to report on."""
+"""Gives each window its class, target or clutter, and its part: training, validation or test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,26 +7,79 @@ from typing import Literal
 
 import numpy as np
 
+from clutterlib.sensors.truth import Truth
 from clutterlib.sensors.windows import Windows
-from clutterlib.training.window_classes import CLUTTER, TARGET
 
-# For each source of examples, its splits: the default first.
+NEITHER, CLUTTER, TARGET = -1, 0, 1  # the classes of a window
+# The splits that suit each kind of test data, with the default first.
 SPLITS = {
     "recordings": ("time", "recording", "paper"),
     "seabeds": ("angle", "paper", "halves"),
     "table": ("given", "blocks", "paper"),
 }
-GAP_SHARE, LONGEST_GAP_S = 0.02, 4.0
+LEAKING = ("paper", "halves", "given")
+GAP_SHARE = 0.02  # of a recording, between two parts
+LONGEST_GAP_S = 4.0
+NULL_BLOCK_S = 4.0
+_ROUNDING_S = 1e-9
+
+
+def window_classes(
+    truth: Truth, cells: int, starts_s: np.ndarray, window_s: float, margin_s: float = 0.0
+) -> np.ndarray:
+    """The class of each window, int8 (cells, windows), for windows that start at the rising times `starts_s`.
+
+    A target window lies wholly in target labels, and touches no label to ignore. A clutter window is at least
+    `margin_s` from every label of another kind.
+    """
+    ends_s = starts_s + window_s
+
+    def covered(*kinds: str, margin_s: float | None = None) -> np.ndarray:
+        """Marks the windows inside these labels or, given a margin, those that come within it."""
+        spans: list[tuple[int, float, float]] = []
+        for cell, start, end in sorted((x.cell, x.start_s, x.end_s) for x in truth.labels if x.label in kinds):
+            if spans and spans[-1][0] == cell and start <= spans[-1][2]:  # adjoining labels are one
+                _, start, earlier_end = spans.pop()
+                end = max(end, earlier_end)
+            spans.append((cell, start, end))
+        mask = np.zeros((cells, len(starts_s)), bool)
+        for cell, start, end in spans:
+            if margin_s is None:
+                windows = slice(starts_s.searchsorted(start - _ROUNDING_S), ends_s.searchsorted(end + _ROUNDING_S))
+            else:
+                reach = margin_s - _ROUNDING_S
+                windows = slice(ends_s.searchsorted(start - reach), starts_s.searchsorted(end + reach))
+            mask[cell : cell + 1, windows] = True
+        return mask
+
+    clutter = ~covered("target", "ignore", "spill", margin_s=margin_s)
+    if any(label.label == "clutter" for label in truth.labels):
+        clutter &= covered("clutter")
+    target = covered("target") & ~covered("ignore", margin_s=0)
+    return np.select([target, clutter], [TARGET, CLUTTER], NEITHER).astype(np.int8)
+
+
+def null_classes(classes: np.ndarray, windows: Windows, rng: np.random.Generator) -> np.ndarray:
+    """The classes for a null test: targets are dropped, and each 4 s of each clutter cell gets a random class.
+
+    The blocks are shorter in a recording that is too short for 16 of them, but never under two windows long.
+    """
+    starts = np.arange(classes.shape[1]) * windows.hop
+    block = max(min(round(NULL_BLOCK_S * windows.prf), starts[-1] // 16), 2 * windows.length)
+    first = starts // block
+    last = (starts + windows.length - 1) // block
+    tossed = rng.integers(0, 2, (len(classes), first[-1] + 1), np.int8)[:, first]
+    return np.where((classes == CLUTTER) & (first == last), tossed, np.int8(NEITHER))
 
 
 def honest_split(name: str, source: str) -> str | None:
-    """What must stand beside a split whose test examples have near neighbours in training."""
-    if name not in ("paper", "halves", "given"):
-        return None
-    return "blocks" if source == "table" else SPLITS[source][0]
+    """The split to report beside one that leaks, as its test examples have near neighbours in training; else None."""
+    return next(split for split in SPLITS[source] if split not in LEAKING) if name in LEAKING else None
 
 
 class Part(IntEnum):
+    """The part that a window or an example belongs to. A window in a gap has none."""
+
     NONE = -1
     TRAIN = 0
     VALIDATION = 1
@@ -35,8 +88,9 @@ class Part(IntEnum):
 
 @dataclass(frozen=True)
 class Split:
-    """`time` cuts each recording into training, validation and test, in that order, with gaps between.
+    """The `split` of a job: how its data is divided into parts.
 
+    `time` cuts each recording into training, validation and test, in that order, with gaps between.
     `recording` tests on whole recordings, and cuts the others in time. `paper` shuffles overlapping
     windows, which leaks, and has no validation part. The others are for independent examples.
     """
@@ -58,7 +112,7 @@ class Split:
             raise ValueError(f"gap_s can't be negative, as {self.gap_s} is")
 
     def tested(self, recordings: Sequence[str]) -> set[str]:
-        """The recordings that are held out whole."""
+        """The names, among these, of the recordings that are held out whole."""
         if self.name != "recording":
             return set()
         count = min(max(round(self.test * len(recordings)), 1), len(recordings) - 1)
@@ -74,7 +128,8 @@ class Split:
         if self.name == "recording":
             middle = duration_s * (1 - self.validation / (1 - self.test))
             return {Part.TRAIN: (0.0, middle - gap), Part.VALIDATION: (middle, duration_s)}
-        middle, late = duration_s * (1 - self.test - self.validation), duration_s * (1 - self.test)
+        middle = duration_s * (1 - self.test - self.validation)
+        late = duration_s * (1 - self.test)
         return {Part.TRAIN: (0.0, middle - gap), Part.VALIDATION: (middle, late - gap), Part.TEST: (late, duration_s)}
 
     def parts(
@@ -90,5 +145,5 @@ class Split:
             return parts
         starts_s = np.arange(classes.shape[1]) * windows.hop / windows.prf
         for part, (start, end) in spans_s.items():
-            parts[:, (starts_s >= start) & (starts_s + windows.length_s <= end + 1e-9)] = part
+            parts[:, (starts_s >= start) & (starts_s + windows.length_s <= end + _ROUNDING_S)] = part
         return parts

@@ -10,8 +10,7 @@ from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
 from clutterlib.detectors.interface import Detector
 from clutterlib.evaluation import target_injection
-from clutterlib.evaluation.acceptance import NO_TARGET, compare
-from clutterlib.evaluation.model_check import CANDIDATE, check, deliver
+from clutterlib.evaluation.model_check import CANDIDATE, NO_TARGET, check, compare_with_reference, deliver
 from tests.helpers import noise, run_of, scored
 from tests.released.training.inputs import sea
 from tests.training.in_process import fit_in_process, surveys_of
@@ -48,7 +47,7 @@ def test_targets_have_their_strength_and_meet_only_held_out_clutter(monkeypatch)
     iq[0] *= 3  # the labelled target
     run = run_on(iq, "sea.npy,0,,,target", {"detector": "hurst"})
     scores = target_injection.scores_in_held_out_clutter(run, surveys_of(run), {"trained": Energy(run.design)})
-    held_out = compare(scores)["clutter"]["held_out"]
+    held_out = compare_with_reference(scores)["clutter"]["held_out"]
     for row in held_out["targets"].values():  # the energy of 512 samples is a noncentral chi-square
         centrality = 1024 * 10 ** (np.array(row["strength_db"]) / 10)
         assert row["trained_pd"] == pytest.approx(stats.ncx2.sf(stats.chi2.isf(0.01, 1024), 1024, centrality), abs=0.17)

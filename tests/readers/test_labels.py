@@ -7,7 +7,7 @@ import clutterlib
 from clutterlib import UsageError
 from clutterlib.readers.labels import read_labels
 from clutterlib.sensors.truth import published_truth
-from clutterlib.training.window_classes import window_classes
+from clutterlib.training.splits import window_classes
 
 HEADER = "recording,cell,start_s,end_s,label\n"
 CLEAN = HEADER + "Förde.npy,3,10.5,20.25,target\nFörde.npy,,50,,ignore\nlone.npy,,,,clutter\n"

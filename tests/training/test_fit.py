@@ -9,7 +9,6 @@ from clutterlib import UsageError
 from clutterlib.detectors.networks.repvgg import SMALL
 from clutterlib.training import fit as fitting
 from clutterlib.training.checkpoint import CHECKPOINT, read_checkpoint
-from clutterlib.training.examples.seas import paired_examples
 from clutterlib.training.fit import Feed, fit
 from clutterlib.training.gradient_descent import GradientDescent, learning_rate
 from clutterlib.training.job_folder import claim
@@ -67,7 +66,7 @@ def test_the_papers_rate_falls_by_a_tenth_each_epoch():
 def fitted(folder, changes, *, stop_after=None, flipped=False):
     run = run_of({"simulation.train_seas": 1, "training": {"epochs": 3, "batch_size": 32}} | changes)
     training, validation = (
-        paired_examples(run.design, run.radars, run.job.simulation.mix, 12, (seed,)) for seed in (0, 1)
+        run.source.paired_examples(run.design, run.job.simulation.mix, 12, (seed,)) for seed in (0, 1)
     )
     training["label"] ^= flipped
     feed = Feed(lambda _: [training], 192, lambda _: [validation])

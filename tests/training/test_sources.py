@@ -64,7 +64,7 @@ def test_a_model_knows_its_training_rows_in_any_table(tmp_path):
     }.items():
         rows.to_csv(tmp_path / f"{name}.csv", index=False)
     run = run_of({"data.paths": str(tmp_path / "first.csv")})
-    state = run.design.detector.create().fit(run.table.values.astype(float), run.table.labels == 1)
+    state = run.design.detector.create().fit(run.source.table.values.astype(float), run.source.table.labels == 1)
     RunFolder(tmp_path).commit(run, state, Scoring(np.ones((1, 9))), [])
     assert run_of({"model": str(tmp_path / "bundle"), "data.paths": str(tmp_path / "new.csv")}).start
     with pytest.raises(UsageError, match=r"trained on \d+ of the rows"):

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from clutterlib.sensors.windows import Windows
-from clutterlib.training.splits import Part, Split
-from clutterlib.training.window_classes import CLUTTER, NEITHER, TARGET, null_classes
+from clutterlib.training.splits import CLUTTER, NEITHER, TARGET, Part, Split, null_classes
 
 
 def pulses_used(parts, windows, part):

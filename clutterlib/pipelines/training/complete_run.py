@@ -25,9 +25,7 @@ from clutterlib.sensors.recording import Recording
 from clutterlib.storage.locations import Place
 from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
 from clutterlib.training.examples.recorded import Surveys, examples_of
-from clutterlib.training.examples.shards import Batch, hardest
-from clutterlib.training.examples.sources import example_source
-from clutterlib.training.examples.table_rows import TableRows
+from clutterlib.training.examples.sources import Batch, hardest
 from clutterlib.training.fit import Report
 from clutterlib.training.labelled_data import LabelledRecording
 from clutterlib.training.run import TrainingRun
@@ -54,7 +52,7 @@ def fit_reports(
         return
     shards = examples_of(run, Part.TRAIN, surveys)
     training = dataset_of(shards, run.design, concurrent) if run.trains else None
-    validates = run.calibration_part == Part.VALIDATION and not run.table
+    validates = run.calibration_part == Part.VALIDATION and run.source.has_validation_part
     validation = dataset_of(examples_of(run, Part.VALIDATION, surveys), run.design, concurrent) if validates else None
     folder.mkdir(parents=True, exist_ok=True)
     work = Work(run, folder.resolve(), shards.windows, validation)
@@ -102,28 +100,23 @@ def _score_recordings(run: TrainingRun, state: State, surveys: Surveys) -> Scori
     table = ScoreTable(run)
     for scored in _score_grids(run, state, surveys):
         table.add(*scored)
-    table.check_test_part()
-    return Scoring(table.calibration_series(), table.as_parquet(), table.windows, table.seconds)
+    return table.finish()
 
 
 def _score_supply(run: TrainingRun, state: State) -> Scoring:
-    supply = example_source(run, Part.VALIDATION)
-    if isinstance(supply, TableRows):
-        held_out = {"score": run.start.clutter_scores[0], "label": 0} if run.start else supply.out_of_fold()
+    if held_out := run.source.cross_validated(run.design, run.start):
         validation = pd.DataFrame(held_out)
         clutter_scores = validation.loc[validation["label"] == 0, "score"].to_numpy()[None]
     else:
         submit = _submitter(run, state)
-        series = np.concatenate(ray.get([submit(calibration) for calibration in supply.calibrations()]))
+        series = np.concatenate(ray.get([submit(calibration) for calibration in run.source.calibrations()]))
         clutter_scores = hardest(series, run.job.simulation.hardest_share)
-        if not run.has_examples_apart:
+        if not run.has_independent_examples:
             return Scoring(clutter_scores)
         validation = judge_examples(run, state, {}, Part.VALIDATION)
     test = judge_examples(run, state, {}, Part.TEST)
     scores = pd.concat([validation.assign(part="validation"), test.assign(part="test")], ignore_index=True)
-    return Scoring(
-        clutter_scores, (scores.assign(case=run.table.name) if run.table else scores).to_parquet(index=False)
-    )
+    return Scoring(clutter_scores, scores.to_parquet(index=False))
 
 
 def _submitter(run: TrainingRun, state: State) -> Callable[..., ray.ObjectRef]:

@@ -11,7 +11,7 @@ from clutterlib.scanning.survey import survey
 from clutterlib.sensors.area import polarisations_of
 from clutterlib.sensors.recording import Polarisation
 from clutterlib.training.examples.recorded import Surveys
-from clutterlib.training.examples.shards import Batch, Shards
+from clutterlib.training.examples.sources import Batch, Shards
 from clutterlib.training.run import TrainingRun
 
 KEPT_SHARE = 0.5  # of the object store, for the examples of all the fits that run at once

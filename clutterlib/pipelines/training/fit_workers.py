@@ -21,7 +21,7 @@ from clutterlib.pipelines.cluster import ray_storage
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.storage.locations import Place, remove_folder
-from clutterlib.training.examples.shards import Batch
+from clutterlib.training.examples.sources import Batch
 from clutterlib.training.fit import Feed, Report, Stream, fit
 from clutterlib.training.gradient_descent import from_first_worker, rank_and_world
 from clutterlib.training.run import TrainingRun

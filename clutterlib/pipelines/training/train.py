@@ -20,12 +20,11 @@ from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.fit import Report
-from clutterlib.training.job_folder import claim, write_json
+from clutterlib.training.job_folder import as_begun_in, claim, write_json
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.labelled_data import open_recordings, recording_notes, tested_on
-from clutterlib.training.planning import BASELINE, plan_run, with_baseline
-from clutterlib.training.resuming import as_begun_in
+from clutterlib.training.planning import plan_run, with_baseline
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.run_folder import BUNDLE, RUN_FILES, RunFolder
 from clutterlib.training.splits import Part, honest_split
@@ -78,7 +77,7 @@ def runs_beside(run: TrainingRun) -> dict[str, TrainingRun]:
     job, jobs = run.job, {}
     if run.start and run.trains:
         jobs["start_model"] = job.model_copy(update={"training": job.training.model_copy(update={"epochs": 0})})
-    if job.sonar and job.detector.name != BASELINE:
+    if run.source.baseline and job.detector.name != run.source.baseline:
         jobs["baseline"] = with_baseline(job)
     runs = {name: plan_run(other, run.recordings, held_out_job=run.held_out_job) for name, other in jobs.items()}
     if honest := honest_split(run.split_name, tested_on(job)):

@@ -24,13 +24,12 @@ from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
 from clutterlib.training.examples.recorded import Surveys
-from clutterlib.training.job_folder import claim
+from clutterlib.training.job_folder import as_begun_in, claim
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.files import job_file
 from clutterlib.training.jobs.search import draw_trials, trial_row
 from clutterlib.training.labelled_data import open_recordings, recording_notes
 from clutterlib.training.planning import plan_run
-from clutterlib.training.resuming import as_begun_in
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.run_folder import RunFolder
 

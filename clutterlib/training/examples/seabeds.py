@@ -1,132 +1,197 @@
-"""Examples and clutter scores from simulated seabeds. Each shard depends on its seed alone."""
+"""A sonar's source of examples: simulated records in pairs, one with a cylinder and one with a rock or bare seabed."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
+from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
+from clutterlib.errors import UsageError
 from clutterlib.sensors.tile import SonarTile, Tile
+from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.sonar.pairs import Case, echo_records, log_uniform_shapes, paired_records
 from clutterlib.simulate.sonar.setup import Setup
-from clutterlib.training.examples.shards import Batch, Calibration, Shards, shard_sizes
-from clutterlib.training.jobs.job import Seabed
-from clutterlib.training.splits import Part, Split
+from clutterlib.training.examples.sources import Batch, Calibration, Shards, Simulator, shape_on_noise, shard_sizes
+from clutterlib.training.jobs.job import Job
+from clutterlib.training.splits import Part
 
-PAIRS_A_SHARD, PAIRS_AT_ONCE = 2_000, 50
-# Where rotations are drawn freely: those that are tested, and how near to them none is trained on.
-TEST_ROTATIONS_DEG, UNSEEN_DEG = np.arange(5.0, 90, 10), 0.5
+PAIRS_A_SHARD = 2_000
+PAIRS_AT_ONCE = 50
+# Where rotations are drawn freely, these are tested, and none is trained on within UNSEEN_DEG of them.
+TEST_STEP_DEG = 10
+TEST_ROTATIONS_DEG = np.arange(TEST_STEP_DEG / 2, 90, TEST_STEP_DEG)
+UNSEEN_DEG = 0.5
 CALIBRATION_RECORDS = 512  # of one seabed
-SPLITS_OF_ONE_SET = ("paper", "halves")
+CALIBRATION_SEABEDS_A_SHARD = 8
+SPLITS_OF_ONE_SET = ("paper", "halves")  # they share out one set of records between training and test
 
 
-@dataclass(frozen=True)
-class Seabeds:
-    design: Design
-    setup: Setup
-    seabed: Seabed
-    split: Split
-    seed: int  # of the split
+class Seabeds(Simulator):
+    """Each shard depends only on the job's seeds and on its place among the shards."""
 
-    def shards(self, part: Part) -> Shards:
-        """A training shard mixes the cases by their weights. What is held out has as many of each."""
-        seabed, is_split = self.seabed, self.split.name in SPLITS_OF_ONE_SET and part != Part.VALIDATION
-        if part == Part.TRAIN or is_split:
-            shares = np.array([case.weight for case in seabed.cases]) / sum(case.weight for case in seabed.cases)
-            count, source = seabed.train_pairs or 0, Part.TRAIN
-        else:
-            shares, source = np.ones(len(seabed.cases)), part
-            count = seabed.validation_pairs if part == Part.VALIDATION else seabed.test_pairs
+    kind = "sonar"
+    usual_detectors = ("sonar", "logistic", {"detector": "boosting", "features": "envelope"})
+    baseline = "peak"
+    simulates = "seabed"
+    count_key = "seabed.train_pairs"
+    check_strengths_db: ClassVar = {"cylinders": (-15, -10, -5, 0, 10, 20)}
+
+    def setup(self, part: Part = Part.TRAIN) -> Setup:
+        setup = self.job_for(part).sonar
+        assert setup is not None
+        return setup
+
+    def shards(self, design: Design, part: Part) -> Shards:
+        """A training shard mixes the cases by their weights. A held-out part has as many pairs of each."""
+        job = self.job_for(part)
+        seabed = job.seabed
+        is_split = job.split.name in SPLITS_OF_ONE_SET and part != Part.VALIDATION
+        pool = Part.TRAIN if is_split else part  # the part whose records are drawn
+        weights = np.array([case.weight for case in seabed.cases])
+        shares = weights / weights.sum() if pool == Part.TRAIN else np.ones(len(weights))
+        count = (seabed.train_pairs or 0, seabed.validation_pairs, seabed.test_pairs)[pool]
         edges = np.cumsum([0, *shard_sizes(count, round(PAIRS_A_SHARD / shares.sum()))])
         ends = np.rint(np.outer(edges, shares)).astype(int)  # (shards + 1, cases)
-        makers = [
-            partial(self._shard, source, part, ends[index : index + 2], ends[-1]) for index in range(len(ends) - 1)
-        ]
-        tested = 0.5 if self.split.name == "halves" else self.split.test
+        make = partial(self._shard, design, pool, part, ends[-1])
+        tested = 0.5 if job.split.name == "halves" else job.split.test
         kept = (tested if part == Part.TEST else 1 - tested) if is_split else 1
-        return Shards(list(makers), round(2 * ends[-1].sum() * kept))
+        windows = round(2 * ends[-1].sum() * kept)
+        return Shards([partial(make, ends[index : index + 2]) for index in range(len(ends) - 1)], windows)
 
-    def calibrations(self) -> list[Calibration]:
-        counts = shard_sizes(self.seabed.calibration_seabeds, 8)
-        return [partial(self._clutter_series, index, count) for index, count in enumerate(counts)]
-
-    def _shard(self, source: Part, part: Part, ends: np.ndarray, totals: np.ndarray) -> Batch:
-        """Each case's pairs are numbered through all shards; `ends` is (2, cases)."""
-        describe, pieces = self.design.describer(), list[Batch]()
-        for number, (case, (first, stop)) in enumerate(zip(self.seabed.cases, ends.T.tolist(), strict=True)):
-            is_split = self.split.name in SPLITS_OF_ONE_SET and source == Part.TRAIN
-            # That set has its own stream, so that a model trained under `angle` has seen none of it.
-            rng = np.random.default_rng([self.seabed.seed, source, number, first, *[1] * is_split])
-            tcrs = np.arange(case.tcr_db[0], case.tcr_db[1] + 1)
-            grid = self._rotations(source)
-            group = np.arange(totals[number]) % (len(tcrs) * (1 if grid is None else len(grid)))
-            is_kept = self._parts(group, number) == part if is_split else np.ones((2, len(group)), bool)
-            for start in range(first, stop, PAIRS_AT_ONCE):
-                pairs = slice(start, min(start + PAIRS_AT_ONCE, stop))
-                turn, step = np.divmod(group[pairs], len(tcrs))
-                rotation = _free_rotations(rng, len(step)) if grid is None else grid[turn]
-                records = paired_records(rng, self.setup, case, rotation, tcrs[step], self.seabed.level)
-                if (kept := is_kept[:, pairs]).any():
-                    label, pair = np.nonzero(kept)
-                    example = describe(self._tile(records[kept]), np.ones((len(label), 1), bool))
-                    piece = {"example": example.astype(self.design.example_type), "label": label}
-                    about = {
-                        "case": np.full(len(pair), case.name),
-                        "tcr_db": tcrs[step][pair],
-                        "rotation_deg": rotation[pair],
-                    }
-                    pieces.append(piece if part == Part.TRAIN else piece | about)
+    def _shard(self, design: Design, pool: Part, part: Part, totals: np.ndarray, ends: np.ndarray) -> Batch:
+        """Each case's pairs are numbered through all shards. `ends`, (2, cases), says which belong to this one."""
+        describe = design.describer()
+        pieces = [
+            {
+                "example": describe(self._tile(part, records), np.ones((len(records), 1), bool)).astype(
+                    design.example_type
+                )
+            }
+            | ({"label": columns["label"]} if part == Part.TRAIN else columns)
+            for number, total in enumerate(totals)
+            for records, columns in self._records(pool, part, number, total, range(*ends[:, number]))
+        ]
         if not pieces:
-            return {"example": np.empty((0, *self.design.example_shape)), "label": np.empty(0, int)}
+            return {"example": np.empty((0, *design.example_shape)), "label": np.empty(0, int)}
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
-    def _rotations(self, source: Part) -> np.ndarray | None:
-        """Test rotations lie midway between those of training, and validation's a quarter of the way."""
-        if not (step := self.seabed.rotation_step_deg):
-            return TEST_ROTATIONS_DEG if source == Part.TEST else None
-        return np.arange(step * (0, 0.25, 0.5)[source], 90 + 1e-9, step)
+    def _records(
+        self, pool: Part, part: Part, number: int, total: int, pairs: range
+    ) -> Iterator[tuple[np.ndarray, Batch]]:
+        """The records of `part` among these pairs of the case `number`, a few at a time, with what describes them."""
+        job = self.job_for(part)
+        case = job.seabed.cases[number]
+        is_split = job.split.name in SPLITS_OF_ONE_SET and pool == Part.TRAIN
+        # The set that is split has its own random stream, so that a model trained under `angle` has seen none of it.
+        rng = np.random.default_rng([job.seabed.seed, pool, number, pairs.start, *[1] * is_split])
+        tcrs = np.arange(case.tcr_db[0], case.tcr_db[1] + 1)
+        grid = _rotation_grid(job.seabed.rotation_step_deg, pool)
+        group = np.arange(total) % (len(tcrs) * (1 if grid is None else len(grid)))  # of each pair's rotation and TCR
+        is_kept = self._is_test(job, group, number) == (part == Part.TEST) if is_split else np.ones((2, total), bool)
+        for start in pairs[::PAIRS_AT_ONCE]:
+            drawn = slice(start, min(start + PAIRS_AT_ONCE, pairs.stop))
+            turn, step = np.divmod(group[drawn], len(tcrs))
+            rotation = _free_rotations(rng, len(step)) if grid is None else grid[turn]
+            records = paired_records(rng, self.setup(part), case, rotation, tcrs[step], job.seabed.level)
+            label, pair = np.nonzero(is_kept[:, drawn])
+            about = {"case": np.full(len(pair), case.name), "tcr_db": tcrs[step][pair], "rotation_deg": rotation[pair]}
+            if len(pair):
+                yield records[label, pair], {"label": label} | about
 
-    def _parts(self, group: np.ndarray, case: int) -> np.ndarray:
-        """The `Part` of each record of the one set that the paper's protocols split, (2, pairs)."""
-        rng = np.random.default_rng([self.seed, case])
-        if self.split.name == "paper":
-            is_test = rng.permutation(2 * len(group)).reshape(2, -1) < round(2 * len(group) * self.split.test)
-        else:  # half of each rotation and TCR
-            is_test = np.empty((2, len(group)), bool)
-            for row in is_test:
-                row[np.lexsort((rng.random(len(group)), group))] = np.arange(len(group)) % 2
-        return np.where(is_test, Part.TEST, Part.TRAIN)
+    def _is_test(self, job: Job, group: np.ndarray, case: int) -> np.ndarray:
+        """Marks the test records, (2, pairs), of the one set that the paper's protocols split."""
+        rng = np.random.default_rng([self.held_out_job.seed, case])
+        if job.split.name == "paper":
+            return rng.permutation(2 * len(group)).reshape(2, -1) < round(2 * len(group) * job.split.test)
+        # Every second record of each rotation and TCR, in a random order.
+        return np.array([np.lexsort((rng.random(len(group)), group)).argsort() % 2 == 1 for _ in range(2)])
 
-    def _tile(self, records: np.ndarray) -> Tile:
-        return SonarTile.of_records(self.setup.records, self.setup.records.baseband(records))
+    def _tile(self, part: Part, waveforms: np.ndarray) -> Tile:
+        records = self.setup(part).records
+        return SonarTile.of_records(records, records.baseband(waveforms))
+
+    def calibrations(self) -> list[Calibration]:
+        sizes = shard_sizes(self.held_out_job.seabed.calibration_seabeds, CALIBRATION_SEABEDS_A_SHARD)
+        return [partial(self._clutter_series, index, seabeds) for index, seabeds in enumerate(sizes)]
 
     def _clutter_series(self, index: int, seabeds: int, detector: Detector) -> np.ndarray:
-        """Without rocks: a threshold is for the seabed, and the scores of rocks are reported against it."""
-        rng, series = np.random.default_rng([self.seabed.seed, Part.TEST + 1, index]), []
-        weights = np.array([case.weight for case in self.seabed.cases])
-        for number in rng.choice(len(weights), seabeds, p=weights / weights.sum()):
-            case = self.seabed.cases[number]
-            (shape,) = log_uniform_shapes(rng, case.k_shape or self.setup.k_shape, 1)
-            alone = Case(negatives="clutter", k_shape=(shape, shape), off_centre=case.off_centre)
+        """These seabeds have no rocks: the threshold is for the seabed, and rocks are reported against it."""
+        seabed = self.held_out_job.seabed
+        setup = self.setup(Part.VALIDATION)
+        rng = np.random.default_rng([seabed.seed, Part.TEST + 1, index])
+
+        def scores_of(case: Case) -> np.ndarray:
+            (shape,) = log_uniform_shapes(rng, case.k_shape or setup.k_shape, 1)
+            bare = Case(negatives="clutter", k_shape=(shape, shape), off_centre=case.off_centre)
             rotation, tcr_db = (rng.uniform(low, high, CALIBRATION_RECORDS) for low, high in ((0, 90), case.tcr_db))
-            records = paired_records(rng, self.setup, alone, rotation, tcr_db, self.seabed.level)[0]
-            series.append(detector.score(self._tile(records))[:, 0])
-        return np.stack(series)
+            records = paired_records(rng, setup, bare, rotation, tcr_db, seabed.level)[0]
+            return detector.score(self._tile(Part.VALIDATION, records))[:, 0]
+
+        weights = np.array([case.weight for case in seabed.cases])
+        return np.stack(
+            [scores_of(seabed.cases[n]) for n in rng.choice(len(weights), seabeds, p=weights / weights.sum())]
+        )
+
+    def example_shape(self, design: Design) -> tuple[int, ...]:
+        return shape_on_noise(design.model_dump_json(), SonarTile, design.records)
+
+    def check_no_leak(self, start: Bundle) -> None:
+        trained = start.manifest.job
+        if self.is_beside_recordings or "seabed" not in trained:
+            return
+        trained_step = trained["seabed"]["rotation_step_deg"]
+        step = self.job.seabed.rotation_step_deg
+        if (trained_step or TEST_STEP_DEG) != (step or TEST_STEP_DEG):
+            raise UsageError(
+                f"seabed.rotation_step_deg: it is {step}, and {trained_step} for {start.name}, which may have "
+                "been trained on the test angles. Give the same."
+            )
+        shares_a_set = {self.job.split.name, trained["split"]["name"]} <= set(SPLITS_OF_ONE_SET)
+        if shares_a_set and self.job.seabed.seed == trained["seabed"]["seed"]:
+            raise UsageError(
+                f"seabed.seed: {start.name} was trained on the records that this split tests. Give another."
+            )
+
+    def design_fields(self) -> dict[str, Any]:
+        return {"records": self.setup().records}
+
+    def recipe_fields(self, *, trains: bool) -> dict[str, Any]:
+        return self.job.identity({"sonar", "seabed"} if trains or not self.is_beside_recordings else {"sonar"})
+
+    @staticmethod
+    def on_same_data(variant: Job, job: Job) -> Job:
+        seabed = job.seabed.model_copy(update={"train_pairs": variant.seabed.train_pairs})
+        return variant.model_copy(update={"sonar": job.sonar, "seabed": seabed, "window": job.window})
+
+    def with_targets(
+        self, design: Design, part: Part, rng: np.random.Generator, tile: SonarTile, row: int, wanted: np.ndarray
+    ) -> Tile:
+        cases = self.job_for(part).seabed.cases
+        records = tile.iq[0, tile.cells_to_score][row].reshape(len(wanted), -1).copy()
+        tcr_spans = np.array([case.tcr_db for case in cases])[rng.integers(len(cases), size=wanted.sum())]
+        echoes = tile.records.baseband(echo_records(rng, self.setup(part), len(tcr_spans)))
+        gain = 10 ** (rng.uniform(*tcr_spans.T) / 20) * np.linalg.norm(records[wanted].astype(complex), axis=1)
+        records[wanted] += echoes * (gain / np.linalg.norm(echoes, axis=1))[:, None]
+        return SonarTile.of_records(tile.records, records[None])
+
+    def check_clutter(self, rng: np.random.Generator, window: WindowSpec, cells: int, windows: int) -> Tile:
+        unused = np.zeros(cells * windows)  # the rotation and TCR of each pair's other record
+        seabeds = paired_records(rng, self.setup(), Case(negatives="clutter"), unused, unused, "unit")[0]
+        return self._tile(Part.TRAIN, seabeds.reshape(cells, windows, -1))
+
+    def check_echo(self, rng: np.random.Generator, target: str, tile: SonarTile) -> np.ndarray:
+        return tile.records.baseband(echo_records(rng, self.setup(), 1))[0]
+
+
+def _rotation_grid(step_deg: float | None, part: Part) -> np.ndarray | None:
+    """None where rotations are drawn freely. A test grid is offset by half a step, and validation's by a quarter."""
+    if not step_deg:
+        return TEST_ROTATIONS_DEG if part == Part.TEST else None
+    return np.arange(step_deg * (0, 0.25, 0.5)[part], 90 + 1e-9, step_deg)
 
 
 def _free_rotations(rng: np.random.Generator, count: int) -> np.ndarray:
-    step = TEST_ROTATIONS_DEG[1] - TEST_ROTATIONS_DEG[0]
-    return (rng.choice(TEST_ROTATIONS_DEG, count) + rng.uniform(UNSEEN_DEG, step - UNSEEN_DEG, count)) % 90
-
-
-def with_cylinders(
-    setup: Setup, seabed: Seabed, rng: np.random.Generator, tile: Tile, row: int, wanted: np.ndarray
-) -> Tile:
-    """One cell of a recording, with a simulated cylinder in each of its wanted records."""
-    records = tile.iq[0, tile.cells_to_score][row].reshape(len(wanted), -1).copy()
-    spans = np.array([case.tcr_db for case in seabed.cases])[rng.integers(len(seabed.cases), size=wanted.sum())]
-    echoes = setup.records.baseband(echo_records(rng, setup, len(spans)))
-    gain = 10 ** (rng.uniform(*spans.T) / 20) * np.linalg.norm(records[wanted].astype(complex), axis=1)
-    records[wanted] += echoes * (gain / np.linalg.norm(echoes, axis=1))[:, None]
-    return SonarTile.of_records(setup.records, records[None])
+    return (rng.choice(TEST_ROTATIONS_DEG, count) + rng.uniform(UNSEEN_DEG, TEST_STEP_DEG - UNSEEN_DEG, count)) % 90

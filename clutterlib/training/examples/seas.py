@@ -1,99 +1,158 @@
-"""Examples and clutter scores from simulated seas. Each shard depends on its seed alone."""
+"""A staring radar's source of examples: simulated seas, with and without targets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
+from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
+from clutterlib.errors import UsageError
 from clutterlib.sensors.tile import RadarTile, Tile
 from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar.clips import Mix, as_received, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.training.examples.shards import Batch, Calibration, Shards, shard_sizes
-from clutterlib.training.jobs.job import SimulatedRadar, Simulation
+from clutterlib.training.examples.sources import (
+    Batch,
+    Calibration,
+    Shards,
+    Simulator,
+    one_cell,
+    shape_on_noise,
+    shard_sizes,
+)
+from clutterlib.training.jobs.job import Job, SimulatedRadar
+from clutterlib.training.labelled_data import LabelledRecording
 from clutterlib.training.splits import Part
 
 WINDOWS_A_CLIP = 8  # disjoint; each is shown once without a target and once with one
 WINDOWS_A_SEA = 2 * WINDOWS_A_CLIP
 SEAS_A_SHARD = 256
-TARGET_WINDOWS = 4  # disjoint ones that a target lasts for, when it is added to a recording
+SEAS_A_MIXED_SHARD = 32  # beside recordings, whose shards are small too
+TARGET_WINDOWS = 4  # disjoint windows that a target lasts for, when it is added to a recording
 CALIBRATION_WINDOWS = 512  # consecutive, so that they can be averaged as a scan averages them
 CALIBRATION_SEAS_A_SHARD = 32
 
 
-@dataclass(frozen=True)
-class Seas:
-    design: Design
-    radars: tuple[SimulatedRadar, ...]
-    simulation: Simulation
-    seed: int
-    is_mixed: bool  # with recordings, whose shards are small
+class Seas(Simulator):
+    """Each sea is one cell of one radar, and depends only on the seed of its shard."""
 
-    def shards(self, part: Part) -> Shards:
-        simulation = self.simulation
-        count = (simulation.train_seas, simulation.validation_seas, simulation.test_seas)[part]
-        sizes = enumerate(shard_sizes(count, SEAS_A_SHARD // (8 if self.is_mixed else 1)))
-        make = partial(paired_examples, self.design, self.radars, simulation.mix)
-        return Shards(
-            [partial(make, size, (self.seed, part, 1, index)) for index, size in sizes], count * WINDOWS_A_SEA
-        )
+    kind = "radar"
+    usual_detectors = (
+        "radar",
+        "fine-tuned",
+        "ca-cfar",
+        "os-cfar",
+        "doppler-cfar",
+        "anmf",
+        "hurst",
+        "hull",
+        "knn",
+        "svm",
+    )
+    has_independent_examples = False  # the windows of one sea are alike
+    simulates = "sea"
+    count_key = "simulation.train_seas"
+    # Boats reach lower, as most of the Doppler band holds only noise.
+    check_strengths_db: ClassVar = {"floats": (-15, -10, -5, 0, 10, 20), "boats": (-30, -20, -10, 0, 10, 20)}
+
+    def __init__(self, job: Job, held_out_job: Job, recordings: Sequence[LabelledRecording]) -> None:
+        super().__init__(job, held_out_job, recordings)
+        self.recorded = list(dict.fromkeys((item.recording.prf, item.recording.carrier) for item in recordings))
+        like_recorded = tuple(SimulatedRadar(prf=prf, carrier=carrier) for prf, carrier in sorted(self.recorded))
+        self.radars = job.simulation.radars or like_recorded or (SimulatedRadar(),)
+        simulated = {(radar.prf, radar.carrier) for radar in self.radars if job.simulation.train_seas}
+        self.trained_on = simulated.union(self.recorded)  # each pulse rate and carrier, in Hz
+
+    def shards(self, design: Design, part: Part) -> Shards:
+        job = self.job_for(part)
+        count = (job.simulation.train_seas, job.simulation.validation_seas, job.simulation.test_seas)[part]
+        sizes = enumerate(shard_sizes(count, SEAS_A_MIXED_SHARD if self.is_beside_recordings else SEAS_A_SHARD))
+        make = partial(self.paired_examples, design, job.simulation.mix)
+        return Shards([partial(make, size, (job.seed, part, 1, index)) for index, size in sizes], count * WINDOWS_A_SEA)
+
+    def paired_examples(self, design: Design, mix: Mix, seas: int, seed: tuple[int, ...]) -> Batch:
+        """Each sea's windows of clutter, then the same windows with a target added."""
+        rng = np.random.default_rng(seed)
+        describe = design.describer()
+
+        def of_one_sea() -> np.ndarray:
+            chosen = self._draw_radar(rng)
+            window_pulses = design.window.at(chosen.prf).length
+            radar = Radar(WINDOWS_A_CLIP * window_pulses, 1, chosen.prf, chosen.carrier)
+            clutter = clutter_clip(rng, radar, mix)
+            target = target_clip(rng, radar, mix, window_pulses)
+            pair = [as_received(rng, echo, mix) for echo in (clutter, clutter + target)]
+            tile = RadarTile(np.reshape(pair, (1, WINDOWS_A_SEA, -1)), slice(None), radar.prf, radar.carrier)
+            return describe(tile, np.ones((WINDOWS_A_SEA, 1), bool)).astype(design.example_type)
+
+        examples = np.concatenate([of_one_sea() for _ in range(seas)])
+        return {"example": examples, "label": np.tile(np.repeat([0, 1], WINDOWS_A_CLIP), seas)}
 
     def calibrations(self) -> list[Calibration]:
-        sizes = enumerate(shard_sizes(self.simulation.calibration_seas, CALIBRATION_SEAS_A_SHARD))
-        score = partial(clutter_series, radars=self.radars, mix=self.simulation.mix)
-        return [partial(score, seas=size, seed=(self.seed, Part.VALIDATION, 2, index)) for index, size in sizes]
+        sizes = shard_sizes(self.held_out_job.simulation.calibration_seas, CALIBRATION_SEAS_A_SHARD)
+        return [partial(self._clutter_series, index, seas) for index, seas in enumerate(sizes)]
 
+    def _clutter_series(self, index: int, seas: int, detector: Detector) -> np.ndarray:
+        rng = np.random.default_rng((self.held_out_job.seed, Part.VALIDATION, 2, index))
+        mix = self.held_out_job.simulation.mix
 
-def paired_examples(
-    design: Design, radars: Sequence[SimulatedRadar], mix: Mix, seas: int, seed: tuple[int, ...]
-) -> Batch:
-    """Each sea's windows of clutter, then the same with a target added."""
-    rng, describe, examples = np.random.default_rng(seed), design.describer(), []
-    for _ in range(seas):
-        chosen = _draw_radar(rng, radars)
-        window_pulses = design.window.at(chosen.prf).length
-        radar = Radar(WINDOWS_A_CLIP * window_pulses, 1, chosen.prf, chosen.carrier)
-        clutter = clutter_clip(rng, radar, mix)
-        target = target_clip(rng, radar, mix, window_pulses)
-        pair = [as_received(rng, echo, mix) for echo in (clutter, clutter + target)]
-        tile = RadarTile(np.reshape(pair, (1, WINDOWS_A_SEA, -1)), slice(None), radar.prf, radar.carrier)
-        examples.append(describe(tile, np.ones((WINDOWS_A_SEA, 1), bool)).astype(design.example_type))
-    return {"example": np.concatenate(examples), "label": np.tile(np.repeat([0, 1], WINDOWS_A_CLIP), seas)}
+        def long_clip(chosen: SimulatedRadar) -> Tile:
+            pulses = detector.window.at(chosen.prf).pulses_of(0, CALIBRATION_WINDOWS).stop
+            iq = as_received(rng, clutter_clip(rng, Radar(pulses, 1, chosen.prf, chosen.carrier), mix), mix)
+            return RadarTile(iq[None, None], slice(None), chosen.prf, chosen.carrier)
 
+        return np.concatenate([detector.score(long_clip(self._draw_radar(rng))) for _ in range(seas)])
 
-def clutter_series(
-    detector: Detector, radars: Sequence[SimulatedRadar], mix: Mix, seas: int, seed: tuple[int, ...]
-) -> np.ndarray:
-    """The scores of seas without a target, (seas, consecutive windows)."""
-    rng = np.random.default_rng(seed)
-    clips = (_long_clip(rng, detector.window, _draw_radar(rng, radars), mix) for _ in range(seas))
-    return np.concatenate([detector.score(clip) for clip in clips])
+    def _draw_radar(self, rng: np.random.Generator) -> SimulatedRadar:
+        weights = np.array([radar.weight for radar in self.radars])
+        return self.radars[rng.choice(len(weights), p=weights / weights.sum())]
 
+    def example_shape(self, design: Design) -> tuple[int, ...]:
+        described = design.model_dump_json()
+        shapes = {prf: shape_on_noise(described, RadarTile, prf, carrier) for prf, carrier in sorted(self.trained_on)}
+        if len(set(shapes.values())) > 1:
+            rates = " and ".join(f"{prf:g}" for prf in shapes)
+            raise UsageError(
+                f"features: their shape changes with the pulse rate, which is {rates} Hz here. "
+                "Use `velocity`, or train on one rate."
+            )
+        return next(iter(shapes.values()))
 
-def with_targets(
-    design: Design, mix: Mix, rng: np.random.Generator, tile: RadarTile, row: int, wanted: np.ndarray
-) -> Tile:
-    """One scored cell of a recording and its neighbours, with simulated targets in that cell alone."""
-    cell, windows = range(tile.iq.shape[1])[tile.cells_to_score][row], design.window.at(tile.prf)
-    first = max(cell - design.neighbour_cells, 0)
-    iq = tile.iq[:, first : cell + design.neighbour_cells + 1].copy()
-    own, clip = iq[:, cell - first], TARGET_WINDOWS * windows.length
-    level = np.sqrt(windows.cut(np.abs(own).astype(float) ** 2)[:, wanted].mean(axis=(1, 2)))
-    clips = [target_clip(rng, Radar(clip, 1, tile.prf, tile.carrier), mix) for _ in range(own.shape[1] // clip + 2)]
-    own += level[:, None].astype(np.float32) * np.concatenate(clips)[rng.integers(clip) :][: own.shape[1]]
-    return RadarTile(iq, slice(cell - first, cell - first + 1), tile.prf, tile.carrier)
+    def manifest_fields(self, start: Bundle | None) -> dict[str, Any]:
+        return {"radars": sorted(self.trained_on.union(start.manifest.radars if start else ()))}
 
+    @staticmethod
+    def keys_of_model(model: Bundle) -> dict[str, Any]:
+        return {"window": vars(model.manifest.window)}
 
-def _long_clip(rng: np.random.Generator, window: WindowSpec, chosen: SimulatedRadar, mix: Mix) -> Tile:
-    radar = Radar(window.at(chosen.prf).pulses_of(0, CALIBRATION_WINDOWS).stop, 1, chosen.prf, chosen.carrier)
-    return RadarTile(
-        as_received(rng, clutter_clip(rng, radar, mix), mix)[None, None], slice(None), radar.prf, radar.carrier
-    )
+    def with_targets(
+        self, design: Design, part: Part, rng: np.random.Generator, tile: RadarTile, row: int, wanted: np.ndarray
+    ) -> Tile:
+        """The cell keeps its neighbours, which get no target."""
+        windows = tile.windows(design.window)
+        cell = one_cell(tile, row, design.neighbour_cells)
+        own = cell.iq[:, cell.cells_to_score.start]  # a view of the copy
+        level = np.sqrt(windows.cut(np.abs(own).astype(float) ** 2)[:, wanted].mean(axis=(1, 2)))
+        radar = Radar(TARGET_WINDOWS * windows.length, 1, tile.prf, tile.carrier)
+        mix = self.job_for(part).simulation.mix
+        echo = np.concatenate([target_clip(rng, radar, mix) for _ in range(own.shape[1] // radar.pulses + 2)])
+        own += level[:, None].astype(np.float32) * echo[rng.integers(radar.pulses) :][: own.shape[1]]
+        return cell
 
+    def augmented(self, tile: Tile, classes: np.ndarray) -> tuple[Tile, np.ndarray]:
+        """Conjugated and reversed in time, an echo keeps its Doppler spectrum but makes a new picture."""
+        return replace(tile, iq=tile.iq[..., ::-1].conj()), classes[:, ::-1]
 
-def _draw_radar(rng: np.random.Generator, radars: Sequence[SimulatedRadar]) -> SimulatedRadar:
-    weights = np.array([radar.weight for radar in radars])
-    return radars[rng.choice(len(weights), p=weights / weights.sum())]
+    def check_clutter(self, rng: np.random.Generator, window: WindowSpec, cells: int, windows: int) -> Tile:
+        prf, carrier = self.recorded[0]
+        radar = Radar(windows * window.at(prf).length, 1, prf, carrier)
+        seas = np.stack([clutter_clip(rng, radar, Mix()) for _ in range(cells)])
+        return RadarTile(seas[None].astype(np.complex64), slice(None), prf, carrier)
+
+    def check_echo(self, rng: np.random.Generator, target: str, tile: RadarTile) -> np.ndarray:
+        radar = Radar(tile.iq.shape[-1], 1, tile.prf, tile.carrier)
+        return target_clip(rng, radar, Mix(boat_share=float(target == "boats")))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from clutterlib.evaluation.acceptance import NO_TARGET, compare
+from clutterlib.evaluation.model_check import NO_TARGET, compare_with_reference
 
 STRENGTHS = (1.0, 2.0, 3.0, 6.0)
 
@@ -27,7 +27,7 @@ def scores(seed, *, gain=1.0, clutter=4000, blocks=16):
 
 def test_pd_is_the_closed_forms_at_the_same_pfa_whatever_each_models_scale():
     table = scores(0, gain=0.5, clutter=40_000)
-    compared = compare(table.assign(trained=100 * table["trained"] + 50))
+    compared = compare_with_reference(table.assign(trained=100 * table["trained"] + 50))
     floats = compared["clutter"]["held_out"]["targets"]["floats"]
     for model, gain in (("trained", 0.5), ("reference", 1)):
         expected = stats.norm.sf(stats.norm.isf(0.01) - gain * np.array(STRENGTHS))
@@ -37,19 +37,21 @@ def test_pd_is_the_closed_forms_at_the_same_pfa_whatever_each_models_scale():
 
 @pytest.mark.parametrize(("clutter", "blocks"), [(60, 4), (1000, 8)])
 def test_sampling_error_does_not_fail_an_equal_model(clutter, blocks):
-    assert not any(compare(scores(seed, clutter=clutter, blocks=blocks))["worse_at"] for seed in range(15))
+    assert not any(
+        compare_with_reference(scores(seed, clutter=clutter, blocks=blocks))["worse_at"] for seed in range(15)
+    )
 
 
 def test_a_gain_on_weak_targets_does_not_excuse_missing_strong_ones():
     table = scores(0, gain=3)
     table.loc[(table["strength_db"] == 6) & (table.index % 2 == 0), "trained"] = np.nan
-    assert compare(table)["worse_at"] == ["floats"]
+    assert compare_with_reference(table)["worse_at"] == ["floats"]
 
 
 def test_a_target_that_the_labels_miss_does_not_hide_the_model_that_overlooks_it():
     table = scores(0, gain=0.5)
     table.loc[table["stretch"] % 10 == 0, "reference"] += 10
-    clutter = compare(table)["clutter"]
+    clutter = compare_with_reference(table)["clutter"]
     assert [clutter[name]["targets"]["floats"]["is_worse"] for name in ("held_out", "quiet")] == [False, True]
 
 
@@ -57,4 +59,4 @@ def test_a_target_that_the_labels_miss_does_not_hide_the_model_that_overlooks_it
 def test_a_model_is_blind_without_a_reference_too_however_short_the_clutter(clutter, blocks):
     for gain, is_blind in ((0, True), (1, False)):
         table = scores(0, gain=gain, clutter=clutter, blocks=blocks)
-        assert compare(table.drop(columns="reference"))["is_blind"] == is_blind
+        assert compare_with_reference(table.drop(columns="reference"))["is_blind"] == is_blind
