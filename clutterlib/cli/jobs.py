@@ -34,16 +34,18 @@ app = typer.Typer()
 
 
 def jobs_among(words: Sequence[str] | None, data: Sequence[str] | None) -> list[str]:
+    """The arguments that name a job's file, and not a recording that follows --data."""
     return [word for word in words or () if not data or word.lower().endswith((".yaml", ".yml"))]
 
 
 def _draft(given: dict[str, Any], own_options: dict[str, Any], *, trains: bool) -> "Draft":
-    """The job's file, or else a job that suits the data; changed by the options that were given, and then by --set."""
+    """The job's file, or else a job that suits the data. The options change it first, and then each --set does."""
     from clutterlib.training.jobs.draft import Draft, job_for
     from clutterlib.training.jobs.files import parse_setting, read_job
     from clutterlib.training.labelled_data import kind_of_data
 
-    words, data = given["words"] or (), given["data"]
+    words = given["words"] or ()
+    data = given["data"]
     if len(jobs := jobs_among(words, data)) > 1:
         raise UsageError(f"{jobs[1]}: a second job, or a recording. Give one job, and recordings after --data.")
     options = own_options | {f"data.{key}": given[key] for key in _DATA_OPTIONS} | {"split.name": given["split"]}
@@ -62,9 +64,9 @@ def _folder(out: str | None, draft: "Draft", command: str) -> Place:
     return locate(out) if out else Path("runs") / (origin.stem if origin.is_file() else command)
 
 
-@app.command("tune", help="Search a job's keys with ASHA, and write the best job and its bundle.")
+@app.command("tune", help="Search a job's keys with Ray Tune, and write the best job and its bundle.")
 @app.command("train", help="Train a detector and write its bundle. With no job, fine-tune the shipped model on --data.")
-def fit(
+def train_or_tune(
     context: typer.Context,
     words: Words = None,
     out: Out = None,
@@ -82,9 +84,23 @@ def fit(
     pulse: PulseFile = None,
     address: Address = None,
 ) -> None:
-    draft, command = _draft(context.params, {"pfa": pfa}, trains=True), str(context.info_name)
-    folder = _folder(out, draft, command)
-    metrics = (_train if command == "train" else _tune)(draft, folder, address)
+    draft = _draft(context.params, {"pfa": pfa}, trains=True)
+    folder = _folder(out, draft, str(context.info_name))
+    draft.job()  # a wrong job is refused before Ray is imported
+    if context.info_name == "train":
+        from clutterlib.pipelines.training.train import train
+
+        with terminal.progress_bar() as progress:
+            metrics = train(draft, folder, address=address, progress=progress)
+        figures.show_metrics(metrics)
+    else:
+        from clutterlib.pipelines.training.tune import BEST_JOB, tune
+
+        with terminal.progress_bar() as progress:
+            trials, metrics = tune(draft, folder, address=address, progress=progress)
+        figures.show_trials(trials)
+        figures.show_metrics(metrics)
+        terminal.say(f"Best job: {folder / BEST_JOB}")
     check = metrics.get("check")
     if not check or check["passed"]:
         terminal.say(f"Bundle: {folder / 'bundle'}")
@@ -94,29 +110,8 @@ def fit(
         raise ClutterError(f"the trained model failed its check, and is in {folder / 'rejected'}. Check the labels.")
 
 
-def _train(draft: "Draft", folder: Place, address: str | None) -> dict[str, Any]:
-    draft.job()  # a wrong job is refused before Ray is imported
-    from clutterlib.pipelines.training.train import train
-
-    with terminal.progress_bar() as progress:
-        metrics = train(draft, folder, address=address, progress=progress)
-    figures.show_metrics(metrics)
-    return metrics
-
-
-def _tune(draft: "Draft", folder: Place, address: str | None) -> dict[str, Any]:
-    from clutterlib.pipelines.training.tune import BEST_JOB, tune
-
-    with terminal.progress_bar() as progress:
-        trials, metrics = tune(draft, folder, address=address, progress=progress)
-    figures.show_trials(trials)
-    figures.show_metrics(metrics)
-    terminal.say(f"Best job: {folder / BEST_JOB}")
-    return metrics
-
-
-@app.command()
-def evaluate(
+@app.command("evaluate")
+def compare_detectors(
     context: typer.Context,
     words: Words = None,
     out: Out = None,
@@ -143,14 +138,14 @@ def evaluate(
     own = {"detectors": detectors, "pfas": pfas, "seeds": seeds, "null_test": null_test or None}
     draft = _draft(context.params, {f"evaluate.{key}": value for key, value in own.items()}, trains=False)
     folder = _folder(out, draft, "evaluate")
-    from clutterlib.pipelines.training import evaluate as pipeline
+    from clutterlib.pipelines.training.evaluate import evaluate
 
     with terminal.progress_bar() as progress:
-        evaluated = pipeline.evaluate(draft, folder, address=address, progress=progress)
-    figures.show_summary(evaluated.summary)
-    for note in evaluated.notes:
+        tables, notes, failures = evaluate(draft, folder, address=address, progress=progress)
+    figures.show_summary(tables)
+    for note in notes:
         terminal.say(note)
-    for failure in evaluated.failures:
+    for failure in failures:
         terminal.complain(failure)
     terminal.say(f"Report: {folder / 'report.html'}")
-    raise typer.Exit(ClutterError.exit_status if evaluated.failures else 0)
+    raise typer.Exit(ClutterError.exit_status if failures else 0)

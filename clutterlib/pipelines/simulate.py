@@ -7,7 +7,6 @@ import ray.data
 
 from clutterlib.errors import UsageError
 from clutterlib.pipelines.cluster import Progress, cluster
-from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
 from clutterlib.storage.locations import Place
 
@@ -16,7 +15,7 @@ _MOST_TASKS = 10_000
 
 
 def write_lines(line: SurveyLine, folder: Place, files: int, *, address: str | None, progress: Progress) -> None:
-    """Each file has a seed of its own, drawn from the line's and its number."""
+    """Writes `files` survey lines like `line`. The seed of each is drawn from the seed of `line` and its number."""
     if not 1 <= files <= MOST_FILES:
         raise UsageError(f"--files {files}: out of range. Give 1 to {MOST_FILES:,}.")
     folder = folder.absolute()
@@ -32,8 +31,5 @@ def write_lines(line: SurveyLine, folder: Place, files: int, *, address: str | N
     progress("Starting Ray", 0, None)
     with cluster(address):
         written = ray.data.range(files, override_num_blocks=min(files, _MOST_TASKS)).map(write)
-        try:
-            for done, _ in enumerate(written.iter_rows(), 1):
-                progress("Simulating", done, files)
-        except ray.exceptions.RayError as error:
-            raise as_clutter_error(error) from error
+        for done, _ in enumerate(written.iter_rows(), 1):
+            progress("Simulating", done, files)

@@ -1,4 +1,7 @@
-"""Fitting a run's detector. It is the same code in a Ray Train worker, in a task and in a notebook."""
+"""Fitting a run's detector to its examples. It knows nothing of Ray or of files.
+
+The same code runs in one process and on each of several data-parallel workers. The caller stores the checkpoints.
+"""
 
 import math
 import time
@@ -14,190 +17,210 @@ from clutterlib.detectors.design import state_of
 from clutterlib.detectors.interface import State
 from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
-from clutterlib.storage.locations import Place
-from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Position, read_checkpoint
+from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Curve, Position
 from clutterlib.training.examples.sources import Batch
-from clutterlib.training.gradient_descent import GradientDescent, from_first_worker, learning_rate, rank_and_world
+from clutterlib.training.gradient_descent import GradientDescent, learning_rate, on_first_worker, rank_and_world
 from clutterlib.training.roc import auc, roc_pd
 from clutterlib.training.run import TrainingRun
 
 CHECKPOINT_EVERY_S = 60.0
-REPORT_EVERY_S = 0.5
+REPORT_EVERY_S = 2.0
 SHUFFLE_BYTES = 2**29  # of examples, held by each worker
 LEAST_GAIN = 1e-4  # in validation AUC, for a later epoch to count as better
 
-# A row of the learning curve; or, with the key `step`, only how far the fit has come.
-Report = dict[str, Any]
-# The most rows to hand over at once, to the batches.
-Stream = Callable[[int], Iterable[Batch]]
+# Makes one pass over some examples, in batches of at most the given number of rows.
+BatchSource = Callable[[int], Iterable[Batch]]
 
 
 @dataclass(frozen=True)
-class Feed:
-    training: Stream  # this worker's share of an epoch; as many rows as every other worker's
+class FitData:
+    """The examples that one worker fits and validates on."""
+
+    training: BatchSource  # this worker's share of an epoch, with as many rows as every other worker's
     windows: int  # about how many an epoch has, over all workers
-    validation: Stream | None
+    validation: BatchSource | None
 
 
-def fit(run: TrainingRun, feed: Feed, folder: Place, device: torch.device) -> Iterator[Report]:
-    """Goes on from the checkpoint in `folder`, if there is one, and leaves a finished one there."""
+@dataclass(frozen=True)
+class FitProgress:
+    """What a progress bar, a learning curve or a search needs to know of a fit."""
+
+    curve: Curve
+    share: float  # of the fit that is done; 1 only when it is finished
+    loss: float | None = None  # the mean so far in the unfinished epoch
+
+
+# All workers report at the same steps. Only the first one's reports hold checkpoints.
+FitReports = Iterator[tuple[FitProgress, Checkpoint | None]]
+
+
+def fit(run: TrainingRun, data: FitData, saved: Checkpoint | None, device: torch.device) -> FitReports:
+    """Fits the detector, and reports every few seconds and after each epoch.
+
+    Args:
+        run: The detector and its settings.
+        data: This worker's examples.
+        saved: The checkpoint to go on from, or None to start afresh.
+        device: Where to compute.
+
+    Yields:
+        The progress, with a checkpoint after each epoch and each minute. A checkpoint shares memory with the fit, so
+        save it before asking for the next report. The last checkpoint is finished, and holds the weights to keep.
+    """
     if run.design.is_network and run.trains:
-        yield from NetworkFit(run, feed, folder, device).reports()
+        yield from NetworkFit(run, data, saved, device).reports()
         return
-    state, windows, started = run.start.state if run.start else {}, 0, time.perf_counter()
+    started = time.perf_counter()
+    state = run.start.state if run.start else {}
+    windows = 0
     if run.trains:
-        vectors, labels = _joined(feed.training(2**16))
-        _need_both_classes(labels, "train")
-        order, windows = np.random.default_rng(run.job.seed).permutation(len(labels)), len(labels)
+        vectors, labels = _joined(data.training(2**16), "train")
+        windows = len(labels)
+        order = np.random.default_rng(run.job.seed).permutation(windows)
         state = run.design.detector.create().fit(vectors[order].reshape(windows, -1).astype(float), labels[order] == 1)
     row = {"epoch": 1, "windows": windows, "seconds": time.perf_counter() - started}
-    if held_out := run.source.cross_validated(run.design, None):
-        row |= _figures(held_out["score"], held_out["label"], run)
-    else:
-        row |= _validated(run.design.build(state, device.type).judge, run, feed)
-    Checkpoint(Position([row], epoch=1, finished=True), state).save(folder)
-    yield row
+    row |= _validation_figures(run, data, run.design.build(state, device.type).judge)
+    yield FitProgress([row], 1), Checkpoint(Position([row], epoch=1, finished=True), state)
 
 
 class NetworkFit:
-    def __init__(self, run: TrainingRun, feed: Feed, folder: Place, device: torch.device) -> None:
-        self.run, self.feed, self.folder, self.settings = run, feed, folder, run.job.training
+    """One worker's part in training a network. The first worker also validates, and makes the checkpoints."""
+
+    def __init__(self, run: TrainingRun, data: FitData, saved: Checkpoint | None, device: torch.device) -> None:
+        self.run = run
+        self.data = data
+        self.settings = run.job.training
         self.rank, self.world = rank_and_world()
-        saved = read_checkpoint(folder)
+        self.epoch_steps = max(round(data.windows / self.settings.batch_size), 1)
         torch.manual_seed(run.job.seed)
         network = run.design.network(saved.weights if saved else run.start.state if run.start else None)
-        mixed = run.job.compute.mixed_precision
-        self.descent = GradientDescent(
-            network, self.settings, device, mixed_precision=device.type == "cuda" if mixed is None else mixed
-        )
-        self.position, self.best = (saved.position, saved.best) if saved else (Position(), {})
-        self.steps = max(round(feed.windows / self.settings.batch_size), 1)
-        self.resumed = saved is not None
-        if saved:
-            self.descent.restore_optimiser(saved.optimiser)
-        self._saved_at = self._reported_at = time.monotonic()
+        mixed = device.type == "cuda" if run.job.compute.mixed_precision is None else run.job.compute.mixed_precision
+        self.descent = GradientDescent(network, self.settings, device, mixed_precision=mixed)
+        self.descent.restore_optimiser(saved.optimiser if saved else {})
+        self.position = saved.position if saved else Position()
+        self.best = saved.best if saved else {}
+        self.is_resumed = saved is not None
+        self.saved_at = self.reported_at = time.monotonic()
 
-    def reports(self) -> Iterator[Report]:
-        if not self.resumed:
-            self._take_stock({"epoch": 0} if self.run.start else None)  # the model as it came may be the best
+    def reports(self) -> FitReports:
+        if not self.is_resumed:
+            if self.run.start:  # the model as it came may stay the best
+                self.position.curve.append(on_first_worker(self._validated, {"epoch": 0}))
+            yield self._progress(), self._checkpoint(state_of(self.descent.network))
         while self.position.epoch < self.settings.epochs:
-            yield from self._epoch()
-            done = self.position
-            if not done.steps:
+            yield from self._train_epoch()
+            sums = self.position
+            if not sums.steps:
                 raise UsageError(
                     "split: no training window can be scored, as all are dead or saturated. Check the data."
                 )
-            row = {"epoch": done.epoch + 1, "windows": done.windows, "seconds": done.seconds}
-            row |= {"loss": done.loss / done.steps, "learning_rate": self.descent.optimiser.param_groups[0]["lr"]}
-            self._take_stock(row)
-            yield row
+            row = {"epoch": sums.epoch + 1, "windows": sums.windows, "seconds": sums.seconds}
+            row |= {"loss": sums.loss / sums.steps, "learning_rate": self.descent.optimiser.param_groups[0]["lr"]}
+            curve = [*sums.curve, on_first_worker(self._validated, row)]
+            self.position = Position(curve, sums.epoch + 1, finished=sums.epoch + 1 == self.settings.epochs)
+            yield self._progress(), self._checkpoint(state_of(self.descent.network))
 
-    def _epoch(self) -> Iterator[Report]:
-        position, clock = self.position, time.monotonic()
+    def _train_epoch(self) -> FitReports:
+        position = self.position
+        clock = time.monotonic()
         for examples, labels in islice(self._batches(), position.steps, None):
-            # By place, not from a running state, so that dropout is the same after a resumption.
+            # Seeded by the position, so that dropout is the same after a resumption.
             torch.manual_seed(hash((self.run.job.seed, position.epoch, position.steps, self.rank)))
-            is_due = self.rank == 0 and time.monotonic() - self._saved_at > CHECKPOINT_EVERY_S
-            weights = state_of(self.descent.network) if is_due else None  # before this batch moves the norms
+            reports = on_first_worker(lambda: time.monotonic() - self.reported_at > REPORT_EVERY_S)
+            saves = reports and self.rank == 0 and time.monotonic() - self.saved_at > CHECKPOINT_EVERY_S
+            # The weights are copied before this batch moves the norms, and saved once they have given a finite loss.
+            weights = state_of(self.descent.network) if saves else None
             loss = self.descent.gradients(examples, labels)
             if not math.isfinite(loss):
                 raise self._diverged(f"the loss was {loss}")
-            if weights:  # they have just given a finite loss
-                self._save(weights)
-            now = time.monotonic()
-            self.descent.step(learning_rate(self.settings, position.epoch, position.steps, self.steps))
-            position.steps, position.windows = position.steps + 1, position.windows + self.world * len(labels)
-            position.loss, position.seconds, clock = position.loss + loss, position.seconds + now - clock, now
-            if now - self._reported_at > REPORT_EVERY_S:
-                self._reported_at, step = now, position.epoch * self.steps + min(position.steps, self.steps)
-                yield {"step": step, "steps": self.settings.epochs * self.steps, "loss": position.loss / position.steps}
+            if reports:
+                yield self._progress(), self._checkpoint(weights) if weights and _is_finite(weights) else None
+                self.reported_at = time.monotonic()
+            self.descent.step(learning_rate(self.settings, position.epoch, position.steps, self.epoch_steps))
+            position.steps += 1
+            position.windows += self.world * len(labels)
+            position.loss += loss
+            position.seconds += time.monotonic() - clock
+            clock = time.monotonic()
 
     def _batches(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         rng = np.random.default_rng([self.run.job.seed, self.position.epoch, self.rank])
         size = self.settings.batch_size // self.world
-        for chunk in self.feed.training(max(_rows_held(self.run) // size, 1) * size):
-            examples, labels = chunk["example"], chunk["label"]
+        for chunk in self.data.training(max(_rows_held(self.run) // size, 1) * size):
+            rows = len(chunk["label"])
             # Nearly equal batches use every row. Batch norm needs two in each.
-            count = min(max(round(len(labels) / size), 1), len(labels) // 2)
-            for chosen in np.array_split(rng.permutation(len(labels)), count) if count else ():
-                yield torch.from_numpy(examples[chosen]), torch.from_numpy(labels[chosen]).long()
+            count = min(max(round(rows / size), 1), rows // 2)
+            for chosen in np.array_split(rng.permutation(rows), count) if count else ():
+                yield torch.from_numpy(chunk["example"][chosen]), torch.from_numpy(chunk["label"][chosen]).long()
 
-    def _take_stock(self, row: Report | None) -> None:
-        """Between epochs, the first worker validates and saves. If that fails, every worker must stop."""
-        ended, failure = self.position, None
-        epoch = row["epoch"] if row else 0
-        try:
-            if self.rank == 0 and row:
-                self._validate(row)
-            self.position = Position(ended.curve, epoch, finished=epoch == self.settings.epochs)
-            if self.rank == 0 and not self._save(state_of(self.descent.network)):
-                self.position = ended
-                raise self._diverged("the weights were not finite")
-        except UsageError as error:
-            failure = str(error)
-        if failure := from_first_worker(failure):
-            raise UsageError(failure)
-
-    def _validate(self, row: Report) -> None:
-        """Completes the row, and adds it to the curve."""
-        network, curve = self.descent.network.eval(), self.position.curve
-
-        def judge(examples: np.ndarray) -> np.ndarray:
-            scores = judged(network, examples, self.descent.device)
-            if not np.isfinite(scores).all():
-                raise self._diverged("the validation scores were not finite")
-            return scores
-
-        row |= _validated(judge, self.run, self.feed)
-        record = max((earlier["validation_auc"] for earlier in curve if earlier.get("best")), default=0)
-        if self.settings.keep == "best" and row.get("validation_auc", 0) >= record + LEAST_GAIN:
-            self.best, row["best"] = state_of(network), True
-        curve.append(row)
+    def _validated(self, row: dict[str, Any]) -> dict[str, Any]:
+        """The row with its validation figures. The weights are remembered if they are the best so far."""
+        weights = state_of(self.descent.network)
+        if not _is_finite(weights):
+            raise self._diverged("the weights were not finite")
+        row |= _validation_figures(self.run, self.data, self._score)
         self.descent.set_training()
+        record = max((earlier["validation_auc"] for earlier in self.position.curve if earlier.get("best")), default=0)
+        if self.settings.keep == "best" and row.get("validation_auc", 0) >= record + LEAST_GAIN:
+            self.best = weights
+            row["best"] = True
+        return row
 
-    def _save(self, weights: State) -> bool:
-        """Weights that are not finite never replace a good checkpoint."""
-        if not all(np.isfinite(value).all() for value in weights.values()):
-            return False
+    def _score(self, examples: np.ndarray) -> np.ndarray:
+        scores = judged(self.descent.network.eval(), examples, self.descent.device)
+        if not np.isfinite(scores).all():
+            raise self._diverged("the validation scores were not finite")
+        return scores
+
+    def _progress(self) -> FitProgress:
+        position = self.position
+        epochs = position.epoch + min(position.steps / self.epoch_steps, 0.99)
+        loss = position.loss / position.steps if position.steps else None
+        return FitProgress(position.curve, epochs / self.settings.epochs, loss)
+
+    def _checkpoint(self, weights: State) -> Checkpoint | None:
+        self.saved_at = time.monotonic()
+        if self.rank > 0:
+            return None
         if self.position.finished:
-            Checkpoint(self.position, self.best or weights).save(self.folder)
-        else:
-            Checkpoint(self.position, weights, self.descent.optimiser_state(), self.best).save(self.folder)
-        self._saved_at = time.monotonic()
-        return True
+            return Checkpoint(self.position, self.best or weights)
+        return Checkpoint(self.position, weights, self.descent.optimiser_state(), self.best)
 
     def _diverged(self, symptom: str) -> UsageError:
         return UsageError(
             f"training: {symptom} in epoch {self.position.epoch + 1}, after {self.position.steps} steps. The last good "
-            f"checkpoint is kept as {self.folder / CHECKPOINT}. Lower training.learning_rate."
+            f"checkpoint is kept in the run's folder, as {CHECKPOINT}. Lower training.learning_rate."
         )
+
+
+def _is_finite(weights: State) -> bool:
+    return all(np.isfinite(value).all() for value in weights.values())
 
 
 def _rows_held(run: TrainingRun) -> int:
     return max(SHUFFLE_BYTES // (math.prod(run.design.example_shape) * run.design.example_type.itemsize), 1)
 
 
-def _joined(batches: Iterable[Batch]) -> tuple[np.ndarray, np.ndarray]:
-    held = list(batches) or [{"example": np.empty(0), "label": np.empty(0)}]
-    return np.concatenate([batch["example"] for batch in held]), np.concatenate([batch["label"] for batch in held])
-
-
-def _need_both_classes(labels: np.ndarray, part: str) -> None:
+def _joined(batches: Iterable[Batch], part: str) -> tuple[np.ndarray, np.ndarray]:
+    """All the examples and labels of a part, which must hold both classes."""
+    held = list(batches)
+    labels = np.concatenate([np.empty(0, int), *(batch["label"] for batch in held)])
     if len(np.unique(labels)) < 2:
         raise UsageError(f"split: a whole class of the {part} part is dead or saturated. Check the data and labels.")
+    return np.concatenate([batch["example"] for batch in held]), labels
 
 
-def _validated(judge: Callable[[np.ndarray], np.ndarray], run: TrainingRun, feed: Feed) -> dict[str, float]:
-    if not feed.validation:
+def _validation_figures(run: TrainingRun, data: FitData, score: Callable[[np.ndarray], np.ndarray]) -> dict[str, float]:
+    """AUC, Pd and a network's loss on the validation part. A table's training rows stand in, scored out of fold."""
+    if held_out := run.source.cross_validated(run.design, None):
+        scored: Iterable[Batch] = [held_out | {"example": held_out["score"]}]
+    elif data.validation:
+        batches = data.validation(max(_rows_held(run) // 8, 1))
+        scored = (batch | {"example": score(batch["example"])} for batch in batches)
+    else:
         return {}
-    batches = feed.validation(max(_rows_held(run) // 8, 1))
-    scores, labels = _joined(batch | {"example": judge(batch["example"])} for batch in batches)
-    return _figures(scores, labels, run)
-
-
-def _figures(scores: np.ndarray, labels: np.ndarray, run: TrainingRun) -> dict[str, float]:
-    _need_both_classes(labels, "validation")
-    target, clutter = scores[labels == 1].astype(float), scores[labels == 0].astype(float)
+    scores, labels = _joined(scored, "validation")
+    target, clutter = (scores[labels == label].astype(float) for label in (1, 0))
     figures = {"validation_auc": auc(target, clutter), "validation_pd": roc_pd(target, clutter, run.held_out_job.pfa)}
     if run.design.is_network:
         weights = run.job.training.class_weights

@@ -1,5 +1,6 @@
 """One step of gradient descent, on one worker or on several at once."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import nn
 
 from clutterlib.detectors.interface import State
 from clutterlib.detectors.network import as_input, half_type, laid_out, sent_to
+from clutterlib.errors import UsageError
 
 if TYPE_CHECKING:  # a bare GPU machine has no pydantic
     from clutterlib.training.jobs.job import Training
@@ -17,22 +19,34 @@ WARM_UP = 0.05  # of all steps
 
 
 def rank_and_world() -> tuple[int, int]:
+    """This worker's number, from 0, and how many workers there are."""
     return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
 
 
-def from_first_worker(value: Any) -> Any:
-    """Every worker must call it, and gets the first one's value."""
-    held = [value]
-    if rank_and_world()[1] > 1:
-        dist.broadcast_object_list(held)
-    return held[0]
+def on_first_worker(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls `function` on the first worker alone. Every worker must come here, and gets its result or its refusal."""
+    rank, world = rank_and_world()
+    try:
+        outcome = [function(*arguments) if rank == 0 else None]
+    except UsageError as error:
+        outcome = [error]
+    if world > 1:
+        dist.broadcast_object_list(outcome)
+    if isinstance(outcome[0], UsageError):
+        raise outcome[0]
+    return outcome[0]
 
 
 def learning_rate(settings: "Training", epoch: int, step: int, steps: int) -> float:
-    """The paper's fall by `decay` each epoch; or else a short warm-up, then a line to zero."""
+    """The rate at `step` of an epoch of `steps`.
+
+    With `decay` it is multiplied by that each epoch, as in the radar paper. Otherwise it warms up briefly, and then
+    falls in a line to zero.
+    """
     if settings.decay:
         return settings.learning_rate * settings.decay**epoch
-    done, total = epoch * steps + min(step, steps - 1), settings.epochs * steps
+    done = epoch * steps + min(step, steps - 1)
+    total = settings.epochs * steps
     return settings.learning_rate * min((done + 1) / (WARM_UP * total), (1 - done / total) / (1 - WARM_UP), 1)
 
 
@@ -42,7 +56,9 @@ class GradientDescent:
     def __init__(
         self, network: nn.Module, settings: "Training", device: torch.device, *, mixed_precision: bool
     ) -> None:
-        self.network, self.settings, self.device = laid_out(network, device), settings, device
+        self.network = laid_out(network, device)
+        self.settings = settings
+        self.device = device
         self.world = rank_and_world()[1]
         # Each worker keeps its own batch-norm statistics; the first one's are saved.
         shared = self.world > 1
@@ -54,6 +70,7 @@ class GradientDescent:
         self.set_training()
 
     def set_training(self) -> None:
+        """Puts the network in training mode, except for batch norms that the job freezes."""
         for module in self.network.train().modules():
             if self.settings.freeze_norm and isinstance(module, nn.modules.batchnorm._BatchNorm):
                 module.eval()
@@ -82,7 +99,8 @@ class GradientDescent:
         return {f"{index}.{name}": value.cpu().numpy() for index, of in moments.items() for name, value in of.items()}
 
     def restore_optimiser(self, state: State) -> None:
-        parameters, moments = list(self.network.parameters()), dict[int, dict[str, torch.Tensor]]()
+        parameters = list(self.network.parameters())
+        moments: dict[int, dict[str, torch.Tensor]] = {}
         for key, value in state.items():
             index, _, name = key.partition(".")
             stored = torch.tensor(np.asarray(value))

@@ -1,5 +1,7 @@
 """A run's steps without Ray."""
 
+from itertools import islice
+
 import numpy as np
 import torch
 
@@ -7,7 +9,7 @@ from clutterlib.scanning.survey import survey
 from clutterlib.sensors.area import polarisations_of
 from clutterlib.training.checkpoint import read_checkpoint
 from clutterlib.training.examples.recorded import examples_of
-from clutterlib.training.fit import Feed, fit
+from clutterlib.training.fit import FitData, fit
 from clutterlib.training.splits import Part
 
 
@@ -27,6 +29,12 @@ def fit_in_process(run, folder):
 
     training = examples(Part.TRAIN)
     validation = examples(Part.VALIDATION)
-    feed = Feed(lambda _: [training], len(training["label"]), lambda _: [validation])
-    list(fit(run, feed, folder, torch.device("cpu")))
-    return read_checkpoint(folder).weights
+    return fit_into(folder, run, FitData(lambda _: [training], len(training["label"]), lambda _: [validation])).weights
+
+
+def fit_into(folder, run, data, reports=None):
+    """Goes on from the checkpoint in `folder`, perhaps only for so many reports, and returns the last checkpoint."""
+    for _, checkpoint in islice(fit(run, data, read_checkpoint(folder), torch.device("cpu")), reports):
+        if checkpoint:
+            checkpoint.save(folder)
+    return read_checkpoint(folder)

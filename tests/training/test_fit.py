@@ -8,12 +8,20 @@ import torch
 from clutterlib import UsageError
 from clutterlib.detectors.networks.repvgg import SMALL
 from clutterlib.training import fit as fitting
-from clutterlib.training.checkpoint import CHECKPOINT, read_checkpoint
-from clutterlib.training.fit import Feed, fit
+from clutterlib.training.checkpoint import (
+    CHECKPOINT,
+    RAY_TRAIN,
+    Checkpoint,
+    Position,
+    collect_checkpoint,
+    read_checkpoint,
+)
+from clutterlib.training.fit import FitData
 from clutterlib.training.gradient_descent import GradientDescent, learning_rate
 from clutterlib.training.job_folder import claim
 from clutterlib.training.jobs.job import Training
 from tests.helpers import JOBS, draft_of, run_of
+from tests.training.in_process import fit_into
 
 CPU = torch.device("cpu")
 FROZEN = Training(freeze_norm=True, class_weights={"target": 20, "clutter": 1})
@@ -69,11 +77,7 @@ def fitted(folder, changes, *, stop_after=None, flipped=False):
         run.source.paired_examples(run.design, run.job.simulation.mix, 12, (seed,)) for seed in (0, 1)
     )
     training["label"] ^= flipped
-    feed = Feed(lambda _: [training], 192, lambda _: [validation])
-    for number, _ in enumerate(fit(run, feed, folder, CPU), 1):
-        if number == stop_after:
-            break
-    return read_checkpoint(folder)
+    return fit_into(folder, run, FitData(lambda _: [training], 192, lambda _: [validation]), stop_after)
 
 
 @pytest.mark.parametrize("detector", ["repvgg-small", "perceptron"])
@@ -81,7 +85,7 @@ def test_a_fit_stopped_in_mid_epoch_ends_as_if_it_never_was(tmp_path, monkeypatc
     whole = fitted(tmp_path / "whole", {"detector": detector})
     monkeypatch.setattr(fitting, "CHECKPOINT_EVERY_S", -1)
     monkeypatch.setattr(fitting, "REPORT_EVERY_S", -1)
-    stopped = fitted(tmp_path / "cut", {"detector": detector}, stop_after=10).position
+    stopped = fitted(tmp_path / "cut", {"detector": detector}, stop_after=11).position
     assert (stopped.epoch, stopped.steps, stopped.finished) == (1, 2, False)
     resumed = fitted(tmp_path / "cut", {"detector": detector})
     assert [row["loss"] for row in resumed.position.curve] == pytest.approx(
@@ -114,6 +118,20 @@ def test_fine_tuning_on_wrong_labels_keeps_the_model_it_started_from(tmp_path, b
     kept = fitted(tmp_path, {"model": "radar", "training.learning_rate": 1e-2}, flipped=True)
     assert [row["epoch"] for row in kept.position.curve if row.get("best")] == [0]
     assert all(np.array_equal(kept.weights[name], value) for name, value in bundle.state.items())
+
+
+def test_the_latest_checkpoint_is_read_wherever_it_lies_and_is_collected(tmp_path):
+    def save(folder, position):
+        Checkpoint(position, {"w": np.array([position.epoch, position.steps])}).save(folder)
+
+    save(tmp_path, Position(epoch=1))
+    for epoch, steps in ((2, 900), (10, 20), (10, 100), (9, 0)):
+        position = Position(epoch=epoch, steps=steps)
+        save(tmp_path / RAY_TRAIN / position.folder_name(), position)
+    assert read_checkpoint(tmp_path).weights["w"].tolist() == [10, 100]
+    collect_checkpoint(tmp_path)
+    assert [file.name for file in tmp_path.iterdir()] == [CHECKPOINT]
+    assert read_checkpoint(tmp_path).position == Position(epoch=10, steps=100)
 
 
 def test_a_folder_takes_one_job_one_command_and_one_writer(tmp_path):

@@ -9,7 +9,6 @@ from clutterlib.evaluation.comparison import plan_comparison
 from clutterlib.pipelines.capacity import fits_at_once
 from clutterlib.training.jobs.files import job_file, read_job
 from clutterlib.training.jobs.job import Compute
-from clutterlib.training.jobs.search import draw_trials
 from clutterlib.training.labelled_data import open_recordings
 from tests.helpers import JOBS, draft_of, noise
 
@@ -97,6 +96,9 @@ def test_a_wrong_call_is_refused(refused, command, words):
         ("search: {space: {training.learning_rat: [1]}}", "search.space: training.learning_rat: unknown key"),
         ("search: {space: {training.epochs: [1, -1]}}", "training.epochs"),
         ("search: {space: {training.learning_rate: {log: [0, 1]}}}", "neither a list of values nor a range"),
+        ("search: {space: {training.epochs: {integer: [1, 1.0e+30]}}}", "neither a list of values nor a range"),
+        ("search: {space: {training.learning_rate: {logg: [0.1, 1]}}}", "the nearest is log"),
+        ("search: {scheduler: pbt}", "'asha', 'median' or 'none'"),
         ("search: {space: {split.test: [0.1, 0.2]}}", "the same in every trial"),
     ],
 )
@@ -140,20 +142,6 @@ def test_a_written_job_reads_back_the_same(tmp_path, small_file, changes):
     job = draft_of({"data.paths": str(small_file)} | changes).job()
     (tmp_path / "job.yaml").write_bytes(job_file(job))
     assert read_job(tmp_path / "job.yaml").job() == job
-
-
-def test_trials_differ_lie_in_their_ranges_and_are_the_same_each_time():
-    space = {
-        "training.learning_rate": {"log": ["1e-5", 0.1]},
-        "training.epochs": {"integer": [1, 3]},
-        "window.hop_s": [0.1, 0.2],
-    }
-    job = draft_of({"search": {"space": space, "trials": 200}}).job()
-    rates, epochs, hops = np.transpose([list(trial.values()) for trial in draw_trials(job)])
-    assert np.quantile(np.log10(rates), [0, 0.5, 1]) == pytest.approx([-5, -3, -1], abs=0.35)
-    assert (set(epochs), set(hops[:2])) == ({1, 2, 3}, {0.1, 0.2})
-    assert draw_trials(job) == draw_trials(job)
-    assert len(draw_trials(draft_of({"search.space": {"seed": [1, 2, 3]}}).job())) == 3
 
 
 @pytest.mark.parametrize(

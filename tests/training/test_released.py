@@ -93,7 +93,7 @@ def test_an_interrupted_fine_tune_resumes_from_its_step(again, monkeypatch):
 
     monkeypatch.setattr("clutterlib.pipelines.training.train.training_cluster", lambda *_: nullcontext())
     monkeypatch.setattr("clutterlib.pipelines.training.train.survey_all", lambda _: {})
-    monkeypatch.setattr("clutterlib.pipelines.training.train.complete", instead_of_ray)
+    monkeypatch.setattr("clutterlib.pipelines.training.train.complete_run", instead_of_ray)
     status, _, complaint = again("interrupted")
     assert status == 0, complaint
     ended = read_checkpoint(Path("interrupted")).position

@@ -1,159 +1,143 @@
-"""Taking one run from its examples to its bundle. Whatever its folder already holds is not done again."""
+"""Taking one run from its recordings to its bundle: the surveys, the fit, and the scores of what was held out."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 import ray
+import ray.data
 
 from clutterlib.detectors.design import Design
-from clutterlib.detectors.interface import Detector, State
+from clutterlib.detectors.interface import State
 from clutterlib.errors import RecordingError
 from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.gpus import own_device
-from clutterlib.pipelines.training.datasets import dataset_of
-from clutterlib.pipelines.training.fit_workers import Work, in_task, on_workers
+from clutterlib.pipelines.training.fit_workers import follow_fit
 from clutterlib.scanning.plan import whole_extent
 from clutterlib.scanning.score import TileScores, score_slab
 from clutterlib.scanning.score_grid import ScoreGrid
-from clutterlib.sensors.area import Area
+from clutterlib.scanning.survey import survey
+from clutterlib.sensors.area import Area, polarisations_of
 from clutterlib.sensors.radar.corrections.survey import Survey
-from clutterlib.sensors.recording import Recording
-from clutterlib.storage.locations import Place
-from clutterlib.training.checkpoint import Position, read_checkpoint, read_position
+from clutterlib.sensors.recording import Polarisation, Recording
+from clutterlib.training.checkpoint import Curve, read_checkpoint
 from clutterlib.training.examples.recorded import Surveys, examples_of
-from clutterlib.training.examples.sources import Batch, hardest
-from clutterlib.training.fit import Report
-from clutterlib.training.labelled_data import LabelledRecording
+from clutterlib.training.examples.sources import Batch, Calibration, hardest
+from clutterlib.training.fit import FitProgress
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.run_folder import RunFolder, ScoreTable, Scoring
 from clutterlib.training.splits import Part
 
-WINDOWS_A_TASK = {False: 4_000, True: 250_000}  # by whether it has a GPU, for which Ray starts a new process
+WINDOWS_A_CPU_TASK = 4_000
+WINDOWS_A_GPU_TASK = 250_000  # far more, as Ray starts a new process for each task that has a GPU
 
 
-def fit_reports(
-    run: TrainingRun, surveys: Surveys, folder: Place, *, concurrent: int = 1, ray_train: bool = False
-) -> Generator[Report, None, None]:
-    """Every epoch's row, those of an earlier attempt first, with reports of steps between them."""
-    told = 0
-
-    def new_rows() -> list[Report]:
-        nonlocal told
-        curve = (read_position(folder) or Position()).curve
-        rows, told = curve[told:], len(curve)
-        return [row for row in rows if row["epoch"]]
-
-    yield from new_rows()
-    if (read_position(folder) or Position()).finished:
-        return
-    shards = examples_of(run, Part.TRAIN, surveys)
-    training = dataset_of(shards, run.design, concurrent) if run.trains else None
-    validates = run.calibration_part == Part.VALIDATION and run.source.has_validation_part
-    validation = dataset_of(examples_of(run, Part.VALIDATION, surveys), run.design, concurrent) if validates else None
-    folder.mkdir(parents=True, exist_ok=True)
-    work = Work(run, folder.resolve(), shards.windows, validation)
-    if training is not None and run.design.is_network and (ray_train or run.job.compute.workers > 1):
-        reports = on_workers(work, training)
-    else:
-        reports = in_task(work, training)
-    with closing(reports):
-        for report in reports:
-            yield from [report] if "step" in report else new_rows()
-    yield from new_rows()
+def survey_all(runs: Sequence[TrainingRun]) -> Surveys:
+    """Surveys each recording once, in every polarisation that any of the runs reads."""
+    recordings = {item.recording.name: item.recording for run in runs for item in run.recordings}
+    pols: dict[str, list[Polarisation]] = {name: [] for name in recordings}
+    for run in runs:
+        for item in run.recordings:
+            pols[item.recording.name] = polarisations_of([tuple(pols[item.recording.name]), *run.channels(item)])
+    task = ray.remote(survey)
+    return dict(zip(recordings, ray.get([task.remote(recordings[name], pols[name]) for name in pols]), strict=True))
 
 
-def complete(
+def complete_run(
     run: TrainingRun,
     surveys: Surveys,
     folder: RunFolder,
     *,
     concurrent: int = 1,
     ray_train: bool = False,
-    on_report: Callable[[Report], None] = lambda report: None,
+    on_progress: Callable[[FitProgress], None] = lambda progress: None,
+    on_epoch: Callable[[Curve], None] = lambda curve: None,
 ) -> None:
-    """Fits, scores and calibrates."""
+    """Fits, scores and calibrates, but for what `folder` already holds.
+
+    `concurrent` and `ray_train` are those of `follow_fit`. `on_epoch` is given the learning curve whenever it grows.
+    """
     if folder.is_complete:
         return
-    state, curve = run.start.state if run.start else {}, []
+    curve: Curve = []
     if run.trains:
-        for report in fit_reports(run, surveys, folder.path, concurrent=concurrent, ray_train=ray_train):
-            on_report(report)
-        checkpoint = read_checkpoint(folder.path)
-        assert checkpoint is not None
-        state, curve = checkpoint.weights, checkpoint.position.curve
-    scoring = _score_recordings(run, state, surveys) if run.recordings else _score_supply(run, state)
-    folder.commit(run, state, scoring, curve)
+        for progress in follow_fit(run, surveys, folder.path, concurrent=concurrent, ray_train=ray_train):
+            on_progress(progress)
+            if len(progress.curve) > len(curve):
+                curve = progress.curve
+                on_epoch(curve)
+    fitted = read_checkpoint(folder.path) if run.trains else None
+    state = fitted.weights if fitted else run.start.state if run.start else {}
+    scoring = _score_recordings(run, state, surveys) if run.recordings else _score_without_recordings(run, state)
+    folder.commit(run, state, scoring, fitted.position.curve if fitted else [])
 
 
-def judge_examples(run: TrainingRun, state: State, surveys: Surveys, part: Part) -> pd.DataFrame:
-    """Each example's `score`, with its label and all else that is said of it."""
-    submit = _submitter(run, state)
-    judged = ray.get([submit(_judge, maker) for maker in examples_of(run, part, surveys).makers])
-    return pd.concat([table for table in judged if len(table)], ignore_index=True)
-
-
-def _score_recordings(run: TrainingRun, state: State, surveys: Surveys) -> Scoring:
-    table = ScoreTable(run)
-    for scored in _score_grids(run, state, surveys):
-        table.add(*scored)
-    return table.finish()
-
-
-def _score_supply(run: TrainingRun, state: State) -> Scoring:
-    if held_out := run.source.cross_validated(run.design, run.start):
-        validation = pd.DataFrame(held_out)
-        clutter_scores = validation.loc[validation["label"] == 0, "score"].to_numpy()[None]
-    else:
-        submit = _submitter(run, state)
-        series = np.concatenate(ray.get([submit(calibration) for calibration in run.source.calibrations()]))
-        clutter_scores = hardest(series, run.job.simulation.hardest_share)
-        if not run.has_independent_examples:
-            return Scoring(clutter_scores)
-        validation = judge_examples(run, state, {}, Part.VALIDATION)
-    test = judge_examples(run, state, {}, Part.TEST)
-    scores = pd.concat([validation.assign(part="validation"), test.assign(part="test")], ignore_index=True)
-    return Scoring(clutter_scores, scores.to_parquet(index=False))
-
-
-def _submitter(run: TrainingRun, state: State) -> Callable[..., ray.ObjectRef]:
-    """Starts `function(detector, *arguments)` as a task."""
-    task = ray.remote(num_gpus=int(gets_gpus(run.on_gpu)))(_with_detector)
-    stored = ray.put(state)
-    return lambda function, *arguments: task.remote(run.design, stored, function, *arguments)
-
-
-def _with_detector(design: Design, state: State, function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(design.build(state, own_device()), *arguments)
-
-
-def _judge(detector: Detector, make: Callable[[], Batch]) -> pd.DataFrame:
-    batch = make()
+@ray.remote
+def score_examples(design: Design, state: State, make_shard: Callable[[], Batch]) -> pd.DataFrame:
+    batch = make_shard()
     examples = batch.pop("example")
-    return pd.DataFrame(batch | {"score": detector.judge(examples) if len(examples) else np.empty(0)})
+    scores = design.build(state, own_device()).judge(examples) if len(examples) else np.empty(0)
+    return pd.DataFrame(batch | {"score": scores})
 
 
-def _score_slabs(detector: Detector, recording: Recording, survey: Survey, areas: list[Area]) -> dict[Area, TileScores]:
+@ray.remote
+def score_simulated_clutter(design: Design, state: State, calibration: Calibration) -> np.ndarray:
+    return calibration(design.build(state, own_device()))
+
+
+@ray.remote
+def score_slabs(
+    design: Design, state: State, recording: Recording, survey: Survey, areas: list[Area]
+) -> dict[Area, TileScores]:
+    detector = design.build(state, own_device())
     return {area: score_slab(recording, detector, survey, area) for area in areas}
 
 
-def _score_grids(
-    run: TrainingRun, state: State, surveys: Surveys
-) -> Iterator[tuple[LabelledRecording, ScoreGrid, float]]:
-    """Each recording's scores, and the seconds that the detector took over them."""
-    submit, started = _submitter(run, state), list[list[ray.ObjectRef]]()
-    extents = [whole_extent(item.recording, run.design, run.channels(item)) for item in run.recordings]
-    for item, extent in zip(run.recordings, extents, strict=True):
-        areas, survey = list(extent.cut(extent.slab_shape)), surveys[item.recording.name]
-        count = min(math.ceil(extent.size / WINDOWS_A_TASK[gets_gpus(run.on_gpu)]), len(areas))
-        started.append([submit(_score_slabs, item.recording, survey, areas[first::count]) for first in range(count)])
-    for item, extent in zip(run.recordings, extents, strict=True):
-        tiles = {area: tile for part in ray.get(started.pop(0)) for area, tile in part.items()}
+def scored_examples(run: TrainingRun, state: State, surveys: Surveys, part: Part) -> pd.DataFrame:
+    """A row for each example of `part`, with its `score`, its `label` and whatever else describes it."""
+    task = score_examples.options(num_gpus=int(gets_gpus(run.on_gpu)))
+    weights = ray.put(state)
+    tables = ray.get([task.remote(run.design, weights, make) for make in examples_of(run, part, surveys).makers])
+    return pd.concat([table for table in tables if len(table)], ignore_index=True)
+
+
+def _score_recordings(run: TrainingRun, state: State, surveys: Surveys) -> Scoring:
+    on_gpu = gets_gpus(run.on_gpu)
+    task = score_slabs.options(num_gpus=int(on_gpu))
+    weights = ray.put(state)
+    started = []
+    for item in run.recordings:
+        extent = whole_extent(item.recording, run.design, run.channels(item))
+        areas = list(extent.cut(extent.slab_shape))
+        count = min(math.ceil(extent.size / (WINDOWS_A_GPU_TASK if on_gpu else WINDOWS_A_CPU_TASK)), len(areas))
+        shared = (run.design, weights, item.recording, surveys[item.recording.name])
+        started.append((item, extent, [task.remote(*shared, areas[first::count]) for first in range(count)]))
+    table = ScoreTable(run)
+    while started:
+        item, extent, tasks = started.pop(0)  # which lets Ray free the scores of the recording before
+        tiles = {area: tile for part in ray.get(tasks) for area, tile in part.items()}
         try:
             grid = ScoreGrid(item.recording, extent, tiles.__getitem__)
         except RecordingError:  # all of it is dead, which must not cost the training; a note counts its windows
             continue
-        yield item, grid, sum(tile.seconds for tile in tiles.values())
+        table.add(item, grid, sum(tile.seconds for tile in tiles.values()))
+    return table.finish()
+
+
+def _score_without_recordings(run: TrainingRun, state: State) -> Scoring:
+    """For a run on a table of features, or on simulation alone."""
+    if held_out := run.source.cross_validated(run.design, run.start):
+        validation = pd.DataFrame(held_out)
+        clutter_scores = validation.loc[validation["label"] == 0, "score"].to_numpy()[None]
+    else:
+        task = score_simulated_clutter.options(num_gpus=int(gets_gpus(run.on_gpu)))
+        weights = ray.put(state)
+        series = ray.get([task.remote(run.design, weights, calibration) for calibration in run.source.calibrations()])
+        clutter_scores = hardest(np.concatenate(series), run.job.simulation.hardest_share)
+        if not run.has_independent_examples:
+            return Scoring(clutter_scores)
+        validation = scored_examples(run, state, {}, Part.VALIDATION)
+    test = scored_examples(run, state, {}, Part.TEST)
+    scores = pd.concat([validation.assign(part="validation"), test.assign(part="test")], ignore_index=True)
+    return Scoring(clutter_scores, scores.to_parquet(index=False))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import ray
@@ -12,14 +13,14 @@ from clutterlib.evaluation.model_check import CANDIDATE, REJECTED, check, delive
 from clutterlib.evaluation.run_metrics import METRICS, run_metrics
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
-from clutterlib.pipelines.training.complete_run import complete, judge_examples
-from clutterlib.pipelines.training.datasets import survey_all
+from clutterlib.pipelines.training.complete_run import complete_run, scored_examples, survey_all
 from clutterlib.report.curves import curve_files
+from clutterlib.report.tensorboard_events import TENSORBOARD, write_events
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, remove_folder
-from clutterlib.training.checkpoint import CHECKPOINT, Position, read_position
+from clutterlib.training.checkpoint import CHECKPOINT, RAY_TRAIN, Curve, read_checkpoint
 from clutterlib.training.examples.recorded import Surveys
-from clutterlib.training.fit import Report
+from clutterlib.training.fit import FitProgress
 from clutterlib.training.job_folder import as_begun_in, claim, write_json
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Job
@@ -30,41 +31,55 @@ from clutterlib.training.run_folder import BUNDLE, RUN_FILES, RunFolder
 from clutterlib.training.splits import Part, honest_split
 
 BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's
-TRAIN_FILES = (*RUN_FILES, CHECKPOINT, METRICS, BESIDE, CANDIDATE, REJECTED, "curve.csv", "curve.png")
+_CURVES = ("curve.csv", "curve.png", TENSORBOARD)
+TRAIN_FILES = (*RUN_FILES, *_CURVES, CHECKPOINT, RAY_TRAIN, METRICS, BESIDE, CANDIDATE, REJECTED)
 
 
 def train(draft: Draft, out: Place, *, address: str | None, progress: Progress) -> dict[str, Any]:
-    """Writes `out/bundle/` and `out/metrics.json`, and returns the metrics. The same job again resumes."""
+    """Trains the job's detector, and writes `out/bundle/` and `out/metrics.json`. The same job again resumes.
+
+    Args:
+        draft: The job.
+        out: The folder to write.
+        address: A Ray cluster to join, or None for an embedded one.
+        progress: Is told what is being done.
+
+    Returns:
+        The metrics on the test part.
+    """
     job = as_begun_in(out, draft).job()
     if job.transfer:
         raise UsageError("transfer: its trials are an evaluation. Run `clutter evaluate`, which writes a bundle too.")
     compute = job.compute.model_copy(update={"concurrent": None})
     check_embedded(compute, address, "run")
-    items = open_recordings(job)
-    run = plan_run(job, items)
+    run = plan_run(job, open_recordings(job))
     beside = runs_beside(run)
     with claim(out, "train", run.recipe | measured_by(job), writes=TRAIN_FILES):
-        if (out / METRICS).exists():
-            notes = [f"{out} already holds this job, finished.", *run.model_notes]
-            return json.loads((out / METRICS).read_bytes()) | {"notes": notes}
-        notes, position = recording_notes(items), read_position(out)
-        if position:
+        if metrics := finished_metrics(out, run, "job"):
+            return metrics
+        notes = []
+        if position := (saved := read_checkpoint(out)) and saved.position:
             notes.append(f"Resumed from the checkpoint, after {position.epoch} epochs and {position.steps} steps.")
 
-        def show(report: Report) -> None:
-            if "step" in report:
-                progress(f"Training, loss {report['loss']:.3f}", report["step"], report["steps"])
-            else:
-                write_curve(out, (read_position(out) or Position()).curve)
-                if report["epoch"] >= job.training.epochs:
-                    progress("Scoring what was held out", 0, None)
+        def show(fit: FitProgress) -> None:
+            what = "Training" + (f", loss {fit.loss:.3f}" if fit.loss else "")
+            progress(what if fit.share < 1 else "Scoring what was held out", round(1000 * fit.share), 1000)
 
         progress("Starting Ray", 0, None)
         with training_cluster(compute, address, "run"):
             progress("Making examples and starting the workers", 0, None)
             surveys = survey_all([run])
-            complete(run, surveys, RunFolder(out, CANDIDATE), ray_train=True, on_report=show)
+            folder = RunFolder(out, CANDIDATE)
+            complete_run(run, surveys, folder, ray_train=True, on_progress=show, on_epoch=partial(write_curve, out))
             return conclude_training(run, beside, surveys, out, notes, progress)
+
+
+def finished_metrics(out: Place, run: TrainingRun, what: str) -> dict[str, Any] | None:
+    """The stored metrics with a note that says so, if `out` holds a finished training or search."""
+    if not (out / METRICS).exists():
+        return None
+    notes = [f"{out} already holds this {what}, finished.", *run.model_notes]
+    return dict(json.loads((out / METRICS).read_bytes()), notes=notes)
 
 
 def measured_by(job: Job) -> dict[str, Any]:
@@ -73,8 +88,9 @@ def measured_by(job: Job) -> dict[str, Any]:
 
 
 def runs_beside(run: TrainingRun) -> dict[str, TrainingRun]:
-    """To judge its figures by: the model it started from, a sonar's baseline, and a split that doesn't leak."""
-    job, jobs = run.job, {}
+    """The runs to judge its figures by: its starting model, a sonar's baseline, and a split that doesn't leak."""
+    job = run.job
+    jobs = {}
     if run.start and run.trains:
         jobs["start_model"] = job.model_copy(update={"training": job.training.model_copy(update={"epochs": 0})})
     if run.source.baseline and job.detector.name != run.source.baseline:
@@ -82,8 +98,8 @@ def runs_beside(run: TrainingRun) -> dict[str, TrainingRun]:
     runs = {name: plan_run(other, run.recordings, held_out_job=run.held_out_job) for name, other in jobs.items()}
     if honest := honest_split(run.split_name, tested_on(job)):
         resplit = {"split": replace(job.split, name=honest)}  # type: ignore[arg-type]
-        other, held_out_job = job.model_copy(update=resplit), run.held_out_job.model_copy(update=resplit)
-        runs[f"{honest}_split"] = plan_run(other, run.recordings, held_out_job=held_out_job)
+        held_out_job = run.held_out_job.model_copy(update=resplit)
+        runs[f"{honest}_split"] = plan_run(job.model_copy(update=resplit), run.recordings, held_out_job=held_out_job)
     return runs
 
 
@@ -96,16 +112,19 @@ def conclude_training(
         copy_bundle(out / BUNDLE, trained.bundle)
         remove_folder(out / BUNDLE)
     metrics = _measure(run, surveys, trained)
-    curve = trained.facts()["curve"]
-    write_curve(out, curve)
     for name, other in beside.items():
         progress(f"Measuring the {name.replace('_', ' ')} beside it", 0, None)
-        complete(other, surveys, folder := RunFolder(out / BESIDE / name))
+        complete_run(other, surveys, folder := RunFolder(out / BESIDE / name))
         metrics[name] = _measure(other, surveys, folder)
     labelled_targets = metrics["target_windows"] if metrics["targets"] == "labelled" else 0
-    notes = [*notes, *run.model_notes, *run.notes(metrics["clutter_windows"] + labelled_targets)]
-    if [row["epoch"] for row in curve if row.get("best")] == [0]:
-        notes = [*notes, "No epoch beat the starting model on the validation part, so its weights are kept."]
+    notes = [
+        *recording_notes(list(run.recordings)),
+        *notes,
+        *run.model_notes,
+        *run.notes(metrics["clutter_windows"] + labelled_targets),
+    ]
+    if [row["epoch"] for row in trained.facts()["curve"] if row.get("best")] == [0]:
+        notes.append("No epoch beat the starting model on the validation part, so its weights are kept.")
     if is_checked(run):
         progress("Checking it on simulated targets in the held-out clutter", 0, None)
         metrics["check"] = ray.get(ray.remote(check).remote(run, load_bundle(trained.bundle).state, surveys))
@@ -115,11 +134,12 @@ def conclude_training(
     return metrics | {"notes": notes}
 
 
-def write_curve(out: Place, curve: list[Report]) -> None:
+def write_curve(out: Place, curve: Curve) -> None:
+    write_events(out / TENSORBOARD / "model", curve)
     if any("loss" in row for row in curve):
         for name, content in curve_files(curve).items():
             publish(out / name, content)
 
 
 def _measure(run: TrainingRun, surveys: Surveys, folder: RunFolder) -> dict[str, Any]:
-    return run_metrics(run, folder, lambda: judge_examples(run, load_bundle(folder.bundle).state, surveys, Part.TEST))
+    return run_metrics(run, folder, lambda: scored_examples(run, load_bundle(folder.bundle).state, surveys, Part.TEST))

@@ -138,6 +138,8 @@ class Search(Section):
     space: dict[str, Any] = Field(default_factory=dict)
     trials: int = Field(default=8, ge=1, le=MOST_RUNS)
     metric: Literal["auc", "pd"] = "auc"
+    searcher: Literal["random", "optuna"] = "random"
+    scheduler: Literal["asha", "median", "none"] = "asha"
     grace_epochs: PositiveInt = 1
     reduction: int = Field(default=2, ge=2)
 

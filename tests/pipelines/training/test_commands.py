@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import clutterlib
 from clutterlib.detectors.bundle import load_bundle
@@ -40,6 +41,11 @@ def overall(**where):
     return results[(results[["scope", *where]] == pd.Series({"scope": "all"} | where)).all(axis=1)]
 
 
+def scalars(folder, tag):
+    """By epoch, as TensorBoard itself reads them."""
+    return {event.step: event.value for event in EventAccumulator(str(folder)).Reload().Scalars(tag)}
+
+
 def top_event_is_the_target(file, model):
     recording = clutterlib.open(file)
     top = clutterlib.scan(recording, model=model, pol="HH", pfa=1e-2).events.to_pylist()[0]
@@ -48,7 +54,7 @@ def top_event_is_the_target(file, model):
 
 def test_a_short_run_of_the_default_job_learns_and_its_bundle_scans(run, scene_file, monkeypatch):
     monkeypatch.setattr(
-        "clutterlib.pipelines.training.datasets.KEPT_SHARE", 0
+        "clutterlib.pipelines.training.fit_workers.KEPT_SHARE", 0
     )  # as if its examples did not fit in memory
     seas = {"train": 800, "validation": 8, "calibration": 6, "test": 100}
     smaller = [f"simulation.{name}_seas={count}" for name, count in seas.items()]
@@ -66,6 +72,9 @@ def test_with_no_job_and_clutter_alone_it_fine_tunes_and_calibrates_on_later_clu
     command, shorter = ("train", "--data", "sea.npy", "--prf", 1000), ["training.epochs=1", "simulation.train_seas=32"]
     assert "all of sea.npy is taken as clutter" in run(*command, settings=shorter)
     assert (metrics()["split"], metrics()["targets"], metrics()["check"]["passed"]) == ("time", "simulated", True)
+    curve = pd.read_csv("out/curve.csv", index_col="epoch")
+    for column in ("loss", "validation_auc", "learning_rate"):
+        assert scalars("out/tensorboard/model", column) == pytest.approx(curve[column].dropna().to_dict())
     assert metrics()["auc"] > metrics()["start_model"]["auc"] - 0.02 > 0.8
     scores, series = pd.read_parquet("out/scores.parquet"), load_bundle("out/bundle").clutter_scores
     held_out = scores[scores["part"] == "validation"]
@@ -109,6 +118,34 @@ def test_a_search_of_a_users_network_stops_a_poor_trial_and_outlives_a_failed_on
     assert top_event_is_the_target(small_file, "out/bundle")
 
 
+def test_optuna_and_the_median_rule_search_and_resume(run, small_file, monkeypatch):
+    space = "{training.learning_rate: {log: [1.0e-7, 1.0e-2]}, window: [{length_s: 0.256}, {length_s: 0.512}]}"
+    search = f"search={{searcher: optuna, scheduler: median, trials: 6, space: {space}}}"
+    settings = ["detector=perceptron", "training={epochs: 3, batch_size: 32}", "compute.concurrent=1", search]
+    command = ("tune", "--data", small_file, "--pol=HH")
+
+    def fail(*_, **__):
+        raise clutterlib.UsageError("stopped before the test part")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("clutterlib.pipelines.training.tune.complete_run", fail)
+        run(*command, settings=settings, status=2)
+    trials = pd.read_csv("out/trials.csv")
+    rates = trials["training.learning_rate"]
+    assert (rates.between(1e-7, 1e-2).all(), rates.nunique()) == (True, 6)
+    assert set(trials["status"]) == {"finished", "stopped early"}
+    curves = [scalars(f"out/tensorboard/trial-{number}", "validation_auc") for number in trials["trial"]]
+    assert trials["validation_auc"].tolist() == pytest.approx([curves[n][e] for n, e in enumerate(trials["epochs"])])
+    for number, epochs in trials.loc[trials["status"] == "stopped early", "epochs"].items():
+        rivals = [own for own, last in zip(curves[:number], trials["epochs"], strict=False) if last >= epochs]
+        means = [np.mean([own[epoch] for epoch in range(1, epochs + 1)]) for own in rivals]
+        assert max(curves[number][epoch] for epoch in range(1, epochs + 1)) < np.median(means)
+    seconds = scalars(f"out/tensorboard/trial-{trials['best'].idxmax()}", "seconds")
+    run(*command, settings=settings)
+    pd.testing.assert_frame_equal(pd.read_csv("out/trials.csv"), trials)
+    assert scalars("out/tensorboard/model", "seconds") == seconds  # so it was not trained again
+
+
 def test_the_multi_gpu_job_runs_on_cpu_workers(run, small_file):
     smaller = ["compute={gpu: false, workers: 2}", "training={epochs: 2, batch_size: 16, max_windows: 16}"]
     space = "search={trials: 1, grace_epochs: 1, space: {detector: [repvgg-small], features: [velocity]}}"
@@ -144,6 +181,7 @@ def test_a_comparison_resumes_and_its_figures_follow_from_its_scores(run, small_
         areas = [roc_auc_score(seed["label"] == "target", seed["score"]) for _, seed in own.groupby("seed")]
         assert overall(detector=name)["auc"].item() == pytest.approx(np.mean(areas))
     assert overall(detector="radar")["pd"].item() > 0.9
+    assert [len(scalars(folder, "loss")) for folder in Path("out/tensorboard").glob("perceptron-*")] == [10, 10]
     page, table = Path("out/report.html").read_text(), Path("out/tables/files.csv").read_text()
     assert ("<b>" in page, "=&lt;b&gt;$a_1$.cdf" in page, ",'=<b>" in table) == (False, True, True)
     assert r"\$a\_1\$" in Path("out/tables/files.tex").read_text()

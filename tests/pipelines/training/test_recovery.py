@@ -1,26 +1,44 @@
+"""Ray Train restores a training from its checkpoints, after a worker and then the whole command are killed."""
+
 import json
 import subprocess
 import time
 from contextlib import suppress
 
 import psutil
+import pytest
+import ray.train
 
-from clutterlib.training.checkpoint import Position, read_position
+from clutterlib.pipelines.cluster import ray_storage
+from clutterlib.storage.locations import locate
+from clutterlib.training.checkpoint import RAY_TRAIN, read_checkpoint
 from tests.helpers import CLUTTER, run_clutter
 
+EPOCHS = 12
 
-def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(tmp_path, small_file):
-    settings = ["detector=repvgg-small", "training.epochs=12", "training.batch_size=32", "compute.workers=2"]
-    command = ["train", "--data", small_file, "--pol", "HH", "--out", tmp_path, *(f"--set={one}" for one in settings)]
+
+def reported(out):
+    """The metrics of the latest checkpoint that Ray Train knows of."""
+    storage = ray_storage(out / RAY_TRAIN)
+    with suppress(Exception):  # there is none yet, or Ray is replacing it
+        return ray.train.Result.from_path(storage["storage_path"], storage.get("storage_filesystem")).metrics
+    return {}
+
+
+@pytest.mark.parametrize("place", ["tmp_path", "bucket"])
+def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(request, place, small_file):
+    out = locate(request.getfixturevalue(place))
+    settings = ["detector=repvgg-small", f"training={{epochs: {EPOCHS}, batch_size: 32}}", "compute.workers=2"]
+    command = ["train", "--data", small_file, "--pol", "HH", "--out", str(out), *(f"--set={one}" for one in settings)]
     driver = psutil.Popen([*CLUTTER, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
-    def curve_after(epochs):
+    def row_after(epochs):
         deadline = time.monotonic() + 400
-        while (position := read_position(tmp_path) or Position()).epoch < epochs:
+        while (row := reported(out)).get("epoch", 0) < epochs:
             assert driver.poll() is None
             assert time.monotonic() < deadline
-            time.sleep(0.02)
-        return position.curve
+            time.sleep(0.05)
+        return row
 
     def workers():
         found = []
@@ -30,26 +48,24 @@ def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(tmp_path,
         return found
 
     try:
-        before_worker = curve_after(2)
+        before_worker = row_after(2)
         killed = workers()
         killed[-1].kill()
-        before_driver = curve_after(read_position(tmp_path).epoch + 3)
+        before_driver = row_after(before_worker["epoch"] + 4)
         assert len(killed) == len(set(workers()) - set(killed)) == 2
     finally:
-        started = driver.children(recursive=True)
-        driver.kill()
-        for process in psutil.wait_procs([driver, *started], timeout=5)[1]:
+        for process in [driver, *driver.children(recursive=True)]:
             with suppress(psutil.Error):
                 process.kill()
-    assert not read_position(tmp_path).finished
+    assert not read_checkpoint(out).position.finished
 
-    other = run_clutter(*command, "--set=training.learning_rate=0.01")
-    assert (other.returncode, "training.learning_rate is 0.001 and not 0.01" in other.stderr) == (2, True)
     done = run_clutter(*command)
     assert done.returncode == 0, done.stderr
     assert "Resumed from the checkpoint" in done.stdout
-    curve = json.loads((tmp_path / "fit.json").read_text())["curve"]
-    assert [row["epoch"] for row in curve] == list(range(1, 13))
-    # Rows hold their own timings, so an epoch that was trained again would differ.
-    assert (curve[: len(before_worker)], curve[: len(before_driver)]) == (before_worker, before_driver)
-    assert json.loads((tmp_path / "metrics.json").read_text())["auc"] > 0.9
+    curve = json.loads((out / "fit.json").read_bytes())["curve"]
+    assert [row["epoch"] for row in curve] == list(range(1, EPOCHS + 1))
+    for row in (before_worker, before_driver):
+        # A row holds its own timing, so an epoch that was trained again would differ.
+        assert curve[row["epoch"] - 1].items() <= row.items()
+    assert json.loads((out / "metrics.json").read_bytes())["auc"] > 0.9
+    assert not (out / RAY_TRAIN / "checkpoint_manager_snapshot.json").exists()
