@@ -1,4 +1,4 @@
-"""Showing the figures of a training, a search and a comparison in the terminal."""
+"""Prints the figures of a training, a search and a comparison."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
     from clutterlib.report.evaluation_report import TerminalTables
 
+# What each split tests on.
 _PARTS = {
     "time": "the held-out time",
     "recording": "the held-out recordings",
@@ -19,6 +20,7 @@ _PARTS = {
     "given": "the table's test rows",
     "blocks": "the last block of each label's rows",
 }
+# The runs whose figures stand beside a training's, by their key in `metrics.json`.
 _BESIDE = {
     "start_model": "The model it started from",
     "time_split": "Trained again on a time-ordered split",
@@ -30,6 +32,7 @@ _CLUTTER = {"held_out": "the held-out clutter", "quiet": "its quieter half", "si
 
 
 def show_metrics(metrics: dict[str, Any]) -> None:
+    """Prints the contents of `metrics.json`."""
     for note in metrics["notes"]:
         terminal.say(note)
     terminal.say(f"On {_PARTS[metrics['split']]}, {_figures(metrics)}")
@@ -51,7 +54,7 @@ def show_metrics(metrics: dict[str, Any]) -> None:
 
 
 def _show_check(check: dict[str, Any]) -> None:
-    """Other clutter than the held-out is shown only where it counts against the model."""
+    """The held-out clutter is always shown, and other clutter only where it counts against the model."""
     for name, clutter in check["clutter"].items():
         if name == "held_out" or any(row["is_worse"] for row in clutter["targets"].values()):
             terminal.say(f"Pd of simulated targets in {_CLUTTER[name]}, at a realised Pfa of {clutter['pfa']:.2g}:")
@@ -79,6 +82,7 @@ def _numbers(metrics: dict[str, Any]) -> str:
 
 
 def show_trials(trials: "pd.DataFrame") -> None:
+    """Prints the table of a search."""
     shown = trials.drop(columns="error").assign(best=trials["best"].map({True: "best", False: ""}))
     terminal.say_lines(shown.to_string(index=False, na_rep="", float_format="{:.4g}".format))
     for trial in trials[trials["error"].notna()].to_dict("records"):
@@ -86,6 +90,7 @@ def show_trials(trials: "pd.DataFrame") -> None:
 
 
 def show_summary(summary: "TerminalTables") -> None:
+    """Prints the main tables of an evaluation."""
     for table, remark in summary:
         if not table.empty:
             terminal.say_lines(f"{table.to_string(index=False)}\n{remark}" + "\n" * bool(remark))

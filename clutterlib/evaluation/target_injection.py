@@ -11,13 +11,13 @@ import pandas as pd
 
 from clutterlib.detectors.interface import Detector, Needs
 from clutterlib.evaluation.intervals import time_blocks
-from clutterlib.scanning.plan import whole_extent, windows_of
+from clutterlib.scanning.plan import windows_of
 from clutterlib.scanning.score import read_tile
 from clutterlib.sensors.area import Area
 from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import Tile
-from clutterlib.training.examples.recorded import Surveys
+from clutterlib.training.examples.recorded import Surveys, labelled_areas
 from clutterlib.training.examples.sources import one_cell
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.splits import CLUTTER, Part
@@ -26,7 +26,6 @@ from clutterlib.units import amplitude_of
 NO_TARGET = "none"
 TARGETS_A_STRENGTH = 200
 MOST_CLUTTER_WINDOWS = 4_000
-AREA_SHAPE = (16, 128)  # cells × windows that are read at once
 MOST_AREAS = 24  # so that a large archive takes no longer than a small one
 SIMULATED_CELLS = 200  # each of another sea or seabed
 SIMULATED_WINDOWS = 6  # disjoint windows in each cell
@@ -73,13 +72,12 @@ def _sound_held_out_clutter(
     rng: np.random.Generator, run: TrainingRun, needs: Needs, surveys: Surveys
 ) -> Iterator[tuple[Recording, Area, np.ndarray]]:
     """Areas in a random order, each with a mask of its sound, held-out clutter. Those with more tend to come first."""
-    pieces = []
-    for item in run.recordings:
-        classes, parts = run.classes_and_parts(item)
-        is_clutter = (classes == CLUTTER) & (parts > Part.TRAIN)
-        extent = whole_extent(item.recording, run.design, run.channels(item))
-        masks = ((area, is_clutter[area.within(extent.whole(area.channel))]) for area in extent.cut(AREA_SHAPE))
-        pieces += [(item.recording, area, mask) for area, mask in masks if mask.any()]
+    pieces = [
+        (item.recording, area, classes == CLUTTER)
+        for item in run.recordings
+        for area, classes in labelled_areas(run, item, [Part.VALIDATION, Part.TEST])
+        if (classes == CLUTTER).any()
+    ]
     for index in np.argsort(rng.exponential([1 / mask.sum() for _, _, mask in pieces])):
         recording, area, is_clutter = pieces[index]
         _, known = read_tile(recording, needs, surveys[recording.name], area)

@@ -1,13 +1,11 @@
 """The figures of a comparison of detectors: ROC curves, Pd, memory, transforms and range-time maps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -15,109 +13,89 @@ from matplotlib.ticker import MaxNLocator
 
 from clutterlib.features.cwt import MORSE_BETA, MORSE_GAMMA, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT, StftSpec
-from clutterlib.report.drawing import COLOURS, SHOWN_DB, legend, line_style, literal, new_figure
+from clutterlib.report.drawing import COLOURS, SHOWN_DB, line_style, literal, new_figure, with_legend
 from clutterlib.report.maps import peak_image
 from clutterlib.report.plots import CLEAR, DETECTED, TRUTH
 from clutterlib.report.svg import UNSCORED
 
+PD_LIMITS = (-0.02, 1.02)
+SLANTED = {"rotation": 35, "ha": "right"}  # for the names of recordings under an axis
 NOT_TESTED = "#eceef1"
 NOT_TESTED_DETECTED = "#e3a9a4"
 
 
-def _panel_for_each_split(
-    rows: pd.DataFrame, size: tuple[float, float], draw: Callable[[Axes, int, pd.DataFrame], object], **settings: object
-) -> Figure:
-    """Calls `draw` with a panel, a detector's number and its rows, and adds a legend of what it returns.
-
-    `size` is that of one panel, and `settings` are for `Axes.set`.
-    """
-    splits = rows["split"].unique()
-    detectors = list(rows["detector"].unique())
-    figure = new_figure(1.4 + size[0] * len(splits), size[1])
-    for axes, split in zip(figure.subplots(1, len(splits), sharey=True, squeeze=False)[0], splits, strict=True):
-        own = rows[rows["split"] == split]
-        handles = [draw(axes, index, own[own["detector"] == name]) for index, name in enumerate(detectors)]
-        axes.set(title=f"{split} split", ylim=(-0.02, 1.02), **settings)
-        axes.label_outer()
-    legend(figure, handles, detectors)
-    return figure
-
-
 def roc(curves: pd.DataFrame, case: str = "") -> Figure:
-    def draw(axes: Axes, index: int, own: pd.DataFrame) -> object:
-        axes.grid(alpha=0.3)
-        return axes.semilogx(own["pfa"], own["pd"], **line_style(index))[0]
-
-    figure = _panel_for_each_split(
-        curves, (4.2, 3.8), draw, xlabel="Pfa on the test clutter", ylabel="Pd", xlim=(None, 1)
-    )
+    """A panel for each split, with a line for each detector."""
+    splits = curves["split"].unique()
+    detectors = list(curves["detector"].unique())
+    figure, panels = new_figure(1.4 + 4.2 * len(splits), 3.8, 1, len(splits), grid="both", sharey=True)
     figure.suptitle(literal(case), fontsize=10)
-    return figure
+    for axes, split in zip(panels, splits, strict=True):
+        for index, detector in enumerate(detectors):
+            own = curves[(curves["split"] == split) & (curves["detector"] == detector)]
+            axes.semilogx(own["pfa"], own["pd"], **line_style(index))
+        axes.set(xlabel="Pfa on the test clutter", ylabel="Pd", ylim=PD_LIMITS, xlim=(None, 1), title=f"{split} split")
+        axes.label_outer()
+    return with_legend(figure, panels[0].lines, detectors)
 
 
 def pd_against(rows: pd.DataFrame, column: str) -> Figure:
-    """Pd with its interval for each value of `column`, which is `recording` or `scr_db`."""
+    """Pd with its interval for each value of `column`, which is `recording` or `scr_db`. Each split has a panel."""
+    splits = rows["split"].unique()
+    detectors = list(rows["detector"].unique())
     values = sorted(rows[column].unique())
-    detectors = rows["detector"].nunique()
     is_ratio = column == "scr_db"
     names = [f"{value:+g}".replace("-inf", "none") if is_ratio else literal(value) for value in values]
-
-    def draw(axes: Axes, index: int, own: pd.DataFrame) -> object:
-        axes.set_xticks(
-            range(len(values)), names, rotation=0 if is_ratio else 35, ha="center" if is_ratio else "right", fontsize=8
+    width = max(4.2, min(max(0.3, 0.05 * len(detectors)) * len(values), 18))
+    height = 3.8 + (0 if is_ratio else 0.04 * max(map(len, names)))
+    figure, panels = new_figure(1.4 + width * len(splits), height, 1, len(splits), grid="y", sharey=True)
+    for axes, split in zip(panels, splits, strict=True):
+        for index, detector in enumerate(detectors):
+            own = rows[(rows["split"] == split) & (rows["detector"] == detector)].sort_values(column)
+            place = own[column].map(values.index) + (0.3 if is_ratio else 0.6) * ((index + 0.5) / len(detectors) - 0.5)
+            errors = np.abs(own[["pd_low", "pd_high"]].to_numpy(float).T - own["pd"].to_numpy(float))
+            style = line_style(index, marked=True) | ({} if is_ratio else {"linestyle": "none"})
+            axes.errorbar(place, own["pd"], errors, markersize=4, linewidth=1, elinewidth=0.6, **style)
+        axes.set_xticks(range(len(values)), names, fontsize=8, **({} if is_ratio else SLANTED))
+        axes.set(
+            title=f"{split} split",
+            xlabel="Signal-to-clutter ratio, dB" if is_ratio else "",
+            ylabel=f"Pd, Pfa {rows['pfa'].iloc[0]:g} asked",
+            xlim=(-0.5, len(values) - 0.5),
+            ylim=PD_LIMITS,
         )
-        axes.grid(alpha=0.3, axis="y")
-        own = own.sort_values(column)
-        place = own[column].map(values.index) + (0.3 if is_ratio else 0.6) * ((index + 0.5) / detectors - 0.5)
-        errors = np.abs(own[["pd_low", "pd_high"]].to_numpy(float).T - own["pd"].to_numpy(float))
-        style: dict[str, Any] = line_style(index, marked=True) | ({} if is_ratio else {"linestyle": "none"})
-        return axes.errorbar(place, own["pd"], errors, markersize=4, linewidth=1, elinewidth=0.6, **style)
-
-    width = max(4.2, min(max(0.3, 0.05 * detectors) * len(values), 18))
-    return _panel_for_each_split(
-        rows,
-        (width, 3.8 + (0 if is_ratio else 0.04 * max(map(len, names)))),
-        draw,
-        xlabel="Signal-to-clutter ratio, dB" if is_ratio else "",
-        ylabel=f"Pd, Pfa {rows['pfa'].iloc[0]:g} asked",
-        xlim=(-0.5, len(values) - 0.5),
-    )
+        axes.label_outer()
+    return with_legend(figure, panels[0].containers, detectors)
 
 
 def ascr(table: pd.DataFrame) -> Figure:
     """The average signal-to-clutter ratio of each file. A target that is no brighter than the clutter has no mark."""
     ratios = table.pivot_table("scr_db", "recording", "pol", "first").replace(-np.inf, np.nan)
-    figure = new_figure(1.4 + max(4.2, 0.3 * len(ratios)), 3.2 + 0.04 * max(map(len, ratios.index)))
-    axes = figure.subplots()
+    figure, (axes,) = new_figure(1.4 + max(4.2, 0.3 * len(ratios)), 3.2 + 0.04 * max(map(len, ratios.index)), grid="y")
     for index, pol in enumerate(ratios):
-        axes.plot(ratios[pol].to_numpy(), **line_style(index, marked=True))[0].set_linestyle("none")
-    axes.set_xticks(range(len(ratios)), map(literal, ratios.index), rotation=35, ha="right", fontsize=8)
+        axes.plot(ratios[pol].to_numpy(), **line_style(index, marked=True) | {"linestyle": "none"})
+    axes.set_xticks(range(len(ratios)), map(literal, ratios.index), fontsize=8, **SLANTED)
     axes.set(ylabel="ASCR, dB", xlim=(-0.5, len(ratios) - 0.5))
-    axes.grid(alpha=0.3, axis="y")
-    legend(figure, axes.lines, [pol or "unnamed" for pol in ratios])
-    return figure
+    return with_legend(figure, axes.lines, [pol or "unnamed" for pol in ratios])
 
 
 def memory(costs: pd.DataFrame) -> Figure:
     """The size of each network's weights, before and after its branches are folded."""
-    figure = new_figure(6.5, 1.3 + 0.4 * len(costs))
-    axes = figure.subplots()
+    figure, (axes,) = new_figure(6.5, 1.3 + 0.4 * len(costs))
     places = np.arange(len(costs))
     for shift, column, colour in ((-0.2, "parameters", COLOURS[0]), (0.2, "folded_parameters", COLOURS[1])):
         axes.bar_label(
             axes.barh(places + shift, costs[column] * 4e-6, 0.4, color=colour), fmt="%.3g", padding=2, fontsize=8
         )
     axes.set_yticks(places, map(literal, costs["detector"]), fontsize=8)
-    axes.set_xlabel("Weights in float32, MB")
-    axes.margins(x=0.12)
+    axes.set(xlabel="Weights in float32, MB", xmargin=0.12)
     axes.invert_yaxis()
-    legend(figure, axes.containers, ["as trained", "for scanning"])
-    return figure
+    return with_legend(figure, axes.containers, ["as trained", "for scanning"])
 
 
 def transforms(examples: Mapping[str, tuple[np.ndarray, float]]) -> Figure:
     """Each window's STFT, and its scalograms for closing and opening Doppler with their cone of influence."""
-    figure = new_figure(10, 2.9 * len(examples))
+    figure = Figure(figsize=(10, 2.9 * len(examples)), layout="constrained")
     for row, (title, (iq, prf)) in zip(
         figure.subfigures(len(examples), squeeze=False)[:, 0], examples.items(), strict=True
     ):
@@ -138,8 +116,14 @@ def transforms(examples: Mapping[str, tuple[np.ndarray, float]]) -> Figure:
         for axes, image, sign in ((panels[1], cwt[1], "positive"), (panels[2], cwt[0, ::-1], "negative")):
             axes.pcolormesh(time_s, centres, image - cwt.max(), **drawn)
             axes.plot(reach_s, centres, "w--", duration - reach_s, centres, "w--", linewidth=1)
-            axes.set(title=f"CWT, {sign} Doppler", xlabel="Time, s", ylabel="|Doppler|, Hz", yscale="log")
-            axes.set(xlim=(0, time_s[-1]), ylim=(centres[0], centres[-1]))
+            axes.set(
+                title=f"CWT, {sign} Doppler",
+                xlabel="Time, s",
+                ylabel="|Doppler|, Hz",
+                yscale="log",
+                xlim=(0, time_s[-1]),
+                ylim=(centres[0], centres[-1]),
+            )
         row.colorbar(mesh, ax=panels, label="dB below the peak", pad=0.01)
         row.suptitle(literal(title), fontsize=10, fontweight="bold")
     return figure
@@ -147,16 +131,12 @@ def transforms(examples: Mapping[str, tuple[np.ndarray, float]]) -> Figure:
 
 def range_time(title: str, scores: pd.DataFrame, thresholds: Mapping[float, float]) -> Figure:
     """Power beside detections at each Pfa. A pixel shows the largest value that falls in it."""
-    times, window = np.unique(scores["time_s"], return_inverse=True)
-    cell = scores["cell"].to_numpy(int)
-    cells = int(cell.max()) + 1
-    hop_s = np.diff(times).min() if len(times) > 1 else 1.0
-    window = np.rint(times / hop_s).astype(int)[window]
-    full = (cells, window.max() + 1)
-    image = partial(peak_image, cell, window, full=full)
-    figure = new_figure(11, 3.2 if cells > 2 else 2.1)
-    panels = figure.subplots(1, 1 + len(thresholds), sharey=True)
-    extent = (0, full[1] * hop_s, -0.5, cells - 0.5)
+    hop_s = min(np.diff(np.unique(scores["time_s"])), default=1.0)
+    window = np.rint(scores["time_s"].to_numpy() / hop_s).astype(int)
+    cells = int(scores["cell"].max()) + 1
+    image = partial(peak_image, scores["cell"].to_numpy(int), window, full=(cells, window.max() + 1))
+    figure, panels = new_figure(11, 3.2 if cells > 2 else 2.1, 1, 1 + len(thresholds), sharey=True)
+    extent = (0, (window.max() + 1) * hop_s, -0.5, cells - 0.5)
     drawn = {"origin": "lower", "aspect": "auto", "extent": extent, "interpolation": "nearest"}
     figure.colorbar(panels[0].imshow(image(scores["power_db"].to_numpy()), **drawn), label="dB", pad=0.01)
     panels[0].set(title="Power", xlabel="Time, s", ylabel="Cell")

@@ -106,22 +106,25 @@ def open_recordings(job: Job) -> list[LabelledRecording]:
     except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
         raise UsageError(str(error)) from error
     labelled = read_labels(locate(data.labels), recordings) if data.labels else {}
-
-    def with_truth(recording: Recording, path: Place) -> LabelledRecording:
-        truth = labelled.get(recording.name) or recording.truth
-        if data.labels and not truth:
+    for recording in recordings:
+        if data.labels and not (labelled.get(recording.name) or recording.truth):
             raise UsageError(
                 f"{locate(data.labels).name}: no row names {recording.name}. Add one, such as "
                 f"`{recording.name},,,,clutter`, or leave the file out of --data."
             )
-        return LabelledRecording(
-            recording, truth or UNLABELLED, _sha256(recording.files or (path,)), _reading(recording, hints)
+    return [
+        LabelledRecording(
+            recording,
+            truth=labelled.get(recording.name) or recording.truth or UNLABELLED,
+            sha256=_sha256(recording.files or (source.path,)),
+            reading=_reading(recording, hints),
         )
-
-    return [with_truth(recording, source.path) for source, recording in zip(sources, recordings, strict=True)]
+        for source, recording in zip(sources, recordings, strict=True)
+    ]
 
 
 def _reading(recording: Recording, hints: Hints) -> str:
+    """Stored runs are recognised by this text, so its form must not change."""
     site = hints.site.model_dump_json(exclude=added_defaults(hints.site)) if hints.site else ""
     sonar = recording.sonar
     pulse = sonar and sonar.pulse is not None and hashlib.sha256(sonar.pulse.tobytes()).hexdigest()

@@ -119,7 +119,7 @@ def _check_inputs(run: TrainingRun) -> None:
         raise UsageError(
             f"model: {run.start.name} takes {takes}. For other data.pols, set `detector` to train a new one."
         )
-    run.source.check_inputs(run.design, trains=run.trains)
+    run.source.check_job(run.design, run.start, trains=run.trains)
     if run.design.is_network and run.trains:
         batch_size = run.job.training.batch_size
         workers = run.job.compute.workers
@@ -146,7 +146,6 @@ def _check_start(run: TrainingRun, start: Bundle) -> None:
                 f"model: {start.name} has the {key} {getattr(start.manifest, key)}, and this job needs "
                 f"{getattr(run.design, key)}. To train a new one, set `detector` and leave out `model`."
             )
-    run.source.check_no_leak(start)
     for item, seen in (
         (item, seen) for item in run.recordings for seen in start.manifest.seen if seen.sha256 == item.sha256
     ):

@@ -54,7 +54,7 @@ def test_targets_have_their_strength_and_meet_only_held_out_clutter(monkeypatch)
 
 
 def test_dead_cells_take_no_trials_from_the_live_ones(monkeypatch):
-    monkeypatch.setattr(target_injection, "AREA_SHAPE", (1, 128))
+    monkeypatch.setattr("clutterlib.training.examples.recorded.AREA_SHAPE", (1, 128))
     monkeypatch.setattr(target_injection, "MOST_AREAS", 2)
     iq = noise(0, 20, 12_000)
     iq[3:] = 0

@@ -15,12 +15,13 @@ from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.training.examples.sources import Batch, Shards, Simulator
+from clutterlib.training.labelled_data import LabelledRecording
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.splits import CLUTTER, NEITHER, TARGET, Part
 
 Surveys = dict[str, Survey]  # by the recording's name
 
-SHARD_SHAPE = (16, 128)  # cells × windows; small, so that a shuffle buffer holds pieces of many recordings
+AREA_SHAPE = (16, 128)  # cells × windows of a shard; small, so that a shuffle buffer holds pieces of many recordings
 MOST_HELD_OUT = 10_000  # examples of each class, where they only steer training
 HELD_OUT_TARGETS = 4  # simulated on each clutter window of a held-out part that has no real target
 
@@ -92,15 +93,18 @@ def _recorded_shards(run: TrainingRun, part: Part, surveys: Surveys, seed: int) 
 def _pieces(run: TrainingRun, part: Part, surveys: Surveys) -> Iterator[tuple[Recording, Survey, Area, np.ndarray]]:
     """Each area that holds windows of `part`, with its recording, its share of the survey and its windows' classes."""
     for item in run.recordings:
-        classes, parts = run.classes_and_parts(item)
-        classes = np.where(parts == part, classes, np.int8(NEITHER))
-        extent = whole_extent(item.recording, run.design, run.channels(item))
-        for area in sorted(extent.cut(SHARD_SHAPE), key=lambda area: area.windows.start):
-            own = classes[area.within(extent.whole(area.channel))]
-            if len(held := np.flatnonzero((own != NEITHER).any(axis=0))):
-                # The area is cut to the part, so that not even a simulated target's level depends on what is held out.
-                kept = slice(held[0], held[-1] + 1)
-                survey = surveys[item.recording.name].covering(
-                    area.channel, pulses_read(item.recording, run.design, area)
-                )
-                yield item.recording, survey, replace(area, windows=area.windows[kept]), own[:, kept].copy()
+        for area, classes in sorted(labelled_areas(run, item, [part]), key=lambda piece: piece[0].windows.start):
+            # The area is cut to the part, so that not even a simulated target's level depends on what is held out.
+            held = np.flatnonzero((classes != NEITHER).any(axis=0))
+            kept = slice(held[0], held[-1] + 1)
+            survey = surveys[item.recording.name].covering(area.channel, pulses_read(item.recording, run.design, area))
+            yield item.recording, survey, replace(area, windows=area.windows[kept]), classes[:, kept].copy()
+
+
+def labelled_areas(run: TrainingRun, item: LabelledRecording, wanted: list[Part]) -> list[tuple[Area, np.ndarray]]:
+    """The areas of a recording that hold labelled windows of these parts, each with the classes of those windows."""
+    classes, parts = run.classes_and_parts(item)
+    classes = np.where(np.isin(parts, wanted), classes, np.int8(NEITHER))
+    extent = whole_extent(item.recording, run.design, run.channels(item))
+    areas = ((area, classes[area.within(extent.whole(area.channel))]) for area in extent.cut(AREA_SHAPE))
+    return [(area, own) for area, own in areas if (own != NEITHER).any()]

@@ -138,9 +138,9 @@ class Seabeds(Simulator):
     def example_shape(self, design: Design) -> tuple[int, ...]:
         return shape_on_noise(design.model_dump_json(), SonarTile, design.records)
 
-    def check_no_leak(self, start: Bundle) -> None:
-        trained = start.manifest.job
-        if self.is_beside_recordings or "seabed" not in trained:
+    def check_job(self, design: Design, start: Bundle | None, *, trains: bool) -> None:
+        super().check_job(design, start, trains=trains)
+        if self.is_beside_recordings or not start or not (trained := start.manifest.job).get("seabed"):
             return
         trained_step = trained["seabed"]["rotation_step_deg"]
         step = self.job.seabed.rotation_step_deg

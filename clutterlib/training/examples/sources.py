@@ -65,12 +65,8 @@ class ExampleSource(ABC):
         """The shape of one example. Refuses a detector that can't take this kind of data."""
 
     @abstractmethod
-    def check_inputs(self, design: Design, *, trains: bool) -> None:
-        """Refuses a job that has too little to train and test on."""
-
-    def check_no_leak(self, start: Bundle) -> None:
-        """Refuses a starting model that was trained on examples that this job tests."""
-        return
+    def check_job(self, design: Design, start: Bundle | None, *, trains: bool) -> None:
+        """Refuses a job that has too little data, or whose starting model was trained on examples that it tests."""
 
     def calibrations(self) -> list[Calibration]:
         """The pieces of simulated clutter that set the threshold of a run without recordings."""
@@ -111,7 +107,7 @@ class Simulator(ExampleSource):
     # For the model check: each kind of target, and its strengths over the median clutter power of its cell.
     check_strengths_db: ClassVar[dict[str, tuple[int, ...]]]
 
-    def check_inputs(self, design: Design, *, trains: bool) -> None:
+    def check_job(self, design: Design, start: Bundle | None, *, trains: bool) -> None:
         if not (self.is_beside_recordings or self.job.trains_on_simulation):
             raise UsageError(f"there is nothing to train on. Give recordings with --data, or set {self.count_key}.")
         is_used = self.job.trains_on_simulation and (trains or not self.is_beside_recordings)

@@ -76,16 +76,14 @@ class TableRows(ExampleSource):
     def example_shape(self, design: Design) -> tuple[int, ...]:
         return (len(self.table.columns),)
 
-    def check_inputs(self, design: Design, *, trains: bool) -> None:
+    def check_job(self, design: Design, start: Bundle | None, *, trains: bool) -> None:
         for word, rows, fewest in (("training", ~self.is_test, FEWEST_TRAINING_ROWS), ("test", self.is_test, 1)):
             if min(counts := np.bincount(self.table.labels[rows], minlength=2)) < fewest:
                 raise UsageError(
                     f"split: the {word} part of {self.table.name} has {counts[1]} targets and {counts[0]} others, and "
                     f"needs {fewest} of each. Add rows, or change the split."
                 )
-
-    def check_no_leak(self, start: Bundle) -> None:
-        if known := np.isin(self.table.row_hashes[self.is_test], start.manifest.row_hashes).sum():
+        if start and (known := np.isin(self.table.row_hashes[self.is_test], start.manifest.row_hashes).sum()):
             raise UsageError(
                 f"model: {start.name} was trained on {known:,} of the rows of {self.table.name} that the "
                 f"{self.job.split.name} split tests, so its figures would leak. Give a table of other rows."
