@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clutterlib.detectors.bundle import MANIFEST, retired_bundles, shipped_names
-from clutterlib.errors import UsageError
+from clutterlib.errors import RecordingError, UsageError
 from clutterlib.plugins import registered
 from clutterlib.sensors.area import channel_name
 from clutterlib.storage.locations import Place, locate
@@ -110,7 +110,9 @@ def plan_comparison(draft: Draft, recordings: Recordings) -> tuple[list[Compared
             unsuited[label] = error
     if not runs:
         raise next(iter(unsuited.values()))
-    return runs, [f"Left out {label}: {str(error).removeprefix(f'{label}: ')}" for label, error in unsuited.items()]
+    # A recording's own error is given without the detector's name, which planning puts before it.
+    causes = (error.__cause__ if isinstance(error.__cause__, RecordingError) else error for error in unsuited.values())
+    return runs, [f"Left out {label}: {cause}" for label, cause in zip(unsuited, causes, strict=True)]
 
 
 def comparison_as_begun(runs: Place, draft: Draft, recordings: Recordings) -> tuple[list[ComparedRun], list[str]]:

@@ -45,7 +45,7 @@ def reference_of(run: TrainingRun) -> Bundle | None:
     return model if model.manifest.records == run.design.records else None
 
 
-def check(run: TrainingRun, state: State, surveys: Surveys) -> dict[str, Any]:
+def check_model(run: TrainingRun, state: State, surveys: Surveys) -> dict[str, Any]:
     """The `check` of `metrics.json`, for the trained weights `state`.
 
     A fine-tuned model fails if it is worse than the one that it started from. A new detector was chosen by the user
@@ -71,7 +71,7 @@ def check(run: TrainingRun, state: State, surveys: Surveys) -> dict[str, Any]:
     return outcome | {"verdict": _verdict(outcome)}
 
 
-def deliver(run: TrainingRun, out: Place, *, passed: bool) -> None:
+def deliver_bundle(run: TrainingRun, out: Place, *, passed: bool) -> None:
     """Copies a model that passed to `bundle/`. One that failed goes to `rejected/`, and the reference to `bundle/`."""
     copy_bundle(out / CANDIDATE, out / (BUNDLE if passed else REJECTED))
     if not passed and (reference := reference_of(run)):

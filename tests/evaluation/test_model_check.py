@@ -10,7 +10,7 @@ from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
 from clutterlib.detectors.interface import Detector
 from clutterlib.evaluation import target_injection
-from clutterlib.evaluation.model_check import CANDIDATE, NO_TARGET, check, compare_with_reference, deliver
+from clutterlib.evaluation.model_check import CANDIDATE, NO_TARGET, check_model, compare_with_reference, deliver_bundle
 from tests.helpers import noise, run_of, scored
 from tests.released.training.inputs import sea
 from tests.training.in_process import fit_in_process, surveys_of
@@ -76,7 +76,7 @@ def test_a_detector_with_neighbours_gives_the_scores_that_it_gives_in_a_scan(hop
 
 def test_a_fine_tune_on_right_labels_passes():
     run = run_on(sea(0, 6, 24_000), "sea.npy,3,,,target", {"model": "radar", "training.keep": "last"} | QUICK)
-    outcome = check(run, fit_in_process(run, Path("out")), surveys_of(run))
+    outcome = check_model(run, fit_in_process(run, Path("out")), surveys_of(run))
     assert (outcome["passed"], outcome["worse_at"], len(outcome["clutter"])) == (True, [], 3)
 
 
@@ -88,31 +88,31 @@ def test_a_fine_tune_on_wrong_labels_is_rejected(bundle):
     }
     run = run_on(iq, "sea.npy,1,,,target\nsea.npy,0,,,clutter", {"model": "radar"} | wrong)
     state = fit_in_process(run, Path("out"))
-    outcome = check(run, state, surveys_of(run))
+    outcome = check_model(run, state, surveys_of(run))
     assert (outcome["passed"], "floats" in outcome["worse_at"]) == (False, True)
     save_bundle(Path("out", CANDIDATE), run.design, state, np.ones((1, 9)), radars=(), seed=0, job={}, seen=())
-    deliver(run, Path("out"), passed=False)
+    deliver_bundle(run, Path("out"), passed=False)
     assert load_bundle("out/bundle").sha256 == bundle.sha256
     assert all(np.array_equal(value, state[name]) for name, value in load_bundle("out/rejected").state.items())
 
 
 def test_a_new_detector_is_kept_though_weaker_than_the_shipped_one_unless_it_is_blind():
     run = run_on(sea(0, 10, 24_000), "sea.npy,3,,,target", {"detector": "hull", "window.length_s": 0.256})
-    outcome = check(run, fit_in_process(run, Path("out")), surveys_of(run))
+    outcome = check_model(run, fit_in_process(run, Path("out")), surveys_of(run))
     assert (outcome["passed"], "Scan with `radar`" in outcome["verdict"]) == (True, True)
     for split, passes in (("time", False), ("paper", True)):
         run = run_on(sea(0, 6, 24_000), "sea.npy,3,,,target", {"detector": "repvgg-small", "split": split})
         silent = {name: 0 * value for name, value in state_of(run.design.network()).items()}
-        outcome = check(run, silent, surveys_of(run))
+        outcome = check_model(run, silent, surveys_of(run))
         assert (outcome["is_blind"], outcome["passed"]) == (True, passes)
 
 
 def test_a_sonar_model_is_checked_on_cylinders():
     np.save("pings.npy", np.random.default_rng(0).normal(size=(40, 8000)))
     run = run_of({"model": "sonar", "data": {"paths": "pings.npy", "sample_rate": 40_000}})
-    kept = check(run, run.start.state, surveys_of(run))
+    kept = check_model(run, run.start.state, surveys_of(run))
     for clutter in kept["clutter"].values():
         weakest, *_, strongest = clutter["targets"]["cylinders"]["trained_pd"]
         assert weakest < strongest > 0.9
-    untrained = check(run, state_of(run.design.network()), surveys_of(run))
+    untrained = check_model(run, state_of(run.design.network()), surveys_of(run))
     assert (kept["passed"], untrained["passed"], untrained["worse_at"]) == (True, False, ["cylinders"])

@@ -1,6 +1,7 @@
 """What release 7adb4d7 stored opens whole, though the shipped model has been replaced since."""
 
 import json
+import re
 import shutil
 import tarfile
 from contextlib import nullcontext
@@ -136,3 +137,9 @@ def test_a_setting_that_is_added_later_counts_only_where_it_is_changed(monkeypat
     sections = {"simulation", "features"}
     assert name not in json.dumps(draft_of({}).job().identity(sections))
     assert f'"{name}": {json.dumps(other)}' in json.dumps(draft_of({key: other}).job().identity(sections))
+
+
+def test_each_class_whose_settings_identify_a_run_still_has_its_name():
+    """Under another name its later settings would all count, and stored runs would no longer be recognised."""
+    source = "".join(file.read_text() for file in Path(identity.__file__).parents[1].rglob("*.py"))
+    assert [name for name in identity._FIRST_SETTINGS if not re.search(rf"^class {name}\b", source, re.MULTILINE)] == []

@@ -1,5 +1,7 @@
 """Simulated seabeds, a table's rows and the pond, without Ray."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
 from clutterlib.training.examples.recorded import examples_of
+from clutterlib.training.planning import EXAMPLE_SOURCES
 from clutterlib.training.run_folder import RunFolder, Scoring
 from clutterlib.training.splits import Part
 from tests.helpers import draft_of, run_of
@@ -135,3 +138,20 @@ def test_a_sonar_job_survives_being_written_out():
     job = draft_of({"sonar": "pond", "sonar.length_m": 1}).job()
     assert (job.sonar.length_m, job.sonar.height_m) == (1, 3.8)
     assert draft_of(job.as_trained()).job() == job
+
+
+@pytest.mark.parametrize("kind", EXAMPLE_SOURCES)
+def test_every_source_makes_the_same_examples_again_in_its_designs_shape(kind, tmp_path):
+    pd.DataFrame({"a": np.arange(60) / 7, "label": np.arange(60) % 2}).to_csv(tmp_path / "t.csv", index=False)
+    jobs = {
+        "radar": {"simulation": {"train_seas": 2, "test_seas": 2}},
+        "sonar": {"sonar": "sea", "seabed": {"train_pairs": 16, "test_pairs": 16}},
+        "table": {"data.paths": str(tmp_path / "t.csv")},
+    }
+    run = run_of(jobs[kind] | {"detector": "logistic"})
+    sent = pickle.loads(pickle.dumps(run))  # as to a worker
+    train, test = (examples(run, part)["example"] for part in (Part.TRAIN, Part.TEST))
+    assert (run.design.kind, train.shape[1:]) == (kind, run.design.example_shape)
+    assert len(train) == run.source.shards(run.design, Part.TRAIN).windows
+    np.testing.assert_array_equal(examples(sent, Part.TRAIN)["example"], train)
+    assert not {row.tobytes() for row in train} & {row.tobytes() for row in test}

@@ -9,7 +9,7 @@ import ray
 
 from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_bundle
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.model_check import CANDIDATE, REJECTED, check, deliver, is_checked
+from clutterlib.evaluation.model_check import CANDIDATE, REJECTED, check_model, deliver_bundle, is_checked
 from clutterlib.evaluation.run_metrics import METRICS, run_metrics
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
@@ -127,8 +127,8 @@ def conclude_training(
         notes.append("No epoch beat the starting model on the validation part, so its weights are kept.")
     if is_checked(run):
         progress("Checking it on simulated targets in the held-out clutter", 0, None)
-        metrics["check"] = ray.get(ray.remote(check).remote(run, load_bundle(trained.bundle).state, surveys))
-    deliver(run, out, passed=metrics["check"]["passed"] if is_checked(run) else True)
+        metrics["check"] = ray.get(ray.remote(check_model).remote(run, load_bundle(trained.bundle).state, surveys))
+    deliver_bundle(run, out, passed=metrics["check"]["passed"] if is_checked(run) else True)
     write_json(out / METRICS, metrics | {"notes": notes})
     remove_folder(trained.bundle)
     return metrics | {"notes": notes}
