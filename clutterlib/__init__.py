@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any
 from clutterlib.errors import ClutterError, RecordingError, UsageError
 
 if TYPE_CHECKING:
+    from clutterlib.pipelines.scan.slabs import Scorer, read_slabs
     from clutterlib.readers.iq_arrays import from_array
     from clutterlib.readers.opening import open_recording as open
     from clutterlib.scanning.scan import scan
 
 __version__ = "0.1.0"
-__all__ = ["ClutterError", "RecordingError", "UsageError", "from_array", "open", "scan"]
+__all__ = ["ClutterError", "RecordingError", "Scorer", "UsageError", "from_array", "open", "read_slabs", "scan"]
 
 # Loaded on first use, so that light commands don't pay for torch.
 _LAZY = {
+    "Scorer": ("clutterlib.pipelines.scan.slabs", "Scorer"),
+    "read_slabs": ("clutterlib.pipelines.scan.slabs", "read_slabs"),
     "from_array": ("clutterlib.readers.iq_arrays", "from_array"),
     "open": ("clutterlib.readers.opening", "open_recording"),
     "scan": ("clutterlib.scanning.scan", "scan"),

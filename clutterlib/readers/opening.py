@@ -3,6 +3,7 @@
 import os
 import pkgutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -96,6 +97,14 @@ class Source:
     name: str
     listed: Stat | None = None  # its size and time, if the listing that found it gave them
     within: Place | None = None  # no file outside this folder may be read for it
+
+    @property
+    def size(self) -> int:
+        """In bytes; 0 if it can't be found, which opening it will report."""
+        with suppress(OSError):
+            if stat := self.listed or stat_of(self.path):
+                return stat.st_size
+        return 0
 
     @property
     def printable_path(self) -> str:

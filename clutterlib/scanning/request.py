@@ -15,7 +15,8 @@ from clutterlib.storage.locations import Place
 from clutterlib.storage.schemas import Row
 
 THRESHOLD_SETTINGS = ("pfa", "integrate")  # which change no score
-_SLOWEST_BYTES_A_SECOND, _MOST_BYTES_AT_ONCE = 2**22, 2**32
+_SLOWEST_BYTES_A_SECOND = 2**22
+_MOST_BYTES_AT_ONCE = 2**32
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,6 @@ class Request:
     def changes_thresholds_of(self, earlier: dict[str, Any]) -> bool:
         return any(earlier["settings"][key] != getattr(self.settings, key) for key in THRESHOLD_SETTINGS)
 
-    def patience_s(self, size: int) -> float:
-        """For one call to the reader of a file of `size` bytes, which may have to go through all of it."""
-        return self.timeout_s + min(size, _MOST_BYTES_AT_ONCE) / _SLOWEST_BYTES_A_SECOND
-
     def description(self, bundle: Bundle, reference: tuple[Source, Version] | None) -> dict[str, Any]:
         """What `scan.json` says of it."""
         settings = self.settings
@@ -65,6 +62,11 @@ class Request:
             "radar": hints.site and hints.site.model_dump(mode="json"),
         }
         return {"model": {"name": bundle.name, "sha256": bundle.sha256}, "settings": json.loads(json.dumps(chosen))}
+
+
+def patience_s(timeout_s: float, size: int) -> float:
+    """For one call to the reader of a file of `size` bytes, which may have to go through all of it."""
+    return timeout_s + min(size, _MOST_BYTES_AT_ONCE) / _SLOWEST_BYTES_A_SECOND
 
 
 def differences(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from clutterlib.errors import UsageError
 from clutterlib.readers.opening import Source, is_unchanged
 from clutterlib.scanning.settings import Settings
-from clutterlib.storage.locations import Place, is_uri, locate, resolved, stat_of
+from clutterlib.storage.locations import Place, is_uri, locate, resolved
 from clutterlib.storage.scan_folder import TABLES, THRESHOLD_COLUMNS, ScanFolder, file_name, has_stale_thresholds
 from clutterlib.storage.schemas import Row
 
@@ -50,7 +50,7 @@ class Backlog:
                 self.current.append(name)
             if score or stale:
                 source = source or Source(locate(self.done[name]["path"]), name)
-                self.tasks.append(Task(source, _size(source), score, stale))
+                self.tasks.append(Task(source, source.size, score, stale))
         self.already_done = len(set(self.current) - {task.source.name for task in self.tasks})
 
     def _under_their_first_names(self, sources: Sequence[Source]) -> dict[str, Source]:
@@ -120,10 +120,3 @@ def _is_unchanged(source: Source, row: Row) -> bool:
     with suppress(OSError):  # which opening it will report
         return is_unchanged(source, row["files"])
     return False
-
-
-def _size(source: Source) -> int:
-    with suppress(OSError):
-        if stat := source.listed or stat_of(source.path):
-            return stat.st_size
-    return 0

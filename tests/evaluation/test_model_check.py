@@ -10,7 +10,8 @@ from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
 from clutterlib.detectors.interface import Detector
 from clutterlib.evaluation import target_injection
-from clutterlib.evaluation.model_check import CANDIDATE, NO_TARGET, check_model, compare_with_reference, deliver_bundle
+from clutterlib.evaluation.model_check import CANDIDATE, check_model, compare_with_reference, deliver_bundle
+from clutterlib.evaluation.target_injection import NO_TARGET
 from tests.helpers import noise, run_of, scored
 from tests.released.training.inputs import sea
 from tests.training.in_process import fit_in_process, surveys_of

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from clutterlib.evaluation.model_check import NO_TARGET, compare_with_reference
+from clutterlib.evaluation.model_check import compare_with_reference
+from clutterlib.evaluation.target_injection import NO_TARGET
 
 STRENGTHS = (1.0, 2.0, 3.0, 6.0)
 

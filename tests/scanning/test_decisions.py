@@ -230,3 +230,32 @@ def test_a_slow_boat_alone_is_one_event(dwell):
         add_boat(scores, first_cell, 0, dwell)
     scores = np.minimum(scores, 9)
     assert len(decided(scores, pfa=1e-6)[0]) == 1
+
+
+@pytest.mark.parametrize("windows", [1030, 1500, 2048, 2049])
+def test_the_thresholds_of_a_whole_block_do_not_depend_on_what_follows(windows):
+    scores = clutter(windows=2500)
+    np.testing.assert_array_equal(
+        decided(scores[..., :windows])[1].threshold[..., :1024], decided(scores)[1].threshold[..., :1024]
+    )
+
+
+def test_a_last_block_of_one_window_is_trained_on_the_time_before_it():
+    decisions = decided(clutter(windows=1025))[1]
+    assert (decisions.source == CELLS).all()
+    np.testing.assert_allclose(decisions.threshold[..., -1], EXACT, atol=0.15)
+
+
+def test_blocks_of_a_second_decide_from_the_past_and_hold_the_rate():
+    """As a live stream would give them. No decision uses a score from over 3.5 s after its window began."""
+    scores = clutter(cells=8, windows=1200)
+    scores[0, 3, 900:] += 5
+    options = {"integrate_s": 2, "block_windows": 8}
+    events, decisions = decided(scores, **options)
+    assert (events[0].cell, events[0].windows.stop) == (3, 1200)
+    settled = 1000 - int((3.5 - 0.512) / 0.128)
+    earlier = decided(scores[..., :1000], **options)[1]
+    for name in ("threshold", "integrated"):
+        np.testing.assert_array_equal(getattr(earlier, name)[..., :settled], getattr(decisions, name)[..., :settled])
+    on_one_window = decided(clutter(cells=8, windows=1200), block_windows=8)[1]
+    assert on_one_window.detected[..., 100:].mean() == pytest.approx(1e-2, rel=0.3)

@@ -1,11 +1,13 @@
 import dataclasses
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 import torch
 
 import clutterlib
 from benchmarks import real_data
+from benchmarks.archives import sea
 from benchmarks.samples import CLEAN_CLUTTER, TARGET, as_cells
 from clutterlib import RecordingError, UsageError
 from clutterlib.evaluation.performance import performance
@@ -241,3 +243,14 @@ def test_an_unlike_radar_gets_no_threshold_from_the_model(prf, carrier, cause):
     result = clutterlib.scan(sea, pfa=0.05, integrate=0, reference=other)
     assert column(result, "detected").mean() < 0.12
     assert cause in result.summary["notes"][0]
+
+
+@pytest.mark.parametrize("pulses", [33_400, 41_000])
+def test_the_scores_of_a_whole_survey_block_do_not_depend_on_the_recordings_length(pulses):
+    iq = sea(2, 6, 50_000, faults=tuple(Fault))
+    short, long = (clutterlib.scan(clutterlib.from_array(part, prf=1000)).scores for part in (iq[:pulses], iq))
+    early = pc.field("time_s") < 32
+    np.testing.assert_allclose(short.filter(early)["score"], long.filter(early)["score"], atol=1e-4)
+    # The short last block is measured with the pulses before it, so its correction is as good.
+    late = pc.field("time_s") <= pc.max(short["time_s"])
+    assert np.mean(np.abs(short["score"].to_numpy() - long.filter(late)["score"].to_numpy())) < 0.05

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from operator import methodcaller
+from typing import Any
 
 import psutil
 import pyarrow as pa
@@ -25,6 +26,7 @@ RESULTS = pa.schema(
         "error": pa.string(),  # why the recording failed
         "error_class": pa.string(),
         "attempt": pa.string(),  # names its staged tables, once they are ready to commit
+        "is_large": pa.bool_(),  # too large for one worker
         "pieces": pa.string(),  # names the folder of its surveys and slabs, once it is planned
         "survey_spans": pa.list_(pa.list_(pa.int64())),
         **{name: RECORDINGS.field(name).type for name in EXTENT_COLUMNS},
@@ -40,6 +42,13 @@ class FatalError(Exception):
 def shared_sandbox() -> Sandbox:
     """This process's sandbox. Every operator uses it, so torch and the model are loaded once for all the stages."""
     return Sandbox(packed(object), preload=f"{__package__}.stage_runner", idle_s=SANDBOX_IDLE_S)
+
+
+def in_sandbox(make_host: bytes, function: Callable[[Any], Any], row: Row) -> Any:
+    """Calls `function(host)` in this process's sandbox, for the recording that `row` names."""
+    sandbox = shared_sandbox()
+    sandbox.make_host = make_host
+    return sandbox.call(row["recording"], function, row["patience_s"])
 
 
 @lru_cache(maxsize=1)
@@ -68,20 +77,16 @@ class Operator:
     def process(self, row: Row) -> Row:
         name = row["recording"]
         failures = _failures(self.make_runner, self.stage)
+        # Ray would end the worker before its node runs out, and never learn which file was the cause.
+        shared_sandbox().memory_bytes = self.memory_bytes() / 2
+        run_stage = methodcaller("run", self.stage, row)
         try:
-            return failures.get(name) or {"recording": name} | self.run(row)
+            return failures.get(name) or {"recording": name} | in_sandbox(self.make_runner, run_stage, row)
         except FatalError as fatal:
             raise fatal.args[0] from None
         except ClutterError as error:
             kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
             return failures.setdefault(name, {"recording": name, "error": str(error), "error_class": kind.__name__})
-
-    def run(self, row: Row) -> Row:
-        sandbox = shared_sandbox()
-        sandbox.make_host = self.make_runner
-        # Ray would end the worker before its node runs out, and never learn which file was the cause.
-        sandbox.memory_bytes = self.memory_bytes() / 2
-        return sandbox.call(row["recording"], methodcaller("run", self.stage, row), row["patience_s"])
 
 
 class AllStages(Operator):

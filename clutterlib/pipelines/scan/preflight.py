@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner
 from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot_write
-from clutterlib.pipelines.scan.operators import shared_sandbox
+from clutterlib.pipelines.scan.operators import in_sandbox
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.opening import Version, as_failure, source_of
 from clutterlib.readers.probe import read_header
 from clutterlib.readers.sandbox import packed
 from clutterlib.scanning.plan import Extent, plan
-from clutterlib.scanning.request import Request, refuse_to_mix
+from clutterlib.scanning.request import Request, patience_s, refuse_to_mix
 from clutterlib.scanning.resume import Backlog, Task
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.thresholds.reference import reference_extent
-from clutterlib.storage.locations import stat_of
 from clutterlib.storage.scan_folder import REFERENCE, ScanFolder
 
 
@@ -59,7 +58,7 @@ class Preflight:
         task = reference = None
         if self.request.reference:
             source = source_of(self.request.reference)
-            task = Task(source, (stat_of(source.path) or (0,))[0])
+            task = Task(source, source.size)
             reference = source, self._reference_version(task, bundle, backlog)
         description = self.request.description(bundle, reference)
         if earlier:
@@ -69,10 +68,11 @@ class Preflight:
     def examine(self, task: Task, bundle: Bundle, settings: Settings) -> Examined:
         """What would be scored of a recording. Raises the `ClutterError` that its scan would fail with."""
         name = task.source.name
-        sandbox = shared_sandbox()
-        sandbox.make_host = packed(partial(replace, self.request.hints))
+        row = {"recording": name, "patience_s": patience_s(self.request.timeout_s, task.size)}
         try:
-            header, version = sandbox.call(name, partial(read_header, task.source), self.request.patience_s(task.size))
+            header, version = in_sandbox(
+                packed(partial(replace, self.request.hints)), partial(read_header, task.source), row
+            )
         except Exception as error:
             raise as_failure(name, error) from None
         return Examined(plan(header, bundle.manifest, settings), version)

@@ -45,7 +45,7 @@ class RayDriver:
         else:
             # Ray gives tasks to the workers that it already has, whose sandboxes have loaded the model.
             results = dataset.map_batches(
-                operator(*arguments), compute=ray.data.TaskPoolStrategy(self.workers), **options
+                operator(*arguments), compute=ray.data.TaskPoolStrategy(min(self.workers, len(blocks))), **options
             )
         results.set_name(f"scan_{operator.stage}")
         tables: Any = iter(results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
@@ -53,4 +53,4 @@ class RayDriver:
             for table in tables:
                 yield from table.to_pylist()
         if self.show_stats:
-            self.show_stats(results.stats())
+            self.show_stats(results.stats().expandtabs(2))

@@ -173,7 +173,7 @@ class StageRunner:
     def all_stages(self, row: Row) -> Row:
         planned = self._open(row)
         if planned.extent.size > SMALL_RECORDING_WINDOWS:
-            return self.plan(row)
+            return {"is_large": True}
         return self._finish(planned, *survey_and_score(planned.recording, self.detector, planned.extent))
 
     def plan(self, row: Row) -> Row:

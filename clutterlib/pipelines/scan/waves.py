@@ -12,7 +12,7 @@ from clutterlib.pipelines.scan import operators
 from clutterlib.pipelines.scan.operators import Operator, failure_in
 from clutterlib.pipelines.scan.rows import slab_row, source_row
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.request import Request
+from clutterlib.scanning.request import Request, patience_s
 from clutterlib.scanning.resume import Task
 from clutterlib.sensors.area import polarisations_of
 from clutterlib.storage.schemas import Row
@@ -21,7 +21,7 @@ from clutterlib.storage.schemas import Row
 WAVE_FILES = 4096
 WAVE_WINDOWS = 2**21
 MOST_WAVE_FILES = 2**16
-SMALL_FILE_BYTES = 2**26  # a larger file is planned first, by an operator that needs no GPU
+SMALL_FILE_BYTES = 2**26  # a larger file goes straight to the plan
 FILES_A_TASK = 16
 BLOCKS_A_TASK = 8
 WINDOWS_A_TASK = 2**15
@@ -102,7 +102,8 @@ class _Wave:
         self.progress = progress
         self.tasks = {task.source.name: task for task in tasks}
         self.rows: dict[str, Row] = {
-            name: source_row(task.source) | {"is_reference": is_reference, "patience_s": request.patience_s(task.size)}
+            name: source_row(task.source)
+            | {"is_reference": is_reference, "patience_s": patience_s(request.timeout_s, task.size)}
             for name, task in self.tasks.items()
         }
         self.failures: dict[str, ClutterError] = {}
@@ -111,13 +112,17 @@ class _Wave:
         to_score = [name for name, task in self.tasks.items() if task.score]
         small = [self.rows[name] for name in to_score if self.tasks[name].size <= SMALL_FILE_BYTES]
         large = [self.rows[name] for name in to_score if self.tasks[name].size > SMALL_FILE_BYTES]
+        for result in self._run(operators.AllStages, small, FILES_A_TASK):
+            if result.get("is_large"):
+                large.append(self.rows[result["recording"]])
+            else:
+                yield from self._end(result)
         plans = []
-        for operator, rows in ((operators.AllStages, small), (operators.Plan, large)):
-            for result in self._run(operator, rows, FILES_A_TASK):
-                if result.get("pieces"):
-                    plans.append(result)
-                else:
-                    yield from self._end(result)
+        for result in self._run(operators.Plan, large, FILES_A_TASK):
+            if result.get("pieces"):
+                plans.append(result)
+            else:
+                yield from self._end(result)
         for group in _in_groups(plans, WAVE_WINDOWS * self.driver.workers):
             yield from self._scan_planned(group)
         stale = [
