@@ -38,6 +38,7 @@ class ScoreGrid:
         self.extent = extent
         self.range_m = np.full(recording.cells, np.nan) if recording.range_m is None else recording.range_m
         self._fetch = fetch
+        self._slab_shape = extent.slab_shape
         self.dropped = dict.fromkeys(extent.channels, 0)  # samples that were filled in
         self.interference = dict.fromkeys(extent.channels, 0)
         counts = {channel: np.zeros((len(extent.cells), len(Unscored)), int) for channel in extent.channels}
@@ -65,7 +66,7 @@ class ScoreGrid:
 
     def read_with_codes(self, area: Area) -> tuple[AreaScores, np.ndarray]:
         """The area's scores, and the `Unscored` code of each window."""
-        slabs = ((slab, self._fetch(slab)) for slab in self.extent.cut(self.extent.slab_shape, over=area))
+        slabs = ((slab, self._fetch(slab)) for slab in self.extent.cut(self._slab_shape, over=area))
         joined = TileScores.joined(area, slabs)
         rows, _ = area.within(self.extent.whole(area.channel))
         codes = _with_saturation(joined.unscored, self._saturated[area.channel][rows])
