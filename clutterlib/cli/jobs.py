@@ -40,7 +40,7 @@ def jobs_among(words: Sequence[str] | None, data: Sequence[str] | None) -> list[
 
 def _draft(given: dict[str, Any], own_options: dict[str, Any], *, trains: bool) -> "Draft":
     """The job's file, or else a job that suits the data. The options change it first, and then each --set does."""
-    from clutterlib.training.jobs.draft import Draft, job_for
+    from clutterlib.training.jobs.draft import Draft, default_job
     from clutterlib.training.jobs.files import parse_setting, read_job
     from clutterlib.training.labelled_data import kind_of_data
 
@@ -56,7 +56,7 @@ def _draft(given: dict[str, Any], own_options: dict[str, Any], *, trains: bool) 
         return reduce(Draft.changed, changes, read_job(locate(jobs[0])))
     bare = reduce(Draft.changed, changes, Draft("the job", {}))
     inputs = Draft("the job", {"data": bare.fields.get("data")}).job()
-    return reduce(Draft.changed, changes, job_for(inputs.data, kind_of_data(inputs), trains=trains))
+    return reduce(Draft.changed, changes, default_job(inputs.data, kind_of_data(inputs), trains=trains))
 
 
 def _folder(out: str | None, draft: "Draft", command: str) -> Place:

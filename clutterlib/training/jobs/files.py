@@ -1,4 +1,4 @@
-"""Jobs and settings as YAML."""
+"""Reading and writing job files, and the settings that --set gives."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +25,14 @@ def parse_setting(setting: str) -> tuple[str, Any]:
 
 
 def read_job(path: Place) -> Draft:
-    """Paths in a job's file count from that file."""
+    """Reads a job's file. Relative paths in it count from the file's folder.
+
+    Args:
+        path: A YAML file, on a disk or in a bucket.
+
+    Returns:
+        Its keys, unchecked. `read_job(Path("jobs/default-model.yaml")).job()` checks them and fills in the defaults.
+    """
     fields = read_keys(path, "job")
     if isinstance(data := fields.get("data"), dict):
         data |= {key: _under(path.parent, data[key]) for key in ("paths", *DATA_FILES) if key in data}
@@ -45,6 +52,7 @@ def read_setup(job: str | None, preset: str | None, settings: Sequence[str]) -> 
 
 
 def _under(folder: Place, given: Any) -> Any:
+    """A path, or a list of them, counted from `folder`."""
     if isinstance(given, list):
         return [_under(folder, one) for one in given]
     if not isinstance(given, str) or is_uri(given):
@@ -54,6 +62,7 @@ def _under(folder: Place, given: Any) -> Any:
 
 
 def _with_models_under(folder: Place, given: Any) -> Any:
+    """The keys, with each bundle that they name counted from `folder`."""
     if isinstance(given, list):
         return [_with_models_under(folder, one) for one in given]
     if isinstance(given, dict):

@@ -35,6 +35,8 @@ OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tupl
 
 
 class Data(Section):
+    """The recordings or the table, and what their files may not say themselves."""
+
     paths: Annotated[tuple[str, ...], OneOrMore] = ()
     labels: str | None = None
     pols: Annotated[tuple[str, ...], OneOrMore] = ()  # none: each that a file has
@@ -55,13 +57,18 @@ class Data(Section):
 
 
 class SimulatedRadar(Section):
+    """A radar whose seas are simulated. `weight` is its share of them, relative to the other radars."""
+
     prf: Prf = 1000.0
     carrier: Carrier = IPIX_CARRIER_HZ
     weight: PositiveFloat = 1.0
 
 
 class Simulation(Section):
-    """No two sets of seas share a seed. A job with recordings uses only the training seas."""
+    """A radar job's simulated seas and targets.
+
+    No two sets of seas share a seed. A job with recordings uses only the training seas.
+    """
 
     targets: int = Field(default=0, ge=0, le=64)  # added to each window of the recordings' clutter
     train_seas: NonNegativeInt = 0
@@ -107,11 +114,15 @@ class Transfer(Section):
 
 
 class ClassWeights(Section):
+    """The weight of each class in the loss."""
+
     target: PositiveFloat = 1.0
     clutter: PositiveFloat = 1.0
 
 
 class Training(Section):
+    """How a detector is fitted. All but `max_windows` apply to networks alone."""
+
     epochs: int = Field(default=10, ge=0, le=10_000)
     batch_size: int = Field(default=128, ge=2)  # over all workers
     learning_rate: PositiveFloat = 1e-3
@@ -135,6 +146,8 @@ class Compute(Section):
 
 
 class Search(Section):
+    """What `clutter tune` varies, and how Ray Tune chooses and stops the trials."""
+
     space: dict[str, Any] = Field(default_factory=dict)
     trials: int = Field(default=8, ge=1, le=MOST_RUNS)
     metric: Literal["auc", "pd"] = "auc"
@@ -145,6 +158,8 @@ class Search(Section):
 
 
 class Evaluation(Section):
+    """What `clutter evaluate` compares."""
+
     detectors: Annotated[tuple[Any, ...], OneOrMore] = ()
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     each: Annotated[tuple[Literal["recording", "pol"], ...], OneOrMore] = ()
@@ -155,6 +170,8 @@ class Evaluation(Section):
 
 
 class Job(Section):
+    """A job with every default filled in. `Draft.job` makes one."""
+
     format_version: Literal[1] = 1
     seed: int = Field(default=0, ge=0, lt=2**62)
     pfa: Pfa = 1e-3
@@ -176,11 +193,12 @@ class Job(Section):
 
     @property
     def pfas(self) -> list[float]:
-        """That an evaluation reports at, the highest first."""
+        """The rates that an evaluation reports at, the highest first."""
         return sorted(set(self.evaluate.pfas or (1e-2, self.pfa)), reverse=True)
 
     @property
     def main_pfa(self) -> float:
+        """The rate of an evaluation's summary."""
         return self.pfa if self.pfa in self.pfas else self.pfas[-1]
 
     @property

@@ -1,0 +1,108 @@
+"""The defaults of a job that depend on its kind of data. A new kind of sensor adds a class here, and an entry."""
+
+from typing import Any
+
+from clutterlib.detectors.interface import Learner, Network, Statistic
+from clutterlib.plugins import FeaturesChoice
+from clutterlib.training.jobs.job import Job
+from clutterlib.training.labelled_data import table_of, tested_on
+from clutterlib.training.splits import SPLITS
+
+Keys = dict[str, Any]  # as in a job's file
+
+# How a job trains if it starts from a `model`.
+FINE_TUNING = {
+    "epochs": 4,
+    "learning_rate": 5e-4,
+    "class_weights": {"target": 1, "clutter": 3},
+    "freeze_norm": True,
+    "keep": "best",
+    "max_windows": 30_000,
+}
+
+
+class Defaults:
+    """Those of a radar job, which are mostly the defaults of `Job` itself. The other kinds override what differs."""
+
+    network_features = learner_features = "velocity"
+
+    def without_job(self) -> Keys:
+        """The keys that make a job one of this kind."""
+        return {}
+
+    def of_job(self, job: Job) -> Keys:
+        """The defaults that follow from the job's other keys."""
+        return {}
+
+    def of_model(self, manifest: Keys) -> Keys:
+        """The defaults of a job that starts from this model. Simulated seas keep it from forgetting other seas."""
+        mix = {"mix": mix} if (mix := manifest["job"].get("simulation", {}).get("mix")) else {}
+        simulation = {"targets": 8, "train_seas": 600} | mix
+        return {"training": FINE_TUNING, "simulation": simulation, "window": manifest["window"]}
+
+    def fault(self, job: Job) -> str | None:
+        """What is wrong, if the job has a key that doesn't suit this kind."""
+        if job.transfer:
+            return "transfer: it needs a `sonar`. Add one, such as `sonar: pond`."
+        return "seabed: it needs a `sonar`. Add one, such as `sonar: sea`." if job.seabed.train_pairs else None
+
+    def takes_features(self, plugin: Any) -> bool:
+        """A statistic measures a radar's windows itself."""
+        return isinstance(plugin, Network | Learner) and not isinstance(plugin, Statistic)
+
+    def features(self, job: Job) -> FeaturesChoice | None:
+        """The job's own, or else the detector's, or else the usual ones. None if the detector takes none."""
+        if not self.takes_features(plugin := job.detector.create()):
+            return None
+        usual = self.network_features if isinstance(plugin, Network) else self.learner_features
+        return job.features or FeaturesChoice(name=getattr(plugin, "features", usual))
+
+
+class SonarDefaults(Defaults):
+    """A sonar job's window is one record, and its simulated examples come from `seabed`."""
+
+    network_features = "band-cwt"
+    learner_features = "spectrum"
+
+    def without_job(self) -> Keys:
+        return {"sonar": {}}
+
+    def of_job(self, job: Job) -> Keys:
+        assert job.sonar is not None
+        return {
+            "detector": "highlight-net",
+            "window": dict.fromkeys(("length_s", "hop_s"), job.sonar.records.duration_s),
+            "split": {"name": SPLITS[tested_on(job)][0]},
+            "seabed": {"train_pairs": 0 if job.data.paths else 30_000},
+        }
+
+    def of_model(self, manifest: Keys) -> Keys:
+        return {
+            "training": FINE_TUNING,
+            "simulation": super().of_model(manifest)["simulation"] | {"train_seas": 0},
+            "sonar": manifest["job"]["sonar"],
+            "seabed": {"cases": manifest["job"]["seabed"]["cases"], "train_pairs": 5_000},
+        }
+
+    def fault(self, job: Job) -> str | None:
+        if job.simulation.train_seas:
+            return "simulation.train_seas: it is a radar's. Set seabed.train_pairs instead."
+        is_one_record = {"length_s": job.window.length_s, "hop_s": job.window.hop_s} == self.of_job(job)["window"]
+        return None if is_one_record else "window: a sonar's is one record. Set sonar.record_samples instead."
+
+    def takes_features(self, plugin: Any) -> bool:
+        """Even a statistic that learns, such as `svm`, takes features here."""
+        return isinstance(plugin, Network | Learner)
+
+
+class TableDefaults(Defaults):
+    """A table's columns are its features."""
+
+    def of_job(self, job: Job) -> Keys:
+        return {"detector": "logistic", "split": {"name": "blocks" if table_of(job.data).is_test is None else "given"}}
+
+    def takes_features(self, plugin: Any) -> bool:
+        return False
+
+
+DEFAULTS = {"radar": Defaults(), "sonar": SonarDefaults(), "table": TableDefaults()}
