@@ -15,7 +15,7 @@ import psutil
 import pyarrow.parquet as pq
 
 from benchmarks import archives
-from benchmarks.archives import largest_difference, library_tables, tables_of, write_long, write_small
+from benchmarks.archives import largest_difference, library_tables, sea, tables_of, write_long, write_small
 from benchmarks.servers import kill_tree, s3_server, scan_workers, three_nodes
 from clutterlib.storage.locations import files_under
 
@@ -52,7 +52,7 @@ def watched(archive, out):
 
 def mixed(folder):
     write_small(folder, 48)
-    write_long(folder / "long.npy", 6, 400_000)
+    write_long(folder / "long.npy", 22, 400_000)
     write_long(folder / "wide.npy", 600, 6000)
     return folder
 
@@ -61,7 +61,10 @@ def routes(work):
     archive = mixed(work / "archive")
     expected = library_tables(archive)
     print(f"library: {len(expected['scores']):,} windows and {len(expected['events']):,} events in 50 recordings")
-    scan(archive, work / "embedded")
+    scan(archive, work / "loop")
+    print(f"the command's own loop: largest difference {largest_difference(tables_of(work / 'loop'), expected):.1e}")
+    _, said = scan(archive, work / "embedded", "--stats")
+    print(*(line for line in said.splitlines() if "MapBatches" in line or "output num rows:" in line), sep="\n")
     print(f"embedded: largest difference {largest_difference(tables_of(work / 'embedded'), expected):.1e}")
     with s3_server() as bucket, three_nodes() as nodes:
         archives.upload(archive, f"{bucket}/archive")
@@ -76,10 +79,10 @@ def routes(work):
             print(f"{name}, submitted: largest difference {largest_difference(tables_of(out), expected):.1e}")
 
 
-def kills(work, runs=20):
+def kills(work, runs=50):
     """A moment is when a seeded number of the scan's files have appeared, so it falls within the work at any speed."""
     write_small(archive := work / "archive", 24)
-    write_long(archive / "long.npy", 8, 400_000)
+    np.save(archive / "long.npy", sea(0, 8, 540_000).astype(complex))  # over 64 MB, so it is shared out
     expected = library_tables(archive)
 
     def files_seen(out, driver, enough=None):
@@ -221,13 +224,29 @@ def rate(work):
     )
 
 
+def small(work):
+    """The whole command on one file, beside a process that imports torch and scans it. The median of five turns."""
+    library = "import sys, torch, clutterlib; clutterlib.scan(clutterlib.open(sys.argv[1], prf=1000))"
+    for cells, pulses in ((1, 2**13), (14, 2**17)):
+        np.save(path := work / f"{cells}.npy", sea(0, cells, pulses))
+        seconds = []
+        for turn in range(5):
+            began = time.perf_counter()
+            subprocess.run([sys.executable, "-c", library, path], check=True)
+            seconds.append((time.perf_counter() - began, scan(path, work / f"out-{cells}-{turn}")[0]))
+        theirs, ours = np.median(seconds, axis=0)
+        print(
+            f"{cells} cells × {pulses / 1000:.0f} s: library {theirs:.1f} s, command {ours:.1f} s, {ours / theirs:.2f}×"
+        )
+
+
 def day(work):
     """The estimate for a day of Yantai-size data. The file is sparse, and only its header is read."""
     np.lib.format.open_memmap(work / "day.npy", "w+", np.int16, (86_400 * 1600, 2224, 2))
     print(scan(work / "day.npy", work / "out", "--prf=1600", "--dry-run")[1])
 
 
-CASES = {case.__name__: case for case in (routes, kills, broken, pulses, cells, files, rate, day)}
+CASES = {case.__name__: case for case in (routes, kills, broken, pulses, cells, files, rate, small, day)}
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"

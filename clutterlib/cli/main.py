@@ -50,9 +50,9 @@ def info(
 ) -> None:
     """Show what a recording holds."""
     from clutterlib.readers.opening import open_recording
-    from clutterlib.sensors.description import describe
+    from clutterlib.sensors.header import header_of
 
-    facts = describe(
+    facts = header_of(
         open_recording(
             file, prf=prf, carrier=carrier, variable=variable, radar=radar, sample_rate=sample_rate, pulse=pulse
         )

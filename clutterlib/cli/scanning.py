@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from clutterlib.pipelines.scan.archive import Outcome
     from clutterlib.pipelines.scan.dry_run import Estimate
 
-SHOWN_EVENTS, SHOWN_RECORDINGS, SHOWN_FAILURES = 10, 10, 100
+SHOWN_EVENTS = 10
+SHOWN_RECORDINGS = 10
+SHOWN_FAILURES = 100
 RETIRED_MODEL = (
     "This folder keeps the model of the earlier release that began it, for new recordings too. "
     "To scan with today's model, give another --out."

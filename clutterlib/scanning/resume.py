@@ -30,7 +30,8 @@ class Backlog:
 
     def __init__(self, folder: ScanFolder, sources: Sequence[Source], settings: Settings) -> None:
         self.folder = folder
-        rows, held = folder.recordings(_COLUMNS), {part: folder.names_in(part) for part in TABLES}
+        rows = folder.recordings(_COLUMNS)
+        held = {part: folder.names_in(part) for part in TABLES}
         self.failed = {row["recording"]: row for row in rows if row["status"] == "failed"}
         self.committed = {row["recording"]: row for row in rows if row["status"] == "ok"}
         self.done = {

@@ -93,7 +93,8 @@ def _joined(pieces: list[tuple[int, Area]], along: str, across: str) -> list[tup
     """Areas that meet end to end `along` one axis, and are alike `across` the other, as one."""
     by_end: dict[tuple[object, ...], tuple[int, Area]] = {}
     for code, area in sorted(pieces, key=lambda piece: getattr(piece[1], along).start):
-        alike, span = (code, area.channel, getattr(area, across)), getattr(area, along)
+        alike = (code, area.channel, getattr(area, across))
+        span = getattr(area, along)
         before = by_end.pop((*alike, span.start), (code, area))[1]
         by_end[*alike, span.stop] = code, replace(area, **{along: range(getattr(before, along).start, span.stop)})  # type: ignore[arg-type]
     return list(by_end.values())

@@ -133,6 +133,12 @@ class Sensor(ABC):
     ) -> list[Measurement]:
         """One measurement for each echo, from the scanned windows `span`. The first `excerpts` get an excerpt."""
 
+    @abstractmethod
+    def trial_array(
+        self, windows: Windows, records: Records | None, cells: int, count: int
+    ) -> tuple[tuple[int, ...], dict[str, Any]]:
+        """The shape and the `from_array` options of up to `count` windows, on which a dry run times a model."""
+
     def summary(self, recording: Recording, scanned: Area) -> Summary:
         """The columns of a recording's row that only this sensor fills."""
         return {"sonar": None}

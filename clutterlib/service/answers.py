@@ -58,7 +58,8 @@ def infer(
 ) -> Answer:
     protocol.check_version(model.info, version)
     request, samples = protocol.parse(body, limits, kind := model.manifest.kind)
-    asked, (rate, meaning) = request.parameters, _RATES[kind]
+    asked = request.parameters
+    rate, meaning = _RATES[kind]
     if getattr(asked, rate) is None:
         raise RefusedError(400, f"parameters.{rate}: it is missing. Give the {meaning} in Hz.")
     array = from_array(samples, carrier=asked.carrier, name=protocol.INPUTS[kind], **{rate: getattr(asked, rate)})

@@ -21,10 +21,15 @@ from clutterlib.storage.lock import not_ours, own_manifest
 from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION, Row, Summary
 
 FORMAT = "clutterlib scan"
-MANIFEST, REPORT, REFERENCE, WORK = "scan.json", "report.html", "reference.scores", ".work"
+MANIFEST = "scan.json"
+REPORT = "report.html"
+REFERENCE = "reference.scores"
+WORK = ".work"
 SCORES, EVENTS, EXCERPTS, SURVEYS = TABLES = ("scores", "events", "excerpts", "surveys")
-PIECES, STAGED = f"{WORK}/pieces", f"{WORK}/staged"
-PAGES, COMMITS = "pages", "recordings"
+PIECES = f"{WORK}/pieces"
+STAGED = f"{WORK}/staged"
+PAGES = "pages"
+COMMITS = "recordings"
 REPORT_MARK = b'<meta name="generator" content="clutterlib">'
 BUCKET_THREADS = 16
 THRESHOLD_COLUMNS = ("pfa", "integrate_asked_s", "thresholds_version")  # of `recordings/`

@@ -3,7 +3,7 @@ import pytest
 
 import clutterlib
 from clutterlib import RecordingError
-from clutterlib.sensors.description import describe
+from clutterlib.sensors.header import header_of
 from tests.helpers import write_ipix
 
 
@@ -61,7 +61,7 @@ def test_reads_by_cell_and_pulse(tmp_path, cells):
 
 def test_a_renamed_public_file_is_known_by_the_name_inside_it(tmp_path):
     path = write_ipix(tmp_path / "copy.cdf", counts(9, 2, 14, 4), NetCDF_file_name="19931107_135603_starea.cdf")
-    truth = describe(clutterlib.open(path))["truth"]
+    truth = header_of(clutterlib.open(path))["truth"]
     assert "#17" in truth["source"]
     assert (truth["target_cells"], truth["target_cells_published"], truth["ignored_cells"]) == (
         [8],

@@ -4,7 +4,7 @@ import random
 import time
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,23 +14,26 @@ from clutterlib.errors import ClutterError
 from clutterlib.pipelines.scan.archive import DECIDING_SHARE, FILE_WINDOWS, SMALL_SCAN_WINDOWS
 from clutterlib.pipelines.scan.operators import shared_sandbox
 from clutterlib.pipelines.scan.preflight import Preflight, exit_status
-from clutterlib.readers.iq_arrays import array_recording, from_array, samples_of
-from clutterlib.readers.variables import Variable
+from clutterlib.readers.iq_arrays import from_array
 from clutterlib.scanning.plan import plan
 from clutterlib.scanning.request import Request
 from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.settings import Settings
-from clutterlib.sensors.kinds import for_model
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.kinds import SENSORS, for_model
+from clutterlib.sensors.recording import Recording
 
 OPENING_S = 30.0  # after which the inputs not yet opened are judged by their size
-TRIAL_CELLS, TRIAL_WINDOWS = 16, 256
+TRIAL_CELLS = 16
+TRIAL_WINDOWS = 256
 TRIED_RATES = 3  # the commonest pulse rates
 # Measured by benchmarks/archive.py.
-BYTES_A_WINDOW, BYTES_A_RECORDING, BYTES_AN_EVENT = 12, 45_000, 95_000
-SECONDS_A_RECORDING, STARTING_S = 0.08, 20.0
+BYTES_A_WINDOW = 12
+BYTES_A_RECORDING = 45_000
+BYTES_AN_EVENT = 95_000
+SECONDS_A_RECORDING = 0.08
+STARTING_S = 20.0
 RAY_SHARE = 0.15  # of the cores, that Ray's own processes take
-WINDOWS_AN_EVENT, PICTURED_EVENTS = 7, 8  # detected ones
+WINDOWS_AN_EVENT = 7  # detected ones
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def estimate(request: Request) -> Estimate:
                 continue
             windows = examined.extent.size
             by_rate[examined.extent.windows.prf] += windows
-            events = min(windows * settings.pfa / WINDOWS_AN_EVENT, PICTURED_EVENTS)
+            events = min(windows * settings.pfa / WINDOWS_AN_EVENT, settings.excerpts)
             output += BYTES_A_RECORDING + windows * BYTES_A_WINDOW + events * BYTES_AN_EVENT
     input_bytes = sum(task.size for task in tasks)
     again = [task for task in backlog.tasks if not task.score]
@@ -109,11 +112,13 @@ def _seconds_a_window(bundle: Bundle, prf: float, half: bool) -> float:
     """To survey, correct and score noise on one core."""
     needs = bundle.manifest
     recording = _noise_for(needs, prf)
-    detector, threads = bundle.detector("cpu", half=half), torch.get_num_threads()
+    detector = bundle.detector("cpu", half=half)
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         survey_and_score(recording, detector, plan(recording, needs, Settings(cells=(0, 1))))  # warms it up
-        extent, started = plan(recording, needs, Settings()), time.perf_counter()
+        extent = plan(recording, needs, Settings())
+        started = time.perf_counter()
         survey_and_score(recording, detector, extent)
         return (time.perf_counter() - started) / extent.size
     finally:
@@ -121,12 +126,9 @@ def _seconds_a_window(bundle: Bundle, prf: float, half: bool) -> float:
 
 
 def _noise_for(needs: Manifest, prf: float) -> Recording:
-    rng, cells = np.random.default_rng(0), max(TRIAL_CELLS, needs.fewest_cells)
-    if records := needs.records:
-        pings = rng.standard_normal((TRIAL_WINDOWS // 4, cells * records.samples), np.float32)
-        return for_model(from_array(pings, sample_rate=records.sample_rate), needs.kind, records)
-    pulses = min(needs.window.at(prf).pulses_of(0, TRIAL_WINDOWS).stop, max(2**16, 2 * needs.window.at(prf).length))
-    noise = rng.standard_normal((pulses, cells, 2), np.float32)
-    samples = samples_of(Variable.of(lambda: noise))
-    assert samples is not None
-    return array_recording("trial", "array", dict.fromkeys(needs.polarisations or (None,), samples), Hints(prf))
+    cells = max(TRIAL_CELLS, needs.fewest_cells)
+    shape, rates = SENSORS[needs.kind].trial_array(needs.window.at(prf), needs.records, cells, TRIAL_WINDOWS)
+    noise = from_array(np.random.default_rng(0).standard_normal(shape, np.float32), **rates)
+    pols = needs.polarisations or (None,)
+    recording = replace(noise, polarisations=pols, read_parts=lambda _, *place: noise.read_parts(None, *place))
+    return for_model(recording, needs.kind, needs.records)

@@ -187,6 +187,7 @@ def _in_groups(plans: list[Row], windows: int) -> Iterator[list[Row]]:
         size += Extent.of_columns(plan).size
         if size >= windows:
             yield group
-            group, size = [], 0
+            group = []
+            size = 0
     if group:
         yield group

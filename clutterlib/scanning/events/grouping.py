@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from clutterlib.scanning.events.runs import CLEAR_QUANTILE, Run, RunFinder, hits_of, mean_strength
+from clutterlib.scanning.events.runs import CLEAR_QUANTILE, RunFinder, ScoreRun, hits_of, mean_strength
 from clutterlib.scanning.events.separation import STAYING, TRAIL_CELLS, separate_objects, windows_seen
 from clutterlib.sensors.area import Channel
 
@@ -33,7 +33,7 @@ class Event:
 def find_events(finder: RunFinder) -> list[Event]:
     """Events from the least to the most likely to be false.
 
-    An event is judged by its largest run of raised one-window scores, not by its peak: a sea spike
+    An event is judged by its largest run of high one-window scores, not by its peak: a sea spike
     is as high as a target, but brief. `expected_false` is the number of runs that clutter alone
     would form in this recording, times the share of them that are as large.
     """
@@ -45,17 +45,18 @@ def by_rank(events: Iterable[Event]) -> list[Event]:
     return sorted(events, key=lambda event: (event.expected_false, event.cell, event.windows.start))
 
 
-def _grouped(found: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
+def _grouped(found: Iterable[ScoreRun], key: Callable[[ScoreRun], Key]) -> dict[Key, list[ScoreRun]]:
     groups = defaultdict(list)
     for run in found:
         groups[key(run)].append(run)
     return groups
 
 
-def _regions(found: list[Run]) -> list[list[Run]]:
+def _regions(found: list[ScoreRun]) -> list[list[ScoreRun]]:
     """Runs that touch in time, in the same or the next cell, in any channel."""
     found = sorted(found, key=lambda run: run.start)
-    joined, latest = DisjointSet(range(len(found))), dict[int, int]()  # by cell, the run that ends last so far
+    joined = DisjointSet(range(len(found)))
+    latest = dict[int, int]()  # by cell, the run that ends last so far
     for index, run in enumerate(found):
         for cell in (run.cell - 1, run.cell, run.cell + 1):
             if cell in latest and found[latest[cell]].stop >= run.start:
@@ -65,8 +66,9 @@ def _regions(found: list[Run]) -> list[list[Run]]:
     return [[found[index] for index in sorted(region)] for region in joined.subsets()]
 
 
-def _event(found: Sequence[Run], expected_runs: float) -> Event:
-    largest, hits = max(found, key=lambda run: run.area), hits_of(found)
+def _event(found: Sequence[ScoreRun], expected_runs: float) -> Event:
+    largest = max(found, key=lambda run: run.area)
+    hits = hits_of(found)
     by_cell = _grouped((run for run in found if run.channel == largest.channel), lambda run: run.cell)
     # A strong target scores alike in its spill, so strength decides between cells that come close.
     best = max((own for own in by_cell.values() if max(run.area for run in own) >= largest.area / 2), key=mean_strength)
@@ -87,7 +89,7 @@ def _event(found: Sequence[Run], expected_runs: float) -> Event:
     )
 
 
-def _share_of_clutter(found: Sequence[Run]) -> float:
+def _share_of_clutter(found: Sequence[ScoreRun]) -> float:
     """The share of clutter's runs that are as large as the rarest of these, or as a trail of rare ones."""
     shares = [run.share for run in found]
     for own in _grouped((run for run in found if run.clutter), lambda run: run.channel).values():
@@ -95,7 +97,7 @@ def _share_of_clutter(found: Sequence[Run]) -> float:
     return min(shares)
 
 
-def _share_of_trail(trail: list[Run]) -> float:
+def _share_of_trail(trail: list[ScoreRun]) -> float:
     """A boat is soon through each cell, so its runs count as one. Each moment counts once, in its best cell."""
     first = min(run.start for run in trail)
     excess = np.zeros(max(run.stop for run in trail) - first)

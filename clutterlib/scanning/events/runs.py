@@ -1,4 +1,4 @@
-"""Runs of raised scores that hold detections, followed from one block of time into the next."""
+"""Runs of high scores that hold detections, followed from one block of time into the next."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class Hit(NamedTuple):
 
 
 @dataclass(slots=True)
-class Run:
+class ScoreRun:
     channel: Channel
     cell: int
     start: int
@@ -43,11 +43,11 @@ class Run:
     source: int = 0  # of its threshold: an index into SOURCES
 
 
-def hits_of(found: Iterable[Run]) -> list[Hit]:
+def hits_of(found: Iterable[ScoreRun]) -> list[Hit]:
     return [hit for run in found for hit in run.hits]
 
 
-def mean_strength(found: Iterable[Run]) -> float:
+def mean_strength(found: Iterable[ScoreRun]) -> float:
     hits = hits_of(found)
     return sum(hit.strength for hit in hits) / sum(hit.stop - hit.start for hit in hits)
 
@@ -57,26 +57,33 @@ class RunFinder:
 
     def __init__(self) -> None:
         self.expected_runs = 0.0
-        self._ended: list[Run] = []
-        self._open: dict[tuple[Channel, int], Run] = {}
+        self._ended: list[ScoreRun] = []
+        self._open: dict[tuple[Channel, int], ScoreRun] = {}
 
     def add(self, decisions: Decisions) -> None:
-        area, detected = decisions.area, decisions.detected
+        area = decisions.area
+        detected = decisions.detected
         self.expected_runs += decisions.expected_runs
         rows, starts, stops = runs(bridged((decisions.excess > 0) | detected) & np.isfinite(decisions.score))
-        sums, counts = running_sum(np.fmax(decisions.excess, 0)), running_sum(detected)
+        sums = running_sum(np.fmax(decisions.excess, 0))
+        counts = running_sum(detected)
         has_hits = counts[rows, stops] > counts[rows, starts]
-        may_follow, may_go_on = starts <= BRIDGED_WINDOWS, stops >= len(area.windows) - BRIDGED_WINDOWS
+        may_follow = starts <= BRIDGED_WINDOWS
+        may_go_on = stops >= len(area.windows) - BRIDGED_WINDOWS
         earlier = {cell: self._open.pop((area.channel, cell), None) for cell in area.cells}
         for index in np.flatnonzero(has_hits | may_follow | may_go_on):
-            row, start, stop = int(rows[index]), int(starts[index]), int(stops[index])
-            cell, first = area.cells[row], area.windows[start]
+            row = int(rows[index])
+            start = int(starts[index])
+            stop = int(stops[index])
+            cell = area.cells[row]
+            first = area.windows[start]
             run = earlier[cell]
             if run and first - run.stop <= BRIDGED_WINDOWS:
                 earlier[cell] = None
             else:
-                run = Run(area.channel, cell, first, first)
-            run.stop, run.area = area.windows.start + stop, run.area + sums[row, stop] - sums[row, start]
+                run = ScoreRun(area.channel, cell, first, first)
+            run.stop = area.windows.start + stop
+            run.area = run.area + sums[row, stop] - sums[row, start]
             if has_hits[index]:
                 run.hits += (hits := _hits(decisions, row, slice(start, stop)))
                 if not run.clutter:
@@ -91,12 +98,12 @@ class RunFinder:
         for run in earlier.values():
             self._end(run)
 
-    def finish(self) -> list[Run]:
+    def finish(self) -> list[ScoreRun]:
         while self._open:
             self._end(self._open.popitem()[1])
         return self._ended
 
-    def _end(self, run: Run | None) -> None:
+    def _end(self, run: ScoreRun | None) -> None:
         if run and run.clutter:
             run.share = run.clutter.share_above(run.area, run.stop - run.start)
             if run.share > RARE_SHARE:
@@ -105,7 +112,8 @@ class RunFinder:
 
 
 def _hits(decisions: Decisions, row: int, within: slice) -> list[Hit]:
-    scores, first = decisions.integrated[row, within], decisions.area.windows[within.start]
+    scores = decisions.integrated[row, within]
+    first = decisions.area.windows[within.start]
     # Scores stop growing for a strong target and power barely shows a weak one; their sum serves for both.
     strength = decisions.power_db[row, within] + scores / 2
     _, starts, stops = runs((scores > decisions.threshold[row, within])[None])
@@ -113,7 +121,8 @@ def _hits(decisions: Decisions, row: int, within: slice) -> list[Hit]:
     for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
         order = start + np.argsort(scores[start:stop], kind="stable")
         clear = int(order[int(np.ceil(CLEAR_QUANTILE * (len(order) - 1)))])
-        total, peak = float(strength[start:stop].sum(dtype=float)), float(scores[order[-1]])
+        total = float(strength[start:stop].sum(dtype=float))
+        peak = float(scores[order[-1]])
         best = start + int(decisions.score[row, within][start:stop].argmax())
         hits.append(Hit(first + start, first + stop, total, peak, float(scores[clear]), first + clear, first + best))
     return hits

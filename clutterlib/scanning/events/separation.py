@@ -6,7 +6,7 @@ from itertools import chain, groupby, pairwise
 import numpy as np
 from scipy import signal
 
-from clutterlib.scanning.events.runs import Run, hits_of, mean_strength
+from clutterlib.scanning.events.runs import ScoreRun, hits_of, mean_strength
 
 VALLEY_DB = 1.5  # between two targets whose spill touches
 SAME_TIME = 0.75  # of the briefer one's detections
@@ -15,10 +15,10 @@ STAYING = 0.5  # of the time that a group of cells is seen for
 TRAIL_CELLS = 3
 APART_WINDOWS = 8
 
-Row = list[Run]  # those of one cell
+CellRuns = list[ScoreRun]  # those of one cell
 
 
-def separate_objects(region: list[Run]) -> list[list[Run]]:
+def separate_objects(region: list[ScoreRun]) -> list[list[ScoreRun]]:
     """Cuts the trails of boats from the land or floats that they reach, and those from each other."""
     by_cell = groupby(sorted(region, key=lambda run: run.cell), lambda run: run.cell)
     rows = [list(row) for _, row in by_cell]
@@ -26,7 +26,8 @@ def separate_objects(region: list[Run]) -> list[list[Run]]:
         return [region]
     seen = [windows_seen(row) for row in rows]
     is_standing = np.array(seen) >= STANDING * max(seen)
-    trails, standing = list[list[Row]](), [list[Row]()]
+    trails = list[list[CellRuns]]()
+    standing = [list[CellRuns]()]
     for stands, group in groupby(range(len(rows)), lambda index: is_standing[index]):
         own = list(group)
         start, stop = own[0], own[-1] + 1
@@ -44,7 +45,7 @@ def separate_objects(region: list[Run]) -> list[list[Run]]:
     return [list(chain.from_iterable(own)) for own in objects]
 
 
-def _is_apart(standing: Row, outwards: Sequence[Row]) -> bool:
+def _is_apart(standing: CellRuns, outwards: Sequence[CellRuns]) -> bool:
     """Whether the cells beside a standing one are a trail, and not its spill: both show with a gap between them."""
     if len(outwards) < TRAIL_CELLS:
         return False
@@ -58,20 +59,22 @@ def _is_apart(standing: Row, outwards: Sequence[Row]) -> bool:
     return False
 
 
-def _goes_on(nearer: Sequence[Row], farther: Sequence[Row]) -> bool:
+def _goes_on(nearer: Sequence[CellRuns], farther: Sequence[CellRuns]) -> bool:
     """Whether two trails are one boat's, on each side of what it passed: it reaches their cells in order."""
     in_range_order = (nearer[0], nearer[len(nearer) // 2], farther[len(farther) // 2], farther[-1])
     steps = np.diff([_middle(row) for row in in_range_order])
     return bool((steps > 0).all() or (steps < 0).all())
 
 
-def _cut_at_valleys(rows: list[Row]) -> list[list[Row]]:
+def _cut_at_valleys(rows: list[CellRuns]) -> list[list[CellRuns]]:
     """Cuts between peaks that stand side by side at one time. One boat's trail stays whole."""
     profile = np.array([mean_strength(row) for row in rows])
     peaks = signal.find_peaks(np.pad(profile, 1, constant_values=-np.inf), prominence=VALLEY_DB)[0] - 1
-    cuts, all_seen = {0, len(rows)}, windows_seen(chain.from_iterable(rows))
+    cuts = {0, len(rows)}
+    all_seen = windows_seen(chain.from_iterable(rows))
     for near, far in pairwise(peaks.tolist()):
-        near_seen, far_seen = windows_seen(rows[near]), windows_seen(rows[far])
+        near_seen = windows_seen(rows[near])
+        far_seen = windows_seen(rows[far])
         together = near_seen + far_seen - windows_seen(rows[near] + rows[far])
         # Averaging smears a fast boat over several cells at once, but it stays in none of them.
         one_stays = max(near_seen, far_seen) >= STAYING * all_seen
@@ -81,13 +84,13 @@ def _cut_at_valleys(rows: list[Row]) -> list[list[Row]]:
     return [rows[start:stop] for start, stop in pairwise(sorted(cuts))]
 
 
-def _middle(row: Row) -> float:
+def _middle(row: CellRuns) -> float:
     """The window in the middle of the cell's longest detection."""
     longest = max(hits_of(row), key=lambda hit: hit.stop - hit.start)
     return (longest.start + longest.stop) / 2
 
 
-def windows_seen(found: Iterable[Run]) -> int:
+def windows_seen(found: Iterable[ScoreRun]) -> int:
     """How many windows hold a detection in any of these runs."""
     count = reached = 0
     for hit in sorted(hits_of(found)):

@@ -117,9 +117,9 @@ def set_thresholds(
             source[like], pool = (own_source, own_pool) if own_pool.supports(averaged) else (MODEL, model)
             threshold[like], extrapolated[like] = pool.threshold(pfa, averaged)
             pool_windows[like] = pool.size
-            excess[like] = score[like] - pool.raised_runs.level
+            excess[like] = score[like] - pool.clutter_runs.level
             runs_index[like] = len(clutter_runs)
-            clutter_runs.append(pool.raised_runs)
-            expected_runs += pool.raised_runs.per_window * np.count_nonzero(like[1])
+            clutter_runs.append(pool.clutter_runs)
+            expected_runs += pool.clutter_runs.per_window * np.count_nonzero(like[1])
     by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
     return Decisions(area, score, block.power_db[rows, columns], *by_window, clutter_runs, expected_runs)

@@ -8,7 +8,8 @@ from scipy import special
 
 TAIL_RUNS = 30
 # What is believed of the tail's Pareto shape before a pool is seen. Simulated seas give 0.02 to 0.14; 0 is exponential.
-SHAPE_MEAN, SHAPE_DEVIATION = 0.15, 0.2
+SHAPE_MEAN = 0.15
+SHAPE_DEVIATION = 0.2
 _SHAPES = np.linspace(0.025, 0.975, 20)[:, None]
 _SCALES = np.geomspace(0.03, 30, 40)  # as multiples of the mean excess
 

@@ -35,7 +35,8 @@ def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float) -> Thre
         return Threshold(measured, extrapolated=False)
     share = min(TAIL_SCORES / independent, LARGEST_TAIL)
     level = np.quantile(scores, 1 - share)
-    mean_excess, excesses = np.mean(scores[scores >= level] - level), share * independent
+    mean_excess = np.mean(scores[scores >= level] - level)
+    excesses = share * independent
     modelled = level + mean_excess * excesses * ((share / pfa) ** (1 / excesses) - 1)
     # Never below the last measured level, so that a lower Pfa never gives a lower threshold.
     return Threshold(max(float(modelled), measured), extrapolated=True)

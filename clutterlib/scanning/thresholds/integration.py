@@ -10,7 +10,8 @@ def running_sum(values: np.ndarray) -> np.ndarray:
 
 def moving_means(scores: np.ndarray, length: int) -> np.ndarray:
     """Every mean of `length` consecutive scores along the rows; NaN if one of them is."""
-    sums, gaps = running_sum(np.nan_to_num(scores)), running_sum(np.isnan(scores))
+    sums = running_sum(np.nan_to_num(scores))
+    gaps = running_sum(np.isnan(scores))
     means = (sums[:, length:] - sums[:, :-length]) / length
     return np.where(gaps[:, length:] == gaps[:, :-length], means, np.nan)
 
@@ -21,7 +22,8 @@ def integrate(scores: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     Near an end or a gap the average slides inwards, so that it keeps its length and its false-alarm
     rate. It is shorter only where the whole stretch is.
     """
-    index, gap = np.arange(scores.shape[1]), np.isnan(scores)
+    index = np.arange(scores.shape[1])
+    gap = np.isnan(scores)
     starts = np.maximum.accumulate(np.where(gap, index + 1, 0), axis=1)
     stops = np.minimum.accumulate(np.where(gap, index, len(index))[:, ::-1], axis=1)[:, ::-1]
     lengths = np.where(gap, 0, np.minimum(stops - starts, length))

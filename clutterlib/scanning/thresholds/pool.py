@@ -66,7 +66,7 @@ class Pool:
         return self._averaged(length).threshold(pfa)
 
     @cached_property
-    def raised_runs(self) -> ClutterRuns:
+    def clutter_runs(self) -> ClutterRuns:
         level = float(np.nanquantile(self.series, RUN_QUANTILE))
         rows, starts, stops = runs(bridged(self.series >= level))
         sums = running_sum(np.fmax(self.series - level, 0))

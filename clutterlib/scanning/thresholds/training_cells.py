@@ -15,7 +15,8 @@ from clutterlib.sensors.interface import Sensor
 from clutterlib.sensors.windows import Windows
 
 GUARD_CELLS = 1
-MIN_POOL_CELLS, MAX_POOL_CELLS = 2, 128
+MIN_POOL_CELLS = 2
+MAX_POOL_CELLS = 128
 ENOUGH_POOL_WINDOWS = 12_000  # nearer cells are more alike, so no more are taken than this needs
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-FRAME_S, STEP_S = 0.256, 0.064
+FRAME_S = 0.256
+STEP_S = 0.064
 BACKGROUND_HZ = 60.0  # a line is judged against the mean level over this band
 LARGEST_STEP_HZ = 12.0
 
@@ -13,10 +14,12 @@ def doppler_track(iq: np.ndarray, prf: float) -> tuple[np.ndarray, np.ndarray]:
     It is the smooth path through the spectrogram that stands highest above its surroundings, found
     by the Viterbi algorithm. The plain peak would often be the sea's.
     """
-    length, step = min(round(FRAME_S * prf), len(iq)), round(STEP_S * prf)
+    length = min(round(FRAME_S * prf), len(iq))
+    step = round(STEP_S * prf)
     frames = np.lib.stride_tricks.sliding_window_view(iq.astype(complex), length)[::step]
     power = np.abs(np.fft.fft(frames * np.hanning(length), 2 * length)) ** 2
-    hz, bin_hz = np.fft.fftfreq(2 * length, 1 / prf), prf / (2 * length)
+    hz = np.fft.fftfreq(2 * length, 1 / prf)
+    bin_hz = prf / (2 * length)
     level = np.log(power + 1e-6 * power.mean() + np.finfo(float).tiny)
     half = min(round(BACKGROUND_HZ / 2 / bin_hz), length)
     sums = np.cumsum(np.pad(level, ((0, 0), (half + 1, half)), mode="wrap"), axis=1)
@@ -27,7 +30,8 @@ def doppler_track(iq: np.ndarray, prf: float) -> tuple[np.ndarray, np.ndarray]:
     shifts = np.arange(-int(LARGEST_STEP_HZ / bin_hz), int(LARGEST_STEP_HZ / bin_hz) + 1)
     sources = (np.arange(len(hz)) + shifts[:, None]) % len(hz)
     cost = 0.03 * (shifts[:, None] * bin_hz) ** 2
-    total, came_from = merit[0], []
+    total = merit[0]
+    came_from = []
     for frame in merit[1:]:
         options = total[sources] - cost
         came_from.append((np.arange(len(hz)) + shifts[options.argmax(axis=0)]) % len(hz))

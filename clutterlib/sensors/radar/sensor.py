@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -97,3 +98,9 @@ class StaringRadar(Sensor):
         self, recording: Recording, survey: Survey, windows: Windows, span: range, echoes: Sequence[Echo], excerpts: int
     ) -> list[Measurement]:
         return measure_echoes(recording, survey, windows, span, echoes, excerpts)
+
+    def trial_array(
+        self, windows: Windows, records: Records | None, cells: int, count: int
+    ) -> tuple[tuple[int, ...], dict[str, Any]]:
+        pulses = min(windows.pulses_of(0, count).stop, max(2**16, 2 * windows.length))
+        return (pulses, cells, 2), {"prf": windows.prf}

@@ -13,7 +13,8 @@ from clutterlib.errors import RecordingError
 from clutterlib.sensors.recording import Recording
 
 PATCH_SIDE = 512  # the most cells in a patch, and its least pulses
-PATCH_SAMPLES, MOST_PATCH_PULSES = 2**16, 4096
+PATCH_SAMPLES = 2**16
+MOST_PATCH_PULSES = 4096
 FEWEST_VALUES = 64  # from which anything is judged
 FEWEST_SWAPPED_PULSES = 100  # that a window takes at the lowest pulse rate
 _FAR_LAG = 41  # pulses, over which speckle has changed and a wave's power hardly has
@@ -54,7 +55,8 @@ def _patches(recording: Recording) -> Iterator[np.ndarray]:
         return
     count = min(max(math.ceil(len(run) / pulses), math.ceil(recording.cells / cells)), 3)
     if recording.cells == 1 and len(run) <= count * pulses:  # so that no pulse is seen twice
-        count, pulses = 1, len(run)
+        count = 1
+        pulses = len(run)
     for share in np.linspace(0, 1, count):
         pulse = run.start + round(share * (len(run) - pulses))
         cell = round(share * (recording.cells - cells))
@@ -167,7 +169,8 @@ def _is_transposed(patch: np.ndarray, cells_per_pulse: float) -> bool:
     down = _coherence(phasors)
     by_row = np.mean(phasors[:, 1:] * phasors[:, :-1].conj(), axis=1)
     along = complex(np.median(by_row.real), np.median(by_row.imag))  # which pulses of interference don't move
-    rows_persist, columns_persist = _persistence(power), _persistence(power.T)
+    rows_persist = _persistence(power)
+    columns_persist = _persistence(power.T)
     is_smoother_along = abs(along) > abs(down) + 0.05
     # A cell keeps its level for a second or so, and no pulse is loud at all ranges.
     if rows_persist > max(0.5, columns_persist + 0.3):
@@ -250,7 +253,8 @@ def _local_coherence(samples: np.ndarray) -> np.ndarray:
     for lag in (1, 2, 3):
         turns = phasors[lag:] * phasors[:-lag].conj()
         starts = np.arange(0, len(turns), _LOCAL_PULSES)
-        sums, counts = np.add.reduceat(turns, starts), np.add.reduceat(np.abs(turns), starts)
+        sums = np.add.reduceat(turns, starts)
+        counts = np.add.reduceat(np.abs(turns), starts)
         pairs = np.sum(counts * (counts - 1), axis=0)
         best = np.maximum(best, np.sum(np.abs(sums) ** 2 - counts, axis=0) / np.maximum(pairs, 1))
     return best

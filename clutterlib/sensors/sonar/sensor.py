@@ -75,6 +75,12 @@ class ActiveSonar(Sensor):
             for index, echo in enumerate(echoes)
         ]
 
+    def trial_array(
+        self, windows: Windows, records: Records | None, cells: int, count: int
+    ) -> tuple[tuple[int, ...], dict[str, Any]]:
+        assert records is not None
+        return (count // 4, cells * records.samples), {"sample_rate": records.sample_rate}
+
     def summary(self, recording: Recording, scanned: Area) -> Summary:
         sonar = sonar_of(recording)
         records = records_of(recording)

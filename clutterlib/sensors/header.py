@@ -9,7 +9,7 @@ from clutterlib.sensors.kinds import sensor_of
 from clutterlib.sensors.recording import Recording
 
 
-def describe(recording: Recording) -> dict[str, Any]:
+def header_of(recording: Recording) -> dict[str, Any]:
     """Plain values, fit for JSON. Cells count from 0, except under `*_published`."""
     truth = recording.truth
     labels = truth.labels if truth else ()
