@@ -121,7 +121,6 @@ def _show_failures(failures: list[ClutterError]) -> None:
 
 def _show_outcome(outcome: "Outcome", out: Place) -> None:
     from clutterlib.report.caveats import count_caveats
-    from clutterlib.report.pages import format_expected
     from clutterlib.storage.scan_folder import ScanFolder
 
     _show_failures([outcome.failures[name] for name in sorted(outcome.failures)])
@@ -130,12 +129,12 @@ def _show_outcome(outcome: "Outcome", out: Place) -> None:
     complete = [name for name in outcome.named if name not in outcome.failures]
     shown = complete if len(complete) <= SHOWN_RECORDINGS else []
     for name in shown:
-        terminal.show_recording(dict(ScanFolder(out).row(name)))
+        terminal.show_recording(ScanFolder(out).row(name))
     if overview.scanned:
         whole = f", with the false ones expected of all {len(overview.scanned):,} recordings" * bool(
             overview.scanned[1:]
         )
-        terminal.show_events(f"Strongest events{whole}", overview.events[:SHOWN_EVENTS], format_expected)
+        terminal.show_events(f"Strongest events{whole}", overview.events[:SHOWN_EVENTS])
     counts = {
         "given new thresholds": outcome.rethresholded,
         "already done": outcome.already_done,

@@ -1,4 +1,4 @@
-"""What the commands print. Users' text goes out as text: never as markup or a control sequence."""
+"""What the commands print. A user's text is printed as plain text, never as markup or a control sequence."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from clutterlib.report.time_units import format_span
 from clutterlib.storage.locations import without_credentials
 
 if TYPE_CHECKING:
     from clutterlib.report.caveats import Caveat
+    from clutterlib.storage.schemas import Summary
 
 LOG_EVERY_S = 60.0
 SHOWN_CAUSES = 20  # of each kind of caveat
@@ -64,32 +64,17 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
 
 
 def show_description(facts: dict[str, Any]) -> None:
-    def marked(key: str, text: str) -> str:
-        return f"{text} (assumed)" if key in facts["assumed"] else text
+    """Prints what `clutter info` has found."""
+    from clutterlib.report.sensor_views import VIEWS, marked
 
-    ranges, start, azimuth = facts["range_m"], facts["start_utc"], facts["azimuth_deg"]
-    prf = marked("prf_hz", f"{facts['prf_hz']:g} Hz")
-    reach = marked("range_m", f", from {ranges[0]:g} to {ranges[-1]:g} m") if ranges else ""
-    if facts["kind"] == "sonar":
-        sampling = {
-            "pings": f"{facts['pulses']:,} at {prf}, " + ("raw" if facts["raw"] else "matched-filtered"),
-            "each": f"{facts['samples']:,} samples at "
-            + marked("sample_rate_hz", f"{facts['sample_rate_hz']:g} Hz")
-            + reach,
-            "band": "{:.0f} to {:.0f} Hz".format(*facts["band_hz"]),
-        }
-    else:
-        sampling = {
-            "pulses": f"{facts['pulses']:,} at {prf}, {facts['duration_s']:.1f} s",
-            "cells": f"{facts['cells']}{reach}",
-            "polarisations": marked("polarisations", ", ".join(facts["polarisations"]) or "one, not named"),
-            "carrier": marked("carrier_hz", f"{facts['carrier_hz'] / 1e9:g} GHz"),
-        }
+    start, azimuth = facts["start_utc"], facts["azimuth_deg"]
     lines = {
         "recording": facts["recording"],
         "format": f"{facts['format']} ({facts['kind']})",
-        **sampling,
-        "start": marked("start_utc", start.replace("T", " ").replace("+00:00", " UTC")) if start else "not known",
+        **VIEWS[facts["kind"]].info_lines(facts),
+        "start": marked(facts, "start_utc", start.replace("T", " ").replace("+00:00", " UTC"))
+        if start
+        else "not known",
         "azimuth": "not known" if azimuth is None else f"{azimuth:.1f}° at the start",
         **({"masks": len(facts["masks"])} if facts["masks"] else {}),
         **facts["details"],
@@ -105,10 +90,11 @@ def show_description(facts: dict[str, Any]) -> None:
         say(f"{label:<14} {value}")
 
 
-def show_recording(row: dict[str, Any]) -> None:
+def show_recording(row: "Summary") -> None:
+    from clutterlib.report.sensor_views import VIEWS
+
     sources = " and ".join(dict.fromkeys(entry["source"] for entry in row["thresholds"]))
-    pings = round(row["integrate_s"] * row["prf_hz"])
-    span = f"{pings} ping{'s' * (pings > 1)}" if row["kind"] == "sonar" else f"{row['integrate_s']:.2f} s"
+    span = VIEWS[row["kind"]].decision_length(row)
     extrapolated = ", extrapolated" if any(entry["extrapolated_windows"] for entry in row["thresholds"]) else ""
     say(
         f"{row['recording']}: {row['detections']:,} of {row['windows']:,} windows detected at Pfa {row['pfa']:g}, "
@@ -131,7 +117,9 @@ def show_caveats(caveats: "list[Caveat]", recordings: int) -> None:
             say(f"{len(rarer):>7,}  for rarer causes, which the report gives")
 
 
-def show_events(title: str, events: list[dict[str, Any]], format_expected: Callable[[float], str]) -> None:
+def show_events(title: str, events: list[dict[str, Any]]) -> None:
+    from clutterlib.report.sensor_views import format_expected, format_span
+
     if not events:
         say("No events.")
         return

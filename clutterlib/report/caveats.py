@@ -1,4 +1,4 @@
-"""What keeps an archive's events from being the whole story: its recordings that failed, have gaps or carry a note."""
+"""Caveats on an archive's results: recordings that failed, have unscored windows or carry a note, counted by cause."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ class Caveat:
 
 
 def count_caveats(rows: Iterable[Row]) -> list[Caveat]:
-    """By kind, then the commonest first. Causes that differ only in their numbers count as one."""
+    """The caveats by kind, the commonest first. Causes that differ only in their numbers count as one."""
     groups = defaultdict[tuple[str, str], dict[str, str]](dict)
     for row in rows:
         for kind, cause in _caveats_of(row):

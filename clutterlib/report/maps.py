@@ -1,12 +1,13 @@
 """Range-time images of a recording's scores, which are read a piece at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clutterlib.storage.schemas import Row
+from clutterlib.storage.schemas import Summary
 
 MOST_PIXELS = (240, 480)  # cells and windows; a pixel shows the largest value that falls in it
 COLUMNS = ("pol", "cell", "time_s", "range_m", "power_db", "detected", "score_integrated", "threshold")
@@ -21,9 +22,9 @@ def peak_image(cell: np.ndarray, window: np.ndarray, values: np.ndarray, full: t
 
 
 class Maps:
-    """One polarisation. The images are NaN where nothing was scored."""
+    """The images of one polarisation's scores, over cells and windows. They are NaN where nothing was scored."""
 
-    def __init__(self, summary: Row) -> None:
+    def __init__(self, summary: Summary) -> None:
         self.summary, self.first = summary, (summary["first_cell"], summary["first_window"])
         self.full = (summary["last_cell"] + 1 - self.first[0], summary["last_window"] + 1 - self.first[1])
         self.power_db, self.detected, self.highest, self.lowest, self.threshold = np.full(
@@ -37,7 +38,7 @@ class Maps:
 
     @property
     def times_s(self) -> tuple[float, float]:
-        """Each window is drawn a hop wide, at its centre."""
+        """The times at the two edges. Each window is drawn a hop wide, at its centre."""
         hop_s = self.summary["hop_s"]
         start = self.first[1] * hop_s + (self.summary["window_s"] - hop_s) / 2
         return start, start + self.full[1] * hop_s
@@ -59,12 +60,10 @@ class Maps:
         np.fmin(self.lowest, -peak_image(cell, window - self.first[1], -integrated, self.full), out=self.lowest)
 
 
-def gather_maps(pieces: Iterable[pa.Table], summary: Row) -> dict[str | None, Maps]:
-    """By polarisation, for those that have scores."""
-    maps: dict[str | None, Maps] = {}
+def gather_maps(pieces: Iterable[pa.Table], summary: Summary) -> dict[str | None, Maps]:
+    """The maps of each polarisation that has scores."""
+    maps = defaultdict[str | None, Maps](lambda: Maps(summary))
     for piece in pieces:
         for pol in piece["pol"].unique().to_pylist():
-            if pol not in maps:
-                maps[pol] = Maps(summary)
             maps[pol].add(piece.filter(pc.field("pol") == pol) if pol else piece)
     return maps

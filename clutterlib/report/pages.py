@@ -10,35 +10,34 @@ import pyarrow.compute as pc
 from markupsafe import Markup
 
 from clutterlib.report import maps, plots
-from clutterlib.report.time_units import format_span, time_unit
+from clutterlib.report.sensor_views import VIEWS, format_expected, format_span, time_unit
 from clutterlib.storage.locations import Place
 from clutterlib.storage.scan_folder import PAGES, REPORT, file_name, read_pieces
-from clutterlib.storage.schemas import CONVINCING, Row
+from clutterlib.storage.schemas import CONVINCING, Row, Summary
 
 LINK_TO_INDEX = Markup(f'<p><a href="../{REPORT}">All recordings</a></p>')
 LISTED_EVENTS = 50
 
 
-def format_expected(expected: float) -> str:
-    """The estimate is not good to more digits, nor far into its tail."""
-    return "< 1e-6" if expected < 1e-6 else f"{expected:.2g}" if expected < 10 else f"{expected:.0f}"
-
-
 def pictures_of(
-    row: Row, scores: Iterable[pa.Table], events: pa.Table, excerpts: pa.Table
+    row: Summary, scores: Iterable[pa.Table], events: pa.Table, excerpts: pa.Table
 ) -> tuple[list[tuple[str | None, Markup]], list[tuple[Row, Markup]]]:
     """Each polarisation with its maps, and each of the first events with its picture."""
+    view = VIEWS[row["kind"]]
+    in_pings = view.time_unit(row) == "ping"
     pictured = [
-        (events.take([one["rank"] - 1]).to_pylist()[0], plots.event_picture(one, row)) for one in excerpts.to_pylist()
+        (events.take([one["rank"] - 1]).to_pylist()[0], view.event_picture(one, row)) for one in excerpts.to_pylist()
     ]
-    drawn = [
-        (pol, plots.range_time(own, [event for event, _ in pictured if event["pol"] == pol]))
-        for pol, own in maps.gather_maps(scores, row).items()
-    ]
+    drawn = []
+    for pol, own in maps.gather_maps(scores, row).items():
+        marked = [event for event, _ in pictured if event["pol"] == pol]
+        drawn.append((pol, plots.range_time(own, marked, view.level_map(own), in_pings=in_pings)))
     return drawn, pictured
 
 
-def recording_page(manifest: dict[str, Any], row: Row, scores: Place, events: pa.Table, excerpts: pa.Table) -> bytes:
+def recording_page(
+    manifest: dict[str, Any], row: Summary, scores: Place, events: pa.Table, excerpts: pa.Table
+) -> bytes:
     drawn, pictured = pictures_of(row, read_pieces(scores, maps.COLUMNS), events, excerpts)
     unit = time_unit(row)
     return render(
@@ -65,7 +64,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals["span"] = format_span
+_TEMPLATES.globals |= {"span": format_span, "views": VIEWS}
 _TEMPLATES.filters |= {
     "png": lambda content: "data:image/png;base64," + base64.b64encode(content).decode(),
     "show": lambda value, spec: "n/a" if value is None else format(value, spec),

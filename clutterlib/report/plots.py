@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from markupsafe import Markup
-from matplotlib.colors import ListedColormap
 
-from clutterlib.features.cwt import Cwt, velocity_bank
 from clutterlib.report.maps import Maps
 from clutterlib.report.svg import GREY, INK, UNSCORED, Axes, Limits, picture, round_ticks, text
-from clutterlib.report.time_units import time_unit
 from clutterlib.storage.schemas import Row
 
 CLEAR, DETECTED, TRUTH = "#ffffff", "#c8372d", "#1565c0"
@@ -22,36 +19,35 @@ SHOWN_MARKERS = 8  # more would crowd the map, so the rest are hidden until the 
 MARKER_RADIUS = 8
 
 
-def range_time(maps: Maps, events: list[Row]) -> Markup:
-    """Power beside detections, and each cell's scores beside its threshold."""
-    height = 250 if maps.full[0] > 2 or maps.summary["sonar"] else 110
-    in_pings = time_unit(maps.summary) == "ping"
+class LevelMap(NamedTuple):
+    title: str
+    level_db: np.ndarray  # (range, time)
+    limits_db: Limits  # of the colour bar
+    height: int  # in pixels
+
+
+def range_time(maps: Maps, events: list[Row], level: LevelMap, *, in_pings: bool) -> Markup:
+    """The echo's level beside the detections, and each cell's scores beside its threshold."""
     time_axis = "Ping" if in_pings else "Time (s)"
-    power = Axes(66, 28, 480, height, maps.times_s, maps.cells)
-    detections, times = replace(power, left=640), round_ticks(maps.times_s, 7, whole=in_pings)
-    levels = _padded(np.nanpercentile(maps.power_db, 1), np.nanpercentile(maps.power_db, 99.8), share=0)
-    image, title = maps.power_db, "Power"
-    if sonar := maps.summary["sonar"]:
-        levels, title = (-sonar["echogram_db"], 0), "Echogram"
-        shades = np.frombuffer(sonar["echogram"], np.uint8).reshape(-1, sonar["echogram_pings"])
-        image = np.interp(shades, (0, 255), levels)
-        levels = (min(float(np.percentile(image, 5)), -1), 0)
+    power = Axes(66, 28, 480, level.height, maps.times_s, maps.cells)
+    detections = replace(power, left=640)
+    times = round_ticks(maps.times_s, 7, whole=in_pings)
     parts = [
-        power.image(image, levels, "viridis"),
-        power.frame(title),
+        power.image(level.level_db, level.limits_db, "viridis"),
+        power.frame(level.title),
         power.below(time_axis, times),
         power.beside("Cell", round_ticks(maps.cells, 8, whole=True)),
-        *power.colour_bar(levels, "viridis", "dB"),
-        detections.image(maps.detected, (0, 1), ListedColormap([CLEAR, DETECTED])),
+        *power.colour_bar(level.limits_db, "viridis", "dB"),
+        detections.image(maps.detected, (0, 1), [CLEAR, DETECTED]),
         detections.frame("Detections"),
         detections.below(time_axis, times),
         *_marks(detections, maps, events),
         *_scores_by_cell(replace(power, left=1138, width=160), maps),
     ]
-    return picture(1380, height + 72, "Maps of power and detections, and each cell's scores and threshold", parts)
+    return picture(1380, level.height + 72, "Maps of power and detections, and each cell's scores and threshold", parts)
 
 
-def _padded(low: float, high: float, share: float = 0.05) -> Limits:
+def padded(low: float, high: float, share: float = 0.05) -> Limits:
     margin = share * (high - low) or 0.5 * (high == low)
     return float(low - margin), float(high + margin)
 
@@ -95,7 +91,7 @@ def _scores_by_cell(place: Axes, maps: Maps) -> Iterator[str]:
     cells = (maps.cells[0] + (np.arange(len(live)) + 0.5) * step)[live]
     lowest, highest = np.nanmin(maps.lowest[live], axis=1), np.nanmax(maps.highest[live], axis=1)
     threshold = np.nanmedian(maps.threshold[live], axis=1)
-    axes = replace(place, x_limits=_padded(min(lowest.min(), threshold.min()), max(highest.max(), threshold.max())))
+    axes = replace(place, x_limits=padded(min(lowest.min(), threshold.min()), max(highest.max(), threshold.max())))
     reach = max(min(0.4 * step, 6 * maps.full[0] / axes.height), maps.full[0] / axes.height / 2)
     ranges = (((low, cell), (high, cell)) for cell, low, high in zip(cells, lowest, highest, strict=True))
     marks = (((level, cell - reach), (level, cell + reach)) for cell, level in zip(cells, threshold, strict=True))
@@ -107,45 +103,52 @@ def _scores_by_cell(place: Axes, maps: Maps) -> Iterator[str]:
 
 
 @lru_cache(maxsize=2)
-def _transform(pulses: int, prf: float, carrier: float) -> tuple[Cwt, np.ndarray]:
+def _transform(pulses: int, prf: float, carrier: float) -> tuple[Any, np.ndarray]:
+    """The CWT, and the Doppler of its rows in Hz."""
+    from clutterlib.features.cwt import Cwt, velocity_bank  # it loads torch, which the rest of a report does without
+
     bank = velocity_bank(carrier)
     return Cwt(bank, samples=pulses, sample_rate=prf, columns=SCALOGRAM_COLUMNS), bank.centres_hz
 
 
-def event_picture(excerpt: Row, summary: Row) -> Markup:
-    iq = np.array(excerpt["i"]) + 1j * np.array(excerpt["q"])
-    if sonar := summary["sonar"]:
-        return _spectrum_and_envelope(excerpt["rank"], iq, sonar["lowest_hz"], sonar["record_s"])
-    return _scalogram_and_track(excerpt, iq, summary["prf_hz"], summary["carrier_hz"])
+def _iq_of(excerpt: Row) -> np.ndarray:
+    return np.array(excerpt["i"]) + 1j * np.array(excerpt["q"])
 
 
-def _spectrum_and_envelope(rank: int, iq: np.ndarray, lowest_hz: float, record_s: float) -> Markup:
-    spectrum, parts = np.fft.fft(iq), list[str]()
-    envelope = np.abs(np.fft.ifft(spectrum, 2 * len(iq)))
-    khz = (lowest_hz + np.arange(len(iq)) / record_s) / 1e3
+def spectrum_and_envelope(excerpt: Row, lowest_hz: float, record_s: float) -> Markup:
+    """The picture of a sonar's event."""
+    spectrum = np.fft.fft(_iq_of(excerpt))
+    envelope = np.abs(np.fft.ifft(spectrum, 2 * len(spectrum)))
+    khz = (lowest_hz + np.arange(len(spectrum)) / record_s) / 1e3
     level_db = 20 * np.log10(np.abs(spectrum) / np.abs(spectrum).max() + 1e-6)
-    for top, x, y, y_limits, (across, up) in (
-        (10, khz, level_db, (-40, 2), ("Frequency (kHz)", "Spectrum (dB)")),
-        (
-            204,
-            np.linspace(0, 1e3 * record_s, len(envelope)),
-            envelope / envelope.max(),
-            (0, 1.05),
-            ("Time in the record (ms)", "Envelope"),
-        ),
-    ):
-        axes = Axes(70, top, 560, 140, (x[0], x[-1]), y_limits)
-        parts += [axes.lines([zip(x, y, strict=True)], TRUTH, 1), axes.frame()]
-        parts += [axes.below(across, round_ticks(axes.x_limits, 8)), axes.beside(up, round_ticks(y_limits, 4))]
-    return picture(650, 388, f"Spectrum and envelope of event {rank}", parts)
+    time_ms = np.linspace(0, 1e3 * record_s, len(envelope))
+    parts = [
+        *_curve(10, khz, level_db, (-40, 2), "Frequency (kHz)", "Spectrum (dB)"),
+        *_curve(204, time_ms, envelope / envelope.max(), (0, 1.05), "Time in the record (ms)", "Envelope"),
+    ]
+    return picture(650, 388, f"Spectrum and envelope of event {excerpt['rank']}", parts)
 
 
-def _scalogram_and_track(excerpt: Row, iq: np.ndarray, prf: float, carrier: float) -> Markup:
-    """In the rows that the shipped model sees."""
+def _curve(top: int, x: np.ndarray, y: np.ndarray, y_limits: Limits, x_label: str, y_label: str) -> list[str]:
+    axes = Axes(70, top, 560, 140, (x[0], x[-1]), y_limits)
+    return [
+        axes.lines([zip(x, y, strict=True)], TRUTH, 1),
+        axes.frame(),
+        axes.below(x_label, round_ticks(axes.x_limits, 8)),
+        axes.beside(y_label, round_ticks(y_limits, 4)),
+    ]
+
+
+def scalogram_and_track(excerpt: Row, prf: float, carrier: float) -> Markup:
+    """The picture of a radar's event. The scalogram has the rows that the shipped model sees."""
+    import torch
+
+    iq = _iq_of(excerpt)
     transform, centres_hz = _transform(len(iq), prf, carrier)
     scaled = torch.from_numpy((iq / max(iq.std(), 1e-300)).astype(np.complex64))
     level_db = 20 * np.log10(transform(scaled).abs().numpy() + 1e-6)
-    span, rows = (excerpt["start_s"], excerpt["start_s"] + len(iq) / prf), len(level_db)
+    span = (excerpt["start_s"], excerpt["start_s"] + len(iq) / prf)
+    rows = len(level_db)
     middle, reach = float(np.mean(excerpt["track_hz"])), max(float(np.ptp(excerpt["track_hz"])), 15)
     top = Axes(70, 10, 500, 230, span, (-0.5, rows - 0.5))
     bottom = Axes(70, 254, 500, 90, span, (middle - reach, middle + reach))

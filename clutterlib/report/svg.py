@@ -10,9 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib import colormaps
-from matplotlib.colors import Colormap, to_rgb
-from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 INK, GREY, UNSCORED = "#1c2530", "#7d8894", "#b8bcc2"
@@ -32,6 +29,9 @@ def text(x: float, y: float, words: str, anchor: str = "middle", style: str = ""
 
 
 def round_ticks(limits: Limits, most: int, *, whole: bool = False) -> Ticks:
+    """At most `most` round values within the limits, each with its label."""
+    from matplotlib.ticker import MaxNLocator  # slow to load, and `clutter info` draws nothing
+
     values = MaxNLocator(most, integer=whole, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(*limits)
     return [
         (value, f"{round(value, 6) + 0:.10g}".replace("-", "−")) for value in values if limits[0] <= value <= limits[1]
@@ -40,7 +40,7 @@ def round_ticks(limits: Limits, most: int, *, whole: bool = False) -> Ticks:
 
 @dataclass(frozen=True)
 class Axes:
-    """Its place in the picture, in pixels from the top left, and the values at its edges."""
+    """A pair of axes: their place in the picture, in pixels from the top left, and the values at their edges."""
 
     left: float
     top: float
@@ -50,14 +50,18 @@ class Axes:
     y_limits: Limits
 
     def at(self, x: float, y: float) -> tuple[float, float]:
+        """The pixel of a point."""
         across = float(np.interp(x, self.x_limits, (self.left, self.left + self.width)))
         return across, float(np.interp(y, self.y_limits, (self.top + self.height, self.top)))
 
-    def image(self, values: np.ndarray, limits: Limits, colours: str | Colormap) -> str:
-        """`values` is (rows from the bottom, columns). NaN is drawn as unscored."""
+    def image(self, values: np.ndarray, limits: Limits, colours: str | list[str]) -> str:
+        """`values` is (rows from the bottom, columns), and NaN is drawn as unscored. `colours` may name a map."""
+        import matplotlib as mpl
+
+        colour_map = mpl.colormaps[colours] if isinstance(colours, str) else mpl.colors.ListedColormap(colours)
         shades = np.rint(np.interp(values, limits, (0, SHADES - 1)))
         image = Image.fromarray(np.nan_to_num(shades[::-1], nan=SHADES).astype(np.uint8))
-        palette = [*colormaps.get_cmap(colours)(np.linspace(0, 1, SHADES))[:, :3], to_rgb(UNSCORED)]
+        palette = [*colour_map(np.linspace(0, 1, SHADES))[:, :3], mpl.colors.to_rgb(UNSCORED)]
         image.putpalette(np.rint(255 * np.array(palette)).astype(np.uint8).tobytes())
         image.save(file := io.BytesIO(), "png")
         source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
@@ -72,11 +76,13 @@ class Axes:
         return f'{heading}<rect {self._box} fill="none" stroke="{INK}"/>'
 
     def below(self, label: str, ticks: Ticks) -> str:
+        """The ticks and label of the x axis."""
         bottom, placed = self.top + self.height, [(self.at(value, 0)[0], words) for value, words in ticks]
         marks = [f'<path d="M{x:.1f},{bottom}v4" stroke="{INK}"/>{text(x, bottom + 14, words)}' for x, words in placed]
         return "".join(marks) + text(self.left + self.width / 2, bottom + 32, label)
 
     def beside(self, label: str, ticks: Ticks, *, right: bool = False) -> str:
+        """The ticks and label of the y axis."""
         edge, out, anchor = (self.left + self.width, 1, "start") if right else (self.left, -1, "end")
         placed = [(self.at(0, value)[1], words) for value, words in ticks]
         marks = [

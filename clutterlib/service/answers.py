@@ -10,7 +10,7 @@ from clutterlib.detectors.interface import Detector
 from clutterlib.errors import TooLargeError
 from clutterlib.readers.iq_arrays import from_array
 from clutterlib.report.pages import pictures_of
-from clutterlib.report.time_units import time_unit
+from clutterlib.report.sensor_views import time_unit
 from clutterlib.scanning.decide import decide
 from clutterlib.scanning.plan import Extent, plan
 from clutterlib.scanning.scan import scan_extent, survey_and_score
@@ -98,7 +98,7 @@ def detect(
     source = _report(result.summary, count)
     pictures = list[Picture]()
     if options.pictures:
-        maps, pictured = pictures_of(row, [result.scores], result.events, result.excerpts)
+        maps, pictured = pictures_of(result.summary, [result.scores], result.events, result.excerpts)
         pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in maps]
         pictures += [Picture(pol=event["pol"], rank=event["rank"], svg=svg) for event, svg in pictured]
     names = {key: upload.name for key, upload in beside.items()}
@@ -109,7 +109,9 @@ def detect(
         "threshold_source": source,
         "notes": [wording(note) for note in row["notes"]],
         "event_count": row["events"],
-        "events": [event | {"time_unit": time_unit(row)} for event in result.events[:MOST_EVENTS].to_pylist()],
+        "events": [
+            event | {"time_unit": time_unit(result.summary)} for event in result.events[:MOST_EVENTS].to_pylist()
+        ],
         "pictures": pictures,
     }
     return Answer(Detection.model_validate(row | own).model_dump_json().encode())

@@ -19,7 +19,7 @@ import ray
 from pydantic import ValidationError
 
 from clutterlib.errors import ClutterError, other_format_version
-from clutterlib.report.ranking import RANKING_COLUMNS, ranked_events
+from clutterlib.report.index import RANKING_COLUMNS, partial_report, ranked_events
 from clutterlib.service.config import ServiceConfig
 from clutterlib.service.messages import EventPage, RefusedError, Scan, ScanOptions, no_such_model
 from clutterlib.service.wording import Wording
@@ -237,8 +237,6 @@ def _committed_counts(out: Place) -> dict[str, int]:
 def _report_page(scan: Scan, out: Place, name: str, wording: Wording) -> bytes:
     """A scan writes its index at its end. Until then, or if it never gets there, one is made for each request."""
     if name == REPORT and not (out / REPORT).exists():
-        from clutterlib.report.index import partial_report  # it loads torch
-
         cause = wording.in_scan(scan).error
         warnings = {"cancelled": "This scan was cancelled.", "failed": f"This scan failed: {cause}"}
         return partial_report(out, warnings.get(scan.state, "This scan has not finished yet."))

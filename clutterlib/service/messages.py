@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
 from clutterlib.errors import ClutterError, MachineError, TooLargeError
-from clutterlib.report.time_units import TimeUnit
+from clutterlib.report.sensor_views import TimeUnit
 from clutterlib.scanning.settings import (
     DEFAULT_MODEL,
     DEFAULT_PFA,

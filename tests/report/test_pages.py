@@ -13,6 +13,7 @@ from clutterlib.detectors.bundle import load_bundle
 from clutterlib.report.index import partial_report, write_report
 from clutterlib.report.maps import Maps, gather_maps
 from clutterlib.report.plots import range_time
+from clutterlib.report.sensor_views import VIEWS
 from clutterlib.scanning.request import Request
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
@@ -87,7 +88,7 @@ def test_a_boats_marker_lies_on_its_trail():
     maps = Maps(extent | {"kind": "radar", "sonar": None, "truth": None})
     maps.add(scores)
     boat = {"rank": 1, "cell": 2, "first_cell": 0, "last_cell": 14, "start_s": 0, "end_s": 75}
-    svg = ElementTree.fromstring(range_time(maps, [boat]))
+    svg = ElementTree.fromstring(range_time(maps, [boat], VIEWS["radar"].level_map(maps), in_pings=False))
     left, top, width, height = (float(svg.findall("image")[-1].get(key)) for key in ("x", "y", "width", "height"))
     ring = svg.find("g/circle")
     assert float(ring.get("cx")) == pytest.approx(left + width * 37.5 / 100, abs=0.1)

@@ -291,7 +291,7 @@ class StageRunner:
             truth = Truth(summary["truth_source"], tuple(Label(**label) for label in summary["truth"] or ()))
             pieces = read_pieces(staged.file(SCORES), performance.COLUMNS)
             summary["performance"] = performance.performance(pieces, dict(summary), truth)
-        page = recording_page(self.config.manifest, dict(summary), staged.file(SCORES), events, excerpts)
+        page = recording_page(self.config.manifest, summary, staged.file(SCORES), events, excerpts)
         publish(staged.file(PAGES), page)
         staged.seal(summary)
         return {"attempt": staged.attempt}

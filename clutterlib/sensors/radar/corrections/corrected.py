@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clutterlib.sensors.radar.corrections import receiver, repair
+from clutterlib.sensors.radar.corrections import hum_and_imbalance, repair
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Polarisation, Recording
 
@@ -49,7 +49,7 @@ def read_corrected(recording: Recording, survey: Survey, pol: Polarisation, cell
         stop = min(block.stop, wide.stop)
         here = slice(start - wide.start, stop - wide.start)
         echo = raw[:, here] - block.added(numbers, recording.prf, slice(start, stop))
-        iq[:, here] = receiver.balance(echo, block.gain, block.sine)
+        iq[:, here] = hum_and_imbalance.balance(echo, block.gain, block.sine)
         if not block.shares_dc:  # too little of such a cell was live to find its DC
             unsurveyed[~np.isin(numbers, list(block.own)), here] = True
         dropped[:, here] &= block.zeros_are_dropouts

@@ -20,7 +20,7 @@ CORRELATION_PULSES = 32  # on each side of a gap
 
 
 def reach(prf: float) -> int:
-    """How many pulses away a sample can still change what happens to another."""
+    """The distance, in pulses, within which one sample can change the repair of another."""
     return (ALWAYS_STUCK + SURROUNDINGS + 1) * stuck_pulses(prf) + CORRELATION_PULSES + POWER_PULSES
 
 
@@ -29,7 +29,7 @@ def stuck_pulses(prf: float) -> int:
 
 
 def find_not_finite(raw: np.ndarray) -> np.ndarray:
-    """NaN, infinity, and values too large to be samples, such as netCDF's fill value of 1e37."""
+    """Where `raw` is NaN, infinite, or too large to be a sample, as netCDF's fill value of 1e37 is."""
     return ~((np.abs(raw.real) < 1e30) & (np.abs(raw.imag) < 1e30))
 
 

@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from clutterlib.sensors.radar.corrections import following, profiles, receiver, repair
-from clutterlib.sensors.radar.corrections.following import MIN_SHARING_CELLS, Demodulator, Tracks
-from clutterlib.sensors.radar.corrections.profiles import Profile
-from clutterlib.sensors.radar.corrections.tracing import Trace, trace_misfit
-from clutterlib.sensors.radar.corrections.wander import mains_wander
+from clutterlib.sensors.radar.corrections import hum_and_imbalance, line_tracking, range_profiles, repair
+from clutterlib.sensors.radar.corrections.line_tracking import MIN_SHARING_CELLS, Demodulator, LineTracks, mains_wander
+from clutterlib.sensors.radar.corrections.range_profiles import Profile, SplineProfile, fit_spline
 from clutterlib.sensors.recording import Polarisation, Recording
 
 SAMPLE_CELLS = 32
@@ -31,7 +29,7 @@ class Line(BaseModel):
     knots: list[complex]  # its size and phase in the file's own units, every quarter of a second
     wander: list[float] = []  # the phase in radians that the mains' changing frequency adds, at each knot
     gain: Profile | None = None  # by which each cell's differs from the knots
-    mean: Profile | Trace | None = None  # each cell's mean DC, which takes the place of the knots' own
+    mean: Profile | SplineProfile | None = None  # each cell's mean DC, which takes the place of the knots' own
 
 
 class Block(BaseModel):
@@ -76,7 +74,7 @@ class Block(BaseModel):
                 knots -= knots.mean()
             if line.gain:
                 gains[:, index] = line.gain.at(cells)
-            waves[index] = following.line_at(line.hz, knots, self.stop - self.start, prf, wanted, line.wander)
+            waves[index] = line_tracking.line_at(line.hz, knots, self.stop - self.start, prf, wanted, line.wander)
         return np.asarray(means + gains @ waves)
 
 
@@ -91,7 +89,7 @@ class Survey(BaseModel):
         )
 
 
-class Sample(NamedTuple):
+class SurveyedCells(NamedTuple):
     """Cells that hold a signal, in rising order. The other arrays are (cells, pulses)."""
 
     cells: np.ndarray
@@ -113,16 +111,16 @@ def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int)
     return block
 
 
-def _may_bend_between_cells(block: Block, sample: Sample) -> bool:
+def _may_bend_between_cells(block: Block, sample: SurveyedCells) -> bool:
     """A DC bends most at near range, and a bent curve can't be carried on past the last cell of the sample."""
     if not (curve := block.shared[0].mean if block.shares_dc else None):
         return False
-    if isinstance(curve, Trace) or len(curve.terms) > 2:
+    if isinstance(curve, SplineProfile) or len(curve.terms) > 2:
         return True
     return bool(abs(sample.raw[0].mean(dtype=complex) - curve.at(sample.cells)[0]) > NEAR_MISFIT * block.echo_rms)
 
 
-def _survey_sample(recording: Recording, pol: Polarisation, pulses: slice, sample: Sample) -> Block:
+def _survey_sample(recording: Recording, pol: Polarisation, pulses: slice, sample: SurveyedCells) -> Block:
     prf = recording.prf
     cells, raw, not_finite, stuck = sample
     block = Block(pol=pol, start=pulses.start, stop=pulses.stop, zeros_are_dropouts=True)
@@ -142,15 +140,15 @@ def _survey_sample(recording: Recording, pol: Polarisation, pulses: slice, sampl
     if len(cells) >= MIN_SHARING_CELLS:
         block.shared = _shared_dc(at_rest.of(trusted), cells[trusted], must_share=recording.cells > SAMPLE_CELLS)
     if not block.shared:
-        knots = at_rest.means[:, None] + following.follow_own(at_rest.less_means())
+        knots = at_rest.means[:, None] + line_tracking.track_each_cell(at_rest.less_means())
         block.own = {cell: [Line(hz=0, knots=row.tolist())] for cell, row in zip(cells.tolist(), knots, strict=True)}
 
     cells, valid, repaired = cells[trusted], valid[trusted], (centred + centres[:, None])[trusted]
     _add_hum(block, cells, _fluctuations(repaired - block.added(cells, prf, pulses), valid), valid, prf)
     echo = _fluctuations(repaired - block.added(cells, prf, pulses), valid)
-    block.gain, block.sine = receiver.imbalance(echo, prf)
+    block.gain, block.sine = hum_and_imbalance.imbalance(echo, prf)
     block.echo_rms = float(np.sqrt(np.median(np.mean(echo.real**2 + echo.imag**2, axis=1, where=valid))))
-    quiet = np.nanquantile(following.knot_variances(echo, valid, prf), 0.1, axis=1)
+    quiet = np.nanquantile(line_tracking.knot_variances(echo, valid, prf), 0.1, axis=1)
     block.quiet_rms = float(np.sqrt(np.quantile(quiet, 0.25, method="higher")))
     return block
 
@@ -177,39 +175,41 @@ def _add_hum(block: Block, cells: np.ndarray, echo: np.ndarray, valid: np.ndarra
     """Adds to the block's lines the hum in `echo`, (cells, pulses), which is free of DC."""
     if len(cells) < MIN_SHARING_CELLS:
         for cell, row, is_valid in zip(cells.tolist(), echo, valid, strict=True):
-            for hz in receiver.mains_lines(row, prf):
+            for hz in hum_and_imbalance.mains_lines(row, prf):
                 demodulator = Demodulator(row[None], is_valid[None], prf)
                 wander = mains_wander(demodulator, hz)
-                (knots,) = following.follow_own(demodulator.at(hz, wander))
+                (knots,) = line_tracking.track_each_cell(demodulator.at(hz, wander))
                 block.own.setdefault(cell, []).append(Line(hz=hz, knots=knots.tolist(), wander=wander))
-    elif lines := receiver.shared_lines(echo, prf):
+    elif lines := hum_and_imbalance.shared_lines(echo, prf):
         demodulator = Demodulator(echo, valid, prf)
         for hz, is_mains in lines.items():
             wander = mains_wander(demodulator, hz) if is_mains else []
-            knots, gain = following.follow_shared(demodulator.at(hz, wander), cells, is_mains=is_mains)
+            knots, gain = line_tracking.track_shared_line(demodulator.at(hz, wander), cells, is_mains=is_mains)
             if knots.any():
                 block.shared.append(Line(hz=hz, knots=knots.tolist(), wander=wander, gain=gain))
 
 
-def _shared_dc(tracks: Tracks, cells: np.ndarray, *, must_share: bool) -> list[Line]:
+def _shared_dc(tracks: LineTracks, cells: np.ndarray, *, must_share: bool) -> list[Line]:
     """The DC as a smooth curve over range plus a drift; no line if the cells' means lie on no curve."""
-    drift, gain = following.follow_shared(tracks.less_means(), cells)
+    drift, gain = line_tracking.track_shared_line(tracks.less_means(), cells)
     drift -= drift.mean()
     steady = tracks.less(np.outer(gain.at(cells), drift) if gain else drift)
-    variances = TAPER_VARIANCE * following.steadied(tracks.variances)
+    variances = TAPER_VARIANCE * line_tracking.raised_to_neighbours(tracks.variances)
     # A slow echo doesn't average out over a block, so its cell's mean says little.
-    slow = steady.power(following.follow_own(steady.less_means()))
+    slow = steady.power(line_tracking.track_each_cell(steady.less_means()))
     still = slow < SLOW_ECHO_OVER_NOISE * variances
     used = still | (still.sum() < MIN_SHARING_CELLS)
     cells, means, variances = cells[used], steady.means[used], variances[used]
     errors = variances + slow[used]
     # One cell at zero is likelier a DC that has yet to settle than the only cell without a perfectly steady echo.
-    fit = profiles.fit_receiver(cells, means, errors, tracks.may_be_dead[used], most_terms=DC_TERMS, fewest_in_rival=2)
-    trace = trace_misfit(fit, cells, means, errors)
+    fit = range_profiles.fit_receiver(
+        cells, means, errors, tracks.may_be_dead[used], most_terms=DC_TERMS, fewest_in_rival=2
+    )
+    spline = fit_spline(fit, cells, means, errors)
     fit = replace(fit, holds=fit.holds & still[used])
-    if not trace and not must_share and not profiles.is_beyond_chance(fit, cells, means, variances):
+    if not spline and not must_share and not range_profiles.is_beyond_chance(fit, cells, means, variances):
         return []
-    curve = trace or fit.profile
+    curve = spline or fit.profile
     return [Line(hz=0, knots=(drift + curve.at(cells).mean()).tolist(), gain=gain, mean=curve)]
 
 
@@ -224,7 +224,7 @@ def _is_clipped(raw: np.ndarray, missing: np.ndarray, count: float) -> np.ndarra
     return clipped
 
 
-def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> Sample:
+def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> SurveyedCells:
     """Evenly spread over the range."""
     stride = -(-recording.cells // SAMPLE_CELLS)
     found = []
@@ -235,15 +235,15 @@ def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> Samp
     return _joined(found) if len(found) > 1 else found[0]
 
 
-def _live_cells(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> Sample:
+def _live_cells(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> SurveyedCells:
     raw = recording.read(pol, cells=cells, pulses=pulses)
     not_finite = repair.find_not_finite(raw)
     raw[not_finite] = 0
     stuck = repair.find_stuck(raw, recording.prf)
     live = np.count_nonzero(~stuck & (raw != 0), axis=1) >= repair.stuck_pulses(recording.prf)
-    return Sample(np.arange(recording.cells)[cells][live], raw[live], not_finite[live], stuck[live])
+    return SurveyedCells(np.arange(recording.cells)[cells][live], raw[live], not_finite[live], stuck[live])
 
 
-def _joined(samples: Sequence[Sample]) -> Sample:
+def _joined(samples: Sequence[SurveyedCells]) -> SurveyedCells:
     order = np.unique(np.concatenate([sample.cells for sample in samples]), return_index=True)[1]
-    return Sample(*(np.concatenate(arrays)[order] for arrays in zip(*samples, strict=True)))
+    return SurveyedCells(*(np.concatenate(arrays)[order] for arrays in zip(*samples, strict=True)))

@@ -1,4 +1,6 @@
-"""How a receiver's DC or hum changes with range, told apart from the echoes that lie on top of it."""
+"""How a receiver's DC or hum changes with range, told apart from the echoes that lie on top of it.
+
+The profile is a polynomial that ignores outlying cells. A DC that is smooth but fits no polynomial gets a spline."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.polynomial import chebyshev
 from pydantic import BaseModel
 
@@ -29,6 +32,13 @@ MID_SCALES = 2.0 ** np.arange(7, 16) * (1 + 1j)  # where unsigned converters of 
 MID_SCALE_TOLERANCE = 0.1  # IPIX's zeros lie 7% off
 MOST_CHANCE = 0.05
 FEWEST_CELLS_FOR_A_MINORITY = 6  # in fewer, the two flanks of one echo would pass for the receiver
+
+NEIGHBOURS = 4  # from which a cell's value is predicted
+FEWEST_MISSED, LEAST_MISSED_SHARE = 4, 0.25  # of the cells. Fewer that lie off the polynomial are echoes
+ROUGHNESS = 0.15  # of the misfit's step from cell to cell, or of half its size. Land's is about 0.7
+EDGE_OVER_STEP = 2.0
+FEWEST_SPLINE_CELLS = 8  # fewer cells of land may be smooth by chance
+LEAST_SPLINE_SHARE = 0.7  # of the cells that the polynomial missed
 
 
 class Profile(BaseModel):
@@ -112,7 +122,7 @@ def _squared_offset(fitted: np.ndarray, tolerance: float) -> float:
 
 
 def _odds_of_receiver(fit: Fit, cells: np.ndarray, variances: np.ndarray) -> float:
-    """Higher for a curve that holds many cells, reaches the ends of the range, and lies near zero volts."""
+    """The odds that a curve is the receiver's: it holds many cells, reaches the range's ends, and is near zero volts."""
     count = int(fit.holds.sum())
     ends = int(fit.holds[0]) + int(fit.holds[-1])
     offset = _squared_offset(fit.profile.at(cells[fit.holds]), MID_SCALE_TOLERANCE) + np.median(variances[fit.holds])
@@ -171,3 +181,52 @@ def _least_squares(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -
     series = np.linalg.solve(normal, (weighted @ (values - centre))[..., None])[..., 0]
     series[:, 0] += centre
     return series
+
+
+class SplineProfile(BaseModel):
+    """A spline through the means of these cells, which keeps its end values beyond them."""
+
+    cells: list[int]
+    values: list[complex]
+
+    def at(self, cells: np.ndarray) -> np.ndarray:
+        spline = scipy.interpolate.CubicSpline(self.cells, self.values)  # few recordings need it, so it loads late
+        return np.asarray(spline(np.clip(cells, self.cells[0], self.cells[-1])))
+
+
+def fit_spline(fit: Fit, cells: np.ndarray, values: np.ndarray, variances: np.ndarray) -> SplineProfile | None:
+    """The curve through `values`, (cells,), if what `fit` leaves of them changes smoothly, and so is not echoes.
+
+    Cells that stand out from their neighbours are passed over, so land keeps its echo.
+    """
+    missed = ~fit.holds
+    pairs = missed[1:] & missed[:-1]
+    if missed.sum() < max(FEWEST_MISSED, LEAST_MISSED_SHARE * len(cells)) or not pairs.any():
+        return None
+    misfit = values - fit.profile.at(cells)
+    steps = np.abs(np.diff(misfit))
+    step, edges = np.median(steps[pairs]), steps[missed[1:] != missed[:-1]]
+    if edges.size and edges.min() > EDGE_OVER_STEP * step:  # an echo starts at once, where a misfit grows
+        return None
+    if step**2 < 2 * OUTLIER_COST * np.median(variances[missed]):  # a wide echo, alike in all its cells
+        return None
+    tolerances = ROUGHNESS * max(step, np.median(np.abs(misfit[missed])) / 2) + np.sqrt(OUTLIER_COST * variances)
+    kept = np.arange(len(cells))
+    while len(kept) >= FEWEST_SPLINE_CELLS and missed[kept].sum() >= LEAST_SPLINE_SHARE * missed.sum():
+        roughness = _roughness(cells[kept], values[kept]) / tolerances[kept]
+        if roughness.max() < 1:
+            return SplineProfile(cells=cells[kept].tolist(), values=values[kept].tolist())
+        # An echo makes its neighbours look rough too, so the cell goes whose absence helps most.
+        # One that lies on the polynomial stays, or the spline could leave the sea to pass through land.
+        rests = [np.delete(kept, index) for index in np.flatnonzero(missed[kept])]
+        kept = min(rests, key=lambda rest: np.sum(_roughness(cells[rest], values[rest]) / tolerances[rest]))
+    return None
+
+
+def _roughness(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How far each cell and its nearest neighbours, (cells,), lie from the cubic that fits them best."""
+    firsts = np.clip(np.arange(len(cells)) - NEIGHBOURS // 2, 0, len(cells) - NEIGHBOURS - 1)
+    groups = firsts[:, None] + np.arange(NEIGHBOURS + 1)
+    spacings = cells[groups][:, :, None] - cells[groups][:, None] + np.eye(NEIGHBOURS + 1)
+    weights = 1 / spacings.prod(axis=2)  # of a divided difference, which is zero for any cubic
+    return np.asarray(np.abs(np.sum(weights * values[groups], axis=1)) / np.linalg.norm(weights, axis=1))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft, ndimage
 
-from clutterlib.sensors.radar.corrections.following import complex_median, knot_edges
+from clutterlib.sensors.radar.corrections.line_tracking import complex_median, knot_edges
 
 LINE_OVER_FLOOR = 20.0  # noise alone reaches this in one bin of a million
 LINE_HALF_WIDTH_HZ = 4.0
@@ -29,7 +29,7 @@ def _floor(power: np.ndarray, bin_hz: float) -> np.ndarray:
     return ndimage.median_filter(power, max(_line_bins(bin_hz), 17), mode="wrap")
 
 
-def _summits(power: np.ndarray, floor: np.ndarray, bin_hz: float) -> np.ndarray:
+def _peaks(power: np.ndarray, floor: np.ndarray, bin_hz: float) -> np.ndarray:
     return (power == ndimage.maximum_filter1d(power, _line_bins(bin_hz), mode="wrap")) & (
         power > LINE_OVER_FLOOR * floor
     )
@@ -54,7 +54,7 @@ def shared_lines(iq: np.ndarray, prf: float) -> dict[float, bool]:
     power = np.abs(shared) ** 2
     scatter = np.median(np.abs(spectra - shared) ** 2, axis=0)
     is_shared = _smooth(power) > max(1, 10 / len(iq)) * _smooth(scatter)  # few cells agree by chance more often
-    bins = np.flatnonzero(is_shared & _summits(power, _floor(power, bin_hz), bin_hz))
+    bins = np.flatnonzero(is_shared & _peaks(power, _floor(power, bin_hz), bin_hz))
     bins = bins[np.argsort(-power[bins])[:MOST_LINES]]
     frequencies = fft.fftfreq(iq.shape[1], 1 / prf)[bins]
     lines = dict(zip(frequencies.tolist(), _looks_like_mains(power, prf)[bins].tolist(), strict=True))
@@ -62,10 +62,10 @@ def shared_lines(iq: np.ndarray, prf: float) -> dict[float, bool]:
     return lines | {-hz: lines[hz] for hz in lines if np.abs(frequencies + hz).min() > 1}
 
 
-def _wander_band(hz: np.ndarray, summit: np.intp) -> np.ndarray:
-    """For each bin, at `hz`, whether it is on the mains harmonic that is nearest to the bin `summit`."""
-    harmonic = MAINS_HZ[np.abs(MAINS_HZ - abs(hz[summit])).argmin()]
-    return np.asarray(np.abs(hz - np.sign(hz[summit]) * harmonic) < MAINS_TOLERANCE * harmonic)
+def _wander_band(hz: np.ndarray, peak: np.intp) -> np.ndarray:
+    """For each bin, at `hz`, whether it is on the mains harmonic that is nearest to the bin `peak`."""
+    harmonic = MAINS_HZ[np.abs(MAINS_HZ - abs(hz[peak])).argmin()]
+    return np.asarray(np.abs(hz - np.sign(hz[peak]) * harmonic) < MAINS_TOLERANCE * harmonic)
 
 
 def mains_lines(iq: np.ndarray, prf: float) -> list[float]:
@@ -76,10 +76,10 @@ def mains_lines(iq: np.ndarray, prf: float) -> list[float]:
     floor, level = _floor(power, bin_hz), _smooth(power)
     signed_hz = fft.fftfreq(len(iq), 1 / prf)
     skirts = ndimage.convolve1d(np.where(level > 4 * floor, power - floor, 0), np.ones(_line_bins(bin_hz)), mode="wrap")
-    summits = np.flatnonzero(_looks_like_mains(power, prf) & _summits(power, floor, bin_hz))
+    peaks = np.flatnonzero(_looks_like_mains(power, prf) & _peaks(power, floor, bin_hz))
     # A line is thin if half of it lies in a few bins, or in the band over which the mains may wander.
-    cores = [max(5 * level[summit], (power - floor)[_wander_band(signed_hz, summit)].sum()) for summit in summits]
-    found = np.unique(np.abs(signed_hz[summits[cores > skirts[summits] / 2]]))
+    cores = [max(5 * level[peak], (power - floor)[_wander_band(signed_hz, peak)].sum()) for peak in peaks]
+    found = np.unique(np.abs(signed_hz[peaks[cores > skirts[peaks] / 2]]))
     # Both signs, since one may lie under the sea's peak, where it shows only when the sea dips.
     return [sign * line for line in found[np.diff(found, prepend=0) > 1].tolist() for sign in (1, -1)]
 

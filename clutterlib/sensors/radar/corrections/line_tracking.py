@@ -1,15 +1,18 @@
-"""Following DC, or a line of hum, through a block of time."""
+"""Tracking the size and phase of a spectral line, DC or hum, through a block of time.
+
+A line is known by its complex values at knots, a quarter of a second apart. Mains hum also has a phase that wanders
+with the grid's frequency."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
+import scipy
 from scipy import fft, ndimage, sparse
-from scipy.interpolate import make_interp_spline
 
 from clutterlib.sensors.blocks import even_edges
-from clutterlib.sensors.radar.corrections.profiles import Profile, fit_receiver
+from clutterlib.sensors.radar.corrections.range_profiles import Profile, fit_receiver
 
 TINY = 1e-100  # keeps a power that is divided by above zero
 MIN_SHARING_CELLS = 4  # with fewer, a median across cells would leak a target into the others
@@ -26,13 +29,18 @@ GAIN_TERMS = 4
 GAIN_TOLERANCE = 0.02  # how far a strong line may lie off its smooth curve over range
 FAINTEST_GAIN = 0.15  # of the largest. A line that fades further with range is a long echo, unless it is mains hum
 
+REFINEMENTS, MOST_FINE_STEPS = 2, 6
+MOST_FLUTTER = 0.4  # of a line's size, over its mean. Hum keeps its size, where the sea and a passing boat don't
+LEAST_GAIN_OVER_NOISE = 4.0  # a phase that is fitted to noise gathers some power too
+
 
 def complex_median(values: np.ndarray) -> np.ndarray:
-    """Of the real and the imaginary parts, along the first axis."""
+    """The median of the real parts and of the imaginary parts, along the first axis."""
     return np.median(values.real, axis=0) + 1j * np.median(values.imag, axis=0)
 
 
 def knot_edges(pulses: int, prf: float) -> np.ndarray:
+    """The pulses that bound each knot of a block."""
     return even_edges(pulses, pulses / prf / KNOT_S)
 
 
@@ -53,7 +61,7 @@ def _carrier(hz: float, pulses: int, prf: float, wanted: np.ndarray, wander: Seq
     phase = 2 * np.pi * hz / prf * wanted
     if wander:
         # A spline goes on past the outer knots, where a held phase would leave a click of hum.
-        phase = phase + make_interp_spline(_knot_pulses(pulses, prf), wander, k=1)(wanted)
+        phase = phase + scipy.interpolate.make_interp_spline(_knot_pulses(pulses, prf), wander, k=1)(wanted)
     return np.exp(1j * phase)
 
 
@@ -68,7 +76,7 @@ def knot_variances(iq: np.ndarray, valid: np.ndarray, prf: float) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Tracks:
+class LineTracks:
     """Each cell's size and phase at one frequency, at every knot. Arrays are (cells, knots)."""
 
     values: np.ndarray
@@ -78,7 +86,7 @@ class Tracks:
 
     @cached_property
     def means(self) -> np.ndarray:
-        """(cells,). The taper keeps stronger noise at other frequencies from leaking into an AC coupling's notch."""
+        """Each cell's mean, (cells,), under a taper that keeps stronger noise from leaking into an AC coupling's notch."""
         knots = self.values.shape[1]
         taper = np.sin(np.pi * (np.arange(knots) + 0.5) / knots) ** 2
         return np.asarray(np.average(self.values, axis=1, weights=self.weights * taper))
@@ -99,6 +107,7 @@ class Tracks:
 
     @property
     def may_be_dead(self) -> np.ndarray:
+        """Which cells have far less noise than the others."""
         return np.asarray(self.variances < LEAST_LIVE_NOISE * np.median(self.variances))
 
     def noise(self, sigma_s: float) -> np.ndarray:
@@ -116,13 +125,15 @@ class Tracks:
         """The least-squares factor, (cells,), from `common`, (knots,), to `values`, (cells, knots)."""
         return np.asarray((self.weights * values) @ common.conj() / (self.power(common[None]) + TINY))
 
-    def of(self, rows: np.ndarray) -> "Tracks":
-        return Tracks(self.values[rows], self.weights[rows], self.duration_s, self.least_variances[rows])
+    def of(self, rows: np.ndarray) -> "LineTracks":
+        """The tracks of some of the cells."""
+        return LineTracks(self.values[rows], self.weights[rows], self.duration_s, self.least_variances[rows])
 
-    def less(self, values: np.ndarray) -> "Tracks":
+    def less(self, values: np.ndarray) -> "LineTracks":
+        """The tracks with `values` subtracted."""
         return replace(self, values=self.values - values)
 
-    def less_means(self) -> "Tracks":
+    def less_means(self) -> "LineTracks":
         return self.less(self.means[:, None])
 
     def _mean_variances(self, residuals: np.ndarray) -> np.ndarray:
@@ -142,7 +153,7 @@ class Tracks:
 
 @lru_cache(maxsize=2)
 def _kernel_terms(knots: int, duration_sigmas: float) -> np.ndarray:
-    """(knots used, knots fitted, powers of the lag between them)."""
+    """The terms of the local fit: (knots used, knots fitted, powers of the lag between them)."""
     times = np.arange(knots) * duration_sigmas / knots
     lags = times[:, None] - times
     kernel = np.maximum(np.exp(-0.5 * lags**2), 1e-12)  # the floor carries a value across a long gap
@@ -150,7 +161,7 @@ def _kernel_terms(knots: int, duration_sigmas: float) -> np.ndarray:
 
 
 class Demodulator:
-    """Gives the `Tracks` of `iq`, (cells, pulses), at any frequency. `iq` is zero where it is not `valid`."""
+    """Gives the `LineTracks` of `iq`, (cells, pulses), at any frequency. `iq` is zero where it is not `valid`."""
 
     def __init__(self, iq: np.ndarray, valid: np.ndarray, prf: float) -> None:
         self.prf = prf
@@ -176,11 +187,11 @@ class Demodulator:
         weights = self._counts / np.maximum(loudness, 2 * quiet + TINY)
         self._weights = weights / weights.sum(axis=1, keepdims=True)
 
-    def at(self, hz: float, wander: Sequence[float] = ()) -> Tracks:
+    def at(self, hz: float, wander: Sequence[float] = ()) -> LineTracks:
         turn = _carrier(hz, len(self._pulses), self.prf, self._pulses, wander).conj()
         means = ((self._tapers * turn).tocsc() @ self._by_pulse).T / self._counts
         least = self._nearby_variances(turn) if means.shape[1] < FEWEST_KNOTS else np.zeros(len(means))
-        return Tracks(means, self._weights, len(self._pulses) / self.prf, least)
+        return LineTracks(means, self._weights, len(self._pulses) / self.prf, least)
 
     def _nearby_variances(self, turn: np.ndarray) -> np.ndarray:
         """The noise, (cells,), of a mean over the block, from the spectrum on both sides of the line."""
@@ -189,13 +200,15 @@ class Demodulator:
         return np.asarray(np.mean(np.abs(nearby) ** 2, axis=1) / np.sum(taper**2) / len(turn))
 
 
-def follow_own(tracks: Tracks) -> np.ndarray:
-    """Each cell's own line, (cells, knots)."""
+def track_each_cell(tracks: LineTracks) -> np.ndarray:
+    """Each cell's own line, (cells, knots), smoothed and shrunk towards zero by its noise."""
     smoothed = tracks.smoothed(OWN_SIGMA_S)
     return smoothed * _wiener_gain(tracks.power(smoothed), tracks.noise(OWN_SIGMA_S))[:, None]
 
 
-def follow_shared(tracks: Tracks, cells: np.ndarray, *, is_mains: bool = False) -> tuple[np.ndarray, Profile | None]:
+def track_shared_line(
+    tracks: LineTracks, cells: np.ndarray, *, is_mains: bool = False
+) -> tuple[np.ndarray, Profile | None]:
     """The line that the receiver adds to all `cells`: its knots, and its gain by range unless that is 1 everywhere.
 
     An echo that most cells share is in their median too. But the cells that lack it have another gain against that
@@ -205,11 +218,12 @@ def follow_shared(tracks: Tracks, cells: np.ndarray, *, is_mains: bool = False) 
     median = complex_median(smoothed)
     gains = tracks.gains(smoothed, median)
     variances = (
-        steadied(tracks.variances) / (tracks.power(median[None]) + TINY) + GAIN_TOLERANCE**2 * np.abs(gains) ** 2
+        raised_to_neighbours(tracks.variances) / (tracks.power(median[None]) + TINY)
+        + GAIN_TOLERANCE**2 * np.abs(gains) ** 2
     )
     fit = fit_receiver(cells, gains, variances, tracks.may_be_dead, most_terms=GAIN_TERMS)
     gain = fit.profile if len(fit.profile.terms) > 1 else None
-    if gain and not is_mains and _is_an_echos(gain.at(cells)):
+    if gain and not is_mains and _looks_like_echo(gain.at(cells)):
         fit, gain = fit_receiver(cells, gains, variances, tracks.may_be_dead, most_terms=1), None
 
     fitted = gain.at(cells) if gain else np.ones(len(cells))
@@ -221,17 +235,72 @@ def follow_shared(tracks: Tracks, cells: np.ndarray, *, is_mains: bool = False) 
     return knots * _wiener_gain(np.median(tracks.power(knots[None])), 1 / precision), gain
 
 
-def _is_an_echos(gains: np.ndarray) -> bool:
-    """A receiver's line keeps its phase over range, and some of its size. A long echo's does neither."""
+def _looks_like_echo(gains: np.ndarray) -> bool:
+    """Whether gains over range are a long echo's. A receiver's line keeps its phase, and some of its size."""
     in_phase = (gains * np.exp(-1j * np.angle(gains.sum()))).real
     return bool(in_phase.min() < FAINTEST_GAIN * np.abs(gains).max())
 
 
-def steadied(variances: np.ndarray) -> np.ndarray:
-    """Each cell's, raised to its neighbours' median, since a short block gives some cells far too low an estimate."""
+def raised_to_neighbours(variances: np.ndarray) -> np.ndarray:
+    """Each cell's variance, raised to its neighbours' median: a short block gives some cells far too low an estimate."""
     return np.asarray(np.maximum(variances, ndimage.median_filter(variances, 5, mode="mirror")))
 
 
 def _wiener_gain(power: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Subtracting an estimate that is mostly noise would carve a notch in the sea, or plant a line in a notch."""
+    """The share of an estimate to subtract.
+
+    Subtracting one that is mostly noise would carve a notch in the sea, or plant a line in a notch.
+    """
     return np.asarray(1 - NOISE_MARGIN * noise / np.maximum(power, NOISE_MARGIN * noise))
+
+
+def mains_wander(demodulator: Demodulator, hz: float) -> list[float]:
+    """The phase in radians, at each knot, that hum near `hz` has beside a steady tone's. Empty if it is steady.
+
+    Hum's lines at the two signs wander as mirror images. The phase is read from the one of steadier size, so it
+    follows no boat that crosses the other.
+    """
+    sides = {sign: _median_cell(demodulator.at(sign * hz)) for sign in (1, -1)}
+    sign = min(sides, key=lambda sign: _flutter(sides[sign]))
+    line = sides[sign]
+    if line.values.shape[1] < FEWEST_KNOTS:
+        return []
+    # The turn from knot to knot gives the frequency, even where the line moves too fast to be smoothed.
+    weighted = (line.values * line.weights)[0]
+    turns = ndimage.gaussian_filter1d(weighted[1:] * weighted[:-1].conj(), OWN_SIGMA_S / KNOT_S)
+    phase = np.append(0, np.cumsum(np.angle(turns)))
+    for _ in range(REFINEMENTS):
+        phase += _smoothed_phase(_turned_back(line, phase))
+    held = _turned_back(line, phase)
+    gained = held.power(held.smoothed(OWN_SIGMA_S)) - line.power(line.smoothed(OWN_SIGMA_S))
+    is_steady_in_size = _flutter(replace(held, values=held.smoothed(SHARED_SIGMA_S))) < MOST_FLUTTER
+    if not is_steady_in_size or gained[0] <= LEAST_GAIN_OVER_NOISE * held.noise(SHARED_SIGMA_S)[0]:
+        return []
+    # Strong hum shows the little that smoothing lags by, most of all at the block's ends.
+    for _ in range(MOST_FINE_STEPS):
+        held = _median_cell(demodulator.at(sign * hz, phase.tolist()))
+        left = held.less_means()
+        if left.power(left.smoothed(SHARED_SIGMA_S))[0] < held.noise(SHARED_SIGMA_S)[0]:
+            break
+        phase += _smoothed_phase(held)
+    return list((sign * phase).tolist())
+
+
+def _smoothed_phase(line: LineTracks) -> np.ndarray:
+    return np.unwrap(np.angle(line.smoothed(SHARED_SIGMA_S)[0]))
+
+
+def _median_cell(tracks: LineTracks) -> LineTracks:
+    values, weights = complex_median(tracks.values)[None], tracks.weights.mean(axis=0, keepdims=True)
+    return LineTracks(values, weights, tracks.duration_s, np.zeros(1))
+
+
+def _turned_back(line: LineTracks, phase: np.ndarray) -> LineTracks:
+    return replace(line, values=line.values * np.exp(-1j * phase))
+
+
+def _flutter(line: LineTracks) -> float:
+    """The deviation of a line's size, over its mean."""
+    sizes = np.abs(line.values)
+    mean = np.sum(line.weights * sizes)
+    return float(np.sqrt(line.power(sizes - mean)[0]) / (mean + TINY))
