@@ -10,8 +10,8 @@ import numpy as np
 import clutterlib
 from benchmarks.samples import CLEAN_CLUTTER, PRF, as_cells, load_sample
 from clutterlib.detectors.bundle import load_bundle
+from clutterlib.detectors.design import vectors_of
 from clutterlib.detectors.interface import Learner
-from clutterlib.detectors.statistic import vectors_of
 from clutterlib.plugins import DetectorChoice
 from clutterlib.scanning.survey import survey
 from clutterlib.sensors.radar.corrections.corrected import read_corrected

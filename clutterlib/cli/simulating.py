@@ -69,7 +69,8 @@ def sonar(
     from clutterlib.training.jobs.files import read_setup
 
     setup = read_setup(job, preset, [*(settings or ()), *([] if k_shape is None else [f"k_shape={k_shape}"])])
-    line, place = SurveyLine(setup, seed, pings, samples, targets, rocks, tcr_db, raw), locate(out)
+    line = SurveyLine(setup, seed, pings, samples, targets, rocks, tcr_db, raw)
+    place = locate(out)
     if files is not None:
         from clutterlib.pipelines.simulate import write_lines
 

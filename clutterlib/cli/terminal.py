@@ -67,7 +67,8 @@ def show_description(facts: dict[str, Any]) -> None:
     """Prints what `clutter info` has found."""
     from clutterlib.report.sensor_views import VIEWS, marked
 
-    start, azimuth = facts["start_utc"], facts["azimuth_deg"]
+    start = facts["start_utc"]
+    azimuth = facts["azimuth_deg"]
     lines = {
         "recording": facts["recording"],
         "format": f"{facts['format']} ({facts['kind']})",

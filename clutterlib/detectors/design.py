@@ -1,4 +1,7 @@
-"""A detector's design: everything about it but what it learns. A job chooses a design, and a bundle stores it."""
+"""A detector's design, which is all about it but what it learns, and building the detector from it.
+
+A job chooses a design, and a bundle stores it.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,16 +12,47 @@ import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 from torch import nn
 
-from clutterlib.detectors.interface import Detector, Features, Learner, Network, RecordFeatures, State, Statistic
+from clutterlib.detectors.interface import Detector, Features, Learner, Needs, Network, RecordFeatures, State, Statistic
 from clutterlib.detectors.network import NetworkDetector, Transform, as_trained, for_scanning
-from clutterlib.detectors.statistic import StatisticDetector, vectors_of
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import Tile
 from clutterlib.sensors.windows import WindowSpec
 
+Measure = Callable[[Tile], np.ndarray]  # to float32 (cells to score, windows, values)
+
 # A tile, and which of its (cells to score, windows) are wanted, to those windows' examples: float32 (n, *shape).
 Describe = Callable[[Tile, np.ndarray], np.ndarray]
+
+
+def vectors_of(statistic: Statistic, window: WindowSpec, tile: Tile) -> np.ndarray:
+    """A statistic's measures, float32 (cells to score, windows, values).
+
+    They are not finite where a cell, or all its reference cells, are dead.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.atleast_3d(statistic.measure(tile, tile.windows(window))).astype(np.float32)
+
+
+class StatisticDetector(Detector):
+    """Measures each window, and turns the measures into a score with `scorer`."""
+
+    def __init__(self, measure: Measure, scorer: Callable[[np.ndarray], np.ndarray], needs: Needs) -> None:
+        super().__init__(needs)
+        self._measure = measure
+        self._scorer = scorer
+
+    def score(self, tile: Tile) -> np.ndarray:
+        vectors = self._measure(tile)
+        return self.judge(vectors.reshape(-1, vectors.shape[-1])).reshape(vectors.shape[:2])
+
+    def judge(self, examples: np.ndarray) -> np.ndarray:
+        vectors = examples.reshape(len(examples), np.prod(examples.shape[1:], dtype=int))
+        scores = np.full(len(vectors), np.nan, np.float32)
+        finite = np.isfinite(vectors).all(axis=1)
+        if finite.any():
+            scores[finite] = self._scorer(vectors[finite].astype(float))
+        return scores
 
 
 class Design(BaseModel):

@@ -82,7 +82,9 @@ class Transform:
     """Turns a tile's windows into features. The feature map is built once for each waveform."""
 
     def __init__(self, features: Features | RecordFeatures, window: WindowSpec, device: torch.device) -> None:
-        self.features, self.window, self.device = features, window, device
+        self.features = features
+        self.window = window
+        self.device = device
         self._maps: dict[Hashable, nn.Module] = {}
 
     def _map_for(self, tile: Tile) -> nn.Module:
@@ -120,7 +122,8 @@ class NetworkDetector(Detector):
         half: bool = False,
     ) -> None:
         super().__init__(needs)
-        self.shape, self.device = shape, torch.device(device)
+        self.shape = shape
+        self.device = torch.device(device)
         self.dtype = half_type(self.device) if half and len(shape) == 3 else torch.float32
         self.network = laid_out(for_scanning(network), self.device).to(self.dtype)
         self.transform = Transform(features, self.window, self.device)

@@ -87,9 +87,12 @@ class Cwt(nn.Module):
 
     def __init__(self, bank: Bank, *, samples: int, sample_rate: float, columns: int) -> None:
         super().__init__()
-        self.samples, self.columns, self.mirror_edges = samples, columns, bank.mirror_edges
+        self.samples = samples
+        self.columns = columns
+        self.mirror_edges = bank.mirror_edges
         # Windows are padded to twice their length, and so are the columns.
-        cycles, folded_bins = np.fft.fftfreq(2 * samples), 2 * columns
+        cycles = np.fft.fftfreq(2 * samples)
+        folded_bins = 2 * columns
         self.spare_bins = -len(cycles) % folded_bins
         gains = bank.response(cycles * sample_rate)
         # Time runs backwards in a mirror image, so there a positive row gives its negative twin for nothing.

@@ -28,8 +28,10 @@ class Lines(nn.Module):
 
     def __init__(self, centres_hz: np.ndarray, *, pulses: int, prf: float, carrier: float) -> None:
         super().__init__()
-        self.bins, scale = 2 * pulses, hz_per_mps(carrier)
-        share, hz = (np.arange(pulses) + 0.5) / pulses, np.fft.fftfreq(self.bins, 1 / prf)
+        self.bins = 2 * pulses
+        scale = hz_per_mps(carrier)
+        share = (np.arange(pulses) + 0.5) / pulses
+        hz = np.fft.fftfreq(self.bins, 1 / prf)
         taper = np.sin(np.pi / 2 * np.minimum(np.minimum(share, 1 - share) / TAPERED_SHARE, 1)) ** 2
         phase = np.pi * scale * np.outer(ACCELERATIONS, ((share - 0.5) * pulses / prf) ** 2)
         # Neighbouring bands overlap as triangles, and the outermost reach to the Nyquist frequency.

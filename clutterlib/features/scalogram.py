@@ -79,7 +79,9 @@ class Scalogram(nn.Module):
         lines: Lines | None = None,
     ) -> None:
         super().__init__()
-        self.time, self.images, self.lines = time, images, lines
+        self.time = time
+        self.images = images
+        self.lines = lines
         self.cwt = Cwt(bank, samples=samples, sample_rate=sample_rate, columns=time.computed(samples))
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
@@ -120,7 +122,8 @@ class Stft(nn.Module):
     def __init__(self, spec: StftSpec, pulses: int) -> None:
         super().__init__()
         self.spec = spec
-        taper, columns = torch.hamming_window(spec.frame), spec.computed(pulses)
+        taper = torch.hamming_window(spec.frame)
+        columns = spec.computed(pulses)
         self.register_buffer("taper", taper / taper.norm(), persistent=False)
         self.register_buffer("centres", torch.arange(columns) * pulses // columns, persistent=False)
 

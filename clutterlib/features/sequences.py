@@ -27,7 +27,8 @@ class Sequences(nn.Module):
     """
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
-        iq, pulses = unit_power(iq), iq.shape[-1]
+        iq = unit_power(iq)
+        pulses = iq.shape[-1]
         magnitude = power_of(torch.fft.fft(iq)).sqrt()
         entropy = torch.special.entr(magnitude / magnitude.sum(-1, keepdim=True).clamp_min(1e-30))
         frame = max(pulses // 4, 1)

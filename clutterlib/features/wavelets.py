@@ -58,7 +58,8 @@ def _spectrum(name: str) -> tuple[np.ndarray, np.ndarray]:
     psi = wavelet.wavefun(level=12)[0] if is_continuous else wavelet.wavefun(level=8)[1]
     length = _PADDING * len(psi)
     psi = max(psi, psi.conj(), key=lambda side: np.abs(np.fft.fft(side, length)[: length // 2]).max())
-    frequency, middle = np.arange(length // 2) / length, np.average(np.arange(len(psi)), weights=np.abs(psi) ** 2)
+    frequency = np.arange(length // 2) / length
+    middle = np.average(np.arange(len(psi)), weights=np.abs(psi) ** 2)
     spectrum = np.fft.fft(psi, length)[: length // 2] * np.exp(2j * np.pi * frequency * middle)
     peak = 1 + np.abs(spectrum[1:]).argmax()
     return frequency / frequency[peak], spectrum / spectrum[peak]

@@ -20,7 +20,8 @@ LABELS = dict.fromkeys(("1", "true", "target", "cylinder", "mine", "m"), 1) | di
     ("0", "false", "clutter", "rock", "r"), 0
 )
 PARTS = {"train": False, "training": False, "test": True}
-_START_BYTES, _FEWEST_JUDGED = 2**18, 10
+_START_BYTES = 2**18
+_FEWEST_JUDGED = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,9 @@ def _expand(place: Place, hints: Hints, follows_links: bool, may_be_empty: bool)
 
 def _fixed_part(place: Place) -> tuple[Place, str]:
     """The folder above a glob's first mark, and the pattern under it: empty if there is no mark."""
-    under, steps, fixed = place, list[str](), (place, "")
+    under = place
+    steps = list[str]()
+    fixed = (place, "")
     while under != under.parent and not under.is_dir():
         under, steps = under.parent, [under.name, *steps]
         if glob.has_magic(steps[0]):

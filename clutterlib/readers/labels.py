@@ -39,7 +39,8 @@ def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth
     _check_header(place, header)
     records = [(place, dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=True))) for place, values in lines]
     commas = any("," in record[column] for _, record in records for column in ("start_s", "end_s"))
-    by_name, rows = {recording.name: recording for recording in recordings}, dict[str, list[LabelRow]]()
+    by_name = {recording.name: recording for recording in recordings}
+    rows = dict[str, list[LabelRow]]()
     for place, record in records:
         recording = _recording(place, record["recording"], by_name)
         rows.setdefault(recording.name, []).append(_row(place, record, recording, decimal_commas=commas))
@@ -70,8 +71,8 @@ def _recording(place: str, name: str, recordings: dict[str, Recording]) -> Recor
 
 
 def _row(place: str, record: dict[str, str], recording: Recording, *, decimal_commas: bool) -> LabelRow:
-    label, duration = record["label"].lower(), recording.duration_s
-    if label not in KINDS:
+    duration = recording.duration_s
+    if (label := record["label"].lower()) not in KINDS:
         raise UsageError(f"{place}: the label {record['label']!r} is unknown. Write {', '.join(KINDS)}.")
     cell = _cell(place, record["cell"], recording)
     start, end = (
@@ -122,7 +123,8 @@ def _truth(source: str, rows: list[LabelRow], recording: Recording) -> Truth:
     A cell beside a target, or one that the file's own truth marks, is never clutter unless a row names it.
     """
     _check_agreement(rows, recording)
-    cells, named = range(recording.cells), {row.cell for row in rows if row.label != "ignore"}
+    cells = range(recording.cells)
+    named = {row.cell for row in rows if row.label != "ignore"}
     labels = [
         Label(cell, row.start_s, row.end_s, row.label, row.place)
         for row in rows

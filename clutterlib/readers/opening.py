@@ -130,7 +130,8 @@ class Source:
                 if name.endswith("/"):
                     raise RecordingError(f"{name}: a folder that can't be read. Check its permissions.")
                 raise UsageError(f"{name}: not a regular file. Name a recording.")
-            site, start = hints.site or Site(), _start_of(path)
+            site = hints.site or Site()
+            start = _start_of(path)
             if site.raw and _is_raw(path, hints):
                 return site.applied_to(raw.read(path, name, hints, site.raw))
             for reader in _readers():
@@ -228,19 +229,20 @@ def _read_pulse(source: Source) -> Pulse:
         raise UsageError(
             f"--pulse {source.name}: not one real waveform of up to {MOST_PULSE_SAMPLES:,} samples. Save that alone."
         )
-    samples, rate = held.read_pings()[0], held.sonar.sample_rate
+    samples = held.read_pings()[0]
+    rate = held.sonar.sample_rate
     silence = samples.mean() if samples.dtype.kind == "u" else 0
     return Pulse(tuple((samples.astype(float) - silence).tolist()), None if rate == unstated else rate)
 
 
 def holds_recording(file: Place, hints: Hints) -> bool:
     """Whether a file that was found in a folder is meant to be a recording."""
-    readers, suffix = _readers(), file.suffix.lower()
+    suffix = file.suffix.lower()
     if file.name.startswith("."):
         return False
-    if _is_raw(file, hints) or any(suffix in reader.SUFFIXES for reader in readers):
+    if _is_raw(file, hints) or any(suffix in reader.SUFFIXES for reader in _readers()):
         return True
-    sharing = [reader for reader in readers if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
+    sharing = [reader for reader in _readers() if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
     try:
         return any(file.is_file() and reader.recognises(file, _start_of(file)) for reader in sharing)
     except Exception:

@@ -136,7 +136,8 @@ def _pulse_to_use(
     name: str, given: Pulse | None, stated: Mapping[str, Any], rate: float, notes: list[str]
 ) -> np.ndarray | None:
     """The matched filter's pulse, at the pings' rate and with unit energy. None if the pings are already filtered."""
-    is_raw, own = stated.get("raw"), stated.get("pulse")
+    is_raw = stated.get("raw")
+    own = stated.get("pulse")
     if given and is_raw == 0:
         notes.append("The file says that it is already matched-filtered, so --pulse was not used.")
         return None

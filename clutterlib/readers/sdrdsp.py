@@ -13,7 +13,9 @@ from clutterlib.units import SPEED_OF_LIGHT
 HEADER = "amplitude_complex_info"  # a row for each pulse
 ECHO = re.compile(r"amplitude_complex_(T[12])")
 # The header's columns, from 0. Only the clock's meaning is confirmed. Column 25 looks like the pulse rate, and isn't.
-SAMPLING_MHZ, FIRST_RANGE_KM, CLOCK = 9, {"T1": 10, "T2": 11}, 13
+SAMPLING_MHZ = 9
+FIRST_RANGE_KM = {"T1": 10, "T2": 11}
+CLOCK = 13
 AZIMUTH_DEG = 8
 LEAST_SCAN_DEG = 10.0
 CLOCK_TICKS_A_SECOND = 100
@@ -24,12 +26,15 @@ def with_header(
     variables: dict[str, Variable], chosen: str, channels: dict[Polarisation, Samples], name: str, hints: Hints
 ) -> tuple[dict[Polarisation, Samples], dict[str, Any]]:
     """The channels, and further arguments for `array_recording`. Other files' channels come back as they are."""
-    samples, header, echo = next(iter(channels.values())), variables.get(HEADER), ECHO.fullmatch(chosen)
+    samples = next(iter(channels.values()))
+    header = variables.get(HEADER)
+    echo = ECHO.fullmatch(chosen)
     if header and not (len(header.shape) == 2 and header.shape[0] == samples.pulses and header.shape[1] > CLOCK):
         header = None
     if not (header or echo):
         return channels, {}
-    stem, assumed = name.rpartition("/")[2], dict[str, str]()
+    stem = name.rpartition("/")[2]
+    assumed = dict[str, str]()
     fields: dict[str, Any] = {"assumed": assumed}
     if prf := header and _pulses_a_second(header.take((slice(None), CLOCK))):
         fields["prf"] = prf

@@ -76,7 +76,8 @@ def _fill(values: np.ndarray, first: int, steps: list[int], fetch: Fetch) -> Non
     `first` is the byte at which `values` starts in the file, and `steps` are the bytes along each of its axes.
     """
     reaches = [(length - 1) * step for length, step in zip(values.shape, steps, strict=True)]
-    before, size = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + values.itemsize
+    before = -sum(min(reach, 0) for reach in reaches)
+    size = sum(map(abs, reaches)) + values.itemsize
     if size <= PIECE_BYTES:
         values[...] = np.ndarray(values.shape, values.dtype, fetch(first - before, size), before, steps)
         return

@@ -56,7 +56,8 @@ def write_report(out: Place) -> Overview:
     folder = ScanFolder(out)
     manifest = folder.manifest()
     folder.check_report()
-    recordings, pages = folder.recordings(_COLUMNS + _CAVEAT_COLUMNS), folder.names_in(PAGES)
+    recordings = folder.recordings(_COLUMNS + _CAVEAT_COLUMNS)
+    pages = folder.names_in(PAGES)
     scanned = [row for row in recordings if row["status"] == "ok"]
     for name in (row["recording"] for row in scanned if file_name(PAGES, row["recording"]) not in pages):
         events, excerpts = (read_table(folder.file(part, name)) for part in (EVENTS, EXCERPTS))
@@ -123,7 +124,8 @@ def ranked_events(
     That share, times the runs of the whole archive, is how many as strong the archive's clutter would give.
     Each event also gets its recording's `time_unit`.
     """
-    all_runs, column = sum(row["clutter_runs"] for row in scanned), schemas.EVENTS.get_field_index("expected_false")
+    all_runs = sum(row["clutter_runs"] for row in scanned)
+    column = schemas.EVENTS.get_field_index("expected_false")
 
     def restated(row: Row) -> pa.Table:
         events = read_table(folder.file(EVENTS, row["recording"]))[:each]

@@ -25,7 +25,8 @@ class Maps:
     """The images of one polarisation's scores, over cells and windows. They are NaN where nothing was scored."""
 
     def __init__(self, summary: Summary) -> None:
-        self.summary, self.first = summary, (summary["first_cell"], summary["first_window"])
+        self.summary = summary
+        self.first = (summary["first_cell"], summary["first_window"])
         self.full = (summary["last_cell"] + 1 - self.first[0], summary["last_window"] + 1 - self.first[1])
         self.power_db, self.detected, self.highest, self.lowest, self.threshold = np.full(
             (5, *np.minimum(self.full, MOST_PIXELS)), np.nan

@@ -13,7 +13,8 @@ from clutterlib.report.svg import GREY, INK, UNSCORED, Axes, Limits, picture, ro
 from clutterlib.storage.schemas import Row
 
 CLEAR, DETECTED, TRUTH = "#ffffff", "#c8372d", "#1565c0"
-SCALOGRAM_COLUMNS, SCALOGRAM_DB = 400, (-35.0, 0.0)
+SCALOGRAM_COLUMNS = 400
+SCALOGRAM_DB = (-35.0, 0.0)
 MOST_MARKED_TARGETS = 2000
 SHOWN_MARKERS = 8  # more would crowd the map, so the rest are hidden until the service's page selects one
 MARKER_RADIUS = 8
@@ -87,7 +88,8 @@ def _marker(axes: Axes, maps: Maps, event: Row) -> str:
 
 
 def _scores_by_cell(place: Axes, maps: Maps) -> Iterator[str]:
-    live, step = np.isfinite(maps.highest).any(axis=1), maps.full[0] / len(maps.highest)
+    live = np.isfinite(maps.highest).any(axis=1)
+    step = maps.full[0] / len(maps.highest)
     cells = (maps.cells[0] + (np.arange(len(live)) + 0.5) * step)[live]
     lowest, highest = np.nanmin(maps.lowest[live], axis=1), np.nanmax(maps.highest[live], axis=1)
     threshold = np.nanmedian(maps.threshold[live], axis=1)

@@ -77,7 +77,8 @@ class Axes:
 
     def below(self, label: str, ticks: Ticks) -> str:
         """The ticks and label of the x axis."""
-        bottom, placed = self.top + self.height, [(self.at(value, 0)[0], words) for value, words in ticks]
+        bottom = self.top + self.height
+        placed = [(self.at(value, 0)[0], words) for value, words in ticks]
         marks = [f'<path d="M{x:.1f},{bottom}v4" stroke="{INK}"/>{text(x, bottom + 14, words)}' for x, words in placed]
         return "".join(marks) + text(self.left + self.width / 2, bottom + 32, label)
 

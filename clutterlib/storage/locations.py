@@ -184,7 +184,8 @@ def locate(given: str | os.PathLike[str]) -> Place:
         return Path(given)
     if uri["scheme"].lower() == "file://":
         return Path(unquote(uri["key"]))
-    root, query = uri["scheme"] + uri["host"], uri["query"] or ""
+    root = uri["scheme"] + uri["host"]
+    query = uri["query"] or ""
     if re.search(r":(?!\d+$)", uri["host"]):
         raise UsageError(f"{uri['scheme']}: a secret in this URI holds / or ?. Set AWS_SECRET_ACCESS_KEY instead.")
     try:

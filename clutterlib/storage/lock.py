@@ -78,8 +78,11 @@ class _Lease:
     """
 
     def __init__(self, folder: Remote) -> None:
-        self.folder, self.file = folder, folder / LOCK / secrets.token_hex(8)
-        self.renewed_at, self.guard, self.released = time.monotonic(), threading.Lock(), threading.Event()
+        self.folder = folder
+        self.file = folder / LOCK / secrets.token_hex(8)
+        self.renewed_at = time.monotonic()
+        self.guard = threading.Lock()
+        self.released = threading.Event()
 
     @contextmanager
     def held(self) -> Iterator[Callable[[], None]]:
@@ -117,7 +120,8 @@ class _Lease:
         return {name: content for name, content in leases.items() if name != self.file.name}
 
     def _outwait_others(self) -> None:
-        others, deadline = self._others(), time.monotonic() + EXPIRY_S
+        others = self._others()
+        deadline = time.monotonic() + EXPIRY_S
         while others and time.monotonic() < deadline:
             time.sleep(RENEW_S / 2)
             now = self._others()

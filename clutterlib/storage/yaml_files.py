@@ -93,7 +93,8 @@ def flattened(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 def complaint_about(model: type[BaseModel], error: ValidationError) -> str:
     """The first fault in words. For an unknown key, it names the nearest of `model`'s keys."""
-    complaint, fault = first_complaint(error), error.errors()[0]
+    complaint = first_complaint(error)
+    fault = error.errors()[0]
     if not complaint.endswith("unknown key"):
         return f"{complaint}, not {reprlib.repr(fault['input'])}" if "Input should" in complaint else complaint
     *parents, last = (part for part in map(str, fault["loc"]) if not part.isdigit())

@@ -8,13 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from clutterlib.detectors.classical import measures
+from clutterlib.detectors.classical import feature_based
 from clutterlib.detectors.classical.anmf import Anmf, anmf, tyler
 from clutterlib.detectors.classical.cfar import CellAveraging, DopplerBank, OrderedStatistic
-from clutterlib.detectors.classical.hull import Hull
-from clutterlib.detectors.classical.hurst import Hurst
-from clutterlib.detectors.classical.knn import Knn
-from clutterlib.detectors.classical.svm import Svm
+from clutterlib.detectors.classical.feature_based import Hull, Hurst, Knn, Svm
 from clutterlib.sensors.tile import RadarTile
 from clutterlib.sensors.windows import Windows
 from tests.helpers import noise, tone
@@ -94,16 +91,16 @@ def test_hurst_is_a_half_for_a_random_walk_none_for_noise_and_one_for_a_ramp():
 
 def test_the_hand_made_features_equal_their_slow_forms():
     iq = noise(11, 3, 512) + [[0], [1], [3]] * tone(40, 512)
-    amplitude, height, entropy = measures.tri_features(iq, 1000.0)
+    amplitude, height, entropy = feature_based.tri_features(iq, 1000.0)
     for row, window in enumerate(iq):
         spectrum = np.abs(np.fft.fft(window))
         around = np.roll(spectrum, -spectrum.argmax())
         assert height[row] == pytest.approx(around[0] / np.r_[around[3:27], around[-26:-2]].mean())
         assert entropy[row] == pytest.approx(stats.entropy(spectrum))
         counts = np.histogram(np.abs(window), 32, (0, np.abs(window).max()))[0]
-        assert measures.amplitude_entropy(iq)[row] == pytest.approx(stats.entropy(counts))
+        assert feature_based.amplitude_entropy(iq)[row] == pytest.approx(stats.entropy(counts))
     assert (np.diff(amplitude) > 0).all()
-    ridge, regions, largest = measures.spectrogram_features(iq)
+    ridge, regions, largest = feature_based.spectrogram_features(iq)
     assert (regions[2], largest[2]) == (1, 34)  # 2% of 13 × 128 points, in one line
     assert regions[0] > 10
     assert ridge[2] > 10 * ridge[0]

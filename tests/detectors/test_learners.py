@@ -9,8 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from clutterlib.detectors.learners.boosting import Boosting
-from clutterlib.detectors.learners.logistic import Logistic
+from clutterlib.detectors.learners import Boosting, Logistic
 
 VECTORS, LABELS = make_classification(1200, 12, n_informative=6, shift=3.0, random_state=0)
 LINEAR = LogisticRegression(solver="liblinear")

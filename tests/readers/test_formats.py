@@ -1,10 +1,13 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import clutterlib
 from clutterlib import RecordingError, UsageError
+from clutterlib.readers import formats, opening
 from clutterlib.readers.finding import find_sources
 from tests.helpers import noise
 
@@ -108,3 +111,25 @@ def test_names_are_paths_under_the_folder_or_the_globs_fixed_part(tmp_path):
     assert names("mon/a.npy", "mon/../mon/a.npy") == ["a.npy"]
     with pytest.raises(UsageError, match=r"two inputs have this name.*folder above"):
         names("mon/a.npy", "tue/a.npy")
+
+
+def test_a_new_module_among_the_formats_is_found_and_tried_before_text(tmp_path, monkeypatch):
+    (tmp_path / "zeta.py").write_text(
+        "import clutterlib, numpy\n"
+        "SUFFIXES = ('.zeta',)\n"
+        "def recognises(path, start): return start.startswith(b'# zeta')\n"
+        "def read(path, name, hints): return clutterlib.from_array(numpy.loadtxt(path), prf=1234, name=name)\n"
+    )
+    (tmp_path / "data").mkdir()
+    np.savetxt(tmp_path / "data/sea.zeta", np.random.default_rng(0).normal(size=(100, 2)), header="zeta")
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    monkeypatch.setattr(opening, "_readers", opening._readers.__wrapped__)
+    (source,) = find_sources([tmp_path / "data"])
+    assert clutterlib.open(source.path).prf == 1234
+
+
+def test_opening_an_array_loads_no_other_formats_library(tmp_path):
+    np.save(tmp_path / "sea.npy", np.ones((100, 2), complex))
+    script = "import sys, clutterlib; clutterlib.open('sea.npy', prf=1000); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert not {"h5py", "netCDF4", "scipy.io", "pandas", "matplotlib", "torch"} & set(loaded.stdout.split())

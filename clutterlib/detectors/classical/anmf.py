@@ -31,9 +31,10 @@ class Anmf(WithReferenceCells):
         blocks = cut.reshape(*cut.shape[:-1], count, self.block)  # (pols, cells, windows, blocks, pulses)
         spread = blocks[..., :: -(-count // self.reference_blocks), :]
         cycles = torch.outer(torch.arange(self.frequencies) / self.frequencies, torch.arange(self.block)).double()
-        steering, cells, rows = torch.exp(2j * torch.pi * cycles), blocks.shape[1], []
-        for cell in range(cells)[tile.cells_to_score]:
-            references = torch.tensor(spread[:, self.references_of(cell, cells)], dtype=torch.complex128)
+        steering = torch.exp(2j * torch.pi * cycles)
+        rows = []
+        for cell in range(tile.iq.shape[1])[tile.cells_to_score]:
+            references = torch.tensor(spread[:, self.references_of(cell, tile.iq.shape[1])], dtype=torch.complex128)
             covariance = tyler(references.transpose(1, 2).flatten(2, 3))
             matched = anmf(torch.tensor(blocks[:, cell], dtype=torch.complex128), covariance, steering)
             rows.append(matched.nanmean(dim=(0, 2)).amax(dim=-1).logit(eps=1e-12))
@@ -49,7 +50,8 @@ def tyler(samples: torch.Tensor) -> torch.Tensor:
 
     Samples of zeros count for nothing. With no others, M is NaN.
     """
-    size, conjugates = samples.shape[-1], samples.conj().resolve_conj()
+    size = samples.shape[-1]
+    conjugates = samples.conj().resolve_conj()
     covariance = torch.eye(size, dtype=samples.dtype).expand(*samples.shape[:-2], size, size)
     for _ in range(TYLER_ROUNDS):
         texture = ((conjugates @ _inverse(covariance)) * samples).sum(-1, keepdim=True).real

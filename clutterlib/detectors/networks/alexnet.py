@@ -23,7 +23,8 @@ class AlexNetSize:
     dropout: float = option(0.5, ge=0, lt=1)
 
     def build(self, shape: tuple[int, ...]) -> nn.Module:
-        network, channels = nn.Sequential(), shape[0]
+        network = nn.Sequential()
+        channels = shape[0]
         for outputs, kernel, stride, padding, pooled in _CONVOLUTIONS:
             network.append(nn.Conv2d(channels, outputs, kernel, stride, padding)).append(nn.ReLU(inplace=True))
             if pooled:  # padded, unlike the original, or nothing would be left of 61 rows

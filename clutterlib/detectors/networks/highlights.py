@@ -34,8 +34,10 @@ class Round(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm, self.ends = nn.LayerNorm(width), nn.Linear(width, 2 * width)
-        self.delay, self.message = nn.Linear(2 * DELAY_OCTAVES + 2, width), nn.Linear(width, width)
+        self.norm = nn.LayerNorm(width)
+        self.ends = nn.Linear(width, 2 * width)
+        self.delay = nn.Linear(2 * DELAY_OCTAVES + 2, width)
+        self.message = nn.Linear(width, width)
         self.update = _layers(2 * width, width, width)
 
     def forward(self, highlights: torch.Tensor, delays: torch.Tensor) -> torch.Tensor:
@@ -60,8 +62,8 @@ class HighlightNet(nn.Module):
         self.head = _layers(2 * size.width, size.width, 2)
 
     def forward(self, examples: torch.Tensor) -> torch.Tensor:
-        (real, imaginary), taps = self.filters, self.filters.shape[1]
-        waves, delay, spikiness = examples.split([2 * taps, 1, SHARED_VALUES - 1], -1)
+        real, imaginary = self.filters
+        waves, delay, spikiness = examples.split([2 * len(real), 1, SHARED_VALUES - 1], -1)
         outputs = waves @ torch.cat([torch.cat([real, imaginary], 1), torch.cat([-imaginary, real], 1)])
         powers = [part.float().square().unflatten(-1, (2, -1)).sum(-2) for part in (outputs, waves)]
         highlights = self.describe(torch.cat([*(power.log1p() for power in powers), 4 * spikiness], -1))

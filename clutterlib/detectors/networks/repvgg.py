@@ -28,15 +28,17 @@ class RepVggSize:
         return RepVgg(self, channels=shape[0])
 
 
-_HALVING, _A, _B = (2, 2, 2, 2, 2), (1, 2, 4, 14, 1), (1, 4, 6, 16, 1)
+_HALVING = (2, 2, 2, 2, 2)
+_A_DEPTHS = (1, 2, 4, 14, 1)
+_B_DEPTHS = (1, 4, 6, 16, 1)
 SMALL = RepVggSize((16, 24, 48, 64, 128), (1, 1, 2, 2, 1), _HALVING)
-A0 = RepVggSize((48, 48, 96, 192, 1280), _A, _HALVING)
-A1 = RepVggSize((64, 64, 128, 256, 1280), _A, _HALVING)
-A2 = RepVggSize((64, 96, 192, 384, 1408), _A, _HALVING)
-B0 = RepVggSize((64, 64, 128, 256, 1280), _B, _HALVING)
-B1 = RepVggSize((64, 128, 256, 512, 2048), _B, _HALVING)
-B2 = RepVggSize((64, 160, 320, 640, 2560), _B, _HALVING)
-B3 = RepVggSize((64, 192, 384, 768, 2560), _B, _HALVING)
+A0 = RepVggSize((48, 48, 96, 192, 1280), _A_DEPTHS, _HALVING)
+A1 = RepVggSize((64, 64, 128, 256, 1280), _A_DEPTHS, _HALVING)
+A2 = RepVggSize((64, 96, 192, 384, 1408), _A_DEPTHS, _HALVING)
+B0 = RepVggSize((64, 64, 128, 256, 1280), _B_DEPTHS, _HALVING)
+B1 = RepVggSize((64, 128, 256, 512, 2048), _B_DEPTHS, _HALVING)
+B2 = RepVggSize((64, 160, 320, 640, 2560), _B_DEPTHS, _HALVING)
+B3 = RepVggSize((64, 192, 384, 768, 2560), _B_DEPTHS, _HALVING)
 
 
 class RepVggBlock(nn.Module):

@@ -32,7 +32,9 @@ from clutterlib.storage.locations import Place
 SUFFIXES = (".mat",)
 MARKS = (b"\x00\x01IM", b"\x01\x00MI")  # bytes 124 to 127, in either byte order
 WHOLE_BYTES = 2**16  # a variable up to this size is left to SciPy
-_HEADER_BYTES, _COMPRESSED, _COMPLEX_FLAG = 128, 15, 0x800
+_HEADER_BYTES = 128
+_COMPRESSED = 15
+_COMPLEX_FLAG = 0x800
 _CLASSES = dict(enumerate(("f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=6))
 # MATLAB may store a class's values in any smaller type that holds them.
 _STORED = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
@@ -59,7 +61,8 @@ class _Element:
         if math.prod(self.shape) > self.size:
             raise ValueError(f"{self.name} claims more values than it holds")
         axes = [axis for axis, length in enumerate(self.shape) if length != 1]
-        shape, is_complex = tuple(self.shape[axis] for axis in axes), bool(self.flags & _COMPLEX_FLAG)
+        shape = tuple(self.shape[axis] for axis in axes)
+        is_complex = bool(self.flags & _COMPLEX_FLAG)
         held = np.result_type(dtype, np.complex64) if is_complex else dtype
 
         def take(index: tuple[Any, ...]) -> np.ndarray:
@@ -163,13 +166,15 @@ def _elements(path: Place, recording: str) -> Iterator[_Element]:
 
 def _element(source: Openable, order: str, head: bytes, start: int) -> _Element:
     """`head` begins with the element's tag, which its flags, shape and name follow."""
-    fields, at = [], 8
+    fields = []
+    at = 8
     for _ in range(3):
         kind, size = struct.unpack_from(f"{order}II", head, at)
         size, skipped = (kind >> 16, 4) if kind >> 16 else (size, 8)  # four bytes or fewer share their tag's eight
         fields.append(head[at + skipped : at + skipped + size])
         at += skipped + size + -(skipped + size) % 8
-    flags, size = struct.unpack_from(f"{order}I", fields[0])[0], struct.unpack_from(f"{order}I", head, 4)[0]
+    flags = struct.unpack_from(f"{order}I", fields[0])[0]
+    size = struct.unpack_from(f"{order}I", head, 4)[0]
     shape = struct.unpack_from(f"{order}{len(fields[1]) // 4}I", fields[1])
     return _Element(source, order, fields[2].decode("latin-1"), flags, shape, size, start + at)
 

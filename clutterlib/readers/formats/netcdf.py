@@ -56,8 +56,9 @@ def read_netcdf(path: Place) -> NetCdf:
 
         def variable() -> tuple[list[int], np.dtype, int]:
             shape = [lengths[axis] for axis in header.numbers()]
-            header.entries(header.values)
-            dtype, _ = np.dtype(_TYPES[header.number(4)]), header.number()
+            header.entries(header.values)  # its attributes
+            dtype = np.dtype(_TYPES[header.number(4)])
+            header.number()  # its size
             return shape, dtype, header.number(header.offset_bytes)
 
         try:
@@ -68,13 +69,14 @@ def read_netcdf(path: Place) -> NetCdf:
     # Variables along the unlimited dimension, of length 0, are interleaved, and padded unless there is only one.
     slices = [math.prod(shape[1:]) * dtype.itemsize for shape, dtype, _ in listed.values() if shape[:1] == [0]]
     record_bytes = sum(size + (-size % 4 if slices[1:] else 0) for size in slices)
-    variables, size = {}, path.stat().st_size
+    variables = {}
+    file_bytes = path.stat().st_size
     for name, (shape, dtype, offset) in listed.items():
         strides = list(packed_strides(dtype, shape))
         if shape[:1] == [0]:
             shape[0], strides[0] = records, record_bytes
         last = offset + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
-        if all(shape) and last + dtype.itemsize > size:
+        if all(shape) and last + dtype.itemsize > file_bytes:
             raise ValueError(f"it ends before {name} does")
         variables[name] = stored_array(path, offset, dtype, tuple(shape), tuple(strides))
     texts = {key: value.tobytes() for key, value in attributes.items() if value.dtype.kind == "S"}
@@ -107,8 +109,8 @@ class _Header:
 
     def entries(self, rest: Callable[[], Any]) -> dict[str, Any]:
         """A list of dimensions, attributes or variables. `rest` reads what follows each name."""
-        _, count = self.number(4), self.number()
-        if count > _MOST_ENTRIES:
+        self.number(4)  # the list's tag
+        if (count := self.number()) > _MOST_ENTRIES:
             raise ValueError("a list is too long")
         return {self.bytes(self.number()).decode(errors="replace"): rest() for _ in range(count)}
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from clutterlib.errors import RecordingError
 from clutterlib.readers.iq_arrays import lone_array
-from clutterlib.readers.stored_arrays import stored_array
+from clutterlib.readers.stored_arrays import packed_strides, stored_array
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.sensors.site import RawLayout
 from clutterlib.storage.locations import Place
@@ -19,13 +19,13 @@ def read(path: Place, name: str, hints: Hints, layout: RawLayout) -> Recording:
             f"{name}: its {max(size, 0):,} bytes after the header are not whole pulses of {pulse_bytes:,}. "
             "It is truncated, or `raw` in the radar's description doesn't fit it."
         )
+    lengths = {"pulse": pulses, "cell": layout.cells, "iq": 2}
     axes: list[str] = ["iq" if axis == "qi" else axis for axis in layout.order]
-    lengths, strides, stride = {"pulse": pulses, "cell": layout.cells, "iq": 2}, dict[str, int](), dtype.itemsize
-    for axis in reversed(axes):
-        strides[axis] = stride + (layout.pulse_header_bytes if axis == "pulse" else 0)
-        stride *= lengths[axis]
+    strides = dict(zip(axes, packed_strides(dtype, [lengths[axis] for axis in axes]), strict=True))
+    strides["pulse"] += layout.pulse_header_bytes
     offset = layout.header_bytes + layout.pulse_header_bytes
-    if "qi" in layout.order:
-        offset, strides["iq"] = offset + strides["iq"], -strides["iq"]
+    if "qi" in layout.order:  # start at I, and step back to Q
+        offset += strides["iq"]
+        strides["iq"] *= -1
     array = stored_array(path, offset, dtype, tuple(lengths.values()), tuple(strides[axis] for axis in lengths))
     return lone_array(name, "raw", array, hints)

@@ -156,7 +156,8 @@ def _on_one_clock(packed: Recording, captures: Sequence[Capture], offset: int) -
     ordered = sorted(captures, key=lambda capture: capture.sample_start)
     if ordered[0].sample_start < offset:  # some writers count from the file's start, whatever its offset
         offset = 0
-    start_utc, notes = None, list[str]()
+    start_utc = None
+    notes = list[str]()
     stretches, stretch_start = list[range](), 0
     skipped = 0  # pulses in the gaps so far
     before = ordered[0]

@@ -112,7 +112,9 @@ def _batches(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> I
     # A row of empty fields is how pandas writes NaN. At the end, or where even the time is empty, it is a blank row.
     empty_rows_are_pulses = layout.width == len(columns)
     least_width = max(columns) + 1
-    empty_rows, lines, texts = 0, list[int](), list[str]()
+    empty_rows = 0
+    lines = list[int]()
+    texts = list[str]()
     for number, fields in islice(enumerate(rows, 1), layout.first, None):
         if not any(fields):
             empty_rows += empty_rows_are_pulses and len(fields) >= least_width
@@ -136,7 +138,8 @@ def _batches(rows: Iterator[list[str]], layout: Layout, columns: list[int]) -> I
 
 def _sample_values(batches: Iterator[tuple[list[int], list[str]]], width: int, kind: type[complex]) -> np.ndarray:
     """The fields as numbers, (pulses, width), with NaN for what was lost."""
-    arrays, mark = [], None
+    arrays = []
+    mark = None
     for lines, texts in batches:
         try:
             mark = mark or decimal_mark(texts)

@@ -54,7 +54,8 @@ def _with_lengths(content: bytes) -> bytes:
     def number(start: int, size: int = 4) -> int:
         return int.from_bytes(content[start : start + size], order)
 
-    chunk, frame_bytes = 12, 1
+    chunk = 12
+    frame_bytes = 1
     while content[chunk : chunk + 4] not in (b"data", b""):
         if content.startswith(b"fmt ", chunk):
             frame_bytes = max(number(chunk + 20, 2), 1)

@@ -94,7 +94,8 @@ def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix, window_pulses:
             scr_db = mix.passing_scr_db
     else:
         floats = targets.tossed if rng.random() < mix.tossed_share else targets.floating
-        echo, scr_db = targets.target_echo(rng, radar, floats(rng, radar)), mix.floating_scr_db
+        echo = targets.target_echo(rng, radar, floats(rng, radar))
+        scr_db = mix.floating_scr_db
         if rng.random() < mix.diffuse_share:
             echo = targets.partly_diffuse(rng, radar, echo)
     if rng.random() < mix.strong_share:

@@ -22,7 +22,8 @@ class Fault(StrEnum):
 
 def add_faults(rng: np.random.Generator, iq: np.ndarray, prf: float, faults: Collection[Fault]) -> np.ndarray:
     """A copy of `iq`, (cells, pulses), with the same faults in every cell. Dropped pulses become zero."""
-    pulses, level = iq.shape[1], float(np.median(iq.std(axis=1)))
+    pulses = iq.shape[1]
+    level = float(np.median(iq.std(axis=1)))
     time_s = np.arange(pulses) / prf
     iq = iq.astype(complex)
     if Fault.HUM in faults:

@@ -41,7 +41,8 @@ def floating(rng: np.random.Generator, radar: Radar) -> Motion:
 
 def tossed(rng: np.random.Generator, radar: Radar) -> Motion:
     """A float light enough to follow the short waves, which hide it and wash over it."""
-    period_s, spread_db = rng.uniform(1.2, 3.0), rng.uniform(3, 9)
+    period_s = rng.uniform(1.2, 3.0)
+    spread_db = rng.uniform(3, 9)
     early, larger = wander(rng, radar, 2, period_s)
     chop = (1 + 0.4 * larger) * np.sin(2 * np.pi * (radar.slow_time_s / period_s + rng.random()) + early)
     velocity = rng.uniform(-0.08, 0.08) + _bobbing(rng, radar, 0.4) + rng.uniform(0.08, 0.35) * chop

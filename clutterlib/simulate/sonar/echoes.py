@@ -27,10 +27,12 @@ def form_function(
 
     H₁ is Struve's function. Only the lit end counts, the origin is the centre, and a delay τ is exp(−j2πfτ).
     """
-    wavenumber, aspect = 2 * np.pi * np.asarray(frequency_hz) / sound_speed, np.radians(aspect_deg)
+    wavenumber = 2 * np.pi * np.asarray(frequency_hz) / sound_speed
+    aspect = np.radians(aspect_deg)
     x = np.maximum(2 * wavenumber * radius_m * np.abs(np.sin(aspect)), 1e-12)
     u = np.maximum(wavenumber * length_m * np.abs(np.cos(aspect)), 1e-12)
-    bessel, turn = special.j1(x), np.exp(1j * u)
+    bessel = special.j1(x)
+    turn = np.exp(1j * u)
     body = length_m * x / (4 * np.pi) * turn.imag / u * (2 - np.pi * _struve(x) + 1j * np.pi * bessel)
     end = radius_m**2 * u / length_m * bessel / x * turn
     return 1j * (body + end)
@@ -58,7 +60,8 @@ def _near_struve() -> interpolate.BSpline:
 
 def lfm_pulse(setup: Setup) -> np.ndarray:
     """cos(2π(f₀t + Bt²/2T)), without a taper: (samples,)."""
-    time_s, (low, high) = np.arange(round(setup.pulse_s * setup.sample_rate)) / setup.sample_rate, setup.sweep_hz
+    time_s = np.arange(round(setup.pulse_s * setup.sample_rate)) / setup.sample_rate
+    low, high = setup.sweep_hz
     return np.cos(2 * np.pi * (low + (high - low) * time_s / (2 * setup.pulse_s)) * time_s)
 
 
@@ -86,7 +89,8 @@ class Echoes:
     """Makes spectra, (n, bins), over the swept bins of a ping of `samples`. The arguments of its methods are (n,)."""
 
     def __init__(self, setup: Setup, samples: int) -> None:
-        self.setup, self.samples = setup, samples
+        self.setup = setup
+        self.samples = samples
         self.bins = bins_within(setup.sweep_hz, samples, setup.sample_rate)
         self.hz = np.array(self.bins) * setup.sample_rate / samples
 
@@ -118,7 +122,8 @@ class Echoes:
 
     def cylinder(self, rotation_deg: np.ndarray, range_m: np.ndarray) -> np.ndarray:
         """The cylinder's scattering amplitude F(f), in free water."""
-        setup, aspect = self.setup, aspect_deg(rotation_deg, grazing_deg(self.setup, range_m))[:, None]
+        setup = self.setup
+        aspect = aspect_deg(rotation_deg, grazing_deg(self.setup, range_m))[:, None]
         return form_function(
             self.hz, aspect, length_m=setup.length_m, radius_m=setup.radius_m, sound_speed=setup.sound_speed
         )

@@ -39,11 +39,14 @@ def paired_records(
 
     TCR is the echo's energy over the clutter's, in the band and in one record.
     """
-    count, length, span = len(rotation_deg), setup.record_samples, 2 if case.off_centre else 1
-    echoes, record_s = Echoes(setup, span * length), length / setup.sample_rate
-    range_m, shapes = rng.uniform(*setup.range_m, count), log_uniform_shapes(rng, case.k_shape or setup.k_shape, count)
-    reach_s = record_s / 4 if case.off_centre else setup.shift_s
-    delay_s = span * record_s / 2 + rng.uniform(-reach_s, reach_s, count)
+    count = len(rotation_deg)
+    length = setup.record_samples
+    span = 2 if case.off_centre else 1
+    echoes = Echoes(setup, span * length)
+    range_m = rng.uniform(*setup.range_m, count)
+    shapes = log_uniform_shapes(rng, case.k_shape or setup.k_shape, count)
+    reach_s = setup.records.duration_s / 4 if case.off_centre else setup.shift_s
+    delay_s = span * setup.records.duration_s / 2 + rng.uniform(-reach_s, reach_s, count)
     echo = echoes.received(echoes.cylinder(rotation_deg, range_m), range_m, delay_s)
     ratio = 10 ** (tcr_db[:, None] / 10) / span
     clutter_energy = np.full((count, 1), len(echoes.bins)) if level == "unit" else energy_of(echo) / ratio
@@ -65,7 +68,9 @@ def paired_records(
 
 def echo_records(rng: np.random.Generator, setup: Setup, count: int) -> np.ndarray:
     """Cylinders alone, at any rotation and anywhere in the middle half of a record: real (count, record samples)."""
-    length, echoes = setup.record_samples, Echoes(setup, 2 * setup.record_samples)
-    range_m, delay_s = rng.uniform(*setup.range_m, count), rng.uniform(0.75, 1.25, count) * setup.records.duration_s
+    length = setup.record_samples
+    echoes = Echoes(setup, 2 * length)
+    range_m = rng.uniform(*setup.range_m, count)
+    delay_s = rng.uniform(0.75, 1.25, count) * setup.records.duration_s
     spectra = echoes.received(echoes.cylinder(rng.uniform(0, 90, count), range_m), range_m, delay_s)
     return echoes.waveforms(spectra)[:, length // 2 : length // 2 + length]

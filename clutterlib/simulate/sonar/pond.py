@@ -18,7 +18,8 @@ from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, files_under
 
 ORIENTATIONS_DEG = range(-80, 81, 20)  # 0° is broadside
-RAIL_M, PINGS = 20.0, (16, 1600)
+RAIL_M = 20.0
+PINGS = (16, 1600)
 TRUE_POND = Setup.model_validate({"preset": "pond", "sound_speed": 1482.0, "height_m": 3.6, "k_shape": 5})
 RESONANCES = ((7_500, 14), (12_000, 18), (16_500, 20), (21_500, 24), (26_000, 26))  # Hz, and Q
 ROCK_HIGHLIGHTS, ROCK_SIZES_M = 12, (0.7, 0.45)
@@ -31,9 +32,11 @@ def write_stand_in(folder: Place, *, seed: int, pings: int) -> Place:
         raise UsageError(f"--pings or --seed is out of range. Give {PINGS[0]} to {PINGS[1]}, and 0 or more.")
     if (root := folder / "TARGET_DATA").exists() and any(files_under(root)):
         raise UsageError(f"{root}: already holds files. Give another --out.")
-    echoes, rail_m = Echoes(TRUE_POND, TRUE_POND.record_samples), np.linspace(-RAIL_M / 2, RAIL_M / 2, pings)
+    echoes = Echoes(TRUE_POND, TRUE_POND.record_samples)
+    rail_m = np.linspace(-RAIL_M / 2, RAIL_M / 2, pings)
     range_m = np.hypot(TRUE_POND.range_m[0], rail_m)
-    slant_m, bearing_deg = np.hypot(range_m, TRUE_POND.height_m), np.degrees(np.arcsin(rail_m / range_m))
+    slant_m = np.hypot(range_m, TRUE_POND.height_m)
+    bearing_deg = np.degrees(np.arcsin(rail_m / range_m))
     delay_s = TRUE_POND.records.duration_s / 4 + 2 * (slant_m - slant_m.min()) / TRUE_POND.sound_speed
     bounce = (echoes.paths(range_m, (1, 0)) - 1) * np.linspace(0.85, 0.45, len(echoes.hz))
     channel = echoes.weighting * (1 + bounce) ** 2 * echoes.delay(delay_s)
@@ -53,7 +56,8 @@ def write_stand_in(folder: Place, *, seed: int, pings: int) -> Place:
 
 def _ringing(echoes: Echoes, rotation_deg: np.ndarray, range_m: np.ndarray) -> np.ndarray:
     """The rigid echo, and damped modes that rise in frequency and fade away from broadside."""
-    rigid, along = echoes.cylinder(rotation_deg, range_m), np.cos(np.radians(rotation_deg))[:, None] ** 2
+    rigid = echoes.cylinder(rotation_deg, range_m)
+    along = np.cos(np.radians(rotation_deg))[:, None] ** 2
     modes = sum(1 / (1 + 2j * quality * (echoes.hz / (hz * (1 + 0.15 * along)) - 1)) for hz, quality in RESONANCES)
     return rigid + np.sqrt(energy_of(rigid) / len(echoes.hz)) * (1.5 - along) * modes
 

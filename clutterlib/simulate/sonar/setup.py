@@ -71,7 +71,8 @@ class Setup(Section):
 
     @model_validator(mode="after")
     def _can_exist(self) -> "Setup":
-        record_m, (low, high) = self.record_samples / self.sample_rate * self.sound_speed / 2, self.sweep_hz
+        record_m = self.record_samples / self.sample_rate * self.sound_speed / 2
+        low, high = self.sweep_hz
         faults = {
             f"height_m is {self.height_m:g}, which is above the surface at depth_m {self.depth_m:g}": (
                 self.height_m > self.depth_m

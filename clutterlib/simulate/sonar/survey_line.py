@@ -86,9 +86,12 @@ def simulate_line(line: SurveyLine) -> tuple[np.ndarray, list[Sighting]]:
     Each object has an equal share of the pings, and shows in the middle half of that. Meanwhile its aspect turns
     through 90°. The seabed is the same with or without objects.
     """
-    setup, echoes, objects = line.setup, Echoes(line.setup, line.samples), []
+    setup = line.setup
+    echoes = Echoes(setup, line.samples)
+    objects = []
     seabed, placing = (np.random.default_rng([line.seed, stream]) for stream in range(2))
-    shape, step = log_uniform_shapes(seabed, setup.k_shape, 1), max(_SAMPLES_AT_ONCE // line.samples, 1)
+    shape = log_uniform_shapes(seabed, setup.k_shape, 1)
+    step = max(_SAMPLES_AT_ONCE // line.samples, 1)
     pings = np.zeros((line.pings, line.samples), np.float32)
 
     def add(first: int, spectra: np.ndarray, energy: float) -> None:
@@ -118,12 +121,14 @@ def simulate_line(line: SurveyLine) -> tuple[np.ndarray, list[Sighting]]:
 
 def _place(rng: np.random.Generator, line: SurveyLine) -> tuple[np.ndarray, int]:
     """An object's horizontal range, (1,), and the sample of its middle."""
-    setup, spare = line.setup, line.samples - line.setup.record_samples
+    setup = line.setup
+    spare = line.samples - setup.record_samples
     if not spare:
         jitter = rng.uniform(-1, 1) * setup.shift_s * setup.sample_rate
         return rng.uniform(*setup.range_m, 1), round(line.samples / 2 + jitter)
     beyond = rng.uniform(0, min(spare, np.ptp(line.slant_m) / line.sample_m))
-    slant_m, drop_m = line.slant_m[0] + beyond * line.sample_m, setup.height_m - setup.radius_m
+    slant_m = line.slant_m[0] + beyond * line.sample_m
+    drop_m = setup.height_m - setup.radius_m
     return np.sqrt([slant_m**2 - drop_m**2]), round(setup.record_samples / 2 + beyond)
 
 
@@ -133,7 +138,8 @@ def pulse_path(path: Place) -> Place:
 
 
 def check_line_file(line: SurveyLine, path: Place) -> None:
-    suffix, rate = path.suffix.lower(), line.setup.sample_rate
+    suffix = path.suffix.lower()
+    rate = line.setup.sample_rate
     if suffix not in SUFFIXES:
         raise UsageError(f"{path}: give --out a name that ends in {', '.join(SUFFIXES)}; or a folder's.")
     if suffix == ".wav" and (line.pings > _MOST_WAV_CHANNELS or rate % 1 or 4 * rate * line.pings >= 2**32):
@@ -144,7 +150,8 @@ def check_line_file(line: SurveyLine, path: Place) -> None:
 def write_line(line: SurveyLine, path: Place) -> list[Sighting]:
     """Simulates `line` into `path` and its truth table, and returns the objects."""
     check_line_file(line, path)
-    setup, (pings, objects) = line.setup, simulate_line(line)
+    setup = line.setup
+    pings, objects = simulate_line(line)
     stated: dict[str, Any] = {
         "pings": pings,
         "sample_rate": setup.sample_rate,

@@ -49,7 +49,8 @@ def _looks_like_mains(power: np.ndarray, prf: float) -> np.ndarray:
 
 def shared_lines(iq: np.ndarray, prf: float) -> dict[float, bool]:
     """The frequency in Hz of each line that most cells of `iq` share, and whether it looks like mains hum."""
-    spectra, bin_hz = fft.fft(iq), prf / iq.shape[1]
+    spectra = fft.fft(iq)
+    bin_hz = prf / iq.shape[1]
     shared = complex_median(spectra)
     power = np.abs(shared) ** 2
     scatter = np.median(np.abs(spectra - shared) ** 2, axis=0)
@@ -72,8 +73,10 @@ def mains_lines(iq: np.ndarray, prf: float) -> list[float]:
     """Frequencies in Hz of the hum in one cell, `iq`, (pulses,)."""
     if len(iq) / prf < OWN_HUM_S:
         return []
-    power, bin_hz = np.abs(fft.fft(iq)) ** 2, prf / len(iq)
-    floor, level = _floor(power, bin_hz), _smooth(power)
+    power = np.abs(fft.fft(iq)) ** 2
+    bin_hz = prf / len(iq)
+    floor = _floor(power, bin_hz)
+    level = _smooth(power)
     signed_hz = fft.fftfreq(len(iq), 1 / prf)
     skirts = ndimage.convolve1d(np.where(level > 4 * floor, power - floor, 0), np.ones(_line_bins(bin_hz)), mode="wrap")
     peaks = np.flatnonzero(_looks_like_mains(power, prf) & _peaks(power, floor, bin_hz))

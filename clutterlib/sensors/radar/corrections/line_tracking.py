@@ -29,7 +29,8 @@ GAIN_TERMS = 4
 GAIN_TOLERANCE = 0.02  # how far a strong line may lie off its smooth curve over range
 FAINTEST_GAIN = 0.15  # of the largest. A line that fades further with range is a long echo, unless it is mains hum
 
-REFINEMENTS, MOST_FINE_STEPS = 2, 6
+REFINEMENTS = 2
+MOST_FINE_STEPS = 6
 MOST_FLUTTER = 0.4  # of a line's size, over its mean. Hum keeps its size, where the sea and a passing boat don't
 LEAST_GAIN_OVER_NOISE = 4.0  # a phase that is fitted to noise gathers some power too
 
@@ -86,7 +87,7 @@ class LineTracks:
 
     @cached_property
     def means(self) -> np.ndarray:
-        """Each cell's mean, (cells,), under a taper that keeps stronger noise from leaking into an AC coupling's notch."""
+        """Each cell's mean, (cells,). A taper keeps stronger noise from leaking into an AC coupling's notch."""
         knots = self.values.shape[1]
         taper = np.sin(np.pi * (np.arange(knots) + 0.5) / knots) ** 2
         return np.asarray(np.average(self.values, axis=1, weights=self.weights * taper))
@@ -224,7 +225,8 @@ def track_shared_line(
     fit = fit_receiver(cells, gains, variances, tracks.may_be_dead, most_terms=GAIN_TERMS)
     gain = fit.profile if len(fit.profile.terms) > 1 else None
     if gain and not is_mains and _looks_like_echo(gain.at(cells)):
-        fit, gain = fit_receiver(cells, gains, variances, tracks.may_be_dead, most_terms=1), None
+        fit = fit_receiver(cells, gains, variances, tracks.may_be_dead, most_terms=1)
+        gain = None
 
     fitted = gain.at(cells) if gain else np.ones(len(cells))
     # A cell also counts for less where something of its own, such as a float, moves slowly.
@@ -242,7 +244,7 @@ def _looks_like_echo(gains: np.ndarray) -> bool:
 
 
 def raised_to_neighbours(variances: np.ndarray) -> np.ndarray:
-    """Each cell's variance, raised to its neighbours' median: a short block gives some cells far too low an estimate."""
+    """Each cell's variance, raised to its neighbours' median. A short block gives some cells far too low a one."""
     return np.asarray(np.maximum(variances, ndimage.median_filter(variances, 5, mode="mirror")))
 
 

@@ -122,7 +122,10 @@ def _squared_offset(fitted: np.ndarray, tolerance: float) -> float:
 
 
 def _odds_of_receiver(fit: Fit, cells: np.ndarray, variances: np.ndarray) -> float:
-    """The odds that a curve is the receiver's: it holds many cells, reaches the range's ends, and is near zero volts."""
+    """The odds that a curve is the receiver's.
+
+    They rise if it holds many cells, reaches the ends of the range, and lies near zero volts.
+    """
     count = int(fit.holds.sum())
     ends = int(fit.holds[0]) + int(fit.holds[-1])
     offset = _squared_offset(fit.profile.at(cells[fit.holds]), MID_SCALE_TOLERANCE) + np.median(variances[fit.holds])
@@ -166,7 +169,8 @@ def _best_curve(
     spanned = numbers[best_holds] if best_terms > 2 else cells
     first, last = spanned[0] - spacing, spanned[-1] + spacing
     if axis != "linear":
-        first, least_cost = max(first, 0), least_cost + AXIS_COST
+        first = max(first, 0)
+        least_cost += AXIS_COST
     basis = chebyshev.chebvander(_positions(numbers, first, last, axis), best_terms - 1)
     series = _least_squares(basis, values, best_holds[None] * weights)[0]
     profile = Profile(first=first, last=last, terms=series.tolist(), axis=axis)
@@ -205,7 +209,8 @@ def fit_spline(fit: Fit, cells: np.ndarray, values: np.ndarray, variances: np.nd
         return None
     misfit = values - fit.profile.at(cells)
     steps = np.abs(np.diff(misfit))
-    step, edges = np.median(steps[pairs]), steps[missed[1:] != missed[:-1]]
+    step = np.median(steps[pairs])
+    edges = steps[missed[1:] != missed[:-1]]
     if edges.size and edges.min() > EDGE_OVER_STEP * step:  # an echo starts at once, where a misfit grows
         return None
     if step**2 < 2 * OUTLIER_COST * np.median(variances[missed]):  # a wide echo, alike in all its cells

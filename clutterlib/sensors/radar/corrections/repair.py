@@ -38,7 +38,8 @@ def find_stuck(raw: np.ndarray, prf: float) -> np.ndarray:
 
     Noise of under a count holds its values too, so a run is judged by how often the values around it change.
     """
-    stuck, unit = np.zeros(raw.shape, bool), stuck_pulses(prf)
+    stuck = np.zeros(raw.shape, bool)
+    unit = stuck_pulses(prf)
     side = SURROUNDINGS * unit
     for part, shortest in ((raw, unit), (raw.real, ONE_PART_STUCK * unit), (raw.imag, ONE_PART_STUCK * unit)):
         repeats = part[:, 1:] == part[:, :-1]

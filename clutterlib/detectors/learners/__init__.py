@@ -1,1 +1,0 @@
-"""Detectors that scikit-learn fits to any features. Each is stored, and scores, as plain arrays."""
