@@ -154,6 +154,7 @@ def _show_estimate(estimate: "Estimate", workers: int) -> int:
     from rich.filesize import decimal
 
     _show_failures(sorted(estimate.failures, key=str))
+    workers = 1 if estimate.is_small else workers
     sampled = f", judged by {estimate.opened:,} that were opened" * (estimate.opened < estimate.to_score)
     lines = {
         "to score": f"{estimate.to_score:,} recordings, {decimal(estimate.input_bytes)}{sampled}",
