@@ -31,7 +31,6 @@ from clutterlib.sensors.recording import Hints
 from clutterlib.storage.locations import Place, locate
 from clutterlib.storage.schemas import SCORES, Row
 
-WINDOW_SCORES = pa.schema(SCORES.field(name) for name in ("recording", "pol", "cell", "time_s", "power_db", "score"))
 FilePath = str | os.PathLike[str]
 
 
@@ -114,17 +113,16 @@ class Scorer:
         known = TileScores(slab["power_db"] * np.nan, slab["power_db"], slab["unscored"])
         scored = score_tile(slab["recording"], self.detector, tile, known)
         row, column = sound = np.nonzero(scored.unscored == Unscored.NO)
-        names = (
-            pa.repeat(pa.scalar(slab[key], pa.string(), from_pandas=True), len(row)) for key in ("recording", "pol")
-        )
-        columns = [
-            *names,
-            slab["first_cell"] + row,
-            slab["time_s"][column],
-            scored.power_db[sound],
-            scored.score[sound],
-        ]
-        return pa.table(columns, names=WINDOW_SCORES.names).cast(WINDOW_SCORES)
+        pol = slab["pol"] if isinstance(slab["pol"], str) else None  # Ray gives NaN for a column of nulls
+        columns = {
+            "recording": pa.repeat(str(slab["recording"]), len(row)),
+            "pol": pa.repeat(pa.scalar(pol, pa.string()), len(row)),
+            "cell": slab["first_cell"] + row,
+            "time_s": slab["time_s"][column],
+            "power_db": scored.power_db[sound],
+            "score": scored.score[sound],
+        }
+        return pa.table(columns, pa.schema(map(SCORES.field, columns)))
 
 
 class SlabReader:
