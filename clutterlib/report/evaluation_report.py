@@ -14,10 +14,9 @@ from clutterlib.evaluation import published
 from clutterlib.evaluation.comparison import ComparedRun
 from clutterlib.evaluation.result_tables import ExampleTables, ResultTables, WindowTables
 from clutterlib.evaluation.run_metrics import thresholds_of
-from clutterlib.report import comparison_plots as plots
-from clutterlib.report import comparison_tables as texts
+from clutterlib.report import evaluation_plots as plots
+from clutterlib.report import evaluation_tables as texts
 from clutterlib.report import sonar_plots
-from clutterlib.report.curves import learning_curves
 from clutterlib.report.drawing import saved
 from clutterlib.report.pages import render
 from clutterlib.scanning.survey import survey
@@ -136,7 +135,10 @@ def _window_figures(results: ResultTables, tables: dict[str, pd.DataFrame], main
         groups = tables["curves"][tables["curves"]["null_test"] == main.empty].groupby(
             ["detector", "split"], sort=False
         )
-        yield "learning-curves", learning_curves({", ".join(key): own for key, own in groups if own["loss"].any()})
+        yield (
+            "learning-curves",
+            plots.learning_curves({", ".join(key): own for key, own in groups if own["loss"].any()}),
+        )
 
 
 def _maps(runs: list[ComparedRun], folders: Mapping[str, RunFolder]) -> Figures:

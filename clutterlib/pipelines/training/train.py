@@ -14,7 +14,7 @@ from clutterlib.evaluation.run_metrics import METRICS, run_metrics
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.training.complete_run import complete_run, scored_examples, survey_all
-from clutterlib.report.curves import curve_files
+from clutterlib.report.evaluation_plots import curve_files
 from clutterlib.report.tensorboard_events import TENSORBOARD, write_events
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place, remove_folder

@@ -1,7 +1,8 @@
-"""The figures of a comparison of detectors: ROC curves, Pd, memory, transforms and range-time maps."""
+"""The figures of an evaluation: ROC curves, Pd, memory, transforms, range-time maps and learning curves."""
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,12 @@ from matplotlib.ticker import MaxNLocator
 
 from clutterlib.features.cwt import MORSE_BETA, MORSE_GAMMA, paper_bank
 from clutterlib.features.scalogram import PAPER_CWT, StftSpec
-from clutterlib.report.drawing import COLOURS, SHOWN_DB, line_style, literal, new_figure, with_legend
+from clutterlib.report.drawing import COLOURS, SHOWN_DB, line_style, literal, new_figure, saved, with_legend
 from clutterlib.report.maps import peak_image
 from clutterlib.report.plots import CLEAR, DETECTED, TRUTH
 from clutterlib.report.svg import UNSCORED
 
+_CURVE_TITLES = {"loss": "Training loss", "validation_loss": "Validation loss", "validation_auc": "Validation AUC"}
 PD_LIMITS = (-0.02, 1.02)
 SLANTED = {"rotation": 35, "ha": "right"}  # for the names of recordings under an axis
 NOT_TESTED = "#eceef1"
@@ -153,3 +155,28 @@ def range_time(title: str, scores: pd.DataFrame, thresholds: Mapping[float, floa
     figure.legend([*keys, *marks], names, loc="outside lower center", ncols=4, frameon=False, fontsize=8)
     figure.suptitle(literal(title), fontsize=10, fontweight="bold")
     return figure
+
+
+def learning_curves(curves: Mapping[str, pd.DataFrame]) -> Figure:
+    """Draws a line for each name. Where a name has several runs, the line is their mean."""
+    shown = {
+        column: title
+        for column, title in _CURVE_TITLES.items()
+        if any(column in own.dropna(axis=1, how="all") for own in curves.values())
+    }
+    figure, panels = new_figure(1.6 + 3 * len(shown), 3, 1, len(shown))
+    for axes, (column, title) in zip(panels, shown.items(), strict=True):
+        for index, own in enumerate(curves.values()):
+            axes.plot(own.groupby("epoch")[column].mean(), markersize=3, **line_style(index, marked=True))
+        is_wide = column.endswith("loss") and axes.dataLim.ymax > 30 * axes.dataLim.ymin
+        axes.set(xlabel="Epoch", ylabel=title, yscale="log" if is_wide else "linear")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return figure if list(curves) == [""] else with_legend(figure, panels[0].lines, list(curves))
+
+
+def curve_files(curve: list[dict[str, Any]]) -> dict[str, bytes]:
+    """The contents of `curve.csv` and `curve.png`, by name."""
+    return {
+        "curve.csv": pd.DataFrame(curve).convert_dtypes().to_csv(index=False).encode(),
+        "curve.png": saved(learning_curves({"": pd.DataFrame(curve)}), "png"),
+    }
