@@ -17,7 +17,7 @@ from clutterlib.report.sensor_views import VIEWS
 from clutterlib.scanning.request import Request
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
-from clutterlib.storage.scan_folder import ScanFolder, Stage, write_table
+from clutterlib.storage.scan_folder import ScanFolder, StagedResult, write_table
 from clutterlib.storage.schemas import EVENTS
 from tests.helpers import committed, noise, recording_of, tone
 
@@ -108,7 +108,7 @@ def test_clutter_alone_gives_as_many_events_as_the_archives_expected_false_says(
     rng, folder = np.random.default_rng(0), ScanFolder(tmp_path)
     _, staging = folder.begin(Request([], tmp_path).description(bundle, None))
     for number, runs in enumerate(rng.choice([20, 2000], 150).tolist()):
-        stage, expected = Stage(staging, str(number)), np.sort(rng.random(runs))[:12] * runs
+        stage, expected = StagedResult(staging, str(number)), np.sort(rng.random(runs))[:12] * runs
         event = {"recording": stage.recording, "cell": runs, "first_cell": 0, "last_cell": 0}
         write_table(
             stage.file("events"), pa.Table.from_pylist([event | {"expected_false": x} for x in expected], EVENTS)
@@ -121,7 +121,7 @@ def test_clutter_alone_gives_as_many_events_as_the_archives_expected_false_says(
             "clutter_runs": runs,
             "least_expected_false": expected[0],
         }
-        stage.seal({"recording": stage.recording, "status": "ok"} | counts)
+        stage.seal({"recording": stage.recording, "status": "ok", "kind": "radar"} | counts)
         folder.commit(stage)
     events = write_report(tmp_path).events
     assert (len(events), events[-1]["expected_false"]) == (100, pytest.approx(100, rel=0.3))
@@ -148,7 +148,7 @@ def test_pings_are_never_called_seconds_unless_their_rate_is_known(tmp_path, cap
         results.append(clutterlib.scan(recording, model="sonar"))
     folder = committed(tmp_path / "out", load_bundle("sonar"), *results)
     overview = write_report(folder.path)
-    show_events("", overview.events, str)
+    show_events("", overview.events)
     in_pings = f"pings {seen.first_ping} to {seen.stop_ping - 1}"
     in_seconds = f"{10 * seen.first_ping:.1f} to {10 * seen.stop_ping:.1f} s"
     counted, timed = (Page(folder.file("pages", name)).text for name in ("counted.npy", "timed.npy"))
