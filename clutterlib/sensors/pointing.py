@@ -1,7 +1,7 @@
 """Where the antenna points: its azimuth, whether it turns, and which windows lie in a mask."""
 
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads each submodule on first use, so that opening a file loads none
 
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.windows import Windows
@@ -41,6 +41,6 @@ def azimuth_deg(recording: Recording, pulses: slice) -> np.ndarray | None:
     stated = recording.read_azimuth(slice(first, pulses.stop + AZIMUTH_MEDIAN_PULSES))
     radians = np.radians(np.nan_to_num(stated))
     # Some files' encoders glitch. Medians of sine and cosine mend that on both sides of north.
-    east, north = (ndimage.median_filter(part(radians), AZIMUTH_MEDIAN_PULSES) for part in (np.sin, np.cos))
+    east, north = (scipy.ndimage.median_filter(part(radians), AZIMUTH_MEDIAN_PULSES) for part in (np.sin, np.cos))
     mended = np.degrees(np.arctan2(east, north)) % 360
     return (mended if np.isfinite(stated).any() else stated)[pulses.start - first : pulses.stop - first]

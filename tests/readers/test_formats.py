@@ -132,4 +132,6 @@ def test_opening_an_array_loads_no_other_formats_library(tmp_path):
     np.save(tmp_path / "sea.npy", np.ones((100, 2), complex))
     script = "import sys, clutterlib; clutterlib.open('sea.npy', prf=1000); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert not {"h5py", "netCDF4", "scipy.io", "pandas", "matplotlib", "torch"} & set(loaded.stdout.split())
+    assert not {"h5py", "netCDF4", "scipy.io", "scipy.fft", "pandas", "matplotlib", "torch"} & set(
+        loaded.stdout.split()
+    )

@@ -1,7 +1,7 @@
 """Finding the frequencies of a receiver's hum, and measuring its I/Q imbalance."""
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy  # which loads each submodule on first use, so that opening a file loads none
 
 from clutterlib.sensors.radar.corrections.line_tracking import complex_median, knot_edges
 
@@ -17,7 +17,7 @@ SWAYING_SCATTER = 0.25  # of that ratio from second to second. A rough sea's is 
 
 
 def _smooth(power: np.ndarray) -> np.ndarray:
-    return ndimage.uniform_filter1d(power, 5, mode="wrap")
+    return scipy.ndimage.uniform_filter1d(power, 5, mode="wrap")
 
 
 def _line_bins(bin_hz: float) -> int:
@@ -26,11 +26,11 @@ def _line_bins(bin_hz: float) -> int:
 
 
 def _floor(power: np.ndarray, bin_hz: float) -> np.ndarray:
-    return ndimage.median_filter(power, max(_line_bins(bin_hz), 17), mode="wrap")
+    return scipy.ndimage.median_filter(power, max(_line_bins(bin_hz), 17), mode="wrap")
 
 
 def _peaks(power: np.ndarray, floor: np.ndarray, bin_hz: float) -> np.ndarray:
-    return (power == ndimage.maximum_filter1d(power, _line_bins(bin_hz), mode="wrap")) & (
+    return (power == scipy.ndimage.maximum_filter1d(power, _line_bins(bin_hz), mode="wrap")) & (
         power > LINE_OVER_FLOOR * floor
     )
 
@@ -40,7 +40,7 @@ def _looks_like_mains(power: np.ndarray, prf: float) -> np.ndarray:
 
     Hum is a real signal in I and in Q, so it has a line at both signs. A boat with that Doppler has only one.
     """
-    hz, bin_hz = np.abs(fft.fftfreq(len(power), 1 / prf)), prf / len(power)
+    hz, bin_hz = np.abs(scipy.fft.fftfreq(len(power), 1 / prf)), prf / len(power)
     on_mains = (np.abs(hz[:, None] - MAINS_HZ) < MAINS_TOLERANCE * MAINS_HZ + bin_hz).any(axis=1)
     level = _smooth(power)
     mirrored = np.roll(level[::-1], 1)
@@ -49,7 +49,7 @@ def _looks_like_mains(power: np.ndarray, prf: float) -> np.ndarray:
 
 def shared_lines(iq: np.ndarray, prf: float) -> dict[float, bool]:
     """The frequency in Hz of each line that most cells of `iq` share, and whether it looks like mains hum."""
-    spectra = fft.fft(iq)
+    spectra = scipy.fft.fft(iq)
     bin_hz = prf / iq.shape[1]
     shared = complex_median(spectra)
     power = np.abs(shared) ** 2
@@ -57,7 +57,7 @@ def shared_lines(iq: np.ndarray, prf: float) -> dict[float, bool]:
     is_shared = _smooth(power) > max(1, 10 / len(iq)) * _smooth(scatter)  # few cells agree by chance more often
     bins = np.flatnonzero(is_shared & _peaks(power, _floor(power, bin_hz), bin_hz))
     bins = bins[np.argsort(-power[bins])[:MOST_LINES]]
-    frequencies = fft.fftfreq(iq.shape[1], 1 / prf)[bins]
+    frequencies = scipy.fft.fftfreq(iq.shape[1], 1 / prf)[bins]
     lines = dict(zip(frequencies.tolist(), _looks_like_mains(power, prf)[bins].tolist(), strict=True))
     # The other sign of a line may be hidden by the sea, or by a wide echo beside it.
     return lines | {-hz: lines[hz] for hz in lines if np.abs(frequencies + hz).min() > 1}
@@ -73,12 +73,14 @@ def mains_lines(iq: np.ndarray, prf: float) -> list[float]:
     """Frequencies in Hz of the hum in one cell, `iq`, (pulses,)."""
     if len(iq) / prf < OWN_HUM_S:
         return []
-    power = np.abs(fft.fft(iq)) ** 2
+    power = np.abs(scipy.fft.fft(iq)) ** 2
     bin_hz = prf / len(iq)
     floor = _floor(power, bin_hz)
     level = _smooth(power)
-    signed_hz = fft.fftfreq(len(iq), 1 / prf)
-    skirts = ndimage.convolve1d(np.where(level > 4 * floor, power - floor, 0), np.ones(_line_bins(bin_hz)), mode="wrap")
+    signed_hz = scipy.fft.fftfreq(len(iq), 1 / prf)
+    skirts = scipy.ndimage.convolve1d(
+        np.where(level > 4 * floor, power - floor, 0), np.ones(_line_bins(bin_hz)), mode="wrap"
+    )
     peaks = np.flatnonzero(_looks_like_mains(power, prf) & _peaks(power, floor, bin_hz))
     # A line is thin if half of it lies in a few bins, or in the band over which the mains may wander.
     cores = [max(5 * level[peak], (power - floor)[_wander_band(signed_hz, peak)].sum()) for peak in peaks]

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
-import scipy
-from scipy import fft, ndimage, sparse
+import scipy  # which loads each submodule on first use, so that opening a file loads none
 
 from clutterlib.sensors.blocks import even_edges
 from clutterlib.sensors.radar.corrections.range_profiles import Profile, fit_receiver
@@ -177,7 +176,7 @@ class Demodulator:
         from_edge = np.minimum(self._pulses + 1, iq.shape[1] - self._pulses) / (KNOT_S * prf)
         fade_in = np.sin(np.pi / 2 * np.minimum(from_edge, 1)) ** 2
         shares = np.stack([1 - later_share, later_share], axis=1) * fade_in[:, None]
-        self._tapers = sparse.csc_array((shares.ravel(), knots.ravel(), 2 * np.arange(iq.shape[1] + 1)))
+        self._tapers = scipy.sparse.csc_array((shares.ravel(), knots.ravel(), 2 * np.arange(iq.shape[1] + 1)))
         self._counts = np.maximum((self._tapers @ valid.T).T, 1e-9)
 
         # Loud knots count for little: a plain mean would smear a sea spike into a line, in the quiet around it.
@@ -197,7 +196,7 @@ class Demodulator:
     def _nearby_variances(self, turn: np.ndarray) -> np.ndarray:
         """The noise, (cells,), of a mean over the block, from the spectrum on both sides of the line."""
         taper = np.hanning(len(turn))
-        nearby = fft.fft(self._by_pulse.T * taper * turn)[:, NEARBY_BINS]
+        nearby = scipy.fft.fft(self._by_pulse.T * taper * turn)[:, NEARBY_BINS]
         return np.asarray(np.mean(np.abs(nearby) ** 2, axis=1) / np.sum(taper**2) / len(turn))
 
 
@@ -245,7 +244,7 @@ def _looks_like_echo(gains: np.ndarray) -> bool:
 
 def raised_to_neighbours(variances: np.ndarray) -> np.ndarray:
     """Each cell's variance, raised to its neighbours' median. A short block gives some cells far too low a one."""
-    return np.asarray(np.maximum(variances, ndimage.median_filter(variances, 5, mode="mirror")))
+    return np.asarray(np.maximum(variances, scipy.ndimage.median_filter(variances, 5, mode="mirror")))
 
 
 def _wiener_gain(power: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -269,7 +268,7 @@ def mains_wander(demodulator: Demodulator, hz: float) -> list[float]:
         return []
     # The turn from knot to knot gives the frequency, even where the line moves too fast to be smoothed.
     weighted = (line.values * line.weights)[0]
-    turns = ndimage.gaussian_filter1d(weighted[1:] * weighted[:-1].conj(), OWN_SIGMA_S / KNOT_S)
+    turns = scipy.ndimage.gaussian_filter1d(weighted[1:] * weighted[:-1].conj(), OWN_SIGMA_S / KNOT_S)
     phase = np.append(0, np.cumsum(np.angle(turns)))
     for _ in range(REFINEMENTS):
         phase += _smoothed_phase(_turned_back(line, phase))

@@ -1,7 +1,7 @@
 """Finding single bad samples and filling them in. Each result depends on nearby pulses alone."""
 
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads each submodule on first use, so that opening a file loads none
 
 from clutterlib.sensors.blocks import runs
 
@@ -63,14 +63,19 @@ def find_held_by_echo(raw: np.ndarray, iq: np.ndarray, suspect: np.ndarray, prf:
     nearby = ALWAYS_STUCK * stuck_pulses(prf) + 1
     for row in np.flatnonzero(suspect.any(axis=1)):
         amplitude = np.abs(iq[row])
-        least, most = ndimage.minimum_filter1d(amplitude, nearby), ndimage.maximum_filter1d(amplitude, nearby)
+        least, most = (
+            scipy.ndimage.minimum_filter1d(amplitude, nearby),
+            scipy.ndimage.maximum_filter1d(amplitude, nearby),
+        )
         found[row] = suspect[row] & (least > LEAST_UNFADED * most)
         if found[row].any():
             for part in (raw[row].real, raw[row].imag):
-                found[row] &= ndimage.minimum_filter1d(part, nearby) < ndimage.maximum_filter1d(part, nearby)
+                found[row] &= scipy.ndimage.minimum_filter1d(part, nearby) < scipy.ndimage.maximum_filter1d(
+                    part, nearby
+                )
             # Zero is a corner of an unsigned converter. An echo that reaches it also has I or Q alone at zero.
             is_on_zero_rail = (raw[row].real == 0) != (raw[row].imag == 0)
-            found[row] &= (raw[row] != 0) | ndimage.maximum_filter1d(is_on_zero_rail, nearby)
+            found[row] &= (raw[row] != 0) | scipy.ndimage.maximum_filter1d(is_on_zero_rail, nearby)
     return found
 
 
@@ -103,7 +108,7 @@ def find_impulses(
     """
     power = iq.real**2 + iq.imag**2
     # Missing samples count as loud, so that the edge of a gap isn't taken for an impulse.
-    typical = np.stack([ndimage.median_filter(row, POWER_PULSES) for row in np.where(missing, np.inf, power)])
+    typical = np.stack([scipy.ndimage.median_filter(row, POWER_PULSES) for row in np.where(missing, np.inf, power)])
     rows, pulses = np.nonzero((power > over_median * (typical + count**2)) & ~missing)
     around = np.clip(pulses[:, None] + np.arange(VALUE_PULSES) - VALUE_PULSES // 2, 0, iq.shape[1] - 1)
     nearby = iq[rows[:, None], around]
