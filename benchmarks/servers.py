@@ -1,4 +1,4 @@
-"""An S3 server, a Ray cluster of three nodes and the service, on loopback. The tests use them too."""
+"""An S3 server, Ray clusters and the service, on loopback. The tests use them too."""
 
 import json
 import os
@@ -40,7 +40,7 @@ def wait_until(is_ready, what, seconds=300):
 
 
 def kill_tree(process):
-    """As when its machine is lost."""
+    """Ends a process and all beneath it at once, as when its machine is lost."""
     with suppress(psutil.Error):
         family = [process, *process.children(recursive=True)]
         for member in family:
@@ -57,7 +57,8 @@ def _start(command, log, environment=None):
 @contextmanager
 def s3_server():
     """SeaweedFS with one bucket. Yields its URI, and sets the environment that reaches it."""
-    secret, parts = secrets.token_hex(12), ("master", "volume", "filer", "s3")
+    secret = secrets.token_hex(12)
+    parts = ("master", "volume", "filer", "s3")
     options = [f"-{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
     ports = dict(zip(options, free_ports(len(options)), strict=True))
     endpoint = f"http://127.0.0.1:{ports['-s3.port']}"
@@ -98,7 +99,8 @@ class Nodes:
         self.workers = []
         self.joined = 0
         gcs, dashboard, client = free_ports(3)
-        self.address, self.url = f"127.0.0.1:{gcs}", f"http://127.0.0.1:{dashboard}"
+        self.address = f"127.0.0.1:{gcs}"
+        self.url = f"http://127.0.0.1:{dashboard}"
         # A launcher file in HOME stops Ray from asking cloud metadata addresses where it runs.
         (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         self.environment = os.environ | {
@@ -160,7 +162,8 @@ class Nodes:
     def _node(self, options, environment):
         first = 20_000 + 200 * self.joined
         self.joined += 1
-        log, (agent,) = self.folder / f"node-{self.joined}.log", free_ports(1)
+        log = self.folder / f"node-{self.joined}.log"
+        (agent,) = free_ports(1)
         options += [
             f"--dashboard-agent-listen-port={agent}",
             f"--min-worker-port={first}",
@@ -221,7 +224,8 @@ def service(*options, folder, environment=None):
     try:
         wait_until(lambda: "Serving at" in log.read_text() or process.poll() is not None, "the service", 300)
         assert process.poll() is None, log.read_text()
-        process.url, process.log = log.read_text().split("Serving at")[1].split()[0], log
+        process.url = log.read_text().split("Serving at")[1].split()[0]
+        process.log = log
         yield process
     finally:
         with suppress(psutil.Error):
@@ -230,13 +234,18 @@ def service(*options, folder, environment=None):
         kill_tree(process)
 
 
-def replicas_of(parent, deployment):
+def titled(parent, start, word=""):
+    """The processes under `parent` whose title begins with `start` and holds `word`."""
     found = []
     for child in parent.children(recursive=True):
         with suppress(psutil.Error):
             title = " ".join(child.cmdline())
-            found += [child] * (title.startswith("ray::ServeReplica") and deployment in title)
+            found += [child] * (title.startswith(start) and word in title)
     return found
+
+
+def replicas_of(parent, deployment):
+    return titled(parent, "ray::ServeReplica", deployment)
 
 
 def infer(session, url, iq, model="radar", **parameters):
@@ -254,7 +263,7 @@ def post_tensor(session, url, model, name, values, parameters):
 
 
 def scores_in(response):
-    """Of an answer to `infer`, as (windows, cells)."""
+    """The scores in an answer to `infer`, as (windows, cells)."""
     length = int(response.headers["inference-header-content-length"])
     shape = json.loads(response.content[:length])["outputs"][0]["shape"]
     return np.frombuffer(response.content, "<f4", shape[0] * shape[1], length).reshape(shape)

@@ -31,7 +31,9 @@ def callers(url, iq, count, seconds):
     """Each sends one request after another. Returns every answer's status, latency and scores."""
 
     def call(_):
-        session, answers, end = requests.Session(), [], time.perf_counter() + seconds
+        session = requests.Session()
+        answers = []
+        end = time.perf_counter() + seconds
         while (began := time.perf_counter()) < end:
             answer = infer(session, url, iq)
             answers.append((answer.status_code, time.perf_counter() - began, answer.ok and scores_in(answer)))
@@ -49,7 +51,8 @@ def latency(answers):
 def rate(server, work):
     np.save(work / "large.npy", iq := sea(0, 14, 2**17))
     callers(server.url, iq, 2 * CORES, 1)
-    began, answers = time.perf_counter(), callers(server.url, iq, 2 * CORES, 40)
+    began = time.perf_counter()
+    answers = callers(server.url, iq, 2 * CORES, 40)
     served = sum(scores.size for _, _, scores in answers) / (time.perf_counter() - began)
     command = [sys.executable, "-c", LIBRARY, "1", *[work / "large.npy"] * 12]
     processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(CORES)]
@@ -82,12 +85,17 @@ def memory_mb(server):
 def overload(server, work, seconds=300):
     """Requests are sent on the clock, whether or not earlier ones were answered."""
     iq = sea(0, 14, 16_384)
-    began, answers = time.perf_counter(), callers(server.url, iq, 4 * CORES, 15)
-    capacity, before = len(answers) / (time.perf_counter() - began), latency(callers(server.url, iq, 1, 5))
-    expected, sent, memory = library_scores(iq), [], []
+    began = time.perf_counter()
+    answers = callers(server.url, iq, 4 * CORES, 15)
+    capacity = len(answers) / (time.perf_counter() - began)
+    before = latency(callers(server.url, iq, 1, 5))
+    expected = library_scores(iq)
+    sent = []
+    memory = []
 
     def call():
-        began, answer = time.perf_counter(), infer(requests, server.url, iq)
+        began = time.perf_counter()
+        answer = infer(requests, server.url, iq)
         assert not answer.ok or np.allclose(scores_in(answer), expected, atol=1e-4)
         return answer.status_code, time.perf_counter() - began, None
 
@@ -106,11 +114,13 @@ def overload(server, work, seconds=300):
 
 def killed(server, work):
     iq = sea(0, 14, 16_384)
-    expected, victim = library_scores(iq), replicas_of(server, "Detectors")[0]
+    expected = library_scores(iq)
+    victim = replicas_of(server, "Detectors")[0]
     threading.Timer(5, victim.kill).start()
     answers = callers(server.url, iq, 4 * CORES, 40)
     wrong = sum(status == 200 and not np.allclose(scores, expected, atol=1e-4) for status, _, scores in answers)
-    statuses, replicas = dict(Counter(status for status, _, _ in answers)), len(replicas_of(server, "Detectors"))
+    statuses = dict(Counter(status for status, _, _ in answers))
+    replicas = len(replicas_of(server, "Detectors"))
     print(f"statuses {statuses}, {wrong} wrong; {latency(answers)}; {replicas} replicas after")
 
 

@@ -42,7 +42,7 @@ _LOCAL_ENVIRONMENT = {
 _LONGEST_TEMP_ROOT = 20  # characters; Ray's socket paths beneath it must stay within 107
 
 
-# Or a thread that outlives a cluster would start another, with none of the safeguards here.
+# Otherwise a thread that outlives a cluster would start another, with none of the safeguards here.
 ray_internals.disable_implicit_starts()
 
 
@@ -54,12 +54,12 @@ def ray_storage(folder: Place) -> dict[str, Any]:
 
 
 def is_embedded() -> bool:
-    """In the process that started the cluster, and in its workers."""
+    """Whether this process started an embedded cluster, or is one of its workers."""
     return _EMBEDDED in os.environ
 
 
 def embedded_cpus(min_workers: int) -> int:
-    """One more than it has workers, for the short tasks that feed them."""
+    """The CPUs that an embedded cluster declares: one for each worker, and one for the short tasks that feed them."""
     return max(ray_internals.cpu_count(), min_workers) + 1
 
 
@@ -81,6 +81,15 @@ def cluster(address: str | None = None, *, min_workers: int = 1) -> Iterator[Non
     """Joins the cluster at `address`, or else runs an embedded one until the block ends.
 
     Blocks may be nested. An error of Ray's leaves the block as a `ClutterError`.
+
+    Args:
+        address: The head's HOST:PORT, or None for a cluster on this machine that contacts no other.
+        min_workers: The fewest workers that an embedded cluster has room for, however few cores there are.
+
+    Example:
+        >>> with cluster():
+        ...     ray.data.range(10).count()
+        10
     """
     with environment(_ENVIRONMENT), ExitStack() as stack:
         if address or not ray.is_initialized():
@@ -137,8 +146,9 @@ def _embedded(min_workers: int) -> Iterator[None]:
 
 
 def _init_quietly(**options: Any) -> None:
-    """Ray's C++ core announces its log level on standard error, and dumps a stack trace on SIGTERM."""
-    terminal, on_terminate = os.dup(2), signal.getsignal(signal.SIGTERM)
+    """Calls `ray.init`, without the line that it writes to standard error or its stack trace on SIGTERM."""
+    terminal = os.dup(2)
+    on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)

@@ -10,15 +10,14 @@ from clutterlib.pipelines.ray_internals import free_resources
 
 
 def own_device() -> str:
-    """For a task or an actor: the GPU that Ray gave it, if torch can use it."""
+    """The torch device of this task or actor: the GPU that Ray gave it if torch can use it, or else the CPU."""
     return best_device() if ray.get_gpu_ids() else "cpu"
 
 
 def free_gpus() -> dict[str, float]:
     """By node id, the GPUs that torch can use and that nothing has reserved, such as the service's replicas."""
     unusable = nodes_with_unusable_gpus()
-    free = free_resources()
-    return {node: resources.get("GPU", 0) for node, resources in free.items() if node not in unusable}
+    return {node: resources.get("GPU", 0) for node, resources in free_resources().items() if node not in unusable}
 
 
 def nodes_with_unusable_gpus() -> frozenset[str]:

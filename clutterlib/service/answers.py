@@ -26,7 +26,6 @@ from clutterlib.service.wording import Wording
 from clutterlib.storage.schemas import Summary
 
 MOST_EVENTS = 1000
-_RATES = {"radar": ("prf", "pulse rate"), "sonar": ("sample_rate", "sample rate")}
 LEAST_CELL_WINDOWS = 16  # what a cell counts for, as its threshold costs that much however short it is
 
 # The source of most thresholds, the windows scored and detected, and the Pfa asked for.
@@ -59,10 +58,10 @@ def infer(
     protocol.check_version(model.info, version)
     request, samples = protocol.parse(body, limits, kind := model.manifest.kind)
     asked = request.parameters
-    rate, meaning = _RATES[kind]
+    name, _, _, rate, meaning = protocol.input_spec(kind)
     if getattr(asked, rate) is None:
         raise RefusedError(400, f"parameters.{rate}: it is missing. Give the {meaning} in Hz.")
-    array = from_array(samples, carrier=asked.carrier, name=protocol.INPUTS[kind], **{rate: getattr(asked, rate)})
+    array = from_array(samples, carrier=asked.carrier, name=name, **{rate: getattr(asked, rate)})
     recording = for_model(array, kind, model.manifest.records)
     settings = Settings(asked.pfa, model.clutter.sensor.integration_s(asked.integrate))
     extent = _extent(recording, model, settings, limits)

@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field, StrictInt, ValidationError, model_validator
@@ -14,13 +14,28 @@ from clutterlib.service.config import Limits
 from clutterlib.service.messages import Answer, ModelInfo, RefusedError, Text, Thresholding
 
 HEADER_LENGTH = "inference-header-content-length"
-INPUTS = {"radar": "iq", "sonar": "pings"}
 OUTPUTS = {"score": "FP32", "threshold": "FP32", "detected": "BOOL", "score_integrated": "FP32"}
 Length = Annotated[StrictInt, Field(ge=0, le=2**40)]
 
 
+class InputSpec(NamedTuple):
+    """The tensor that one sensor's models take."""
+
+    name: str
+    shape: list[int]  # -1 for any length
+    axes: str
+    rate: str  # the parameter that must come with it
+    rate_in_words: str
+
+
+INPUTS = {
+    "radar": InputSpec("iq", [-1, -1, 2], "pulses × cells × 2", "prf", "pulse rate"),
+    "sonar": InputSpec("pings", [-1, -1], "pings × samples", "sample_rate", "sample rate"),
+}
+
+
 class Part(BaseModel):
-    """Of a request. Clients write null for an optional key that they don't use."""
+    """Any part of a request. Clients write null for an optional key that they don't use."""
 
     @model_validator(mode="before")
     @classmethod
@@ -28,25 +43,22 @@ class Part(BaseModel):
         return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-class InputParameters(Part):
-    binary_data_size: Length | None = None
+class TensorParameters(Part):
+    binary_data_size: Length | None = None  # of an input
+    binary_data: bool | None = None  # of an output
 
 
 class Input(Part):
-    name: Literal["iq", "pings"]
-    shape: list[Length] = Field(min_length=2, max_length=3, description="Pulses, cells, 2; or pings, samples")
+    name: Text
+    shape: list[Length] = Field(min_length=2, max_length=3)
     datatype: Literal["FP32"]
     data: list[Any] | None = None
-    parameters: InputParameters = InputParameters()
-
-
-class OutputParameters(Part):
-    binary_data: bool | None = None
+    parameters: TensorParameters = TensorParameters()
 
 
 class Output(Part):
     name: Literal["score", "threshold", "detected", "score_integrated"]
-    parameters: OutputParameters = OutputParameters()
+    parameters: TensorParameters = TensorParameters()
 
 
 class Parameters(Thresholding, Part):
@@ -67,17 +79,26 @@ class InferenceRequest(Part):
 
 @dataclass(frozen=True)
 class Body:
+    """A request as it came, which a replica parses."""
+
     content: bytes
     header_length: str | None
     encoding: str
 
 
+def input_spec(kind: str) -> InputSpec:
+    if kind not in INPUTS:
+        raise RefusedError(400, f"a {kind} model takes no tensor. Send its recording to /v1/detect.")
+    return INPUTS[kind]
+
+
 def metadata(model: ModelInfo) -> dict[str, Any]:
+    spec = input_spec(model.kind)
     return {
         "name": model.name,
         "versions": [version_of(model)],
         "platform": "clutterlib",
-        "inputs": [{"name": INPUTS[model.kind], "datatype": "FP32", "shape": [-1, -1] + [2] * (model.kind == "radar")}],
+        "inputs": [{"name": spec.name, "datatype": "FP32", "shape": spec.shape}],
         "outputs": [{"name": name, "datatype": OUTPUTS[name], "shape": [-1, -1]} for name in OUTPUTS],
     }
 
@@ -92,7 +113,7 @@ def check_version(model: ModelInfo, asked: str | None) -> None:
 
 
 def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.ndarray]:
-    """The request, and its samples as float32 (pulses, cells, 2) or, for a sonar model, (pings, samples)."""
+    """The request, and its samples as float32, in the shape that a model of this kind takes."""
     content = _decoded(body, limits.body_bytes)
     length = body.header_length or str(len(content))
     if not (length.isascii() and length.isdigit() and len(length) < 12 and int(length) <= len(content)):
@@ -110,13 +131,14 @@ def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.n
         request = InferenceRequest.model_validate_json(header)
     except ValidationError as error:
         raise RefusedError(400, f"{first_complaint(error)}.") from error
-    (tensor,), binary = request.inputs, memoryview(content)[int(length) :]
-    if (name := tensor.name) != INPUTS[kind]:
-        sent = next(other for other in INPUTS if INPUTS[other] == name)
-        raise RefusedError(400, f"{name}: it is a {sent} input, and the model is a {kind} model. Send {INPUTS[kind]}.")
-    if tensor.shape[2:] != [2] * (kind == "radar"):
-        wanted = "pulses × cells × 2" if kind == "radar" else "pings × samples"
-        raise RefusedError(400, f"{name}: its shape is {tensor.shape}. Give {wanted}.")
+    (tensor,) = request.inputs
+    binary = memoryview(content)[int(length) :]
+    spec = input_spec(kind)
+    if (name := tensor.name) != spec.name:
+        sent = next((f"a {other}" for other in INPUTS if INPUTS[other].name == name), "an unknown")
+        raise RefusedError(400, f"{name}: it is {sent} input, and the model is a {kind} model. Send {spec.name}.")
+    if tensor.shape[2:] != spec.shape[2:]:
+        raise RefusedError(400, f"{name}: its shape is {tensor.shape}. Give {spec.axes}.")
     if (tensor.parameters.binary_data_size or 0) != len(binary) or len(binary) % 4 or (tensor.data and binary):
         raise RefusedError(400, f"{name}: binary_data_size doesn't match the {len(binary):,} bytes after the header.")
     try:
@@ -132,7 +154,7 @@ def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.n
 
 
 def _numbers(data: list[Any]) -> np.ndarray:
-    """Null is a lost sample. As objects first: NumPy would widen every value to the longest string among them."""
+    """JSON values as float32, where null is a lost sample. NumPy alone would widen them all to the longest string."""
     held = np.array(data, object)
     if not set(map(type, held.ravel())) <= {float, int, type(None)}:
         raise TypeError
@@ -155,9 +177,10 @@ def _decoded(body: Body, largest_bytes: int) -> bytes:
 
 
 def respond(request: InferenceRequest, model: ModelInfo, arrays: dict[str, np.ndarray], source: str) -> Answer:
-    """`arrays` are (windows, cells). JSON has no NaN, so there an unscored window is null."""
+    """The reply with `arrays`, each (windows, cells). JSON has no NaN, so there an unscored window is null."""
     asked: dict[str, bool | None] = {output.name: output.parameters.binary_data for output in request.outputs}
-    outputs, tails = list[dict[str, Any]](), list[bytes]()
+    outputs = []
+    tails = []
     for name, is_binary in (asked or dict.fromkeys(OUTPUTS)).items():
         array = arrays[name]
         output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": list(array.shape)}

@@ -103,6 +103,8 @@ def _confined(limits: Limits) -> Limits:
 
 
 def _samples(source: Source, given: dict[str, Any], kind: str, records: Records | None, limits: Limits) -> Samples:
+    """Runs in the sandbox. Returns the recording without its readers, its stretches, its samples and its azimuths."""
+
     def check(size: int, limit: int) -> None:
         if size > limit:
             raise TooLargeError(f"{source.name}: it unpacks to {size:,} bytes, and the limit is {limit:,}. Split it.")
@@ -119,9 +121,9 @@ def _samples(source: Source, given: dict[str, Any], kind: str, records: Records 
         hints = replace(hints_from(**given), model_kind=kind, records=records)
     opened, _ = open_watched(source, hints)
     recording = without_gaps(opened)
-    pols, everything = recording.polarisations, slice(None)
+    everything = slice(None)
     width = recording.sonar.samples if recording.sonar else recording.cells
-    check(len(pols) * width * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
-    parts = {pol: recording.read_parts(pol, everything, everything) for pol in pols}
+    check(len(recording.polarisations) * width * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
+    parts = {pol: recording.read_parts(pol, everything, everything) for pol in recording.polarisations}
     azimuth = recording.read_azimuth(everything) if recording.read_azimuth else None
     return hollow(recording), opened.stretches, parts, azimuth

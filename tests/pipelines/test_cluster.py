@@ -31,7 +31,8 @@ def test_the_embedded_cluster_names_no_address_outside_the_machine(tmp_path, sce
         "-o",
         tmp_path / "trace",
     ]
-    scan = [*CLUTTER, "scan", scene_file, "--out", tmp_path / "out"]
+    # A scan this small starts Ray only for --stats.
+    scan = [*CLUTTER, "scan", scene_file, "--stats", "--out", tmp_path / "out"]
     isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     done = subprocess.run(
         [*isolated, *trace, *scan],
@@ -52,12 +53,12 @@ def test_the_embedded_cluster_names_no_address_outside_the_machine(tmp_path, sce
     ("once_running", "stop"),
     [
         ("gcs_server", signal.SIGINT),
-        ("ScanActor", signal.SIGTERM),
+        ("stage_runner", signal.SIGTERM),
     ],
 )
 def test_no_process_is_left_behind(tmp_path, once_running, stop):
     np.save(tmp_path / "a.npy", noise(0, 400_000, 16).astype(np.complex64))
-    command = [*CLUTTER, "scan", tmp_path / "a.npy", "--prf", "1000", "--out", tmp_path / "out"]
+    command = [*CLUTTER, "scan", tmp_path / "a.npy", "--prf", "1000", "--stats", "--out", tmp_path / "out"]
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
     with (tmp_path / "log").open("w") as log:
         scan = psutil.Popen(command, stdout=log, stderr=log, start_new_session=True, preexec_fn=heed_ctrl_c)

@@ -8,12 +8,15 @@ from unittest import mock
 import pytest
 import ray
 import torch
+from ray import serve
 
 from benchmarks.archives import largest_difference, library_tables, tables_of, write_small
-from benchmarks.servers import wait_until
+from benchmarks.servers import free_ports, wait_until
 from clutterlib.pipelines import gpus
 from clutterlib.pipelines.capacity import room_for_scan
 from clutterlib.pipelines.cluster import cluster, embedded_cpus
+from clutterlib.service.app import application, gpu_share
+from clutterlib.service.config import ServiceConfig
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
 
@@ -35,10 +38,18 @@ def test_a_gpu_that_torch_cannot_use_is_not_counted():
     assert room_for_scan()[1:] == (embedded_cpus(2) - 1, 0)
 
 
-def test_actors_that_reserve_it_finish_the_scan_on_the_cpu(clutter, passing_for_sound):
+def test_actors_reserve_what_the_services_replicas_leave_and_finish_the_scan_on_the_cpu(clutter, passing_for_sound):
     write_small(Path("in"), 2)
-    assert room_for_scan().gpus_each
-    status, _, errors = clutter("scan", "in", "--out", "out", "--prf=1000")
+    serve.start(http_options={"host": "127.0.0.1", "port": free_ports(1)[0]})
+    try:
+        serve.run(application(ServiceConfig(), replicas=2, gpus_each=gpu_share(2, 1, has_archive=True)))
+        free = ray.available_resources()
+        assert (free["CPU"], free["GPU"]) == (embedded_cpus(2), 0.5)
+        assert room_for_scan() == (2, 2, 0.25)
+        status, _, errors = clutter("scan", "in", "--out", "out", "--prf=1000")
+    finally:
+        serve.shutdown()
+    wait_until(lambda: ray.available_resources().get("GPU") == 1, "the replicas' end")
     assert status == 0, errors
     assert largest_difference(tables_of("out"), library_tables(Path("in"))) < 1e-4
 

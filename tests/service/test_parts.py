@@ -18,7 +18,7 @@ from ray.serve._private.api import call_user_app_builder_with_args_if_necessary
 from ray.serve.schema import ServeDeploySchema
 from starlette.responses import Response
 
-from clutterlib.pipelines.capacity import WORKERS_A_GPU
+from clutterlib.pipelines.capacity import WORKERS_A_GPU, Node, share_out
 from clutterlib.sensors.tile import RadarTile
 from clutterlib.service import protocol
 from clutterlib.service.app import gpu_share
@@ -105,6 +105,7 @@ def body(tensor=(), tail=b"", encoding="identity", **fields):
         (body({"data": [1, 2, 3, "4"]}), 400, "not numbers"),
         (body({"data": [[1, 2, 3], [4]]}), 400, "not numbers"),
         (body({"data": [[1, 2], [3, 4]]}), 400, "don't make the shape"),
+        (body({"name": "video"}), 400, "an unknown input"),
         (body({"datatype": "FP64"}), 400, "FP32"),
         (body({"data": None, "parameters": {"binary_data_size": 16}}, bytes(12)), 400, "binary_data_size"),
         (body(parameters={"pfa": 2}), 400, "parameters.pfa"),
@@ -211,6 +212,21 @@ def test_a_config_fits_serves_schema_and_listens_widely_only_with_a_token(name):
     deployed = ServeDeploySchema.model_validate(yaml.safe_load((ROOT / f"serve/{name}.yaml").read_text()))
     config = ServiceConfig.model_validate(deployed.applications[0].args)
     assert deployed.http_options.host == "127.0.0.1" or config.token_file
+
+
+def test_on_the_launchers_cluster_the_most_replicas_leave_a_scan_all_its_workers():
+    (deployed,) = yaml.safe_load((ROOT / "serve/gpu-cluster.yaml").read_text())["applications"]
+    detectors = next(one for one in deployed["deployments"] if one["name"] == "Detectors")
+    kind = yaml.safe_load((ROOT / "cluster.yaml").read_text())["available_node_types"]["gpu"]
+    each = [detectors["ray_actor_options"][key] for key in ("num_cpus", "num_gpus")]
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        free = np.array([Node.of(kind["resources"])] * kind["max_workers"], float)
+        for _ in range(detectors["autoscaling_config"]["max_replicas"]):
+            free[rng.choice(np.flatnonzero((free >= each).all(axis=1)))] -= each
+        room = share_out([Node(int(cpus), gpus) for cpus, gpus in free], [])
+        assert room.gpus_each
+        assert room.now >= deployed["args"]["scan_workers"]
 
 
 def test_serve_builds_the_application_that_a_config_names():

@@ -21,7 +21,7 @@ import yaml
 import clutterlib
 from benchmarks.archives import library_tables, sea, write_broken, write_long, write_small
 from benchmarks.samples import CLEAN_CLUTTER, TARGET
-from benchmarks.servers import free_ports, infer, replicas_of, scores_in, service, wait_until
+from benchmarks.servers import free_ports, infer, replicas_of, scores_in, service, titled, wait_until
 from clutterlib.detectors.bundle import SHIPPED, load_bundle, save_bundle
 from clutterlib.detectors.design import Design
 from clutterlib.readers.finding import find_sources
@@ -281,7 +281,7 @@ def test_prometheus_has_data_for_every_query_on_the_board(url, tmp_path):
     assert ended(url, scan)["state"] in ("cancelled", "finished")
 
 
-def test_it_stops_cleanly_and_a_scan_goes_on_after_the_restart(server, url, folder):
+def test_it_stops_cleanly_and_a_scan_goes_on_after_the_restart_and_a_lost_driver(server, url, folder):
     scan = requests.post(f"{url}/v1/scans", json={"path": "*/**", "prf": 1000, "pfa": 0.1, "integrate": 0}).json()
     wait_until(lambda: list(folder.glob(f"scans/{scan['id']}/out/.work/staged/*")), "the scan")
     started, said = server.children(recursive=True), server.log.read_text()
@@ -292,6 +292,7 @@ def test_it_stops_cleanly_and_a_scan_goes_on_after_the_restart(server, url, fold
     assert json.loads((folder / "scans" / scan["id"] / "request.json").read_text())["scan"]["state"] == "running"
 
     with service(*OPTIONS, folder=folder) as again:
+        wait_until(lambda: titled(again, "ray::ScanDriver"), "the scan's driver")[0].kill()  # Ray starts another
         done, events = ended(again.url, scan), []
         while page := requests.get(
             f"{again.url}/v1/scans/{scan['id']}/events", {"offset": len(events), "limit": 3}
