@@ -19,7 +19,7 @@ from clutterlib.storage import lock as ownership
 from clutterlib.storage.atomic import publish, publishing
 from clutterlib.storage.locations import files_under, locate
 from clutterlib.storage.lock import sole_writer
-from clutterlib.storage.scan_folder import SCORES, ScanFolder, Stage
+from clutterlib.storage.scan_folder import SCORES, ScanFolder, StagedResult
 from tests.helpers import draft_of
 
 
@@ -112,7 +112,7 @@ def test_a_table_too_large_for_one_copy_is_committed_in_parts(overheard, monkeyp
     monkeypatch.setattr(places, "_LARGEST_COPY_BYTES", limit)
     monkeypatch.setattr(places, "_UPLOAD_CHUNK_BYTES", 2**22)
     out, sent = overheard
-    folder, stage = ScanFolder(out), Stage(out / "staged", "a.npy")
+    folder, stage = ScanFolder(out), StagedResult(out / "staged", "a.npy")
     publish(stage.file(SCORES), content := np.random.default_rng(0).bytes(12 * 2**20))
     sent.clear()
     folder.commit(stage)
