@@ -2,20 +2,26 @@
 
 import json
 import shutil
+from contextlib import closing, suppress
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
+import ray
 from sklearn.metrics import roc_auc_score
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import clutterlib
+from benchmarks.servers import wait_until
 from clutterlib.detectors.bundle import load_bundle
+from clutterlib.pipelines.training.complete_run import survey_all
+from clutterlib.pipelines.training.fit_workers import follow_fit
 from clutterlib.training.checkpoint import read_checkpoint
 from clutterlib.training.jobs.files import read_job
-from tests.helpers import JOBS, noise, scene_iq, tone, write_sdrdsp
+from tests.helpers import JOBS, noise, run_of, scene_iq, tone, write_sdrdsp
 
 TINY = ("training.epochs=1", "training.max_windows=16", "window.hop_s=0.512", "split.validation=0.3")
 
@@ -160,6 +166,34 @@ def test_a_users_network_trains_on_ray_train_until_its_loss_turns_nan(run, small
     assert "last good checkpoint" in run("train", "--data", small_file, settings=settings, status=2)
     assert all(np.abs(value).max() < 10 for value in read_checkpoint(Path("out")).weights.values())
     assert not Path("out/bundle").exists()
+
+
+def test_a_fit_goes_from_ray_train_to_a_task_and_outlives_that_tasks_process(warm_cluster, small_file, tmp_path):
+    changes = {"data": {"paths": str(small_file), "pols": "HH"}, "detector": "perceptron", "training.epochs": 5000}
+    endless = run_of(changes)
+    surveys = survey_all([endless])
+    with closing(follow_fit(endless, surveys, tmp_path, ray_train=True)) as fit:
+        on_train = next(progress.curve for progress in fit if progress.curve)
+    wait_until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], "the workers' CPUs")
+
+    def task_processes():
+        found = set()
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                found |= {child} if "fit_in_task" in " ".join(child.cmdline()) else set()
+        return found
+
+    with closing(follow_fit(endless, surveys, tmp_path)) as fit:
+        resumed = len(next(fit).curve)
+        in_task = next(progress.curve for progress in fit if len(progress.curve) > resumed)
+        (killed,) = task_processes()
+        killed.kill()
+        killed_at = read_checkpoint(tmp_path).position.epoch
+        restarted = next(progress.curve for progress in fit if len(progress.curve) > killed_at + 1)
+        assert len(task_processes() - {killed}) == 1
+    # A row holds its own timing, so an epoch that was trained again would differ.
+    assert (restarted[: len(on_train)], restarted[: len(in_task)]) == (on_train, in_task)
+    assert [row["epoch"] for row in restarted] == list(range(1, len(restarted) + 1))
 
 
 def test_a_comparison_resumes_and_its_figures_follow_from_its_scores(run, small_file, scene_file):

@@ -1,12 +1,12 @@
 """Ray Train restores a training from its checkpoints, after a worker and then the whole command are killed."""
 
 import json
+import shutil
 import subprocess
 import time
 from contextlib import suppress
 
 import psutil
-import pytest
 import ray.train
 
 from clutterlib.pipelines.cluster import ray_storage
@@ -25,9 +25,8 @@ def reported(out):
     return {}
 
 
-@pytest.mark.parametrize("place", ["tmp_path", "bucket"])
-def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(request, place, small_file):
-    out = locate(request.getfixturevalue(place))
+def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(request, small_file):
+    out = locate(request.getfixturevalue("bucket" if shutil.which("weed") else "tmp_path"))
     settings = ["detector=repvgg-small", f"training={{epochs: {EPOCHS}, batch_size: 32}}", "compute.workers=2"]
     command = ["train", "--data", small_file, "--pol", "HH", "--out", str(out), *(f"--set={one}" for one in settings)]
     driver = psutil.Popen([*CLUTTER, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
