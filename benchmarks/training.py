@@ -17,7 +17,8 @@ from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, write_scene
 
 ROOT = Path(__file__).parents[1]
-WORK, JOBS = ROOT / "build" / "benchmarks", ROOT / "jobs"
+WORK = ROOT / "build" / "benchmarks"
+JOBS = ROOT / "jobs"
 NEED_NEIGHBOURS = ("ca-cfar", "os-cfar", "doppler-cfar", "anmf", "hull", "knn")
 MIXED = "--set=compute.mixed_precision=true"
 
@@ -69,7 +70,8 @@ def pair():
 
 def scenes():
     for seed in range(12):
-        sea, scr_db = ("calm", "moderate", "rough")[seed % 3], (-12, -7, -2, 3)[seed // 3]
+        sea = ("calm", "moderate", "rough")[seed % 3]
+        scr_db = (-12, -7, -2, 3)[seed // 3]
         scene = Scene(7000 + seed, Radar(40_000, 12), sea, scr_db=scr_db)
         write_scene(scene, WORK / "scene-files" / f"{sea}{scr_db:+d}dB.cdf")
     clutter("scenes", "evaluate", JOBS / "every-detector.yaml", "--data", WORK / "scene-files", "--pol=HH", MIXED)

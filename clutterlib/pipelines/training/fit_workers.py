@@ -116,7 +116,7 @@ def _run_and_follow(start: Callable[[FitInputs], StartedFit], inputs: FitInputs)
     ended, stop = start(inputs)
     try:
         while wait([ended], POLL_S).not_done:
-            with suppress(FileNotFoundError):
+            with suppress(OSError, ValueError):  # it is not there yet, or a bucket replaced it during the read
                 if (progress := FitProgress(**json.loads(file.read_bytes()))).share < 1:
                     yield progress
     except GeneratorExit:
