@@ -13,7 +13,7 @@ from ray.tune.search.sample import Categorical, Domain
 
 from clutterlib.detectors.interface import Network
 from clutterlib.errors import UsageError, nearest
-from clutterlib.training.jobs.job import Job
+from clutterlib.training.jobs.job import MOST_EPOCHS, Job
 
 SCORE = "score"  # what a trial reports after each epoch: the search's metric, on the validation part
 RANGES = {
@@ -33,7 +33,13 @@ Point = dict[str, Any]  # a value for each key of the space, as Tune holds it
 
 
 class SearchSpace:
-    """The keys that a job searches. `domains` is the `param_space` of a `ray.tune.Tuner`."""
+    """The keys that a job searches.
+
+    Attributes:
+        domains: The `param_space` of a `ray.tune.Tuner`.
+        sample: Seeded points of the space, which are checked before Ray starts. They are a random search's trials.
+        trials: How many trials the search has.
+    """
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -47,6 +53,8 @@ class SearchSpace:
         if job.search.searcher == "optuna" and not find_spec("optuna"):
             raise UsageError("search.searcher: Optuna is not installed. Run `pip install optuna`, or use `random`.")
         self.domains = {key: _domain(key, values) for key, values in self.given.items()}
+        self.sample = self._draw()
+        self.trials = len(self.sample) if job.search.searcher == "random" else job.search.trials
 
     def changes(self, point: Point) -> dict[str, Any]:
         """The changes to the job that a point stands for."""
@@ -55,37 +63,35 @@ class SearchSpace:
             for key, domain in self.domains.items()
         }
 
-    def sample(self) -> list[Point]:
-        """Seeded points, no two alike, so a small space gives fewer than `search.trials`.
+    def _draw(self) -> list[Point]:
+        """No two points are alike, so a small space gives fewer than `search.trials`.
 
-        They are the trials of a random search. For any search they are checked before Ray starts, so for another
-        searcher there are enough to take every value of every list.
+        A searcher that learns may choose any value of a list, so its sample is long enough to hold them all.
         """
-        count = self.job.search.trials
-        if self.job.search.searcher != "random":
-            count = max(count, *map(len, self.given.values()))
+        search = self.job.search
+        count = search.trials if search.searcher == "random" else max(search.trials, *map(len, self.given.values()))
         rng = np.random.default_rng(self.job.seed)
         columns = [_draws(domain, rng, 20 * count) for domain in self.domains.values()]
         distinct = {repr(values): values for values in zip(*columns, strict=True)}
         return [dict(zip(self.domains, values, strict=True)) for values in distinct.values()][:count]
 
-    def searcher(self, first: list[Point], concurrent: int) -> Searcher | SearchAlgorithm:
-        """The job's searcher, which tries the points in `first` before any of its own."""
+    def searcher(self, begun: list[Point], concurrent: int) -> Searcher | SearchAlgorithm:
+        """The job's searcher, which first gives again the points that an earlier attempt has `begun`."""
         if self.job.search.searcher == "random":
-            return BasicVariantGenerator(first, max_concurrent=concurrent)
+            return BasicVariantGenerator(list(self.sample), max_concurrent=concurrent)
         # A resumed search takes another seed, or it would suggest its first points again.
-        seed = hash((self.job.seed, len(first))) % 2**32
-        searcher = tune.create_searcher(self.job.search.searcher, points_to_evaluate=first, seed=seed)
+        seed = hash((self.job.seed, len(begun))) % 2**32
+        searcher = tune.create_searcher(self.job.search.searcher, points_to_evaluate=begun, seed=seed)
         logging.getLogger(self.job.search.searcher).setLevel(logging.ERROR)
         return tune.search.ConcurrencyLimiter(searcher, concurrent)
 
-    def scheduler(self, most_epochs: int) -> TrialScheduler:
+    def scheduler(self) -> TrialScheduler:
         """The job's scheduler. None of them pauses a trial."""
         search = self.job.search
         return {
             "asha": ASHAScheduler(
                 "epoch",
-                max_t=max(most_epochs, search.grace_epochs),
+                max_t=MOST_EPOCHS + search.grace_epochs,  # a trial ends itself, after its own number of epochs
                 grace_period=search.grace_epochs,
                 reduction_factor=search.reduction,
             ),

@@ -31,8 +31,12 @@ from clutterlib.training.run_folder import BUNDLE, RUN_FILES, RunFolder
 from clutterlib.training.splits import Part, honest_split
 
 BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's
-_CURVES = ("curve.csv", "curve.png", TENSORBOARD)
-TRAIN_FILES = (*RUN_FILES, *_CURVES, CHECKPOINT, RAY_TRAIN, METRICS, BESIDE, CANDIDATE, REJECTED)
+TRAIN_FILES = (
+    *RUN_FILES,
+    *(CHECKPOINT, RAY_TRAIN),
+    *("curve.csv", "curve.png", TENSORBOARD),
+    *(METRICS, BESIDE, CANDIDATE, REJECTED),
+)
 
 
 def train(draft: Draft, out: Place, *, address: str | None, progress: Progress) -> dict[str, Any]:
@@ -58,8 +62,10 @@ def train(draft: Draft, out: Place, *, address: str | None, progress: Progress) 
         if metrics := finished_metrics(out, run, "job"):
             return metrics
         notes = []
-        if position := (saved := read_checkpoint(out)) and saved.position:
-            notes.append(f"Resumed from the checkpoint, after {position.epoch} epochs and {position.steps} steps.")
+        if saved := read_checkpoint(out):
+            notes.append(
+                f"Resumed from the checkpoint, after {saved.position.epoch} epochs and {saved.position.steps} steps."
+            )
 
         def show(fit: FitProgress) -> None:
             what = "Training" + (f", loss {fit.loss:.3f}" if fit.loss else "")
@@ -135,8 +141,9 @@ def conclude_training(
 
 
 def write_curve(out: Place, curve: Curve) -> None:
-    write_events(out / TENSORBOARD / "model", curve)
+    """Writes a network's learning curve as a table, as a picture and for TensorBoard."""
     if any("loss" in row for row in curve):
+        write_events(out / TENSORBOARD / "model", curve)
         for name, content in curve_files(curve).items():
             publish(out / name, content)
 

@@ -29,6 +29,7 @@ from clutterlib.training.splits import Split
 from clutterlib.units import IPIX_CARRIER_HZ
 
 MOST_RUNS = 10_000  # trials of a search, or runs of an evaluation
+MOST_EPOCHS = 10_000
 
 Pfa = Annotated[float, Field(ge=PFA_LIMITS[0], le=PFA_LIMITS[1])]
 OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
@@ -123,7 +124,7 @@ class ClassWeights(Section):
 class Training(Section):
     """How a detector is fitted. All but `max_windows` apply to networks alone."""
 
-    epochs: int = Field(default=10, ge=0, le=10_000)
+    epochs: int = Field(default=10, ge=0, le=MOST_EPOCHS)
     batch_size: int = Field(default=128, ge=2)  # over all workers
     learning_rate: PositiveFloat = 1e-3
     decay: float | None = Field(default=None, gt=0, le=1)  # of the rate, each epoch; else a line to zero

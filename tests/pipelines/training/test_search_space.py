@@ -19,7 +19,7 @@ def space_of(**search):
 
 def trials_of(**search):
     space = space_of(**search)
-    return [list(space.changes(point).values()) for point in space.sample()]
+    return [list(space.changes(point).values()) for point in space.sample]
 
 
 def test_a_jobs_space_is_made_of_tunes_own_domains():
