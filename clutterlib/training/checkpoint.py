@@ -65,7 +65,10 @@ class Checkpoint:
 
 def read_checkpoint(folder: Place) -> Checkpoint | None:
     """The latest checkpoint in a run's folder, or None if there is none."""
-    file = _latest_of_ray_train(folder) or folder / CHECKPOINT
+    return read_checkpoint_file(_latest_of_ray_train(folder) or folder / CHECKPOINT)
+
+
+def read_checkpoint_file(file: Place) -> Checkpoint | None:
     if not file.exists():
         return None
     try:

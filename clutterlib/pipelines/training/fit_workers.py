@@ -29,7 +29,14 @@ from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.storage.atomic import publish
 from clutterlib.storage.locations import Place
-from clutterlib.training.checkpoint import RAY_TRAIN, Checkpoint, collect_checkpoint, read_checkpoint
+from clutterlib.training.checkpoint import (
+    CHECKPOINT,
+    RAY_TRAIN,
+    Checkpoint,
+    collect_checkpoint,
+    read_checkpoint,
+    read_checkpoint_file,
+)
 from clutterlib.training.examples.recorded import Surveys, examples_of
 from clutterlib.training.examples.sources import Batch, Shards
 from clutterlib.training.fit import BatchSource, FitData, FitProgress, FitReports, fit
@@ -228,9 +235,9 @@ def train_loop_per_worker(inputs: FitInputs) -> UsageError | None:
     try:
         if restored := ray.train.get_checkpoint():
             with restored.as_directory() as directory:
-                saved = read_checkpoint(Path(directory))
+                saved = read_checkpoint_file(Path(directory, CHECKPOINT))
         else:  # a task or an earlier release may have begun this fit
-            saved = read_checkpoint(inputs.folder)
+            saved = read_checkpoint_file(inputs.folder / CHECKPOINT)
         for progress, checkpoint in _fit_reports(inputs, ray.train.get_dataset_shard("train"), saved, get_device()):
             ray.train.report(
                 (progress.curve[-1] if progress.curve else {}) | {"share_done": progress.share},
