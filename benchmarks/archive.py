@@ -82,7 +82,7 @@ def routes(work):
 def kills(work, runs=50):
     """A moment is when a seeded number of the scan's files have appeared, so it falls within the work at any speed."""
     write_small(archive := work / "archive", 24)
-    np.save(archive / "long.npy", sea(0, 8, 540_000).astype(complex))  # over 64 MB, so it is shared out
+    archives.write_bulky(archive / "long.npy")
     expected = library_tables(archive)
 
     def files_seen(out, driver, enough=None):

@@ -84,6 +84,12 @@ def write_long(path, cells, pulses):
     stored.flush()
 
 
+def write_bulky(path):
+    """Few windows in many bytes: 8 cells × 540 s as complex doubles. It is large enough for a scan to share out."""
+    write_long(path, 8, 540_000)
+    np.save(path, np.load(path) @ [1, 1j])
+
+
 def write_broken(folder, faults=("raise open", "raise read", "exit read", "hang read", "crash read")):
     """Returns each file's name with words that its cause must hold. `faults` need tests/outside on the path."""
     folder, iq, causes = Path(folder), sea(0, 3, 4000), {}

@@ -12,7 +12,7 @@ import pytest
 import ray
 import yaml
 
-from benchmarks.archives import largest_difference, library_tables, tables_of, upload, write_long, write_small
+from benchmarks.archives import largest_difference, library_tables, tables_of, upload, write_bulky, write_small
 from benchmarks.servers import kill_tree, scan_workers, three_nodes, wait_until
 from clutterlib.detectors.bundle import SHIPPED, load_bundle
 from clutterlib.pipelines.submit import WorkingFolder
@@ -34,7 +34,7 @@ def nodes(s3):
 def archive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("archive")
     write_small(folder, 16)
-    write_long(folder / "it's $(long) *.npy", 16, 330_000)
+    write_bulky(folder / "it's $(long) *.npy")
     return folder, library_tables(folder)
 
 
