@@ -11,7 +11,7 @@ from clutterlib.scanning.decide import decide
 from clutterlib.scanning.plan import plan
 from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.settings import Settings
-from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.sensors.truth import Truth
 from clutterlib.simulate.radar.scene import simulate_scene
 

@@ -50,7 +50,7 @@ def info(
 ) -> None:
     """Show what a recording holds."""
     from clutterlib.readers.opening import open_recording
-    from clutterlib.sensors.header import header_of
+    from clutterlib.sensors.kinds import header_of
 
     facts = header_of(
         open_recording(

@@ -10,7 +10,7 @@ import numpy as np
 from clutterlib.errors import RecordingError
 from clutterlib.scanning.events.grouping import Event, find_events
 from clutterlib.scanning.events.runs import RunFinder
-from clutterlib.scanning.score_grid import Scores
+from clutterlib.scanning.score import Scores
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.thresholds.cfar import (
     CELLS,
@@ -21,9 +21,9 @@ from clutterlib.scanning.thresholds.cfar import (
     score_blocks,
     set_thresholds,
 )
-from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference
-from clutterlib.scanning.thresholds.screening import OBVIOUS_PFA
+from clutterlib.scanning.thresholds.training_cells import OBVIOUS_PFA
 from clutterlib.sensors.area import Channel, channel_name
 from clutterlib.sensors.interface import Sensor
 from clutterlib.sensors.windows import Windows

@@ -1,8 +1,9 @@
-"""The describe stage: each event's Doppler and excerpt, and a recording's results as Arrow tables."""
+"""The describe stage: a recording's summary, each event's Doppler and excerpt, and the results as Arrow tables."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,14 +13,19 @@ from clutterlib.scanning.decide import DecisionNote, Findings
 from clutterlib.scanning.events.carrier_doubt import rests_on_carrier, with_carrier_doubt
 from clutterlib.scanning.events.grouping import Event
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.score_grid import Scores
-from clutterlib.scanning.settings import KEPT_EXCERPTS
-from clutterlib.scanning.thresholds.cfar import SOURCES, Decisions
-from clutterlib.sensors.area import channel_name
-from clutterlib.sensors.interface import Echo, Measurement
-from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.scanning.score import ScoreGrid, Scores
+from clutterlib.scanning.settings import KEPT_EXCERPTS, Settings
+from clutterlib.scanning.thresholds.cfar import SOURCES, Decisions, block_areas
+from clutterlib.scanning.thresholds.pool import ModelPool
+from clutterlib.sensors.area import Area, channel_name
+from clutterlib.sensors.blocks import runs
+from clutterlib.sensors.interface import Echo, Measurement, Unscored
+from clutterlib.sensors.radar.corrections.survey import Block, Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.storage.schemas import CONVINCING, EVENTS, EXCERPTS, SCORES, Row, Summary
+
+MOST_HUM_LINES = 6
+MOST_STRETCHES = 10_000  # that are listed; the counts cover all
 
 
 class Evidence(Protocol):
@@ -120,3 +126,115 @@ def _event_columns(event: Event, scores: Scores, summary: Summary) -> Row:
 
 def _count_convincing(events: Sequence[Event]) -> int:
     return sum(event.expected_false < CONVINCING for event in events)
+
+
+def summarise_scoring(
+    recording: Recording, grid: ScoreGrid, survey: Survey, model: ModelPool, settings: Settings
+) -> Summary:
+    counts = grid.counts
+    extent = grid.extent
+    truth = recording.truth
+    left_out = [
+        f"{code.reason}: {counts[code]:,} of {counts.sum():,} windows" for code in Unscored if code and counts[code]
+    ]
+    summary: Summary = {
+        "recording": recording.name,
+        "status": "ok",
+        "windows": int(counts[Unscored.NO]),
+        "unscored_windows": int(counts[1:].sum()),
+        "unscored": "; ".join(left_out) or None,
+        "unscored_stretches": list(_unscored_stretches(grid)) if left_out else [],
+        "format": recording.format,
+        "variable": recording.details.get("variable"),
+        "cells": recording.cells,
+        "pulses": recording.pulses,
+        "carrier_hz": recording.carrier,
+        "start_utc": recording.start_utc,
+        "assumed": list(recording.assumed),
+        "corrections": list(_corrections(grid, survey)),
+        "notes": [*recording.remarks, *_notes(recording, model, settings)],
+        "truth_source": truth.source if truth else None,
+        "truth": [asdict(label) for label in truth.labels] if truth else None,
+    }
+    return summary | extent.columns() | extent.sensor.summary(recording, extent.whole(extent.channels[0]))
+
+
+def _notes(recording: Recording, model: ModelPool, settings: Settings) -> Iterator[str]:
+    rates = sorted(prf for prf, _ in model.manifest.radars)
+    if mismatch := model.mismatch(recording.prf, recording.carrier):
+        yield f"This {mismatch}."
+    elif rates and not rates[0] <= recording.prf <= rates[-1]:
+        yield f"The model was trained at pulse rates of {rates[0]:g} to {rates[-1]:g} Hz, not {recording.prf:g}."
+    if settings.pols and recording.polarisations == (None,):
+        yield "The file doesn't name its polarisation, so --pol was not used."
+    elif settings.pols and model.manifest.polarisations:
+        yield f"The model scores {channel_name(model.manifest.polarisations)} together, so --pol was not used."
+
+
+def _unscored_stretches(grid: ScoreGrid) -> Iterator[Row]:
+    """Adjacent cells that lose the same windows for the same reason make one entry."""
+    pieces = (piece for area, _ in block_areas(grid.extent) for piece in _unscored_in(grid, area))
+    joined = _joined(_joined(list(islice(pieces, MOST_STRETCHES)), "windows", "cells"), "cells", "windows")
+    windows = grid.extent.windows
+    for code, area in sorted(joined, key=lambda one: (one[0], one[1].windows.start, one[1].cells.start)):
+        pulses = windows.pulses_of(area.windows.start, area.windows.stop)
+        yield {
+            "pol": channel_name(area.channel),
+            "reason": Unscored(code).reason,
+            "first_cell": area.cells.start,
+            "last_cell": area.cells.stop - 1,
+            "start_s": pulses.start / windows.prf,
+            "end_s": pulses.stop / windows.prf,
+        }
+
+
+def _unscored_in(grid: ScoreGrid, area: Area) -> Iterator[tuple[int, Area]]:
+    codes = grid.read_with_codes(area)[1]
+    for code in np.unique(codes[codes != Unscored.NO]).tolist():
+        rows = zip(*(array.tolist() for array in runs(codes == code)), strict=True)
+        own = [(code, Area(area.channel, area.cells[row : row + 1], area.windows[a:b])) for row, a, b in rows]
+        yield from _joined(own, "cells", "windows")
+
+
+def _joined(pieces: list[tuple[int, Area]], along: str, across: str) -> list[tuple[int, Area]]:
+    """Areas that meet end to end `along` one axis, and are alike `across` the other, as one."""
+    by_end: dict[tuple[object, ...], tuple[int, Area]] = {}
+    for code, area in sorted(pieces, key=lambda piece: getattr(piece[1], along).start):
+        alike = (code, area.channel, getattr(area, across))
+        span = getattr(area, along)
+        before = by_end.pop((*alike, span.start), (code, area))[1]
+        by_end[*alike, span.stop] = code, replace(area, **{along: range(getattr(before, along).start, span.stop)})  # type: ignore[arg-type]
+    return list(by_end.values())
+
+
+def _corrections(grid: ScoreGrid, survey: Survey) -> Iterator[Row]:
+    for channel in grid.extent.channels:
+        blocks = [block for block in survey.blocks if block.pol in channel and block.echo_rms]
+        if not blocks:
+            continue
+        knots = np.concatenate([line.knots for block in blocks for line in block.lines if line.hz == 0])
+        rms = float(np.median([block.echo_rms for block in blocks]))
+        lines = _hum_lines(blocks)
+        yield {
+            "pol": channel_name(channel),
+            "dc_i": knots.mean().real,
+            "dc_q": knots.mean().imag,
+            "dc_drift": knots.std() / rms,
+            "dc_from": "all cells" if all(block.shares_dc for block in blocks) else "each cell",
+            "gain_error_db": 20 * np.log10(np.median([block.gain for block in blocks])),
+            "phase_error_deg": np.degrees(np.arcsin(np.median([block.sine for block in blocks]))),
+            "hum_hz": list(lines),
+            "hum_db": [20 * np.log10(amplitude / rms) for amplitude in lines.values()],
+            "dropped_samples": grid.dropped[channel],
+            "interference_samples": grid.interference[channel],
+        }
+
+
+def _hum_lines(blocks: Sequence[Block]) -> dict[float, float]:
+    """The strongest lines: frequency in Hz, without its sign, to amplitude."""
+    found = [(float(np.abs(line.knots).mean()), abs(line.hz)) for block in blocks for line in block.lines]
+    lines: dict[float, float] = {}
+    for amplitude, hz in sorted(found, reverse=True):
+        if hz > 1 and len(lines) < MOST_HUM_LINES and all(abs(hz - known) > 5 for known in lines):
+            lines[hz] = amplitude
+    return lines

@@ -10,14 +10,12 @@ from clutterlib.detectors.bundle import load_scanner
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import UsageError
 from clutterlib.scanning.decide import decide
-from clutterlib.scanning.describe import SampleEvidence, describe, scores_table
+from clutterlib.scanning.describe import SampleEvidence, describe, scores_table, summarise_scoring
 from clutterlib.scanning.plan import Extent, in_memory, plan
-from clutterlib.scanning.score import score_slab
-from clutterlib.scanning.score_grid import ScoreGrid
+from clutterlib.scanning.score import ScoreGrid, score_slab
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings
-from clutterlib.scanning.summary import summarise_scoring
 from clutterlib.scanning.survey import survey
-from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference, reference_extent
 from clutterlib.sensors.area import polarisations_of
 from clutterlib.sensors.kinds import SENSORS, for_model

@@ -11,7 +11,7 @@ import pyarrow.dataset as ds
 
 from clutterlib.scanning.events.grouping import Event
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.score_grid import AreaScores
+from clutterlib.scanning.score import AreaScores
 from clutterlib.sensors.area import Area, channel_name
 from clutterlib.sensors.interface import Measurement
 from clutterlib.sensors.radar.corrections.survey import Block, Survey

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from clutterlib.detectors.bundle import MANIFEST, Manifest, bundle_folder, load_scanner
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import ClutterError
-from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.service.messages import ModelInfo, no_such_model
 
 LOOK_EVERY_S = 2.0

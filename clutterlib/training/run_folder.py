@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from clutterlib.detectors.bundle import MIN_CLUTTER_SCORES, WEIGHTS, save_bundle
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
-from clutterlib.scanning.score_grid import ScoreGrid
+from clutterlib.scanning.score import ScoreGrid
 from clutterlib.sensors.area import channel_name
 from clutterlib.sensors.interface import Unscored
 from clutterlib.storage.atomic import publish

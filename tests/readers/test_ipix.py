@@ -3,7 +3,7 @@ import pytest
 
 import clutterlib
 from clutterlib import RecordingError
-from clutterlib.sensors.header import header_of
+from clutterlib.sensors.kinds import header_of
 from tests.helpers import write_ipix
 
 

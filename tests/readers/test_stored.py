@@ -14,7 +14,7 @@ from clutterlib.readers import stored_arrays as stored
 from clutterlib.readers.formats.matlab import mat_variables
 from clutterlib.readers.formats.netcdf import read_netcdf
 from clutterlib.sensors.interface import Echo
-from clutterlib.sensors.radar import excerpts
+from clutterlib.sensors.radar import doppler
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -82,13 +82,13 @@ def test_a_slice_of_a_large_file_is_read_without_the_rest(tmp_path, suffix):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_stretches_that_are_gathered_equal_those_read_singly(monkeypatch, seed):
-    monkeypatch.setattr(excerpts, "SAMPLES_AT_ONCE", 500)
+    monkeypatch.setattr(doppler, "SAMPLES_AT_ONCE", 500)
     rng = np.random.default_rng(seed)
     recording = clutterlib.from_array(rng.normal(size=(2000, 10, 2)), prf=1000)
     draws = rng.integers((0, 0, 1), (10, 1700, 300), (3 * seed, 3)).tolist()
     echoes = [Echo(None, cell, range(1), 0, passes=False) for cell, _, _ in draws]
     wanted = [slice(start, start + length) for _, start, length in draws]
-    found = dict(excerpts._in_one_pass(recording, echoes, wanted))
+    found = dict(doppler._in_one_pass(recording, echoes, wanted))
     assert len(found) == len(wanted)
     for index, ((cell, _, _), pulses) in enumerate(zip(draws, wanted, strict=True)):
         place = {"cells": slice(cell, cell + 1), "pulses": pulses}

@@ -9,7 +9,7 @@ from scipy import ndimage, stats
 from clutterlib.scanning.events.grouping import find_events
 from clutterlib.scanning.events.runs import RunFinder
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.score_grid import AreaScores
+from clutterlib.scanning.score import AreaScores
 from clutterlib.scanning.thresholds import cfar
 from clutterlib.scanning.thresholds.cfar import CELLS, MODEL, score_blocks, set_thresholds
 from clutterlib.scanning.thresholds.pool import Pool

@@ -12,7 +12,7 @@ from clutterlib.scanning.decide import DecisionNote
 from clutterlib.scanning.plan import plan
 from clutterlib.scanning.scan import scan_extent
 from clutterlib.scanning.settings import Settings
-from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.scanning.thresholds.pool import ModelPool
 from tests.helpers import column
 
 

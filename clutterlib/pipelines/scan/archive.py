@@ -5,20 +5,17 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from clutterlib.errors import ClutterError, UsageError, cannot_write
 from clutterlib.pipelines.scan.operators import Operator, shared_sandbox
-from clutterlib.pipelines.scan.preflight import Preflight, exit_status
+from clutterlib.pipelines.scan.preflight import Preflight, ScanConfig, exit_status
 from clutterlib.pipelines.scan.rows import roots_of
-from clutterlib.pipelines.scan.stage_runner import ScanConfig, StageRunner
 from clutterlib.pipelines.scan.waves import Driver, Ended, Progress, ScanProgress, scan_in_waves
 from clutterlib.readers.opening import Source
-from clutterlib.readers.sandbox import packed
 from clutterlib.report.index import Overview, write_report
 from clutterlib.scanning.request import Request, differences
 from clutterlib.scanning.resume import Task
-from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference
 from clutterlib.storage.locations import files_under, remove_folder
 from clutterlib.storage.lock import sole_writer, taken
@@ -159,7 +156,7 @@ class _ArchiveScan:
             driver: Driver
             if is_small:
                 config = replace(config, on_gpu=self.resources.gpus != 0, threads=self.resources.workers)
-                driver = LoopDriver(packed(partial(StageRunner, config)))
+                driver = LoopDriver(config.make_runner())
             else:
                 driver = self._start_ray(config, progress, stack)
             if reference:
@@ -185,7 +182,7 @@ class _ArchiveScan:
         stack.enter_context(metered(progress, file_stem(str(config.request.out))))
         room = room_for_scan(self.resources.workers, self.resources.gpus)
         config = replace(config, on_gpu=bool(room.gpus_each), threads=1)
-        return RayDriver(packed(partial(StageRunner, config)), room, self.resources.show_stats)
+        return RayDriver(config.make_runner(), room, self.resources.show_stats)
 
     def _commit_all(self, recordings: Iterator[Ended]) -> None:
         commits: list[Future[None]] = []

@@ -1,7 +1,8 @@
 """What a scan and its dry run find out before any work: the inputs, the model, and what the folder already holds."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner
@@ -16,7 +17,29 @@ from clutterlib.scanning.request import Request, patience_s, refuse_to_mix
 from clutterlib.scanning.resume import Backlog, Task
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.thresholds.reference import reference_extent
+from clutterlib.storage.locations import Place
 from clutterlib.storage.scan_folder import REFERENCE, ScanFolder
+
+
+@dataclass(frozen=True)
+class ScanConfig:
+    """The settings and model that all workers of a scan share."""
+
+    request: Request
+    bundle: Bundle
+    manifest: dict[str, Any]  # as in scan.json
+    staging: Place
+    roots: dict[str, Place]  # of the file systems that rows name, with any credentials
+    on_gpu: bool = False
+    threads: int | None = None  # torch's; None leaves its default
+
+    def make_runner(self) -> bytes:
+        """The `StageRunner` for a sandbox. It is given by name, so that this process needn't import the stages."""
+        return packed(partial(_new_runner, self))
+
+
+def _new_runner(config: ScanConfig) -> Any:
+    return resolve_name(f"{__package__}.stage_runner:StageRunner")(config)
 
 
 class Examined(NamedTuple):

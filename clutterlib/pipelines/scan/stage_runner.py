@@ -9,37 +9,35 @@ import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow.parquet as pq
 import torch
 
 from clutterlib import __version__
-from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.interface import Detector
 from clutterlib.detectors.network import best_device
 from clutterlib.errors import ClutterError, RecordingError, UsageError, cannot_write
 from clutterlib.evaluation import performance
 from clutterlib.pipelines.scan.operators import FatalError
+from clutterlib.pipelines.scan.preflight import ScanConfig
 from clutterlib.pipelines.scan.rows import slab_in, source_in
 from clutterlib.readers.machine_faults import is_gpu_fault, machine_fault
 from clutterlib.readers.opening import Source, Version, as_failure, is_unchanged
 from clutterlib.readers.probe import open_watched, reading
 from clutterlib.report.pages import recording_page
 from clutterlib.scanning.decide import DecisionNote, decide
-from clutterlib.scanning.describe import Evidence, SampleEvidence, describe, scores_table
+from clutterlib.scanning.describe import Evidence, SampleEvidence, describe, scores_table, summarise_scoring
 from clutterlib.scanning.plan import Extent, plan
-from clutterlib.scanning.request import THRESHOLD_SETTINGS, Request
+from clutterlib.scanning.request import THRESHOLD_SETTINGS
 from clutterlib.scanning.scan import survey_and_score
-from clutterlib.scanning.score import TileScores, score_slab
-from clutterlib.scanning.score_grid import ScoreGrid, Scores
+from clutterlib.scanning.score import ScoreGrid, Scores, TileScores, score_slab
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.stored_scores import StoredEvidence, StoredScores, survey_in, surveys_table
-from clutterlib.scanning.summary import summarise_scoring
-from clutterlib.scanning.thresholds.model_pool import ModelPool
+from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference, reference_extent
 from clutterlib.sensors.area import Area, channel_name, polarisations_of
 from clutterlib.sensors.radar.corrections.survey import Block, Survey, survey_block
@@ -71,19 +69,6 @@ SMALL_RECORDING_WINDOWS = 2**16  # up to which one worker takes a recording thro
 BACKGROUND_NICENESS = 10
 # A dictionary only pays for the columns that repeat.
 _REPEATING = [name for name in schemas.SCORES.names if name not in ("power_db", "score", "score_integrated")]
-
-
-@dataclass(frozen=True)
-class ScanConfig:
-    """The settings and model that all workers of a scan share."""
-
-    request: Request
-    bundle: Bundle
-    manifest: dict[str, Any]  # as in scan.json
-    staging: Place
-    roots: dict[str, Place]  # of the file systems that rows name, with any credentials
-    on_gpu: bool = False
-    threads: int | None = None  # torch's; None leaves its default
 
 
 class Planned(NamedTuple):

@@ -15,8 +15,7 @@ from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.training.fit_workers import follow_fit
 from clutterlib.scanning.plan import whole_extent
-from clutterlib.scanning.score import TileScores, score_slab
-from clutterlib.scanning.score_grid import ScoreGrid
+from clutterlib.scanning.score import ScoreGrid, TileScores, score_slab
 from clutterlib.scanning.survey import survey
 from clutterlib.sensors.area import Area, polarisations_of
 from clutterlib.sensors.radar.corrections.survey import Survey

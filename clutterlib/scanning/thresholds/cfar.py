@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.score_grid import Scores
+from clutterlib.scanning.score import Scores
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.integration import integrate
 from clutterlib.scanning.thresholds.pool import Pool
-from clutterlib.scanning.thresholds.screening import REACH_CELLS
-from clutterlib.scanning.thresholds.training_cells import TrainingCells
+from clutterlib.scanning.thresholds.training_cells import REACH_CELLS, TrainingCells
 from clutterlib.sensors.area import Area
 from clutterlib.sensors.blocks import even_edges, fixed_blocks
 from clutterlib.sensors.interface import Sensor

@@ -1,4 +1,4 @@
-"""A pool of clutter scores, and what it says about false alarms."""
+"""Pools of clutter scores, and the thresholds that they set. A model has a pool of its own."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
@@ -7,15 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from clutterlib.detectors.bundle import Bundle
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold, threshold_from
 from clutterlib.scanning.thresholds.integration import moving_means, running_sum
 from clutterlib.sensors.blocks import runs
+from clutterlib.sensors.kinds import SENSORS
+from clutterlib.units import nyquist_mps
 
 MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about a tail
 RUN_QUANTILE = 0.9
 BRIDGED_WINDOWS = 3
 REMEMBERED = 32
+# Within these, the shipped model's threshold for 1e-2 gives at most 1.4e-2. Beyond, it can pass every window.
+LEAST_NYQUIST_SHARE = 0.75
+MOST_CARRIER_RATIO = 3.0
 
 
 def bridged(mask: np.ndarray) -> np.ndarray:
@@ -72,3 +78,27 @@ class Pool:
         sums = running_sum(np.fmax(self.series - level, 0))
         areas = np.sort(sums[rows, stops] - sums[rows, starts])[::-1]
         return ClutterRuns(level, areas, len(rows) / self.size, longest=self.series.shape[1])
+
+
+class ModelPool(Pool):
+    """The held-out clutter that a bundle stores."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__(bundle.clutter_scores, bundle.manifest.window.overlap)
+        self.manifest = bundle.manifest
+        self.sensor = SENSORS[bundle.manifest.kind]
+
+    def mismatch(self, prf: float, carrier: float) -> str | None:
+        """A clause that says how this radar is unlike those that the model was trained for, if it is."""
+        if not (radars := self.manifest.radars):
+            return None
+        unlike = "radar is unlike those that the model was trained for"
+        own = nyquist_mps(prf, carrier)
+        least = min(nyquist_mps(*radar) for radar in radars)
+        if own < LEAST_NYQUIST_SHARE * least:
+            return f"{unlike}: its Nyquist velocity is {own:.2g} m/s, and theirs {least:.2g} or more"
+        ghz = carrier / 1e9
+        trained = sorted(hz / 1e9 for _, hz in radars)
+        if not trained[0] / MOST_CARRIER_RATIO <= ghz <= trained[-1] * MOST_CARRIER_RATIO:
+            return f"{unlike}: its carrier is {ghz:g} GHz, and theirs {trained[0]:g} to {trained[-1]:g}"
+        return None

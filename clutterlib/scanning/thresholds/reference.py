@@ -8,12 +8,10 @@ import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.score_grid import ScoreGrid, Scores
+from clutterlib.scanning.score import ScoreGrid, Scores
 from clutterlib.scanning.thresholds.cfar import block_areas
-from clutterlib.scanning.thresholds.model_pool import ModelPool
-from clutterlib.scanning.thresholds.pool import MIN_INDEPENDENT, Pool
-from clutterlib.scanning.thresholds.screening import local_power_db
-from clutterlib.scanning.thresholds.training_cells import TrainingCells
+from clutterlib.scanning.thresholds.pool import MIN_INDEPENDENT, ModelPool, Pool
+from clutterlib.scanning.thresholds.training_cells import TrainingCells, local_power_db
 from clutterlib.sensors.area import Area, Channel, channel_name, channel_named
 from clutterlib.sensors.windows import Windows
 

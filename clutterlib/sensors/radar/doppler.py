@@ -1,11 +1,99 @@
-"""Following a narrow Doppler line through broader, and often stronger, clutter."""
+"""The Doppler track of a radar's event, with its azimuth and the excerpt of samples that the report draws."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from clutterlib.sensors.interface import Echo, Measurement
+from clutterlib.sensors.pointing import azimuth_deg
+from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.windows import Windows
+
+EXCERPT_S = 8.0
+MOST_EXCERPT_PULSES = 2**16
+SAMPLES_AT_ONCE = 2**21
 FRAME_S = 0.256
 STEP_S = 0.064
 BACKGROUND_HZ = 60.0  # a line is judged against the mean level over this band
 LARGEST_STEP_HZ = 12.0
+
+
+def measure_echoes(
+    recording: Recording, survey: Survey, windows: Windows, span: range, echoes: Sequence[Echo], excerpts: int
+) -> list[Measurement]:
+    """See `Sensor.measure`."""
+    prf = recording.prf
+    around = [_excerpt_pulses(echo, windows, span) for echo in echoes]
+    tracked = [_tracked_pulses(echo, windows, pulses) for echo, pulses in zip(echoes, around, strict=True)]
+    read = around[:excerpts] + tracked[excerpts:]
+    measured = dict[int, Measurement]()
+    for index, held in _in_one_pass(recording, echoes, [with_margin(recording, pulses) for pulses in read]):
+        echo = echoes[index]
+        first = read[index].start
+        track = tracked[index]
+        clear = windows.pulses_of(echo.clear_window, echo.clear_window + 1)
+        iq = read_corrected(held, survey, echo.pol, slice(echo.cell, echo.cell + 1), read[index]).iq[0]
+        track_s, track_hz = doppler_track(iq[track.start - first : track.stop - first], prf)
+        # Most of the track of a brief passage is the sea's, so its clear window speaks for it.
+        middle_s = ((clear.start + clear.stop) / 2 - track.start) / prf
+        doppler_hz = track_hz[np.abs(track_s - middle_s).argmin()] if echo.passes else np.median(track_hz)
+        azimuths = azimuth_deg(recording, clear)
+        azimuth = None if azimuths is None or np.isnan(azimuths[0]) else azimuths[len(azimuths) // 2]
+        excerpt = {
+            "start_s": first / prf,
+            "i": iq.real.copy(),
+            "q": iq.imag.copy(),
+            "track_s": track_s + track.start / prf,
+            "track_hz": track_hz,
+        }
+        columns = {"azimuth_deg": azimuth, "doppler_hz": doppler_hz}
+        measured[index] = Measurement(columns, excerpt if index < excerpts else None)
+    return [measured[index] for index in range(len(echoes))]
+
+
+def _excerpt_pulses(echo: Echo, windows: Windows, span: range) -> slice:
+    """Centred on the echo's clear window, as far as the scanned windows allow."""
+    scanned = windows.pulses_of(span.start, span.stop)
+    clear = windows.pulses_of(echo.clear_window, echo.clear_window + 1)
+    length = max(min(round(EXCERPT_S * windows.prf), MOST_EXCERPT_PULSES, scanned.stop - scanned.start), windows.length)
+    start = min(max((clear.start + clear.stop - length) // 2, scanned.start), scanned.stop - length)
+    return slice(start, start + length)
+
+
+def _tracked_pulses(echo: Echo, windows: Windows, excerpt: slice) -> slice:
+    """The part of the excerpt in which the echo is in its cell."""
+    present = windows.pulses_of(echo.windows.start, echo.windows.stop)
+    return slice(max(present.start, excerpt.start), min(present.stop, excerpt.stop))
+
+
+def _in_one_pass(recording: Recording, echoes: Sequence[Echo], wanted: list[slice]) -> Iterator[tuple[int, Recording]]:
+    """Each echo's index, in no fixed order, with a recording that holds the `wanted` pulses of its cell.
+
+    Most files store pulse after pulse. From a bucket, each echo on its own would fetch every cell's samples.
+    """
+    step = max(SAMPLES_AT_ONCE // recording.cells, 16)
+    for pol in dict.fromkeys(echo.pol for echo in echoes):
+        waiting = deque(sorted((wanted[index].start, index) for index, echo in enumerate(echoes) if echo.pol == pol))
+        begun = dict[int, list[np.ndarray]]()
+        stop = 0
+        while waiting or begun:
+            start = stop if begun else waiting[0][0]
+            while waiting and waiting[0][0] < start + step:
+                begun[waiting.popleft()[1]] = []
+            stop = min(start + step, max(wanted[index].stop for index in begun))
+            cells = {index: echoes[index].cell for index in begun}
+            nearest = min(cells.values())
+            parts = recording.read_parts(pol, slice(nearest, max(cells.values()) + 1), slice(start, stop))
+            for index, cell in cells.items():
+                pulses = wanted[index]
+                rows = slice(max(pulses.start - start, 0), pulses.stop - start)
+                begun[index].append(np.stack([part[rows, cell - nearest, None] for part in parts]))
+                if pulses.stop <= stop:
+                    in_phase, quadrature = np.concatenate(begun.pop(index), axis=1)
+                    yield index, recording.holding({pol: (in_phase, quadrature)}, cell, pulses.start)
 
 
 def doppler_track(iq: np.ndarray, prf: float) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from clutterlib.sensors.interface import Echo, Measurement, Sensor, TileRead, Un
 from clutterlib.sensors.pointing import turning
 from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
 from clutterlib.sensors.radar.corrections.survey import Survey
-from clutterlib.sensors.radar.excerpts import measure_echoes
+from clutterlib.sensors.radar.doppler import measure_echoes
 from clutterlib.sensors.radar.faults import sample_faults
 from clutterlib.sensors.radar.staring_check import check_staring_iq
 from clutterlib.sensors.recording import Recording
