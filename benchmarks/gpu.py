@@ -11,8 +11,7 @@ from benchmarks.timing import matrix_product, operations, rates
 from clutterlib.detectors.network import NetworkDetector, Transform, half_type
 from clutterlib.detectors.networks.repvgg import A0, SMALL
 from clutterlib.features.scalogram import PAPER_CWT, VELOCITY_LINES
-from clutterlib.sensors.tile import RadarTile
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import RadarTile, WindowSpec
 from clutterlib.training.gradient_descent import GradientDescent
 
 MODELS = {"shipped": (SMALL, VELOCITY_LINES, (2, 61, 32)), "paper's": (A0, PAPER_CWT, (2, 61, 128))}

@@ -15,8 +15,7 @@ from clutterlib.detectors.interface import Learner
 from clutterlib.plugins import DetectorChoice
 from clutterlib.scanning.survey import survey
 from clutterlib.sensors.radar.corrections.corrected import read_corrected
-from clutterlib.sensors.tile import RadarTile
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import RadarTile, WindowSpec
 from clutterlib.simulate.radar import targets
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, simulate_scene

@@ -15,8 +15,7 @@ from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector, State
 from clutterlib.detectors.network import best_device
 from clutterlib.errors import MissingFileError, UsageError, first_complaint, other_format_version
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, Remote, locate
+from clutterlib.storage.locations import Place, Remote, locate, publish
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "shipped"

@@ -16,8 +16,7 @@ from clutterlib.detectors.interface import Detector, Features, Learner, Needs, N
 from clutterlib.detectors.network import NetworkDetector, Transform, as_trained, for_scanning
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.sensors.sonar.records import Records
-from clutterlib.sensors.tile import Tile
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import Tile, WindowSpec
 
 Measure = Callable[[Tile], np.ndarray]  # to float32 (cells to score, windows, values)
 

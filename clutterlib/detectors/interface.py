@@ -11,8 +11,7 @@ import numpy as np
 from torch import nn
 
 from clutterlib.sensors.sonar.records import Records
-from clutterlib.sensors.tile import Tile
-from clutterlib.sensors.windows import Windows, WindowSpec
+from clutterlib.sensors.tile import Tile, Windows, WindowSpec
 
 # What a detector has learned: plain arrays, which a bundle stores.
 State = dict[str, np.ndarray]

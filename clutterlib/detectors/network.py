@@ -9,8 +9,7 @@ from torch import nn
 
 from clutterlib.detectors.interface import Detector, Features, Needs, RecordFeatures
 from clutterlib.errors import RecordingError
-from clutterlib.sensors.tile import Tile
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import Tile, WindowSpec
 
 # On a CPU a batch should stay in cache; a GPU wants enough work to fill it.
 BATCH_PULSES = {"cpu": 2**14, "cuda": 2**21}

@@ -16,8 +16,7 @@ from clutterlib.evaluation.example_metrics import example_metrics, example_roc, 
 from clutterlib.evaluation.run_metrics import thresholds_of
 from clutterlib.evaluation.window_metrics import SCOPES, RunScores, WindowMetrics, ascr_table, tested_windows
 from clutterlib.scanning.plan import windows_of
-from clutterlib.storage.atomic import publish, publishing
-from clutterlib.storage.locations import Place
+from clutterlib.storage.locations import Place, publish, publishing
 from clutterlib.storage.schemas import Row
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.run_folder import RunFolder

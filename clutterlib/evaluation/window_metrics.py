@@ -10,7 +10,7 @@ from scipy import sparse
 from clutterlib.evaluation import intervals
 from clutterlib.evaluation.performance import ascr_db
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import WindowSpec
 from clutterlib.training.roc import ROC_PFAS
 
 # Each scope gives a row for every value of these columns.

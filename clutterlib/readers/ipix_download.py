@@ -9,7 +9,7 @@ from clutterlib.errors import ClutterError, UsageError
 from clutterlib.readers.opening import Source
 from clutterlib.sensors.recording import Hints
 from clutterlib.sensors.truth import DARTMOUTH, PAPER_FILES
-from clutterlib.storage.atomic import publishing
+from clutterlib.storage.locations import publishing
 
 _NAMES = {str(number): f"{stem}.cdf" for stem, (number, *_) in DARTMOUTH.items()}
 

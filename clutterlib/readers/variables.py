@@ -1,13 +1,30 @@
-"""A named array in a file, and choosing among such arrays by name."""
+"""A file's named arrays: choosing among them, and reading one without loading the whole file.
 
+An uncompressed array is read in bounded pieces, from a disk or a bucket. A compressed one is first unpacked to a
+temporary file. Formats that can only be read whole are kept in memory, one file at a time.
+"""
+
+import math
+import os
 import re
-from collections.abc import Callable, Collection, Mapping
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache, partial
+from typing import IO, Any, BinaryIO, Protocol
 
 import numpy as np
 
-from clutterlib.errors import UsageError
+from clutterlib.errors import RecordingError, UsageError
+from clutterlib.storage.locations import Place, Remote, Stat, stat_of
+
+PIECE_BYTES = 2**23  # the most of a file that is mapped or fetched at once
+LARGEST_UNPACKED_BYTES = 2**31
+
+# The first byte and the number of bytes, to those bytes.
+Fetch = Callable[[int, int], Any]
+Unpack = Callable[[Place], dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,136 @@ class Variable:
 
     def whole(self) -> np.ndarray:
         return np.asarray(self.take((slice(None),) * len(self.shape)))
+
+
+class Openable(Protocol):
+    def open(self, mode: Any) -> Any: ...
+
+
+def packed_strides(dtype: np.dtype, shape: Sequence[int], *, first_axis_fastest: bool = False) -> tuple[int, ...]:
+    """The strides, in bytes, of an array without gaps."""
+    faster = (shape[:axis] if first_axis_fastest else shape[axis + 1 :] for axis in range(len(shape)))
+    return tuple(dtype.itemsize * math.prod(lengths) for lengths in faster)
+
+
+def stored_array(
+    path: Openable, offset: int, dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...] | None = None
+) -> Variable:
+    """An uncompressed array in a file. `offset` and `strides` are in bytes; by default the last axis is the fastest."""
+    axis_bytes = strides or packed_strides(dtype, shape)
+
+    def take(index: tuple[Any, ...]) -> np.ndarray:
+        index += (slice(None),) * (len(shape) - len(index))
+        chosen = [range(length)[one] for length, one in zip(shape, index, strict=True)]
+        ranges = [one if isinstance(one, range) else range(one, one + 1) for one in chosen]
+        values = np.empty([len(one) for one in ranges], dtype)
+        if values.size:
+            first = offset + sum(one.start * stride for one, stride in zip(ranges, axis_bytes, strict=True))
+            steps = [one.step * stride for one, stride in zip(ranges, axis_bytes, strict=True)]
+            with _fetcher(path) as fetch:
+                _fill(values, first, steps, fetch)
+        return values.reshape([len(one) for one in chosen if isinstance(one, range)])
+
+    return Variable(shape, dtype, take)
+
+
+@contextmanager
+def _fetcher(path: Openable) -> Iterator[Fetch]:
+    if isinstance(path, Remote):
+        with path.filesystem.open_input_file(path.address) as source:
+            yield lambda start, size: source.read_at(size, start)
+    else:
+        with path.open("rb") as file:
+            yield lambda start, size: np.memmap(file, np.uint8, "r", start, size)  # reads only the pages it touches
+
+
+def _fill(values: np.ndarray, first: int, steps: list[int], fetch: Fetch) -> None:
+    """Fills `values` from the file, halving it until each piece spans at most `PIECE_BYTES`.
+
+    `first` is the byte at which `values` starts in the file, and `steps` are the bytes along each of its axes.
+    """
+    reaches = [(length - 1) * step for length, step in zip(values.shape, steps, strict=True)]
+    before = -sum(min(reach, 0) for reach in reaches)
+    size = sum(map(abs, reaches)) + values.itemsize
+    if size <= PIECE_BYTES:
+        values[...] = np.ndarray(values.shape, values.dtype, fetch(first - before, size), before, steps)
+        return
+    axis = int(np.argmax(np.abs(reaches)))
+    half = values.shape[axis] // 2
+    for part, skipped in zip(np.split(values, [half], axis), (0, half), strict=True):
+        _fill(part, first + skipped * steps[axis], steps, fetch)
+
+
+class UnreadableError(Exception):
+    """A file can't be read. The message is the cause and the remedy; `named_failures` adds the recording's name."""
+
+
+@contextmanager
+def named_failures(name: str) -> Iterator[None]:
+    """Turns any error of a file library into a `RecordingError` that names the recording."""
+    try:
+        yield
+    except UnreadableError as error:
+        raise RecordingError(f"{name}: {error}") from error
+    except Exception as error:  # each library fails in its own ways
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise RecordingError(f"{name}: truncated or damaged ({cause}). Copy or save it again.") from error
+
+
+def check_size(size: int, limit: int = LARGEST_UNPACKED_BYTES) -> None:
+    if size > limit:
+        raise UnreadableError(
+            f"too large to be read whole, at {size >> 20:,} MB where the limit is {limit >> 20:,} MB. "
+            "Save the I/Q as a plain array, in .npy, .mat or HDF5, which is read in pieces."
+        )
+
+
+def unpacked_variables(path: Place, unpack: Unpack) -> dict[str, Variable]:
+    """The arrays of a file that can only be read whole. `unpack` is called again wherever they are not in memory."""
+
+    def array(key: str) -> np.ndarray:
+        return _in_memory(path, unpack, stat_of(path))[key]
+
+    return {key: Variable.of(partial(array, key)) for key in _in_memory(path, unpack, stat_of(path))}
+
+
+@lru_cache(maxsize=1)  # a file's tiles come one after another
+def _in_memory(path: Place, unpack: Unpack, version: Stat | None) -> dict[str, np.ndarray]:
+    return unpack(path)
+
+
+@dataclass(frozen=True)
+class Inflated:
+    """A compressed part of a file, which is unpacked to disk when it is first opened."""
+
+    path: Place
+    name: str  # of the recording
+    part: str | int
+    chunks: Callable[[Place, str | int], Iterator[bytes]]
+
+    def open(self, mode: str = "rb") -> BinaryIO:
+        held = _on_disk(self.path, stat_of(self.path))
+        if self.part not in held:
+            file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so even a killed process leaves nothing)
+            try:
+                file.writelines(self._checked_chunks())
+                file.flush()
+            except OSError as error:
+                raise RecordingError(
+                    f"{self.name}: no room to unpack it ({error.strerror}). Set TMPDIR to a larger disk."
+                ) from error
+            held[self.part] = file
+        return os.fdopen(os.dup(held[self.part].fileno()), "rb")
+
+    def _checked_chunks(self) -> Iterator[bytes]:
+        with named_failures(self.name):
+            yield from self.chunks(self.path, self.part)
+
+
+@lru_cache(maxsize=1)
+def _on_disk(path: Place, version: Stat | None) -> dict[str | int, IO[bytes]]:
+    """The unpacked parts of the file that was opened last."""
+    return {}
 
 
 def has_word(name: str, pattern: re.Pattern[str]) -> bool:

@@ -21,9 +21,8 @@ from clutterlib.report.drawing import saved
 from clutterlib.report.pages import render
 from clutterlib.scanning.survey import survey
 from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
-from clutterlib.sensors.windows import Windows
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place
+from clutterlib.sensors.tile import Windows
+from clutterlib.storage.locations import Place, publish
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.run_folder import RunFolder

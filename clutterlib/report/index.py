@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 from clutterlib.report.pages import LINK_TO_INDEX, recording_page, render
 from clutterlib.report.sensor_views import TIME_UNIT_COLUMNS, time_unit
 from clutterlib.storage import schemas
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place
+from clutterlib.storage.locations import Place, publish
 from clutterlib.storage.scan_folder import (
     EVENTS,
     EXCERPTS,

@@ -5,8 +5,7 @@ from tempfile import TemporaryDirectory
 
 from tensorboardX import SummaryWriter
 
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, remove_folder
+from clutterlib.storage.locations import Place, publish, remove_folder
 from clutterlib.training.checkpoint import Curve
 
 TENSORBOARD = "tensorboard"  # the folder under --out, with a subfolder for each curve

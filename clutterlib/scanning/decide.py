@@ -26,7 +26,7 @@ from clutterlib.scanning.thresholds.reference import Reference
 from clutterlib.scanning.thresholds.training_cells import OBVIOUS_PFA
 from clutterlib.sensors.area import Channel, channel_name
 from clutterlib.sensors.interface import Sensor
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import Row, Summary
 from clutterlib.units import hz_per_mps
 

@@ -14,7 +14,7 @@ from clutterlib.sensors.area import Area, Channel, channel_name, channel_named, 
 from clutterlib.sensors.interface import Sensor
 from clutterlib.sensors.kinds import SENSORS, sensor_of
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import Summary
 
 MOST_WINDOWS_IN_MEMORY = 20_000_000

@@ -15,7 +15,7 @@ from clutterlib.scanning.score import AreaScores
 from clutterlib.sensors.area import Area, channel_name
 from clutterlib.sensors.interface import Measurement
 from clutterlib.sensors.radar.corrections.survey import Block, Survey
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import SURVEYS, Row, Summary
 
 

@@ -15,8 +15,7 @@ from clutterlib.sensors.area import Area
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.sensors.sonar.records import Records
-from clutterlib.sensors.tile import Tile
-from clutterlib.sensors.windows import Windows, WindowSpec
+from clutterlib.sensors.tile import Tile, Windows, WindowSpec
 from clutterlib.storage.schemas import Row, Summary
 
 TILE_SAMPLES = 2**19  # it changes speed and memory, never a score

@@ -4,7 +4,7 @@ import numpy as np
 import scipy  # which loads each submodule on first use, so that opening a file loads none
 
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 
 AZIMUTH_MEDIAN_PULSES = 33
 _ROUNDING_DEG = 1e-9

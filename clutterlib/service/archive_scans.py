@@ -23,8 +23,7 @@ from clutterlib.report.index import RANKING_COLUMNS, partial_report, ranked_even
 from clutterlib.service.config import ServiceConfig
 from clutterlib.service.messages import EventPage, RefusedError, Scan, ScanOptions, no_such_model
 from clutterlib.service.wording import Wording
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, folders_in, is_within, locate, resolved
+from clutterlib.storage.locations import Place, folders_in, is_within, locate, publish, resolved
 from clutterlib.storage.scan_folder import COMMITS, PAGES, REPORT, ScanFolder, file_name
 
 FORMAT_VERSION = 1

@@ -8,8 +8,7 @@ from contextlib import suppress
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.readers.opening import open_recording
 from clutterlib.sensors.truth import Label
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place
+from clutterlib.storage.locations import Place, publish
 
 TRUTH_COLUMNS = ("recording", "cell", "start_s", "end_s", "label", "what")
 

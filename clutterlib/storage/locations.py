@@ -1,13 +1,14 @@
-"""Where files live: on a path, or at a URI that `pyarrow.fs` opens."""
+"""Files on a path, or at a URI that `pyarrow.fs` opens: listing them, and writing each whole or not at all."""
 
 import io
 import os
 import re
+import secrets
 import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -256,3 +257,27 @@ def remove_folder(folder: Place) -> None:
     else:
         with suppress(OSError):
             folder.filesystem.delete_dir(folder.address)
+
+
+@contextmanager
+def publishing(path: Place) -> Iterator[BinaryIO]:
+    """Yields a file to write, which appears at `path` only if the block ends without an error."""
+    # The leading dot hides a part-written file from readers of a Parquet folder.
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            if not isinstance(path, Remote):
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def publish(path: Place, content: bytes) -> None:
+    """Writes a whole file at once."""
+    # An object store shows an upload only once it is complete.
+    with path.open("wb") if isinstance(path, Remote) else publishing(path) as file:
+        file.write(content)

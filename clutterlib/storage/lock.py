@@ -14,8 +14,7 @@ from typing import Any
 import filelock
 
 from clutterlib.errors import UsageError, other_format_version
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, Remote, files_under
+from clutterlib.storage.locations import Place, Remote, files_under, publish
 
 LOCK = ".lock"
 RENEW_S, EXPIRY_S = 1.0, 15.0

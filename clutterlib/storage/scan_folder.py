@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 
 from clutterlib import __version__
 from clutterlib.errors import UsageError
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, Remote, files_under, remove_folder
+from clutterlib.storage.locations import Place, Remote, files_under, publish, remove_folder
 from clutterlib.storage.lock import not_ours, own_manifest
 from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION, Row, Summary
 

@@ -13,8 +13,7 @@ import safetensors.numpy
 
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError, other_format_version
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, files_under, remove_folder
+from clutterlib.storage.locations import Place, files_under, publish, remove_folder
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"

@@ -8,8 +8,7 @@ from typing import Any
 from clutterlib import __version__
 from clutterlib.detectors.bundle import retired_bundles, shipped_names
 from clutterlib.errors import UsageError
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place
+from clutterlib.storage.locations import Place, publish
 from clutterlib.storage.lock import own_manifest, sole_writer
 from clutterlib.storage.yaml_files import flattened
 from clutterlib.training.jobs.draft import Draft

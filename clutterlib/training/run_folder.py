@@ -14,8 +14,7 @@ from clutterlib.errors import UsageError
 from clutterlib.scanning.score import ScoreGrid
 from clutterlib.sensors.area import channel_name
 from clutterlib.sensors.interface import Unscored
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place
+from clutterlib.storage.locations import Place, publish
 from clutterlib.training.checkpoint import CHECKPOINT
 from clutterlib.training.job_folder import FORMAT_VERSION, write_json
 from clutterlib.training.labelled_data import LabelledRecording

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from clutterlib.sensors.tile import Windows
 from clutterlib.sensors.truth import Truth
-from clutterlib.sensors.windows import Windows
 
 NEITHER, CLUTTER, TARGET = -1, 0, 1  # the classes of a window
 # The splits that suit each kind of test data, with the default first.

@@ -9,11 +9,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from clutterlib.detectors.classical import feature_based
-from clutterlib.detectors.classical.anmf import Anmf, anmf, tyler
-from clutterlib.detectors.classical.cfar import CellAveraging, DopplerBank, OrderedStatistic
+from clutterlib.detectors.classical.cfar import Anmf, CellAveraging, DopplerBank, OrderedStatistic, anmf, tyler
 from clutterlib.detectors.classical.feature_based import Hull, Hurst, Knn, Svm
-from clutterlib.sensors.tile import RadarTile
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import RadarTile, Windows
 from tests.helpers import noise, tone
 
 

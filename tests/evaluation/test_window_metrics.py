@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from clutterlib.evaluation import intervals, published
 from clutterlib.evaluation.window_metrics import RunScores, WindowMetrics, ascr_table
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold, paper_threshold
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import WindowSpec
 from clutterlib.training.roc import roc_pd
 
 LEVEL = stats.norm.isf(0.1)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from clutterlib.features.cwt import velocity_bank
-from clutterlib.features.doppler_lines import ACCELERATIONS, Lines
+from clutterlib.features.scalogram import ACCELERATIONS, Lines
 from clutterlib.units import hz_per_mps
 from tests.helpers import noise
 

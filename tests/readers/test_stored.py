@@ -10,7 +10,7 @@ import scipy.io
 
 import clutterlib
 from benchmarks.archives import WRITERS
-from clutterlib.readers import stored_arrays as stored
+from clutterlib.readers import variables
 from clutterlib.readers.formats.matlab import mat_variables
 from clutterlib.readers.formats.netcdf import read_netcdf
 from clutterlib.sensors.interface import Echo
@@ -19,12 +19,12 @@ from clutterlib.sensors.radar import doppler
 
 @pytest.mark.parametrize("seed", range(20))
 def test_any_slice_of_any_layout_equals_numpys(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(stored, "PIECE_BYTES", 64)
+    monkeypatch.setattr(variables, "PIECE_BYTES", 64)
     rng = np.random.default_rng(seed)
     whole = rng.integers(0, 9999, rng.integers(1, 12, 3)).astype(">i2")
     (tmp_path / "a").write_bytes(b"head:" + whole.tobytes())
     array = whole.transpose(rng.permutation(3))
-    variable = stored.stored_array(tmp_path / "a", 5, array.dtype, array.shape, array.strides)
+    variable = variables.stored_array(tmp_path / "a", 5, array.dtype, array.shape, array.strides)
     for _ in range(20):
         index = tuple(
             int(rng.integers(length))

@@ -14,7 +14,7 @@ from clutterlib.scanning.thresholds import cfar
 from clutterlib.scanning.thresholds.cfar import CELLS, MODEL, score_blocks, set_thresholds
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.sensors.kinds import SENSORS
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import WindowSpec
 
 MODEL_POOL = Pool(np.random.default_rng(0).normal(size=(40, 1000)), overlap=4)
 EXACT = stats.norm.isf(1e-2)

@@ -11,8 +11,8 @@ from benchmarks.archives import sea
 from benchmarks.samples import CLEAN_CLUTTER, TARGET, as_cells
 from clutterlib import RecordingError, UsageError
 from clutterlib.evaluation.performance import performance
+from clutterlib.sensors.tile import WindowSpec
 from clutterlib.sensors.truth import Truth
-from clutterlib.sensors.windows import WindowSpec
 from clutterlib.simulate.radar.receiver import Fault, add_faults
 from tests.helpers import column, noise, recording_of, scene_iq, scored, tone, write_ipix
 

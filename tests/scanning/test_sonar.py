@@ -8,8 +8,8 @@ import pytest
 import clutterlib
 from benchmarks.sonar import measured_rocks, scanned, seabed
 from clutterlib.detectors.bundle import load_bundle
-from clutterlib.simulate.sonar.pairs import Case, paired_records
-from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.echoes import paired_records
+from clutterlib.simulate.sonar.setup import Case, Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line, write_line
 from clutterlib.training.jobs.files import read_job
 from clutterlib.training.jobs.job import Job

@@ -6,8 +6,7 @@ import torch
 
 from clutterlib.detectors.network import MOST_WAVEFORMS, Transform
 from clutterlib.sensors.sonar.records import Records
-from clutterlib.sensors.tile import RadarTile, SonarTile, Tile
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import RadarTile, SonarTile, Tile, WindowSpec
 from tests.helpers import noise
 
 CPU = torch.device("cpu")

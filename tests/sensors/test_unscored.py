@@ -5,7 +5,7 @@ import clutterlib
 from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.corrected import read_corrected
 from clutterlib.sensors.radar.faults import sample_faults
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 from tests.helpers import corrected, noise, recording_of
 
 PULSES = 8000

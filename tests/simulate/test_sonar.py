@@ -14,10 +14,10 @@ from clutterlib.simulate.sonar.echoes import (
     grazing_deg,
     k_cells,
     lfm_pulse,
+    paired_records,
     target_strength_db,
 )
-from clutterlib.simulate.sonar.pairs import Case, paired_records
-from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.setup import Case, Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 
 SEA = Setup()

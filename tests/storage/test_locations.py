@@ -16,8 +16,7 @@ from clutterlib import UsageError
 from clutterlib.readers.finding import find_sources
 from clutterlib.storage import locations as places
 from clutterlib.storage import lock as ownership
-from clutterlib.storage.atomic import publish, publishing
-from clutterlib.storage.locations import files_under, locate
+from clutterlib.storage.locations import files_under, locate, publish, publishing
 from clutterlib.storage.lock import sole_writer
 from clutterlib.storage.scan_folder import SCORES, ScanFolder, StagedResult
 from tests.helpers import draft_of
@@ -45,7 +44,7 @@ def test_folders_and_globs_name_the_same_files_as_on_disk(tmp_path, bucket):
 
 
 def test_every_format_and_a_users_reader_read_the_same_from_a_bucket(tmp_path, bucket, outside_package, monkeypatch):
-    monkeypatch.setattr("clutterlib.readers.stored_arrays.PIECE_BYTES", 20_000)
+    monkeypatch.setattr("clutterlib.readers.variables.PIECE_BYTES", 20_000)
     write_small(tmp_path, 8)
     (tmp_path / "a.buoy").write_bytes(b"BUOY\x02" + np.arange(4000, dtype="<i2").tobytes())
     upload(tmp_path, bucket)

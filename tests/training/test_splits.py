@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 from clutterlib.training.splits import CLUTTER, NEITHER, TARGET, Part, Split, null_classes
 
 

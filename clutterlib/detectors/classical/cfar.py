@@ -1,16 +1,23 @@
-"""Constant false-alarm rate (CFAR) detectors, and the reference cells that a cell under test is compared with.
+"""Constant false-alarm rate (CFAR) detectors, which learn nothing: each judges an echo by the clutter around it.
 
-Each score is the natural logarithm of the textbook's ratio.
+They are cell averaging, the ordered statistic, a Doppler filter bank, the adaptive normalised matched filter (ANMF)
+and, for sonar, the peak over the RMS. Each score is the natural logarithm of the textbook's ratio.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import scipy
+import torch
 
+from clutterlib.features.level import power_of, unit_power
 from clutterlib.features.options import option
-from clutterlib.sensors.tile import Tile
-from clutterlib.sensors.windows import Windows
+from clutterlib.features.sonar import ENVELOPE_OVERSAMPLING, fine_envelope
+from clutterlib.sensors.tile import Tile, Windows
+
+TYLER_ROUNDS = 15
+LOADING = 1e-9  # on the diagonal, so that too few live references can still be inverted
 
 
 @dataclass(frozen=True)
@@ -102,3 +109,71 @@ class DopplerBank(WithReferenceCells):
         tapered = windows.cut(tile.iq) * scipy.signal.get_window(self.taper, windows.length)
         spectra = dead_as_nan(np.mean(np.abs(scipy.fft.fft(tapered, overwrite_x=True)) ** 2, axis=0))
         return np.log(np.fmax.reduce(spectra[tile.cells_to_score] / self.mean_around(spectra, tile), axis=-1))
+
+
+@dataclass(frozen=True)
+class Anmf(WithReferenceCells):
+    """The adaptive normalised matched filter, with Tyler's estimate of the clutter's covariance.
+
+    The statistic is averaged over a window's blocks, and the score is the logit of its largest over Doppler.
+    """
+
+    block: int = option(16, ge=2, le=128)  # pulses
+    frequencies: int = option(64, ge=1, le=4096)
+    reference_blocks: int = option(16, ge=1)  # at most, from each reference cell
+
+    def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
+        count = windows.length // self.block
+        if not count:
+            raise ValueError(f"a window of {windows.length} pulses is shorter than a block of {self.block}")
+        cut = windows.cut(tile.iq)[..., : count * self.block]
+        blocks = cut.reshape(*cut.shape[:-1], count, self.block)  # (pols, cells, windows, blocks, pulses)
+        spread = blocks[..., :: -(-count // self.reference_blocks), :]
+        cycles = torch.outer(torch.arange(self.frequencies) / self.frequencies, torch.arange(self.block)).double()
+        steering = torch.exp(2j * torch.pi * cycles)
+        rows = []
+        for cell in range(tile.iq.shape[1])[tile.cells_to_score]:
+            references = torch.tensor(spread[:, self.references_of(cell, tile.iq.shape[1])], dtype=torch.complex128)
+            covariance = tyler(references.transpose(1, 2).flatten(2, 3))
+            matched = anmf(torch.tensor(blocks[:, cell], dtype=torch.complex128), covariance, steering)
+            rows.append(matched.nanmean(dim=(0, 2)).amax(dim=-1).logit(eps=1e-12))
+        return torch.stack(rows).numpy()
+
+
+def _inverse(covariance: torch.Tensor) -> torch.Tensor:
+    return torch.linalg.inv_ex(covariance + LOADING * torch.eye(covariance.shape[-1])).inverse
+
+
+def tyler(samples: torch.Tensor) -> torch.Tensor:
+    """The fixed point of M ∝ Σ c cᴴ / (cᴴ M⁻¹ c) with trace m, (..., m, m), from samples c, (..., K, m).
+
+    Samples of zeros count for nothing. With no others, M is NaN.
+    """
+    size = samples.shape[-1]
+    conjugates = samples.conj().resolve_conj()
+    covariance = torch.eye(size, dtype=samples.dtype).expand(*samples.shape[:-2], size, size)
+    for _ in range(TYLER_ROUNDS):
+        texture = ((conjugates @ _inverse(covariance)) * samples).sum(-1, keepdim=True).real
+        covariance = (samples * torch.where(texture > 0, 1 / texture, 0)).mT @ conjugates
+        covariance = covariance * (size / covariance.diagonal(dim1=-2, dim2=-1).real.sum(-1))[..., None, None]
+    return covariance
+
+
+def anmf(blocks: torch.Tensor, covariance: torch.Tensor, steering: torch.Tensor) -> torch.Tensor:
+    """|vᴴ R y|² / (vᴴ R v · yᴴ R y) with R = M⁻¹: (..., blocks, F), for y (..., blocks, m) and v (F, m)."""
+    inverse = _inverse(covariance)
+    whitened = blocks.conj() @ inverse
+    own = (whitened * blocks).sum(-1).real
+    steered = ((steering.conj() @ inverse) * steering).sum(-1).real
+    return power_of(whitened @ steering.T) / (own[..., None] * steered[..., None, :])
+
+
+@dataclass(frozen=True)
+class PeakOverRms:
+    """The logarithm of the envelope's peak over its RMS: the baseline for other sonar detectors."""
+
+    kind: ClassVar[str] = "sonar"
+
+    def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
+        records = unit_power(torch.tensor(windows.cut(tile.iq[0, tile.cells_to_score])))
+        return power_of(fine_envelope(records, ENVELOPE_OVERSAMPLING)).amax(-1).log().numpy() / 2

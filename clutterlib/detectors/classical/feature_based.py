@@ -14,8 +14,7 @@ from scipy.spatial.distance import cdist
 from clutterlib.detectors.classical.cfar import WithReferenceCells, dead_as_nan, live_mean
 from clutterlib.detectors.interface import State
 from clutterlib.features.options import option
-from clutterlib.sensors.tile import Tile
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Tile, Windows
 
 SHORTEST_WINDOW = 16  # pulses
 BESIDE_PEAK_HZ = (5.0, 50.0)

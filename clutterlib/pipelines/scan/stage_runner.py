@@ -44,8 +44,7 @@ from clutterlib.sensors.radar.corrections.survey import Block, Survey, survey_bl
 from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage import schemas
-from clutterlib.storage.atomic import publish, publishing
-from clutterlib.storage.locations import Place
+from clutterlib.storage.locations import Place, publish, publishing
 from clutterlib.storage.scan_folder import (
     EVENTS,
     EXCERPTS,

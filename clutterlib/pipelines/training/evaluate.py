@@ -25,8 +25,7 @@ from clutterlib.report.evaluation_report import (
     write_pond_report,
 )
 from clutterlib.report.tensorboard_events import TENSORBOARD, write_events
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, locate, without_credentials
+from clutterlib.storage.locations import Place, locate, publish, without_credentials
 from clutterlib.training.job_folder import claim
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Compute, Job

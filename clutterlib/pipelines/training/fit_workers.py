@@ -27,8 +27,7 @@ from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.cluster import ray_storage
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.ray_errors import as_clutter_error
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place
+from clutterlib.storage.locations import Place, publish
 from clutterlib.training.checkpoint import (
     CHECKPOINT,
     RAY_TRAIN,

@@ -16,8 +16,7 @@ from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.training.complete_run import complete_run, scored_examples, survey_all
 from clutterlib.report.evaluation_plots import curve_files
 from clutterlib.report.tensorboard_events import TENSORBOARD, write_events
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, remove_folder
+from clutterlib.storage.locations import Place, publish, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, RAY_TRAIN, Curve, read_checkpoint
 from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.fit import FitProgress

@@ -32,8 +32,7 @@ from clutterlib.pipelines.training.train import (
     write_curve,
 )
 from clutterlib.report.tensorboard_events import TENSORBOARD, write_events
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, remove_folder
+from clutterlib.storage.locations import Place, publish, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT
 from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.job_folder import as_begun_in, claim, write_json

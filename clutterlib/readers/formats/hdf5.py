@@ -9,8 +9,7 @@ import numpy as np
 
 from clutterlib.readers.formats import netcdf
 from clutterlib.readers.named_arrays import recording_among
-from clutterlib.readers.stored_arrays import named_failures
-from clutterlib.readers.variables import Variable
+from clutterlib.readers.variables import Variable, named_failures
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place, Remote
 

@@ -16,16 +16,16 @@ import numpy as np
 
 from clutterlib.readers.formats import hdf5
 from clutterlib.readers.named_arrays import recording_among
-from clutterlib.readers.stored_arrays import (
+from clutterlib.readers.variables import (
     Inflated,
     Openable,
+    Variable,
     check_size,
     named_failures,
     packed_strides,
     stored_array,
     unpacked_variables,
 )
-from clutterlib.readers.variables import Variable
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place
 

@@ -16,8 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from clutterlib.readers.named_arrays import recording_among
-from clutterlib.readers.stored_arrays import named_failures, packed_strides, stored_array
-from clutterlib.readers.variables import Variable
+from clutterlib.readers.variables import Variable, named_failures, packed_strides, stored_array
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place
 

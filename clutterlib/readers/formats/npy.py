@@ -12,8 +12,7 @@ import numpy as np
 from clutterlib.errors import RecordingError
 from clutterlib.readers.iq_arrays import lone_array
 from clutterlib.readers.named_arrays import recording_among
-from clutterlib.readers.stored_arrays import Inflated, Openable, named_failures, packed_strides, stored_array
-from clutterlib.readers.variables import Variable
+from clutterlib.readers.variables import Inflated, Openable, Variable, named_failures, packed_strides, stored_array
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place
 

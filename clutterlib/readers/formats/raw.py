@@ -4,7 +4,7 @@ import numpy as np
 
 from clutterlib.errors import RecordingError
 from clutterlib.readers.iq_arrays import lone_array
-from clutterlib.readers.stored_arrays import packed_strides, stored_array
+from clutterlib.readers.variables import packed_strides, stored_array
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.sensors.site import RawLayout
 from clutterlib.storage.locations import Place

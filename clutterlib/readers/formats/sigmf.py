@@ -19,8 +19,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from clutterlib.errors import RecordingError, first_complaint
 from clutterlib.readers.iq_arrays import array_recording, samples_of
-from clutterlib.readers.stored_arrays import Inflated, Openable, check_size, named_failures, stored_array
-from clutterlib.readers.variables import choose
+from clutterlib.readers.variables import Inflated, Openable, check_size, choose, named_failures, stored_array
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.sensors.stretches import with_gaps
 from clutterlib.storage.locations import Place

@@ -15,9 +15,9 @@ import numpy as np
 
 from clutterlib.readers.azimuth import may_be_azimuth, with_azimuth
 from clutterlib.readers.iq_arrays import lone_array
-from clutterlib.readers.stored_arrays import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.readers.tables import as_text, decimal_mark, plain_number, rows_of, sniff
 from clutterlib.readers.text_columns import LOST, Layout, filled_width, find_layout, is_remark, time_column
+from clutterlib.readers.variables import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.sensors.recording import Hints, Recording
 from clutterlib.storage.locations import Place
 

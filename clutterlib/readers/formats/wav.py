@@ -9,7 +9,7 @@ import numpy as np
 from clutterlib.errors import UsageError
 from clutterlib.readers.iq_arrays import array_recording, samples_of
 from clutterlib.readers.ping_arrays import holds_pings, ping_recording
-from clutterlib.readers.stored_arrays import UnreadableError, check_size, named_failures, unpacked_variables
+from clutterlib.readers.variables import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.sensors.recording import Hints, Recording, other_kind
 from clutterlib.storage.locations import Place
 

@@ -16,7 +16,7 @@ from clutterlib.scanning.thresholds.training_cells import REACH_CELLS, TrainingC
 from clutterlib.sensors.area import Area
 from clutterlib.sensors.blocks import even_edges, fixed_blocks
 from clutterlib.sensors.interface import Sensor
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 
 SOURCES = ("reference", "cells", "model")
 REFERENCE, CELLS, MODEL = range(3)

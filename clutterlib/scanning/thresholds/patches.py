@@ -6,7 +6,7 @@ Clutter's high scores are brief and stay where they are. So a patch of them that
 import numpy as np
 from scipy import ndimage
 
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 
 # A patch is a target if (its duration / LASTING_S)² + (its travel / TRAVEL_CELLS)² reaches 1. No sea spike does.
 LASTING_S = 3.5

@@ -13,7 +13,7 @@ from clutterlib.scanning.thresholds.cfar import block_areas
 from clutterlib.scanning.thresholds.pool import MIN_INDEPENDENT, ModelPool, Pool
 from clutterlib.scanning.thresholds.training_cells import TrainingCells, local_power_db
 from clutterlib.sensors.area import Area, Channel, channel_name, channel_named
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 
 MOST_WINDOWS = 2**21  # of each channel, which are held in memory
 

@@ -10,7 +10,7 @@ from clutterlib.scanning.thresholds.integration import integrate
 from clutterlib.scanning.thresholds.patches import targets_among
 from clutterlib.scanning.thresholds.pool import Pool, bridged
 from clutterlib.sensors.interface import Sensor
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 
 GUARD_CELLS = 1
 MIN_POOL_CELLS = 2

@@ -10,7 +10,7 @@ from clutterlib.sensors.pointing import azimuth_deg
 from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.windows import Windows
+from clutterlib.sensors.tile import Windows
 
 EXCERPT_S = 8.0
 MOST_EXCERPT_PULSES = 2**16

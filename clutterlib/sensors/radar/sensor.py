@@ -18,8 +18,7 @@ from clutterlib.sensors.radar.faults import sample_faults
 from clutterlib.sensors.radar.staring_check import check_staring_iq
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sonar.records import Records
-from clutterlib.sensors.tile import RadarTile, Tile
-from clutterlib.sensors.windows import Windows, WindowSpec
+from clutterlib.sensors.tile import RadarTile, Tile, Windows, WindowSpec
 
 THRESHOLD_BLOCK_S = 131.072
 SURVEY_BLOCK_S = 32.768

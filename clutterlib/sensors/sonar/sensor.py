@@ -13,8 +13,7 @@ from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sonar.pings import cut_into_records, read_records, records_of, sonar_of
 from clutterlib.sensors.sonar.records import Records
-from clutterlib.sensors.tile import SonarTile, Tile
-from clutterlib.sensors.windows import Windows, WindowSpec
+from clutterlib.sensors.tile import SonarTile, Tile, Windows, WindowSpec
 from clutterlib.storage.schemas import Row, Summary
 
 THRESHOLD_BLOCK_PINGS = 1024

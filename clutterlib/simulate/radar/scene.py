@@ -25,7 +25,7 @@ from clutterlib.simulate.radar.clutter import (
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.receiver import Fault, digitise
 from clutterlib.simulate.truth_file import check_replaceable, write_truth
-from clutterlib.storage.atomic import publish
+from clutterlib.storage.locations import publish
 from clutterlib.units import amplitude_of
 
 MAX_SAMPLES = 2**25  # pulses × cells; a scene is made in memory, at about 200 bytes a sample

@@ -1,6 +1,7 @@
-"""The spectra of a sonar's echoes after the matched filter: a cylinder, a rock and the seabed.
+"""A sonar's echoes after the matched filter: the spectra of a cylinder, a rock and the seabed, and records of them.
 
-The cylinder is rigid and finite, and its far-field backscatter follows the Kirchhoff approximation (after Ye)."""
+The cylinder is rigid and finite, and its far-field backscatter follows the Kirchhoff approximation (after Ye).
+"""
 
 from functools import cache, cached_property
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import interpolate, special
 
 from clutterlib.sensors.sonar.records import bins_within
-from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.setup import Case, Level, Setup
 
 _SERIES_FROM = 40.0
 
@@ -154,3 +155,51 @@ class Echoes:
         """The real waveforms, (..., samples), of spectra (..., bins)."""
         padding = [(0, 0)] * (spectra.ndim - 1) + [(self.bins.start, 0)]
         return np.fft.irfft(np.pad(spectra, padding), self.samples)
+
+
+def log_uniform_shapes(rng: np.random.Generator, span: tuple[float, float], count: int) -> np.ndarray:
+    return np.exp(rng.uniform(np.log(span[0]), np.log(span[1]), count))
+
+
+def paired_records(
+    rng: np.random.Generator, setup: Setup, case: Case, rotation_deg: np.ndarray, tcr_db: np.ndarray, level: Level
+) -> np.ndarray:
+    """Real (2, n, record samples): the negatives, then the cylinders, for rotations and TCRs (n,).
+
+    TCR is the echo's energy over the clutter's, in the band and in one record.
+    """
+    count = len(rotation_deg)
+    length = setup.record_samples
+    span = 2 if case.off_centre else 1
+    echoes = Echoes(setup, span * length)
+    range_m = rng.uniform(*setup.range_m, count)
+    shapes = log_uniform_shapes(rng, case.k_shape or setup.k_shape, count)
+    reach_s = setup.records.duration_s / 4 if case.off_centre else setup.shift_s
+    delay_s = span * setup.records.duration_s / 2 + rng.uniform(-reach_s, reach_s, count)
+    echo = echoes.received(echoes.cylinder(rotation_deg, range_m), range_m, delay_s)
+    ratio = 10 ** (tcr_db[:, None] / 10) / span
+    clutter_energy = np.full((count, 1), len(echoes.bins)) if level == "unit" else energy_of(echo) / ratio
+
+    def scaled(spectra: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+        return spectra * np.sqrt(share * clutter_energy / energy_of(spectra))
+
+    positives, negatives = scaled(echoes.seabed(rng, shapes), 1) + scaled(echo, ratio), echoes.seabed(rng, shapes)
+    if case.negatives == "clutter":
+        negatives = scaled(negatives, 1 + ratio)
+    elif case.negatives == "paper":
+        negatives = scaled(negatives, 1) + scaled(echoes.seabed(rng, shapes), ratio)
+    else:
+        rocks = echoes.rocks(rng, count, tilted=case.negatives == "tilted-rocks")
+        negatives = scaled(negatives, 1) + scaled(echoes.received(rocks, range_m, delay_s), ratio)
+    first = (span - 1) * length // 2
+    return span * echoes.waveforms(np.stack([negatives, positives]))[..., first : first + length]
+
+
+def echo_records(rng: np.random.Generator, setup: Setup, count: int) -> np.ndarray:
+    """Cylinders alone, at any rotation and anywhere in the middle half of a record: real (count, record samples)."""
+    length = setup.record_samples
+    echoes = Echoes(setup, 2 * length)
+    range_m = rng.uniform(*setup.range_m, count)
+    delay_s = rng.uniform(0.75, 1.25, count) * setup.records.duration_s
+    spectra = echoes.received(echoes.cylinder(rng.uniform(0, 90, count), range_m), range_m, delay_s)
+    return echoes.waveforms(spectra)[:, length // 2 : length // 2 + length]

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from clutterlib.simulate.sonar.echoes import Echoes, form_function, grazing_deg, target_strength_db
-from clutterlib.simulate.sonar.pairs import Case, paired_records
-from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.echoes import Echoes, form_function, grazing_deg, paired_records, target_strength_db
+from clutterlib.simulate.sonar.setup import Case, Setup
 
 SHOWN_ROTATIONS_DEG = np.array([0.0, 45.0, 90.0])
 

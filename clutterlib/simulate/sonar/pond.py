@@ -14,8 +14,7 @@ from clutterlib.readers import pondex
 from clutterlib.readers.named_arrays import PONDEX_VARIABLE
 from clutterlib.simulate.sonar.echoes import Echoes, energy_of
 from clutterlib.simulate.sonar.setup import Setup
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place, files_under
+from clutterlib.storage.locations import Place, files_under, publish
 
 ORIENTATIONS_DEG = range(-80, 81, 20)  # 0° is broadside
 RAIL_M = 20.0

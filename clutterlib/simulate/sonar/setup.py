@@ -1,4 +1,4 @@
-"""A sonar, its geometry and the object that it looks for. docs/sonar.md explains each setting."""
+"""A sonar, its geometry, the object that it looks for, and the cases to train on. docs/sonar.md explains each."""
 
 from typing import Annotated, Any, Literal
 
@@ -117,3 +117,24 @@ class Setup(Section):
     @property
     def records(self) -> Records:
         return Records(self.sample_rate, self.record_samples, self.band_hz)
+
+
+Tcr = Annotated[int, Field(ge=-60, le=60)]
+
+
+Level = Literal["unit", "physical"]  # whether the clutter's mean bin power is 1, or the echo is as physics gives it
+
+
+class Case(Section):
+    """One kind of pair. The negative of `paper` is the sum of two clutter signals, and that of `clutter` is one."""
+
+    negatives: Literal["paper", "clutter", "rocks", "tilted-rocks"] = "paper"
+    tcr_db: Annotated[tuple[Tcr, Tcr], OneOrBoth, Rising] = (-5, 5)
+    k_shape: Shapes | None = None  # by default, the setup's
+    off_centre: bool = False  # anywhere in the middle half of a record that is cut from a longer ping
+    weight: PositiveFloat = 1.0
+
+    @property
+    def name(self) -> str:
+        shape = ", K {:g} to {:g}".format(*self.k_shape) if self.k_shape else ""
+        return "{}, {} to {} dB".format(self.negatives, *self.tcr_db) + shape + ", off centre" * self.off_centre

@@ -13,12 +13,10 @@ from clutterlib.errors import UsageError
 from clutterlib.readers.ping_arrays import OBJECTS
 from clutterlib.sensors.recording import Sighting
 from clutterlib.sensors.sonar.pings import truth_of
-from clutterlib.simulate.sonar.echoes import Echoes, energy_of, lfm_pulse
-from clutterlib.simulate.sonar.pairs import log_uniform_shapes
+from clutterlib.simulate.sonar.echoes import Echoes, energy_of, lfm_pulse, log_uniform_shapes
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.truth_file import check_replaceable, write_truth
-from clutterlib.storage.atomic import publish
-from clutterlib.storage.locations import Place
+from clutterlib.storage.locations import Place, publish
 
 MOST_SAMPLES, MOST_PING_SAMPLES = 2**26, 2**21  # a line is made in memory
 _SAMPLES_AT_ONCE = 2**18

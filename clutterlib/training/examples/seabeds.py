@@ -10,10 +10,9 @@ from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import UsageError
-from clutterlib.sensors.tile import SonarTile, Tile
-from clutterlib.sensors.windows import WindowSpec
-from clutterlib.simulate.sonar.pairs import Case, echo_records, log_uniform_shapes, paired_records
-from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.sensors.tile import SonarTile, Tile, WindowSpec
+from clutterlib.simulate.sonar.echoes import echo_records, log_uniform_shapes, paired_records
+from clutterlib.simulate.sonar.setup import Case, Setup
 from clutterlib.training.examples.sources import Batch, Calibration, Shards, Simulator, shape_on_noise, shard_sizes
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.splits import Part

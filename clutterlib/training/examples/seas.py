@@ -11,8 +11,7 @@ from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import UsageError
-from clutterlib.sensors.tile import RadarTile, Tile
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import RadarTile, Tile, WindowSpec
 from clutterlib.simulate.radar.clips import Mix, as_received, clutter_clip, target_clip
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.training.examples.sources import (

@@ -18,8 +18,7 @@ from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import UsageError
-from clutterlib.sensors.tile import Tile
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import Tile, WindowSpec
 from clutterlib.simulate.radar.processes import white
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.labelled_data import LabelledRecording

@@ -18,10 +18,9 @@ from clutterlib.readers import pondex
 from clutterlib.scanning.settings import PFA_LIMITS
 from clutterlib.sensors.recording import POLARISATIONS
 from clutterlib.sensors.site import Carrier, Prf, SampleRate
-from clutterlib.sensors.windows import WindowSpec
+from clutterlib.sensors.tile import WindowSpec
 from clutterlib.simulate.radar.clips import Mix
-from clutterlib.simulate.sonar.pairs import Case, Level
-from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.setup import Case, Level, Setup
 from clutterlib.storage.locations import without_credentials
 from clutterlib.storage.yaml_files import Section
 from clutterlib.training.identity import added_defaults
