@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -26,7 +27,6 @@ FOLDERS = [
     "cli",
 ]
 ON_RAY = {"pipelines", "service"}
-STILL_QUEUEING = {"pipelines/scan/stream.py", "pipelines/workers.py"}
 
 
 def imports_of(file):
@@ -47,6 +47,17 @@ def test_imports_point_one_way(layer):
     forbidden = later | {"pickle"} | (set() if layer in ON_RAY else {"ray"})
     for file in (PACKAGE / layer).rglob("*.py"):
         assert not set(imports_of(file)) & forbidden, file
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and for type checking count too."""
+    files = {".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts): file for file in PACKAGE.rglob("*.py")}
+    graph = {}
+    for module, file in files.items():
+        imports = [node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom)]
+        named = {name for node in imports for name in (node.module, *(f"{node.module}.{n.name}" for n in node.names))}
+        graph[module] = named & files.keys()
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(files)
 
 
 def test_shared_modules_import_no_layer():
@@ -76,7 +87,7 @@ def test_one_file_uses_rays_private_api():
 
 def test_the_product_has_no_mock_and_no_ray_queue():
     assert not files_that_name(r"(unittest|mock)\b")
-    assert files_that_name(r"ray\.util\.queue") <= STILL_QUEUEING
+    assert not files_that_name(r"ray\.util\.queue")
 
 
 def loaded_by(code):

@@ -25,6 +25,7 @@ RESULTS = pa.schema(
         "recording": pa.string(),
         "error": pa.string(),  # why the recording failed
         "error_class": pa.string(),
+        "is_fatal": pa.bool_(),  # the error ends the whole scan
         "attempt": pa.string(),  # names its staged tables, once they are ready to commit
         "is_large": pa.bool_(),  # too large for one worker
         "pieces": pa.string(),  # names the folder of its surveys and slabs, once it is planned
@@ -57,7 +58,12 @@ def _failures(make_runner: bytes, stage: str) -> dict[str, Row]:
     return {}
 
 
-def failure_in(result: Row) -> ClutterError | None:
+def _error_row(name: str, error: ClutterError) -> Row:
+    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+    return {"recording": name, "error": str(error), "error_class": kind.__name__}
+
+
+def error_in(result: Row) -> ClutterError | None:
     return getattr(errors, result["error_class"])(result["error"]) if result.get("error") else None
 
 
@@ -82,11 +88,10 @@ class Operator:
         run_stage = methodcaller("run", self.stage, row)
         try:
             return failures.get(name) or {"recording": name} | in_sandbox(self.make_runner, run_stage, row)
-        except FatalError as fatal:
-            raise fatal.args[0] from None
+        except FatalError as fatal:  # as a row, since Ray Data would pass on only the text of an exception
+            return _error_row(name, fatal.args[0]) | {"is_fatal": True}
         except ClutterError as error:
-            kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
-            return failures.setdefault(name, {"recording": name, "error": str(error), "error_class": kind.__name__})
+            return failures.setdefault(name, _error_row(name, error))
 
 
 class AllStages(Operator):

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from clutterlib.errors import ClutterError
 from clutterlib.pipelines.scan import operators
-from clutterlib.pipelines.scan.operators import Operator, failure_in
+from clutterlib.pipelines.scan.operators import Operator, error_in
 from clutterlib.pipelines.scan.rows import slab_row, source_row
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.request import Request, patience_s
@@ -167,7 +167,9 @@ class _Wave:
     def _run(self, operator: type[Operator], rows: list[Row], rows_a_task: int) -> Iterator[Row]:
         """Keeps each recording's first failure."""
         for result in self.driver.run(operator, rows, rows_a_task) if rows else ():
-            if failure := failure_in(result):
+            if failure := error_in(result):
+                if result.get("is_fatal"):
+                    raise failure
                 self.failures.setdefault(result["recording"], failure)
             yield result
 
