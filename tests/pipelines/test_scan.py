@@ -94,7 +94,8 @@ def test_the_docs_own_pipeline_gives_the_librarys_scores(warm_cluster, tmp_path,
     np.save(tmp_path / "recordings/faulty.npy", iq)
     page = (Path(__file__).parents[2] / "docs/ray-data.md").read_text()
     example = page.partition("Your own Ray Data pipeline")[2].split("```")[1].removeprefix("python")
-    exec(example.replace("ray.init()", ""), {})
+    # The cluster is already up, and its workers are in another folder.
+    exec(example.replace("ray.init()", "").replace("my-scores", str(tmp_path / "my-scores")), {})
     keys = [(key, "ascending") for key in KEYS["scores"]]
     found = pq.read_table("my-scores").sort_by(keys)
     expected = library_tables(tmp_path / "recordings")["scores"].sort_by(keys)
