@@ -10,7 +10,7 @@ import torch
 from benchmarks.archives import largest_difference, library_tables, tables_of
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.network import NetworkDetector, best_device
-from clutterlib.errors import MachineError, RecordingError
+from clutterlib.errors import ClutterError, MachineError, RecordingError
 from clutterlib.pipelines.scan import stage_runner
 from clutterlib.readers.machine_faults import machine_fault
 from clutterlib.readers.sandbox import Sandbox, packed
@@ -95,3 +95,10 @@ def test_a_process_that_the_system_keeps_killing_is_the_machines_fault():
     with pytest.raises(MachineError, match="memory") as raised:
         sandbox.call("a.npy", signal.raise_signal, patience_s=5)
     assert RefusedError.of(raised.value, str).status == 503
+
+
+def test_a_worker_that_cannot_start_stops_the_scan_and_fails_no_file(scan, tmp_path, monkeypatch):
+    monkeypatch.setattr(stage_runner.StageRunner, "__init__", raising(ImportError("No module named 'mine'")))
+    with pytest.raises(ClutterError, match=r"could not start \(ImportError"):
+        scan()
+    assert ScanFolder(tmp_path / "out").recordings() == []

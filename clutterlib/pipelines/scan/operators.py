@@ -92,6 +92,9 @@ class Operator:
             return _error_row(name, fatal.args[0]) | {"is_fatal": True}
         except ClutterError as error:
             return failures.setdefault(name, _error_row(name, error))
+        except Exception as error:  # the runner could not be made, as on a node that lacks the model's plug-in
+            cause = f"a worker could not start ({type(error).__name__}: {error})"
+            return _error_row(name, ClutterError(f"{cause}. Mend the cause and run it again.")) | {"is_fatal": True}
 
 
 class AllStages(Operator):
