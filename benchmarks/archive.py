@@ -1,5 +1,6 @@
 """Scanning archives: `python -m benchmarks.archive CASE...`. It starts Ray clusters, and `routes` needs SeaweedFS."""
 
+import math
 import os
 import random
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -79,47 +81,57 @@ def routes(work):
             print(f"{name}, submitted: largest difference {largest_difference(tables_of(out), expected):.1e}")
 
 
-def kills(work, runs=50):
-    """A moment is when a seeded number of the scan's files have appeared, so it falls within the work at any speed."""
+def kills(work, scans=17):
+    """In each scan a worker and a node are killed, in either order, and then the driver.
+
+    Each kill comes when a seeded number of the scan's files have appeared, so it falls within the work at any speed.
+    """
     write_small(archive := work / "archive", 24)
     archives.write_bulky(archive / "long.npy")
     expected = library_tables(archive)
+    killed = Counter()
 
-    def files_seen(out, driver, enough=None):
-        seen = set()
-        while driver.poll() is None and not (enough and len(seen) >= enough):
+    def watch(out, driver, seen, enough=math.inf):
+        while driver.poll() is None and len(seen) < enough:
             seen |= {name for name, _ in files_under(out) if name.endswith((".slab", ".survey", ".parquet"))}
-            time.sleep(0.01)
+            time.sleep(0.05)
         return len(seen)
+
+    def kill(victim, driver, rng):
+        busy = [worker for node in nodes.workers for worker in scan_workers(node)]
+        if driver.poll() is not None or not busy:
+            return "nothing"
+        if victim == "node":
+            kill_tree(nodes.workers.pop(rng.randrange(2)))
+            nodes.add_worker()
+        else:
+            (driver if victim == "driver" else rng.choice(busy)).kill()
+        return victim
 
     with three_nodes() as nodes:
 
         def begin(out):
             return start("scan", archive, "--out", out, "--prf=1000", "--address", nodes.address, env=nodes.environment)
 
-        total = files_seen(work / "unharmed", begin(work / "unharmed"))
-        for seed in range(runs):
-            rng, victim, out = random.Random(seed), ("worker", "node", "driver")[seed % 3], work / f"out-{seed}"
-            moment = files_seen(out, driver := begin(out), rng.randint(1, total - 6))
-            committed = len(list(out.glob("recordings/*.parquet")))
-            if victim == "driver":
-                driver.kill()
-            elif victim == "node":
-                kill_tree(nodes.workers.pop(rng.randrange(2)))
-                nodes.add_worker()
-            elif busy := [worker for node in nodes.workers for worker in scan_workers(node)]:
-                rng.choice(busy).kill()
-            else:
-                victim = "nothing, as no worker was busy"
+        total = watch(work / "unharmed", begin(work / "unharmed"), set())
+        for seed in range(scans):
+            rng, out, seen, story = random.Random(seed), work / f"out-{seed}", set(), []
+            driver = begin(out)
+            victims = [*rng.sample(["worker", "node"], 2), "driver"]
+            for victim, moment in zip(victims, sorted(rng.sample(range(1, total - 6), 3)), strict=True):
+                watch(out, driver, seen, moment)
+                killed[victim := kill(victim, driver, rng)] += 1
+                story.append(f"{victim} at {len(seen)}")
             driver.communicate()
             _, said = scan(archive, out, "--address", nodes.address, env=nodes.environment)
             difference = largest_difference(tables_of(out), expected)
             assert len(pq.read_table(out / "recordings")) == 25
             print(
-                f"seed {seed}: killed {victim} at file {moment} of {total}, with {committed} of 25 committed; "
-                f"status {driver.returncode}. Rerun: {said.splitlines()[-2]} Same rows, within {difference:.0e}",
+                f"seed {seed}: killed {', '.join(story)} of {total} files. "
+                f"Rerun: {said.splitlines()[-2]} Same rows, within {difference:.0e}",
                 flush=True,
             )
+    print(dict(killed))
 
 
 def broken(work):
@@ -164,19 +176,19 @@ def _tenfold(work, what, write):
 
 
 def pulses(work):
-    _tenfold(work, "pulses", lambda folder, times: write_long(folder / "a.npy", 48, 640_000 * times))
+    _tenfold(work, "pulses", lambda folder, times: write_long(folder / "a.npy", 28, 640_000 * times))
 
 
 def cells(work):
-    _tenfold(work, "cells", lambda folder, times: write_long(folder / "a.npy", 240 * times, 2**17))
+    _tenfold(work, "cells", lambda folder, times: write_long(folder / "a.npy", 140 * times, 2**17))
 
 
 def files(work):
-    """10,000 recordings. They are copies of 1,000, as simulating takes longer than scanning."""
+    """4,000 recordings. They are copies of 400, as simulating takes longer than scanning."""
 
     def write(folder, times):
         if times == 1:
-            write_small(work / "originals", 1000, cells=1, pulses=2048)
+            write_small(work / "originals", 400, cells=1, pulses=2048)
         for copy in range(times):
             shutil.copytree(work / "originals", folder / f"site-{copy}", copy_function=shutil.copyfile)
 
