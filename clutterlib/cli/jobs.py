@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from clutterlib.cli import figures, terminal
+from clutterlib.cli import terminal
 from clutterlib.cli.options import Address, Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.storage.locations import Place, locate
@@ -92,14 +92,14 @@ def train_or_tune(
 
         with terminal.progress_bar() as progress:
             metrics = train(draft, folder, address=address, progress=progress)
-        figures.show_metrics(metrics)
+        terminal.show_metrics(metrics)
     else:
         from clutterlib.pipelines.training.tune import BEST_JOB, tune
 
         with terminal.progress_bar() as progress:
             trials, metrics = tune(draft, folder, address=address, progress=progress)
-        figures.show_trials(trials)
-        figures.show_metrics(metrics)
+        terminal.show_trials(trials)
+        terminal.show_metrics(metrics)
         terminal.say(f"Best job: {folder / BEST_JOB}")
     check = metrics.get("check")
     if not check or check["passed"]:
@@ -142,7 +142,7 @@ def compare_detectors(
 
     with terminal.progress_bar() as progress:
         tables, notes, failures = evaluate(draft, folder, address=address, progress=progress)
-    figures.show_summary(tables)
+    terminal.show_summary(tables)
     for note in notes:
         terminal.say(note)
     for failure in failures:

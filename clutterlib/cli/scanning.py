@@ -101,7 +101,7 @@ def scan(
 @app.command()
 def report(folder: Annotated[str, Argument(metavar="DIR", help="A scan's folder or URI.")]) -> None:
     """Write a scan's report, and any page that it lacks, from its tables alone."""
-    from clutterlib.report.index import write_report
+    from clutterlib.report.pages import write_report
 
     overview = write_report(locate(folder))
     if overview.behind:

@@ -13,11 +13,34 @@ from rich.table import Column, Table
 from clutterlib.storage.locations import without_credentials
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from clutterlib.report.caveats import Caveat
+    from clutterlib.report.evaluation_report import TerminalTables
     from clutterlib.storage.schemas import Summary
 
 LOG_EVERY_S = 60.0
 SHOWN_CAUSES = 20  # of each kind of caveat
+# What each split tests on.
+_PARTS = {
+    "time": "the held-out time",
+    "recording": "the held-out recordings",
+    "paper": "the paper's shuffled split, which leaks",
+    "sea": "held-out simulated seas",
+    "angle": "unseen angles",
+    "halves": "half of each angle's records, which leaks",
+    "given": "the table's test rows",
+    "blocks": "the last block of each label's rows",
+}
+# The runs whose figures stand beside a training's, by their key in `metrics.json`.
+_BESIDE = {
+    "start_model": "The model it started from",
+    "time_split": "Trained again on a time-ordered split",
+    "angle_split": "Trained again, and tested on unseen angles",
+    "blocks_split": "Trained again, and tested on the last block of each label's rows",
+    "baseline": "The baseline, peak over RMS",
+}
+_CLUTTER = {"held_out": "the held-out clutter", "quiet": "its quieter half", "simulated": "simulated clutter"}
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 _out, _err = Console(**_PLAIN), Console(stderr=True, **_PLAIN)
 
@@ -145,3 +168,68 @@ def show_events(title: str, events: list[dict[str, Any]]) -> None:
             format_expected(event["expected_false"]),
         )
     _out.print(table)
+
+
+def show_metrics(metrics: dict[str, Any]) -> None:
+    """Prints the contents of `metrics.json`."""
+    for note in metrics["notes"]:
+        say(note)
+    say(f"On {_PARTS[metrics['split']]}, {_figures(metrics)}")
+    for key, words in _BESIDE.items():
+        if key in metrics:
+            say(f"{words}, {_figures(metrics[key])}")
+    for case, own in metrics.get("cases", {}).items():
+        baseline = (
+            f"; the baseline's AUC is {metrics['baseline']['cases'][case]['auc']:.3f}" if "baseline" in metrics else ""
+        )
+        say(f"  Against {case}: {_numbers(own)}{baseline}.")
+    if not metrics["supported"]:
+        say(
+            f"The test clutter, {metrics['independent_clutter']:,} independent windows, "
+            f"is too short to show a Pfa of {metrics['pfa']:g}."
+        )
+    if "check" in metrics:
+        _show_check(metrics["check"])
+
+
+def _show_check(check: dict[str, Any]) -> None:
+    """The held-out clutter is always shown, and other clutter only where it counts against the model."""
+    for name, clutter in check["clutter"].items():
+        if name == "held_out" or any(row["is_worse"] for row in clutter["targets"].values()):
+            say(f"Pd of simulated targets in {_CLUTTER[name]}, at a realised Pfa of {clutter['pfa']:.2g}:")
+            for target, row in clutter["targets"].items():
+                say("".join(f"{level:6g}" for level in row["strength_db"]) + f"  dB, {target}")
+                for key, model in (("trained_pd", "the trained model"), ("reference_pd", check["reference"])):
+                    if key in row:
+                        say("".join(f"{share:6.2f}" for share in row[key]) + f"    {model}")
+    say(check["verdict"])
+
+
+def _figures(metrics: dict[str, Any]) -> str:
+    simulated = ", simulated targets" if metrics["targets"] == "simulated" and metrics["split"] != "sea" else ""
+    what = f"one {metrics['window_s']:.3g} s window{simulated}" if metrics["window_s"] else "one row"
+    return f"{what}: {_numbers(metrics)}."
+
+
+def _numbers(metrics: dict[str, Any]) -> str:
+    auc, pd, realised = (
+        "n/a" if metrics[name] is None else format(metrics[name], spec)
+        for name, spec in (("auc", ".3f"), ("pd", ".3f"), ("pfa_realised", ".2g"))
+    )
+    accuracy = f"accuracy {metrics['accuracy']:.3f}, " if metrics.get("window_s", 1) is None else ""
+    return f"{accuracy}AUC {auc}, Pd {pd} at a realised Pfa of {realised} ({metrics['pfa']:g} asked)"
+
+
+def show_trials(trials: "pd.DataFrame") -> None:
+    """Prints the table of a search."""
+    shown = trials.drop(columns="error").assign(best=trials["best"].map({True: "best", False: ""}))
+    say_lines(shown.to_string(index=False, na_rep="", float_format="{:.4g}".format))
+    for trial in trials[trials["error"].notna()].to_dict("records"):
+        say(f"Trial {trial['trial']} failed: {trial['error']}")
+
+
+def show_summary(summary: "TerminalTables") -> None:
+    """Prints the main tables of an evaluation."""
+    for table, remark in summary:
+        if not table.empty:
+            say_lines(f"{table.to_string(index=False)}\n{remark}" + "\n" * bool(remark))

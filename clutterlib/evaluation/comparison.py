@@ -15,7 +15,7 @@ from clutterlib.plugins import registered
 from clutterlib.sensors.area import channel_name
 from clutterlib.storage.locations import Place, locate
 from clutterlib.training.examples.sources import ExampleSource
-from clutterlib.training.job_folder import with_retired_model
+from clutterlib.training.folders import with_retired_model
 from clutterlib.training.jobs.draft import Draft, starting_model
 from clutterlib.training.jobs.job import MOST_RUNS, Job
 from clutterlib.training.labelled_data import LabelledRecording, kind_of, tested_on

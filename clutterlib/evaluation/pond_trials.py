@@ -13,7 +13,7 @@ import torch
 from clutterlib.detectors.design import Describe, Design
 from clutterlib.detectors.interface import State
 from clutterlib.errors import UsageError
-from clutterlib.evaluation.example_metrics import confusion
+from clutterlib.evaluation.metrics import confusion
 from clutterlib.readers import pondex
 from clutterlib.scanning.thresholds.false_alarm_control import threshold_from
 from clutterlib.sensors.recording import Hints

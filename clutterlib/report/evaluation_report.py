@@ -12,20 +12,18 @@ from matplotlib.figure import Figure
 from clutterlib import __version__
 from clutterlib.evaluation import published
 from clutterlib.evaluation.comparison import ComparedRun
-from clutterlib.evaluation.result_tables import ExampleTables, ResultTables, WindowTables
-from clutterlib.evaluation.run_metrics import thresholds_of
+from clutterlib.evaluation.results import ExampleTables, ResultTables, WindowTables, thresholds_of
 from clutterlib.report import evaluation_plots as plots
 from clutterlib.report import evaluation_tables as texts
-from clutterlib.report import sonar_plots
-from clutterlib.report.drawing import saved
+from clutterlib.report.evaluation_plots import saved
 from clutterlib.report.pages import render
 from clutterlib.scanning.survey import survey
 from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
 from clutterlib.sensors.tile import Windows
 from clutterlib.storage.locations import Place, publish
+from clutterlib.training.folders import RunFolder
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.run import TrainingRun
-from clutterlib.training.run_folder import RunFolder
 from clutterlib.training.splits import CLUTTER, TARGET, window_classes
 
 REPORT, TABLES, FIGURES = REPORT_FILES = ("report.html", "tables", "figures")
@@ -103,7 +101,7 @@ def write_pond_report(out: Place, trials: pd.DataFrame, job: Job) -> TerminalTab
         "classification": pd.DataFrame([*texts.pond_classification(trials), published.POND]).fillna(""),
         "detection": pd.DataFrame(texts.pond_detection(trials, job.pfa, job.window.length_s)),
     }
-    _write_files(out, "pond.html", shown, [("trials", sonar_plots.trials(trials))], caution=NOT_REPRODUCED)
+    _write_files(out, "pond.html", shown, [("trials", plots.trials(trials))], caution=NOT_REPRODUCED)
     brief = shown["classification"][["Protocol", "Trials", "AUC", "Hit rate", "False-alarm rate", "Baseline AUC"]]
     return [(brief, NOT_REPRODUCED), (shown["detection"], "")]
 
@@ -112,9 +110,9 @@ def _example_figures(tables: dict[str, pd.DataFrame], main: pd.DataFrame) -> Fig
     for number, (case, curves) in enumerate(tables["roc"].groupby("case", sort=False), 1):
         yield f"roc-{number}", plots.roc(curves, str(case))
     for number, (case, rows) in enumerate(main[main["scope"] == "tcr"].groupby("case", sort=False), 1):
-        yield f"tcr-{number}", sonar_plots.by_tcr(rows, str(case))
+        yield f"tcr-{number}", plots.by_tcr(rows, str(case))
     if not tables["weights"].empty:
-        yield "weights", sonar_plots.weights(tables["weights"])
+        yield "weights", plots.weights(tables["weights"])
 
 
 def _window_figures(results: ResultTables, tables: dict[str, pd.DataFrame], main: pd.DataFrame) -> Figures:
@@ -178,7 +176,7 @@ def _transform_figures(run: TrainingRun) -> Figures:
 # The figures that illustrate a paper, by the kind of sensor and by whether the comparison is on recordings.
 _PAPER_FIGURES: dict[tuple[str, bool], Callable[[Any], Iterable[tuple[str, Figure]]]] = {
     ("radar", True): _transform_figures,
-    ("sonar", False): lambda run: sonar_plots.cylinder_figures(run.job.sonar).items(),
+    ("sonar", False): lambda run: plots.cylinder_figures(run.job.sonar).items(),
 }
 
 

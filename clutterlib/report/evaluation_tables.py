@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from clutterlib.evaluation.example_metrics import COUNTS
+from clutterlib.evaluation.metrics import COUNTS
 from clutterlib.storage.schemas import Row
 
 UNSUPPORTED = "*"

@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from clutterlib.report import plots
-from clutterlib.report.maps import Maps
+from clutterlib.report.plots import Maps
 from clutterlib.storage.schemas import Row, Summary
 
 # Without a ping rate, a sonar's `*_s` columns hold ping numbers, not seconds.

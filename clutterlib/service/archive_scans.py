@@ -19,7 +19,7 @@ import ray
 from pydantic import ValidationError
 
 from clutterlib.errors import ClutterError, other_format_version
-from clutterlib.report.index import RANKING_COLUMNS, partial_report, ranked_events
+from clutterlib.report.pages import RANKING_COLUMNS, partial_report, ranked_events
 from clutterlib.service.config import ServiceConfig
 from clutterlib.service.messages import EventPage, RefusedError, Scan, ScanOptions, no_such_model
 from clutterlib.service.wording import Wording

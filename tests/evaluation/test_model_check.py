@@ -9,9 +9,8 @@ from scipy import stats
 from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
 from clutterlib.detectors.interface import Detector
-from clutterlib.evaluation import target_injection
-from clutterlib.evaluation.model_check import CANDIDATE, check_model, compare_with_reference, deliver_bundle
-from clutterlib.evaluation.target_injection import NO_TARGET
+from clutterlib.evaluation import model_check
+from clutterlib.evaluation.model_check import CANDIDATE, NO_TARGET, check_model, compare_with_reference, deliver_bundle
 from tests.helpers import noise, run_of, scored
 from tests.released.training.inputs import sea
 from tests.training.in_process import fit_in_process, surveys_of
@@ -22,9 +21,9 @@ QUICK = {"training": {"epochs": 1, "batch_size": 32, "max_windows": 200}, "simul
 @pytest.fixture(autouse=True)
 def small_check(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(target_injection, "TARGETS_A_STRENGTH", 30)
-    monkeypatch.setattr(target_injection, "MOST_CLUTTER_WINDOWS", 400)
-    monkeypatch.setattr(target_injection, "SIMULATED_CELLS", 30)
+    monkeypatch.setattr(model_check, "TARGETS_A_STRENGTH", 30)
+    monkeypatch.setattr(model_check, "MOST_CLUTTER_WINDOWS", 400)
+    monkeypatch.setattr(model_check, "SIMULATED_CELLS", 30)
 
 
 def run_on(iq, rows, changes):
@@ -41,13 +40,13 @@ class Energy(Detector):
 
 
 def test_targets_have_their_strength_and_meet_only_held_out_clutter(monkeypatch):
-    monkeypatch.setattr(target_injection, "TARGETS_A_STRENGTH", 150)
-    monkeypatch.setattr(target_injection, "MOST_CLUTTER_WINDOWS", 4000)
+    monkeypatch.setattr(model_check, "TARGETS_A_STRENGTH", 150)
+    monkeypatch.setattr(model_check, "MOST_CLUTTER_WINDOWS", 4000)
     iq = 7 * noise(0, 6, 80_000)
     iq[:, :35_000] *= 3  # the training part
     iq[0] *= 3  # the labelled target
     run = run_on(iq, "sea.npy,0,,,target", {"detector": "hurst"})
-    scores = target_injection.scores_in_held_out_clutter(run, surveys_of(run), {"trained": Energy(run.design)})
+    scores = model_check.scores_in_held_out_clutter(run, surveys_of(run), {"trained": Energy(run.design)})
     held_out = compare_with_reference(scores)["clutter"]["held_out"]
     for row in held_out["targets"].values():  # the energy of 512 samples is a noncentral chi-square
         centrality = 1024 * 10 ** (np.array(row["strength_db"]) / 10)
@@ -56,12 +55,12 @@ def test_targets_have_their_strength_and_meet_only_held_out_clutter(monkeypatch)
 
 def test_dead_cells_take_no_trials_from_the_live_ones(monkeypatch):
     monkeypatch.setattr("clutterlib.training.examples.recorded.AREA_SHAPE", (1, 128))
-    monkeypatch.setattr(target_injection, "MOST_AREAS", 2)
+    monkeypatch.setattr(model_check, "MOST_AREAS", 2)
     iq = noise(0, 20, 12_000)
     iq[3:] = 0
     run = run_on(iq, "sea.npy,0,,,target", {"detector": "hurst"})
-    scores = target_injection.scores_in_held_out_clutter(run, surveys_of(run), {"trained": Energy(run.design)})
-    assert scores.groupby(["target", "strength_db"]).size().min() >= target_injection.TARGETS_A_STRENGTH
+    scores = model_check.scores_in_held_out_clutter(run, surveys_of(run), {"trained": Energy(run.design)})
+    assert scores.groupby(["target", "strength_db"]).size().min() >= model_check.TARGETS_A_STRENGTH
     assert scores["trained"].min() > 0
 
 
@@ -69,7 +68,7 @@ def test_dead_cells_take_no_trials_from_the_live_ones(monkeypatch):
 def test_a_detector_with_neighbours_gives_the_scores_that_it_gives_in_a_scan(hop_s):
     run = run_on(sea(0, 14, 40_000), "sea.npy,3,,,target", {"detector": "ca-cfar", "window.hop_s": hop_s})
     detector = run.design.build({}, "cpu")
-    scores = target_injection.scores_in_held_out_clutter(run, surveys_of(run), {"trained": detector})
+    scores = model_check.scores_in_held_out_clutter(run, surveys_of(run), {"trained": detector})
     scanned = scored(run.recordings[0].recording, detector).arrays()[0].ravel()
     clutter = scores.loc[scores["target"] == NO_TARGET, "trained"].to_numpy()
     assert np.abs(clutter[:, None] - scanned).min(axis=1).max() < 1e-6

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from clutterlib.evaluation.model_check import compare_with_reference
-from clutterlib.evaluation.target_injection import NO_TARGET
+from clutterlib.evaluation.model_check import NO_TARGET, compare_with_reference
 
 STRENGTHS = (1.0, 2.0, 3.0, 6.0)
 

@@ -10,9 +10,8 @@ import pytest
 import clutterlib
 from clutterlib.cli.terminal import show_events
 from clutterlib.detectors.bundle import load_bundle
-from clutterlib.report.index import partial_report, write_report
-from clutterlib.report.maps import Maps, gather_maps
-from clutterlib.report.plots import range_time
+from clutterlib.report.pages import partial_report, write_report
+from clutterlib.report.plots import Maps, gather_maps, range_time
 from clutterlib.report.sensor_views import VIEWS
 from clutterlib.scanning.request import Request
 from clutterlib.simulate.sonar.setup import Setup

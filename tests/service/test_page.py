@@ -14,7 +14,7 @@ from scipy import signal
 
 import clutterlib
 from benchmarks.servers import service, wait_until
-from clutterlib.report.index import write_report
+from clutterlib.report.pages import write_report
 from clutterlib.simulate.sonar.echoes import lfm_pulse
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line

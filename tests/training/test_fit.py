@@ -17,8 +17,8 @@ from clutterlib.training.checkpoint import (
     read_checkpoint,
 )
 from clutterlib.training.fit import FitData
+from clutterlib.training.folders import claim
 from clutterlib.training.gradient_descent import GradientDescent, learning_rate
-from clutterlib.training.job_folder import claim
 from clutterlib.training.jobs.job import Training
 from tests.helpers import JOBS, draft_of, run_of
 from tests.training.in_process import fit_into

@@ -13,8 +13,8 @@ from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
 from clutterlib.training.examples.recorded import examples_of
+from clutterlib.training.folders import RunFolder, Scoring
 from clutterlib.training.planning import EXAMPLE_SOURCES
-from clutterlib.training.run_folder import RunFolder, Scoring
 from clutterlib.training.splits import Part
 from tests.helpers import draft_of, run_of
 

@@ -12,7 +12,7 @@ from clutterlib.pipelines.scan.preflight import Preflight, ScanConfig, exit_stat
 from clutterlib.pipelines.scan.rows import roots_of
 from clutterlib.pipelines.scan.waves import Driver, Ended, Progress, ScanProgress, scan_in_waves
 from clutterlib.readers.opening import Source
-from clutterlib.report.index import Overview, write_report
+from clutterlib.report.pages import Overview, write_report
 from clutterlib.scanning.request import Request, differences
 from clutterlib.scanning.resume import Task
 from clutterlib.scanning.thresholds.pool import ModelPool

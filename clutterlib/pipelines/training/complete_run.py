@@ -24,8 +24,8 @@ from clutterlib.training.checkpoint import Curve, read_checkpoint
 from clutterlib.training.examples.recorded import Surveys, examples_of
 from clutterlib.training.examples.sources import Batch, Calibration, hardest
 from clutterlib.training.fit import FitProgress
+from clutterlib.training.folders import RunFolder, ScoreTable, Scoring
 from clutterlib.training.run import TrainingRun
-from clutterlib.training.run_folder import RunFolder, ScoreTable, Scoring
 from clutterlib.training.splits import Part
 
 WINDOWS_A_CPU_TASK = 4_000

@@ -13,7 +13,7 @@ from clutterlib.detectors.bundle import save_bundle
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.evaluation.comparison import ComparedRun, comparison_as_begun
 from clutterlib.evaluation.pond_trials import HONEST, protocols_of, read_pond, run_trials
-from clutterlib.evaluation.result_tables import RESULT_FILES
+from clutterlib.evaluation.results import RESULT_FILES
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.ray_errors import as_clutter_error
@@ -26,12 +26,11 @@ from clutterlib.report.evaluation_report import (
 )
 from clutterlib.report.tensorboard_events import TENSORBOARD, write_events
 from clutterlib.storage.locations import Place, locate, publish, without_credentials
-from clutterlib.training.job_folder import claim
+from clutterlib.training.folders import BUNDLE, RunFolder, claim
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Compute, Job
 from clutterlib.training.labelled_data import hints_of, open_recordings, recording_notes
 from clutterlib.training.planning import design_of, with_baseline
-from clutterlib.training.run_folder import BUNDLE, RunFolder
 
 RUNS = "runs"
 POND_TRIALS = "trials.parquet"

@@ -10,7 +10,7 @@ import ray
 from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_bundle
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.model_check import CANDIDATE, REJECTED, check_model, deliver_bundle, is_checked
-from clutterlib.evaluation.run_metrics import METRICS, run_metrics
+from clutterlib.evaluation.results import METRICS, run_metrics
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
 from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.training.complete_run import complete_run, scored_examples, survey_all
@@ -20,13 +20,12 @@ from clutterlib.storage.locations import Place, publish, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, RAY_TRAIN, Curve, read_checkpoint
 from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.fit import FitProgress
-from clutterlib.training.job_folder import as_begun_in, claim, write_json
+from clutterlib.training.folders import BUNDLE, RUN_FILES, RunFolder, as_begun_in, claim, write_json
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.labelled_data import open_recordings, recording_notes, tested_on
 from clutterlib.training.planning import plan_run, with_baseline
 from clutterlib.training.run import TrainingRun
-from clutterlib.training.run_folder import BUNDLE, RUN_FILES, RunFolder
 from clutterlib.training.splits import Part, honest_split
 
 BESIDE = "beside"  # the folder of the runs whose figures stand beside this one's

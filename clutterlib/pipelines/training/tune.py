@@ -35,13 +35,12 @@ from clutterlib.report.tensorboard_events import TENSORBOARD, write_events
 from clutterlib.storage.locations import Place, publish, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT
 from clutterlib.training.examples.recorded import Surveys
-from clutterlib.training.job_folder import as_begun_in, claim, write_json
+from clutterlib.training.folders import FACTS, RunFolder, as_begun_in, claim, write_json
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.files import job_file
 from clutterlib.training.labelled_data import open_recordings
 from clutterlib.training.planning import plan_run
 from clutterlib.training.run import TrainingRun
-from clutterlib.training.run_folder import FACTS, RunFolder
 
 TABLE = "trials.csv"
 BEST_JOB = "best-job.yaml"

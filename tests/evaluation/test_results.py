@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from clutterlib.evaluation.comparison import plan_comparison
-from clutterlib.evaluation.result_tables import ExampleTables
-from clutterlib.training.run_folder import RunFolder
+from clutterlib.evaluation.results import ExampleTables
+from clutterlib.training.folders import RunFolder
 from tests.helpers import draft_of
 
 

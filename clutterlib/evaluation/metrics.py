@@ -1,4 +1,8 @@
-"""Pd, Pfa and AUC on the windows of recordings, with intervals from resampling blocks of time and seeds."""
+"""Pd, Pfa and AUC with their intervals.
+
+The windows of recordings are correlated, so their intervals come from resampling blocks of time and seeds. Simulated
+sonar records and the rows of a table are independent examples, and their intervals come from formulas.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,16 +12,20 @@ import pandas as pd
 from scipy import sparse
 
 from clutterlib.evaluation import intervals
+from clutterlib.evaluation.intervals import clopper_pearson, delong_interval, windows_needed, with_interval
 from clutterlib.evaluation.performance import ascr_db
-from clutterlib.scanning.thresholds.false_alarm_control import Threshold
+from clutterlib.scanning.thresholds.false_alarm_control import Threshold, threshold_from
 from clutterlib.sensors.tile import WindowSpec
-from clutterlib.training.roc import ROC_PFAS
+from clutterlib.training.roc import ROC_PFAS, auc, roc_pd
 
 # Each scope gives a row for every value of these columns.
 SCOPES = {"all": [], "pol": ["pol"], "recording": ["recording"], "file": ["recording", "pol"], "scr": ["scr_db"]}
 SCR_STEP_DB = 3
 # Windows that agree in these columns form a group, and are summed together. Every row is made of whole groups.
 _GROUP = ["seed", "recording", "pol", "is_target", "scr_db"]
+
+COUNTS = ("tn", "fp", "fn", "tp")
+_WITH_SPREAD = ("auc", "pd", "pd_roc", "pfa_realised", "accuracy")
 
 
 class RunScores(NamedTuple):
@@ -181,3 +189,72 @@ def _positions(scores: pd.Series) -> np.ndarray:
     """
     ties = [scores.searchsorted(scores, side) for side in ("left", "right")]
     return scores.index[0] + np.stack(np.broadcast_arrays(0, *ties, len(scores)))
+
+
+def confusion(target: np.ndarray, clutter: np.ndarray) -> dict[str, int]:
+    """The confusion matrix of these scores at a logit of zero, which is a probability of a half."""
+    return dict(zip(COUNTS, map(int, map(np.sum, (clutter <= 0, clutter > 0, target <= 0, target > 0))), strict=True))
+
+
+def with_thresholds(scores: pd.DataFrame, pfa: float) -> pd.DataFrame:
+    """One run's test rows, each with the `threshold` that the validation negatives of its case give."""
+    negatives = scores[(scores["part"] == "validation") & (scores["label"] == 0)].groupby("case")["score"]
+    thresholds = pd.DataFrame.from_dict(
+        {case: threshold_from(own.to_numpy(float), pfa, dependence=1) for case, own in negatives},
+        orient="index",
+        columns=["threshold", "extrapolated"],
+    )
+    return scores[scores["part"] == "test"].join(thresholds, on="case")
+
+
+def example_metrics(repeats: Sequence[pd.DataFrame], pfa: float) -> dict[str, Any]:
+    """Each figure's mean over the repeats of a test, with the confusion counts summed over them.
+
+    The repeats share their examples, so an interval is that of one repeat. The spread over repeats is given too.
+
+    Args:
+        repeats: For each seed, the test rows with `score`, `label`, `threshold` and `extrapolated`.
+        pfa: The false-alarm rate that the thresholds were set for.
+    """
+    each = pd.DataFrame([_metrics_of_repeat(rows, pfa) for rows in repeats])
+    return {
+        **each.mean().to_dict(),
+        **each[list(COUNTS)].sum().to_dict(),
+        **{f"{name}_sd": each[name].std() if len(each) > 1 else None for name in _WITH_SPREAD},
+        **{name: round(each[name].mean()) for name in ("target_windows", "clutter_windows")},
+        "repeats": len(each),
+        "pfa": pfa,
+        "supported": round(each["clutter_windows"].mean()) >= windows_needed(pfa),
+        "extrapolated": any(rows["extrapolated"].any() for rows in repeats),
+    }
+
+
+def _metrics_of_repeat(rows: pd.DataFrame, pfa: float) -> dict[str, float | None]:
+    def share_of(name: str, share: float, trials: int) -> dict[str, float | None]:
+        return with_interval(name, share, clopper_pearson(share, trials))
+
+    target, clutter = _by_label(rows)
+    detected = (rows["score"].astype(float) > rows["threshold"]).groupby(rows["label"]).mean()
+    counts = confusion(target, clutter)
+    return {
+        "target_windows": len(target),
+        "clutter_windows": len(clutter),
+        **counts,
+        **with_interval("auc", auc(target, clutter), delong_interval(target, clutter)),
+        **share_of("pd", detected[1], len(target)),
+        **share_of("pfa_realised", detected[0], len(clutter)),
+        **share_of("pd_roc", roc_pd(target, clutter, pfa), len(target)),
+        **share_of("accuracy", (counts["tn"] + counts["tp"]) / len(rows), len(rows)),
+    }
+
+
+def example_roc(rows: pd.DataFrame) -> list[dict[str, float]]:
+    """Pd against Pfa, down to the lowest Pfa that the negatives can show."""
+    target, clutter = _by_label(rows)
+    reached = ROC_PFAS[(ROC_PFAS * len(clutter) >= 1) & (ROC_PFAS < 1)].tolist()
+    return [*({"pfa": pfa, "pd": roc_pd(target, clutter, pfa)} for pfa in reached), {"pfa": 1.0, "pd": 1.0}]
+
+
+def _by_label(rows: pd.DataFrame) -> list[np.ndarray]:
+    """The targets' scores, then the negatives'. A missing score counts as the lowest."""
+    return [rows.loc[rows["label"] == label, "score"].fillna(-np.inf).to_numpy(float) for label in (1, 0)]
