@@ -21,7 +21,8 @@ class Needs(Protocol):
     """What a detector needs from a recording: its windows, polarisations and cells."""
 
     @property
-    def window(self) -> WindowSpec: ...
+    def window(self) -> WindowSpec:
+        """The length and the hop of the windows that it scores."""
 
     @property
     def kind(self) -> str:

@@ -29,9 +29,7 @@ class Logistic:
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:
         # A scan needs only the arrays.
-        from sklearn.decomposition import PCA
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
+        from sklearn import decomposition, exceptions, linear_model
 
         energy = np.mean(vectors[is_target] ** 2, axis=0)
         kept = np.sort(np.argsort(-energy, kind="stable")[: math.ceil(self.energetic_share * len(energy))])
@@ -42,12 +40,14 @@ class Logistic:
             inputs = (inputs - centre) / scale
             axes = axes / scale
         if self.variance:
-            pca = PCA(self.variance, svd_solver="covariance_eigh")
+            pca = decomposition.PCA(self.variance, svd_solver="covariance_eigh")
             inputs = pca.fit_transform(inputs)
             centre, axes = centre + pca.mean_ / axes.diagonal(), axes @ pca.components_.T
         # The paper's protocol is liblinear as it comes, which on features of very unlike levels stops at its limit.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=self.penalty, solver="liblinear", random_state=0).fit(inputs, is_target)
+        with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
+            fitted = linear_model.LogisticRegression(C=self.penalty, solver="liblinear", random_state=0).fit(
+                inputs, is_target
+            )
         weights = np.zeros(len(energy))
         weights[kept] = axes @ fitted.coef_[0]
         intercept = fitted.intercept_ - centre @ weights[kept]

@@ -1,4 +1,6 @@
-"""Taking the receiver's gain out of a window, and putting power on a scale that suits a network."""
+"""What all features share: taking the receiver's gain out, and putting power on a scale that suits a network."""
+
+from collections.abc import Callable
 
 import torch
 
@@ -23,3 +25,11 @@ def power_of(values: torch.Tensor) -> torch.Tensor:
 def log_level(power: torch.Tensor) -> torch.Tensor:
     """log10 of the power, plus 1, computed in place. A tenth of unit power gives 0."""
     return power.add_(FLOOR).log10_().add_(1)
+
+
+class FeatureMap(torch.nn.Module):
+    """A function as a module, for features that have no tensors of their own to move to a device."""
+
+    def __init__(self, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        super().__init__()
+        self.forward = function

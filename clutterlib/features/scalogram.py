@@ -1,14 +1,14 @@
 """The time-frequency pictures that a network sees: a window's log-power scalogram, or its spectrogram (STFT)."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import nn
 
 from clutterlib.features.cwt import Bank, Cwt, paper_bank, velocity_bank
-from clutterlib.features.level import FLOOR, log_level, power_of, unit_power
+from clutterlib.features.level import FLOOR, FeatureMap, log_level, power_of, unit_power
 from clutterlib.features.options import option
 from clutterlib.units import hz_per_mps
 
@@ -25,7 +25,7 @@ BACKGROUND_MPS = 0.25  # the least deviation of the band that a line is judged a
 class TimeReduction:
     """The options that reduce a picture to a number of columns in time."""
 
-    fits_float16: ClassVar[bool] = True
+    fits_float16 = True
 
     columns: int = option(128, ge=1, le=MOST_COLUMNS)
     reduction: Reduction = "thin"
@@ -45,7 +45,7 @@ class TimeReduction:
 class ScalogramSpec(TimeReduction):
     """A radar's scalogram. The `velocity` bank gives one image of 61 rows, and `paper` one for each sign of Doppler."""
 
-    kind: ClassVar[str] = "radar"
+    kind = "radar"
 
     columns: int = option(32, ge=1, le=MOST_COLUMNS)
     bank: Literal["velocity", "paper"] = "velocity"
@@ -102,7 +102,7 @@ class Scalogram(nn.Module):
 class StftSpec(TimeReduction):
     """A spectrogram. The paper gives the frame and the frequencies; the Hamming taper and the columns are assumed."""
 
-    kind: ClassVar[str] = "radar"
+    kind = "radar"
 
     frame: int = 128  # pulses
     frequencies: int = 128
@@ -112,32 +112,22 @@ class StftSpec(TimeReduction):
             raise ValueError(f"need 2 <= frame <= frequencies <= 4096, not {self.frame} and {self.frequencies}")
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
-        return Stft(self, pulses)
+        return FeatureMap(self.compute)
 
+    def compute(self, iq: torch.Tensor) -> torch.Tensor:
+        """Maps complex64 (batch, polarisations, pulses) to log power (batch, polarisations, frequencies, columns).
 
-class Stft(nn.Module):
-    """Maps complex64 (batch, polarisations, pulses) to log power (batch, polarisations, frequencies, columns).
-
-    Rows rise from −prf/2. Column `j`'s frame is centred on pulse `j * pulses // columns`, with zeros beyond the window.
-    """
-
-    taper: torch.Tensor
-    centres: torch.Tensor
-
-    def __init__(self, spec: StftSpec, pulses: int) -> None:
-        super().__init__()
-        self.spec = spec
-        taper = torch.hamming_window(spec.frame)
-        columns = spec.computed(pulses)
-        self.register_buffer("taper", taper / taper.norm(), persistent=False)
-        self.register_buffer("centres", torch.arange(columns) * pulses // columns, persistent=False)
-
-    def forward(self, iq: torch.Tensor) -> torch.Tensor:
-        frame = self.spec.frame
-        padded = nn.functional.pad(unit_power(iq), (frame // 2, frame - frame // 2))
-        frames = padded.unfold(-1, frame, 1)[..., self.centres, :] * self.taper
-        power = torch.fft.fftshift(power_of(torch.fft.fft(frames, n=self.spec.frequencies)), dim=-1)
-        return log_level(self.spec.reduce(power.mT))
+        Rows rise from −prf/2. Column `j`'s frame is centred on pulse `j * pulses // columns`, with zeros beyond the
+        window.
+        """
+        pulses = iq.shape[-1]
+        columns = self.computed(pulses)
+        centres = torch.arange(columns, device=iq.device) * pulses // columns
+        taper = torch.hamming_window(self.frame, device=iq.device)
+        padded = nn.functional.pad(unit_power(iq), (self.frame // 2, self.frame - self.frame // 2))
+        frames = padded.unfold(-1, self.frame, 1)[..., centres, :] * (taper / taper.norm())
+        power = torch.fft.fftshift(power_of(torch.fft.fft(frames, n=self.frequencies)), dim=-1)
+        return log_level(self.reduce(power.mT))
 
 
 class Lines(nn.Module):

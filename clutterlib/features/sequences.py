@@ -2,31 +2,27 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import nn
 
-from clutterlib.features.level import power_of, unit_power
+from clutterlib.features.level import FeatureMap, power_of, unit_power
 
 
 @dataclass(frozen=True)
 class SequencesSpec:
-    kind: ClassVar[str] = "radar"
-    fits_float16: ClassVar[bool] = True
+    kind = "radar"
+    fits_float16 = True
 
     def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
-        return Sequences()
+        return FeatureMap(self.compute)
 
+    def compute(self, iq: torch.Tensor) -> torch.Tensor:
+        """Maps complex64 (batch, polarisations, pulses) to float32 (batch, 3 × polarisations, pulses).
 
-class Sequences(nn.Module):
-    """Maps complex64 (batch, polarisations, pulses) to float32 (batch, 3 × polarisations, pulses).
-
-    They are the instantaneous phase, each Doppler bin's term −q ln q of the spectrum's entropy, and the
-    STFT's marginal spectrum. The paper's abstract names them; their forms and scales are assumed.
-    """
-
-    def forward(self, iq: torch.Tensor) -> torch.Tensor:
+        They are the instantaneous phase, each Doppler bin's term −q ln q of the spectrum's entropy, and the
+        STFT's marginal spectrum. The paper's abstract names them; their forms and scales are assumed.
+        """
         iq = unit_power(iq)
         pulses = iq.shape[-1]
         magnitude = power_of(torch.fft.fft(iq)).sqrt()

@@ -4,17 +4,15 @@ Each maps complex64 baseband (batch, 1, bins) to float32. Lengths are in resolut
 bandwidth.
 """
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 from clutterlib.features.cwt import Bank, morse
-from clutterlib.features.level import power_of, unit_power
+from clutterlib.features.level import FeatureMap, power_of, unit_power
 from clutterlib.features.options import option
 from clutterlib.features.scalogram import MOST_COLUMNS, Reduction, Scalogram, TimeReduction
 from clutterlib.sensors.sonar.records import Records
@@ -36,19 +34,13 @@ def _unit_spectrum(iq: torch.Tensor) -> torch.Tensor:
     return torch.fft.fft(unit_power(iq), norm="ortho")
 
 
-class _Function(nn.Module):
-    def __init__(self, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        super().__init__()
-        self.forward = function
-
-
 class _AnyBand:
     """Features whose `compute` method is the same for any band, and so needs nothing built."""
 
-    kind: ClassVar[str] = "sonar"
+    kind = "sonar"
 
     def build_for_records(self: Any, records: Records) -> nn.Module:
-        return _Function(self.compute)
+        return FeatureMap(self.compute)
 
 
 @dataclass(frozen=True)
@@ -71,8 +63,8 @@ class CepstrumSpec(_AnyBand):
     def compute(self, iq: torch.Tensor) -> torch.Tensor:
         level = (power_of(_unit_spectrum(iq)) + 1e-6).log()
         bins = iq.shape[-1]
-        half_step = torch.exp(-0.5j * math.pi * torch.arange(bins, device=iq.device) / bins)
-        terms = (torch.fft.rfft(level, 2 * bins)[..., :bins] * half_step).real * math.sqrt(2 / bins)
+        half_step = torch.exp(-0.5j * np.pi * torch.arange(bins, device=iq.device) / bins)
+        terms = (torch.fft.rfft(level, 2 * bins)[..., :bins] * half_step).real * np.sqrt(2 / bins)
         first, later = terms[..., 1 : 1 + self.terms], terms[..., 1 + self.terms :]
         return torch.cat([first, nn.functional.adaptive_max_pool1d(later.abs(), self.blocks)], -1)[:, 0]
 
@@ -107,7 +99,7 @@ class HighlightsSpec(_AnyBand):
     share of the record, and four measures of the whole record's spikiness.
     """
 
-    fits_float16: ClassVar[bool] = True
+    fits_float16 = True
 
     count: int = option(8, ge=2, le=64)
     reach: int = option(12, ge=1, le=256)  # of the waveform kept on each side; it should hold the seabed bounces
@@ -149,7 +141,7 @@ class HighlightsSpec(_AnyBand):
 class BandScalogramSpec(TimeReduction):
     """The log-power CWT, (batch, 1, rows, columns), with Morse wavelets that peak across the band."""
 
-    kind: ClassVar[str] = "sonar"
+    kind = "sonar"
 
     columns: int = option(256, ge=1, le=MOST_COLUMNS)
     reduction: Reduction = "max"

@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar
 
 import numpy as np
 import pywt
@@ -19,7 +18,7 @@ _PADDING = 64  # the spectrum is interpolated, so it is sampled this much more f
 class WaveletSpec(TimeReduction):
     """A scalogram with a continuous or a discrete `wavelet` of PyWavelets, such as `cmor1.5-1.0`, `mexh` or `db4`."""
 
-    kind: ClassVar[str] = "radar"
+    kind = "radar"
 
     wavelet: str = "cmor1.5-1.0"
 

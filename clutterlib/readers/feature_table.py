@@ -75,9 +75,8 @@ def read_feature_table(path: Place) -> FeatureTable:
             raise UsageError(f"{place}: the {column} {word[:40]!r} is unknown. Write one of {', '.join(codes)}.")
         return np.array([codes[word] for _, word in words])
 
-    texts = [values[index] for _, values in rows for index in used]
     try:
-        mark = decimal_mark(texts)
+        mark = decimal_mark(values[index] for _, values in rows for index in used)
     except ValueError as error:
         raise UsageError(f"{path.name}: {error}") from error
     numbers = [[_number(place, header[index], values[index], mark) for index in used] for place, values in rows]

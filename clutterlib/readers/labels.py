@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from clutterlib.errors import MissingFileError, UsageError, nearest
@@ -15,16 +15,8 @@ from clutterlib.storage.locations import Place
 COLUMNS = ("recording", "cell", "start_s", "end_s", "label")
 KINDS = ("target", "clutter", "ignore")
 LARGEST_BYTES = 2**26
+ALL_CELLS = -1  # the cell of a row that leaves it empty
 SPILL_CELLS = {"radar": 1, "sonar": 2}  # on each side of a target; a sonar's overlap
-
-
-@dataclass(frozen=True)
-class LabelRow:
-    place: str  # the file and the row's number, as a spreadsheet counts
-    cell: int | None  # None: all
-    start_s: float
-    end_s: float
-    label: Any
 
 
 def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth]:
@@ -40,7 +32,7 @@ def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth
     records = [(place, dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=True))) for place, values in lines]
     commas = any("," in record[column] for _, record in records for column in ("start_s", "end_s"))
     by_name = {recording.name: recording for recording in recordings}
-    rows = dict[str, list[LabelRow]]()
+    rows = dict[str, list[Label]]()
     for place, record in records:
         recording = _recording(place, record["recording"], by_name)
         rows.setdefault(recording.name, []).append(_row(place, record, recording, decimal_commas=commas))
@@ -70,7 +62,8 @@ def _recording(place: str, name: str, recordings: dict[str, Recording]) -> Recor
     return recordings[alike[0]]
 
 
-def _row(place: str, record: dict[str, str], recording: Recording, *, decimal_commas: bool) -> LabelRow:
+def _row(place: str, record: dict[str, Any], recording: Recording, *, decimal_commas: bool) -> Label:
+    """The row as a label, whose `what` is the row's place in its file."""
     duration = recording.duration_s
     if (label := record["label"].lower()) not in KINDS:
         raise UsageError(f"{place}: the label {record['label']!r} is unknown. Write {', '.join(KINDS)}.")
@@ -86,12 +79,12 @@ def _row(place: str, record: dict[str, str], recording: Recording, *, decimal_co
         )
     if end <= start:
         raise UsageError(f"{place}: it ends at {end:g} s, not after its start at {start:g} s. Correct the times.")
-    return LabelRow(place, cell, start, min(end, duration), label)
+    return Label(cell, start, min(end, duration), label, place)
 
 
-def _cell(place: str, text: str, recording: Recording) -> int | None:
+def _cell(place: str, text: str, recording: Recording) -> int:
     if not text:
-        return None
+        return ALL_CELLS
     # Beside zeros after a decimal mark, what a spreadsheet adds to a whole number is marks between thousands.
     match = re.fullmatch(r"([0-9]{1,9}|[1-9][0-9]{0,2}[,. \xa0\u202f][0-9]{3})(?:[.,]0*)?", text)
     if re.fullmatch(r"[1-9][0-9]?[.,]000", text) and int(text[:-4]) * 1000 < recording.cells:
@@ -117,36 +110,33 @@ def _seconds(subject: str, text: str, longest: float, decimal_commas: bool) -> f
         raise UsageError(f"{subject} {text!r} is not a number. Give seconds from the recording's start.") from error
 
 
-def _truth(source: str, rows: list[LabelRow], recording: Recording) -> Truth:
+def _truth(source: str, rows: list[Label], recording: Recording) -> Truth:
     """The labels of one recording, with the cells that its targets spill into.
 
     A cell beside a target, or one that the file's own truth marks, is never clutter unless a row names it.
     """
     _check_agreement(rows, recording)
     cells = range(recording.cells)
-    named = {row.cell for row in rows if row.label != "ignore"}
-    labels = [
-        Label(cell, row.start_s, row.end_s, row.label, row.place)
-        for row in rows
-        for cell in (cells if row.cell is None else [row.cell])
-    ]
+    labels = [replace(row, cell=cell) for row in rows for cell in (cells if row.cell == ALL_CELLS else [row.cell])]
     spill = SPILL_CELLS[recording.kind]
-    secondary = [
-        Label(cell, row.start_s, row.end_s, "spill", row.place)
-        for row in rows
-        if row.label == "target" and row.cell is not None
-        for cell in cells[max(row.cell - spill, 0) : row.cell + spill + 1]
-        if cell != row.cell
-    ]
     cleared = {row.cell for row in rows if row.label == "clutter"}
-    secondary = [label for label in secondary if label.cell not in cleared]
-    for label in recording.truth.labels if recording.truth else ():
-        if label.cell not in named:  # rows that only ignore leave the file's truth as it is
-            secondary.append(replace(label, label="spill") if named else label)
-    return Truth(source, (*labels, *secondary))
+    beside_targets = [
+        replace(row, cell=cell, label="spill")
+        for row in rows
+        if row.label == "target" and row.cell != ALL_CELLS
+        for cell in cells[max(row.cell - spill, 0) : row.cell + spill + 1]
+        if cell != row.cell and cell not in cleared
+    ]
+    named = {row.cell for row in rows if row.label != "ignore"}  # rows that only ignore leave the file's truth as it is
+    from_file = [
+        replace(label, label="spill") if named else label
+        for label in (recording.truth.labels if recording.truth else ())
+        if label.cell not in named
+    ]
+    return Truth(source, (*labels, *beside_targets, *from_file))
 
 
-def _check_agreement(rows: list[LabelRow], recording: Recording) -> None:
+def _check_agreement(rows: list[Label], recording: Recording) -> None:
     """Refuses a target and clutter in the same place.
 
     Clutter in all cells is a background, so a target in one cell may overlap it.
@@ -154,10 +144,10 @@ def _check_agreement(rows: list[LabelRow], recording: Recording) -> None:
     clutter = [row for row in rows if row.label == "clutter"]
     for target in (row for row in rows if row.label == "target"):
         for other in clutter:
-            same_cell = recording.cells == 1 or target.cell in (None, other.cell)
+            same_cell = recording.cells == 1 or target.cell in (ALL_CELLS, other.cell)
             start, end = max(target.start_s, other.start_s), min(target.end_s, other.end_s)
             if same_cell and start < end:
                 raise UsageError(
-                    f"{target.place} contradicts {other.place}: both target and clutter in {recording.name}, from "
+                    f"{target.what} contradicts {other.what}: both target and clutter in {recording.name}, from "
                     f"{start:g} to {end:g} s. Correct one. With no clutter row, all that has no label is clutter."
                 )

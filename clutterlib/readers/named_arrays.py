@@ -6,8 +6,7 @@ log, a reference pulse.
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,7 @@ _LARGEST_VALUES = 2**22  # of any of those arrays
 def recording_among(variables: dict[str, Variable], name: str, format: str, hints: Hints) -> Recording:
     """The recording in a file's variables: a sonar's pings, or else a radar's I/Q."""
     arrays = {key: value for key, value in variables.items() if "@" not in key}
-    found = dict(_arrays_of_iq(arrays))
+    found = _arrays_of_iq(arrays)
     iq_values = max((samples.pulses * samples.cells for samples in found.values()), default=0)
     if pings := _pings_among(variables, name, format, hints, iq_values):
         return pings
@@ -76,15 +75,16 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
     return with_azimuth(recording, arrays | sdrdsp.scanning_azimuth(arrays))
 
 
-def _arrays_of_iq(variables: dict[str, Variable]) -> Iterator[tuple[str, Samples]]:
+def _arrays_of_iq(variables: dict[str, Variable]) -> dict[str, Samples]:
     """Each array that can be I/Q, by name. A pair of arrays goes by the name of its I."""
     partners = {key: partner for key in variables if (partner := _partner(key, variables))}
-    for key, variable in variables.items():
-        if key not in partners.values():
-            samples = samples_of(variable, variables[partners[key]] if key in partners else None)
-            # One with too few pulses but many cells is kept, for the message that its axes are swapped.
-            if samples and max(samples.pulses, samples.cells) >= FEWEST_PULSES:
-                yield key, samples
+    found = {
+        key: samples_of(variable, variables[partners[key]] if key in partners else None)
+        for key, variable in variables.items()
+        if key not in partners.values()
+    }
+    # One with too few pulses but many cells is kept, for the message that its axes are swapped.
+    return {key: own for key, own in found.items() if own and max(own.pulses, own.cells) >= FEWEST_PULSES}
 
 
 def _partner(key: str, variables: dict[str, Variable]) -> str | None:
@@ -103,9 +103,9 @@ def _polarisation_of(key: str) -> Polarisation:
 
 def _by_polarisation(found: dict[str, Samples]) -> dict[str, Channels]:
     """Arrays of one shape whose names differ only in a polarisation are one recording."""
-    groups = defaultdict(list)
+    groups: dict[tuple[str, int, int], list[str]] = {}
     for key, samples in found.items():
-        groups[_POLARISATION.sub(r"\1*\3", key), samples.pulses, samples.cells].append(key)
+        groups.setdefault((_POLARISATION.sub(r"\1*\3", key), samples.pulses, samples.cells), []).append(key)
     return {
         stem if keys[1:] else keys[0]: {_polarisation_of(key): found[key] for key in sorted(keys, key=str.upper)}
         for (stem, _, _), keys in groups.items()
@@ -167,7 +167,7 @@ def _pings_among(
         return None
     if hints.wants_pulse and arrays.get("pulse") in real:
         chosen = arrays["pulse"]
-        stated["sample_rate"] = stated.get("pulse_rate", stated.get("sample_rate", np.nan))
+        stated["sample_rate"] = stated.get("pulse_rate", stated.get("sample_rate", math.nan))
     else:
         offered = candidates if hints.variable or hints.wants_pulse else _likely_pings(candidates)
         chosen = choose({key: value.shape for key, value in offered.items()}, name, hints.variable, "pings")

@@ -264,9 +264,12 @@ def printable(name: str) -> str:
 
 def version_of(source: Source, recording: Recording) -> Version:
     """The size and time of each file that the recording is read from."""
-    others = [file for file in recording.files if file != source.path]
-    names = [None, *(file.name if file.parent == source.path.parent else str(file) for file in others)]
-    return [_entry(name, stat_of(file)) for name, file in zip(names, [source.path, *others], strict=True)]
+    others = [
+        _entry(file.name if file.parent == source.path.parent else str(file), stat_of(file))
+        for file in recording.files
+        if file != source.path
+    ]
+    return [_entry(None, stat_of(source.path)), *others]
 
 
 def is_unchanged(source: Source, version: Version) -> bool:

@@ -38,8 +38,7 @@ def rows_of(text: str, separator: str) -> Iterator[list[str]]:
     lines: Iterator[str] = map(re.Match.group, re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    for fields in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-        yield list(map(str.strip, fields))
+    return (list(map(str.strip, fields)) for fields in csv.reader(lines, delimiter=separator, skipinitialspace=True))
 
 
 def sniff(text: str, recognise: Callable[[list[list[str]], str], Found | None]) -> tuple[Found, str] | None:
@@ -69,9 +68,8 @@ def find_table(text: str, name: str, columns: set[str]) -> tuple[Line, Iterator[
     if not (found := sniff(text, find_header)):
         return None
     (number, header), separator = found
-    return (f"{name} row {number}", header), _under(
-        header, islice(_lines(text, name, separator), number, None), separator
-    )
+    rows = islice(enumerate(rows_of(text, separator), 1), number, None)
+    return (f"{name} row {number}", header), _under(header, rows, name, separator)
 
 
 def _name_of(field: str) -> str:
@@ -79,21 +77,17 @@ def _name_of(field: str) -> str:
     return field if re.fullmatch(r"[+-]?[\d.,]+", field) else re.sub(r"\W+", "_", field.lower()).strip("_")
 
 
-def _lines(text: str, name: str, separator: str) -> Iterator[Line]:
+def _under(header: list[str], rows: Iterator[tuple[int, list[str]]], name: str, separator: str) -> Iterator[Line]:
     try:
-        for number, fields in enumerate(rows_of(text, separator), 1):
-            yield f"{name} row {number}", fields
+        for number, values in rows:
+            place = f"{name} row {number}"
+            if any(values[len(header) :]):
+                remedy = "Put decimal commas in quotes, or use points" if separator == "," else "Delete the extra ones"
+                raise UsageError(f"{place}: it has {len(values)} values under {len(header)} columns. {remedy}.")
+            if any(values) and not all(map(_UNIT.fullmatch, values)):
+                yield place, (values + [""] * len(header))[: len(header)]
     except csv.Error as error:
         raise UsageError(f"{name}: not a text table ({error}). Save it as CSV.") from error
-
-
-def _under(header: list[str], rows: Iterator[Line], separator: str) -> Iterator[Line]:
-    for place, values in rows:
-        if any(values[len(header) :]):
-            remedy = "Put decimal commas in quotes, or use points" if separator == "," else "Delete the extra ones"
-            raise UsageError(f"{place}: it has {len(values)} values under {len(header)} columns. {remedy}.")
-        if any(values) and not all(map(_UNIT.fullmatch, values)):
-            yield place, (values + [""] * len(header))[: len(header)]
 
 
 def decimal_mark(texts: Iterable[str]) -> str:

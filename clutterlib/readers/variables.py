@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import IO, Any, BinaryIO, Protocol
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 
@@ -45,10 +45,6 @@ class Variable:
         return np.asarray(self.take((slice(None),) * len(self.shape)))
 
 
-class Openable(Protocol):
-    def open(self, mode: Any) -> Any: ...
-
-
 def packed_strides(dtype: np.dtype, shape: Sequence[int], *, first_axis_fastest: bool = False) -> tuple[int, ...]:
     """The strides, in bytes, of an array without gaps."""
     faster = (shape[:axis] if first_axis_fastest else shape[axis + 1 :] for axis in range(len(shape)))
@@ -56,7 +52,7 @@ def packed_strides(dtype: np.dtype, shape: Sequence[int], *, first_axis_fastest:
 
 
 def stored_array(
-    path: Openable, offset: int, dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...] | None = None
+    path: "Openable", offset: int, dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...] | None = None
 ) -> Variable:
     """An uncompressed array in a file. `offset` and `strides` are in bytes; by default the last axis is the fastest."""
     axis_bytes = strides or packed_strides(dtype, shape)
@@ -77,7 +73,7 @@ def stored_array(
 
 
 @contextmanager
-def _fetcher(path: Openable) -> Iterator[Fetch]:
+def _fetcher(path: "Openable") -> Iterator[Fetch]:
     if isinstance(path, Remote):
         with path.filesystem.open_input_file(path.address) as source:
             yield lambda start, size: source.read_at(size, start)
@@ -167,6 +163,9 @@ class Inflated:
     def _checked_chunks(self) -> Iterator[bytes]:
         with named_failures(self.name):
             yield from self.chunks(self.path, self.part)
+
+
+Openable = Place | Inflated
 
 
 @lru_cache(maxsize=1)

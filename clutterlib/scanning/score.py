@@ -18,8 +18,7 @@ from clutterlib.sensors.area import Area
 from clutterlib.sensors.interface import Unscored, cells_read
 from clutterlib.sensors.kinds import sensor_of
 from clutterlib.sensors.pointing import masked
-from clutterlib.sensors.radar.corrections.corrected import with_margin
-from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey import Survey, with_margin
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import Tile
 

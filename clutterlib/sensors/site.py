@@ -103,10 +103,9 @@ class Site(Section):
                     f"{recording.name}: a mask is by {key}, which this file doesn't say. "
                     f"Give `{key.removesuffix('_m')}` in the radar's description."
                 )
-        masks = tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks)
         if self.beamwidth_deg and (not recording.beamwidth_deg or "beamwidth_deg" in recording.assumed):
             recording = _told(recording, beamwidth_deg=self.beamwidth_deg)
-        return replace(recording, masks=masks)
+        return replace(recording, masks=tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks))
 
     def _start_in(self, name: str) -> datetime:
         pattern = str(self.start_from_name)

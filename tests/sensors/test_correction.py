@@ -3,8 +3,7 @@ import pytest
 from scipy.io import loadmat
 
 from clutterlib.sensors.radar.corrections import repair
-from clutterlib.sensors.radar.corrections.corrected import read_corrected
-from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey import Survey, read_corrected
 from clutterlib.simulate.radar.receiver import Fault, add_faults
 from tests.helpers import corrected, noise, recording_of, scene_iq, tone
 

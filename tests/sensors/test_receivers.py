@@ -9,8 +9,7 @@ from scipy.io import loadmat
 
 import clutterlib
 from clutterlib.scanning.survey import survey
-from clutterlib.sensors.radar.corrections.corrected import read_corrected
-from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey import Survey, read_corrected
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
 from tests.helpers import corrected, noise, recording_of, tone
 from tests.released.surveys import make as released

@@ -3,7 +3,7 @@ import pytest
 
 import clutterlib
 from clutterlib.sensors.interface import Unscored
-from clutterlib.sensors.radar.corrections.corrected import read_corrected
+from clutterlib.sensors.radar.corrections.survey import read_corrected
 from clutterlib.sensors.radar.faults import sample_faults
 from clutterlib.sensors.tile import Windows
 from tests.helpers import corrected, noise, recording_of

@@ -5,7 +5,6 @@ and, for sonar, the peak over the RMS. Each score is the natural logarithm of th
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import scipy
@@ -172,7 +171,7 @@ def anmf(blocks: torch.Tensor, covariance: torch.Tensor, steering: torch.Tensor)
 class PeakOverRms:
     """The logarithm of the envelope's peak over its RMS: the baseline for other sonar detectors."""
 
-    kind: ClassVar[str] = "sonar"
+    kind = "sonar"
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         records = unit_power(torch.tensor(windows.cut(tile.iq[0, tile.cells_to_score])))

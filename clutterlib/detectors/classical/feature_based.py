@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-from scipy import fft, ndimage, special
-from scipy.spatial import ConvexHull, KDTree
-from scipy.spatial.distance import cdist
+from scipy import fft, ndimage, spatial, special
 
 from clutterlib.detectors.classical.cfar import WithReferenceCells, dead_as_nan, live_mean
 from clutterlib.detectors.interface import State
@@ -129,7 +127,7 @@ class Hull(WithReferenceCells):
         points = clutter / scale
         for _ in range(int(self.peel * len(points))):
             points = np.delete(points, _costliest_vertex(points), axis=0)
-        return {"scale": scale, "facets": ConvexHull(points).equations}
+        return {"scale": scale, "facets": spatial.ConvexHull(points).equations}
 
     def scorer(self, state: State) -> Callable[[np.ndarray], np.ndarray]:
         normals, offsets = state["facets"][:, :-1] / state["scale"], state["facets"][:, -1]
@@ -138,12 +136,14 @@ class Hull(WithReferenceCells):
 
 def _costliest_vertex(points: np.ndarray) -> int:
     """The vertex without which the hull is smallest."""
-    outer = ConvexHull(points).vertices
+    outer = spatial.ConvexHull(points).vertices
     inside = np.delete(np.arange(len(points)), outer)
     # Only the next layer in can take a lost vertex's place.
-    inner = inside[ConvexHull(points[inside]).vertices] if len(inside) > 2 * points.shape[1] else inside
+    inner = inside[spatial.ConvexHull(points[inside]).vertices] if len(inside) > 2 * points.shape[1] else inside
     shell = points[np.concatenate([outer, inner])]
-    return int(outer[np.argmin([ConvexHull(np.delete(shell, index, axis=0)).volume for index in range(len(outer))])])
+    return int(
+        outer[np.argmin([spatial.ConvexHull(np.delete(shell, index, axis=0)).volume for index in range(len(outer))])]
+    )
 
 
 @dataclass(frozen=True)
@@ -181,10 +181,10 @@ class Knn(WithReferenceCells):
         return {"weights": weights, "targets": targets.astype(np.float32), "clutter": clutter.astype(np.float32)}
 
     def scorer(self, state: State) -> Callable[[np.ndarray], np.ndarray]:
-        targets, clutter = (KDTree(state[name] * state["weights"]) for name in ("targets", "clutter"))
+        targets, clutter = (spatial.KDTree(state[name] * state["weights"]) for name in ("targets", "clutter"))
         ranks = list(range(1, min(self.neighbours, targets.n, clutter.n) + 1))
 
-        def votes(tree: KDTree, vectors: np.ndarray) -> np.ndarray:
+        def votes(tree: spatial.KDTree, vectors: np.ndarray) -> np.ndarray:
             return np.sum(1 / (tree.query(vectors * state["weights"], ranks)[0] + 1e-6), axis=1)
 
         return lambda vectors: np.log(votes(targets, vectors) / votes(clutter, vectors))
@@ -217,18 +217,19 @@ class Svm:
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:
         # A scan needs only the arrays.
-        from sklearn.model_selection import GridSearchCV, RepeatedStratifiedKFold
-        from sklearn.svm import SVC
+        from sklearn import model_selection, svm
 
         clutter, targets = vectors[~is_target][: self.max_examples], vectors[is_target][: self.max_examples]
         points, labels = np.concatenate([clutter, targets]), np.repeat([0, 1], [len(clutter), len(targets)])
         scale = points.std(axis=0) + 1e-12
         penalties = np.array([self.clutter_penalty, self.target_penalty]) * len(points) / (2 * np.bincount(labels))
-        machine = SVC(C=self.scales[0], gamma=self.gamma or "auto", class_weight=dict(enumerate(penalties)))
+        machine = svm.SVC(C=self.scales[0], gamma=self.gamma or "auto", class_weight=dict(enumerate(penalties)))
         if self.scales[1:]:
-            folds = RepeatedStratifiedKFold(n_splits=min(FOLDS, *np.bincount(labels)), n_repeats=3, random_state=0)
-            search = GridSearchCV(machine, {"C": self.scales}, cv=folds, refit=False).fit(points / scale, labels)
-            machine.set_params(**search.best_params_)
+            folds = model_selection.RepeatedStratifiedKFold(
+                n_splits=min(FOLDS, *np.bincount(labels)), n_repeats=3, random_state=0
+            )
+            search = model_selection.GridSearchCV(machine, {"C": self.scales}, cv=folds, refit=False)
+            machine.set_params(**search.fit(points / scale, labels).best_params_)
         machine.fit(points / scale, labels)
         return {
             "scale": scale,
@@ -242,7 +243,10 @@ class Svm:
         gamma = self.gamma or 1 / len(scale)
 
         def decide(vectors: np.ndarray) -> np.ndarray:
-            return np.exp(-gamma * cdist(vectors / scale, support, "sqeuclidean")) @ coefficients + intercept
+            return (
+                np.exp(-gamma * spatial.distance.cdist(vectors / scale, support, "sqeuclidean")) @ coefficients
+                + intercept
+            )
 
         return lambda vectors: np.concatenate(
             [decide(vectors[start : start + SCORED_AT_ONCE]) for start in range(0, len(vectors), SCORED_AT_ONCE)]

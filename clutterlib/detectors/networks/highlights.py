@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import nn
@@ -15,7 +14,7 @@ DELAY_OCTAVES = 7  # of the sines that describe a delay; the finest has a period
 
 @dataclass(frozen=True)
 class HighlightNetSize:
-    features: ClassVar[str] = "highlights"
+    features = "highlights"
 
     filters: int = option(48, ge=1, le=1024)
     width: int = option(64, ge=1, le=1024)

@@ -88,12 +88,11 @@ class RepVgg(nn.Module):
 
     def __init__(self, size: RepVggSize, channels: int) -> None:
         super().__init__()
-        blocks = []
+        self.blocks = nn.Sequential()
         for width, depth, stride in zip(size.widths, size.depths, size.strides, strict=True):
             for index in range(depth):
-                blocks.append(RepVggBlock(channels, width, stride if index == 0 else 1))
+                self.blocks.append(RepVggBlock(channels, width, stride if index == 0 else 1))
                 channels = width
-        self.blocks = nn.Sequential(*blocks)
         self.head = nn.Linear(channels, 2)
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:

@@ -99,8 +99,5 @@ def _take_hdf5(
     full = tuple(chosen.get(axis, slice(None) if axis in axes else 0) for axis in range(rank))
     with _opened_hdf5(path) as file:
         values = np.asarray(file[key][full[::-1]]).T if is_reversed else np.asarray(file[key][full])
-    if not _is_pair(values.dtype):
-        return values
-    joined = np.empty(values.shape, complex)
-    joined.real, joined.imag = (values[field] for field in values.dtype.names or ())
-    return joined
+    # Two fields of float64, side by side, are one complex value.
+    return values.astype("f8,f8").view(complex) if _is_pair(values.dtype) else values

@@ -1,6 +1,5 @@
 """McMaster's IPIX files, from Dartmouth (1993) and Grimsby (1998): netCDF-3, named `.cdf`."""
 
-import math
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -35,16 +34,14 @@ _DETAILS = {
     "NetCDF_file_name": "original name",
 }
 
-
-def recognises(path: Place, start: bytes) -> bool:
-    """Takes every netCDF-3 file, to check its length, which the netCDF library doesn't do."""
-    return netcdf.recognises(path, start)
+# Every netCDF-3 file is taken, to check its length, which the netCDF library doesn't do.
+recognises = netcdf.recognises
 
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
     try:
         file = netcdf.read_netcdf(path)
-    except ValueError as error:
+    except (ValueError, LookupError) as error:
         raise RecordingError(
             f"{name}: truncated or damaged, as its netCDF header claims more than its "
             f"{path.stat().st_size:,} bytes hold. Download or copy it again."
@@ -62,12 +59,12 @@ def _recording(file: netcdf.NetCdf, path: Place, name: str, hints: Hints) -> Rec
             "Save its I/Q as a .npy array."
         )
     dtype = np.dtype(np.uint8) if samples.dtype == np.int8 else samples.dtype  # typed as signed, but really unsigned
-    text = file.text
     pulses, cells = samples.shape[0], samples.shape[-2]
     assumed: dict[str, str] = {}
 
-    def parts(adcs: tuple[tuple[int, ...], int, int], cell_slice: slice, pulse_slice: slice) -> Parts:
-        transmit, in_phase, quadrature = adcs
+    def parts(
+        transmit: tuple[int, ...], in_phase: int, quadrature: int, cell_slice: slice, pulse_slice: slice
+    ) -> Parts:
         counts = samples.take((pulse_slice, *transmit, cell_slice)).view(dtype)
         return counts[..., in_phase], counts[..., quadrature]
 
@@ -75,8 +72,8 @@ def _recording(file: netcdf.NetCdf, path: Place, name: str, hints: Hints) -> Rec
         return file.variables["azimuth_angle"].take((pulse_slice,)).astype(float)
 
     channels = {
-        pol: Samples(pulses, cells, dtype.name, partial(parts, adcs))
-        for pol, adcs in _channels(file, text, name, assumed).items()
+        pol: Samples(pulses, cells, dtype.name, partial(parts, *adcs))
+        for pol, adcs in _channels(file, name, assumed).items()
     }
     beamwidth = _scalar(file, "antenna_beamwidth")
     recording = array_recording(
@@ -90,25 +87,25 @@ def _recording(file: netcdf.NetCdf, path: Place, name: str, hints: Hints) -> Rec
         range_m=_range_m(file, cells),
         read_azimuth=read_azimuth if _has(file, "azimuth_angle", (pulses,)) else None,
         beamwidth_deg=beamwidth if beamwidth > 0 else BEAMWIDTH_DEG,
-        details={label: text[key] for key, label in _DETAILS.items() if key in text},
+        details={label: file.text[key] for key, label in _DETAILS.items() if key in file.text},
         assumed=assumed,
     )
     with suppress(ValueError):
-        start = datetime.strptime(text.get("Data_collection_date", ""), "%Y/%m/%d %H:%M:%S").replace(tzinfo=UTC)
+        start = datetime.strptime(file.text.get("Data_collection_date", ""), "%Y/%m/%d %H:%M:%S").replace(tzinfo=UTC)
         # The file names no time zone.
         recording = replace(recording, start_utc=start, assumed={**recording.assumed, "start_utc": ""})
-    return replace(recording, truth=_truth(text, path, name, cells, pulses / recording.prf))
+    return replace(recording, truth=_truth(file.text, path, name, cells, pulses / recording.prf))
 
 
-def _has(file: netcdf.NetCdf, variable: str, shape: tuple[int, ...]) -> bool:
+def _has(file: netcdf.NetCdf, variable: str, *shapes: tuple[int, ...]) -> bool:
+    """Whether the file holds this variable, as numbers of one of these shapes."""
     held = file.variables.get(variable)
-    return held is not None and held.shape == shape and held.dtype.kind in "iuf"
+    return held is not None and held.shape in shapes and held.dtype.kind in "iuf"
 
 
 def _scalar(file: netcdf.NetCdf, variable: str) -> float:
     """The value of a variable that holds one number; NaN if the file lacks it."""
-    held = _has(file, variable, ()) or _has(file, variable, (1,))
-    return float(file.variables[variable].whole().item()) if held else math.nan
+    return float(file.variables[variable].whole().item()) if _has(file, variable, (), (1,)) else np.nan
 
 
 def _range_m(file: netcdf.NetCdf, cells: int) -> np.ndarray | None:
@@ -117,14 +114,13 @@ def _range_m(file: netcdf.NetCdf, cells: int) -> np.ndarray | None:
 
 
 def _channels(
-    file: netcdf.NetCdf, text: dict[str, str], name: str, assumed: dict[str, str]
+    file: netcdf.NetCdf, name: str, assumed: dict[str, str]
 ) -> dict[Polarisation, tuple[tuple[int, ...], int, int]]:
     """For each polarisation, transmit letter first: its index on the transmit axis, if any, and of I and Q."""
     shape = file.variables["adc_data"].shape
-    sent = text.get("TX_polarization", "").upper()
-    transmits: dict[str, tuple[int, ...]]
+    sent = file.text.get("TX_polarization", "").upper()
     if len(shape) == 4 and shape[1] == 2:
-        transmits = {"H": (0,), "V": (1,)}
+        transmits: dict[str, tuple[int, ...]] = {"H": (0,), "V": (1,)}
     elif sent in ("H", "V") and (len(shape) == 3 or shape[1] == 1):
         transmits = {sent: (0,) * (len(shape) - 3)}
     else:
@@ -132,8 +128,8 @@ def _channels(
             f"{name}: TX_polarization {sent!r} doesn't fit adc_data of the shape {shape}. Copy the original again."
         )
     order = [_scalar(file, variable) for variable in ADC_VARIABLES]
-    if all(map(math.isnan, order)):
-        campaign = next((key for key in ADC_ORDER if key.lower() in text.get("Campaign", "").lower()), None)
+    if np.isnan(order).all():
+        campaign = next((key for key in ADC_ORDER if key.lower() in file.text.get("Campaign", "").lower()), None)
         if campaign:
             order = list(ADC_ORDER[campaign])
             assumed["polarisations"] = (

@@ -46,7 +46,10 @@ class NetCdf:
 
 
 def read_netcdf(path: Place) -> NetCdf:
-    """Parses the header of a netCDF-3 file. Raises ValueError if it is damaged, or claims more than the file holds."""
+    """Parses the header of a netCDF-3 file.
+
+    Raises LookupError if it names an unknown type or dimension, and ValueError if it claims more than the file holds.
+    """
     with path.open("rb") as file:
         header = _Header(file)
         records = header.number()
@@ -60,10 +63,7 @@ def read_netcdf(path: Place) -> NetCdf:
             header.number()  # its size
             return shape, dtype, header.number(header.offset_bytes)
 
-        try:
-            listed = header.entries(variable)
-        except LookupError as error:
-            raise ValueError("a variable names no type or dimension") from error
+        listed = header.entries(variable)
 
     # Variables along the unlimited dimension, of length 0, are interleaved, and padded unless there is only one.
     slices = [math.prod(shape[1:]) * dtype.itemsize for shape, dtype, _ in listed.values() if shape[:1] == [0]]
@@ -102,9 +102,8 @@ class _Header:
         return np.frombuffer(self.bytes(self.count_bytes * self.number()), f">u{self.count_bytes}")
 
     def values(self) -> np.ndarray:
-        if (code := self.number(4)) not in _TYPES:
-            raise ValueError("an attribute has no type")
-        return np.frombuffer(self.bytes(self.number() * np.dtype(_TYPES[code]).itemsize), _TYPES[code])
+        dtype = np.dtype(_TYPES[self.number(4)])
+        return np.frombuffer(self.bytes(self.number() * dtype.itemsize), dtype)
 
     def entries(self, rest: Callable[[], Any]) -> dict[str, Any]:
         """A list of dimensions, attributes or variables. `rest` reads what follows each name."""

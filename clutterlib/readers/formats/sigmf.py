@@ -4,7 +4,6 @@ The two files lie side by side, or in a tar archive named `.sigmf`. The captures
 """
 
 import json
-import math
 import re
 import tarfile
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError, field_validator
@@ -34,7 +33,7 @@ LARGEST_META_BYTES = 2**28
 
 
 class Capture(BaseModel):
-    frequency: float = Field(math.nan, alias="core:frequency")
+    frequency: float = Field(np.nan, alias="core:frequency")
     start: datetime | None = Field(None, alias="core:datetime")
     sample_start: int = Field(0, ge=0, alias="core:sample_start")
     global_index: int | None = Field(None, alias="core:global_index")  # counts the samples that were not kept too
@@ -92,8 +91,9 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
     stored = stored_array(dataset.source, dataset.first_byte + header_bytes, dtype, (pulses, whole.channels, 2))
     samples = samples_of(stored)
     assert samples is not None
-    facts: dict[str, Any] = {"prf": whole.sample_rate, "carrier": captures[0].frequency, "files": dataset.files}
-    packed = array_recording(name, "sigmf", {None: samples}, hints, **facts)
+    packed = array_recording(
+        name, "sigmf", {None: samples}, hints, prf=whole.sample_rate, carrier=captures[0].frequency, files=dataset.files
+    )
     return _on_one_clock(packed, captures, whole.offset)
 
 

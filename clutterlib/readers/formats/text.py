@@ -1,7 +1,6 @@
 """Samples as text, plain, zipped or gzipped: a line for each pulse, with I and Q, or a complex value, for each cell."""
 
 import gzip
-import math
 import re
 import zipfile
 import zlib
@@ -86,8 +85,11 @@ def _unpack(path: Place) -> dict[str, np.ndarray]:
     layout, separator = found
     if layout.fault:
         raise UnreadableError(layout.fault)
-    others = [index for index, name in enumerate(layout.names) if may_be_azimuth(name, layout.names)]
-    others = [index for index in others if index not in layout.columns]
+    others = [
+        index
+        for index, name in enumerate(layout.names)
+        if may_be_azimuth(name, layout.names) and index not in layout.columns
+    ]
     columns = layout.columns + others
     batches = _batches(rows_of(text, separator), layout, columns)
     values = _sample_values(batches, len(columns), complex if layout.is_complex else float)
@@ -165,7 +167,7 @@ def _sample_value(field: str, mark: str, kind: type[complex]) -> complex:
         with suppress(ValueError):
             return kind(field.replace(mark, "."))
     if LOST.fullmatch(field):
-        return math.nan
+        return np.nan
     # MATLAB ends an imaginary part with i, and older NumPy writes 1+-2j.
     return kind(re.sub(r"[iI](?=\)?$)", "j", plain_number(field, mark)).replace("+-", "-"))
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from clutterlib.sensors.interface import Echo, Measurement
 from clutterlib.sensors.pointing import azimuth_deg
-from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
-from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey import Survey, read_corrected, with_margin
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import Windows
 

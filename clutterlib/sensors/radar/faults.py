@@ -3,8 +3,7 @@
 import numpy as np
 
 from clutterlib.sensors.interface import MOST_CLIPPED, MOST_FILLED, Unscored
-from clutterlib.sensors.radar.corrections.corrected import Stretch
-from clutterlib.sensors.radar.corrections.survey import FEWEST_CLIPPED_COUNTS
+from clutterlib.sensors.radar.corrections.survey import FEWEST_CLIPPED_COUNTS, Stretch
 from clutterlib.sensors.tile import Windows
 
 FLICKER_COUNTS = 2  # from a window's least value to its greatest

@@ -11,8 +11,7 @@ from clutterlib.sensors.area import Area
 from clutterlib.sensors.blocks import fixed_blocks
 from clutterlib.sensors.interface import Echo, Measurement, Sensor, TileRead, Unscored, cells_read
 from clutterlib.sensors.pointing import turning
-from clutterlib.sensors.radar.corrections.corrected import read_corrected, with_margin
-from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey import Survey, read_corrected, with_margin
 from clutterlib.sensors.radar.doppler import measure_echoes
 from clutterlib.sensors.radar.faults import sample_faults
 from clutterlib.sensors.radar.staring_check import check_staring_iq

@@ -16,7 +16,7 @@ from clutterlib.simulate.radar.clutter import (
     wave_field,
 )
 from clutterlib.simulate.radar.processes import Radar
-from clutterlib.units import amplitude_of
+from clutterlib.units import amplitude_of, nyquist_mps
 
 Span = tuple[float, float]
 
@@ -107,7 +107,7 @@ def _boat_speed_mps(rng: np.random.Generator, radar: Radar) -> float:
     """A speed at any Doppler that the radar can show. Some lie among the sea's, where boats are hardest to see."""
     if rng.random() < SLOW_BOAT_SHARE:
         return rng.uniform(-SEA_DOPPLER_MPS, SEA_DOPPLER_MPS)
-    return rng.uniform(-1, 1) * max(radar.nyquist_mps, targets.FASTEST_BOAT_MPS)
+    return rng.uniform(-1, 1) * max(nyquist_mps(radar.prf, radar.carrier), targets.FASTEST_BOAT_MPS)
 
 
 def as_received(rng: np.random.Generator, echo: np.ndarray, mix: Mix) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from clutterlib.units import IPIX_CARRIER_HZ, hz_per_mps, nyquist_mps
+from clutterlib.units import IPIX_CARRIER_HZ, hz_per_mps
 
 # Levels and velocities change slowly, so they are made at this rate and interpolated.
 SLOW_RATE_HZ = 64.0
@@ -26,10 +26,6 @@ class Radar:
     @property
     def duration_s(self) -> float:
         return self.pulses / self.prf
-
-    @property
-    def nyquist_mps(self) -> float:
-        return nyquist_mps(self.prf, self.carrier)
 
     @cached_property
     def range_m(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 The cylinder is rigid and finite, and its far-field backscatter follows the Kirchhoff approximation (after Ye).
 """
 
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,16 +94,9 @@ class Echoes:
         self.samples = samples
         self.bins = bins_within(setup.sweep_hz, samples, setup.sample_rate)
         self.hz = np.array(self.bins) * setup.sample_rate / samples
-
-    @cached_property
-    def pulse(self) -> np.ndarray:
-        """S(f), scaled so that the matched filter's weighting W = |S|² has a mean of 1."""
-        spectrum = np.fft.rfft(lfm_pulse(self.setup), self.samples)[self.bins.start : self.bins.stop]
-        return spectrum / np.sqrt(np.mean(np.abs(spectrum) ** 2))
-
-    @cached_property
-    def weighting(self) -> np.ndarray:
-        return np.abs(self.pulse) ** 2
+        spectrum = np.fft.rfft(lfm_pulse(setup), samples)[self.bins.start : self.bins.stop]
+        self.pulse = spectrum / np.sqrt(np.mean(np.abs(spectrum) ** 2))  # S(f)
+        self.weighting = np.abs(self.pulse) ** 2  # the matched filter's W(f), with a mean of 1
 
     def delay(self, delay_s: ArrayLike) -> np.ndarray:
         cycles = np.asarray(delay_s)[..., None] * self.hz
@@ -146,8 +139,7 @@ class Echoes:
 
         The cells are shifted off the sample grid, or a detector could know clutter by its being on it.
         """
-        size = (len(k_shape), len(self.bins))
-        cells = k_cells(rng, k_shape[:, None], size) / np.sqrt(k_shape[:, None])
+        cells = k_cells(rng, k_shape[:, None], (len(k_shape), len(self.bins))) / np.sqrt(k_shape[:, None])
         shift_s = rng.random(len(k_shape)) * self.samples / self.setup.sample_rate
         return self.weighting * np.fft.fft(cells, norm="ortho") * self.delay(shift_s)
 

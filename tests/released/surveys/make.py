@@ -7,7 +7,7 @@ import numpy as np
 
 import clutterlib
 from clutterlib.scanning.survey import survey
-from clutterlib.sensors.radar.corrections.corrected import read_corrected
+from clutterlib.sensors.radar.corrections.survey import read_corrected
 
 FILE = Path(__file__).with_name("surveys.json")
 PULSES, KEPT_EVERY = 6000, 250

@@ -81,11 +81,9 @@ def find_held_by_echo(raw: np.ndarray, iq: np.ndarray, suspect: np.ndarray, prf:
 
 def count_size(raw: np.ndarray) -> float:
     """One count of the converter in the units of `raw`, (cells, pulses). It is next to 0 for unrounded samples."""
-    sizes = [0.0]
-    for part in (raw.real, raw.imag):
-        steps = np.abs(np.diff(part))
-        sizes += [steps.min(where=steps > 0, initial=np.inf)]
-    return float(max(size for size in sizes if size < np.inf))
+    steps = (np.abs(np.diff(part)) for part in (raw.real, raw.imag))
+    smallest = (own.min(where=own > 0, initial=np.inf) for own in steps)
+    return float(max((size for size in smallest if size < np.inf), default=0))
 
 
 def zeros_are_dropouts(samples: np.ndarray, count: float) -> bool:
