@@ -23,7 +23,7 @@ _BUILT_IN = {
         "velocity-lines": "scalogram:VELOCITY_LINES",
         "cwt": "scalogram:PAPER_CWT",
         "stft": "scalogram:StftSpec",
-        "wavelet": "wavelets:WaveletSpec",
+        "wavelet": "scalogram:WaveletSpec",
         "sequences": "sequences:SequencesSpec",
         "spectrum": "sonar:SpectrumSpec",
         "cepstrum": "sonar:CepstrumSpec",

@@ -1,7 +1,9 @@
 """The continuous wavelet transform (CWT) of complex windows, and the two-sided filter banks that it uses."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ MORSE_PEAK = (MORSE_BETA / MORSE_GAMMA) ** (1 / MORSE_GAMMA)  # rad a sample, at
 PAPER_SMALLEST_SCALE = 0.68999
 
 LEAST_GAIN = 1e-7  # of a row's peak; less is lost in float32
+_PADDING = 64  # a wavelet's spectrum is interpolated, so it is sampled this much more finely than it needs
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,43 @@ def velocity_bank(carrier: float) -> Bank:
         return gains / np.sqrt(bandwidth_mps)[:, None]
 
     return Bank(centres * stretch, response, mirror_edges=False)
+
+
+def wavelet_bank(name: str, pulses: int, prf: float) -> Bank:
+    """The wavelet, scaled so that its spectrum peaks at each of the paper's rows with a gain of 2.
+
+    Only its stronger side in frequency is used, once for each sign of Doppler. A real wavelet
+    would otherwise not tell a closing echo from an opening one.
+    """
+    relative, spectrum = wavelet_spectrum(name)
+    centres = paper_bank(pulses, prf).centres_hz[:, None]
+
+    def response(hz: np.ndarray) -> np.ndarray:
+        gains = 2 * np.interp(hz / centres, relative, spectrum, left=0, right=0)
+        return np.where(centres > 0, gains.conj(), gains)  # a correlation with the wavelet, or with its conjugate
+
+    return Bank(centres[:, 0], response, mirror_edges=True)
+
+
+@cache
+def wavelet_spectrum(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Frequency over the peak's, from 0 up, and the spectrum there: 1 at the peak, with the wavelet centred in time."""
+    import pywt  # every other bank needs only NumPy
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            wavelet = pywt.DiscreteContinuousWavelet(name)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"PyWavelets has no wavelet {name!r}; pywt.wavelist() names them") from error
+    is_continuous = isinstance(wavelet, pywt.ContinuousWavelet)
+    psi = wavelet.wavefun(level=12)[0] if is_continuous else wavelet.wavefun(level=8)[1]
+    length = _PADDING * len(psi)
+    psi = max(psi, psi.conj(), key=lambda side: np.abs(np.fft.fft(side, length)[: length // 2]).max())
+    frequency = np.arange(length // 2) / length
+    middle = np.average(np.arange(len(psi)), weights=np.abs(psi) ** 2)
+    spectrum = np.fft.fft(psi, length)[: length // 2] * np.exp(2j * np.pi * frequency * middle)
+    peak = 1 + np.abs(spectrum[1:]).argmax()
+    return frequency / frequency[peak], spectrum / spectrum[peak]
 
 
 class Cwt(nn.Module):

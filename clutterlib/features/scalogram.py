@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from clutterlib.features.cwt import Bank, Cwt, paper_bank, velocity_bank
+from clutterlib.features.cwt import Bank, Cwt, paper_bank, velocity_bank, wavelet_bank, wavelet_spectrum
 from clutterlib.features.level import FLOOR, FeatureMap, log_level, power_of, unit_power
 from clutterlib.features.options import option
 from clutterlib.units import hz_per_mps
@@ -65,6 +65,21 @@ class ScalogramSpec(TimeReduction):
 
 PAPER_CWT = ScalogramSpec(bank="paper", columns=128)
 VELOCITY_LINES = ScalogramSpec(lines=True)
+
+
+@dataclass(frozen=True)
+class WaveletSpec(TimeReduction):
+    """A scalogram with a continuous or a discrete `wavelet` of PyWavelets, such as `cmor1.5-1.0`, `mexh` or `db4`."""
+
+    kind = "radar"
+
+    wavelet: str = "cmor1.5-1.0"
+
+    def __post_init__(self) -> None:
+        wavelet_spectrum(self.wavelet)
+
+    def build(self, *, pulses: int, prf: float, carrier: float) -> nn.Module:
+        return Scalogram(wavelet_bank(self.wavelet, pulses, prf), self, images=2, samples=pulses, sample_rate=prf)
 
 
 class Scalogram(nn.Module):

@@ -97,6 +97,8 @@ def _is_not_searched(folder: str) -> bool:
 
 
 def _recordings_under(under: Place, folder: str, hints: Hints) -> Found:
-    for name, stat in files_under(under / folder, _is_not_searched):
-        if name.endswith("/") or holds_recording(under / folder / name, hints):
-            yield folder + name, stat
+    return (
+        (folder + name, stat)
+        for name, stat in files_under(under / folder, _is_not_searched)
+        if name.endswith("/") or holds_recording(under / folder / name, hints)
+    )

@@ -15,7 +15,7 @@ from clutterlib.readers import formats
 from clutterlib.readers.formats import raw, text
 from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Hints, Pulse, Recording
-from clutterlib.sensors.site import Site, read_site
+from clutterlib.sensors.site import RawLayout, Site, read_site
 from clutterlib.storage.locations import Place, Stat, is_within, locate, stat_of
 
 START_BYTES = 2**14
@@ -80,8 +80,10 @@ def _loaded(point: EntryPoint) -> Reader:
         ) from error
 
 
-def _is_raw(path: Place, hints: Hints) -> bool:
-    return bool(hints.site and hints.site.raw and path.suffix.lower() == hints.site.raw.suffix.lower())
+def _raw_layout(path: Place, hints: Hints) -> RawLayout | None:
+    """The site file's layout of bare samples, if it has one for files of this suffix."""
+    layout = hints.site.raw if hints.site else None
+    return layout if layout and path.suffix.lower() == layout.suffix.lower() else None
 
 
 def _start_of(path: Place) -> bytes:
@@ -113,7 +115,7 @@ class Source:
     def open(self, hints: Hints) -> Recording:
         """The recording, prepared for the model that `hints` names, if any."""
         self._confine([self.path])
-        recording = self._read(hints)
+        recording = hints.site.applied_to(self._read(hints)) if hints.site else self._read(hints)
         self._confine(recording.files)
         return for_model(recording, hints.model_kind, hints.records) if hints.model_kind else recording
 
@@ -130,14 +132,12 @@ class Source:
                 if name.endswith("/"):
                     raise RecordingError(f"{name}: a folder that can't be read. Check its permissions.")
                 raise UsageError(f"{name}: not a regular file. Name a recording.")
-            site = hints.site or Site()
             start = _start_of(path)
-            if site.raw and _is_raw(path, hints):
-                return site.applied_to(raw.read(path, name, hints, site.raw))
+            if layout := _raw_layout(path, hints):
+                return raw.read(path, name, hints, layout)
             for reader in _readers():
                 if reader.recognises(path, start):
-                    recording = reader.read(path, name, hints)
-                    return site.applied_to(recording) if hints.site else recording
+                    return reader.read(path, name, hints)
         except MissingFileError:
             raise
         except OSError as error:
@@ -240,7 +240,7 @@ def holds_recording(file: Place, hints: Hints) -> bool:
     suffix = file.suffix.lower()
     if file.name.startswith("."):
         return False
-    if _is_raw(file, hints) or any(suffix in reader.SUFFIXES for reader in _readers()):
+    if _raw_layout(file, hints) or any(suffix in reader.SUFFIXES for reader in _readers()):
         return True
     sharing = [reader for reader in _readers() if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
     try:

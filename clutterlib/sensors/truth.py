@@ -71,10 +71,9 @@ def published_truth(ipix_name: str, cells: int, duration_s: float) -> Truth | No
         return None
     if primary > cells:
         return None
-    labels = [Label(primary - 1, 0.0, duration_s, "target", "primary")]
-    labels += [
+    secondary = [
         Label(cell - 1, 0.0, duration_s, "ignore", "secondary")
         for cell in range(first, min(last, cells) + 1)
         if cell != primary
     ]
-    return Truth(source, tuple(labels))
+    return Truth(source, (Label(primary - 1, 0.0, duration_s, "target", "primary"), *secondary))

@@ -4,9 +4,8 @@ import pywt
 import torch
 from scipy import signal, special
 
-from clutterlib.features.cwt import Cwt
+from clutterlib.features.cwt import Cwt, wavelet_bank
 from clutterlib.features.level import FLOOR
-from clutterlib.features.wavelets import wavelet_bank
 from clutterlib.plugins import FeaturesChoice
 from tests.helpers import noise, tone
 

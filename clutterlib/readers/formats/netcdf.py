@@ -141,9 +141,8 @@ def _in_group(path: Place, group: Any, prefix: str) -> Iterator[tuple[str, Varia
 
 
 def _attributes(holder: Any, name: str) -> Iterator[tuple[str, Variable]]:
-    for key in holder.ncattrs():
-        if (value := np.asarray(holder.getncattr(key))).dtype.kind in "iuf":
-            yield f"{name}@{key}", Variable.of(partial(np.asarray, value))
+    held = {f"{name}@{key}": Variable.of(partial(np.asarray, holder.getncattr(key))) for key in holder.ncattrs()}
+    return ((key, value) for key, value in held.items() if value.dtype.kind in "iuf")
 
 
 def _take_values(path: Place, key: str, dtype: np.dtype, index: tuple[Any, ...]) -> np.ndarray:

@@ -117,7 +117,7 @@ class Echoes:
     def cylinder(self, rotation_deg: np.ndarray, range_m: np.ndarray) -> np.ndarray:
         """The cylinder's scattering amplitude F(f), in free water."""
         setup = self.setup
-        aspect = aspect_deg(rotation_deg, grazing_deg(self.setup, range_m))[:, None]
+        aspect = aspect_deg(rotation_deg, grazing_deg(setup, range_m))[:, None]
         return form_function(
             self.hz, aspect, length_m=setup.length_m, radius_m=setup.radius_m, sound_speed=setup.sound_speed
         )

@@ -99,7 +99,7 @@ class LineTracks:
         if len(self.values) >= MIN_SHARING_CELLS:
             median = complex_median(versions[0])
             versions.append(versions[0] - np.outer(self.gains(versions[0], median), median))
-        scatter = [self._mean_variances(values - self._smooth(values, SHARED_SIGMA_S)) for values in versions]
+        scatter = [replace(self, values=values)._scatter() for values in versions]
         knots = self.values.shape[1]
         spent = min(1 + KERNEL_BANDWIDTH * self.duration_s / SHARED_SIGMA_S * KNOT_OVERLAP, 0.9 * knots)
         floor = 1e-24 * np.mean(np.abs(self.values) ** 2) + TINY
@@ -113,9 +113,6 @@ class LineTracks:
     def noise(self, sigma_s: float) -> np.ndarray:
         """The power, (cells,), that noise alone leaves in `smoothed`."""
         return self.variances * max(KERNEL_BANDWIDTH * self.duration_s / sigma_s, 1)
-
-    def smoothed(self, sigma_s: float) -> np.ndarray:
-        return self._smooth(self.values, sigma_s)
 
     def power(self, values: np.ndarray) -> np.ndarray:
         """The weighted mean power, (cells,), of `values`, (cells, knots)."""
@@ -136,17 +133,19 @@ class LineTracks:
     def less_means(self) -> "LineTracks":
         return self.less(self.means[:, None])
 
-    def _mean_variances(self, residuals: np.ndarray) -> np.ndarray:
+    def _scatter(self) -> np.ndarray:
+        """The variance, (cells,), that the values' scatter about their smooth curve gives a weighted mean."""
+        residuals = self.values - self.smoothed(SHARED_SIGMA_S)
         return np.asarray(KNOT_OVERLAP * np.sum(np.abs(self.weights * residuals) ** 2, axis=1))
 
-    def _smooth(self, values: np.ndarray, sigma_s: float) -> np.ndarray:
+    def smoothed(self, sigma_s: float) -> np.ndarray:
         """A local quadratic fit at each knot."""
-        terms = _kernel_terms(values.shape[1], self.duration_s / sigma_s)
+        terms = _kernel_terms(self.values.shape[1], self.duration_s / sigma_s)
         moments = np.tensordot(self.weights, terms, 1)  # (cells, knots, powers of the lag)
         normal = moments[..., np.add.outer(np.arange(3), np.arange(3))]
         # The ridge turns the fit into a plain mean where there are too few seconds for a curve.
         normal += moments[..., :1, None] * np.diag([0, 0.02, 0.05])
-        sums = np.tensordot(self.weights * values, terms[..., :3], 1)
+        sums = np.tensordot(self.weights * self.values, terms[..., :3], 1)
         first_row = np.cross(normal[..., 1], normal[..., 2])  # of the inverse, times the determinant
         return np.asarray(np.sum(first_row * sums, axis=-1) / np.sum(first_row * normal[..., 0], axis=-1))
 

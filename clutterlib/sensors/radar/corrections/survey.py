@@ -89,8 +89,8 @@ class Survey(BaseModel):
         )
 
 
-class SurveyedCells(NamedTuple):
-    """Cells that hold a signal, in rising order. The other arrays are (cells, pulses)."""
+class RawCells(NamedTuple):
+    """The numbers of some cells, in rising order, and their samples. The other arrays are (cells, pulses)."""
 
     cells: np.ndarray
     raw: np.ndarray
@@ -111,7 +111,7 @@ def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int)
     return block
 
 
-def _may_bend_between_cells(block: Block, sample: SurveyedCells) -> bool:
+def _may_bend_between_cells(block: Block, sample: RawCells) -> bool:
     """A DC bends most at near range, and a bent curve can't be carried on past the last cell of the sample."""
     if not (curve := block.shared[0].mean if block.shares_dc else None):
         return False
@@ -120,7 +120,7 @@ def _may_bend_between_cells(block: Block, sample: SurveyedCells) -> bool:
     return bool(abs(sample.raw[0].mean(dtype=complex) - curve.at(sample.cells)[0]) > NEAR_MISFIT * block.echo_rms)
 
 
-def _survey_sample(recording: Recording, pol: Polarisation, pulses: slice, sample: SurveyedCells) -> Block:
+def _survey_sample(recording: Recording, pol: Polarisation, pulses: slice, sample: RawCells) -> Block:
     prf = recording.prf
     cells, raw, not_finite, stuck = sample
     block = Block(pol=pol, start=pulses.start, stop=pulses.stop, zeros_are_dropouts=True)
@@ -224,7 +224,7 @@ def _is_clipped(raw: np.ndarray, missing: np.ndarray, count: float) -> np.ndarra
     return clipped
 
 
-def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> SurveyedCells:
+def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> RawCells:
     """Evenly spread over the range."""
     stride = -(-recording.cells // SAMPLE_CELLS)
     found = []
@@ -235,18 +235,22 @@ def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> Surv
     return _joined(found) if len(found) > 1 else found[0]
 
 
-def _live_cells(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> SurveyedCells:
+def _live_cells(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> RawCells:
+    read = _read_cells(recording, pol, cells, pulses)
+    live = np.count_nonzero(~read.stuck & (read.raw != 0), axis=1) >= repair.stuck_pulses(recording.prf)
+    return RawCells(*(array[live] for array in read))
+
+
+def _read_cells(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> RawCells:
     raw = recording.read(pol, cells=cells, pulses=pulses)
     not_finite = repair.find_not_finite(raw)
     raw[not_finite] = 0
-    stuck = repair.find_stuck(raw, recording.prf)
-    live = np.count_nonzero(~stuck & (raw != 0), axis=1) >= repair.stuck_pulses(recording.prf)
-    return SurveyedCells(np.arange(recording.cells)[cells][live], raw[live], not_finite[live], stuck[live])
+    return RawCells(np.arange(recording.cells)[cells], raw, not_finite, repair.find_stuck(raw, recording.prf))
 
 
-def _joined(samples: Sequence[SurveyedCells]) -> SurveyedCells:
+def _joined(samples: Sequence[RawCells]) -> RawCells:
     order = np.unique(np.concatenate([sample.cells for sample in samples]), return_index=True)[1]
-    return SurveyedCells(*(np.concatenate(arrays)[order] for arrays in zip(*samples, strict=True)))
+    return RawCells(*(np.concatenate(arrays)[order] for arrays in zip(*samples, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -274,15 +278,11 @@ def with_margin(recording: Recording, pulses: slice) -> slice:
 def read_corrected(recording: Recording, survey: Survey, pol: Polarisation, cells: slice, pulses: slice) -> Stretch:
     """A sample comes out the same whichever stretch it is read in."""
     wide = with_margin(recording, pulses)
-    raw = recording.read(pol, cells=cells, pulses=wide)
-    not_finite = repair.find_not_finite(raw)
-    raw[not_finite] = 0
-    stuck = repair.find_stuck(raw, recording.prf)
+    numbers, raw, not_finite, stuck = _read_cells(recording, pol, cells, wide)
     dropped = raw == 0
     unsurveyed = np.zeros(raw.shape, bool)
     iq = raw.copy()
     echo_rms, quiet_rms, count = np.zeros((3, 1, raw.shape[1]))
-    numbers = np.arange(recording.cells)[cells]
     stop = wide.start
     for block in survey.covering([pol], wide).blocks:
         start = max(block.start, stop)  # the last block may reach back into the one before
