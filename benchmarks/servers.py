@@ -14,7 +14,11 @@ from unittest import mock
 import numpy as np
 import psutil
 from pyarrow.fs import S3FileSystem
-from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FAKE_HEAD_NODE_TYPE
+from ray.autoscaler._private.fake_multi_node.node_provider import (
+    FAKE_HEAD_NODE_ID,
+    FAKE_HEAD_NODE_TYPE,
+    FakeMultiNodeProvider,
+)
 
 BUCKET = "radar"
 OBJECT_STORE_BYTES = 200_000_000
@@ -84,6 +88,14 @@ def s3_server():
             kill_tree(server)
 
 
+class LocalProvider(FakeMultiNodeProvider):
+    """Ray's provider of nodes on this machine, which on its own refuses a node type that declares its memory."""
+
+    def create_node_with_resources_and_labels(self, node_config, tags, count, resources, labels):
+        resources = {name: amount for name, amount in resources.items() if name != "memory"}
+        super().create_node_with_resources_and_labels(node_config, tags, count, resources, labels)
+
+
 class Nodes:
     """A head with no CPU for work, and its workers. `environment` holds the token.
 
@@ -125,7 +137,7 @@ class Nodes:
         """
         provider = {
             "type": "external",  # `fake_multinode` would look for the missing file too
-            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "module": "benchmarks.servers.LocalProvider",
             "gcs_address": self.address,
             "launch_multiple": autoscaler_v2,
             "use_node_id_as_ip": True,
@@ -136,14 +148,15 @@ class Nodes:
             FAKE_HEAD_NODE_TYPE if name == launcher["head_node_type"] else name: {"max_workers": 0} | kind
             for name, kind in launcher["available_node_types"].items()
         }
-        for kind in types.values():
-            kind["resources"] = kind["resources"] | {"object_store_memory": OBJECT_STORE_BYTES}
+        for kind in types.values():  # `ray up` fills in the memory, without which Ray Data's tasks fit no new node
+            kind["resources"] = kind["resources"] | {"memory": 2**31, "object_store_memory": OBJECT_STORE_BYTES}
         config = {key: launcher[key] for key in ("cluster_name", "max_workers", "idle_timeout_minutes")}
         config |= {"provider": provider, "available_node_types": types, "head_node_type": FAKE_HEAD_NODE_TYPE}
         config |= {f"{stage}_commands": [] for stage in LAUNCHER_STAGES}
         config |= {"auth": {}, "docker": {}, "file_mounts": {}, "cluster_synced_files": []}
         (self.folder / "autoscaling.json").write_text(json.dumps(config))
         environment = {
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")])),
             "RAY_FAKE_CLUSTER": "1",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
             "AUTOSCALER_METRIC_PORT": str(free_ports(1)[0]),
@@ -151,7 +164,7 @@ class Nodes:
             "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
             "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
         }
-        return self._node([*options, "--autoscaling-config=autoscaling.json", "--include-dashboard=false"], environment)
+        return self._node(["--autoscaling-config=autoscaling.json", "--include-dashboard=false", *options], environment)
 
     def add_worker(self, cpus=1, gpus=0):
         # Ray would rewrite 127.0.0.1 to the address that reaches outside.

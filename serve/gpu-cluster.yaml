@@ -11,7 +11,7 @@ applications:
       models: {harbour: "s3://my-radar-archive/models/harbour/bundle"}  # YOURS
       archive: s3://my-radar-archive/recordings  # YOURS
       results: s3://my-radar-archive/scans  # YOURS
-      scan_workers: 16  # half of the cluster's 32, so that replicas always have room
+      scan_workers: 16  # with max_replicas below, the cluster's 32 CPUs and 32 quarters of a GPU
       limits: {queue: 128, queued_bytes: 1073741824}
     deployments:
       - name: Gateway
