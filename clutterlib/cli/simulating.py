@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address
-from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.site import Hints
 from clutterlib.simulate.radar.receiver import Fault
 from clutterlib.storage.locations import locate
 

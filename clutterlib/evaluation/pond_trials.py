@@ -16,7 +16,7 @@ from clutterlib.errors import UsageError
 from clutterlib.evaluation.metrics import confusion
 from clutterlib.readers import pondex
 from clutterlib.scanning.thresholds.false_alarm_control import threshold_from
-from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.site import Hints
 from clutterlib.sensors.tile import SonarTile
 from clutterlib.simulate.sonar.echoes import Echoes
 from clutterlib.simulate.sonar.setup import Setup

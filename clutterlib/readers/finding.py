@@ -11,7 +11,7 @@ from fsspec.utils import glob_translate
 from clutterlib.errors import UsageError
 from clutterlib.readers.formats import sigmf
 from clutterlib.readers.opening import Source, holds_recording, printable, source_of
-from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place, Stat, files_under, is_within, locate, resolved
 
 # Paths under a folder, each with its size and time if a listing gave them.

@@ -7,7 +7,7 @@ import requests
 
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.readers.opening import Source
-from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.site import Hints
 from clutterlib.sensors.truth import DARTMOUTH, PAPER_FILES
 from clutterlib.storage.locations import publishing
 

@@ -13,13 +13,12 @@ from clutterlib.sensors.recording import (
     CARRIER_ASSUMED,
     CARRIER_LIMITS_HZ,
     PRF_LIMITS_HZ,
-    Hints,
     Polarisation,
-    Pulse,
     Recording,
     believed,
     other_kind,
 )
+from clutterlib.sensors.site import Hints, Pulse
 from clutterlib.units import IPIX_CARRIER_HZ
 
 

@@ -18,7 +18,8 @@ from clutterlib.readers.iq_arrays import Samples, array_recording, cube_error, i
 from clutterlib.readers.ping_arrays import FEWEST_SAMPLES, OBJECTS, holds_pings, ping_recording
 from clutterlib.readers.variables import Variable, choose, has_word, scalar
 from clutterlib.sensors.radar.staring_check import other_quantities
-from clutterlib.sensors.recording import POLARISATIONS, Hints, Polarisation, Recording
+from clutterlib.sensors.recording import POLARISATIONS, Polarisation, Recording
+from clutterlib.sensors.site import Hints
 
 FEWEST_PULSES = 64  # a shorter array is a setting or a calibration
 # What marks the I of a pair of arrays, and then the Q.

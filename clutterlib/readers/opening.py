@@ -14,8 +14,8 @@ from clutterlib.errors import ClutterError, MissingFileError, RecordingError, Us
 from clutterlib.readers import formats
 from clutterlib.readers.formats import raw, text
 from clutterlib.sensors.kinds import for_model
-from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Hints, Pulse, Recording
-from clutterlib.sensors.site import RawLayout, Site, read_site
+from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Recording
+from clutterlib.sensors.site import Hints, Pulse, RawLayout, Site, read_site
 from clutterlib.storage.locations import Place, Stat, is_within, locate, stat_of
 
 START_BYTES = 2**14

@@ -11,16 +11,14 @@ from clutterlib.readers.variables import Variable
 from clutterlib.sensors.recording import (
     PING_RATE_LIMITS_HZ,
     SAMPLE_RATE_LIMITS_HZ,
-    Hints,
     Parts,
     Polarisation,
-    Pulse,
     Recording,
     Sighting,
     Sonar,
     believed,
 )
-from clutterlib.sensors.site import Site
+from clutterlib.sensors.site import Hints, Pulse, Site
 
 FEWEST_SAMPLES, MOST_SAMPLES = 16, 2**27  # in a ping
 SOUND_SPEED = 1500.0  # m/s

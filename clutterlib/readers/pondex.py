@@ -9,7 +9,8 @@ import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.readers.opening import Source
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.sensors.sonar.pings import read_records
 from clutterlib.storage.locations import Place, files_under
 

@@ -11,7 +11,8 @@ from clutterlib.errors import ClutterError
 from clutterlib.readers.machine_faults import machine_fault
 from clutterlib.readers.opening import Source, Version, as_failure, version_of
 from clutterlib.readers.sandbox import watched
-from clutterlib.sensors.recording import Hints, Polarisation, Recording
+from clutterlib.sensors.recording import Polarisation, Recording
+from clutterlib.sensors.site import Hints
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import numpy as np
 
 from clutterlib.readers.iq_arrays import Samples
 from clutterlib.readers.variables import Variable
-from clutterlib.sensors.recording import Hints, Polarisation
+from clutterlib.sensors.recording import Polarisation
+from clutterlib.sensors.site import Hints
 from clutterlib.units import SPEED_OF_LIGHT
 
 HEADER = "amplitude_complex_info"  # a row for each pulse

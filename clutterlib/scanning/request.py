@@ -10,7 +10,7 @@ from clutterlib.detectors.bundle import Bundle
 from clutterlib.errors import UsageError
 from clutterlib.readers.opening import Source, Version
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
-from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
 from clutterlib.storage.schemas import Row
 

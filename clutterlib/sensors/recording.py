@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from clutterlib.errors import RecordingError, TooLargeError, UsageError
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.truth import Truth
 from clutterlib.storage.locations import Place
-
-if TYPE_CHECKING:
-    from clutterlib.sensors.site import Site
 
 PRF_LIMITS_HZ = (200.0, 100_000.0)
 CARRIER_LIMITS_HZ = (1e9, 1e11)
@@ -150,42 +147,6 @@ class Recording:
         """The error for a polarisation that this recording doesn't have."""
         held = ", ".join(name or "one that it doesn't name" for name in self.polarisations)
         return RecordingError(f"{self.name}: it has no {pol} polarisation, only {held}. Choose from those.")
-
-
-class Pulse(NamedTuple):
-    """What a sonar transmits."""
-
-    samples: tuple[float, ...]
-    sample_rate: float | None  # None: that of the pings
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What a file may not say. Where it does say, the file is believed."""
-
-    prf: float | None = None
-    carrier: float | None = None
-    variable: str | None = None  # which of its arrays, where a file has several
-    site: "Site | None" = None
-    sample_rate: float | None = None
-    pulse: Pulse | None = field(default=None, repr=False)
-    # What the file is opened for.
-    model_kind: str | None = None
-    records: Records | None = None
-    wants_pulse: bool = False
-
-    def __post_init__(self) -> None:
-        for option, value, (low, high) in (
-            ("--prf", self.prf, PRF_LIMITS_HZ),
-            ("--carrier", self.carrier, CARRIER_LIMITS_HZ),
-            ("--sample-rate", self.sample_rate, SAMPLE_RATE_LIMITS_HZ),
-        ):
-            if value is not None and not low <= value <= high:
-                raise UsageError(f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}.")
-
-    @property
-    def expects_sonar(self) -> bool:
-        return self.model_kind == "sonar" or bool(self.sample_rate or self.pulse)
 
 
 def other_kind(name: str, kind: str, model_kind: str) -> UsageError:

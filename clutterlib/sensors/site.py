@@ -1,10 +1,13 @@
-"""A user's description of their radar or sonar. docs/reference/recordings.md has each key."""
+"""A user's description of their radar or sonar: the site file, and the options that add to it.
+
+docs/reference/recordings.md has each key.
+"""
 
 import re
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
@@ -19,6 +22,7 @@ from clutterlib.sensors.recording import (
     Recording,
     Zone,
 )
+from clutterlib.sensors.sonar.records import Records
 from clutterlib.storage.locations import Place
 from clutterlib.storage.yaml_files import Section, complaint_about, read_keys
 
@@ -127,3 +131,39 @@ def read_site(path: Place) -> Site:
         return Site.model_validate(read_keys(path, "radar"))
     except ValidationError as error:
         raise UsageError(f"{path}: {complaint_about(Site, error)}. Correct it.") from error
+
+
+class Pulse(NamedTuple):
+    """What a sonar transmits."""
+
+    samples: tuple[float, ...]
+    sample_rate: float | None  # None: that of the pings
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a file may not say. Where it does say, the file is believed."""
+
+    prf: float | None = None
+    carrier: float | None = None
+    variable: str | None = None  # which of its arrays, where a file has several
+    site: Site | None = None
+    sample_rate: float | None = None
+    pulse: Pulse | None = field(default=None, repr=False)
+    # What the file is opened for.
+    model_kind: str | None = None
+    records: Records | None = None
+    wants_pulse: bool = False
+
+    def __post_init__(self) -> None:
+        for option, value, (low, high) in (
+            ("--prf", self.prf, PRF_LIMITS_HZ),
+            ("--carrier", self.carrier, CARRIER_LIMITS_HZ),
+            ("--sample-rate", self.sample_rate, SAMPLE_RATE_LIMITS_HZ),
+        ):
+            if value is not None and not low <= value <= high:
+                raise UsageError(f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}.")
+
+    @property
+    def expects_sonar(self) -> bool:
+        return self.model_kind == "sonar" or bool(self.sample_rate or self.pulse)

@@ -12,7 +12,8 @@ from clutterlib.readers.finding import find_sources
 from clutterlib.readers.labels import read_labels
 from clutterlib.readers.opening import hints_from
 from clutterlib.sensors.area import Channel
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.sensors.truth import Truth
 from clutterlib.storage.locations import Place, Stat, locate, stat_of
 from clutterlib.training.identity import added_defaults

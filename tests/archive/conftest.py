@@ -13,7 +13,7 @@ from clutterlib.pipelines.scan.stage_runner import StageRunner
 from clutterlib.readers.sandbox import Sandbox
 from clutterlib.scanning.request import Request
 from clutterlib.scanning.settings import Settings
-from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import locate
 
 

@@ -19,7 +19,7 @@ from clutterlib.scanning.decide import DecisionNote
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.thresholds import cfar
 from clutterlib.sensors.radar.staring_check import MOST_PATCH_PULSES
-from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.site import Hints
 from clutterlib.simulate.radar.receiver import Fault
 from clutterlib.storage.locations import locate
 from clutterlib.storage.lock import sole_writer

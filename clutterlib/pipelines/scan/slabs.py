@@ -27,7 +27,7 @@ from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Setti
 from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.kinds import SENSORS, sensor_of
 from clutterlib.sensors.radar.corrections.survey import Survey, survey_block
-from clutterlib.sensors.recording import Hints
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place, locate
 from clutterlib.storage.schemas import SCORES, Row
 

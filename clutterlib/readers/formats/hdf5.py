@@ -10,7 +10,8 @@ import numpy as np
 from clutterlib.readers.formats import netcdf
 from clutterlib.readers.named_arrays import recording_among
 from clutterlib.readers.variables import Variable, named_failures
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place, Remote
 
 SUFFIXES = (".h5", ".hdf5", ".nc4")

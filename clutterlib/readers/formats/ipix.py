@@ -11,12 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from clutterlib.errors import RecordingError
 from clutterlib.readers.formats import netcdf
 from clutterlib.readers.iq_arrays import Samples, array_recording
-from clutterlib.sensors.recording import (
-    Hints,
-    Parts,
-    Polarisation,
-    Recording,
-)
+from clutterlib.sensors.recording import Parts, Polarisation, Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.sensors.truth import Label, Truth, published_truth
 from clutterlib.storage.locations import Place
 

@@ -26,7 +26,8 @@ from clutterlib.readers.variables import (
     stored_array,
     unpacked_variables,
 )
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
 
 SUFFIXES = (".mat",)

@@ -17,7 +17,8 @@ import numpy as np
 
 from clutterlib.readers.named_arrays import recording_among
 from clutterlib.readers.variables import Variable, named_failures, packed_strides, stored_array
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
 
 SUFFIXES = (".nc",)

@@ -13,7 +13,8 @@ from clutterlib.errors import RecordingError
 from clutterlib.readers.iq_arrays import lone_array
 from clutterlib.readers.named_arrays import recording_among
 from clutterlib.readers.variables import Inflated, Openable, Variable, named_failures, packed_strides, stored_array
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
 
 SUFFIXES = (".npy", ".npz")

@@ -5,8 +5,8 @@ import numpy as np
 from clutterlib.errors import RecordingError
 from clutterlib.readers.iq_arrays import lone_array
 from clutterlib.readers.variables import packed_strides, stored_array
-from clutterlib.sensors.recording import Hints, Recording
-from clutterlib.sensors.site import RawLayout
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints, RawLayout
 from clutterlib.storage.locations import Place
 
 

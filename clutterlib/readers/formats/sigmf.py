@@ -19,7 +19,8 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from clutterlib.errors import RecordingError, first_complaint
 from clutterlib.readers.iq_arrays import array_recording, samples_of
 from clutterlib.readers.variables import Inflated, Openable, check_size, choose, named_failures, stored_array
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.sensors.stretches import with_gaps
 from clutterlib.storage.locations import Place
 

@@ -17,7 +17,8 @@ from clutterlib.readers.iq_arrays import lone_array
 from clutterlib.readers.tables import as_text, decimal_mark, plain_number, rows_of, sniff
 from clutterlib.readers.text_columns import LOST, Layout, filled_width, find_layout, is_remark, time_column
 from clutterlib.readers.variables import UnreadableError, check_size, named_failures, unpacked_variables
-from clutterlib.sensors.recording import Hints, Recording
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
 
 SUFFIXES = (".dat", ".zip")

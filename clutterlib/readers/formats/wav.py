@@ -10,7 +10,8 @@ from clutterlib.errors import UsageError
 from clutterlib.readers.iq_arrays import array_recording, samples_of
 from clutterlib.readers.ping_arrays import holds_pings, ping_recording
 from clutterlib.readers.variables import UnreadableError, check_size, named_failures, unpacked_variables
-from clutterlib.sensors.recording import Hints, Recording, other_kind
+from clutterlib.sensors.recording import Recording, other_kind
+from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
 
 SUFFIXES = (".wav",)
