@@ -57,9 +57,14 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 @cache
 def registered(group: str) -> dict[str, EntryPoint]:
-    """The entry points of `clutterlib.GROUP`. No package can take a built-in name."""
+    """The plug-ins of `clutterlib.GROUP`, none of which is imported yet. No package can take a built-in name.
+
+    A module of the group's `plugins` folder is one too: it has the file's name, and defines `PLUGIN`.
+    """
     package = f"clutterlib.{group}"
-    own = {name: EntryPoint(name, f"{package}.{place}", package) for name, place in _BUILT_IN[group].items()}
+    files = sorted(Path(__file__).parent.glob(f"{group}/plugins/[a-z]*.py"))
+    places = {file.stem.replace("_", "-"): f"plugins.{file.stem}:PLUGIN" for file in files} | _BUILT_IN[group]
+    own = {name: EntryPoint(name, f"{package}.{place}", package) for name, place in places.items()}
     return own | {point.name: point for point in entry_points(group=package) if point.name not in own}
 
 
@@ -106,7 +111,7 @@ class Choice(BaseModel):
         return _create(self.group, self.name, self.model_extra or {})
 
     def code_sha256(self) -> str | None:
-        """Of the file that defines another package's plug-in, so that results from before an edit aren't reused."""
+        """Of the file that defines an added plug-in, so that results from before an edit aren't reused."""
         if self.name in _BUILT_IN[self.group]:
             return None
         return hashlib.sha256(Path(inspect.getfile(type(self.create()))).read_bytes()).hexdigest()

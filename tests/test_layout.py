@@ -1,6 +1,7 @@
 import ast
 import graphlib
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -111,3 +112,18 @@ def test_the_library_scans_without_ray(scene_file):
 def test_info_loads_neither_ray_nor_torch(scene_file):
     code = f"from clutterlib.cli.main import app; app(['info', {str(scene_file)!r}], standalone_mode=False)"
     assert not loaded_by(code) & {"ray", "torch"}
+
+
+def test_the_format_and_detector_of_the_architecture_page_work_as_one_file_each(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "clutterlib")
+    page = (PACKAGE.parent / "docs/architecture.md").read_text()
+    for name, code in re.findall(r"Save this as\s`(.+?)`.*?```python\n(.*?)```", page, re.DOTALL):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(code)
+    (tmp_path / "a.acme").write_bytes(b"ACME" + bytes(range(256)) * 4)
+    code = """
+import clutterlib, clutterlib.plugins
+print(clutterlib.open("a.acme", prf=1000).cells, clutterlib.plugins.DetectorChoice(name="steadiness").create())
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout == "16 Steadiness()\n"
