@@ -10,6 +10,7 @@ from typer import Argument, Option
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address
 from clutterlib.sensors.site import Hints
+from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.receiver import Fault
 from clutterlib.storage.locations import locate
 
@@ -33,7 +34,6 @@ def radar(
     carrier: Annotated[float, Option(metavar="HZ")] = 9.39e9,
 ) -> None:
     """A staring radar's sea, in four polarisations, as an IPIX file."""
-    from clutterlib.simulate.radar.processes import Radar
     from clutterlib.simulate.radar.scene import Scene, write_scene
     from clutterlib.simulate.truth_file import truth_path
 

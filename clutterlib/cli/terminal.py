@@ -64,8 +64,9 @@ def complain(error: object) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
-    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, console=_err)
+    bar = Progress(
+        TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), console=_err
+    )
     logged_at = time.monotonic()
 
     def update(what: str, done: int, total: int | None) -> None:
@@ -149,10 +150,9 @@ def show_events(title: str, events: list[dict[str, Any]]) -> None:
         return
     in_seconds = all(event["time_unit"] == "s" for event in events)
     headings = ("cell", "range m", "time s" if in_seconds else "when", "Doppler Hz", "expected false")
-    columns = (Column(heading, justify="right", no_wrap=True) for heading in headings)
     table = Table(
         Column("recording", overflow="fold"),
-        *columns,
+        *(Column(heading, justify="right", no_wrap=True) for heading in headings),
         box=None,
         title=title,
         title_justify="left",

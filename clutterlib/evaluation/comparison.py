@@ -1,13 +1,13 @@
 """Plans the runs of a comparison: each detector, under each split and seed, on each group of recordings."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from clutterlib.detectors.bundle import MANIFEST, retired_bundles, shipped_names
 from clutterlib.errors import RecordingError, UsageError
@@ -55,24 +55,6 @@ class ComparedRun:
         return digest(self.run.recipe)
 
 
-class _Condition(NamedTuple):
-    """One of the conditions under which every detector is run."""
-
-    split: Split
-    null_test: bool
-    seed: int
-    recordings: Recordings
-    pols: tuple[str, ...]
-
-    def planned(self, label: str, job: Job) -> ComparedRun:
-        data = job.data.model_copy(update={"pols": self.pols})
-        job = job.model_copy(update={"split": self.split, "seed": self.seed, "data": data})
-        run = plan_run(job, self.recordings, null_test=self.null_test)
-        if self.recordings and not run.counts[Part.TEST, TARGET]:
-            raise too_few(run, Part.TEST, TARGET)
-        return ComparedRun(label, self.seed, run)
-
-
 def plan_comparison(draft: Draft, recordings: Recordings) -> tuple[list[ComparedRun], list[str]]:
     """Plans every run of `clutter evaluate`.
 
@@ -103,7 +85,7 @@ def plan_comparison(draft: Draft, recordings: Recordings) -> tuple[list[Compared
         if any(compared.label == label for compared in runs):
             raise UsageError(f"evaluate.detectors: two are called {label}. Give each a `label` of its own.")
         try:
-            runs += [condition.planned(label, source.on_same_data(variant, job)) for condition in conditions]
+            runs += [plan(label, source.on_same_data(variant, job)) for plan in conditions]
         except UsageError as error:
             if named:
                 raise
@@ -128,7 +110,8 @@ def comparison_as_begun(runs: Place, draft: Draft, recordings: Recordings) -> tu
     return plan_comparison(draft, recordings)
 
 
-def _conditions(job: Job, recordings: Recordings) -> list[_Condition]:
+def _conditions(job: Job, recordings: Recordings) -> list[Callable[[str, Job], ComparedRun]]:
+    """For each condition under which every detector is run, a function that plans one detector's run under it."""
     test_data = tested_on(job)
     has_targets = not recordings or any(label.label == "target" for item in recordings for label in item.truth.labels)
     if test_data == "recordings" and not recordings:
@@ -139,10 +122,20 @@ def _conditions(job: Job, recordings: Recordings) -> list[_Condition]:
         raise UsageError("evaluate.null_test: it looks for a leak between a recording's windows. Give recordings.")
     null_tests = [False] * has_targets + [True] * job.evaluate.null_test
     return [
-        _Condition(split, null_test, seed, *group)
+        partial(_plan_under, split, null_test, seed, *group)
         for (split, seeds), null_test in product(_splits(job, test_data), null_tests)
         for seed, group in product(seeds, _groups(job, recordings))
     ]
+
+
+def _plan_under(
+    split: Split, null_test: bool, seed: int, recordings: Recordings, pols: tuple[str, ...], label: str, job: Job
+) -> ComparedRun:
+    condition = {"split": split, "seed": seed, "data": job.data.model_copy(update={"pols": pols})}
+    run = plan_run(job.model_copy(update=condition), recordings, null_test=null_test)
+    if recordings and not run.counts[Part.TEST, TARGET]:
+        raise too_few(run, Part.TEST, TARGET)
+    return ComparedRun(label, seed, run)
 
 
 def _splits(job: Job, test_data: str) -> Iterator[tuple[Split, range]]:

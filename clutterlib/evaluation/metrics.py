@@ -1,4 +1,4 @@
-"""Pd, Pfa and AUC with their intervals.
+"""Pd, Pfa and AUC with their 95% confidence intervals.
 
 The windows of recordings are correlated, so their intervals come from resampling blocks of time and seeds. Simulated
 sonar records and the rows of a table are independent examples, and their intervals come from formulas.
@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, special, stats
 
-from clutterlib.evaluation import intervals
-from clutterlib.evaluation.intervals import clopper_pearson, delong_interval, windows_needed, with_interval
 from clutterlib.evaluation.performance import ascr_db
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold, threshold_from
 from clutterlib.sensors.tile import WindowSpec
@@ -26,6 +24,14 @@ _GROUP = ["seed", "recording", "pol", "is_target", "scr_db"]
 
 COUNTS = ("tn", "fp", "fn", "tp")
 _WITH_SPREAD = ("auc", "pd", "pd_roc", "pfa_realised", "accuracy")
+
+LEVEL = 0.95
+_TAIL = (1 - LEVEL) / 2
+BLOCK_S = 10.0
+FEWEST_BLOCKS = 8  # a short test part is cut into shorter blocks, but none is under two windows long
+REPLICATES = 400
+
+Interval = tuple[float, float]
 
 
 class RunScores(NamedTuple):
@@ -92,7 +98,7 @@ class WindowMetrics:
         self.extrapolated = levels[..., 1].max(axis=0)
         tables = [run.windows.sort_values("score").assign(run=index, seed=run.seed) for index, run in enumerate(runs)]
         self.windows = windows = pd.concat(tables, ignore_index=True)
-        own_block = windows.groupby("recording")["time_s"].transform(intervals.time_blocks, window.length_s)
+        own_block = windows.groupby("recording")["time_s"].transform(time_blocks, window.length_s)
         windows["block"] = windows.groupby(["recording", own_block]).ngroup()
         windows["group"] = windows.groupby(_GROUP).ngroup()
         self.is_target = windows["is_target"].to_numpy()
@@ -139,10 +145,10 @@ class WindowMetrics:
                 "roc_detected": targets @ (weights[self.is_target] * (no_less <= np.array(self.pfas))),
             }
 
-        block_weights = intervals.bootstrap_weights(rng, windows.groupby("recording")["block"].nunique().tolist())
+        block_weights = bootstrap_weights(rng, windows.groupby("recording")["block"].nunique().tolist())
         replicates = [sums_of(weights[windows["block"].to_numpy(), None]) for weights in block_weights]
         seed_of_group, seeds = pd.factorize(windows.groupby("group")["seed"].first())
-        seed_weights = intervals.bootstrap_weights(rng, [len(seeds)])[:, seed_of_group, None]
+        seed_weights = bootstrap_weights(rng, [len(seeds)])[:, seed_of_group, None]
         return {name: np.stack([sums[name] for sums in replicates]) * seed_weights for name in replicates[0]}
 
     def _sample(self, windows: pd.DataFrame) -> _Sample:
@@ -160,26 +166,26 @@ class WindowMetrics:
             "target_windows": targets.windows,
             "clutter_windows": clutter.windows,
             "independent_clutter": int(clutter.independent),
-            "supported": clutter.independent >= intervals.windows_needed(self.pfas[index]),
+            "supported": clutter.independent >= windows_needed(self.pfas[index]),
             "extrapolated": bool(self.extrapolated[index]),
         }
 
     def _figure(self, name: str, sums: np.ndarray, sample: _Sample) -> dict[str, float | None]:
         """The mean of `sums`, (replicates + 1, groups), over `sample`, with its interval and its spread over seeds."""
         if not sample.windows:
-            return intervals.with_interval(name, None, (None, None)) | {f"{name}_sd": None}
+            return with_interval(name, None, (None, None)) | {f"{name}_sd": None}
         sums = sums[:, sample.seeds.index]
         weights = self.sums["weight"][:, sample.seeds.index, 0]
         with np.errstate(invalid="ignore"):
             shares = np.clip(sums.sum(axis=1) / weights.sum(axis=1), 0, 1)
-        interval = intervals.bootstrap_interval(shares, sample.blocks)
+        interval = bootstrap_interval(shares, sample.blocks)
         if name != "auc":  # with no miss or no false alarm, the bootstrap alone would claim certainty
-            exact = intervals.clopper_pearson(shares[0], sample.independent)
+            exact = clopper_pearson(shares[0], sample.independent)
             interval = min(interval[0], exact[0]), max(interval[1], exact[1])
         seed = pd.factorize(sample.seeds)[0]
         by_seed = np.bincount(seed, sums[0]) / np.bincount(seed, weights[0])
         spread = float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
-        return intervals.with_interval(name, float(shares[0]), interval) | {f"{name}_sd": spread}
+        return with_interval(name, float(shares[0]), interval) | {f"{name}_sd": spread}
 
 
 def _positions(scores: pd.Series) -> np.ndarray:
@@ -258,3 +264,64 @@ def example_roc(rows: pd.DataFrame) -> list[dict[str, float]]:
 def _by_label(rows: pd.DataFrame) -> list[np.ndarray]:
     """The targets' scores, then the negatives'. A missing score counts as the lowest."""
     return [rows.loc[rows["label"] == label, "score"].fillna(-np.inf).to_numpy(float) for label in (1, 0)]
+
+
+def time_blocks(time_s: np.ndarray, window_s: float) -> np.ndarray:
+    """Gives each window of one recording the number of its block of time. The numbers run from 0 without gaps."""
+    span = np.ptp(time_s) + 1e-9
+    count = max(int(span / max(min(BLOCK_S, span / FEWEST_BLOCKS), 2 * window_s) + 1e-6), 1)
+    return np.unique(((time_s - time_s.min()) / span * count).astype(int), return_inverse=True)[1]
+
+
+def bootstrap_weights(rng: np.random.Generator, sizes: list[int]) -> np.ndarray:
+    """How often each member is drawn, (replicates + 1, members), when groups of these sizes are resampled separately.
+
+    The first row is the sample itself. A group of n gives n − 1 draws, because n would understate its variance.
+    """
+    counts = [(size, max(size - 1, 1)) for size in sizes]
+    draws = np.hstack([rng.multinomial(n, np.full(size, 1 / size), REPLICATES) * size / n for size, n in counts])
+    return np.vstack([np.ones(sum(sizes)), draws])
+
+
+def bootstrap_interval(replicates: np.ndarray, blocks: int) -> Interval:
+    """A t interval for the share `replicates[0]`. The percentiles of the replicates would cover it too seldom."""
+    if blocks < 2:
+        return 0.0, 1.0
+    return _logit_interval(replicates[0], stats.t.isf(_TAIL, blocks - 1) * replicates[np.isfinite(replicates)].std())
+
+
+def delong_interval(target: np.ndarray, clutter: np.ndarray) -> Interval:
+    """DeLong's interval for the AUC of independent scores."""
+    ranks = np.split(stats.rankdata(np.concatenate([target, clutter])), [len(target)])
+    variance = sum(
+        np.var((joint_ranks - stats.rankdata(own)) / len(others), ddof=1) / len(own)
+        for joint_ranks, own, others in zip(ranks, (target, clutter), (clutter, target), strict=True)
+        if min(len(own), len(others)) > 1
+    )
+    return _logit_interval(auc(target, clutter), stats.norm.isf(_TAIL) * np.sqrt(variance))
+
+
+def _logit_interval(share: float, half_width: float) -> Interval:
+    """Carries share ± half_width to the logit scale and back, so that the interval stays between 0 and 1."""
+    if not 0 < share < 1:
+        return float(share), float(share)
+    low, high = special.expit(special.logit(share) + np.array([-1, 1]) * (half_width / (share * (1 - share))))
+    return float(low), float(high)
+
+
+def clopper_pearson(share: float, trials: float) -> Interval:
+    """The exact interval for a share of independent trials, whose number need not be whole."""
+    hits = share * trials
+    low = stats.beta.ppf(_TAIL, hits, trials - hits + 1) if share > 0 else 0.0
+    high = stats.beta.ppf(1 - _TAIL, hits + 1, trials - hits) if share < 1 else 1.0
+    return float(low), float(high)
+
+
+def with_interval(name: str, value: float | None, interval: tuple[float | None, ...]) -> dict[str, float | None]:
+    """A figure as the three columns `name`, `name_low` and `name_high`."""
+    return {name: value, f"{name}_low": interval[0], f"{name}_high": interval[1]}
+
+
+def windows_needed(pfa: float) -> int:
+    """Independent clutter windows that must pass with no false alarm to show `pfa` at 95%: 2,995 for 1e-3."""
+    return int(np.ceil(np.log(1 - LEVEL) / np.log1p(-pfa)))

@@ -16,7 +16,7 @@ from scipy import stats
 
 from clutterlib.detectors.bundle import Bundle, copy_bundle
 from clutterlib.detectors.interface import Detector, Needs, State
-from clutterlib.evaluation.intervals import bootstrap_weights, time_blocks
+from clutterlib.evaluation.metrics import bootstrap_weights, time_blocks
 from clutterlib.scanning.plan import windows_of
 from clutterlib.scanning.score import read_tile
 from clutterlib.sensors.area import Area
@@ -73,14 +73,13 @@ def check_model(run: TrainingRun, state: State, surveys: Surveys) -> dict[str, A
     design = run.design
     if design.neighbour_cells:  # its trials are laid end to end, and the windows between them would be wasted
         design = design.model_copy(update={"window": replace(design.window, hop_s=design.window.length_s)})
-    trained = design.build(state, "cpu")
     reference = reference_of(run)
-    detectors = {TRAINED: trained}
+    detectors = {TRAINED: design.build(state, "cpu")}
     if reference:  # a starting model is run at the job's window, which may differ from its own
         detectors[REFERENCE] = design.build(reference.state, "cpu") if run.start else reference.detector("cpu")
     scores = scores_in_held_out_clutter(run, surveys, detectors)
     if scores.empty:  # the held-out clutter is shorter than the shipped model's window
-        scores = scores_in_held_out_clutter(run, surveys, {TRAINED: trained})
+        scores = scores_in_held_out_clutter(run, surveys, {TRAINED: detectors[TRAINED]})
     knows_other_seas = run.start and not run.design.polarisations  # a simulated sea has one polarisation
     figures = compare_with_reference(scores, scores_in_simulated_clutter(run, detectors) if knows_other_seas else None)
     is_useless = figures["is_blind"] and (figures["worse_at"] or REFERENCE not in scores)
@@ -150,8 +149,8 @@ def _quieter_half(scores: pd.DataFrame, models: list[str]) -> pd.DataFrame:
 
 def _compare_on(scores: pd.DataFrame, models: list[str], tolerated_loss: float) -> dict[str, Any]:
     """Compares on one kind of clutter. Blocks of time are resampled for both models at once, thresholds included."""
-    scores = scores.fillna(dict.fromkeys(models, -np.inf))  # a window with no score is no detection
-    scores = scores.assign(block=pd.factorize(scores["block"])[0])
+    # A window with no score is no detection.
+    scores = scores.fillna(dict.fromkeys(models, -np.inf)).assign(block=pd.factorize(scores["block"])[0])
     clutter = scores[scores["target"] == NO_TARGET]
     pfa = float(np.clip(FEWEST_FALSE_ALARMS / len(clutter), *PFA_LIMITS))
     blocks = scores["block"].nunique()
@@ -214,9 +213,12 @@ def scores_in_held_out_clutter(run: TrainingRun, surveys: Surveys, detectors: Ma
         tile, _ = read_tile(recording, needs, surveys[recording.name], area)  # again, to hold one tile at a time
         table = _scored_windows(rng, run, detectors, tile, is_usable, share=is_usable.sum() / in_all)
         windows = windows_of(recording, needs)
-        time_s = (area.windows.start + table["window"]) * windows.hop_s
-        place = {"recording": recording.name, "cell": area.cells.start + table["cell"], "time_s": time_s}
-        return table.assign(**place, window_s=windows.length_s)
+        return table.assign(
+            recording=recording.name,
+            cell=area.cells.start + table["cell"],
+            time_s=(area.windows.start + table["window"]) * windows.hop_s,
+            window_s=windows.length_s,
+        )
 
     return (
         _in_blocks(pd.concat([scores_of(*piece) for piece in pieces], ignore_index=True)) if pieces else pd.DataFrame()
@@ -318,7 +320,6 @@ def _in_blocks(table: pd.DataFrame) -> pd.DataFrame:
         lambda time_s: time_blocks(time_s.to_numpy(), table["window_s"][time_s.index[0]])
     )
     block = table.groupby(["recording", own_block]).ngroup()
-    stretch = table.groupby(["cell", block]).ngroup()
     return table.drop(columns=["recording", "cell", "window", "time_s", "window_s"]).assign(
-        block=block, stretch=stretch
+        block=block, stretch=table.groupby(["cell", block]).ngroup()
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from clutterlib.sensors.truth import Truth
-from clutterlib.storage.schemas import Row
+from clutterlib.storage.schemas import Row, Summary
 from clutterlib.training.splits import CLUTTER, TARGET, window_classes
 
 COLUMNS = ("pol", "cell", "time_s", "power_db", "detected")
@@ -35,7 +35,7 @@ def classify(
     return classes == TARGET, classes == CLUTTER
 
 
-def performance(pieces: Iterable[pa.Table], summary: Row, truth: Truth) -> list[Row]:
+def performance(pieces: Iterable[pa.Table], summary: Summary, truth: Truth) -> list[Row]:
     """Pd, realised Pfa and ASCR for each polarisation; None where there are no windows to measure on.
 
     `pieces` make up the recording's table of scores.

@@ -112,5 +112,4 @@ def published_pd(model: Model, pulses: tuple[int, int], pols: list[str], *, grid
 
 
 def published_costs(model: Model) -> dict[str, float | None]:
-    names = ("paper_training_rate", "paper_scoring_rate", "paper_megabytes")
-    return dict(zip_longest(names, COST.get(model, ())))
+    return dict(zip_longest(("paper_training_rate", "paper_scoring_rate", "paper_megabytes"), COST.get(model, ())))

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 from clutterlib.detectors.bundle import load_bundle, read_clutter_scores
 from clutterlib.evaluation import published
 from clutterlib.evaluation.comparison import ComparedRun
-from clutterlib.evaluation.intervals import windows_needed
 from clutterlib.evaluation.metrics import (
     SCOPES,
     RunScores,
@@ -23,6 +22,7 @@ from clutterlib.evaluation.metrics import (
     example_roc,
     independent_count,
     tested_windows,
+    windows_needed,
     with_thresholds,
 )
 from clutterlib.scanning.plan import windows_of
@@ -249,9 +249,16 @@ class ExampleTables(ResultTables):
             for case, of_case in tested.groupby("case", sort=False):
                 for tcr_db, rows in [(None, of_case), *(of_case.groupby("tcr_db") if "tcr_db" in tested else [])]:
                     if repeats := [own for _, own in rows.groupby("seed") if own["label"].nunique() == 2]:
-                        scope = "all" if tcr_db is None else "tcr"
-                        place = {"case": case, "learns": design.learns, "scope": scope, "tcr_db": tcr_db}
-                        yield "results", place | example_metrics(repeats, pfa)
+                        yield (
+                            "results",
+                            {
+                                "case": case,
+                                "learns": design.learns,
+                                "scope": "all" if tcr_db is None else "tcr",
+                                "tcr_db": tcr_db,
+                                **example_metrics(repeats, pfa),
+                            },
+                        )
                 if pfa == self.job.pfas[0]:
                     curve = example_roc(of_case[of_case["seed"] == runs[0].seed])
                     yield from (("roc", {"case": case} | point) for point in curve)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from clutterlib.storage.schemas import Row
+from clutterlib.storage.schemas import Summary
 
 FAILED = "failed"
 MOSTLY_UNSCORED = "left mostly unscored"
@@ -22,7 +22,7 @@ class Caveat:
     recordings: list[str]
 
 
-def count_caveats(rows: Iterable[Row]) -> list[Caveat]:
+def count_caveats(rows: Iterable[Summary]) -> list[Caveat]:
     """The caveats by kind, the commonest first. Causes that differ only in their numbers count as one."""
     groups = defaultdict[tuple[str, str], dict[str, str]](dict)
     for row in rows:
@@ -32,14 +32,14 @@ def count_caveats(rows: Iterable[Row]) -> list[Caveat]:
     return sorted(caveats, key=lambda caveat: (KINDS.index(caveat.kind), -len(caveat.recordings), caveat.cause))
 
 
-def _caveats_of(row: Row) -> Iterator[tuple[str, str]]:
+def _caveats_of(row: Summary) -> Iterator[tuple[str, str]]:
     if row["error"]:
         without_remedy = row["error"].removeprefix(f"{row['recording']}: ").partition(". ")[0]
         # A message may quote its file's path, which would make each file a cause of its own.
         yield FAILED, without_remedy.replace(f" ({row['path']})", "").removesuffix(".")
     if row["unscored_windows"]:
         kind = MOSTLY_UNSCORED if row["unscored_windows"] > row["windows"] else PARTLY_UNSCORED
-        for reason_and_count in row["unscored"].split("; "):
+        for reason_and_count in (row["unscored"] or "").split("; "):
             yield kind, reason_and_count.rpartition(": ")[0]
     for note in row["notes"] or ():
         yield NOTED, note.removesuffix(".")

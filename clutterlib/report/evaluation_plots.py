@@ -189,8 +189,12 @@ def range_time(title: str, scores: pd.DataFrame, thresholds: Mapping[float, floa
     cells = int(scores["cell"].max()) + 1
     image = partial(peak_image, scores["cell"].to_numpy(int), window, full=(cells, window.max() + 1))
     figure, panels = _new_figure(11, 3.2 if cells > 2 else 2.1, 1, 1 + len(thresholds), sharey=True)
-    extent = (0, (window.max() + 1) * hop_s, -0.5, cells - 0.5)
-    drawn = {"origin": "lower", "aspect": "auto", "extent": extent, "interpolation": "nearest"}
+    drawn = {
+        "origin": "lower",
+        "aspect": "auto",
+        "extent": (0, (window.max() + 1) * hop_s, -0.5, cells - 0.5),
+        "interpolation": "nearest",
+    }
     figure.colorbar(panels[0].imshow(image(scores["power_db"].to_numpy()), **drawn), label="dB", pad=0.01)
     panels[0].set(title="Power", xlabel="Time, s", ylabel="Cell")
     panels[0].yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -116,7 +116,6 @@ def _example_figures(tables: dict[str, pd.DataFrame], main: pd.DataFrame) -> Fig
 
 
 def _window_figures(results: ResultTables, tables: dict[str, pd.DataFrame], main: pd.DataFrame) -> Figures:
-    runs = next(iter(results.groups.values()))
     if not main.empty:  # which it is if only the null test was run
         measured = main[main["pd"].notna()]
         by_recording = measured[measured["scope"] == "recording"]
@@ -125,7 +124,7 @@ def _window_figures(results: ResultTables, tables: dict[str, pd.DataFrame], main
         yield "pd-by-file", plots.pd_against(by_recording[by_recording["recording"].isin(shown)], "recording")
         yield "pd-by-scr", plots.pd_against(measured[measured["scope"] == "scr"], "scr_db")
         yield "ascr", plots.ascr(tables["ascr"][tables["ascr"]["recording"].isin(shown)])
-        yield from _maps(runs, results.folders)
+        yield from ((f"map-{number}", figure) for number, figure in enumerate(_maps(results), 1))
     if len(networks := tables["costs"][tables["costs"]["is_network"]].drop_duplicates("detector")):
         yield "memory", plots.memory(networks)
     if "loss" in tables["curves"]:
@@ -138,19 +137,18 @@ def _window_figures(results: ResultTables, tables: dict[str, pd.DataFrame], main
         )
 
 
-def _maps(runs: list[ComparedRun], folders: Mapping[str, RunFolder]) -> Figures:
-    """Range-time maps of a few recordings, each in one polarisation and from the first run that holds it."""
+def _maps(results: ResultTables) -> Iterator[Figure]:
+    """The first detector's range-time maps of a few recordings, each in one polarisation and from its first run."""
+    runs = next(iter(results.groups.values()))
     firsts = {item.recording.name: compared for compared in reversed(runs) for item in compared.run.recordings}
-    number = 0
     for name, first in sorted(firsts.items())[:MOST_MAPS]:
-        scores = pd.read_parquet(folders[first.key].scores, filters=[("recording", "==", name)]).fillna({"pol": ""})
+        folder = results.folders[first.key]
+        scores = pd.read_parquet(folder.scores, filters=[("recording", "==", name)]).fillna({"pol": ""})
         if len(scores):  # a recording that is dead throughout has none
-            number += 1
             pol = scores["pol"].iloc[0]
             title = f"{name} {pol}".rstrip() + f": {first.label}, {first.run.job.split.name} split"
-            thresholds = zip(MAP_PFAS, thresholds_of(first.run, folders[first.key], MAP_PFAS), strict=True)
-            levels = {pfa: threshold.value for pfa, threshold in thresholds}
-            yield f"map-{number}", plots.range_time(title, scores[scores["pol"] == pol], levels)
+            levels = (threshold.value for threshold in thresholds_of(first.run, folder, MAP_PFAS))
+            yield plots.range_time(title, scores[scores["pol"] == pol], dict(zip(MAP_PFAS, levels, strict=True)))
 
 
 def _transform_figures(run: TrainingRun) -> Figures:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import jinja2
 import pyarrow as pa
@@ -49,14 +49,13 @@ def pictures_of(
 ) -> tuple[list[tuple[str | None, Markup]], list[tuple[Row, Markup]]]:
     """Each polarisation with its maps, and each of the first events with its picture."""
     view = VIEWS[row["kind"]]
-    in_pings = view.time_unit(row) == "ping"
     pictured = [
         (events.take([one["rank"] - 1]).to_pylist()[0], view.event_picture(one, row)) for one in excerpts.to_pylist()
     ]
     drawn = []
     for pol, own in plots.gather_maps(scores, row).items():
         marked = [event for event, _ in pictured if event["pol"] == pol]
-        drawn.append((pol, plots.range_time(own, marked, view.level_map(own), in_pings=in_pings)))
+        drawn.append((pol, plots.range_time(own, marked, view.level_map(own), in_pings=time_unit(row) == "ping")))
     return drawn, pictured
 
 
@@ -85,7 +84,7 @@ class Overview:
     report: Place
     scanned: list[str]  # every recording in the folder that has results
     events: list[Row]  # the strongest, with `expected_false` for the whole archive
-    recordings: list[Row]  # some columns of every row in the folder
+    recordings: list[Summary]  # some columns of every row in the folder
     behind: int  # recordings whose thresholds are not those that the scan would set today
 
 
@@ -97,22 +96,19 @@ def write_report(out: Place) -> Overview:
     folder = ScanFolder(out)
     manifest = folder.manifest()
     folder.check_report()
-    recordings = folder.recordings(_COLUMNS + _CAVEAT_COLUMNS)
+    overview = _overview_of(folder, manifest, folder.recordings(_COLUMNS + _CAVEAT_COLUMNS))
     pages = folder.names_in(PAGES)
-    scanned = [row for row in recordings if row["status"] == "ok"]
-    for name in (row["recording"] for row in scanned if file_name(PAGES, row["recording"]) not in pages):
+    for name in (name for name in overview.scanned if file_name(PAGES, name) not in pages):
         events, excerpts = (read_table(folder.file(part, name)) for part in (EVENTS, EXCERPTS))
         (out / PAGES).mkdir(exist_ok=True)
         page = recording_page(manifest, folder.row(name), folder.file(SCORES, name), events, excerpts)
         publish(folder.file(PAGES, name), page)
-    strongest = ranked_events(folder, scanned, RANKED_EVENTS, EVENTS_A_RECORDING).to_pylist()
-    if len(recordings) == 1 and not recordings[0]["error"]:
-        page = folder.file(PAGES, recordings[0]["recording"]).read_bytes().replace(LINK_TO_INDEX.encode(), b"", 1)
+    if len(overview.recordings) == len(overview.scanned) == 1:
+        page = folder.file(PAGES, overview.scanned[0]).read_bytes().replace(LINK_TO_INDEX.encode(), b"", 1)
     else:
-        page = _index_page(manifest, recordings, strongest)
-    publish_if_new(out / REPORT, page)
-    names = [row["recording"] for row in scanned]
-    return Overview(out / REPORT, names, strongest, recordings, _count_behind(manifest, scanned))
+        page = _index_page(manifest, overview)
+    publish_if_new(overview.report, page)
+    return overview
 
 
 def partial_report(out: Place, warning: str) -> bytes:
@@ -120,44 +116,48 @@ def partial_report(out: Place, warning: str) -> bytes:
     folder = ScanFolder(out)
     if not (recordings := folder.recordings(_COLUMNS)):
         return render("nothing.html", warning=warning)
-    scanned = [row for row in recordings if row["status"] == "ok"]
-    strongest = ranked_events(folder, scanned, RANKED_EVENTS, EVENTS_A_RECORDING).to_pylist()
-    return _index_page(folder.manifest(), recordings, strongest, warning)
+    manifest = folder.manifest()
+    return _index_page(manifest, _overview_of(folder, manifest, recordings), warning)
 
 
-def _index_page(manifest: dict[str, Any], recordings: list[Row], strongest: list[Row], warning: str = "") -> bytes:
+def _overview_of(folder: ScanFolder, manifest: dict[str, Any], recordings: list[Summary]) -> Overview:
+    settings = manifest["settings"]
     scanned = [row for row in recordings if row["status"] == "ok"]
+    return Overview(
+        report=folder.path / REPORT,
+        scanned=[row["recording"] for row in scanned],
+        events=ranked_events(folder, scanned, RANKED_EVENTS, EVENTS_A_RECORDING).to_pylist(),
+        recordings=recordings,
+        behind=sum(has_stale_thresholds(row, settings["pfa"], settings["integrate"]) for row in scanned),
+    )
+
+
+def _index_page(manifest: dict[str, Any], overview: Overview, warning: str = "") -> bytes:
     return render(
         "index.html",
         manifest=manifest,
-        total=len(recordings),
-        scanned=scanned,
-        events=strongest,
+        total=len(overview.recordings),
+        scanned=[row for row in overview.recordings if row["status"] == "ok"],
+        events=overview.events,
         most_each=EVENTS_A_RECORDING,
-        causes=_failures_by_cause(recordings),
-        behind=_count_behind(manifest, scanned),
+        causes=_failures_by_cause(overview.recordings),
+        behind=overview.behind,
         warning=warning,
     )
 
 
-def _count_behind(manifest: dict[str, Any], scanned: list[Row]) -> int:
-    """How many recordings have thresholds from other settings, or from an earlier release."""
-    settings = manifest["settings"]
-    return sum(has_stale_thresholds(row, settings["pfa"], settings["integrate"]) for row in scanned)
-
-
-def _failures_by_cause(recordings: list[Row]) -> list[tuple[str, list[Row]]]:
+def _failures_by_cause(recordings: list[Summary]) -> list[tuple[str, list[Summary]]]:
     """The failures, the commonest cause first. A cause is the first clause of a message, less its numbers."""
     groups = defaultdict(list)
     for row in (row for row in recordings if row["error"]):
-        row["error"] = row["error"].removeprefix(f"{row['recording']}: ")
-        clause = re.split(r"[,.:;] | \(", row["error"])[0]
+        message = row["error"] = (row["error"] or "").removeprefix(f"{row['recording']}: ")
+        clause = re.split(r"[,.:;] | \(", message)[0]
         groups[re.sub(r"(?<!\w)\d[\d,.]*", "…", clause)].append(row)
     return sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
 
 
 def ranked_events(
-    folder: ScanFolder, scanned: list[Row], count: int | None = None, each: int | None = None
+    folder: ScanFolder, scanned: list[Summary], count: int | None = None, each: int | None = None
 ) -> pa.Table:
     """The first `count`, with at most `each` of one recording, and `expected_false` for the whole archive.
 
@@ -168,13 +168,13 @@ def ranked_events(
     all_runs = sum(row["clutter_runs"] for row in scanned)
     column = schemas.EVENTS.get_field_index("expected_false")
 
-    def restated(row: Row) -> pa.Table:
+    def restated(row: Summary) -> pa.Table:
         events = read_table(folder.file(EVENTS, row["recording"]))[:each]
-        events = events.append_column(_TIME_UNIT, pa.repeat(time_unit(cast(schemas.Summary, row)), len(events)))
+        events = events.append_column(_TIME_UNIT, pa.repeat(time_unit(row), len(events)))
         return events.set_column(column, "expected_false", pc.multiply(events[column], all_runs / row["clutter_runs"]))
 
     eventful = (row for row in scanned if row["events"])
-    best = sorted(eventful, key=lambda row: row["least_expected_false"] / row["clutter_runs"])[:count]
+    best = sorted(eventful, key=lambda row: (row["least_expected_false"] or 0) / row["clutter_runs"])[:count]
     with ThreadPoolExecutor(folder.threads) as pool:
         tables = [schemas.EVENTS.append(_TIME_UNIT).empty_table(), *pool.map(restated, best)]
     return pa.concat_tables(tables).sort_by("expected_false")[:count]

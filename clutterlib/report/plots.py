@@ -97,7 +97,10 @@ def range_time(maps: Maps, events: list[Row], level: LevelMap, *, in_pings: bool
     power = Axes(66, 28, 480, level.height, maps.times_s, maps.cells)
     detections = replace(power, left=640)
     times = round_ticks(maps.times_s, 7, whole=in_pings)
-    parts = [
+    return picture(
+        1380,
+        level.height + 72,
+        "Maps of power and detections, and each cell's scores and threshold",
         power.image(level.level_db, level.limits_db, "viridis"),
         power.frame(level.title),
         power.below(time_axis, times),
@@ -108,8 +111,7 @@ def range_time(maps: Maps, events: list[Row], level: LevelMap, *, in_pings: bool
         detections.below(time_axis, times),
         *_marks(detections, maps, events),
         *_scores_by_cell(replace(power, left=1138, width=160), maps),
-    ]
-    return picture(1380, level.height + 72, "Maps of power and detections, and each cell's scores and threshold", parts)
+    )
 
 
 def padded(low: float, high: float, share: float = 0.05) -> Limits:
@@ -188,11 +190,13 @@ def spectrum_and_envelope(excerpt: Row, lowest_hz: float, record_s: float) -> Ma
     khz = (lowest_hz + np.arange(len(spectrum)) / record_s) / 1e3
     level_db = 20 * np.log10(np.abs(spectrum) / np.abs(spectrum).max() + 1e-6)
     time_ms = np.linspace(0, 1e3 * record_s, len(envelope))
-    parts = [
+    return picture(
+        650,
+        388,
+        f"Spectrum and envelope of event {excerpt['rank']}",
         *_curve(10, khz, level_db, (-40, 2), "Frequency (kHz)", "Spectrum (dB)"),
         *_curve(204, time_ms, envelope / envelope.max(), (0, 1.05), "Time in the record (ms)", "Envelope"),
-    ]
-    return picture(650, 388, f"Spectrum and envelope of event {excerpt['rank']}", parts)
+    )
 
 
 def _curve(top: int, x: np.ndarray, y: np.ndarray, y_limits: Limits, x_label: str, y_label: str) -> list[str]:
@@ -219,15 +223,16 @@ def scalogram_and_track(excerpt: Row, prf: float, carrier: float) -> Markup:
     top = Axes(70, 10, 500, 230, span, (-0.5, rows - 0.5))
     bottom = Axes(70, 254, 500, 90, span, (middle - reach, middle + reach))
     ticks = [(row, f"{round(centres_hz[row])}".replace("-", "−")) for row in np.linspace(0, rows - 1, 7).astype(int)]
-    track = list(zip(excerpt["track_s"], excerpt["track_hz"], strict=True))
-    parts = [
+    return picture(
+        650,
+        388,
+        f"Scalogram and Doppler track of event {excerpt['rank']}",
         top.image(level_db - np.percentile(level_db, 99.8), SCALOGRAM_DB, "magma"),
         top.frame(),
         top.beside("Doppler (Hz)", ticks),
         *top.colour_bar(SCALOGRAM_DB, "magma", "dB"),
-        bottom.lines([track], DETECTED, 2),
+        bottom.lines([zip(excerpt["track_s"], excerpt["track_hz"], strict=True)], DETECTED, 2),
         bottom.frame(),
         bottom.below("Time (s)", round_ticks(span, 8)),
         bottom.beside("Track (Hz)", round_ticks(bottom.y_limits, 6)),
-    ]
-    return picture(650, 388, f"Scalogram and Doppler track of event {excerpt['rank']}", parts)
+    )

@@ -19,7 +19,7 @@ Limits = tuple[float, float]
 Ticks = Iterable[tuple[float, str]]
 
 
-def picture(width: int, height: int, description: str, parts: Iterable[str]) -> Markup:
+def picture(width: int, height: int, description: str, *parts: str) -> Markup:
     start = f'<svg viewBox="0 0 {width} {height}" role="img" aria-label="{description}" font-size="13" fill="{INK}">'
     return Markup(f"{start}{''.join(parts)}</svg>")
 

@@ -12,7 +12,7 @@ from clutterlib.readers.opening import Source, Version
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
 from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
-from clutterlib.storage.schemas import Row
+from clutterlib.storage.schemas import Summary
 
 THRESHOLD_SETTINGS = ("pfa", "integrate")  # which change no score
 _SLOWEST_BYTES_A_SECOND = 2**22
@@ -76,7 +76,7 @@ def differences(earlier: dict[str, Any], now: dict[str, Any]) -> set[str]:
     return changed - set(THRESHOLD_SETTINGS)
 
 
-def refuse_to_mix(out: Place, earlier: dict[str, Any], now: dict[str, Any], done: Sequence[Row]) -> None:
+def refuse_to_mix(out: Place, earlier: dict[str, Any], now: dict[str, Any], done: Sequence[Summary]) -> None:
     # An option that some files lacked may be added, as the results so far didn't need it.
     addable = {"variable"} if any("prf_hz" in row["assumed"] for row in done) else {"variable", "prf"}
     addable |= set() if any("sample_rate_hz" in row["assumed"] for row in done) else {"sample_rate"}

@@ -10,7 +10,7 @@ from clutterlib.readers.opening import Source, is_unchanged
 from clutterlib.scanning.settings import Settings
 from clutterlib.storage.locations import Place, is_uri, locate, resolved
 from clutterlib.storage.scan_folder import TABLES, THRESHOLD_COLUMNS, ScanFolder, file_name, has_stale_thresholds
-from clutterlib.storage.schemas import Row
+from clutterlib.storage.schemas import Summary
 
 _COLUMNS = ("recording", "status", "error", "path", "files", "assumed", "windows", *THRESHOLD_COLUMNS)
 
@@ -117,7 +117,7 @@ def _exists(path: str) -> bool:
     return False
 
 
-def _is_unchanged(source: Source, row: Row) -> bool:
+def _is_unchanged(source: Source, row: Summary) -> bool:
     with suppress(OSError):  # which opening it will report
         return is_unchanged(source, row["files"])
     return False

@@ -17,7 +17,7 @@ from clutterlib import __version__
 from clutterlib.errors import UsageError
 from clutterlib.storage.locations import Place, Remote, files_under, publish, remove_folder
 from clutterlib.storage.lock import not_ours, own_manifest
-from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION, Row, Summary
+from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION, Summary
 
 FORMAT = "clutterlib scan"
 MANIFEST = "scan.json"
@@ -45,7 +45,7 @@ def file_name(part: str, recording: str) -> str:
     return f"{file_stem(recording)}.{'html' if part == PAGES else 'parquet'}"
 
 
-def has_stale_thresholds(row: Row, pfa: float, integrate_s: float | None) -> bool:
+def has_stale_thresholds(row: Summary, pfa: float, integrate_s: float | None) -> bool:
     """Whether a recording's thresholds were set for another rate or integration, or by another release's rules."""
     return [row.get(column) for column in THRESHOLD_COLUMNS] != [pfa, integrate_s, THRESHOLDS_VERSION]
 
@@ -128,10 +128,10 @@ class ScanFolder:
     def names_in(self, part: str) -> set[str]:
         return {name for name, _ in files_under(self.path / part) if not name.startswith(".")}
 
-    def recordings(self, columns: Sequence[str] | None = None) -> list[Row]:
+    def recordings(self, columns: Sequence[str] | None = None) -> list[Summary]:
         """The row of each committed recording, by name. One that can't be parsed is no commit."""
 
-        def row_in(name: str) -> list[Row]:
+        def row_in(name: str) -> list[Summary]:
             with suppress(FileNotFoundError):  # withdrawn since the listing
                 content = pa.BufferReader((self.path / COMMITS / name).read_bytes())
                 with suppress(OSError, pa.ArrowException):

@@ -40,7 +40,7 @@ class TrainingRun:
 
     @property
     def simulator(self) -> Simulator:
-        """The source of a run with recordings, which is always their sensor's simulator."""
+        """The source of any run but one on a table, which is always its sensor's simulator."""
         return cast(Simulator, self.source)
 
     @property

@@ -4,8 +4,8 @@ import pytest
 from scipy import signal, stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from clutterlib.evaluation import intervals, published
-from clutterlib.evaluation.metrics import RunScores, WindowMetrics, ascr_table
+from clutterlib.evaluation import published
+from clutterlib.evaluation.metrics import RunScores, WindowMetrics, ascr_table, windows_needed
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold, paper_threshold
 from clutterlib.sensors.tile import WindowSpec
 from clutterlib.training.roc import roc_pd
@@ -77,7 +77,7 @@ def test_no_false_alarm_in_short_clutter_proves_little():
     assert (row["pd"], row["pfa_realised"], row["independent_clutter"], row["supported"]) == (1, 0, 450, False)
     assert row["pfa_realised_high"] == pytest.approx(stats.binomtest(0, 450).proportion_ci().high)
     assert row["pd_low"] == pytest.approx(stats.binomtest(150, 150).proportion_ci().low)
-    assert [intervals.windows_needed(pfa) for pfa in (1e-3, 1e-4)] == [2995, 29_956]
+    assert [windows_needed(pfa) for pfa in (1e-3, 1e-4)] == [2995, 29_956]
 
 
 def test_the_papers_threshold_is_the_kth_largest():

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from clutterlib import UsageError
-from clutterlib.evaluation.intervals import delong_interval
+from clutterlib.evaluation.metrics import delong_interval
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line

@@ -274,7 +274,7 @@ class StageRunner:
         if summary["truth_source"]:
             truth = Truth(summary["truth_source"], tuple(Label(**label) for label in summary["truth"] or ()))
             pieces = read_pieces(staged.file(SCORES), performance.COLUMNS)
-            summary["performance"] = performance.performance(pieces, dict(summary), truth)
+            summary["performance"] = performance.performance(pieces, summary, truth)
         page = recording_page(self.config.manifest, summary, staged.file(SCORES), events, excerpts)
         publish(staged.file(PAGES), page)
         staged.seal(summary)

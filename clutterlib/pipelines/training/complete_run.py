@@ -132,7 +132,7 @@ def _score_without_recordings(run: TrainingRun, state: State) -> Scoring:
     else:
         task = score_simulated_clutter.options(num_gpus=int(gets_gpus(run.on_gpu)))
         weights = ray.put(state)
-        series = ray.get([task.remote(run.design, weights, calibration) for calibration in run.source.calibrations()])
+        series = ray.get([task.remote(run.design, weights, piece) for piece in run.simulator.calibrations()])
         clutter_scores = hardest(np.concatenate(series), run.job.simulation.hardest_share)
         if not run.has_independent_examples:
             return Scoring(clutter_scores)

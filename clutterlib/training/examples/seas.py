@@ -88,8 +88,10 @@ class Seas(Simulator):
             tile = RadarTile(np.reshape(pair, (1, WINDOWS_A_SEA, -1)), slice(None), radar.prf, radar.carrier)
             return describe(tile, np.ones((WINDOWS_A_SEA, 1), bool)).astype(design.example_type)
 
-        examples = np.concatenate([of_one_sea() for _ in range(seas)])
-        return {"example": examples, "label": np.tile(np.repeat([0, 1], WINDOWS_A_CLIP), seas)}
+        return {
+            "example": np.concatenate([of_one_sea() for _ in range(seas)]),
+            "label": np.tile(np.repeat([0, 1], WINDOWS_A_CLIP), seas),
+        }
 
     def calibrations(self) -> list[Calibration]:
         sizes = shard_sizes(self.held_out_job.simulation.calibration_seas, CALIBRATION_SEAS_A_SHARD)

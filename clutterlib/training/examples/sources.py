@@ -67,10 +67,6 @@ class ExampleSource(ABC):
     def check_job(self, design: Design, start: Bundle | None, *, trains: bool) -> None:
         """Refuses a job that has too little data, or whose starting model was trained on examples that it tests."""
 
-    def calibrations(self) -> list[Calibration]:
-        """The pieces of simulated clutter that set the threshold of a run without recordings."""
-        return []
-
     def cross_validated(self, design: Design, start: Bundle | None) -> Batch | None:
         """The `score` and `label` of the rows that stand in for a validation part, if the source has no such part."""
         return None
@@ -115,6 +111,10 @@ class Simulator(ExampleSource):
                 f"{self.count_key}: a simulated {self.simulates} is one cell in one polarisation, and this detector "
                 "needs more. Set it to 0, and train on recordings."
             )
+
+    @abstractmethod
+    def calibrations(self) -> list[Calibration]:
+        """The pieces of simulated clutter that set the threshold of a run without recordings."""
 
     @abstractmethod
     def with_targets(

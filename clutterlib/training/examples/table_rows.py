@@ -1,6 +1,5 @@
 """The rows of a feature table as a source of examples."""
 
-from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,9 +8,9 @@ import numpy as np
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.design import Design
 from clutterlib.errors import UsageError
+from clutterlib.readers.feature_table import FeatureTable
 from clutterlib.training.examples.sources import Batch, ExampleSource, Shards
-from clutterlib.training.jobs.job import Job
-from clutterlib.training.labelled_data import LabelledRecording, table_of
+from clutterlib.training.labelled_data import table_of
 from clutterlib.training.splits import Part
 
 INNER_FOLDS = 5
@@ -25,9 +24,9 @@ class TableRows(ExampleSource):
     usual_detectors = ("logistic", {"detector": {"name": "svm", "scales": (1, 3, 10, 30, 100)}}, "boosting")
     has_validation_part = False
 
-    def __init__(self, job: Job, held_out_job: Job, recordings: Sequence[LabelledRecording]) -> None:
-        super().__init__(job, held_out_job, recordings)
-        self.table = table_of(job.data)
+    @cached_property
+    def table(self) -> FeatureTable:
+        return table_of(self.job.data)
 
     @cached_property
     def is_test(self) -> np.ndarray:
