@@ -9,7 +9,7 @@ import ray
 from ray.util.metrics import Counter, Gauge, Histogram
 
 from clutterlib.pipelines.ray_internals import token_headers
-from clutterlib.pipelines.scan.meters import keep_setting
+from clutterlib.pipelines.scan.prometheus_gauges import keep_setting
 
 PREFIX = "ray_clutter_"
 LATENCIES_S = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 120]

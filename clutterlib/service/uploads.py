@@ -19,8 +19,8 @@ from clutterlib.detectors.bundle import Manifest
 from clutterlib.errors import TooLargeError, UsageError
 from clutterlib.readers.formats import matlab, sigmf, text
 from clutterlib.readers.opening import Source, as_failure, hints_from
-from clutterlib.readers.probe import hollow, open_watched, reading
 from clutterlib.readers.sandbox import Sandbox, packed
+from clutterlib.readers.watched_reading import hollow, open_watched, reading
 from clutterlib.sensors.recording import Parts, Polarisation, Recording
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.stretches import with_gaps, without_gaps

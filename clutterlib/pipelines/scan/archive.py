@@ -175,7 +175,7 @@ class _ArchiveScan:
         # Imported here, as a small scan needs no Ray.
         from clutterlib.pipelines.capacity import room_for_scan
         from clutterlib.pipelines.cluster import cluster
-        from clutterlib.pipelines.scan.meters import metered
+        from clutterlib.pipelines.scan.prometheus_gauges import metered
         from clutterlib.pipelines.scan.ray_driver import RayDriver
 
         stack.enter_context(cluster(self.resources.address))

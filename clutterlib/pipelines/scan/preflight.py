@@ -10,8 +10,8 @@ from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot
 from clutterlib.pipelines.scan.operators import in_sandbox
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.opening import Version, as_failure, source_of
-from clutterlib.readers.probe import read_header
 from clutterlib.readers.sandbox import packed
+from clutterlib.readers.watched_reading import read_header
 from clutterlib.scanning.plan import Extent, plan
 from clutterlib.scanning.request import Request, patience_s, refuse_to_mix
 from clutterlib.scanning.resume import Backlog, Task

@@ -18,8 +18,8 @@ from clutterlib.pipelines.scan.operators import in_sandbox
 from clutterlib.pipelines.scan.rows import roots_of, slab_in, slab_row, source_in, source_row
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.opening import hints_from
-from clutterlib.readers.probe import open_watched
 from clutterlib.readers.sandbox import packed
+from clutterlib.readers.watched_reading import open_watched
 from clutterlib.scanning.plan import plan, windows_of
 from clutterlib.scanning.request import patience_s
 from clutterlib.scanning.score import TileScores, read_tiles, score_tile

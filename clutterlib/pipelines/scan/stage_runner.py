@@ -27,7 +27,7 @@ from clutterlib.pipelines.scan.preflight import ScanConfig
 from clutterlib.pipelines.scan.rows import slab_in, source_in
 from clutterlib.readers.machine_faults import is_gpu_fault, machine_fault
 from clutterlib.readers.opening import Source, Version, as_failure, is_unchanged
-from clutterlib.readers.probe import open_watched, reading
+from clutterlib.readers.watched_reading import open_watched, reading
 from clutterlib.report.pages import recording_page
 from clutterlib.scanning.decide import DecisionNote, decide
 from clutterlib.scanning.describe import Evidence, SampleEvidence, describe, scores_table, summarise_scoring
