@@ -38,6 +38,10 @@ def scan(archive, out, *more, status=0, **options):
     return time.perf_counter() - began, said
 
 
+def counts_in(said):
+    return next(line for line in said.splitlines() if line.startswith("Recordings:"))
+
+
 def watched(archive, out):
     """Seconds, and the peak resident memory in MB of the driver and of the largest worker."""
     began, driver = time.perf_counter(), start("scan", archive, "--out", out, "--prf=1000")
@@ -128,7 +132,7 @@ def kills(work, scans=17):
             assert len(pq.read_table(out / "recordings")) == 25
             print(
                 f"seed {seed}: killed {', '.join(story)} of {total} files. "
-                f"Rerun: {said.splitlines()[-2]} Same rows, within {difference:.0e}",
+                f"Rerun: {counts_in(said)} Same rows, within {difference:.0e}",
                 flush=True,
             )
     print(dict(killed))
@@ -150,7 +154,7 @@ def broken(work):
     print(f"{len(rows) - len(errors)} complete, {len(errors)} failed, {named} with the right cause; {seconds:.0f} s")
     before = archives.snapshot(out)
     seconds, said = scan(archive, out, "--timeout=10", status=1, env=environment)
-    print(f"again: {said.splitlines()[-2]} Unchanged: {archives.snapshot(out) == before}; {seconds:.0f} s")
+    print(f"again: {counts_in(said)} Unchanged: {archives.snapshot(out) == before}; {seconds:.0f} s")
 
 
 def _tenfold(work, what, write):
