@@ -85,7 +85,7 @@ def routes(work):
             print(f"{name}, submitted: largest difference {largest_difference(tables_of(out), expected):.1e}")
 
 
-def kills(work, scans=17):
+def kills(work, seeds=range(17)):
     """In each scan a worker and a node are killed, in either order, and then the driver.
 
     Each kill comes when a seeded number of the scan's files have appeared, so it falls within the work at any speed.
@@ -118,7 +118,7 @@ def kills(work, scans=17):
             return start("scan", archive, "--out", out, "--prf=1000", "--address", nodes.address, env=nodes.environment)
 
         total = watch(work / "unharmed", begin(work / "unharmed"), set())
-        for seed in range(scans):
+        for seed in seeds:
             rng, out, seen, story = random.Random(seed), work / f"out-{seed}", set(), []
             driver = begin(out)
             victims = [*rng.sample(["worker", "node"], 2), "driver"]

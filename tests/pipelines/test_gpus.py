@@ -38,8 +38,12 @@ def test_a_gpu_that_torch_cannot_use_is_not_counted():
     assert room_for_scan()[1:] == (embedded_cpus(2) - 1, 0)
 
 
-def test_actors_reserve_what_the_services_replicas_leave_and_finish_the_scan_on_the_cpu(clutter, passing_for_sound):
+def test_actors_reserve_what_the_services_replicas_leave_and_finish_the_scan_on_the_cpu(
+    clutter, passing_for_sound, monkeypatch
+):
+    """One file is shared out, so pools of actors and tasks take turns at the same CPUs."""
     write_small(Path("in"), 2)
+    monkeypatch.setattr("clutterlib.pipelines.scan.waves.SMALL_FILE_BYTES", 90_000)
     serve.start(http_options={"host": "127.0.0.1", "port": free_ports(1)[0]})
     try:
         serve.run(application(ServiceConfig(), replicas=2, gpus_each=gpu_share(2, 1, has_archive=True)))
