@@ -94,7 +94,7 @@ def test_a_process_that_the_system_keeps_killing_is_the_machines_fault():
     sandbox = Sandbox(packed(partial(int, signal.SIGKILL)))
     with pytest.raises(MachineError, match="memory") as raised:
         sandbox.call("a.npy", signal.raise_signal, patience_s=5)
-    assert RefusedError.of(raised.value, str).status == 503
+    assert RefusedError.of(raised.value, str).status_code == 503
 
 
 def test_a_worker_that_cannot_start_stops_the_scan_and_fails_no_file(scan, tmp_path, monkeypatch):
