@@ -127,3 +127,7 @@ print(clutterlib.open("a.acme", prf=1000).cells, clutterlib.plugins.DetectorChoi
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout == "16 Steadiness()\n"
+
+
+def test_a_scorer_outside_ray_starts_none():
+    assert "ray" in loaded_by("import clutterlib, ray; ray.init = sys.exit; clutterlib.Scorer()")

@@ -21,7 +21,7 @@ from clutterlib.scanning.settings import (
 from clutterlib.storage.locations import Place, locate
 
 if TYPE_CHECKING:
-    from clutterlib.pipelines.scan.archive import Outcome
+    from clutterlib.pipelines.scan.archive_scan import Outcome
     from clutterlib.pipelines.scan.dry_run import Estimate
 
 SHOWN_EVENTS = 10
@@ -80,7 +80,7 @@ def scan(
     with closing(shared_sandbox()) as sandbox:
         sandbox.start()  # it imports torch while this process does
         from clutterlib.detectors.bundle import load_scanner
-        from clutterlib.pipelines.scan.archive import Resources, scan_archive
+        from clutterlib.pipelines.scan.archive_scan import Resources, scan_archive
         from clutterlib.scanning.request import Request
         from clutterlib.sensors.kinds import SENSORS
 

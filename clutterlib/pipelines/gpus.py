@@ -11,7 +11,7 @@ from clutterlib.pipelines.ray_internals import free_resources
 
 def own_device() -> str:
     """The torch device of this task or actor: the GPU that Ray gave it if torch can use it, or else the CPU."""
-    return best_device() if ray.get_gpu_ids() else "cpu"
+    return best_device() if ray.is_initialized() and ray.get_gpu_ids() else "cpu"
 
 
 def free_gpus() -> dict[str, float]:

@@ -85,6 +85,9 @@ def refuse_to_mix(out: Place, earlier: dict[str, Any], now: dict[str, Any], done
         changed.discard("variable")
     if done and changed:
         options = " and ".join(f"--{key.replace('_', '-')}" for key in sorted(changed))
+        before, after = (description["settings"]["reference"] for description in (earlier, now))
+        if changed == {"reference"} and before and after and before["name"] == after["name"]:
+            options += f": {after['name']} has changed since they were made"
         raise UsageError(
             f"{out}: it holds results with another {options}. Give another --out, or the settings in its scan.json."
         )

@@ -99,7 +99,7 @@ class ScanDriver:
         """Returns the fields of `Scan` that say how it ended."""
         # Imported here, so that torch is loaded only while a scan runs.
         from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_scanner
-        from clutterlib.pipelines.scan.archive import Resources, scan_archive
+        from clutterlib.pipelines.scan.archive_scan import Resources, scan_archive
         from clutterlib.readers.opening import hints_from
         from clutterlib.scanning.request import Request
 

@@ -21,9 +21,9 @@ from clutterlib.readers.formats import matlab, sigmf, text
 from clutterlib.readers.opening import Source, as_failure, hints_from
 from clutterlib.readers.sandbox import Sandbox, packed
 from clutterlib.readers.watched_reading import hollow, open_watched, reading
+from clutterlib.sensors.gaps import with_gaps, without_gaps
 from clutterlib.sensors.recording import Parts, Polarisation, Recording
 from clutterlib.sensors.sonar.records import Records
-from clutterlib.sensors.stretches import with_gaps, without_gaps
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import DetectOptions, Upload
 

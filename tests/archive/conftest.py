@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.archives import sea
-from clutterlib.pipelines.scan.archive import scan_archive
+from clutterlib.pipelines.scan.archive_scan import scan_archive
 from clutterlib.pipelines.scan.preflight import Preflight
 from clutterlib.pipelines.scan.stage_runner import StageRunner
 from clutterlib.readers.sandbox import Sandbox
@@ -31,7 +31,7 @@ def in_process(monkeypatch):
     seen = SimpleNamespace(steps=[])
     make_host = functools.cache(lambda packed: pickle.loads(packed)())
     run, begin = StageRunner.run, Preflight.__init__
-    monkeypatch.setattr("clutterlib.pipelines.scan.archive.SMALL_SCAN_WINDOWS", math.inf)
+    monkeypatch.setattr("clutterlib.pipelines.scan.archive_scan.SMALL_SCAN_WINDOWS", math.inf)
     monkeypatch.setattr(Sandbox, "start", lambda _: None)
     monkeypatch.setattr(Sandbox, "call", lambda sandbox, _, function, *__: function(make_host(sandbox.make_host)))
     monkeypatch.setattr(Preflight, "__init__", lambda *given: seen.steps.clear() or begin(*given))

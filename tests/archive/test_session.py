@@ -324,3 +324,11 @@ def test_events_read_a_recording_at_most_once_more():
     assert len(clutterlib.scan(dataclasses.replace(source, read_parts=read_parts), pfa=0.1, integrate=0).events) > 20
     checked = 3 * MOST_PATCH_PULSES  # to see that it is staring I/Q
     assert sum(spans) <= checked + 3 * source.pulses  # to survey, to score, and for the events
+
+
+def test_a_reference_that_has_changed_is_named(scan, archive):
+    np.save(reference := archive.parent / "clutter.npy", sea(3, 2, 32_768))
+    scan(reference=reference)
+    os.utime(reference, (0, 0))
+    with pytest.raises(UsageError, match=r"clutter\.npy has changed since"):
+        scan(reference=reference)

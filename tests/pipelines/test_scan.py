@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -97,7 +98,9 @@ def test_the_docs_own_pipeline_gives_the_librarys_scores(warm_cluster, tmp_path,
     # The cluster is already up, and its workers are in another folder.
     exec(example.replace("ray.init()", "").replace("my-scores", str(tmp_path / "my-scores")), {})
     keys = [(key, "ascending") for key in KEYS["scores"]]
-    found = pq.read_table("my-scores").sort_by(keys)
+    every_window = pq.read_table("my-scores").sort_by(keys)
+    assert set(every_window.filter(pc.field("score").is_null())["unscored"].to_pylist()) == {"NaN samples"}
+    found = every_window.filter(pc.field("unscored").is_null())
     expected = library_tables(tmp_path / "recordings")["scores"].sort_by(keys)
     assert found.select(KEYS["scores"]) == expected.select(KEYS["scores"])
     np.testing.assert_allclose(found["score"], expected["score"], atol=1e-4)
@@ -111,3 +114,5 @@ def test_a_sonars_slabs_are_scored_by_its_model_and_by_no_other(warm_cluster, tm
     np.testing.assert_allclose(found["score"], expected["score"], atol=1e-4)
     with pytest.raises(clutterlib.UsageError, match="cut for other windows"):
         clutterlib.Scorer("radar")(batch)
+    with pytest.raises(clutterlib.UsageError, match="in the shape that it was read in"):
+        clutterlib.Scorer("sonar")(batch | {"iq": [iq[:, :, 1:] for iq in batch["iq"]]})

@@ -13,8 +13,8 @@ from clutterlib import RecordingError, UsageError
 from clutterlib.readers.finding import find_sources
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.thresholds.cfar import block_areas
+from clutterlib.sensors.gaps import with_gaps, without_gaps
 from clutterlib.sensors.kinds import sensor_of
-from clutterlib.sensors.stretches import with_gaps, without_gaps
 from tests.helpers import noise, tone
 
 NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)

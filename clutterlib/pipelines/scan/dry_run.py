@@ -11,7 +11,7 @@ import torch
 
 from clutterlib.detectors.bundle import Bundle, Manifest
 from clutterlib.errors import ClutterError
-from clutterlib.pipelines.scan.archive import DECIDING_SHARE, FILE_WINDOWS, SMALL_SCAN_WINDOWS
+from clutterlib.pipelines.scan.archive_scan import DECIDING_SHARE, FILE_WINDOWS, SMALL_SCAN_WINDOWS
 from clutterlib.pipelines.scan.operators import shared_sandbox
 from clutterlib.pipelines.scan.preflight import Preflight, exit_status
 from clutterlib.readers.iq_arrays import from_array

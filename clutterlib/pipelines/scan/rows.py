@@ -27,7 +27,7 @@ def source_in(row: Row, roots: dict[str, Place], within: Place | None = None) ->
 
 def slab_row(slab: Area) -> Row:
     return {
-        "pol": channel_name(slab.channel),
+        "pol": channel_name(slab.channel) or "",  # a column of nulls would have no type
         "first_cell": slab.cells.start,
         "cells": len(slab.cells),
         "first_window": slab.windows.start,

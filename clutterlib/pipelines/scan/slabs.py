@@ -88,7 +88,8 @@ class Scorer:
         half: Run the network in 16 bits, on a device where that is faster.
 
     Returns:
-        For each batch, a row for each sound window: `recording`, `pol`, `cell`, `time_s`, `power_db` and `score`.
+        For each batch, a row for each window: `recording`, `pol`, `cell`, `time_s`, `power_db` and `score`. If a window
+        is unsound, its `score` is null and `unscored` gives the reason.
 
     Example:
         >>> scores = slabs.map_batches(clutterlib.Scorer, fn_constructor_args=["radar"], batch_size=1)
@@ -106,23 +107,31 @@ class Scorer:
     def _score(self, slab: Row) -> pa.Table:
         if slab["cut_for"] != _layout(self.manifest):
             raise UsageError("Scorer: these slabs were cut for other windows. Give read_slabs the same model.")
-        iq = np.array(slab["iq"], np.float32).view(np.complex64)[..., 0]
+        name = str(slab["recording"])
+        samples = np.asarray(slab["iq"])
+        if np.iscomplexobj(samples) or samples.shape != tuple(slab["iq_shape"]):
+            raise UsageError(
+                f"{name}: a slab's iq is now {samples.dtype} {samples.shape}. "
+                f"Scorer needs it real, and in the shape that it was read in, {tuple(map(int, slab['iq_shape']))}."
+            )
+        iq = np.array(samples, np.float32, order="C").view(np.complex64)[..., 0]
         own = slice(slab["cells_before"], slab["cells_before"] + slab["cells"])
         sensor = SENSORS[self.manifest.kind]
         tile = sensor.make_tile(iq, own, float(slab["prf_hz"]), float(slab["carrier_hz"]), self.manifest.records)
         known = TileScores(slab["power_db"] * np.nan, slab["power_db"], slab["unscored"])
-        scored = score_tile(slab["recording"], self.detector, tile, known)
-        row, column = sound = np.nonzero(scored.unscored == Unscored.NO)
-        pol = slab["pol"] if isinstance(slab["pol"], str) else None  # Ray gives NaN for a column of nulls
+        scored = score_tile(name, self.detector, tile, known)
+        codes = scored.unscored.ravel()
+        row, column = np.indices(scored.score.shape).reshape(2, -1)
         columns = {
-            "recording": pa.repeat(str(slab["recording"]), len(row)),
-            "pol": pa.repeat(pa.scalar(pol, pa.string()), len(row)),
+            "recording": pa.repeat(name, len(row)),
+            "pol": pa.repeat(pa.scalar(str(slab["pol"]) or None, pa.string()), len(row)),
             "cell": slab["first_cell"] + row,
             "time_s": slab["time_s"][column],
-            "power_db": scored.power_db[sound],
-            "score": scored.score[sound],
+            "power_db": scored.power_db.ravel(),
+            "score": pa.array(scored.score.ravel(), mask=codes != Unscored.NO),
         }
-        return pa.table(columns, pa.schema(map(SCORES.field, columns)))
+        reasons = pa.array([code.reason or None for code in Unscored]).take(codes)
+        return pa.table(columns, pa.schema(map(SCORES.field, columns))).append_column("unscored", reasons)
 
 
 class SlabReader:
@@ -154,6 +163,7 @@ class SlabReader:
                 "prf_hz": recording.prf,
                 "carrier_hz": recording.carrier,
                 "iq": np.stack([tile.iq.real, tile.iq.imag], axis=-1),
+                "iq_shape": np.array([*tile.iq.shape, 2]),
                 "cells_before": tile.cells_to_score.start,
                 "power_db": known.power_db,
                 "unscored": known.unscored,

@@ -19,9 +19,9 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from clutterlib.errors import RecordingError, first_complaint
 from clutterlib.readers.iq_arrays import array_recording, samples_of
 from clutterlib.readers.variables import Inflated, Openable, check_size, choose, named_failures, stored_array
+from clutterlib.sensors.gaps import with_gaps
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.site import Hints
-from clutterlib.sensors.stretches import with_gaps
 from clutterlib.storage.locations import Place
 
 JITTER_S = 0.002  # a timestamp this near the end of the capture before it marks no gap
