@@ -31,8 +31,8 @@ BYTES_A_WINDOW = 12
 BYTES_A_RECORDING = 45_000
 BYTES_AN_EVENT = 95_000
 SECONDS_A_RECORDING = 0.08
-STARTING_S = 20.0
-RAY_SHARE = 0.15  # of the cores, that Ray's own processes take
+STARTING_S = 15.0
+RAY_SHARE = 0.1  # of the cores, that Ray's own processes take
 WINDOWS_AN_EVENT = 7  # detected ones
 
 
