@@ -7,7 +7,7 @@ import shutil
 import signal
 import socket
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,6 @@ from clutterlib.errors import UsageError
 from clutterlib.pipelines import ray_internals
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.storage.locations import Place, Remote
-
-# What is being done, then how much of it is done and how much there is, if that is known.
-Progress = Callable[[str, int, int | None], None]
 
 _ENVIRONMENT = {
     "RAY_BACKEND_LOG_LEVEL": "fatal",  # or Ray's C++ core writes its warnings to the terminal

@@ -6,7 +6,8 @@ import numpy as np
 import ray.data
 
 from clutterlib.errors import UsageError
-from clutterlib.pipelines.cluster import Progress, cluster
+from clutterlib.pipelines import Progress
+from clutterlib.pipelines.cluster import cluster
 from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
 from clutterlib.storage.locations import Place
 

@@ -7,10 +7,11 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
 from clutterlib.errors import ClutterError, UsageError, cannot_write
+from clutterlib.pipelines import Progress
 from clutterlib.pipelines.scan.operators import Operator, shared_sandbox
 from clutterlib.pipelines.scan.preflight import Preflight, ScanConfig, exit_status
 from clutterlib.pipelines.scan.rows import roots_of
-from clutterlib.pipelines.scan.waves import Driver, Ended, Progress, ScanProgress, scan_in_waves
+from clutterlib.pipelines.scan.waves import Driver, Ended, ScanProgress, scan_in_waves
 from clutterlib.readers.opening import Source
 from clutterlib.report.pages import Overview, write_report
 from clutterlib.scanning.request import Request, differences

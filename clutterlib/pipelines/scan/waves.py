@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple, Protocol
 
 from clutterlib.errors import ClutterError
+from clutterlib.pipelines import Progress
 from clutterlib.pipelines.scan import operators
 from clutterlib.pipelines.scan.operators import Operator, error_in
 from clutterlib.pipelines.scan.rows import slab_row, source_row
@@ -26,9 +27,6 @@ FILES_A_TASK = 16
 BLOCKS_A_TASK = 8
 WINDOWS_A_TASK = 2**15
 FILE_WEIGHT_BYTES = 2**18  # what a file counts for in the progress, beside its size
-
-# What is being done, then how much of it is done and how much there is, if that is known.
-Progress = Callable[[str, int, int | None], None]
 
 
 class Driver(Protocol):

@@ -108,7 +108,7 @@ def _score_recordings(run: TrainingRun, state: State, surveys: Surveys) -> Scori
     started = []
     for item in run.recordings:
         extent = whole_extent(item.recording, run.design, run.channels(item))
-        areas = list(extent.cut(extent.slab_shape))
+        areas = list(extent.slabs())
         count = min(math.ceil(extent.size / (WINDOWS_A_GPU_TASK if on_gpu else WINDOWS_A_CPU_TASK)), len(areas))
         shared = (run.design, weights, item.recording, surveys[item.recording.name])
         started.append((item, extent, [task.remote(*shared, areas[first::count]) for first in range(count)]))

@@ -14,8 +14,8 @@ from clutterlib.errors import ClutterError, UsageError
 from clutterlib.evaluation.comparison import ComparedRun, comparison_as_begun
 from clutterlib.evaluation.pond_trials import HONEST, protocols_of, read_pond, run_trials
 from clutterlib.evaluation.results import RESULT_FILES
+from clutterlib.pipelines import Progress
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
-from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.pipelines.training.complete_run import complete_run, survey_all
 from clutterlib.report.evaluation_report import (

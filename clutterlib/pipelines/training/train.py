@@ -11,8 +11,8 @@ from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_bundle
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.model_check import CANDIDATE, REJECTED, check_model, deliver_bundle, is_checked
 from clutterlib.evaluation.results import METRICS, run_metrics
+from clutterlib.pipelines import Progress
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
-from clutterlib.pipelines.cluster import Progress
 from clutterlib.pipelines.training.complete_run import complete_run, scored_examples, survey_all
 from clutterlib.report.evaluation_plots import curve_files
 from clutterlib.report.tensorboard_events import TENSORBOARD, write_events

@@ -16,8 +16,9 @@ from ray.tune.experiment import Trial
 
 from clutterlib.errors import ClutterError, UsageError
 from clutterlib.evaluation.model_check import CANDIDATE
+from clutterlib.pipelines import Progress
 from clutterlib.pipelines.capacity import check_embedded, training_cluster
-from clutterlib.pipelines.cluster import Progress, environment, ray_storage
+from clutterlib.pipelines.cluster import environment, ray_storage
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.pipelines.training.complete_run import complete_run, survey_all
 from clutterlib.pipelines.training.fit_workers import follow_fit
