@@ -33,6 +33,17 @@ def test_doppler_is_twice_the_velocity_over_the_wavelength():
     assert np.abs(np.fft.fft(phasor)).argmax() == 100
 
 
+@pytest.mark.parametrize("prf", [30.0, 1000.0, 1637.5, 20_000.0])
+def test_the_phase_is_the_sum_of_the_interpolated_doppler(prf):
+    radar = Radar(pulses=5000, prf=prf, carrier=3e9)
+    velocity = np.random.default_rng(0).normal(3, 2, len(radar.slow_time_s))
+    at_pulses = np.interp(np.arange(5000) / prf, radar.slow_time_s, velocity)
+    np.testing.assert_allclose(radar.at_pulses(velocity), at_pulses, atol=1e-5)
+    travelled_m = np.cumsum(at_pulses) / prf
+    expected = np.exp(4j * np.pi * travelled_m * 3e9 / 299_792_458)
+    np.testing.assert_allclose(radar.echo_phasor(velocity), expected, atol=1e-4)
+
+
 def test_bragg_waves_at_x_band_move_at_the_least_speed_of_water_waves():
     assert bragg_velocity(9.39e9) == pytest.approx(0.232, abs=0.002)
 

@@ -7,13 +7,24 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from clutterlib.simulate.radar.processes import Radar, coloured, fading, line_shape, log_uniform, speckle, wander, white
+from clutterlib.simulate.radar.processes import (
+    NEPERS_A_DB,
+    Radar,
+    coloured,
+    fading,
+    line_shape,
+    log_uniform,
+    speckle,
+    wander,
+    white,
+)
 from clutterlib.units import SPEED_OF_LIGHT, amplitude_of
 
 GRAVITY = 9.81  # m/s²
 SURFACE_TENSION = 7.4e-5  # over density, m³/s²
 SEA_STATES = {"calm": (0.0, 0.2), "moderate": (0.3, 0.65), "rough": (0.65, 1.0)}  # ranges of roughness
 POWER_LAW_SHARE = 0.4  # of the seas of one line
+RIPPLE_HARMONICS = 5  # of a receiver's noise floor, across its band
 
 
 @dataclass(frozen=True)
@@ -154,7 +165,9 @@ def sea_echo(
         amplitude = np.sqrt(kind.share) * fading(level_db, float(np.hypot(kind.swell_db, kind.patch_db)))
         motion = radar.echo_phasor(kind.centre_mps + orbital + kind.jitter_mps * jitter)
         grain = speckle(rng, radar, radar.cells, kind.width_mps, kind.skirt, kind.falloff)
-        echo += radar.at_pulses(amplitude) * motion * grain
+        motion *= radar.at_pulses(amplitude)
+        motion *= grain
+        echo += motion
     _add_spikes(rng, sea, radar, waves, spike_gain_db, echo)
     return echo
 
@@ -164,6 +177,8 @@ def _add_spikes(
 ) -> None:
     """Breaking crests: bright, brief and slowing down. Some are nearly coherent, like a target."""
     count = rng.poisson(sea.spikes_per_s * radar.duration_s * radar.cells)
+    if not count:
+        return
     crests = np.exp(waves.real).ravel()
     for place in rng.choice(crests.size, count, p=crests / crests.sum()):
         cell, step = divmod(int(place), waves.shape[1])
@@ -176,10 +191,11 @@ def _add_spikes(
         envelope = np.exp(-0.5 * (age_s / life_s) ** 2) - np.exp(-4.5)
         spike = burst.at_pulses(envelope) * burst.echo_phasor(velocity) * speckle(rng, burst, 1, width)[0]
         spike *= amplitude_of(sea.spike_db + gain_db + rng.normal(0, 4))
-        pulses = int((radar.slow_time_s[step] - 3 * life_s) * radar.prf) + np.arange(burst.pulses)
-        inside = (pulses >= 0) & (pulses < radar.pulses)
+        first = int((radar.slow_time_s[step] - 3 * life_s) * radar.prf)
+        start = max(first, 0)
+        seen = spike[start - first : max(radar.pulses - first, 0)]
         for neighbour in range(max(cell - 1, 0), min(cell + 2, radar.cells)):
-            echo[neighbour, pulses[inside]] += spike[inside] * (1.0 if neighbour == cell else 0.4)
+            echo[neighbour, start : start + len(seen)] += seen * (1.0 if neighbour == cell else 0.4)
 
 
 def land_echo(rng: np.random.Generator, radar: Radar, cells: int) -> np.ndarray:
@@ -215,8 +231,8 @@ def ac_coupled(rng: np.random.Generator, radar: Radar, echo: np.ndarray) -> np.n
 
 def receiver_noise(rng: np.random.Generator, radar: Radar) -> np.ndarray:
     """Unit-power noise, (cells, pulses), whose floor ripples by a dB or so, as real receivers' do."""
-    harmonics = np.arange(1, 6)[:, None]
     length = fft.next_fast_len(radar.pulses)
-    angle = 2 * np.pi * (harmonics * fft.fftfreq(length) + rng.random(harmonics.shape))
-    ripple_db = rng.normal(0, rng.uniform(0, 0.9), len(harmonics)) @ np.cos(angle.astype(np.float32))
-    return coloured(white(rng, (radar.cells, length)), 10 ** (ripple_db / 10))[:, : radar.pulses]
+    phases = np.exp(2j * np.pi * rng.random(RIPPLE_HARMONICS))
+    harmonics_db = rng.normal(0, rng.uniform(0, 0.9), RIPPLE_HARMONICS) * phases
+    ripple_db = fft.ifft(np.append(0, harmonics_db).astype(np.complex64), length, norm="forward").real
+    return coloured(white(rng, (radar.cells, length)), np.exp(2 * NEPERS_A_DB * ripple_db))[:, : radar.pulses]

@@ -1,5 +1,6 @@
 """A simulated 8-bit I/Q receiver, and the faults that real receivers have, for adding to any echo."""
 
+import math
 from collections.abc import Collection
 from enum import StrEnum
 
@@ -45,9 +46,14 @@ def add_faults(rng: np.random.Generator, iq: np.ndarray, prf: float, faults: Col
 
 def digitise(rng: np.random.Generator, echo: np.ndarray, prf: float, faults: Collection[Fault]) -> np.ndarray:
     """ADC counts, uint8 (cells, pulses, 2), with DC, I/Q imbalance and the gain set so that little clips."""
-    echo = echo * (110 / np.quantile(np.abs(echo[:, ::7]), 0.9995))
-    echo = echo + CONVERTER_NOISE_COUNTS * white(rng, echo.shape)
-    gain, phase = rng.uniform(0.95, 1.05), np.radians(rng.uniform(-7, -3))
-    skewed = gain * (echo.real * np.cos(phase) + echo.imag * np.sin(phase)) + 1j * echo.imag
-    counts = add_faults(rng, skewed + DC_COUNTS, prf, faults)
-    return np.stack([counts.real, counts.imag], axis=-1).round().clip(0, LARGEST_COUNT).astype(np.uint8)
+    counts = white(rng, echo.shape)
+    counts *= CONVERTER_NOISE_COUNTS
+    counts += echo * float(110 / np.quantile(np.abs(echo[:, ::7]), 0.9995))
+    gain, phase = rng.uniform(0.95, 1.05), math.radians(rng.uniform(-7, -3))
+    counts.real *= gain * math.cos(phase)
+    counts.real += gain * math.sin(phase) * counts.imag
+    counts += DC_COUNTS
+    if faults:
+        counts = add_faults(rng, counts, prf, faults)
+    parts = counts[..., None].view(counts.real.dtype)
+    return np.rint(parts, out=parts).clip(0, LARGEST_COUNT, out=parts).astype(np.uint8)

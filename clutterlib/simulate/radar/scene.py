@@ -100,8 +100,9 @@ def simulate_scene(
             echo[-cells:] += amplitude_of(RAIN_DB) * sea_level[-cells:] * rain_echo(rng, radar, cells, *rain_velocity)
         strength = amplitude_of(scene.scr_db) * np.hypot(sea_level, noise)
         for _, motion, track in placed:
-            weights = radar.at_pulses(targets.spill(np.arange(radar.cells)[:, None] - track))
-            echo += strength * weights * targets.target_echo(rng, radar, motion)
+            weights = targets.spill(np.arange(radar.cells)[:, None] - track)
+            reached = weights.any(axis=1)
+            echo[reached] += radar.at_pulses((strength * weights)[reached]) * targets.target_echo(rng, radar, motion)
         return echo
 
     # HV and VH are one echo, by reciprocity, through two receivers.
