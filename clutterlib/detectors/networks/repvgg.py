@@ -2,10 +2,14 @@
 
 import copy
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+Pair = int | tuple[int, int]  # for both axes of a picture, or for each
+Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -42,40 +46,63 @@ B3 = RepVggSize((64, 192, 384, 768, 2560), _B_DEPTHS, _HALVING)
 
 
 class RepVggBlock(nn.Module):
-    """ReLU of the sum of a 3×3, a 1×1 and, where shapes allow, an identity branch, each normalised."""
+    """ReLU of the sum of a wide, a 1×1 and, where shapes allow, an identity branch, each normalised.
 
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    The arguments are those of the wide branch's convolution. The other branches take the input under its middle tap.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, stride: Pair, kernel: Pair = 3, padding: Pair = 1, dilation: Pair = 1
+    ) -> None:
         super().__init__()
-        self.wide = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+        self.wide = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
         self.wide_norm = nn.BatchNorm2d(outputs)
         self.point = nn.Conv2d(inputs, outputs, 1, bias=False)
         self.point_norm = nn.BatchNorm2d(outputs)
-        self.identity_norm = nn.BatchNorm2d(outputs) if inputs == outputs and stride == 1 else None
+        self.identity_norm = nn.BatchNorm2d(outputs) if inputs == outputs and self.wide.stride == (1, 1) else None
+        self.middle_tap = [(size - 1) // 2 for size in self.wide.kernel_size]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        total = self.wide_norm(self.wide(x))
         # Thinned here, not by a stride: oneDNN's gradient of a strided 1×1 kernel on few channels corrupts memory.
-        thinned = x[:, :, :: self.wide.stride[0], :: self.wide.stride[1]]
-        total = self.wide_norm(self.wide(x)) + self.point_norm(self.point(thinned))
+        thinned = x[:, :, self._under_middle_tap(0, total), self._under_middle_tap(1, total)]
+        total = total + self.point_norm(self.point(thinned))
         if self.identity_norm is not None:
-            total = total + self.identity_norm(x)
+            total = total + self.identity_norm(thinned)
         return total.relu_()
+
+    def _under_middle_tap(self, axis: int, output: torch.Tensor) -> slice:
+        first = self.middle_tap[axis] * self.wide.dilation[axis] - int(self.wide.padding[axis])
+        stride = self.wide.stride[axis]
+        return slice(first, first + stride * output.shape[2 + axis], stride)
 
     @torch.no_grad()
     def folded(self) -> nn.Module:
-        """One 3×3 convolution and a ReLU that equal this block in evaluation mode."""
-        branches = [(self.wide.weight, self.wide_norm), (_as_3x3(self.point.weight), self.point_norm)]
+        """One convolution and a ReLU that equal this block in evaluation mode."""
+        branches = [(self.wide.weight, self.wide_norm), (self._widened(self.point.weight[:, :, 0, 0]), self.point_norm)]
         if self.identity_norm is not None:
-            identity = torch.eye(self.wide.in_channels).to(self.wide.weight)[:, :, None, None]
-            branches.append((_as_3x3(identity), self.identity_norm))
+            branches.append((self._widened(torch.eye(self.wide.in_channels)), self.identity_norm))
         kernels, biases = zip(*(_absorb(kernel, norm) for kernel, norm in branches), strict=True)
         conv = copy.deepcopy(self.wide)
         conv.weight = nn.Parameter(torch.stack(kernels).sum(0))
         conv.bias = nn.Parameter(torch.stack(biases).sum(0))
         return nn.Sequential(conv, nn.ReLU(inplace=True))
 
+    def _widened(self, matrix: torch.Tensor) -> torch.Tensor:
+        """A kernel like the wide branch's, with `matrix`, (outputs, inputs), as its middle tap."""
+        kernel = torch.zeros_like(self.wide.weight)
+        kernel[:, :, *self.middle_tap] = matrix
+        return kernel
 
-def _as_3x3(kernel: torch.Tensor) -> torch.Tensor:
-    return nn.functional.pad(kernel, (1, 1, 1, 1))
+
+def with_folded_blocks(network: Network) -> Network:
+    """A copy for inference, in which every block is folded. Folding it again changes nothing."""
+    network = copy.deepcopy(network).eval()
+    for parent in list(network.modules()):
+        for name, block in parent.named_children():
+            if isinstance(block, RepVggBlock):
+                setattr(parent, name, block.folded())
+    return network
 
 
 def _absorb(kernel: torch.Tensor, norm: nn.BatchNorm2d) -> tuple[torch.Tensor, torch.Tensor]:
@@ -101,9 +128,4 @@ class RepVgg(nn.Module):
         return nn.functional.linear(pooled, self.head.weight.float(), self.head.bias.float())
 
     def folded(self) -> "RepVgg":
-        """A copy for inference, with every block folded. Folding it again changes nothing."""
-        network = copy.deepcopy(self).eval()
-        network.blocks = nn.Sequential(
-            *(block.folded() if isinstance(block, RepVggBlock) else block for block in network.blocks)
-        )
-        return network
+        return with_folded_blocks(self)

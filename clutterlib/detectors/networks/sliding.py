@@ -1,0 +1,111 @@
+"""A RepVGG that slides along a cell's spectrogram. One head scores each window, and one each run of 13 windows.
+
+Nothing is padded in time, so a score depends on the pulses of its own windows alone.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from clutterlib.detectors.networks.repvgg import RepVggBlock, with_folded_blocks
+from clutterlib.features.options import option
+
+LONG_WINDOWS = 13  # that the long head sees: 2.048 s, with the usual window and hop
+
+
+class Heads(NamedTuple):
+    """Logits of target over clutter."""
+
+    window: torch.Tensor  # (batch, windows)
+    long: torch.Tensor  # (batch, windows − 12), for the run of windows that starts at each
+
+
+@dataclass(frozen=True)
+class SlidingSize:
+    """`width` is the number of channels in the first block. The later ones have two or three times as many."""
+
+    kind = "radar"
+    features = "spectrogram"
+
+    width: int = option(16, ge=2, le=512)
+
+    def build(self, shape: tuple[int, ...]) -> nn.Module:
+        return Sliding(self.width, channels=shape[-3], rows=shape[-1])
+
+
+def _block(inputs: int, outputs: int, taps: int, stride: tuple[int, int], spacing: int = 1) -> RepVggBlock:
+    """A block over `taps` steps of time, `spacing` apart, and three rows."""
+    return RepVggBlock(inputs, outputs, stride, kernel=(taps, 3), padding=(0, 1), dilation=(spacing, 1))
+
+
+class AcrossRows(nn.Module):
+    """Maps (batch, channels, steps, rows) to (batch, steps, outputs).
+
+    A target may lie in any row, so it takes each channel's largest value. The rows as they lie say where the sea is.
+    """
+
+    def __init__(self, channels: int, rows: int, outputs: int) -> None:
+        super().__init__()
+        self.strongest = nn.Linear(channels, outputs)
+        self.spectrum = nn.Linear(rows * channels, outputs, bias=False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = x.permute(0, 2, 3, 1)
+        return (self.strongest(x.amax(2)) + self.spectrum(x.flatten(2))).relu_()
+
+
+class Sliding(nn.Module):
+    """Maps spectrograms to `Heads`.
+
+    They are (batch, channels, frames, rows) where windows share frames, and else (batch, windows, channels, 5, rows).
+    """
+
+    def __init__(self, width: int, channels: int, rows: int) -> None:
+        super().__init__()
+        wide = 3 * width
+        # The first two blocks span a window's five frames, and move on by a hop.
+        self.trunk = nn.Sequential(
+            _block(channels, width, 3, (2, 1)), _block(width, 2 * width, 2, (1, 2)), _block(2 * width, wide, 1, (1, 2))
+        )
+        self.window = nn.Sequential(_block(wide, wide, 1, (1, 2)), AcrossRows(wide, rows // 8, wide))
+        self.window_logit = nn.Linear(wide, 1)
+        # These follow a line as it wanders through seven windows.
+        self.track = nn.Sequential(
+            _block(wide, 2 * width, 3, (1, 2)),
+            _block(2 * width, 2 * width, 3, (1, 1), spacing=2),
+            AcrossRows(2 * width, rows // 8, wide),
+        )
+        self.long = nn.Sequential(nn.Linear(3 * wide, wide), nn.ReLU(inplace=True))
+        self.long_logit = nn.Linear(wide, 1)
+
+    def forward(self, pictures: torch.Tensor) -> Heads:
+        if pictures.ndim == 4:
+            shared = self.trunk(pictures)
+        else:
+            shared = self.trunk(pictures.flatten(0, 1))[:, :, 0].unflatten(0, pictures.shape[:2]).transpose(1, 2)
+        windows = self.window(shared)
+        scores = _logits(self.window_logit, windows)
+        if (runs := scores.shape[1] - LONG_WINDOWS + 1) < 1:
+            return Heads(scores, scores[:, :0])
+        pooled = [
+            _pooled(nn.functional.avg_pool2d, windows, runs),
+            _pooled(nn.functional.max_pool2d, windows, runs),  # for a boat that is through the cell in a moment
+            _pooled(nn.functional.avg_pool2d, self.track(shared), runs),
+        ]
+        return Heads(scores, _logits(self.long_logit, self.long(torch.cat(pooled, dim=-1))))
+
+    def folded(self) -> "Sliding":
+        return with_folded_blocks(self)
+
+
+def _pooled(pool, values: torch.Tensor, runs: int) -> torch.Tensor:
+    """From (batch, steps, channels) to (batch, runs, channels)."""
+    picture = values.transpose(1, 2)[..., None]
+    return pool(picture, (values.shape[1] - runs + 1, 1), stride=1)[..., 0].transpose(1, 2)
+
+
+def _logits(layer: nn.Linear, values: torch.Tensor) -> torch.Tensor:
+    # In 16 bits scores would tie, and a threshold couldn't fall between them.
+    return nn.functional.linear(values.float(), layer.weight.float(), layer.bias.float())[..., 0]
