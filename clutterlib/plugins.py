@@ -22,6 +22,7 @@ _BUILT_IN = {
         "velocity": "scalogram:ScalogramSpec",
         "velocity-lines": "scalogram:VELOCITY_LINES",
         "cwt": "scalogram:PAPER_CWT",
+        "spectrogram": "spectrogram:SpectrogramSpec",
         "stft": "scalogram:StftSpec",
         "wavelet": "scalogram:WaveletSpec",
         "sequences": "sequences:SequencesSpec",
@@ -32,6 +33,7 @@ _BUILT_IN = {
         "highlights": "sonar:HighlightsSpec",
     },
     "detectors": {
+        "sliding": "networks.sliding:SlidingSize",
         "repvgg-small": "networks.repvgg:SMALL",
         **{f"repvgg-{size.lower()}": f"networks.repvgg:{size}" for size in ("A0", "A1", "A2", "B0", "B1", "B2", "B3")},
         "resnet18": "networks.baselines:RESNET18",

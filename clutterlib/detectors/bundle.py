@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "shipped"
 RETIRED = Path(__file__).parent / "retired"  # NAME/NUMBER/: the bundles that earlier releases shipped as NAME
 MANIFEST, WEIGHTS = "bundle.json", "weights.safetensors"
-CLUTTER_SCORES = "clutter_scores"
+CLUTTER_SCORES, LONG_CLUTTER_SCORES = "clutter_scores", "long_clutter_scores"
 MIN_CLUTTER_SCORES = 8
 
 
@@ -60,6 +60,7 @@ class Bundle:
     state: State  # as trained, so that training can go on from it
     clutter_scores: np.ndarray  # float32 (series, consecutive windows), never trained on; NaN in gaps
     folder: Place  # that it was read from
+    long_clutter_scores: np.ndarray | None = None  # the long head's, for the same windows
 
     def detector(self, device: str | None = None, *, half: bool = False) -> Detector:
         """Builds the detector, with its network folded for scanning.
@@ -78,9 +79,19 @@ def shipped_names() -> list[str]:
     return sorted(path.name for path in SHIPPED.iterdir())
 
 
-def save_bundle(folder: Place, design: Design, state: State, clutter_scores: np.ndarray, /, **fields: Any) -> None:
+def save_bundle(
+    folder: Place,
+    design: Design,
+    state: State,
+    clutter_scores: np.ndarray,
+    long_clutter_scores: np.ndarray | None = None,
+    /,
+    **fields: Any,
+) -> None:
     """Writes the weights and then the manifest. `fields` are the rest of the manifest, less its version and hash."""
     arrays = state | {CLUTTER_SCORES: clutter_scores}
+    if long_clutter_scores is not None and np.isfinite(long_clutter_scores).any():
+        arrays[LONG_CLUTTER_SCORES] = long_clutter_scores
     weights = safetensors.numpy.save({name: np.asarray(value, order="C") for name, value in arrays.items()})
     digest = hashlib.sha256(weights).hexdigest()
     manifest = Manifest(format_version=FORMAT_VERSION, weights_sha256=digest, **dict(design), **fields)
@@ -185,6 +196,9 @@ def _read(folder: Place, name: str) -> Bundle:
         raise ValueError(f"{WEIGHTS} does not match its checksum")
     state = safetensors.numpy.load(weights)
     clutter_scores = state.pop(CLUTTER_SCORES, np.empty(0))
+    long_scores = state.pop(LONG_CLUTTER_SCORES, None)
+    if long_scores is not None and (long_scores.shape != clutter_scores.shape or np.isinf(long_scores).any()):
+        raise ValueError(f"{WEIGHTS} has long clutter scores that don't fit the others")
     if np.isinf(clutter_scores).any() or not all(np.isfinite(value).all() for value in state.values()):
         raise ValueError(f"{WEIGHTS} holds values that are not finite")
     if clutter_scores.ndim != 2 or np.isfinite(clutter_scores).sum() < MIN_CLUTTER_SCORES:
@@ -193,4 +207,4 @@ def _read(folder: Place, name: str) -> Bundle:
     if manifest.learns and not manifest.is_network:
         detector.judge(np.ones((1, *manifest.example_shape)))
     sha256 = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
-    return Bundle(name, sha256, manifest, state, clutter_scores, folder)
+    return Bundle(name, sha256, manifest, state, clutter_scores, folder, long_scores)

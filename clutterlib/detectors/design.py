@@ -12,15 +12,26 @@ import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 from torch import nn
 
-from clutterlib.detectors.interface import Detector, Features, Learner, Needs, Network, RecordFeatures, State, Statistic
+from clutterlib.detectors.interface import (
+    LONG_WINDOWS,
+    Detector,
+    Features,
+    Learner,
+    Needs,
+    Network,
+    RecordFeatures,
+    State,
+    Statistic,
+)
 from clutterlib.detectors.network import NetworkDetector, Transform, as_trained, for_scanning
+from clutterlib.detectors.sliding import SlidingDetector, SlidingTransform
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import Tile, WindowSpec
 
 Measure = Callable[[Tile], np.ndarray]  # to float32 (cells to score, windows, values)
 
-# A tile, and which of its (cells to score, windows) are wanted, to those windows' examples: float32 (n, *shape).
+# A tile, and which of its (cells to score, windows) are wanted, to the examples that hold them: float32 (n, *shape).
 Describe = Callable[[Tile, np.ndarray], np.ndarray]
 
 
@@ -81,6 +92,8 @@ class Design(BaseModel):
             raise ValueError(
                 f"detector: {self.detector.name} is neither a network or learner with features, nor a statistic"
             )
+        if self.has_long_head and self.features and self.features.name != plugin.features:
+            raise ValueError(f"features: {self.detector.name} takes only `{plugin.features}`")
         for key, part in (("detector", self.detector), ("features", self.features)):
             if part and (kind := getattr(part.create(), "kind", self.kind)) != self.kind:
                 raise ValueError(f"{key}: {part.name} is for {kind}, and this job is for {self.kind}")
@@ -89,6 +102,15 @@ class Design(BaseModel):
     @property
     def is_network(self) -> bool:
         return self.features is not None and isinstance(self.detector.create(), Network)
+
+    @property
+    def has_long_head(self) -> bool:
+        return self.detector.name == "sliding"
+
+    @property
+    def example_windows(self) -> int:
+        """How many consecutive windows one example holds. Each has its own label."""
+        return LONG_WINDOWS if self.has_long_head else 1
 
     @property
     def learns(self) -> bool:
@@ -111,7 +133,8 @@ class Design(BaseModel):
     def describer(self) -> Describe:
         """The function that turns a tile's windows into examples."""
         if self.features:
-            transform = Transform(self.features.create(), self.window, torch.device("cpu"))
+            kind = SlidingTransform if self.has_long_head else Transform
+            transform = kind(self.features.create(), self.window, torch.device("cpu"))
             return lambda tile, wanted: torch.cat(list(transform.batches(tile, wanted))).float().numpy()
         statistic = self.detector.create()
         return lambda tile, wanted: vectors_of(statistic, self.window, tile)[wanted]
@@ -132,9 +155,8 @@ class Design(BaseModel):
     def build(self, state: State, device: str, *, half: bool = False) -> Detector:
         """The detector, given what it has learned."""
         if self.features and self.is_network:
-            return NetworkDetector(
-                self.network(state), self.features.create(), self, self.example_shape, device, half=half
-            )
+            kind = SlidingDetector if self.has_long_head else NetworkDetector
+            return kind(self.network(state), self.features.create(), self, self.example_shape, device, half=half)
         plugin = self.detector.create()
         measure = (
             partial(self._features_of, self.describer()) if self.features else partial(vectors_of, plugin, self.window)

@@ -5,9 +5,10 @@ A plug-in is a dataclass whose fields are its options. It may set `kind`, such a
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import torch
 from torch import nn
 
 from clutterlib.sensors.sonar.records import Records
@@ -15,6 +16,15 @@ from clutterlib.sensors.tile import Tile, Windows, WindowSpec
 
 # What a detector has learned: plain arrays, which a bundle stores.
 State = dict[str, np.ndarray]
+
+LONG_WINDOWS = 13  # the consecutive windows that a long head sees at once: 2.048 s, with the usual window and hop
+
+
+class Heads(NamedTuple):
+    """The output of a network with a long head: logits of target over clutter."""
+
+    window: torch.Tensor  # (batch, windows)
+    long: torch.Tensor  # (batch, windows − 12), for the run of windows that starts at each
 
 
 class Needs(Protocol):
@@ -51,6 +61,9 @@ class Detector(ABC):
     A detector has the `Needs` of the design that it is built from.
     """
 
+    has_long_head = False
+    device = torch.device("cpu")  # that it computes on
+
     def __init__(self, needs: Needs) -> None:
         self.window = needs.window
         self.kind = needs.kind
@@ -63,9 +76,17 @@ class Detector(ABC):
     def score(self, tile: Tile) -> np.ndarray:
         """Float32 (cells to score, windows); higher is more like a target. Logits, which never saturate."""
 
+    def score_heads(self, tile: Tile) -> np.ndarray:
+        """(2, cells to score, windows): `score`, and the long head's score of the 13 windows from each one on.
+
+        That is NaN where the tile ends sooner, and everywhere if there is no long head.
+        """
+        score = self.score(tile)
+        return np.stack([score, np.full_like(score, np.nan)])
+
     @abstractmethod
     def judge(self, examples: np.ndarray) -> np.ndarray:
-        """The scores, (n,), of windows that have already been turned into examples, (n, ...)."""
+        """The score of each window in examples, (n, ...). That is (n,), or (n, 13) if there is a long head."""
 
 
 @runtime_checkable

@@ -1,13 +1,14 @@
 """The detector that shows a window's features to a network."""
 
 from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from clutterlib.detectors.interface import Detector, Features, Needs, RecordFeatures
+from clutterlib.detectors.interface import Detector, Features, Heads, Needs, RecordFeatures
 from clutterlib.errors import RecordingError
 from clutterlib.sensors.tile import Tile, WindowSpec
 
@@ -55,20 +56,29 @@ def as_input(examples: torch.Tensor, device: torch.device, dtype: torch.dtype = 
     return sent_to(examples, device).to(dtype, memory_format=layout).contiguous(memory_format=layout)
 
 
+@contextmanager
+def inference() -> Iterator[None]:
+    # TF32, the default for convolutions on a GPU, would move scores by far more than 1e-4.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
 def margins(
     network: nn.Module, batches: Iterator[torch.Tensor], device: torch.device, dtype: torch.dtype = torch.float32
 ) -> np.ndarray:
-    """The target logit minus the clutter logit, for every example of `batches`."""
-    # TF32, the default for convolutions on a GPU, would move scores by far more than 1e-4.
-    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        logits = torch.cat([network(as_input(batch, device, dtype)).float() for batch in batches])
-    return (logits[:, 1] - logits[:, 0]).cpu().numpy()
+    """The target logit minus the clutter logit, for every window in the examples of `batches`."""
+    with inference():
+        return torch.cat([_margin(network(as_input(batch, device, dtype))) for batch in batches]).cpu().numpy()
+
+
+def _margin(logits: torch.Tensor | Heads) -> torch.Tensor:
+    return logits.window if isinstance(logits, Heads) else logits[:, 1].float() - logits[:, 0].float()
 
 
 def judged(
     network: nn.Module, examples: np.ndarray, device: torch.device, dtype: torch.dtype = torch.float32
 ) -> np.ndarray:
-    """The network's scores, (n,), of examples, (n, ...)."""
+    """The network's score of each window in examples, (n, ...)."""
     return margins(network, iter(torch.tensor(examples).split(JUDGED_AT_ONCE)), device, dtype)
 
 
@@ -86,9 +96,12 @@ class Transform:
         self.device = device
         self._maps: dict[Hashable, nn.Module] = {}
 
+    def _build_map(self, tile: Tile) -> nn.Module:
+        return tile.feature_map(self.features, self.window)
+
     def _map_for(self, tile: Tile) -> nn.Module:
         if (built := self._maps.get(tile.waveform)) is None:
-            built = tile.feature_map(self.features, self.window).to(self.device).eval()
+            built = self._build_map(tile).to(self.device).eval()
             self._maps = dict([*self._maps.items(), (tile.waveform, built)][-MOST_WAVEFORMS:])  # drops the oldest
         return built
 

@@ -90,7 +90,7 @@ class FrameSpectra(nn.Module):
 class Spectrogram(nn.Module):
     """Maps complex64 (batch, polarisations, pulses) to float32 (batch, 8 × polarisations, frames, 64).
 
-    Window `i` has the frames `2 i` to `2 i + 4`. A frame depends on its own pulses alone, and not on the receiver's gain.
+    Window `i` has the frames `2 i` to `2 i + 4`. A frame depends on its own pulses alone, and not on their gain.
     The channels are:
 
     0. the frame's power in each row, over the mean of its rows;

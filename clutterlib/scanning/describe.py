@@ -22,7 +22,7 @@ from clutterlib.sensors.blocks import runs
 from clutterlib.sensors.interface import Echo, Measurement, Unscored
 from clutterlib.sensors.radar.corrections.survey import Block, Survey
 from clutterlib.sensors.recording import Recording
-from clutterlib.storage.schemas import CONVINCING, EVENTS, EXCERPTS, SCORES, Row, Summary
+from clutterlib.storage.schemas import CONVINCING, EVENTS, EXCERPTS, Row, Summary
 
 MOST_HUM_LINES = 6
 MOST_STRETCHES = 10_000  # that are listed; the counts cover all
@@ -81,7 +81,7 @@ def describe(findings: Findings, scores: Scores, summary: Summary, evidence: Evi
     return Description(*tables, summary | findings.summary | found)
 
 
-def scores_table(scores: Scores, decisions: Decisions) -> pa.Table:
+def scores_table(scores: Scores, decisions: Decisions, schema: pa.Schema) -> pa.Table:
     """A row for each scored window of one block."""
     area = decisions.area
     windows = scores.extent.windows
@@ -101,8 +101,9 @@ def scores_table(scores: Scores, decisions: Decisions) -> pa.Table:
         "threshold_source": pa.array(SOURCES).take(decisions.source[scored]),
         "extrapolated": decisions.extrapolated[scored],
         "detected": decisions.detected[scored],
+        "score_long": pa.array(decisions.long_score[scored], from_pandas=True),
     }
-    return pa.table(columns).cast(SCORES)
+    return pa.table(columns).select(schema.names).cast(schema)
 
 
 def _event_columns(event: Event, scores: Scores, summary: Summary) -> Row:

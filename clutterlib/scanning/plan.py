@@ -1,13 +1,15 @@
 """The plan stage: which windows of a recording are scored, for a detector and what the user asked."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from operator import attrgetter
 from typing import Any
 
-from clutterlib.detectors.interface import Needs
+from clutterlib.detectors.interface import LONG_WINDOWS, Needs
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.scanning.settings import Settings
 from clutterlib.sensors.area import Area, Channel, channel_name, channel_named, overlap, polarisations_of
@@ -89,6 +91,14 @@ class Extent:
 
     def slabs(self) -> Iterator[Area]:
         return self.cut(self.slab_shape)
+
+    def with_lookahead(self, slab: Area, has_long_head: bool) -> Area:
+        """The slab, with the windows after it that a long head sees, as far as they are scanned."""
+        if not has_long_head:
+            return slab
+        recorded = self.recorded[bisect_right(self.recorded, slab.windows.start, key=attrgetter("start")) - 1]
+        stop = min(slab.windows.stop + LONG_WINDOWS - 1, recorded.stop)
+        return replace(slab, windows=range(slab.windows.start, stop))
 
     def whole(self, channel: Channel) -> Area:
         return Area(channel, self.cells, self.span)

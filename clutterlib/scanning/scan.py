@@ -21,7 +21,7 @@ from clutterlib.sensors.area import polarisations_of
 from clutterlib.sensors.kinds import SENSORS, for_model
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
-from clutterlib.storage.schemas import Summary
+from clutterlib.storage.schemas import Summary, scores_schema
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,14 @@ def scan_extent(
     grid, surveyed = survey_and_score(recording, detector, extent)
     summary = summarise_scoring(recording, grid, surveyed, model, settings)
     tables: list[pa.Table] = []
+    schema = scores_schema(model.manifest.has_long_head)
     findings = decide(
-        grid, recording.carrier, settings, model, reference, lambda block: tables.append(scores_table(grid, block))
+        grid,
+        recording.carrier,
+        settings,
+        model,
+        reference,
+        lambda block: tables.append(scores_table(grid, block, schema)),
     )
     described = describe(findings, grid, summary, SampleEvidence(recording, surveyed, extent), settings.excerpts)
     return ScanResult(pa.concat_tables(tables), *described)
@@ -108,5 +114,5 @@ def scan_extent(
 def survey_and_score(recording: Recording, detector: Detector, extent: Extent) -> tuple[ScoreGrid, Survey]:
     """The survey and score stages, with all the scores held in memory."""
     surveyed = survey(recording, polarisations_of(extent.channels), extent.pulses)
-    slabs = {slab: score_slab(recording, detector, surveyed, slab) for slab in extent.slabs()}
+    slabs = {slab: score_slab(recording, detector, surveyed, extent, slab) for slab in extent.slabs()}
     return ScoreGrid(recording, extent, slabs.__getitem__), surveyed

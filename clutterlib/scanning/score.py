@@ -10,8 +10,9 @@ from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import ndimage
 
-from clutterlib.detectors.interface import Detector, Needs
+from clutterlib.detectors.interface import LONG_WINDOWS, Detector, Needs
 from clutterlib.errors import RecordingError
 from clutterlib.scanning.plan import Extent, windows_of
 from clutterlib.sensors.area import Area
@@ -30,6 +31,7 @@ class TileScores:
     score: np.ndarray  # float32
     power_db: np.ndarray  # float32, in the file's own units
     unscored: np.ndarray  # uint8 codes of `Unscored`
+    long_score: np.ndarray  # float32, of the 13 windows from each one on; NaN unless a long head has scored them all
     dropped: int = 0  # samples filled in
     interference: int = 0
     seconds: float = 0.0  # that the detector took
@@ -37,7 +39,7 @@ class TileScores:
     @classmethod
     def joined(cls, area: Area, tiles: Iterable[tuple[Area, "TileScores"]]) -> "TileScores":
         """The tiles may reach beyond `area`. Windows in none of them lie in a gap, with no score and no fault."""
-        score, power_db = np.full((2, *area.shape), np.nan, np.float32)
+        score, power_db, long_score = np.full((3, *area.shape), np.nan, np.float32)
         unscored = np.zeros(area.shape, np.uint8)
         dropped = interference = 0
         seconds = 0.0
@@ -47,10 +49,11 @@ class TileScores:
             score[target] = tile.score[source]
             power_db[target] = tile.power_db[source]
             unscored[target] = tile.unscored[source]
+            long_score[target] = tile.long_score[source]
             dropped += tile.dropped
             interference += tile.interference
             seconds += tile.seconds
-        return cls(score, power_db, unscored, dropped, interference, seconds)
+        return cls(score, power_db, unscored, long_score, dropped, interference, seconds)
 
     def to_bytes(self) -> bytes:
         np.savez(file := io.BytesIO(), **vars(self))
@@ -68,31 +71,37 @@ def pulses_read(recording: Recording, detector: Needs, area: Area) -> slice:
     return with_margin(recording, windows_of(recording, detector).pulses_of(area.windows.start, area.windows.stop))
 
 
-def score_slab(recording: Recording, detector: Detector, survey: Survey, slab: Area) -> TileScores:
-    tiles = read_tiles(recording, detector, survey, slab)
+def score_slab(recording: Recording, detector: Detector, survey: Survey, extent: Extent, slab: Area) -> TileScores:
+    read = extent.with_lookahead(slab, detector.has_long_head)
+    tiles = read_tiles(recording, detector, survey, read, ahead=read.windows.stop - slab.windows.stop)
     scored = ((area, score_tile(recording.name, detector, tile, known)) for area, tile, known in tiles)
     return TileScores.joined(slab, scored)
 
 
 def read_tiles(
-    recording: Recording, detector: Needs, survey: Survey, slab: Area
+    recording: Recording, detector: Needs, survey: Survey, slab: Area, ahead: int = 0
 ) -> Iterator[tuple[Area, Tile, TileScores]]:
     """Each tile of a slab, as `read_tile` gives it."""
     windows = windows_of(recording, detector)
     loaded, shape = sensor_of(recording).load_slab(recording, windows, slab, detector.neighbour_cells)
-    return ((area, *read_tile(loaded, detector, survey, area)) for area in slab.cut(shape))
+    return ((area, *read_tile(loaded, detector, survey, area, ahead)) for area in slab.cut(shape))
 
 
-def read_tile(recording: Recording, detector: Needs, survey: Survey, area: Area) -> tuple[Tile, TileScores]:
-    """The corrected tile, and all that is known of its windows before they are scored."""
+def read_tile(
+    recording: Recording, detector: Needs, survey: Survey, area: Area, ahead: int = 0
+) -> tuple[Tile, TileScores]:
+    """The corrected tile, and all that is known of its windows before they are scored.
+
+    The last `ahead` windows are read only for the long head.
+    """
     windows = windows_of(recording, detector)
     cells = cells_read(recording, area, detector.neighbour_cells)
-    read = sensor_of(recording).read_tile(recording, survey, windows, area, cells)
+    read = sensor_of(recording).read_tile(recording, survey, windows, area, cells, ahead)
     pulses = windows.pulses_of(area.windows.start, area.windows.stop)
     read.unscored[masked(recording, windows, slice(area.cells.start, area.cells.stop), pulses)] = Unscored.MASKED
     power_db = (10 * np.log10(np.maximum(read.power, np.finfo(float).tiny))).astype(np.float32)
     no_scores = np.full(area.shape, np.nan, np.float32)
-    return read.tile, TileScores(no_scores, power_db, read.unscored, read.dropped, read.interference)
+    return read.tile, TileScores(no_scores, power_db, read.unscored, no_scores, read.dropped, read.interference)
 
 
 def score_tile(name: str, detector: Detector, tile: Tile, known: TileScores) -> TileScores:
@@ -101,12 +110,14 @@ def score_tile(name: str, detector: Detector, tile: Tile, known: TileScores) -> 
         return known
     started = time.perf_counter()
     try:
-        score = detector.score(tile)
+        score, long_score = detector.score_heads(tile)
     except RecordingError as error:
         raise RecordingError(f"{name}: {error}") from error
     has_no_score = (known.unscored == Unscored.NO) & ~np.isfinite(score)
     unscored = np.where(has_no_score, np.uint8(Unscored.NO_SCORE), known.unscored)
-    return replace(known, score=score, unscored=unscored, seconds=time.perf_counter() - started)
+    if unscored.any():
+        long_score[ndimage.maximum_filter1d(unscored, LONG_WINDOWS, origin=-(LONG_WINDOWS // 2)) > 0] = np.nan
+    return replace(known, score=score, unscored=unscored, long_score=long_score, seconds=time.perf_counter() - started)
 
 
 class AreaScores(NamedTuple):
@@ -114,6 +125,7 @@ class AreaScores(NamedTuple):
 
     score: np.ndarray  # float32; NaN where unscored
     power_db: np.ndarray
+    long_score: np.ndarray  # as in `TileScores`
 
 
 class Scores(Protocol):
@@ -166,13 +178,14 @@ class ScoreGrid:
         joined = TileScores.joined(area, slabs)
         rows, _ = area.within(self.extent.whole(area.channel))
         codes = _with_saturation(joined.unscored, self._saturated[area.channel][rows])
-        return AreaScores(np.where(codes == Unscored.NO, joined.score, np.nan), joined.power_db), codes
+        score = np.where(codes == Unscored.NO, joined.score, np.nan)
+        return AreaScores(score, joined.power_db, joined.long_score), codes
 
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """All scores, powers and `Unscored` codes, each (channels, cells, windows)."""
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """All scores, powers, `Unscored` codes and long scores, each (channels, cells, windows)."""
         read = [self.read_with_codes(self.extent.whole(channel)) for channel in self.extent.channels]
-        score, power_db, codes = zip(*((*scores, codes) for scores, codes in read), strict=True)
-        return np.stack(score), np.stack(power_db), np.stack(codes)
+        score, power_db, long_score, codes = map(np.stack, zip(*((*own, codes) for own, codes in read), strict=True))
+        return score, power_db, codes, long_score
 
 
 def _with_saturation(codes: np.ndarray, saturated: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from clutterlib.sensors.radar.corrections.survey import Block, Survey
 from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import SURVEYS, Row, Summary
 
+_READ = ("score", "power_db", "score_long")  # the fields of `AreaScores`; only some models give the last
+
 
 class StoredScores:
     """Parquet's statistics let it skip all row groups but those around an area."""
@@ -37,17 +39,16 @@ class StoredScores:
         wanted &= (time_s > (area.windows.start - 0.5) * hop_s) & (time_s < (area.windows.stop - 0.5) * hop_s)
         if name := channel_name(area.channel):
             wanted &= pc.field("pol") == name
-        score, power_db = np.full((2, *area.shape), np.nan, np.float32)
+        stored = [name for name in _READ if name in self._table.physical_schema.names]
+        arrays = np.full((len(_READ), *area.shape), np.nan, np.float32)
         for group in self._table.split_by_row_group(wanted):
-            rows = group.to_table(
-                columns=["cell", "time_s", "range_m", "score", "power_db"], filter=wanted, use_threads=False
-            )
-            cells, times, ranges, scores, powers = (column.to_numpy() for column in rows.columns)
-            place = cells - area.cells.start, np.rint(times / hop_s).astype(int) - area.windows.start
-            score[place] = scores
-            power_db[place] = powers
+            rows = group.to_table(columns=["cell", "time_s", "range_m", *stored], filter=wanted, use_threads=False)
+            cells, times, ranges, *values = (column.to_numpy() for column in rows.columns)
+            row = cells - area.cells.start
+            column = np.rint(times / hop_s).astype(int) - area.windows.start
+            arrays[: len(stored), row, column] = values
             self.range_m[cells] = ranges
-        return AreaScores(score, power_db)
+        return AreaScores(*arrays)
 
 
 def surveys_table(name: str, prf: float, survey: Survey) -> pa.Table:

@@ -119,8 +119,13 @@ class Sensor(ABC):
         """A recording from which the slab's tiles are cheap to read, and the cells and windows of a tile."""
 
     @abstractmethod
-    def read_tile(self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice) -> TileRead:
-        """The corrected samples of `area`. `cells` are the area's cells with the neighbours that a detector wants."""
+    def read_tile(
+        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int
+    ) -> TileRead:
+        """The corrected samples of `area`. `cells` are the area's cells with the neighbours that a detector wants.
+
+        The last `ahead` windows belong to the next slab, which counts their repairs.
+        """
 
     @abstractmethod
     def make_tile(self, iq: np.ndarray, to_score: slice, prf: float, carrier: float, records: Records | None) -> Tile:

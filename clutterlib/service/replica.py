@@ -36,10 +36,10 @@ REQUESTS_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class _BatchedDetector:
-    """Stands in for a detector, but its `score` sends the tile to the replica's batch."""
+    """Stands in for a detector, but its `score_heads` sends the tile to the replica's batch."""
 
     detector: Detector
-    score: Callable[[Tile], np.ndarray]
+    score_heads: Callable[[Tile], np.ndarray]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.detector, name)
@@ -116,9 +116,9 @@ class Detectors:
 
 
 def score_together(jobs: Sequence[tuple[Detector, Tile]]) -> list[np.ndarray | Exception]:
-    """Each tile's scores (cells, windows), or its error.
+    """Each tile's scores (heads, cells, windows), or its error.
 
-    A network sees each window alone, so tiles of one length and waveform are stacked as if they were cells of one tile.
+    A network sees each cell alone, so tiles of one length and waveform are stacked as if they were cells of one tile.
     """
     groups = defaultdict[object, list[int]](list)
     for index, (detector, tile) in enumerate(jobs):
@@ -132,7 +132,7 @@ def score_together(jobs: Sequence[tuple[Detector, Tile]]) -> list[np.ndarray | E
             if len(parts) > 1:
                 stacked = replace(stacked, iq=np.concatenate(parts, axis=1), cells_to_score=slice(None))
             edges = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)
-            scores.update(zip(members, np.split(detector.score(stacked), edges), strict=True))
+            scores.update(zip(members, np.split(detector.score_heads(stacked), edges, axis=1), strict=True))
         except Exception as error:  # it comes of what the tiles have in common, so each would meet it alone
             scores.update(dict.fromkeys(members, machine_fault("scoring", error) or error))
     return [scores[index] for index in range(len(jobs))]

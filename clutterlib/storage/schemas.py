@@ -36,6 +36,12 @@ SCORES = pa.schema(
     }
 )
 
+
+def scores_schema(has_long_head: bool) -> pa.Schema:
+    """A folder's scores all come from one model, so they all have the long head's column, or none has."""
+    return SCORES.append(pa.field("score_long", _SCORE)) if has_long_head else SCORES
+
+
 EVENTS = pa.schema(
     {
         "recording": _TEXT,

@@ -18,7 +18,7 @@ from clutterlib.detectors.interface import State
 from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Curve, Position
-from clutterlib.training.examples.sources import Batch
+from clutterlib.training.examples.sources import Batch, labelled_windows
 from clutterlib.training.gradient_descent import GradientDescent, learning_rate, on_first_worker, rank_and_world
 from clutterlib.training.roc import auc, roc_pd
 from clutterlib.training.run import TrainingRun
@@ -91,7 +91,9 @@ class NetworkFit:
         self.data = data
         self.settings = run.job.training
         self.rank, self.world = rank_and_world()
-        self.epoch_steps = max(round(data.windows / self.settings.batch_size), 1)
+        example_windows = run.design.example_windows
+        self.batch_examples = max(round(self.settings.batch_size / self.world / example_windows), 2)  # for each worker
+        self.epoch_steps = max(round(data.windows / (self.world * self.batch_examples * example_windows)), 1)
         torch.manual_seed(run.job.seed)
         network = run.design.network(saved.weights if saved else run.start.state if run.start else None)
         mixed = device.type == "cuda" if run.job.compute.mixed_precision is None else run.job.compute.mixed_precision
@@ -138,14 +140,14 @@ class NetworkFit:
                 self.reported_at = time.monotonic()
             self.descent.step(learning_rate(self.settings, position.epoch, position.steps, self.epoch_steps))
             position.steps += 1
-            position.windows += self.world * len(labels)
+            position.windows += self.world * labels.numel()
             position.loss += loss
             position.seconds += time.monotonic() - clock
             clock = time.monotonic()
 
     def _batches(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         rng = np.random.default_rng([self.run.job.seed, self.position.epoch, self.rank])
-        size = self.settings.batch_size // self.world
+        size = self.batch_examples
         for chunk in self.data.training(max(_rows_held(self.run) // size, 1) * size):
             rows = len(chunk["label"])
             # Nearly equal batches use every row. Batch norm needs two in each.
@@ -216,7 +218,7 @@ def _validation_figures(run: TrainingRun, data: FitData, score: Callable[[np.nda
         scored: Iterable[Batch] = [held_out | {"example": held_out["score"]}]
     elif data.validation:
         batches = data.validation(max(_rows_held(run) // 8, 1))
-        scored = (batch | {"example": score(batch["example"])} for batch in batches)
+        scored = (labelled_windows({"example": score(batch["example"]), "label": batch["label"]}) for batch in batches)
     else:
         return {}
     scores, labels = _joined(scored, "validation")

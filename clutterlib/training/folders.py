@@ -121,6 +121,7 @@ class Scoring(NamedTuple):
     parquet: bytes | None = None  # the contents of `scores.parquet`
     windows: int = 0  # how many were scored,
     seconds: float = 0.0  # and how long the detector took over them
+    long_clutter_scores: np.ndarray | None = None  # a long head's, beside `clutter_scores`
 
 
 class ScoreTable:
@@ -130,14 +131,14 @@ class ScoreTable:
         self.run = run
         self.windows = 0
         self.seconds = 0.0
-        self._clutter_series: list[np.ndarray] = []
+        self._clutter_series: list[np.ndarray] = []  # each (heads, windows)
         self._tested_classes: set[int] = set()
         self._file = io.BytesIO()
         self._writer = pq.ParquetWriter(self._file, SCHEMA)
 
     def add(self, item: LabelledRecording, grid: ScoreGrid, seconds: float) -> None:
         classes, parts = self.run.classes_and_parts(item)
-        score, power_db, unscored = grid.arrays()
+        score, power_db, unscored, long_score = grid.arrays()
         self.windows += score.size
         self.seconds += seconds
         # A window that only this detector can't score keeps its row, so that all are judged on the same windows.
@@ -155,9 +156,9 @@ class ScoreTable:
         ]
         self._writer.write_table(pa.table(columns, names=SCHEMA.names).cast(SCHEMA))
         held_out = np.where((classes == CLUTTER) & (parts == self.run.calibration_part), score, np.nan)
-        for row in held_out.reshape(-1, held_out.shape[-1]):
-            if len(scored := np.flatnonzero(np.isfinite(row))):
-                self._clutter_series.append(row[scored[0] : scored[-1] + 1].copy())
+        for heads in np.stack([held_out, long_score], axis=-2).reshape(-1, 2, held_out.shape[-1]):
+            if len(scored := np.flatnonzero(np.isfinite(heads[0]))):
+                self._clutter_series.append(heads[:, scored[0] : scored[-1] + 1].copy())
 
     def finish(self) -> Scoring:
         """Refuses a run whose held-out windows are nearly all unsound. A short clutter series is padded with NaN."""
@@ -168,16 +169,18 @@ class ScoreTable:
                     "Cut that time from the recordings, or add others."
                 )
         series = self._clutter_series
-        if sum(np.isfinite(row).sum() for row in series) < MIN_CLUTTER_SCORES:
+        if sum(np.isfinite(heads[0]).sum() for heads in series) < MIN_CLUTTER_SCORES:
             raise UsageError(
                 "split: nearly all the held-out clutter is dead, saturated, masked or NaN. Check the data and labels."
             )
-        longest = max(map(len, series))
+        longest = max(heads.shape[1] for heads in series)
         count = min(max(MOST_CLUTTER_SCORES // longest, 1), len(series))
         chosen = np.sort(np.random.default_rng(0).choice(len(series), count, replace=False))
-        padded = [np.pad(series[index], (0, longest - len(series[index])), constant_values=np.nan) for index in chosen]
+        padded = np.full((2, count, longest), np.nan, np.float32)
+        for row, index in enumerate(chosen):
+            padded[:, row, : series[index].shape[1]] = series[index]
         self._writer.close()
-        return Scoring(np.stack(padded), self._file.getvalue(), self.windows, self.seconds)
+        return Scoring(padded[0], self._file.getvalue(), self.windows, self.seconds, padded[1])
 
 
 def _named(codes: np.ndarray, names: list[str | None]) -> pa.Array:
@@ -204,9 +207,9 @@ class RunFolder:
     def commit(self, run: TrainingRun, state: State, scored: Scoring, curve: list[dict[str, Any]]) -> None:
         """Writes the run's files, and removes its checkpoint."""
         fields = {"radars": [], "seed": run.job.seed, "job": run.job.as_trained(), "seen": run.seen}
-        save_bundle(
-            self.bundle, run.design, state, scored.clutter_scores, **fields | run.source.manifest_fields(run.start)
-        )
+        fields |= run.source.manifest_fields(run.start)
+        save_bundle(self.bundle, run.design, state, scored.clutter_scores, scored.long_clutter_scores, **fields)
+        clutter_bytes = scored.clutter_scores.nbytes * (2 if run.design.has_long_head else 1)
         if scored.parquet:
             publish(self.scores, scored.parquet)
         parameters, folded = run.design.sizes(state)
@@ -215,7 +218,7 @@ class RunFolder:
             "is_network": run.design.is_network,
             "parameters": parameters,
             "folded_parameters": folded,
-            "stored_bytes": (self.bundle / WEIGHTS).stat().st_size - scored.clutter_scores.nbytes,
+            "stored_bytes": (self.bundle / WEIGHTS).stat().st_size - clutter_bytes,
             "scored_windows": scored.windows,
             "scoring_seconds": scored.seconds,
             "curve": curve,

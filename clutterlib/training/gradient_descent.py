@@ -8,9 +8,10 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from clutterlib.detectors.interface import State
+from clutterlib.detectors.interface import Heads, State
 from clutterlib.detectors.network import as_input, half_type, laid_out, sent_to
 from clutterlib.errors import UsageError
+from clutterlib.training.splits import NEITHER, TARGET
 
 if TYPE_CHECKING:  # a bare GPU machine has no pydantic
     from clutterlib.training.jobs.job import Training
@@ -50,6 +51,18 @@ def learning_rate(settings: "Training", epoch: int, step: int, steps: int) -> fl
     return settings.learning_rate * min((done + 1) / (WARM_UP * total), (1 - done / total) / (1 - WARM_UP), 1)
 
 
+def _by_output(heads: Heads, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Logits, (outputs, 2), and labels, (outputs,), in which the long head counts as much as all its windows.
+
+    A run of windows holds a target if any of them does, and is clutter if all are. `labels` is (batch, windows).
+    """
+    has_target = (labels == TARGET).any(dim=1, keepdim=True)
+    long_label = torch.where(has_target, TARGET, labels.amin(dim=1, keepdim=True))
+    margins = torch.cat([heads.window, heads.long.expand_as(heads.window)]).flatten()
+    logits = torch.stack([torch.zeros_like(margins), margins], dim=1)
+    return logits, torch.cat([labels, long_label.expand_as(labels)]).flatten()
+
+
 class GradientDescent:
     """AdamW on class-weighted cross-entropy. In a process group, each worker brings a share of the batch."""
 
@@ -80,9 +93,10 @@ class GradientDescent:
         labels = sent_to(labels, self.device)
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
             logits = self.model(as_input(examples, self.device))
-        own = nn.functional.cross_entropy(logits.float(), labels, self.weights, reduction="sum")
+        logits, labels = _by_output(logits, labels) if isinstance(logits, Heads) else (logits, labels)
+        own = nn.functional.cross_entropy(logits.float(), labels, self.weights, ignore_index=NEITHER, reduction="sum")
         # The divisor is the weight of all workers' labels. Each one's own would overrate a shard of mostly clutter.
-        totals = torch.stack([own.detach(), self.weights[labels].sum()])
+        totals = torch.stack([own.detach(), (self.weights[labels] * (labels != NEITHER)).sum()])
         if self.world > 1:
             dist.all_reduce(totals)
         self.optimiser.zero_grad()

@@ -42,6 +42,7 @@ _FIRST_SETTINGS = {
     "StftSpec": "columns reduction frame frequencies",
     "WaveletSpec": "columns reduction wavelet",
     "SequencesSpec": "",
+    "SpectrogramSpec": "",
     "SpectrumSpec": "normalise",
     "CepstrumSpec": "terms blocks",
     "BandScalogramSpec": "columns reduction rows",
@@ -49,6 +50,7 @@ _FIRST_SETTINGS = {
     "HighlightsSpec": "count reach spread",
     # Detectors
     "RepVggSize": "widths depths strides",
+    "SlidingSize": "width",
     "ResNetSize": "depths bottleneck width",
     "AlexNetSize": "hidden dropout",
     "BiLstmSize": "hidden layers",

@@ -24,7 +24,7 @@ def clutter(cells=14, windows=1021, channels=1, seed=1):
     return np.random.default_rng(seed).normal(size=(channels, cells, windows)).astype(np.float32)
 
 
-def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0, block_windows=None):
+def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0, block_windows=None, long_scores=None):
     """The events, and the decisions joined as arrays of (channels, cells, windows)."""
     channels = tuple((pol,) for pol in ("HH", "VV")[: len(scores)])
     extent = Extent(SENSORS["radar"], channels, WindowSpec().at(1000), *map(range, scores.shape[1:]))
@@ -33,7 +33,8 @@ def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0, block_windows=None)
     def place(area):
         return channels.index(area.channel), *area.within(extent.whole(area.channel))
 
-    source = SimpleNamespace(extent=extent, read=lambda area: AreaScores(scores[place(area)], power_db[place(area)]))
+    arrays = scores, power_db, np.full_like(scores, np.nan) if long_scores is None else long_scores
+    source = SimpleNamespace(extent=extent, read=lambda area: AreaScores(*(array[place(area)] for array in arrays)))
     joined = {name: np.zeros(scores.shape) for name in ("threshold", "source", "detected", "integrated")}
     for block in score_blocks(source, integrate_s, block_windows):
         decisions = set_thresholds(

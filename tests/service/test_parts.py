@@ -175,8 +175,8 @@ def test_like_tiles_take_one_pass_of_the_network(bundle):
         RadarTile(noise(cells, 1, cells, pulses).astype(np.complex64), slice(None), prf, 9.39e9)
         for cells, pulses, prf in shapes
     ]
-    alone = [detector.score(tile) for tile in tiles]
-    with mock.patch.object(detector, "score", wraps=detector.score) as score:
+    alone = [detector.score_heads(tile) for tile in tiles]
+    with mock.patch.object(detector, "score_heads", wraps=detector.score_heads) as score:
         together = score_together([(detector, tile) for tile in tiles])
     assert score.call_count == 3
     for one, other in zip(together, alone, strict=True):
@@ -184,7 +184,7 @@ def test_like_tiles_take_one_pass_of_the_network(bundle):
 
 
 def test_a_replicas_gpu_that_runs_out_of_memory_is_a_503_with_its_cause():
-    detector = mock.Mock(**{"score.side_effect": RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")})
+    detector = mock.Mock(**{"score_heads.side_effect": RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")})
     (error,) = score_together([(detector, RadarTile(noise(0, 1, 1, 512), slice(None), 1000, 9.39e9))])
     refusal = RefusedError.of(error, str)
     assert (refusal.status_code, "GPU failed (CUDA out of memory" in refusal.detail) == (503, True)

@@ -91,7 +91,8 @@ class RepVggBlock(nn.Module):
     def _widened(self, matrix: torch.Tensor) -> torch.Tensor:
         """A kernel like the wide branch's, with `matrix`, (outputs, inputs), as its middle tap."""
         kernel = torch.zeros_like(self.wide.weight)
-        kernel[:, :, *self.middle_tap] = matrix
+        row, column = self.middle_tap
+        kernel[:, :, row, column] = matrix
         return kernel
 
 

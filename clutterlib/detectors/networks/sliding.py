@@ -3,23 +3,16 @@
 Nothing is padded in time, so a score depends on the pulses of its own windows alone.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import nn
 
+from clutterlib.detectors.interface import LONG_WINDOWS, Heads
 from clutterlib.detectors.networks.repvgg import RepVggBlock, with_folded_blocks
 from clutterlib.features.options import option
-
-LONG_WINDOWS = 13  # that the long head sees: 2.048 s, with the usual window and hop
-
-
-class Heads(NamedTuple):
-    """Logits of target over clutter."""
-
-    window: torch.Tensor  # (batch, windows)
-    long: torch.Tensor  # (batch, windows − 12), for the run of windows that starts at each
 
 
 @dataclass(frozen=True)
@@ -100,7 +93,7 @@ class Sliding(nn.Module):
         return with_folded_blocks(self)
 
 
-def _pooled(pool, values: torch.Tensor, runs: int) -> torch.Tensor:
+def _pooled(pool: Callable[..., Any], values: torch.Tensor, runs: int) -> torch.Tensor:
     """From (batch, steps, channels) to (batch, runs, channels)."""
     picture = values.transpose(1, 2)[..., None]
     return pool(picture, (values.shape[1] - runs + 1, 1), stride=1)[..., 0].transpose(1, 2)

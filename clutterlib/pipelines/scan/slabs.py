@@ -118,7 +118,8 @@ class Scorer:
         own = slice(slab["cells_before"], slab["cells_before"] + slab["cells"])
         sensor = SENSORS[self.manifest.kind]
         tile = sensor.make_tile(iq, own, float(slab["prf_hz"]), float(slab["carrier_hz"]), self.manifest.records)
-        known = TileScores(slab["power_db"] * np.nan, slab["power_db"], slab["unscored"])
+        no_scores = slab["power_db"] * np.nan
+        known = TileScores(no_scores, slab["power_db"], slab["unscored"], no_scores)
         scored = score_tile(name, self.detector, tile, known)
         codes = scored.unscored.ravel()
         row, column = np.indices(scored.score.shape).reshape(2, -1)

@@ -63,7 +63,7 @@ from clutterlib.storage.scan_folder import (
 )
 from clutterlib.storage.schemas import Row, Summary
 
-PIECES_VERSION = 3  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
+PIECES_VERSION = 4  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
 SMALL_RECORDING_WINDOWS = 2**16  # up to which one worker takes a recording through all the stages
 BACKGROUND_NICENESS = 10
 # A dictionary only pays for the columns that repeat.
@@ -179,9 +179,10 @@ class StageRunner:
         slab = slab_in(row)
 
         def scored() -> bytes:
-            pulses = planned.extent.windows.pulses_of(slab.windows.start, slab.windows.stop)
+            read = planned.extent.with_lookahead(slab, self.detector.has_long_head).windows
+            pulses = planned.extent.windows.pulses_of(read.start, read.stop)
             survey = planned.stored_survey(list(slab.channel), pulses)
-            return score_slab(planned.recording, self.detector, survey, slab).to_bytes()
+            return score_slab(planned.recording, self.detector, survey, planned.extent, slab).to_bytes()
 
         return planned.add_piece(planned.slab_file(slab), scored)
 
@@ -253,9 +254,10 @@ class StageRunner:
     def _stage(self, staged: StagedResult, scores: Scores, summary: Summary, evidence: Evidence) -> Row:
         """Decides and describes, and writes the results where the driver can commit them."""
         settings = self.request.settings
+        schema = schemas.scores_schema(self.model.manifest.has_long_head)
         with (
             publishing(staged.file(SCORES)) as file,
-            pq.ParquetWriter(file, schemas.SCORES, compression="zstd", use_dictionary=_REPEATING) as writer,
+            pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=_REPEATING) as writer,
         ):
             findings = decide(
                 scores,
@@ -263,7 +265,7 @@ class StageRunner:
                 settings,
                 self.model,
                 self.reference,
-                on_block=lambda decisions: writer.write_table(scores_table(scores, decisions)),
+                on_block=lambda decisions: writer.write_table(scores_table(scores, decisions, schema)),
             )
         events, excerpts, summary = describe(findings, scores, summary, evidence, settings.excerpts)
         write_table(staged.file(EVENTS), events)

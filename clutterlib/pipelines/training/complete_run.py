@@ -14,7 +14,7 @@ from clutterlib.errors import RecordingError
 from clutterlib.pipelines.capacity import gets_gpus
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.training.fit_workers import follow_fit
-from clutterlib.scanning.plan import whole_extent
+from clutterlib.scanning.plan import Extent, whole_extent
 from clutterlib.scanning.score import ScoreGrid, TileScores, score_slab
 from clutterlib.scanning.survey import survey
 from clutterlib.sensors.area import Area, polarisations_of
@@ -22,7 +22,7 @@ from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.training.checkpoint import Curve, read_checkpoint
 from clutterlib.training.examples.recorded import Surveys, examples_of
-from clutterlib.training.examples.sources import Batch, Calibration, hardest
+from clutterlib.training.examples.sources import Batch, Calibration, hardest, labelled_windows
 from clutterlib.training.fit import FitProgress
 from clutterlib.training.folders import RunFolder, ScoreTable, Scoring
 from clutterlib.training.run import TrainingRun
@@ -76,8 +76,8 @@ def complete_run(
 def score_examples(design: Design, state: State, make_shard: Callable[[], Batch]) -> pd.DataFrame:
     batch = make_shard()
     examples = batch.pop("example")
-    scores = design.build(state, own_device()).judge(examples) if len(examples) else np.empty(0)
-    return pd.DataFrame(batch | {"score": scores})
+    scores = design.build(state, own_device()).judge(examples) if len(examples) else np.empty(batch["label"].shape)
+    return pd.DataFrame(labelled_windows(batch | {"score": scores}))
 
 
 @ray.remote
@@ -87,14 +87,14 @@ def score_simulated_clutter(design: Design, state: State, calibration: Calibrati
 
 @ray.remote
 def score_slabs(
-    design: Design, state: State, recording: Recording, survey: Survey, areas: list[Area]
+    design: Design, state: State, recording: Recording, survey: Survey, extent: Extent, areas: list[Area]
 ) -> dict[Area, TileScores]:
     detector = design.build(state, own_device())
-    return {area: score_slab(recording, detector, survey, area) for area in areas}
+    return {area: score_slab(recording, detector, survey, extent, area) for area in areas}
 
 
 def scored_examples(run: TrainingRun, state: State, surveys: Surveys, part: Part) -> pd.DataFrame:
-    """A row for each example of `part`, with its `score`, its `label` and whatever else describes it."""
+    """A row for each labelled window of `part`, with its `score`, its `label` and whatever else describes it."""
     task = score_examples.options(num_gpus=int(gets_gpus(run.on_gpu)))
     weights = ray.put(state)
     tables = ray.get([task.remote(run.design, weights, make) for make in examples_of(run, part, surveys).makers])
@@ -110,7 +110,7 @@ def _score_recordings(run: TrainingRun, state: State, surveys: Surveys) -> Scori
         extent = whole_extent(item.recording, run.design, run.channels(item))
         areas = list(extent.slabs())
         count = min(math.ceil(extent.size / (WINDOWS_A_GPU_TASK if on_gpu else WINDOWS_A_CPU_TASK)), len(areas))
-        shared = (run.design, weights, item.recording, surveys[item.recording.name])
+        shared = (run.design, weights, item.recording, surveys[item.recording.name], extent)
         started.append((item, extent, [task.remote(*shared, areas[first::count]) for first in range(count)]))
     table = ScoreTable(run)
     while started:
@@ -133,9 +133,9 @@ def _score_without_recordings(run: TrainingRun, state: State) -> Scoring:
         task = score_simulated_clutter.options(num_gpus=int(gets_gpus(run.on_gpu)))
         weights = ray.put(state)
         series = ray.get([task.remote(run.design, weights, piece) for piece in run.simulator.calibrations()])
-        clutter_scores = hardest(np.concatenate(series), run.job.simulation.hardest_share)
+        clutter_scores, long_scores = hardest(np.concatenate(series, axis=1), run.job.simulation.hardest_share)
         if not run.has_independent_examples:
-            return Scoring(clutter_scores)
+            return Scoring(clutter_scores, long_clutter_scores=long_scores)
         validation = scored_examples(run, state, {}, Part.VALIDATION)
     test = scored_examples(run, state, {}, Part.TEST)
     scores = pd.concat([validation.assign(part="validation"), test.assign(part="test")], ignore_index=True)

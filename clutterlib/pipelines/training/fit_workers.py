@@ -111,7 +111,7 @@ def example_dataset(shards: Shards, design: Design, concurrent: int) -> ray.data
 
     count = len(shards.makers)
     dataset = ray.data.range(count, override_num_blocks=count).map_batches(make_examples, batch_size=None)
-    size = shards.windows * math.prod(design.example_shape) * design.example_type.itemsize
+    size = shards.windows / design.example_windows * math.prod(design.example_shape) * design.example_type.itemsize
     fits = size * concurrent < KEPT_SHARE * ray.cluster_resources().get("object_store_memory", 0)
     return dataset.materialize() if fits else dataset
 

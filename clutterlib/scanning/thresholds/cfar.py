@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clutterlib.detectors.interface import LONG_WINDOWS
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import Scores
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
-from clutterlib.scanning.thresholds.integration import integrate
+from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.scanning.thresholds.training_cells import REACH_CELLS, TrainingCells
 from clutterlib.sensors.area import Area
@@ -34,6 +35,7 @@ class ScoreBlock(NamedTuple):
     held: Area  # what the arrays cover: the training cells and windows, and one integration time on each side
     score: np.ndarray  # float32 (cells, windows); NaN where unscored
     power_db: np.ndarray
+    long_score: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Decisions:
     area: Area
     score: np.ndarray
     power_db: np.ndarray
+    long_score: np.ndarray
     integrated: np.ndarray
     threshold: np.ndarray
     source: np.ndarray  # indices into SOURCES
@@ -96,7 +99,9 @@ def set_thresholds(
     area = block.area
     rows, columns = area.within(block.held)
     score = block.score[rows, columns]
-    integrated, lengths = (array[:, columns] for array in integrate(block.score[rows], windows.within(integrate_s)))
+    spans = Spans(*(array[:, columns] for array in Spans.around(block.score[rows], windows.within(integrate_s))))
+    lengths = spans.length
+    uses_long_head = np.zeros(area.shape, bool)
     threshold, excess = np.full((2, *area.shape), np.nan, np.float32)
     pool_windows, runs_index = np.zeros((2, *area.shape), np.int32)
     source = np.zeros(area.shape, np.uint8)
@@ -110,15 +115,20 @@ def set_thresholds(
             own_source, own_pool = REFERENCE, reference
         else:
             cells = cells or TrainingCells(block.score[training], block.power_db[training], sensor, windows, model)
-            own_source, own_pool = CELLS, cells.pool_for(rows.start + row)
+            own_source, own_pool = CELLS, cells.pool_for(rows.start + row, block.long_score[training])
         for averaged in np.unique(lengths[row][lengths[row] > 0]).tolist():
             like = row, lengths[row] == averaged
             source[like], pool = (own_source, own_pool) if own_pool.supports(averaged) else (MODEL, model)
             threshold[like], extrapolated[like] = pool.threshold(pfa, averaged)
+            uses_long_head[like] = pool.uses_long_head(averaged)
             pool_windows[like] = pool.size
             excess[like] = score[like] - pool.clutter_runs.level
             runs_index[like] = len(clutter_runs)
             clutter_runs.append(pool.clutter_runs)
             expected_runs += pool.clutter_runs.per_window * np.count_nonzero(like[1])
+    integrated = spans.mean(block.score[rows])
+    if uses_long_head.any():
+        integrated = np.where(uses_long_head, spans.mean(block.long_score[rows], LONG_WINDOWS), integrated)
+    given = (score, block.power_db[rows, columns], block.long_score[rows, columns])
     by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
-    return Decisions(area, score, block.power_db[rows, columns], *by_window, clutter_runs, expected_runs)
+    return Decisions(area, *given, *by_window, clutter_runs, expected_runs)

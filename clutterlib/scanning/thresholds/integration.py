@@ -1,6 +1,10 @@
 """Averaging scores over time. NaN marks an unscored window, and no average reaches across one."""
 
+from typing import NamedTuple
+
 import numpy as np
+
+from clutterlib.detectors.interface import LONG_WINDOWS
 
 
 def running_sum(values: np.ndarray) -> np.ndarray:
@@ -8,26 +12,52 @@ def running_sum(values: np.ndarray) -> np.ndarray:
     return np.pad(np.cumsum(values, axis=1, dtype=float), ((0, 0), (1, 0)))
 
 
-def moving_means(scores: np.ndarray, length: int) -> np.ndarray:
-    """Every mean of `length` consecutive scores along the rows; NaN if one of them is."""
-    sums = running_sum(np.nan_to_num(scores))
-    gaps = running_sum(np.isnan(scores))
-    means = (sums[:, length:] - sums[:, :-length]) / length
-    return np.where(gaps[:, length:] == gaps[:, :-length], means, np.nan)
+def moving_means(scores: np.ndarray, length: int, long_scores: np.ndarray | None = None) -> np.ndarray:
+    """The evidence of every `length` consecutive windows along the rows; NaN if one of them has no score.
+
+    It is the mean of their scores. With `long_scores`, it is the mean of those that rest on these windows alone.
+    """
+    if long_scores is None:
+        values, count = scores, length
+    else:
+        values, count = long_scores[:, : 1 - LONG_WINDOWS], length - LONG_WINDOWS + 1
+    if count > 1:
+        sums = running_sum(np.nan_to_num(values))
+        values = (sums[:, count:] - sums[:, :-count]) / count
+    if not (is_gap := np.isnan(scores)).any():
+        return values
+    gaps = running_sum(is_gap)
+    return np.where(gaps[:, length:] == gaps[:, :-length], values, np.nan)
+
+
+class Spans(NamedTuple):
+    """The consecutive windows that each window's evidence rests on. Arrays are (cells, windows)."""
+
+    first: np.ndarray
+    length: np.ndarray  # 0 for an unscored window
+
+    @classmethod
+    def around(cls, scores: np.ndarray, length: int) -> "Spans":
+        """Near an end or a gap a span slides inwards, so that it keeps its length and its false-alarm rate.
+
+        It is shorter only where the whole stretch is.
+        """
+        index = np.arange(scores.shape[1], dtype=np.int32)
+        gap = np.isnan(scores)
+        starts = np.maximum.accumulate(np.where(gap, index + 1, 0), axis=1)
+        stops = np.minimum.accumulate(np.where(gap, index, len(index))[:, ::-1], axis=1)[:, ::-1]
+        lengths = np.where(gap, 0, np.minimum(stops - starts, length))
+        return cls(np.where(gap, 0, np.clip(index - lengths // 2, starts, stops - lengths)), lengths)
+
+    def mean(self, scores: np.ndarray, windows_a_score: int = 1) -> np.ndarray:
+        """Of the scores that lie within each span, as float32. NaN where a span is too short for one."""
+        counts = np.maximum(self.length - windows_a_score + 1, 0)
+        sums = running_sum(np.nan_to_num(scores))
+        total = np.take_along_axis(sums, self.first + counts, axis=1) - np.take_along_axis(sums, self.first, axis=1)
+        return np.where(counts, total / np.maximum(counts, 1), np.nan).astype(np.float32)
 
 
 def integrate(scores: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each window of (cells, windows): the mean of the `length` scores around it, and their number.
-
-    Near an end or a gap the average slides inwards, so that it keeps its length and its false-alarm
-    rate. It is shorter only where the whole stretch is.
-    """
-    index = np.arange(scores.shape[1])
-    gap = np.isnan(scores)
-    starts = np.maximum.accumulate(np.where(gap, index + 1, 0), axis=1)
-    stops = np.minimum.accumulate(np.where(gap, index, len(index))[:, ::-1], axis=1)[:, ::-1]
-    lengths = np.where(gap, 0, np.minimum(stops - starts, length))
-    first = np.where(gap, 0, np.clip(index - lengths // 2, starts, stops - lengths))
-    sums = running_sum(np.nan_to_num(scores))
-    total = np.take_along_axis(sums, first + lengths, axis=1) - np.take_along_axis(sums, first, axis=1)
-    return np.where(gap, np.nan, total / np.maximum(lengths, 1)).astype(np.float32), lengths
+    """For each window of (cells, windows): the mean of the `length` scores around it, and their number."""
+    spans = Spans.around(scores, length)
+    return spans.mean(scores), spans.length

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from clutterlib.detectors.bundle import Bundle
+from clutterlib.detectors.interface import LONG_WINDOWS
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold, threshold_from
 from clutterlib.scanning.thresholds.integration import moving_means, running_sum
@@ -37,8 +38,8 @@ class _Averages(NamedTuple):
     threshold: Callable[[float], Threshold]  # for a Pfa
 
 
-def _averaged(series: np.ndarray, overlap: float, length: int) -> _Averages:
-    means = moving_means(series, length)
+def _averaged(series: np.ndarray, overlap: float, long_series: np.ndarray | None, length: int) -> _Averages:
+    means = moving_means(series, length, long_series if length >= LONG_WINDOWS else None)
     present = np.isfinite(means)
     span = length + overlap - 1
     independent = float(present.sum() + len(runs(present)[0]) * (span - 1)) / span
@@ -49,14 +50,15 @@ def _averaged(series: np.ndarray, overlap: float, length: int) -> _Averages:
 class Pool:
     """`series` is (rows, consecutive windows), NaN where there is no score.
 
-    `overlap` is a window's length over its hop.
+    `overlap` is a window's length over its hop. `long_series` holds a long head's scores of the same windows.
     """
 
-    def __init__(self, series: np.ndarray, overlap: float) -> None:
+    def __init__(self, series: np.ndarray, overlap: float, long_series: np.ndarray | None = None) -> None:
         self.series = series
         self.overlap = overlap
+        self.long_series = long_series if long_series is not None and np.isfinite(long_series).any() else None
         # Bounded, as a service's callers choose the keys.
-        self._averaged = lru_cache(REMEMBERED)(partial(_averaged, series, overlap))
+        self._averaged = lru_cache(REMEMBERED)(partial(_averaged, series, overlap, self.long_series))
 
     @cached_property
     def size(self) -> int:
@@ -65,10 +67,15 @@ class Pool:
     def supports(self, length: int) -> bool:
         return self._averaged(length).independent >= MIN_INDEPENDENT
 
+    def uses_long_head(self, length: int) -> bool:
+        """Whether its threshold for `length` windows is one for long scores."""
+        return self.long_series is not None and length >= LONG_WINDOWS and self.supports(LONG_WINDOWS)
+
     def threshold(self, pfa: float, length: int = 1) -> Threshold:
-        """For averages of `length` scores. Too short a pool uses fewer, whose threshold is higher."""
-        while length > 1 and not self.supports(length):
-            length = length * 3 // 4
+        """For the evidence of `length` windows. Too short a pool uses fewer, whose threshold is higher."""
+        fewest = LONG_WINDOWS if self.uses_long_head(length) else 1
+        while length > fewest and not self.supports(length):
+            length = max(length * 3 // 4, fewest)
         return self._averaged(length).threshold(pfa)
 
     @cached_property
@@ -84,7 +91,7 @@ class ModelPool(Pool):
     """The held-out clutter that a bundle stores."""
 
     def __init__(self, bundle: Bundle) -> None:
-        super().__init__(bundle.clutter_scores, bundle.manifest.window.overlap)
+        super().__init__(bundle.clutter_scores, bundle.manifest.window.overlap, bundle.long_clutter_scores)
         self.manifest = bundle.manifest
         self.sensor = SENSORS[bundle.manifest.kind]
 

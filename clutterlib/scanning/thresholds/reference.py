@@ -29,14 +29,17 @@ class Reference:
     windows: Windows
     series: dict[Channel, np.ndarray]  # the scores, (cells, windows)
     power_db: dict[Channel, np.ndarray]  # around each cell, (cells,); NaN where it is not known
+    long_series: dict[Channel, np.ndarray]  # a long head's scores; NaN without one
     model: ModelPool
 
     @classmethod
     def of(cls, grid: ScoreGrid, model: ModelPool) -> "Reference":
-        scores, power_db, _ = grid.arrays()
+        scores, power_db, _, long_scores = grid.arrays()
         series = dict(zip(grid.extent.channels, scores, strict=True))
         cell_power_db = dict(zip(series, map(local_power_db, scores, power_db), strict=True))
-        return cls(grid.name, grid.extent.windows, series, cell_power_db, model)
+        return cls(
+            grid.name, grid.extent.windows, series, cell_power_db, dict(zip(series, long_scores, strict=True)), model
+        )
 
     def to_bytes(self) -> bytes:
         np.savez(
@@ -45,6 +48,7 @@ class Reference:
             pols=[channel_name(channel) or "" for channel in self.series],
             scores=list(self.series.values()),
             power_db=list(self.power_db.values()),
+            long_scores=list(self.long_series.values()),
             pulses=[self.windows.length, self.windows.hop],
             prf=self.windows.prf,
         )
@@ -54,14 +58,18 @@ class Reference:
     def from_bytes(cls, content: bytes, model: ModelPool) -> "Reference":
         with np.load(io.BytesIO(content)) as held:
             series = dict(zip(map(channel_named, held["pols"].tolist()), held["scores"], strict=True))
-            power_db = held.get("power_db", np.full(held["scores"].shape[:2], np.nan))  # release 0.1.0 kept none
+            # Release 0.1.0 kept neither of these.
+            power_db = held.get("power_db", np.full(held["scores"].shape[:2], np.nan))
+            long_scores = held.get("long_scores", np.full_like(held["scores"], np.nan))
+            cell_power_db, long_series = (dict(zip(series, own, strict=True)) for own in (power_db, long_scores))
             windows = Windows(*held["pulses"].tolist(), float(held["prf"]))  # type: ignore[call-arg]
-            return cls(str(held["name"]), windows, series, dict(zip(series, power_db, strict=True)), model)
+            return cls(str(held["name"]), windows, series, cell_power_db, long_series, model)
 
     @cached_property
     def pools(self) -> dict[Channel, Pool]:
         """Its clutter alone: targets and land are taken out, as they are from a recording's own cells."""
-        return {channel: Pool(self._clutter(channel), self.windows.overlap) for channel in self.series}
+        overlap = self.windows.overlap
+        return {channel: Pool(self._clutter(channel), overlap, long) for channel, long in self.long_series.items()}
 
     def _clutter(self, channel: Channel) -> np.ndarray:
         scores = self.series[channel]

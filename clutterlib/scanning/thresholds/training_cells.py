@@ -54,7 +54,7 @@ class TrainingCells:
                 self.clutter[:] = np.nan
         self.held = np.isfinite(self.clutter).sum(axis=1)
 
-    def pool_for(self, cell: int) -> Pool:
+    def pool_for(self, cell: int, long_scores: np.ndarray) -> Pool:
         """The nearest clutter beyond the guard cells, from cells of like power if there are enough."""
         near = np.arange(max(cell - REACH_CELLS, 0), min(cell + REACH_CELLS + 1, len(self.held)))
         near = near[np.argsort(np.abs(near - cell), kind="stable")]
@@ -62,7 +62,8 @@ class TrainingCells:
         alike = near[np.abs(self.power_db[near] - self.power_db[cell]) <= ALIKE_DB]
         chosen = (alike if len(alike) > MIN_POOL_CELLS else near)[:MAX_POOL_CELLS]
         needed = np.searchsorted(np.cumsum(self.held[chosen]), ENOUGH_POOL_WINDOWS) + 1
-        return Pool(self.clutter[chosen[: needed if len(chosen) >= MIN_POOL_CELLS else 0]], self.overlap)
+        chosen = chosen[: needed if len(chosen) >= MIN_POOL_CELLS else 0]
+        return Pool(self.clutter[chosen], self.overlap, long_scores[chosen])
 
 
 def local_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:

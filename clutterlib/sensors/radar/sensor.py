@@ -71,7 +71,9 @@ class StaringRadar(Sensor):
         tile_shape = math.ceil(len(slab.cells) / tiles), len(slab.windows)
         return recording.holding(parts, cells.start, pulses.start), tile_shape
 
-    def read_tile(self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice) -> TileRead:
+    def read_tile(
+        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int
+    ) -> TileRead:
         pulses = windows.pulses_of(area.windows.start, area.windows.stop)
         own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)
         stretches = [read_corrected(recording, survey, pol, cells, pulses) for pol in area.channel]
@@ -79,8 +81,8 @@ class StaringRadar(Sensor):
         unscored = np.max([sample_faults(stretch, windows)[own] for stretch in stretches], axis=0)
         unscored[(unscored == Unscored.NO) & turning(recording, windows, pulses)] = Unscored.TURNING
         # Tiles overlap, so each counts only the pulses before the next one starts.
-        is_last = area.windows.stop == windows.count(recording.pulses)
-        counted = own, slice(None if is_last else len(area.windows) * windows.hop)
+        is_last = area.windows.stop - ahead == windows.count(recording.pulses)
+        counted = own, slice(None if is_last else (len(area.windows) - ahead) * windows.hop)
         return TileRead(
             tile=RadarTile(iq, own, recording.prf, recording.carrier),
             power=windows.cut(np.mean(np.abs(iq[:, own]).astype(float) ** 2, axis=0)).mean(axis=-1),

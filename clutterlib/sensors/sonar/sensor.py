@@ -51,7 +51,9 @@ class ActiveSonar(Sensor):
         records = max(interface.TILE_SAMPLES // records_of(recording).samples, 1)
         return recording, (records, max(records // len(slab.cells), 1))
 
-    def read_tile(self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice) -> TileRead:
+    def read_tile(
+        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int
+    ) -> TileRead:
         records = records_of(recording)
         own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)
         read = read_records(recording, cells, slice(area.windows.start, area.windows.stop))

@@ -22,6 +22,7 @@ Span = tuple[float, float]
 
 SLOW_BOAT_SHARE = 0.3  # or so fast that they alias to that speed
 SEA_DOPPLER_MPS = 2.5
+NEAR_MIDDLE_GAIN = 0.9  # of a boat's amplitude, in the middle half of the cell
 NOISELESS_DB = 35.0  # without such seas, a network takes any deep spectrum for a strong target's
 
 
@@ -38,7 +39,7 @@ class Mix:
     ac_coupled_share: float = 0.06
     boat_share: float = 0.22
     surging_share: float = 0.5  # of the boats
-    passing_share: float = 0.3  # of the boats: those that cross the cell within a window
+    passing_share: float = 0.3  # of the boats: those that cross the cell within a second
     tossed_share: float = 0.5  # of the floating targets
     diffuse_share: float = 0.6  # of the floating targets
     strong_share: float = 0.08
@@ -80,17 +81,27 @@ def clutter_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray
     return clip
 
 
-def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix, window_pulses: int | None = None) -> np.ndarray:
-    """A random target's echo, (pulses,), scaled for adding to clutter of unit power.
+def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray:
+    """The echo, (pulses,), of a random target that stays in the cell, scaled for adding to clutter of unit power."""
+    return staying_or_passing(rng, radar, mix, None)[0]
 
-    If the clip will be cut into disjoint windows of `window_pulses`, a boat may pass through the cell in each.
+
+def staying_or_passing(
+    rng: np.random.Generator, radar: Radar, mix: Mix, example_pulses: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A target's echo as in `target_clip`, and whether it is in the cell at each pulse.
+
+    If the clip will be cut into examples of `example_pulses`, a boat may pass through the cell in each.
     """
+    is_there = np.ones(radar.pulses, bool)
     if rng.random() < mix.boat_share:
         moves = targets.surging_boat if rng.random() < mix.surging_share else targets.boat
         echo = targets.target_echo(rng, radar, moves(rng, radar, _boat_speed_mps(rng, radar)))
         scr_db = mix.boat_scr_db
-        if window_pulses and rng.random() < mix.passing_share:
-            echo *= targets.passages(rng, radar, window_pulses)
+        if example_pulses and rng.random() < mix.passing_share:
+            gain = targets.passages(rng, radar, example_pulses)
+            echo *= gain
+            is_there = gain > NEAR_MIDDLE_GAIN
             scr_db = mix.passing_scr_db
     else:
         floats = targets.tossed if rng.random() < mix.tossed_share else targets.floating
@@ -100,7 +111,7 @@ def target_clip(rng: np.random.Generator, radar: Radar, mix: Mix, window_pulses:
             echo = targets.partly_diffuse(rng, radar, echo)
     if rng.random() < mix.strong_share:
         scr_db = mix.strong_scr_db
-    return amplitude_of(rng.uniform(*scr_db)) * echo
+    return amplitude_of(rng.uniform(*scr_db)) * echo, is_there
 
 
 def _boat_speed_mps(rng: np.random.Generator, radar: Radar) -> float:

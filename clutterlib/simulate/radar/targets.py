@@ -63,12 +63,12 @@ def surging_boat(rng: np.random.Generator, radar: Radar, speed_mps: float) -> Mo
     return Motion(speed_mps + surge, _glinting(rng, radar, 3.0))
 
 
-def passages(rng: np.random.Generator, radar: Radar, window_pulses: int) -> np.ndarray:
-    """The amplitude, (pulses,), of a boat that is through a short cell in a moment. Each window has its own passage."""
-    windows = -(-radar.pulses // window_pulses)
-    time_s = (np.arange(window_pulses) - window_pulses / 2) / radar.prf
+def passages(rng: np.random.Generator, radar: Radar, example_pulses: int) -> np.ndarray:
+    """The amplitude, (pulses,), of a boat that is through a short cell in a moment. Each example has one passage."""
+    examples = -(-radar.pulses // example_pulses)
+    time_s = (np.arange(example_pulses) - example_pulses / 2) / radar.prf
     crossing_s = log_uniform(rng, *CROSSING_S)
-    nearest_s = rng.uniform(-1, 1, (windows, 1)) * (time_s[-1] + crossing_s / 4)
+    nearest_s = rng.uniform(-1, 1, (examples, 1)) * (time_s[-1] + crossing_s / 4)
     half_cells_away = 2 * (time_s - nearest_s) / crossing_s
     # The power is halved at the cell's edges.
     return (0.5 ** (half_cells_away**2 / 2)).astype(np.float32).ravel()[: radar.pulses]

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from clutterlib.detectors.design import Design
+from clutterlib.detectors.sliding import in_runs
 from clutterlib.scanning.plan import whole_extent
 from clutterlib.scanning.score import pulses_read, read_tile
 from clutterlib.sensors.area import Area
@@ -57,19 +58,32 @@ class _Sampler:
         describe = self.design.describer()
         tile, known = read_tile(recording, self.design, survey, area)
         classes = np.where(known.unscored == Unscored.NO, classes, NEITHER)
-        pieces = [(np.empty((0, *self.design.example_shape), np.float32), np.empty(0, int))]  # examples and labels
+        no_examples = np.empty((0, *self.design.example_shape), np.float32)
+        pieces = [(no_examples, self._labels(classes, np.zeros(classes.shape, bool)))]
         for _ in range(self.passes):
-            kept = (classes != NEITHER) & (rng.random(classes.shape) < np.take(self.shares, classes))
+            kept = (classes != NEITHER) & (self._draws(rng, *classes.shape) < np.take(self.shares, classes))
             if kept.any():
-                pieces.append((describe(tile, kept), classes[kept]))
+                pieces.append((describe(tile, kept), self._labels(classes, kept)))
             for row, wanted in enumerate(kept & (classes == CLUTTER)):
                 if self.adds_targets and wanted.any():
                     with_targets = self.simulator.with_targets(self.design, self.part, rng, tile, row, wanted)
-                    pieces.append((describe(with_targets, wanted[None]), np.full(wanted.sum(), TARGET)))
+                    labels = self._labels(np.full((1, len(wanted)), TARGET), wanted[None])
+                    pieces.append((describe(with_targets, wanted[None]), labels))
             tile, classes = self.simulator.augmented(tile, classes)
         example, label = map(np.concatenate, zip(*pieces, strict=True))
         finite = np.isfinite(example).all(axis=tuple(range(1, example.ndim)))
         return {"example": example[finite].astype(self.design.example_type), "label": label[finite]}
+
+    def _draws(self, rng: np.random.Generator, cells: int, windows: int) -> np.ndarray:
+        """A uniform number for each window. Those of one example share theirs, so that it is kept or left whole."""
+        held = self.design.example_windows
+        return rng.random((cells, math.ceil(windows / held))).repeat(held, axis=1)[:, :windows]
+
+    def _labels(self, classes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Those of the examples that hold the `wanted` windows. Both arrays are (cells, windows)."""
+        if not self.design.has_long_head:
+            return classes[wanted].astype(int)
+        return in_runs(np.where(wanted, classes, NEITHER), NEITHER)[in_runs(wanted, False).any(axis=-1)].astype(int)
 
 
 def _recorded_shards(run: TrainingRun, part: Part, surveys: Surveys, seed: int) -> Shards:

@@ -127,11 +127,11 @@ class Seabeds(Simulator):
             bare = Case(negatives="clutter", k_shape=(shape, shape), off_centre=case.off_centre)
             rotation, tcr_db = (rng.uniform(low, high, CALIBRATION_RECORDS) for low, high in ((0, 90), case.tcr_db))
             records = paired_records(rng, setup, bare, rotation, tcr_db, seabed.level)[0]
-            return detector.score(self._tile(Part.VALIDATION, records))[:, 0]
+            return detector.score_heads(self._tile(Part.VALIDATION, records))[..., 0]
 
         weights = np.array([case.weight for case in seabed.cases])
         return np.stack(
-            [scores_of(seabed.cases[n]) for n in rng.choice(len(weights), seabeds, p=weights / weights.sum())]
+            [scores_of(seabed.cases[n]) for n in rng.choice(len(weights), seabeds, p=weights / weights.sum())], axis=1
         )
 
     def example_shape(self, design: Design) -> tuple[int, ...]:

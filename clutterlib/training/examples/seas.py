@@ -1,5 +1,6 @@
 """A staring radar's source of examples: simulated seas, with and without targets."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from clutterlib.detectors.design import Design
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import UsageError
 from clutterlib.sensors.tile import RadarTile, Tile, WindowSpec
-from clutterlib.simulate.radar.clips import Mix, as_received, clutter_clip, target_clip
+from clutterlib.simulate.radar.clips import Mix, as_received, clutter_clip, staying_or_passing, target_clip
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.training.examples.sources import (
     Batch,
@@ -25,15 +26,20 @@ from clutterlib.training.examples.sources import (
 )
 from clutterlib.training.jobs.job import Job, SimulatedRadar
 from clutterlib.training.labelled_data import LabelledRecording
-from clutterlib.training.splits import Part
+from clutterlib.training.splits import CLUTTER, NEITHER, TARGET, Part
 
-WINDOWS_A_CLIP = 8  # disjoint; each is shown once without a target and once with one
-WINDOWS_A_SEA = 2 * WINDOWS_A_CLIP
+WINDOWS_A_CLIP = 8  # disjoint ones. A clip is shown once without a target and once with one
 SEAS_A_SHARD = 256
 SEAS_A_MIXED_SHARD = 32  # beside recordings, whose shards are small too
 TARGET_WINDOWS = 4  # disjoint windows that a target lasts for, when it is added to a recording
 CALIBRATION_WINDOWS = 512  # consecutive, so that they can be averaged as a scan averages them
 CALIBRATION_SEAS_A_SHARD = 32
+
+
+def _examples_a_clip(design: Design) -> int:
+    """As many disjoint examples as are about as long as WINDOWS_A_CLIP windows."""
+    example_s = design.window.length_s + (design.example_windows - 1) * design.window.hop_s
+    return max(round(WINDOWS_A_CLIP * design.window.length_s / example_s), 1)
 
 
 class Seas(Simulator):
@@ -70,28 +76,43 @@ class Seas(Simulator):
         job = self.job_for(part)
         count = (job.simulation.train_seas, job.simulation.validation_seas, job.simulation.test_seas)[part]
         sizes = enumerate(shard_sizes(count, SEAS_A_MIXED_SHARD if self.is_beside_recordings else SEAS_A_SHARD))
-        make = partial(self.paired_examples, design, job.simulation.mix)
-        return Shards([partial(make, size, (job.seed, part, 1, index)) for index, size in sizes], count * WINDOWS_A_SEA)
+        make = partial(self.paired_examples, design, job.simulation.mix, is_held_out=part != Part.TRAIN)
+        windows = count * 2 * _examples_a_clip(design) * design.example_windows
+        return Shards([partial(make, size, (job.seed, part, 1, index)) for index, size in sizes], windows)
 
-    def paired_examples(self, design: Design, mix: Mix, seas: int, seed: tuple[int, ...]) -> Batch:
-        """Each sea's windows of clutter, then the same windows with a target added."""
+    def paired_examples(
+        self, design: Design, mix: Mix, seas: int, seed: tuple[int, ...], *, is_held_out: bool = False
+    ) -> Batch:
+        """Each sea's examples of clutter, then the same ones with a target added.
+
+        In those that are held out, only disjoint windows have labels, as figures take them to be independent.
+        """
         rng = np.random.default_rng(seed)
         describe = design.describer()
+        count = _examples_a_clip(design)
 
-        def of_one_sea() -> np.ndarray:
+        def of_one_sea() -> tuple[np.ndarray, np.ndarray]:
             chosen = self._draw_radar(rng)
-            window_pulses = design.window.at(chosen.prf).length
-            radar = Radar(WINDOWS_A_CLIP * window_pulses, 1, chosen.prf, chosen.carrier)
+            windows = design.window.at(chosen.prf)
+            example_pulses = windows.pulses_of(0, design.example_windows).stop
+            radar = Radar(count * example_pulses, 1, chosen.prf, chosen.carrier)
             clutter = clutter_clip(rng, radar, mix)
-            target = target_clip(rng, radar, mix, window_pulses)
+            target, is_there = staying_or_passing(rng, radar, mix, example_pulses)
             pair = [as_received(rng, echo, mix) for echo in (clutter, clutter + target)]
-            tile = RadarTile(np.reshape(pair, (1, WINDOWS_A_SEA, -1)), slice(None), radar.prf, radar.carrier)
-            return describe(tile, np.ones((WINDOWS_A_SEA, 1), bool)).astype(design.example_type)
+            tile = RadarTile(np.reshape(pair, (1, 2 * count, -1)), slice(None), radar.prf, radar.carrier)
+            examples = describe(tile, np.ones((2 * count, 1), bool)).astype(design.example_type)
+            if not design.has_long_head:
+                return examples, np.repeat([CLUTTER, TARGET], count)
+            # The frames give little weight to a window's first and last pulses.
+            margin = windows.length // 8
+            shows = windows.cut(is_there.reshape(count, -1))[..., margin : windows.length - margin].any(axis=-1)
+            labels = np.concatenate([np.full(shows.shape, CLUTTER), np.where(shows, TARGET, NEITHER)])
+            if is_held_out:
+                labels[:, np.arange(design.example_windows) % math.ceil(design.window.overlap) > 0] = NEITHER
+            return examples, labels
 
-        return {
-            "example": np.concatenate([of_one_sea() for _ in range(seas)]),
-            "label": np.tile(np.repeat([0, 1], WINDOWS_A_CLIP), seas),
-        }
+        example, label = map(np.concatenate, zip(*(of_one_sea() for _ in range(seas)), strict=True))
+        return {"example": example, "label": label}
 
     def calibrations(self) -> list[Calibration]:
         sizes = shard_sizes(self.held_out_job.simulation.calibration_seas, CALIBRATION_SEAS_A_SHARD)
@@ -106,7 +127,7 @@ class Seas(Simulator):
             iq = as_received(rng, clutter_clip(rng, Radar(pulses, 1, chosen.prf, chosen.carrier), mix), mix)
             return RadarTile(iq[None, None], slice(None), chosen.prf, chosen.carrier)
 
-        return np.concatenate([detector.score(long_clip(self._draw_radar(rng))) for _ in range(seas)])
+        return np.concatenate([detector.score_heads(long_clip(self._draw_radar(rng))) for _ in range(seas)], axis=1)
 
     def _draw_radar(self, rng: np.random.Generator) -> SimulatedRadar:
         weights = np.array([radar.weight for radar in self.radars])

@@ -22,11 +22,12 @@ from clutterlib.sensors.tile import Tile, WindowSpec
 from clutterlib.simulate.radar.processes import white
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.labelled_data import LabelledRecording
-from clutterlib.training.splits import Part
+from clutterlib.training.splits import NEITHER, Part
 
 # The columns `example`, (n, *example_shape), and `label`, (n,), which is 1 for a target. Others describe the rows.
+# Where an example holds several windows, `label` is (n, windows), and is NEITHER for one that doesn't count.
 Batch = dict[str, np.ndarray]
-# Scores clutter that nothing was trained on, and returns (series, consecutive windows).
+# Scores clutter that nothing was trained on, and returns (heads, series, consecutive windows).
 Calibration = Callable[[Detector], np.ndarray]
 
 
@@ -34,7 +35,7 @@ class Shards(NamedTuple):
     """Examples in pieces. Each maker gives the same batch whenever, and in whichever process, it is called."""
 
     makers: list[Callable[[], Batch]]
-    windows: int  # about how many examples they make in all
+    windows: int  # about how many windows their examples hold in all
 
 
 class ExampleSource(ABC):
@@ -139,10 +140,20 @@ def shard_sizes(count: int, most: int) -> list[int]:
     return [min(most, count - first) for first in range(0, count, most)]
 
 
+def labelled_windows(batch: Batch) -> Batch:
+    """A row for each window that has a label. The columns of `batch` must all have the shape of its labels."""
+    return {name: column[batch["label"] != NEITHER] for name, column in batch.items()}
+
+
 def hardest(series: np.ndarray, share: float) -> np.ndarray:
-    """The share of the series with the highest scores. A threshold set on them is on the safe side for the rest."""
-    order = np.argsort(-np.quantile(series, 0.99, axis=1), kind="stable")
-    return series[order[: math.ceil(share * len(series))]]
+    """The share of (heads, series, windows) with the highest scores. Their threshold is on the safe side for the rest.
+
+    A series is ranked by the head that finds it harder.
+    """
+    heads = [own for own in series if np.isfinite(own).any()]
+    ranks = [np.argsort(-np.nanquantile(own, 0.99, axis=1), kind="stable").argsort() for own in heads]
+    order = np.argsort(np.min(ranks, axis=0), kind="stable")
+    return series[:, order[: math.ceil(share * len(order))]]
 
 
 @cache  # a comparison plans each detector many times
@@ -156,8 +167,9 @@ def shape_on_noise(design_json: str, tile_type: Callable[..., Tile], *waveform: 
         examples = design.describer()(replace(tile, iq=white(np.random.default_rng(0), size)), np.ones((1, 2), bool))
         if design.is_network:
             network = design.model_copy(update={"example_shape": examples.shape[1:]}).network()
-            if (logits := tuple(network(torch.tensor(examples)).shape)) != (2, 2):
-                raise ValueError(f"it gives the shape {logits} for two windows, not two logits for each")
+            logits = network(torch.tensor(examples).repeat_interleave(2 // len(examples), dim=0))
+            if not design.has_long_head and logits.shape != (2, 2):
+                raise ValueError(f"it gives the shape {tuple(logits.shape)} for two windows, not two logits for each")
         elif not design.learns and examples.shape != (2, 1):
             raise ValueError("it measures several values, but has no fit and scorer")
     except Exception as error:  # it may be another package's code
