@@ -68,9 +68,9 @@ def ssqueezepy_transform():
 
 
 def transforms(windows):
-    """To complex coefficients for both signs of Doppler. Those that take batches get a size that stays in cache."""
+    """To an array of complex coefficients for each sign of Doppler."""
     ours, ssqueezed = PAPER_CWT.build(pulses=512, prf=PRF, carrier=CARRIER), ssqueezepy_transform()
-    batches = torch.from_numpy(windows)[:, None].split(8)
+    batch = torch.from_numpy(windows)[:, None]
     rivals = {
         "PyWavelets": lambda: pywavelets_sides(windows)[0].shape[1],
         "ssqueezepy": lambda: sum(len(ssqueezed(part)[0]) for part in np.split(windows, 16)),
@@ -80,8 +80,8 @@ def transforms(windows):
     else:
         print("fCWT is left out. It needs `pip install fCWT`, a C++ compiler and FFTW.")
     own = {
-        "clutterlib": lambda: sum(len(ours.cwt(batch)) for batch in batches),
-        "clutterlib, on to the picture of log power": lambda: sum(len(ours(batch)) for batch in batches),
+        "clutterlib": lambda: len(ours.cwt.parts(batch)[0]),
+        "clutterlib, on to the picture of log power": lambda: len(ours(batch)),
     }
     return SimpleNamespace(title="The paper-size CWT", contenders=rivals | own, rivals=len(rivals))
 

@@ -1,9 +1,10 @@
 """The continuous wavelet transform (CWT) of complex windows, and the two-sided filter banks that it uses."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -123,7 +124,8 @@ class Cwt(nn.Module):
     and the inverse FFT has only the length that is kept.
     """
 
-    gains: torch.Tensor
+    gains: torch.Tensor  # (folds, rows, bins). Real ones are held twice, for I and Q, as that multiplies faster
+    centring: torch.Tensor  # (bins,): the delay that puts each column in the middle of its samples
 
     def __init__(self, bank: Bank, *, samples: int, sample_rate: float, columns: int) -> None:
         super().__init__()
@@ -139,11 +141,13 @@ class Cwt(nn.Module):
         self.has_twins = bank.mirror_edges and np.isrealobj(gains)
         gains = gains[bank.centres_hz > 0] if self.has_twins else gains
         gains = np.where(np.abs(gains) > LEAST_GAIN * np.abs(gains).max(axis=1, keepdims=True), gains, 0)
-        centred = gains * np.exp(1j * np.pi * cycles * (samples / columns - 1)) / len(cycles)
-        folds = self._widen(torch.from_numpy(centred.astype(np.complex64))).unflatten(1, (-1, folded_bins))
-        self.register_buffer("gains", folds.transpose(0, 1).contiguous(), persistent=False)  # (folds, rows, bins)
-        reached = (np.flatnonzero(fold.any(axis=1)) for fold in self.gains[1:].numpy())
-        self.rows_of_fold = {fold: slice(rows[0], rows[-1] + 1) for fold, rows in enumerate(reached, 1) if len(rows)}
+        held = gains.astype(np.float32 if np.isrealobj(gains) else np.complex64)
+        folds = self._widen(torch.from_numpy(held)).unflatten(1, (-1, folded_bins)).transpose(0, 1)
+        folds = folds.contiguous() if folds.is_complex() else folds.repeat_interleave(2, dim=2)
+        centring = np.exp(1j * np.pi * cycles * (samples / columns - 1)) / len(cycles)
+        self.register_buffer("gains", folds, persistent=False)
+        self.register_buffer("centring", torch.from_numpy(centring.astype(np.complex64)), persistent=False)
+        self.reaches = list(_reaches(self.gains.any(dim=2).numpy()))
 
     def _widen(self, spectrum: torch.Tensor) -> torch.Tensor:
         """Inserts zeros at the Nyquist frequency, until the bins fold evenly."""
@@ -152,16 +156,42 @@ class Cwt(nn.Module):
         zeros = spectrum.new_zeros(len(spectrum), self.spare_bins)
         return torch.cat([spectrum[:, : self.samples], zeros, spectrum[:, self.samples :]], dim=1)
 
-    def forward(self, iq: torch.Tensor) -> torch.Tensor:
-        folds, _, folded_bins = self.gains.shape
-        windows = iq.reshape(-1, self.samples)
+    def parts(self, iq: torch.Tensor) -> list[torch.Tensor]:
+        """The coefficients as blocks of rows, in order: one for each sign of Doppler, or else one in all.
+
+        A caller that only needs their power saves the copy that joins them.
+        """
+        kept, mirrored = torch.fft.ifft(self._folded(iq.reshape(-1, self.samples)), norm="forward").chunk(2, dim=2)
+        # torch flips 64-bit words faster than complex values.
+        parts = [mirrored.view(torch.int64).flip(1, 2).view(kept.dtype), kept] if self.has_twins else [kept]
+        return [part.view(*iq.shape[:-1], -1, self.columns) for part in parts]
+
+    def _folded(self, windows: torch.Tensor) -> torch.Tensor:
+        """From (windows, samples), each row's filtered and folded spectrum: (windows, rows, 2 × columns)."""
         if self.mirror_edges:
             windows = torch.cat([windows, windows.flip(1)], dim=1)
-        spectrum = self._widen(torch.fft.fft(windows, n=2 * self.samples)).reshape(-1, folds, 1, folded_bins)
+        spectrum = self._widen(torch.fft.fft(windows, n=2 * self.samples).mul_(self.centring))
+        spectrum = spectrum.view(self.gains.dtype).view(len(windows), len(self.gains), 1, -1)
         folded = spectrum[:, 0] * self.gains[0]
-        for fold, own in self.rows_of_fold.items():
-            folded[:, own].addcmul_(spectrum[:, fold], self.gains[fold, own])
-        kept, mirrored = torch.fft.ifft(folded, norm="forward").chunk(2, dim=2)
-        if self.has_twins:
-            kept = torch.cat([mirrored.flip(1, 2), kept], dim=1)
-        return kept.reshape(*iq.shape[:-1], -1, self.columns)
+        for folds, rows in self.reaches:
+            if folds.stop - folds.start > 1:
+                folded[:, rows].add_((spectrum[:, folds] * self.gains[folds, rows]).sum(1))
+            else:
+                folded[:, rows].addcmul_(spectrum[:, folds.start], self.gains[folds.start, rows])
+        return folded.view(torch.complex64)
+
+    def forward(self, iq: torch.Tensor) -> torch.Tensor:
+        return torch.cat(self.parts(iq), dim=-2)
+
+
+def _reaches(is_reached: np.ndarray) -> Iterator[tuple[slice, slice]]:
+    """From bool (folds, rows), each run of folds after the first that reach the same rows, and those rows."""
+
+    def rows_of(fold: int) -> slice | None:
+        rows = np.flatnonzero(is_reached[fold]).tolist()
+        return slice(rows[0], rows[-1] + 1) if rows else None
+
+    for rows, run in groupby(range(1, len(is_reached)), rows_of):
+        folds = list(run)
+        if rows:
+            yield slice(folds[0], folds[-1] + 1), rows

@@ -106,7 +106,7 @@ class Scalogram(nn.Module):
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
         iq = unit_power(iq)
-        picture = log_level(self.time.reduce(power_of(self.cwt(iq))))
+        picture = log_level(torch.cat([self.time.reduce(power_of(part)) for part in self.cwt.parts(iq)], dim=-2))
         picture = picture.reshape(len(iq), iq.shape[1] * self.images, -1, self.time.columns)
         if self.lines is None:
             return picture

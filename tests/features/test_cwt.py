@@ -20,7 +20,7 @@ def picture(iq, prf=1000.0, carrier=9.39e9, spec=None):
 
 
 @pytest.mark.parametrize(
-    ("pulses", "prf", "columns"), [(512, 1000, 32), (128, 1000, 128), (819, 1600, 32), (101, 200, 7)]
+    ("pulses", "prf", "columns"), [(512, 1000, 32), (128, 1000, 128), (819, 1600, 32), (101, 200, 7), (400, 8000, 4)]
 )
 @pytest.mark.parametrize("paper", [True, False])
 def test_equals_the_inner_products_with_each_wavelet(pulses, prf, columns, paper):
