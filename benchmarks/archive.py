@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import archives
 from benchmarks.archives import largest_difference, library_tables, sea, tables_of, write_long, write_small
-from benchmarks.servers import kill_tree, s3_server, scan_workers, three_nodes
+from benchmarks.servers import kill_tree, s3_server, sandboxes, scan_workers, three_nodes
 from clutterlib.storage.locations import files_under
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]
@@ -48,7 +48,7 @@ def watched(archive, out):
     peaks = {}
     while driver.poll() is None:
         with suppress(psutil.Error, OSError, IndexError):
-            for process in (driver, *scan_workers(driver)):
+            for process in (driver, *sandboxes(driver)):
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) / 1024  # the kernel's own peak
         time.sleep(0.5)

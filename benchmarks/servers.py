@@ -219,13 +219,22 @@ def three_nodes(cpus=1, gpus=0):
         yield nodes
 
 
-def scan_workers(parent):
-    """The workers under `parent` that have run a scan's operator, and their sandboxes."""
+def sandboxes(parent):
+    """The children of the scans' fork servers under `parent`."""
     found = []
     for child in parent.children(recursive=True):
         with suppress(psutil.Error):
-            if "stage_runner" in " ".join(child.cmdline()) and child.ppid() != parent.pid:
-                found += [child.parent(), child]
+            words = child.cmdline()
+            found += [child] * ("stage_runner" in " ".join(words) and words == psutil.Process(child.ppid()).cmdline())
+    return found
+
+
+def scan_workers(node):
+    """The workers of a node of `Nodes` that have run a scan's operator, and their sandboxes."""
+    found = []
+    for sandbox in sandboxes(node):
+        with suppress(psutil.Error, IndexError):
+            found += [sandbox.parents()[1], sandbox]
     return found
 
 

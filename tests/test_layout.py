@@ -110,7 +110,7 @@ def test_the_library_scans_without_ray(scene_file):
 
 
 def test_info_loads_neither_ray_nor_torch(scene_file):
-    code = f"from clutterlib.cli.main import app; app(['info', {str(scene_file)!r}], standalone_mode=False)"
+    code = f"from clutterlib.cli.commands import app; app(['info', {str(scene_file)!r}], standalone_mode=False)"
     assert not loaded_by(code) & {"ray", "torch"}
 
 

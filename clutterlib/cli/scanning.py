@@ -1,6 +1,5 @@
 """The commands that fill and show a scan's folder."""
 
-from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -71,29 +70,29 @@ def scan(
     ] = DEFAULT_TIMEOUT_S,
 ) -> None:
     """Find targets in recordings, and write tables and a report. Run it again to do what is missing."""
-    from clutterlib.pipelines.scan.operators import shared_sandbox
+    from clutterlib.pipelines.scan.scan_sandbox import SERVER
+
+    SERVER.prepare()  # it imports torch while this process does
     from clutterlib.readers.opening import hints_from
 
     spans = parse_span("--cells", cells, int), parse_span("--time", time, float)
     settings = Settings(pfa, integrate or 0, tuple(pol or ()), *spans, half)
     hints = hints_from(prf, carrier, variable, radar, sample_rate, pulse)
-    with closing(shared_sandbox()) as sandbox:
-        sandbox.start()  # it imports torch while this process does
-        from clutterlib.detectors.bundle import load_scanner
-        from clutterlib.pipelines.scan.archive_scan import Resources, scan_archive
-        from clutterlib.scanning.request import Request
-        from clutterlib.sensors.kinds import SENSORS
+    from clutterlib.detectors.bundle import load_scanner
+    from clutterlib.pipelines.scan.archive_scan import Resources, scan_archive
+    from clutterlib.scanning.request import Request
+    from clutterlib.sensors.kinds import SENSORS
 
-        sensor = SENSORS[load_scanner(model).manifest.kind]
-        settings = replace(settings, integrate=sensor.integration_s(integrate))
-        request = Request(paths, locate(out), model, settings, hints, reference, timeout)
-        if dry_run:
-            from clutterlib.pipelines.scan.dry_run import estimate
+    sensor = SENSORS[load_scanner(model).manifest.kind]
+    settings = replace(settings, integrate=sensor.integration_s(integrate))
+    request = Request(paths, locate(out), model, settings, hints, reference, timeout)
+    if dry_run:
+        from clutterlib.pipelines.scan.dry_run import estimate
 
-            raise typer.Exit(_show_estimate(estimate(request), workers or psutil.cpu_count()))
-        with terminal.progress_bar() as progress:
-            resources = Resources(address, workers, gpus, terminal.say_lines if stats else None)
-            outcome = scan_archive(request, resources, progress)
+        raise typer.Exit(_show_estimate(estimate(request), workers or psutil.cpu_count()))
+    with terminal.progress_bar() as progress:
+        resources = Resources(address, workers, gpus, terminal.say_lines if stats else None)
+        outcome = scan_archive(request, resources, progress)
     _show_outcome(outcome, request.out)
     raise typer.Exit(outcome.exit_status)
 

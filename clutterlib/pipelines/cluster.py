@@ -19,6 +19,7 @@ import ray.data
 from clutterlib.errors import UsageError
 from clutterlib.pipelines import ray_internals
 from clutterlib.pipelines.ray_errors import as_clutter_error
+from clutterlib.pipelines.scan.scan_sandbox import SERVER
 from clutterlib.storage.locations import Place, Remote
 
 _ENVIRONMENT = {
@@ -127,7 +128,12 @@ def _embedded(min_workers: int) -> Iterator[None]:
     root = tempfile.gettempdir()
     scratch = Path(tempfile.mkdtemp(prefix="cl", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"))
     others = set(psutil.Process().children(recursive=True))
-    with environment(_LOCAL_ENVIRONMENT), ray_internals.loopback_only(scratch):
+    forks = scratch / "forks"  # all workers get their sandboxes from this process's server, which imports torch once
+    with (
+        environment(_LOCAL_ENVIRONMENT | {SERVER.variable: str(forks)}),
+        SERVER.shared(forks),
+        ray_internals.loopback_only(),
+    ):
         try:
             with _uninterrupted():
                 _init_quietly(

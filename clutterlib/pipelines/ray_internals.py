@@ -4,7 +4,6 @@ It imports no torch, so any worker can load it quickly.
 """
 
 import os
-import site
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ import psutil
 import ray
 import yaml
 from ray._common.utils import get_system_memory
-from ray._private import accelerators, auto_init_hook, ray_constants, services, state, utils
+from ray._private import accelerators, auto_init_hook, node, ray_constants, state, utils
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 
 _HEAD_RESOURCE = "node:__internal_head__"
@@ -67,9 +66,9 @@ def put_python_first() -> None:
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
 
 
-def is_head(node: dict[str, Any]) -> bool:
+def is_head(entry: dict[str, Any]) -> bool:
     """Whether this entry of `ray.nodes()` is the cluster's head."""
-    return _HEAD_RESOURCE in node["Resources"]
+    return _HEAD_RESOURCE in entry["Resources"]
 
 
 def autoscaler_limits() -> AutoscalerLimits | None:
@@ -113,27 +112,30 @@ def disable_implicit_starts() -> None:
 
 
 @contextmanager
-def loopback_only(scratch: Path) -> Iterator[None]:
-    """Keeps a cluster that is started in this block from contacting any other machine.
+def loopback_only() -> Iterator[None]:
+    """Keeps a cluster that is started in this block from contacting any other machine, and from starting idle parts.
 
     By default Ray finds the node's address by opening a socket to 8.8.8.8. Its usage module also asks cloud metadata
-    addresses where it runs, even when it is switched off. Only a launcher's file in HOME stops that, so the module's
-    process is given `scratch` as its HOME, with such a file in it.
+    addresses where it runs, even when it is switched off. That module is all that the dashboard's process holds when
+    there is no dashboard, so the process is left out. So are the autoscaler, and the monitor that forwards logs.
     """
-    (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n", encoding="utf-8")
-    private_home = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
-    start_process = services.start_ray_process
-    multi_node = ray_constants.ENABLE_RAY_CLUSTER
-
-    def start_privately(command: list[str], process_type: str, *args: Any, **options: Any) -> Any:
-        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
-            options["env_updates"] = (options.get("env_updates") or {}) | private_home
-        return start_process(command, process_type, *args, **options)
-
-    services.start_ray_process = start_privately
-    ray_constants.ENABLE_RAY_CLUSTER = False
+    changes: dict[tuple[object, str], object] = {
+        (ray_constants, "ENABLE_RAY_CLUSTER"): False,
+        (node.Node, "start_api_server"): _declare_no_dashboard,
+        (node.Node, "start_monitor"): lambda _: None,
+        (node.Node, "start_log_monitor"): lambda _: None,
+    }
+    before = {place: getattr(*place) for place in changes}
     try:
+        for place, value in changes.items():
+            setattr(*place, value)
         yield
     finally:
-        services.start_ray_process = start_process
-        ray_constants.ENABLE_RAY_CLUSTER = multi_node
+        for place, value in before.items():
+            setattr(*place, value)
+
+
+def _declare_no_dashboard(head: node.Node, **_: object) -> None:
+    """Ray Train waits until there is an address, and goes on if it is refused there. Nothing can listen on port 0."""
+    key = ray_constants.DASHBOARD_ADDRESS.encode()
+    head.get_gcs_client().internal_kv_put(key, b"127.0.0.1:0", True, ray_constants.KV_NAMESPACE_DASHBOARD)

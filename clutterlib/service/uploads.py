@@ -10,13 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from queue import LifoQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clutterlib.detectors.bundle import Manifest
 from clutterlib.errors import TooLargeError, UsageError
+from clutterlib.readers.fork_server import ForkServer
 from clutterlib.readers.formats import matlab, sigmf, text
 from clutterlib.readers.opening import Source, as_failure, hints_from
 from clutterlib.readers.sandbox import Sandbox, packed
@@ -27,6 +26,9 @@ from clutterlib.sensors.sonar.records import Records
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import DetectOptions, Upload
 
+if TYPE_CHECKING:  # the sandbox has no use for torch
+    from clutterlib.detectors.bundle import Manifest
+
 FILES_AT_ONCE = 3  # in each replica, which bounds its memory and leaves threads for other requests
 READING_SHARE = 0.25  # of a request's time
 _SAMPLE_BYTES = 8  # the least that a sample counts for
@@ -35,36 +37,35 @@ Samples = tuple[Recording, tuple[range, ...], dict[Polarisation, Parts], np.ndar
 
 
 class UploadReader:
-    """Reads uploads in a few sandboxes, which bound each reader's time, memory and disk."""
+    """Reads uploads in a sandbox, which bounds each reader's time, memory and disk."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self._idle = LifoQueue[Sandbox]()  # so that a warm one is taken first
-        for _ in range(FILES_AT_ONCE):
-            self._idle.put(Sandbox(packed(partial(_confined, limits)), memory_bytes=2**28 + 4 * limits.unpacked_bytes))
+        self._sandbox = Sandbox(
+            packed(partial(_confined, limits)),
+            memory_bytes=2**28 + 4 * limits.unpacked_bytes,
+            server=ForkServer(__name__),
+        )
 
     def read(
         self,
         files: Sequence[Upload],
         site_files: dict[str, Upload],
         options: DetectOptions,
-        model: Manifest,
+        model: "Manifest",
         abandoned: threading.Event,
     ) -> Recording:
         """The recording, held in memory. `site_files` may hold a site file as `radar`, and a `pulse`."""
         with tempfile.TemporaryDirectory(prefix="clutterlib-") as folder:
             source = _saved(files, Path(folder))
-            sandbox = self._idle.get()
             try:
                 given = options.model_dump(include={"prf", "carrier", "variable", "sample_rate"})
                 given |= {key: _saved_in(Path(folder, key), upload) for key, upload in site_files.items()}
                 function = partial(_samples, source, given, model.kind, model.records)
-                answer = sandbox.call(source.name, function, READING_SHARE * self.limits.seconds, abandoned)
+                answer = self._sandbox.call(source.name, function, READING_SHARE * self.limits.seconds, abandoned)
             except Exception as error:
                 failure = as_failure(source.name, error)
                 raise type(failure)(re.sub(rf"{re.escape(folder)}/(files/|radar/|pulse/)?", "", str(failure))) from None
-            finally:
-                self._idle.put(sandbox)
         recording, stretches, parts, azimuth = answer
         held = replace(
             recording,

@@ -10,6 +10,7 @@ from benchmarks.archives import sea
 from clutterlib.pipelines.scan.archive_scan import scan_archive
 from clutterlib.pipelines.scan.preflight import Preflight
 from clutterlib.pipelines.scan.stage_runner import StageRunner
+from clutterlib.readers.fork_server import ForkServer
 from clutterlib.readers.sandbox import Sandbox
 from clutterlib.scanning.request import Request
 from clutterlib.scanning.settings import Settings
@@ -32,7 +33,8 @@ def in_process(monkeypatch):
     make_host = functools.cache(lambda packed: pickle.loads(packed)())
     run, begin = StageRunner.run, Preflight.__init__
     monkeypatch.setattr("clutterlib.pipelines.scan.archive_scan.SMALL_SCAN_WINDOWS", math.inf)
-    monkeypatch.setattr(Sandbox, "start", lambda _: None)
+    monkeypatch.setattr("clutterlib.pipelines.scan.local_driver.cpu_count", lambda: 1)
+    monkeypatch.setattr(ForkServer, "prepare", lambda _: None)
     monkeypatch.setattr(Sandbox, "call", lambda sandbox, _, function, *__: function(make_host(sandbox.make_host)))
     monkeypatch.setattr(Preflight, "__init__", lambda *given: seen.steps.clear() or begin(*given))
     monkeypatch.setattr(StageRunner, "run", lambda *given: seen.steps.append(given[1]) or run(*given))

@@ -1,5 +1,7 @@
 import json
 import socket
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -66,3 +68,10 @@ def test_a_cluster_that_is_not_there_is_refused_at_once(clutter):
         code, _, errors = clutter("scan", "good.npy", "--prf", "1000", "--out", "out", "--address", address)
     assert code == 2
     assert f"{address}: could not join" in errors
+
+
+def test_ctrl_c_while_the_commands_load_prints_nothing():
+    interrupt = "lambda event, given: event == 'import' and given[0] == 'typer' and signal.default_int_handler(2, None)"
+    code = f"import signal, sys; sys.addaudithook({interrupt}); import clutterlib.__main__"
+    done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from clutterlib.errors import ClutterError, UsageError, cannot_write
 from clutterlib.pipelines import Progress
-from clutterlib.pipelines.scan.operators import Operator, shared_sandbox
+from clutterlib.pipelines.scan.local_driver import LocalDriver, local_workers
 from clutterlib.pipelines.scan.preflight import Preflight, ScanConfig, exit_status
 from clutterlib.pipelines.scan.rows import roots_of
+from clutterlib.pipelines.scan.scan_sandbox import SANDBOX
 from clutterlib.pipelines.scan.waves import Driver, Ended, ScanProgress, scan_in_waves
 from clutterlib.readers.opening import Source
 from clutterlib.report.pages import Overview, write_report
@@ -21,10 +22,9 @@ from clutterlib.scanning.thresholds.reference import Reference
 from clutterlib.storage.locations import files_under, remove_folder
 from clutterlib.storage.lock import sole_writer, taken
 from clutterlib.storage.scan_folder import PIECES, REFERENCE, WORK, ScanFolder, StagedResult, file_stem
-from clutterlib.storage.schemas import Row
 
-# Up to this much work, a scan ends sooner in this process than it would after starting Ray.
-SMALL_SCAN_WINDOWS = 2**17
+# Up to this much work, which is about a minute of one core, starting Ray would be a large part of a scan's time.
+SMALL_SCAN_WINDOWS = 2**20
 FILE_WINDOWS = 500  # the work that any file takes, in windows
 DECIDING_SHARE = 0.1  # of a scan's work, that new thresholds take
 TRIED_FIRST = 8  # inputs of a large scan, until one opens, before any worker is started
@@ -55,20 +55,9 @@ class Outcome:
         return exit_status(list(self.failures.values()), len(self.named) + self.rethresholded)
 
 
-@dataclass
-class LoopDriver:
-    """Runs the operators one row after another, without Ray."""
-
-    make_runner: bytes
-    workers: int = 1
-
-    def run(self, operator: type[Operator], rows: list[Row], rows_a_task: int) -> Iterator[Row]:
-        return map(operator(self.make_runner).process, rows)
-
-
 def scan_archive(request: Request, resources: Resources | None = None, progress: Progress = lambda *_: None) -> Outcome:
     """Does whatever `request.out` still lacks of the request."""
-    with closing(shared_sandbox()), ExitStack() as stack:
+    with closing(SANDBOX), ExitStack() as stack:
         preflight = Preflight(request)
         try:
             return _ArchiveScan(preflight, resources or Resources(), progress, stack).run()
@@ -127,9 +116,9 @@ class _ArchiveScan:
         return outcome
 
     def _try_inputs(self, reference: Task | None) -> tuple[list[tuple[Source, ClutterError]], bool]:
-        """Opens inputs until the scan is known to be large. Returns those that failed, and whether it is small.
+        """Tries the largest inputs until one opens. Returns those that failed, and whether the scan is small.
 
-        So a call with nothing that can be scanned is told so at once.
+        So a call with nothing that can be scanned is told so at once. The other inputs are judged by their size.
         """
         backlog = self.backlog
         stored = sum(backlog.done[task.source.name]["windows"] for task in backlog.tasks if task.rethreshold)
@@ -137,11 +126,12 @@ class _ArchiveScan:
         work += self.preflight.reference_windows if reference else 0
         refused = list[tuple[Source, ClutterError]]()
         wants_ray = bool(self.resources.address or self.resources.show_stats or _is_in_cluster())
-        for tried, task in enumerate(task for task in backlog.tasks if task.score):
-            if (wants_ray or work > SMALL_SCAN_WINDOWS) and (tried > len(refused) or tried >= TRIED_FIRST):
-                break
+        to_score = sorted((task for task in backlog.tasks if task.score), key=lambda task: -task.size)
+        for tried, task in enumerate(to_score[: TRIED_FIRST if wants_ray or work > SMALL_SCAN_WINDOWS else None]):
             try:
-                work += self.preflight.examine(task, self.bundle, self.request.settings).extent.size
+                windows = self.preflight.examine(task, self.bundle, self.request.settings).extent.size
+                work += windows * sum(other.size for other in to_score[tried:]) / max(task.size, 1)
+                break
             except ClutterError as error:
                 refused.append((task.source, error))
                 backlog.drop_scoring(task.source.name)
@@ -156,8 +146,9 @@ class _ArchiveScan:
         with ExitStack() as stack:
             driver: Driver
             if is_small:
-                config = replace(config, on_gpu=self.resources.gpus != 0, threads=self.resources.workers)
-                driver = LoopDriver(config.make_runner())
+                workers, threads = local_workers(self.resources.workers)
+                config = replace(config, on_gpu=self.resources.gpus != 0, threads=threads)
+                driver = LocalDriver(config.make_runner(), workers)
             else:
                 driver = self._start_ray(config, progress, stack)
             if reference:
@@ -171,7 +162,7 @@ class _ArchiveScan:
             )
 
     def _start_ray(self, config: ScanConfig, progress: ScanProgress, stack: ExitStack) -> Driver:
-        shared_sandbox().close()
+        SANDBOX.close()
         self.progress("Starting Ray", 0, None)
         # Imported here, as a small scan needs no Ray.
         from clutterlib.pipelines.capacity import room_for_scan
@@ -182,7 +173,7 @@ class _ArchiveScan:
         stack.enter_context(cluster(self.resources.address))
         stack.enter_context(metered(progress, file_stem(str(config.request.out))))
         room = room_for_scan(self.resources.workers, self.resources.gpus)
-        config = replace(config, on_gpu=bool(room.gpus_each), threads=1)
+        config = replace(config, on_gpu=bool(room.gpus_each))
         return RayDriver(config.make_runner(), room, self.resources.show_stats)
 
     def _commit_all(self, recordings: Iterator[Ended]) -> None:

@@ -12,8 +12,8 @@ import torch
 from clutterlib.detectors.bundle import Bundle, Manifest
 from clutterlib.errors import ClutterError
 from clutterlib.pipelines.scan.archive_scan import DECIDING_SHARE, FILE_WINDOWS, SMALL_SCAN_WINDOWS
-from clutterlib.pipelines.scan.operators import shared_sandbox
 from clutterlib.pipelines.scan.preflight import Preflight, exit_status
+from clutterlib.pipelines.scan.scan_sandbox import SANDBOX
 from clutterlib.readers.iq_arrays import from_array
 from clutterlib.scanning.plan import plan
 from clutterlib.scanning.request import Request
@@ -60,7 +60,7 @@ def estimate(request: Request) -> Estimate:
     failures = list[ClutterError]()
     opened = opened_bytes = 0
     output = 0.0
-    with closing(shared_sandbox()):
+    with closing(SANDBOX):
         preflight = Preflight(request)
         backlog, bundle, _, _ = preflight.read_folder()
         tasks = [task for task in backlog.tasks if task.score]

@@ -7,19 +7,17 @@ This module imports no torch, which a Ray worker leaves to its sandbox.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from operator import methodcaller
-from typing import Any
 
 import psutil
 import pyarrow as pa
 
 from clutterlib import errors
 from clutterlib.errors import ClutterError
-from clutterlib.readers.sandbox import Sandbox, packed
+from clutterlib.pipelines.scan.scan_sandbox import SANDBOX, in_sandbox
 from clutterlib.storage.schemas import EXTENT_COLUMNS, RECORDINGS, Row
 
-SANDBOX_IDLE_S = 60.0  # after which a worker that a cluster keeps gives back its sandbox's memory
 RESULTS = pa.schema(
     {
         "recording": pa.string(),
@@ -37,19 +35,6 @@ RESULTS = pa.schema(
 
 class FatalError(Exception):
     """Wraps an error that ends the whole scan, and not just one recording."""
-
-
-@cache
-def shared_sandbox() -> Sandbox:
-    """This process's sandbox. Every operator uses it, so torch and the model are loaded once for all the stages."""
-    return Sandbox(packed(object), preload=f"{__package__}.stage_runner", idle_s=SANDBOX_IDLE_S)
-
-
-def in_sandbox(make_host: bytes, function: Callable[[Any], Any], row: Row) -> Any:
-    """Calls `function(host)` in this process's sandbox, for the recording that `row` names."""
-    sandbox = shared_sandbox()
-    sandbox.make_host = make_host
-    return sandbox.call(row["recording"], function, row["patience_s"])
 
 
 @lru_cache(maxsize=1)
@@ -84,7 +69,7 @@ class Operator:
         name = row["recording"]
         failures = _failures(self.make_runner, self.stage)
         # Ray would end the worker before its node runs out, and never learn which file was the cause.
-        shared_sandbox().memory_bytes = self.memory_bytes() / 2
+        SANDBOX.memory_bytes = self.memory_bytes() / 2
         run_stage = methodcaller("run", self.stage, row)
         try:
             return failures.get(name) or {"recording": name} | in_sandbox(self.make_runner, run_stage, row)

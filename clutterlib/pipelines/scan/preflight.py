@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner
 from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot_write
-from clutterlib.pipelines.scan.operators import in_sandbox
+from clutterlib.pipelines.scan.scan_sandbox import in_sandbox
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.opening import Version, as_failure, source_of
 from clutterlib.readers.sandbox import packed
@@ -31,7 +31,7 @@ class ScanConfig:
     staging: Place
     roots: dict[str, Place]  # of the file systems that rows name, with any credentials
     on_gpu: bool = False
-    threads: int | None = None  # torch's; None leaves its default
+    threads: int = 1  # torch's
 
     def make_runner(self) -> bytes:
         """The `StageRunner` for a sandbox. It is given by name, so that this process needn't import the stages."""

@@ -13,7 +13,19 @@ from clutterlib.pipelines.ray_internals import memory_bytes
 from clutterlib.pipelines.scan.operators import Operator
 from clutterlib.storage.schemas import Row
 
-TASKS_A_WORKER = 8  # at least, where the rows allow it, so that the workers end together
+TASKS_A_WORKER = 2  # that the rows after a task would still make
+
+
+def task_rows(rows: int, most: int, workers: int) -> Iterator[range]:
+    """The rows of each task. Ray Data leaves a worker idle for up to 0.1 s after a task, so tasks are large.
+
+    They shrink towards the last row, so that the workers end together.
+    """
+    first = 0
+    while first < rows:
+        size = max(min(most, (rows - first) // (TASKS_A_WORKER * workers)), 1)
+        yield range(first, first + size)
+        first += size
 
 
 @dataclass
@@ -27,15 +39,15 @@ class RayDriver:
         return self.room.most
 
     def run(self, operator: type[Operator], rows: list[Row], rows_a_task: int) -> Iterator[Row]:
-        size = max(min(rows_a_task, len(rows) // (TASKS_A_WORKER * self.workers)), 1)
         table = pa.Table.from_pylist(rows)
         # Each block is copied out, as a slice would take the whole table along. `from_arrow` would need a free CPU.
-        blocks = [table.take(list(range(first, min(first + size, len(rows))))) for first in range(0, len(rows), size)]
+        blocks = [table.take(list(own)) for own in task_rows(len(rows), rows_a_task, self.workers)]
         dataset = ray.data.from_blocks(blocks)
         dataset.context.execution_no_progress_timeout_s = -1  # one row may be a day of data
         dataset.context.execution_options.preserve_order = False
         arguments = self.make_runner, memory_bytes
-        options: dict[str, Any] = {"batch_size": size, "batch_format": "pyarrow", "num_cpus": 1}
+        # With a larger batch, Ray would join the small blocks.
+        options: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow", "num_cpus": 1}
         if operator.scores and self.room.gpus_each:
             pool = ray.data.ActorPoolStrategy(
                 min_size=1, initial_size=max(min(self.room.now, len(blocks)), 1), max_size=self.workers

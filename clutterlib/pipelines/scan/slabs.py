@@ -14,8 +14,8 @@ import ray.data
 from clutterlib.detectors.bundle import Manifest, load_scanner
 from clutterlib.errors import UsageError
 from clutterlib.pipelines.gpus import own_device
-from clutterlib.pipelines.scan.operators import in_sandbox
 from clutterlib.pipelines.scan.rows import roots_of, slab_in, slab_row, source_in, source_row
+from clutterlib.pipelines.scan.scan_sandbox import in_sandbox
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.opening import hints_from
 from clutterlib.readers.sandbox import packed

@@ -64,7 +64,6 @@ from clutterlib.storage.scan_folder import (
 from clutterlib.storage.schemas import Row, Summary
 
 PIECES_VERSION = 4  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
-SMALL_RECORDING_WINDOWS = 2**16  # up to which one worker takes a recording through all the stages
 BACKGROUND_NICENESS = 10
 # A dictionary only pays for the columns that repeat.
 _REPEATING = [name for name in schemas.SCORES.names if name not in ("power_db", "score", "score_integrated")]
@@ -116,7 +115,7 @@ class StageRunner:
         self.model = ModelPool(config.bundle)
         self.on_gpu = config.on_gpu
         self._planned = lru_cache(maxsize=1)(self._open_and_plan)
-        torch.set_num_threads(config.threads or torch.get_num_threads())
+        torch.set_num_threads(config.threads)
         if self.request.in_background:
             os.nice(max(BACKGROUND_NICENESS - os.nice(0), 0))
 
@@ -156,7 +155,7 @@ class StageRunner:
 
     def all_stages(self, row: Row) -> Row:
         planned = self._open(row)
-        if planned.extent.size > SMALL_RECORDING_WINDOWS:
+        if planned.extent.size > row["most_windows"]:
             return {"is_large": True}
         return self._finish(planned, *survey_and_score(planned.recording, self.detector, planned.extent))
 

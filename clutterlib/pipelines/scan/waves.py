@@ -23,10 +23,16 @@ WAVE_FILES = 4096
 WAVE_WINDOWS = 2**21
 MOST_WAVE_FILES = 2**16
 SMALL_FILE_BYTES = 2**26  # a larger file goes straight to the plan
-FILES_A_TASK = 16
-BLOCKS_A_TASK = 8
-WINDOWS_A_TASK = 2**15
-FILE_WEIGHT_BYTES = 2**18  # what a file counts for in the progress, beside its size
+# One worker takes a recording through all the stages if it has no more windows than this.
+SMALL_RECORDING_WINDOWS = 2**17
+TINY_RECORDING_WINDOWS = 2**12  # the same, where there are too few files to keep the workers busy
+BUSY_FILES = 2  # for each worker
+# The most that a task takes, each of which is some seconds of work.
+BYTES_A_TASK = 2**26
+PLANS_A_TASK = 32
+BLOCKS_A_TASK = 32
+WINDOWS_A_TASK = 2**18
+FILE_WEIGHT_BYTES = 2**18  # what a file counts for, beside its size
 
 
 class Driver(Protocol):
@@ -110,13 +116,15 @@ class _Wave:
         to_score = [name for name, task in self.tasks.items() if task.score]
         small = [self.rows[name] for name in to_score if self.tasks[name].size <= SMALL_FILE_BYTES]
         large = [self.rows[name] for name in to_score if self.tasks[name].size > SMALL_FILE_BYTES]
-        for result in self._run(operators.AllStages, small, FILES_A_TASK):
+        is_busy = self.driver.workers == 1 or len(small) >= BUSY_FILES * self.driver.workers
+        limit = {"most_windows": SMALL_RECORDING_WINDOWS if is_busy else TINY_RECORDING_WINDOWS}
+        for result in self._run(operators.AllStages, [row | limit for row in small], self._files_a_task(small)):
             if result.get("is_large"):
                 large.append(self.rows[result["recording"]])
             else:
                 yield from self._end(result)
         plans = []
-        for result in self._run(operators.Plan, large, FILES_A_TASK):
+        for result in self._run(operators.Plan, large, PLANS_A_TASK):
             if result.get("pieces"):
                 plans.append(result)
             else:
@@ -128,7 +136,7 @@ class _Wave:
             for name, task in self.tasks.items()
             if task.rethreshold and (name in self.failures or not task.score)
         ]
-        for result in self._run(operators.DecideAgain, stale, FILES_A_TASK):
+        for result in self._run(operators.DecideAgain, stale, self._files_a_task(stale)):
             name = result["recording"]
             yield Ended(self.tasks[name], result.get("attempt"), self.failures.get(name), None)
 
@@ -159,8 +167,12 @@ class _Wave:
         for name in extents.keys() & self.failures.keys():
             yield from self._end({"recording": name})
         scored = [self.rows[name] for name in extents if name not in self.failures]
-        for result in self._run(operators.DecideAndDescribe, scored, 1):
+        for result in self._run(operators.DecideAndDescribe, scored, self._files_a_task(scored)):
             yield from self._end(result)
+
+    def _files_a_task(self, rows: list[Row]) -> int:
+        weights = [self.tasks[row["recording"]].size + FILE_WEIGHT_BYTES for row in rows]
+        return BYTES_A_TASK * len(weights) // max(sum(weights), 1)
 
     def _run(self, operator: type[Operator], rows: list[Row], rows_a_task: int) -> Iterator[Row]:
         """Keeps each recording's first failure."""
