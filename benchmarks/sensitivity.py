@@ -14,7 +14,7 @@ from clutterlib.detectors.design import vectors_of
 from clutterlib.detectors.interface import Learner
 from clutterlib.plugins import DetectorChoice
 from clutterlib.scanning.survey import survey
-from clutterlib.sensors.radar.corrections.survey import read_corrected
+from clutterlib.sensors.radar.corrections.correcting import read_corrected
 from clutterlib.sensors.tile import RadarTile, WindowSpec
 from clutterlib.simulate.radar import targets
 from clutterlib.simulate.radar.processes import Radar

@@ -14,7 +14,7 @@ from clutterlib.scanning.request import Request
 from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.survey import survey
-from clutterlib.sensors.radar.corrections.survey import read_corrected
+from clutterlib.sensors.radar.corrections.correcting import read_corrected
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
 from clutterlib.storage.scan_folder import ScanFolder, StagedResult, write_table

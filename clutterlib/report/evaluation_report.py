@@ -18,7 +18,8 @@ from clutterlib.report import evaluation_tables as texts
 from clutterlib.report.evaluation_plots import saved
 from clutterlib.report.pages import render
 from clutterlib.scanning.survey import survey
-from clutterlib.sensors.radar.corrections.survey import read_corrected, with_margin
+from clutterlib.sensors.radar.corrections.correcting import read_corrected
+from clutterlib.sensors.radar.corrections.survey import with_margin
 from clutterlib.sensors.tile import Windows
 from clutterlib.storage.locations import Place, publish
 from clutterlib.training.folders import RunFolder

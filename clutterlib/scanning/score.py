@@ -73,30 +73,31 @@ def pulses_read(recording: Recording, detector: Needs, area: Area) -> slice:
 
 def score_slab(recording: Recording, detector: Detector, survey: Survey, extent: Extent, slab: Area) -> TileScores:
     read = extent.with_lookahead(slab, detector.has_long_head)
-    tiles = read_tiles(recording, detector, survey, read, ahead=read.windows.stop - slab.windows.stop)
+    ahead = read.windows.stop - slab.windows.stop
+    tiles = read_tiles(recording, detector, survey, read, ahead, str(detector.device))
     scored = ((area, score_tile(recording.name, detector, tile, known)) for area, tile, known in tiles)
     return TileScores.joined(slab, scored)
 
 
 def read_tiles(
-    recording: Recording, detector: Needs, survey: Survey, slab: Area, ahead: int = 0
+    recording: Recording, detector: Needs, survey: Survey, slab: Area, ahead: int = 0, device: str = "cpu"
 ) -> Iterator[tuple[Area, Tile, TileScores]]:
     """Each tile of a slab, as `read_tile` gives it."""
     windows = windows_of(recording, detector)
     loaded, shape = sensor_of(recording).load_slab(recording, windows, slab, detector.neighbour_cells)
-    return ((area, *read_tile(loaded, detector, survey, area, ahead)) for area in slab.cut(shape))
+    return ((area, *read_tile(loaded, detector, survey, area, ahead, device)) for area in slab.cut(shape))
 
 
 def read_tile(
-    recording: Recording, detector: Needs, survey: Survey, area: Area, ahead: int = 0
+    recording: Recording, detector: Needs, survey: Survey, area: Area, ahead: int = 0, device: str = "cpu"
 ) -> tuple[Tile, TileScores]:
     """The corrected tile, and all that is known of its windows before they are scored.
 
-    The last `ahead` windows are read only for the long head.
+    The last `ahead` windows are read only for the long head. On a `device` other than the CPU, the samples may stay.
     """
     windows = windows_of(recording, detector)
     cells = cells_read(recording, area, detector.neighbour_cells)
-    read = sensor_of(recording).read_tile(recording, survey, windows, area, cells, ahead)
+    read = sensor_of(recording).read_tile(recording, survey, windows, area, cells, ahead, device)
     pulses = windows.pulses_of(area.windows.start, area.windows.stop)
     read.unscored[masked(recording, windows, slice(area.cells.start, area.cells.stop), pulses)] = Unscored.MASKED
     power_db = (10 * np.log10(np.maximum(read.power, np.finfo(float).tiny))).astype(np.float32)

@@ -14,7 +14,8 @@ from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores
 from clutterlib.sensors.area import Area, channel_name
 from clutterlib.sensors.interface import Measurement
-from clutterlib.sensors.radar.corrections.survey import Block, Survey
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey_json import block_from_json, block_to_json
 from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import SURVEYS, Row, Summary
 
@@ -53,14 +54,14 @@ class StoredScores:
 
 def surveys_table(name: str, prf: float, survey: Survey) -> pa.Table:
     rows = (
-        {"recording": name, "pol": b.pol, "start_s": b.start / prf, "end_s": b.stop / prf, "block": b.model_dump_json()}
+        {"recording": name, "pol": b.pol, "start_s": b.start / prf, "end_s": b.stop / prf, "block": block_to_json(b)}
         for b in survey.blocks
     )
     return pa.Table.from_pylist(list(rows), SURVEYS)
 
 
 def survey_in(table: pa.Table) -> Survey:
-    return Survey(blocks=[Block.model_validate_json(block) for block in table["block"].to_pylist()])
+    return Survey(blocks=[block_from_json(block) for block in table["block"].to_pylist()])
 
 
 class StoredEvidence:

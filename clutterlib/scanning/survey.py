@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from clutterlib.sensors.kinds import sensor_of
-from clutterlib.sensors.radar.corrections.survey import Survey, survey_block
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.surveying import survey_block
 from clutterlib.sensors.recording import Polarisation, Recording
 
 

@@ -20,5 +20,6 @@ def even_edges(length: int, blocks: float) -> np.ndarray:
 
 def runs(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Row, start and stop of each run of True along the rows of a 2-D mask."""
-    rows, edges = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
+    changes = np.diff(mask, axis=1, prepend=False, append=False)
+    rows, edges = np.divmod(np.flatnonzero(changes), changes.shape[1])  # far faster than `np.nonzero` in 2-D
     return rows[::2], edges[::2], edges[1::2]

@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import Tile, Windows, WindowSpec
-from clutterlib.storage.schemas import Row, Summary
+
+if TYPE_CHECKING:  # so that correcting needs no pyarrow
+    from clutterlib.storage.schemas import Row, Summary
 
 TILE_SAMPLES = 2**19  # it changes speed and memory, never a score
 MOST_FILLED = 0.1  # of a sound window's samples, that may have been lost
@@ -72,8 +74,8 @@ class Echo(NamedTuple):
 class Measurement(NamedTuple):
     """What the samples of an echo add to the scan's tables."""
 
-    columns: Row  # of its event
-    excerpt: Row | None  # its row of the excerpts, if it was asked for
+    columns: "Row"  # of its event
+    excerpt: "Row | None"  # its row of the excerpts, if it was asked for
 
 
 class Sensor(ABC):
@@ -120,11 +122,12 @@ class Sensor(ABC):
 
     @abstractmethod
     def read_tile(
-        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int
+        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int, device: str
     ) -> TileRead:
         """The corrected samples of `area`. `cells` are the area's cells with the neighbours that a detector wants.
 
-        The last `ahead` windows belong to the next slab, which counts their repairs.
+        The last `ahead` windows belong to the next slab, which counts their repairs. A sensor may correct on the
+        torch `device`, and leave the samples there; with "cpu" they are always a NumPy array.
         """
 
     @abstractmethod
@@ -143,7 +146,7 @@ class Sensor(ABC):
     ) -> tuple[tuple[int, ...], dict[str, Any]]:
         """The shape and the `from_array` options of up to `count` windows, on which a dry run times a model."""
 
-    def summary(self, recording: Recording, scanned: Area) -> Summary:
+    def summary(self, recording: Recording, scanned: Area) -> "Summary":
         """The columns of a recording's row that only this sensor fills."""
         return {"sonar": None}
 

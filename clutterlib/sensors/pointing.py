@@ -12,9 +12,23 @@ _ROUNDING_DEG = 1e-9
 
 def turning(recording: Recording, windows: Windows, pulses: slice) -> np.ndarray:
     """Whether the antenna turns by more than its beamwidth, for each window in `pulses`."""
-    if recording.beamwidth_deg is None or (azimuth := azimuth_deg(recording, pulses)) is None:
-        return np.zeros(windows.count(pulses.stop - pulses.start), bool)
-    return np.ptp(windows.cut(np.unwrap(np.nan_to_num(azimuth), period=360)), axis=-1) > recording.beamwidth_deg
+    beamwidth = recording.beamwidth_deg
+    never = np.zeros(windows.count(pulses.stop - pulses.start), bool)
+    if beamwidth is None or recording.read_azimuth is None:
+        return never
+    stated = _stated(recording, pulses)
+    if _stays_within(stated, beamwidth / 4):
+        return never
+    azimuth = np.unwrap(np.nan_to_num(_mended(stated, pulses)), period=360)
+    return np.asarray(np.ptp(windows.cut(azimuth), axis=-1) > beamwidth)
+
+
+def _stays_within(stated: np.ndarray, degrees: float) -> bool:
+    """A cheap test that the azimuth keeps this near to one value, but for glitches too sparse to move a median."""
+    stated = np.nan_to_num(stated) if np.isnan(stated).any() else stated
+    far = np.flatnonzero(np.abs(stated - np.median(stated[::AZIMUTH_MEDIAN_PULSES])) > degrees)
+    most = AZIMUTH_MEDIAN_PULSES // 4  # half as many as would, since those at a recording's end count twice
+    return len(stated) >= AZIMUTH_MEDIAN_PULSES and bool(np.all(far[most:] - far[:-most] >= AZIMUTH_MEDIAN_PULSES))
 
 
 def masked(recording: Recording, windows: Windows, cells: slice, pulses: slice) -> np.ndarray:
@@ -35,10 +49,18 @@ def masked(recording: Recording, windows: Windows, cells: slice, pulses: slice) 
 
 def azimuth_deg(recording: Recording, pulses: slice) -> np.ndarray | None:
     """From 0 to 360, for each pulse; all NaN if the file's are."""
-    if recording.read_azimuth is None:
-        return None
+    return None if recording.read_azimuth is None else _mended(_stated(recording, pulses), pulses)
+
+
+def _stated(recording: Recording, pulses: slice) -> np.ndarray:
+    """The file's azimuths, with the margins that `_mended` needs."""
+    assert recording.read_azimuth is not None
     first = max(pulses.start - AZIMUTH_MEDIAN_PULSES, 0)
-    stated = recording.read_azimuth(slice(first, pulses.stop + AZIMUTH_MEDIAN_PULSES))
+    return recording.read_azimuth(slice(first, pulses.stop + AZIMUTH_MEDIAN_PULSES))
+
+
+def _mended(stated: np.ndarray, pulses: slice) -> np.ndarray:
+    first = max(pulses.start - AZIMUTH_MEDIAN_PULSES, 0)
     radians = np.radians(np.nan_to_num(stated))
     # Some files' encoders glitch. Medians of sine and cosine mend that on both sides of north.
     east, north = (scipy.ndimage.median_filter(part(radians), AZIMUTH_MEDIAN_PULSES) for part in (np.sin, np.cos))

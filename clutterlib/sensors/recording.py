@@ -121,13 +121,16 @@ class Recording:
         """Raw I + jQ, complex128 (cells, pulses), in the file's own units. `pol` defaults to the first."""
         if self.sonar:
             raise UsageError(f"{self.name}: a sonar recording has no I/Q. Use read_pings.")
-        pol = pol or self.polarisations[0]
-        if pol not in self.polarisations:
-            raise self.lacks(pol)
-        in_phase, quadrature = self.read_parts(pol, cells, pulses)
+        in_phase, quadrature = self.read_parts(self.polarisation(pol), cells, pulses)
         iq = np.empty(in_phase.shape[::-1], np.complex128)
         iq.real, iq.imag = in_phase.T, quadrature.T
         return iq
+
+    def polarisation(self, pol: Polarisation) -> Polarisation:
+        """`pol`, or for None the first. Refuses one that the recording lacks."""
+        if pol and pol not in self.polarisations:
+            raise self.lacks(pol)
+        return pol or self.polarisations[0]
 
     def read_pings(self, *, pings: slice = slice(None), samples: slice = slice(None)) -> np.ndarray:
         """A sonar's samples as stored, (pings, samples)."""

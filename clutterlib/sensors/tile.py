@@ -86,7 +86,9 @@ class WindowSpec:
 class Tile(ABC):
     """A piece of a corrected recording that starts and ends on a window's edge."""
 
-    iq: np.ndarray  # complex64 (polarisations, cells, samples); finite, and zero where a cell is dead
+    # Complex64 (polarisations, cells, samples); finite, and zero where a cell is dead. It is a NumPy array, except that
+    # a tile for a network on a GPU may hold a tensor there.
+    iq: Any
     cells_to_score: slice  # of the cell axis; the other cells are there as neighbours
 
     @property

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+import torch
 from scipy.io import loadmat
 
 from clutterlib.sensors.radar.corrections import repair
-from clutterlib.sensors.radar.corrections.survey import Survey, read_corrected
+from clutterlib.sensors.radar.corrections.correcting import read_corrected
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey_json import block_from_json, block_to_json
 from clutterlib.simulate.radar.receiver import Fault, add_faults
 from tests.helpers import corrected, noise, recording_of, scene_iq, tone
 
@@ -32,7 +35,7 @@ def test_a_true_receiver_is_left_alone():
     surveyed, stretch = corrected(noise(1, 8, PULSES))
     (block,) = surveyed.blocks
     assert (block.gain, block.sine, [line.hz for line in block.lines]) == (1, 0, [0])
-    assert stretch.interference.mean() < 2e-4
+    assert stretch.interference.numpy().mean() < 2e-4
 
 
 @pytest.mark.parametrize("hz", [0, 60])
@@ -69,7 +72,9 @@ def test_a_spike_leaves_no_line_in_the_quiet_around_it():
 def test_gaps_are_bridged_along_a_fast_doppler():
     echo, missing = tone(400, 2000)[None], np.zeros((1, 2000), bool)
     missing[0, [100, 500, 501, 502, *range(900, 920)]] = True
-    np.testing.assert_allclose(repair.fill(np.where(missing, np.nan, echo), missing, 1000), echo, atol=1e-3)
+    parts = torch.tensor(np.stack([echo.real, echo.imag]) * ~missing)
+    repair.fill(parts, torch.tensor(missing), 1000)
+    np.testing.assert_allclose(torch.complex(*parts).numpy(), echo, atol=1e-3)
 
 
 def test_lost_and_interfered_pulses_are_found():
@@ -94,7 +99,7 @@ def test_a_sample_is_the_same_in_whichever_stretch_it_is_read():
     raw = add_faults(rng, scene_iq(cells=5, pulses=70_000)[0], 1000, list(Fault))
     raw[1, 34_990:35_050], raw[2, 20_000:20_500], raw[3, 50_000:50_100] = 0, np.nan, 7
     surveyed, whole = corrected(raw)
-    travelled = Survey.model_validate_json(surveyed.model_dump_json())
+    travelled = Survey([block_from_json(block_to_json(block)) for block in surveyed.blocks])
     for start in [0, 19_900, 20_510, 35_000, 50_060, 69_000, *rng.integers(69_000, size=10).tolist()]:
         pulses = slice(start, start + 1000)
         part = read_corrected(recording_of(raw), travelled, None, slice(1, 4), pulses)

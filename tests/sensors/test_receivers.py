@@ -9,7 +9,9 @@ from scipy.io import loadmat
 
 import clutterlib
 from clutterlib.scanning.survey import survey
-from clutterlib.sensors.radar.corrections.survey import Survey, read_corrected
+from clutterlib.sensors.radar.corrections.correcting import read_corrected
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey_json import block_from_json, block_to_json
 from clutterlib.simulate.radar.scene import Scene, simulate_scene
 from tests.helpers import corrected, noise, recording_of, tone
 from tests.released.surveys import make as released
@@ -35,7 +37,7 @@ STEEP_CURVES = {
 def worst_error_db(echo, added):
     """The power that is wrongly left or taken, in the worst cell. The noise has 0 dB."""
     stretch = corrected(echo + added)[1]
-    return 10 * np.log10(np.mean(np.abs(stretch.iq - echo) ** 2, axis=1, where=~stretch.interference).max())
+    return 10 * np.log10(np.mean(np.abs(stretch.iq - echo) ** 2, axis=1, where=~stretch.interference.numpy()).max())
 
 
 def spectra(iq):
@@ -93,7 +95,7 @@ def test_a_ripple_too_fast_for_a_polynomial_plants_no_line(cells):
     echo, dc = noise(10, cells, 3000), 10 * np.sin(0.9 * np.arange(cells))[:, None]
     assert worst_error_db(echo, dc) < -22
     surveyed = corrected(echo + dc)[0]
-    assert Survey.model_validate_json(surveyed.model_dump_json()) == surveyed
+    assert [block_from_json(block_to_json(block)) for block in surveyed.blocks] == surveyed.blocks
 
 
 @pytest.mark.parametrize("radians_per_cell", [0.1, 0.3])
@@ -153,7 +155,9 @@ def test_no_line_is_planted_in_the_notch_of_an_ac_coupled_receiver(cells, order,
     coupling = signal.butter(order, corner_hz, "highpass", fs=1000, output="sos")
     echo = signal.sosfilt(coupling, noise(4, cells, 32_000))[:, 2000:]
     (block,) = corrected(echo + DC)[0].blocks
-    planted = block.added(np.arange(cells), 1000, slice(0, 30_000)) - DC
+    drifts = [block.changing(block.shared + block.own.get(cell, []), 1000, slice(0, 30_000)) for cell in range(cells)]
+    planted = block.steady(np.arange(cells))[:, None] + drifts - DC
+    assert not any(line.gain for line in block.lines)
     assert (spectra(planted) / spectra(echo)).max() < 0.1
 
 
@@ -192,7 +196,8 @@ def test_a_sample_is_the_same_in_any_stretch_of_clipped_or_coarse_counts():
 @pytest.mark.parametrize("cells", [1, 5])
 def test_a_survey_stored_by_the_first_release_corrects_as_it_did(cells):
     stored = json.loads(released.FILE.read_text())[str(cells)]
-    samples = released.kept_samples(released.skewed_recording(cells), Survey.model_validate_json(stored["survey"]))
+    surveyed = Survey([block_from_json(json.dumps(block)) for block in json.loads(stored["survey"])["blocks"]])
+    samples = released.kept_samples(read_corrected, released.skewed_recording(cells), surveyed)
     np.testing.assert_allclose(samples, stored["iq"], atol=2e-5)
 
 

@@ -3,8 +3,8 @@ import pytest
 
 import clutterlib
 from clutterlib.sensors.interface import Unscored
-from clutterlib.sensors.radar.corrections.survey import read_corrected
-from clutterlib.sensors.radar.faults import sample_faults
+from clutterlib.sensors.radar.corrections.correcting import read_corrected
+from clutterlib.sensors.radar.faults import check_windows
 from clutterlib.sensors.tile import Windows
 from tests.helpers import corrected, noise, recording_of
 
@@ -15,7 +15,7 @@ WINDOWS = Windows(512, 128, 1000)
 
 
 def codes_of(raw):
-    return sample_faults(corrected(raw)[1], WINDOWS)
+    return check_windows(corrected(raw)[1], WINDOWS).unscored
 
 
 def converted(iq, least=0, most=255):
@@ -40,13 +40,13 @@ def sea_with_a_float(amplitude, sway_m):
 @pytest.mark.parametrize(("counts", "volts"), [(0.3, 1), (0.5, 1), (0.5, 0.013)])
 def test_noise_of_under_a_count_is_scored_and_not_filled_in(cells, dc, counts, volts):
     stretch = corrected(volts * np.round(counts * np.sqrt(2) * noise(2, cells, PULSES) + dc))[1]
-    assert not sample_faults(stretch, WINDOWS).any()
+    assert not check_windows(stretch, WINDOWS).unscored.any()
     assert not (stretch.dropped | stretch.interference).any()
 
 
 def test_a_real_cell_with_noise_of_half_a_count_is_scored_and_not_filled_in(samples):
     stretch = corrected((np.load(samples / "ipix-18-cell07-hh.npy") @ [1, 1j])[None])[1]
-    assert not sample_faults(stretch, WINDOWS).any()
+    assert not check_windows(stretch, WINDOWS).unscored.any()
     assert not (stretch.dropped | stretch.interference).any()
 
 
@@ -55,7 +55,7 @@ def test_coarse_counts_are_scored_under_a_survey_that_lacks_their_size():
     surveyed = corrected(raw)[0]
     surveyed.blocks[0].count = surveyed.blocks[0].quiet_rms = 0
     stretch = read_corrected(recording_of(raw), surveyed, None, slice(0, 5), slice(0, PULSES))
-    assert not sample_faults(stretch, WINDOWS).any()
+    assert not check_windows(stretch, WINDOWS).unscored.any()
 
 
 def test_a_receiver_that_stops_is_dead_even_in_coarse_counts():

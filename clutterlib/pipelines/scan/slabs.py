@@ -26,7 +26,8 @@ from clutterlib.scanning.score import TileScores, read_tiles, score_tile
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
 from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.kinds import SENSORS, sensor_of
-from clutterlib.sensors.radar.corrections.survey import Survey, survey_block
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.surveying import survey_block
 from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place, locate
 from clutterlib.storage.schemas import SCORES, Row

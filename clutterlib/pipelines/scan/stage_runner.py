@@ -40,7 +40,9 @@ from clutterlib.scanning.stored_scores import StoredEvidence, StoredScores, surv
 from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference, reference_extent
 from clutterlib.sensors.area import Area, channel_name, polarisations_of
-from clutterlib.sensors.radar.corrections.survey import Block, Survey, survey_block
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.radar.corrections.survey_json import block_from_json, block_to_json
+from clutterlib.sensors.radar.corrections.surveying import survey_block
 from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage import schemas
@@ -63,7 +65,7 @@ from clutterlib.storage.scan_folder import (
 )
 from clutterlib.storage.schemas import Row, Summary
 
-PIECES_VERSION = 4  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
+PIECES_VERSION = 5  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
 BACKGROUND_NICENESS = 10
 # A dictionary only pays for the columns that repeat.
 _REPEATING = [name for name in schemas.SCORES.names if name not in ("power_db", "score", "score_integrated")]
@@ -89,7 +91,7 @@ class Planned(NamedTuple):
     def stored_survey(self, pols: list[Polarisation], pulses: slice) -> Survey:
         spans = self.extent.sensor.survey_spans(self.recording, pulses)
         files = (self.block_file(pol, *span) for pol, span in product(pols, spans))
-        return Survey(blocks=[Block.model_validate_json(file.read_bytes()) for file in files])
+        return Survey(blocks=[block_from_json(file.read_bytes()) for file in files])
 
     def check_unchanged(self, planned_pieces: str | None = None) -> None:
         """`planned_pieces` is the name that `pieces` had when another worker planned the recording."""
@@ -170,7 +172,7 @@ class StageRunner:
         planned = self._open(row)
         block = row["pol"], row["first_pulse"], row["stop_pulse"]
         return planned.add_piece(
-            planned.block_file(*block), lambda: survey_block(planned.recording, *block).model_dump_json().encode()
+            planned.block_file(*block), lambda: block_to_json(survey_block(planned.recording, *block))
         )
 
     def score(self, row: Row) -> Row:

@@ -4,10 +4,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from clutterlib.sensors.interface import Echo, Measurement
 from clutterlib.sensors.pointing import azimuth_deg
-from clutterlib.sensors.radar.corrections.survey import Survey, read_corrected, with_margin
+from clutterlib.sensors.radar.corrections.correcting import read_corrected
+from clutterlib.sensors.radar.corrections.survey import Survey, with_margin
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import Windows
 
@@ -18,6 +21,7 @@ FRAME_S = 0.256
 STEP_S = 0.064
 BACKGROUND_HZ = 60.0  # a line is judged against the mean level over this band
 LARGEST_STEP_HZ = 12.0
+STEP_COST = 0.03  # for a step of 1 Hz, in units of log power. It grows with the square
 
 
 def measure_echoes(
@@ -103,27 +107,36 @@ def doppler_track(iq: np.ndarray, prf: float) -> tuple[np.ndarray, np.ndarray]:
     """
     length = min(round(FRAME_S * prf), len(iq))
     step = round(STEP_S * prf)
-    frames = np.lib.stride_tricks.sliding_window_view(iq.astype(complex), length)[::step]
-    power = np.abs(np.fft.fft(frames * np.hanning(length), 2 * length)) ** 2
-    hz = np.fft.fftfreq(2 * length, 1 / prf)
-    bin_hz = prf / (2 * length)
-    level = np.log(power + 1e-6 * power.mean() + np.finfo(float).tiny)
+    bins = scipy.fft.next_fast_len(2 * length)
+    bin_hz = prf / bins
+    scaled = iq / (np.abs(iq).max() or 1)  # so that float32 holds its power
+    frames = sliding_window_view(scaled.astype(np.complex64), length)[::step]
+    power = np.abs(scipy.fft.fft(frames * np.hanning(length).astype(np.float32), bins)) ** 2
+    level = np.log(power + (1e-6 * power.mean() + np.finfo(np.float32).tiny))
     half = min(round(BACKGROUND_HZ / 2 / bin_hz), length)
-    sums = np.cumsum(np.pad(level, ((0, 0), (half + 1, half)), mode="wrap"), axis=1)
-    background = (sums[:, 2 * half + 1 :] - sums[:, : -2 * half - 1]) / (2 * half + 1)
+    background = scipy.ndimage.uniform_filter1d(level, 2 * half + 1, mode="wrap")
     # A little of the level itself is kept, so that a line beats its own mirror image, and noise.
     merit = level - 0.8 * background
+    reach = int(LARGEST_STEP_HZ / bin_hz)
+    path = _best_path(merit, STEP_COST * (np.arange(-reach, reach + 1) * bin_hz) ** 2)
+    return (np.arange(len(frames)) * step + length / 2) / prf, scipy.fft.fftfreq(bins, 1 / prf)[path]
 
-    shifts = np.arange(-int(LARGEST_STEP_HZ / bin_hz), int(LARGEST_STEP_HZ / bin_hz) + 1)
-    sources = (np.arange(len(hz)) + shifts[:, None]) % len(hz)
-    cost = 0.03 * (shifts[:, None] * bin_hz) ** 2
-    total = merit[0]
-    came_from = []
-    for frame in merit[1:]:
-        options = total[sources] - cost
-        came_from.append((np.arange(len(hz)) + shifts[options.argmax(axis=0)]) % len(hz))
-        total = options.max(axis=0) + frame
-    path = [total.argmax()]
-    for previous in reversed(came_from):
-        path.append(previous[path[-1]])
-    return (np.arange(len(frames)) * step + length / 2) / prf, hz[path[::-1]]
+
+def _best_path(merit: np.ndarray, costs: np.ndarray) -> list[int]:
+    """The bin in each frame of `merit`, (frames, bins), that gives the most merit less the `costs` of its steps.
+
+    `costs` is (steps,), from the largest step down to the largest up. The bins wrap around.
+    """
+    bins = merit.shape[1]
+    reach = len(costs) // 2
+    costs = costs.astype(merit.dtype)[:, None]
+    wrapped = np.arange(-reach, bins + reach) % bins
+    totals = merit[:, wrapped].copy()
+    sources = sliding_window_view(totals, bins, axis=1)  # (frames, steps, bins), and a view of `totals`
+    for before, total in zip(sources, totals[1:], strict=False):
+        total += (before - costs).max(axis=0).take(wrapped)
+    # Only the steps of the best path are worked out, on the way back.
+    path = [int(sources[-1, reach].argmax())]
+    for before in sources[-2::-1]:
+        path.append(int(wrapped[path[-1] + (before[:, path[-1]] - costs[:, 0]).argmax()]))
+    return path[::-1]

@@ -9,11 +9,8 @@ import numpy as np
 from clutterlib.sensors import interface
 from clutterlib.sensors.area import Area
 from clutterlib.sensors.blocks import fixed_blocks
-from clutterlib.sensors.interface import Echo, Measurement, Sensor, TileRead, Unscored, cells_read
-from clutterlib.sensors.pointing import turning
-from clutterlib.sensors.radar.corrections.survey import Survey, read_corrected, with_margin
-from clutterlib.sensors.radar.doppler import measure_echoes
-from clutterlib.sensors.radar.faults import sample_faults
+from clutterlib.sensors.interface import Echo, Measurement, Sensor, TileRead, cells_read
+from clutterlib.sensors.radar.corrections.survey import Survey, with_margin
 from clutterlib.sensors.radar.staring_check import check_staring_iq
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sonar.records import Records
@@ -22,6 +19,10 @@ from clutterlib.sensors.tile import RadarTile, Tile, Windows, WindowSpec
 THRESHOLD_BLOCK_S = 131.072
 SURVEY_BLOCK_S = 32.768
 MOST_SURVEY_PULSES = 2**17  # in a block
+SLAB_WINDOWS = 256
+MOST_SLAB_PULSES = 2**20
+SLAB_SAMPLES = 2**24
+MOST_PULSES_WITH_NEIGHBOURS = 2**16  # in a tile
 
 
 class StaringRadar(Sensor):
@@ -39,10 +40,10 @@ class StaringRadar(Sensor):
         return window.at(recording.prf)
 
     def slab_shape(self, cells: int, windows: Windows) -> tuple[int, int]:
-        # Most files store pulse after pulse, so a slab of many cells is wide and brief.
-        count = min(max(2**15 // cells, 64), 256, max(2**16 // windows.hop, 4))
-        pulses = windows.pulses_of(0, count).stop
-        return min(max(2**23 // pulses, 16), 512), count
+        # Each slab is read with margins and with a long head's look-ahead, some 28 windows in all, so it is long.
+        count = min(SLAB_WINDOWS, max(MOST_SLAB_PULSES // windows.hop, 4))
+        most_cells = min(max(SLAB_SAMPLES // windows.pulses_of(0, count).stop, 16), 512)
+        return _even_share(cells, most_cells), count
 
     def block_windows(self, windows: Windows) -> int:
         return round(THRESHOLD_BLOCK_S / windows.hop_s)
@@ -66,30 +67,18 @@ class StaringRadar(Sensor):
         cells = cells_read(recording, slab, neighbour_cells)
         pulses = with_margin(recording, windows.pulses_of(slab.windows.start, slab.windows.stop))
         parts = {pol: recording.read_parts(pol, cells, pulses) for pol in slab.channel}
-        most_cells = max(interface.TILE_SAMPLES // (pulses.stop - pulses.start), neighbour_cells, 1)
-        tiles = math.ceil(len(slab.cells) / most_cells)
-        tile_shape = math.ceil(len(slab.cells) / tiles), len(slab.windows)
-        return recording.holding(parts, cells.start, pulses.start), tile_shape
+        # Cutting in time keeps a tile with neighbours small. No network wants any, so no long head is cut short.
+        count = max(MOST_PULSES_WITH_NEIGHBOURS // windows.hop, 4) if neighbour_cells else len(slab.windows)
+        count = _even_share(len(slab.windows), count)
+        most_cells = max(interface.TILE_SAMPLES // windows.pulses_of(0, count).stop, neighbour_cells, 1)
+        return recording.holding(parts, cells.start, pulses.start), (_even_share(len(slab.cells), most_cells), count)
 
     def read_tile(
-        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int
+        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int, device: str
     ) -> TileRead:
-        pulses = windows.pulses_of(area.windows.start, area.windows.stop)
-        own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)
-        stretches = [read_corrected(recording, survey, pol, cells, pulses) for pol in area.channel]
-        iq = np.stack([stretch.iq for stretch in stretches])
-        unscored = np.max([sample_faults(stretch, windows)[own] for stretch in stretches], axis=0)
-        unscored[(unscored == Unscored.NO) & turning(recording, windows, pulses)] = Unscored.TURNING
-        # Tiles overlap, so each counts only the pulses before the next one starts.
-        is_last = area.windows.stop - ahead == windows.count(recording.pulses)
-        counted = own, slice(None if is_last else (len(area.windows) - ahead) * windows.hop)
-        return TileRead(
-            tile=RadarTile(iq, own, recording.prf, recording.carrier),
-            power=windows.cut(np.mean(np.abs(iq[:, own]).astype(float) ** 2, axis=0)).mean(axis=-1),
-            unscored=unscored,
-            dropped=sum(int(stretch.dropped[counted].sum()) for stretch in stretches),
-            interference=sum(int(stretch.interference[counted].sum()) for stretch in stretches),
-        )
+        from clutterlib.sensors.radar.tiles import read_tile  # it needs torch, which reading a header doesn't
+
+        return read_tile(recording, survey, windows, area, cells, ahead, device)
 
     def make_tile(self, iq: np.ndarray, to_score: slice, prf: float, carrier: float, records: Records | None) -> Tile:
         return RadarTile(iq, to_score, prf, carrier)
@@ -97,6 +86,8 @@ class StaringRadar(Sensor):
     def measure(
         self, recording: Recording, survey: Survey, windows: Windows, span: range, echoes: Sequence[Echo], excerpts: int
     ) -> list[Measurement]:
+        from clutterlib.sensors.radar.doppler import measure_echoes  # as in `read_tile`
+
         return measure_echoes(recording, survey, windows, span, echoes, excerpts)
 
     def trial_array(
@@ -104,3 +95,8 @@ class StaringRadar(Sensor):
     ) -> tuple[tuple[int, ...], dict[str, Any]]:
         pulses = min(windows.pulses_of(0, count).stop, max(2**16, 2 * windows.length))
         return (pulses, cells, 2), {"prf": windows.prf}
+
+
+def _even_share(total: int, most: int) -> int:
+    """The size of the fewest equal parts of `total` that are no larger than `most`."""
+    return math.ceil(total / math.ceil(total / most))

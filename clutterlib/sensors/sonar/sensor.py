@@ -52,7 +52,7 @@ class ActiveSonar(Sensor):
         return recording, (records, max(records // len(slab.cells), 1))
 
     def read_tile(
-        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int
+        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int, device: str
     ) -> TileRead:
         records = records_of(recording)
         own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)

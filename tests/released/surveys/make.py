@@ -7,7 +7,6 @@ import numpy as np
 
 import clutterlib
 from clutterlib.scanning.survey import survey
-from clutterlib.sensors.radar.corrections.survey import read_corrected
 
 FILE = Path(__file__).with_name("surveys.json")
 PULSES, KEPT_EVERY = 6000, 250
@@ -21,19 +20,21 @@ def skewed_recording(cells):
     return clutterlib.from_array(1.2 * in_phase + 0.1 * quadrature + 1j * quadrature + added, prf=1000)
 
 
-def kept_samples(recording, surveyed):
+def kept_samples(read_corrected, recording, surveyed):
     """Corrected I and Q, (cells, values)."""
     iq = read_corrected(recording, surveyed, None, slice(0, recording.cells), slice(0, PULSES)).iq
     return np.ascontiguousarray(iq[:, ::KEPT_EVERY], complex).view(float)
 
 
 if __name__ == "__main__":
+    from clutterlib.sensors.radar.corrections.survey import read_corrected
+
     stored = {}
     for cells in (1, 5):
         recording = skewed_recording(cells)
         surveyed = survey(recording, [None])
         stored[cells] = {
             "survey": surveyed.model_dump_json(),
-            "iq": kept_samples(recording, surveyed).round(5).tolist(),
+            "iq": kept_samples(read_corrected, recording, surveyed).round(5).tolist(),
         }
     FILE.write_text(json.dumps(stored) + "\n")

@@ -4,13 +4,16 @@ A line is known by its complex values at knots, a quarter of a second apart. Mai
 with the grid's frequency."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads each submodule on first use, so that opening a file loads none
+from numpy.lib.stride_tricks import sliding_window_view
 
 from clutterlib.sensors.blocks import even_edges
+from clutterlib.sensors.radar.corrections.medians import complex_median
 from clutterlib.sensors.radar.corrections.range_profiles import Profile, fit_receiver
 
 TINY = 1e-100  # keeps a power that is divided by above zero
@@ -34,45 +37,74 @@ MOST_FLUTTER = 0.4  # of a line's size, over its mean. Hum keeps its size, where
 LEAST_GAIN_OVER_NOISE = 4.0  # a phase that is fitted to noise gathers some power too
 
 
-def complex_median(values: np.ndarray) -> np.ndarray:
-    """The median of the real parts and of the imaginary parts, along the first axis."""
-    return np.median(values.real, axis=0) + 1j * np.median(values.imag, axis=0)
-
-
 def knot_edges(pulses: int, prf: float) -> np.ndarray:
     """The pulses that bound each knot of a block."""
     return even_edges(pulses, pulses / prf / KNOT_S)
 
 
+@lru_cache(maxsize=8)
 def _knot_pulses(pulses: int, prf: float) -> np.ndarray:
     edges = knot_edges(pulses, prf)
     return (edges[:-1] + edges[1:] - 1) / 2
 
 
 def line_at(
-    hz: float, knots: np.ndarray, pulses: int, prf: float, wanted: np.ndarray, wander: Sequence[float]
+    hz: float, knots: np.ndarray, pulses: int, prf: float, wanted: range, wander: Sequence[float]
 ) -> np.ndarray:
     """A line whose size and phase follow `knots` over a block of `pulses`, at the `wanted` ones."""
-    return np.interp(wanted, _knot_pulses(pulses, prf), knots) * _carrier(hz, pulses, prf, wanted, wander)
+    size = np.interp(np.arange(wanted.start, wanted.stop, dtype=float), _knot_pulses(pulses, prf), knots)
+    return size * _carrier(hz, pulses, prf, wanted, wander) if hz else size
 
 
-def _carrier(hz: float, pulses: int, prf: float, wanted: np.ndarray, wander: Sequence[float]) -> np.ndarray:
-    """A tone of unit size, with the phase `wander`, in radians at each knot, added if there is any."""
-    phase = 2 * np.pi * hz / prf * wanted
+def _carrier(hz: float, pulses: int, prf: float, wanted: range, wander: Sequence[float]) -> np.ndarray:
+    """A tone of unit size, complex64, with the phase `wander`, in radians at each knot, added if there is any."""
+    times = np.arange(wanted.start, wanted.stop, dtype=float)
+    turns = hz / prf * times
     if wander:
-        # A spline goes on past the outer knots, where a held phase would leave a click of hum.
-        phase = phase + scipy.interpolate.make_interp_spline(_knot_pulses(pulses, prf), wander, k=1)(wanted)
-    return np.exp(1j * phase)
+        # It goes on straight past the outer knots, where a held phase would leave a click of hum.
+        at, added = (np.pad(values, 1, "reflect", reflect_type="odd") for values in (_knot_pulses(pulses, prf), wander))
+        turns += np.interp(times, at, added / (2 * np.pi))
+    # Without its whole turns the phase fits float32, whose sine is ten times as fast.
+    phase = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
+    tone = np.empty(len(phase), np.complex64)
+    tone.real = np.cos(phase)
+    tone.imag = np.sin(phase)
+    return tone
 
 
-def knot_variances(iq: np.ndarray, valid: np.ndarray, prf: float) -> np.ndarray:
-    """The power, (cells, knots), of `iq`, (cells, pulses), about its mean at each knot; NaN where little is valid."""
-    edges = knot_edges(iq.shape[1], prf)
-    counts = np.add.reduceat(valid, edges[:-1], axis=1, dtype=float)
-    means = np.add.reduceat(iq, edges[:-1], axis=1) / np.maximum(counts, 1)
-    powers = np.add.reduceat(iq.real**2 + iq.imag**2, edges[:-1], axis=1) / np.maximum(counts, 1)
-    variances = np.maximum(powers - np.abs(means) ** 2, 1e-12 * powers.mean())
-    return np.where(counts >= counts.max(axis=1, keepdims=True) / 2, variances, np.nan)
+class KnotMoments(NamedTuple):
+    """Sums over the valid pulses of each knot, (cells, knots)."""
+
+    counts: np.ndarray
+    sums: np.ndarray  # of z
+    squares: np.ndarray  # of z²
+    powers: np.ndarray  # of |z|²
+
+    @classmethod
+    def of(cls, iq: np.ndarray, valid: np.ndarray, prf: float) -> "KnotMoments":
+        """`iq`, (cells, pulses), is zero where it is not `valid`."""
+        edges = knot_edges(iq.shape[1], prf)
+
+        def summed(values: np.ndarray) -> np.ndarray:
+            return np.add.reduceat(values, edges[:-1], axis=1).astype(np.result_type(values, float))
+
+        counts = np.tile(np.diff(edges), (len(iq), 1)) if valid.all() else summed(valid.astype(np.float32))
+        return cls(counts, summed(iq), summed(iq * iq), summed((iq * iq.conj()).real))
+
+    def quiet_variances(self) -> np.ndarray:
+        """Each cell's power about its knots' means, in its quieter knots: (cells,)."""
+        means = self.sums / np.maximum(self.counts, 1)
+        powers = self.powers / np.maximum(self.counts, 1)
+        variances = np.maximum(powers - np.abs(means) ** 2, 1e-12 * powers.mean())
+        return _quantile_of_live(variances, self.counts, 0.1)
+
+
+def _quantile_of_live(values: np.ndarray, counts: np.ndarray, share: float) -> np.ndarray:
+    """For each cell, (cells,), over the knots that have at least half as many valid pulses as its fullest."""
+    is_live = counts >= counts.max(axis=1, keepdims=True) / 2
+    if is_live.all():
+        return np.asarray(np.quantile(values, share, axis=1))
+    return np.asarray(np.nanquantile(np.where(is_live, values, np.nan), share, axis=1))
 
 
 @dataclass(frozen=True)
@@ -83,6 +115,7 @@ class LineTracks:
     weights: np.ndarray  # each cell's sum to 1
     duration_s: float
     least_variances: np.ndarray  # (cells,)
+    _fits: dict[float, np.ndarray] = field(default_factory=dict)  # by sigma. Tracks with the same weights share it
 
     @cached_property
     def means(self) -> np.ndarray:
@@ -123,7 +156,9 @@ class LineTracks:
         return np.asarray((self.weights * values) @ common.conj() / (self.power(common[None]) + TINY))
 
     def of(self, rows: np.ndarray) -> "LineTracks":
-        """The tracks of some of the cells."""
+        """The tracks of the cells that `rows`, bool (cells,), marks."""
+        if rows.all():
+            return self
         return LineTracks(self.values[rows], self.weights[rows], self.duration_s, self.least_variances[rows])
 
     def less(self, values: np.ndarray) -> "LineTracks":
@@ -141,22 +176,48 @@ class LineTracks:
     def smoothed(self, sigma_s: float) -> np.ndarray:
         """A local quadratic fit at each knot."""
         terms = _kernel_terms(self.values.shape[1], self.duration_s / sigma_s)
-        moments = np.tensordot(self.weights, terms, 1)  # (cells, knots, powers of the lag)
-        normal = moments[..., np.add.outer(np.arange(3), np.arange(3))]
-        # The ridge turns the fit into a plain mean where there are too few seconds for a curve.
-        normal += moments[..., :1, None] * np.diag([0, 0.02, 0.05])
-        sums = np.tensordot(self.weights * self.values, terms[..., :3], 1)
-        first_row = np.cross(normal[..., 1], normal[..., 2])  # of the inverse, times the determinant
-        return np.asarray(np.sum(first_row * sums, axis=-1) / np.sum(first_row * normal[..., 0], axis=-1))
+        if sigma_s not in self._fits:
+            self._fits[sigma_s] = _local_fit(self.weights, terms)
+        weighted = self.weights * self.values
+        sums = np.concatenate([weighted.real, weighted.imag]) @ terms[:3]
+        real, imaginary = np.sum(sums.reshape(3, 2, *weighted.shape) * self._fits[sigma_s][:, None], axis=0)
+        return np.asarray(real + 1j * imaginary)
 
 
-@lru_cache(maxsize=2)
+def _local_fit(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """The first row of the inverse of each knot's normal equations: (3, cells, knots)."""
+    total, linear, square, cube, fourth = weights @ terms
+    # The ridge turns the fit into a plain mean where there are too few seconds for a curve.
+    slope, bend = square + 0.02 * total, fourth + 0.05 * total
+    cofactors = np.stack([slope * bend - cube**2, cube * square - linear * bend, linear * cube - slope * square])
+    return np.asarray(cofactors / (cofactors[0] * total + cofactors[1] * linear + cofactors[2] * square))
+
+
+@lru_cache(maxsize=4)
 def _kernel_terms(knots: int, duration_sigmas: float) -> np.ndarray:
-    """The terms of the local fit: (knots used, knots fitted, powers of the lag between them)."""
+    """The terms of the local fit: (powers of the lag, knots used, knots fitted)."""
     times = np.arange(knots) * duration_sigmas / knots
     lags = times[:, None] - times
     kernel = np.maximum(np.exp(-0.5 * lags**2), 1e-12)  # the floor carries a value across a long gap
-    return np.asarray(np.vander(lags.ravel(), 5, increasing=True).reshape(knots, knots, 5) * kernel[..., None])
+    return np.cumprod([kernel, lags, lags, lags, lags], axis=0)
+
+
+@lru_cache(maxsize=2)
+def _knot_tapers(pulses: int, prf: float) -> tuple[np.ndarray, np.ndarray]:
+    """The first pulse of each knot's taper, (knots,), and the tapers, float32 (knots, pulses of the longest).
+
+    Each is a Hann taper that reaches the next knots. Square edges would alias strong echoes.
+    """
+    centres = _knot_pulses(pulses, prf)
+    bounds = np.concatenate([[0], np.ceil(centres), [pulses]]).astype(int)
+    length = np.max(bounds[2:] - bounds[:-2])
+    starts = np.minimum(bounds[:-2], pulses - length)
+    covered = starts[:, None] + np.arange(length)
+    knots = np.arange(len(centres))
+    nearness = 1 - np.abs(np.interp(covered, centres, knots) - knots[:, None])
+    from_edge = np.minimum(covered + 1, pulses - covered) / (KNOT_S * prf)
+    taper, fade_in = np.sin(np.pi / 2 * np.clip([nearness, from_edge], 0, 1).astype(np.float32)) ** 2
+    return starts, taper * fade_in
 
 
 class Demodulator:
@@ -164,39 +225,36 @@ class Demodulator:
 
     def __init__(self, iq: np.ndarray, valid: np.ndarray, prf: float) -> None:
         self.prf = prf
-        self._by_pulse = np.ascontiguousarray(iq.T)
-        self._pulses = np.arange(iq.shape[1])
-        # Each knot is a mean under a Hann taper that reaches the next ones. Square edges would alias strong echoes.
-        centres = _knot_pulses(iq.shape[1], prf)
-        position = np.interp(self._pulses, centres, np.arange(len(centres)))
-        earlier = position.astype(int)
-        knots = np.stack([earlier, np.minimum(earlier + 1, len(centres) - 1)], axis=1)
-        later_share = np.sin(np.pi / 2 * (position % 1)) ** 2
-        from_edge = np.minimum(self._pulses + 1, iq.shape[1] - self._pulses) / (KNOT_S * prf)
-        fade_in = np.sin(np.pi / 2 * np.minimum(from_edge, 1)) ** 2
-        shares = np.stack([1 - later_share, later_share], axis=1) * fade_in[:, None]
-        self._tapers = scipy.sparse.csc_array((shares.ravel(), knots.ravel(), 2 * np.arange(iq.shape[1] + 1)))
-        self._counts = np.maximum((self._tapers @ valid.T).T, 1e-9)
+        self._iq = iq
+        self._starts, self._tapers = _knot_tapers(iq.shape[1], prf)
+        self._by_knot = self._cut(iq)
+        counts = self._tapers.sum(axis=1)[None] if valid.all() else np.vecdot(self._tapers, self._cut(valid))
+        self._counts = np.maximum(counts, 1e-9, dtype=float)
 
         # Loud knots count for little: a plain mean would smear a sea spike into a line, in the quiet around it.
         # All others count alike, since weights that flicker would alias noise to the line's frequency.
-        loudness = (self._tapers @ (self._by_pulse.real**2 + self._by_pulse.imag**2)).T / self._counts
-        is_live = self._counts >= self._counts.max(axis=1, keepdims=True) / 2
-        quiet = np.nanquantile(np.where(is_live, loudness, np.nan), 0.25, axis=1, keepdims=True)
+        loudness = np.vecdot(self._tapers, self._cut(np.abs(iq) ** 2)) / self._counts
+        quiet = _quantile_of_live(loudness, self._counts, 0.25)[:, None]
         weights = self._counts / np.maximum(loudness, 2 * quiet + TINY)
         self._weights = weights / weights.sum(axis=1, keepdims=True)
+        self._fits: dict[float, np.ndarray] = {}
+
+    def _cut(self, samples: np.ndarray) -> np.ndarray:
+        """From (..., pulses) to (..., knots, pulses of a taper)."""
+        return np.asarray(sliding_window_view(samples, self._tapers.shape[1], axis=-1)[..., self._starts, :])
 
     def at(self, hz: float, wander: Sequence[float] = ()) -> LineTracks:
-        turn = _carrier(hz, len(self._pulses), self.prf, self._pulses, wander).conj()
-        means = ((self._tapers * turn).tocsc() @ self._by_pulse).T / self._counts
-        least = self._nearby_variances(turn) if means.shape[1] < FEWEST_KNOTS else np.zeros(len(means))
-        return LineTracks(means, self._weights, len(self._pulses) / self.prf, least)
+        pulses = self._iq.shape[1]
+        tone = _carrier(hz, pulses, self.prf, range(pulses), wander) if hz else np.ones(pulses, np.complex64)
+        means = np.vecdot(self._tapers * self._cut(tone), self._by_knot) / self._counts  # it conjugates the tone
+        least = self._nearby_variances(tone) if means.shape[1] < FEWEST_KNOTS else np.zeros(len(means))
+        return LineTracks(means, self._weights, pulses / self.prf, least, self._fits)
 
-    def _nearby_variances(self, turn: np.ndarray) -> np.ndarray:
+    def _nearby_variances(self, tone: np.ndarray) -> np.ndarray:
         """The noise, (cells,), of a mean over the block, from the spectrum on both sides of the line."""
-        taper = np.hanning(len(turn))
-        nearby = scipy.fft.fft(self._by_pulse.T * taper * turn)[:, NEARBY_BINS]
-        return np.asarray(np.mean(np.abs(nearby) ** 2, axis=1) / np.sum(taper**2) / len(turn))
+        taper = np.hanning(len(tone))
+        nearby = scipy.fft.fft(self._iq * (taper * tone.conj()))[:, NEARBY_BINS]
+        return np.asarray(np.mean(np.abs(nearby) ** 2, axis=1) / np.sum(taper**2) / len(tone))
 
 
 def track_each_cell(tracks: LineTracks) -> np.ndarray:

@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 import scipy
 from numpy.polynomial import chebyshev
-from pydantic import BaseModel
 
 # Costs are squared errors over the noise's variance. A slope costs more than an outlier, so one echo tilts nothing.
 OUTLIER_COST = 9.0
@@ -41,7 +40,8 @@ FEWEST_SPLINE_CELLS = 8  # fewer cells of land may be smooth by chance
 LEAST_SPLINE_SHARE = 0.7  # of the cells that the polynomial missed
 
 
-class Profile(BaseModel):
+@dataclass(frozen=True)
+class Profile:
     """A complex polynomial over the cells from `first` to `last`, which keeps its end values beyond them."""
 
     first: float
@@ -173,7 +173,7 @@ def _best_curve(
         least_cost += AXIS_COST
     basis = chebyshev.chebvander(_positions(numbers, first, last, axis), best_terms - 1)
     series = _least_squares(basis, values, best_holds[None] * weights)[0]
-    profile = Profile(first=first, last=last, terms=series.tolist(), axis=axis)
+    profile = Profile(first=float(first), last=float(last), terms=series.tolist(), axis=axis)
     return Fit(profile, np.isin(cells, numbers[best_holds]), least_cost)
 
 
@@ -187,7 +187,8 @@ def _least_squares(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -
     return series
 
 
-class SplineProfile(BaseModel):
+@dataclass(frozen=True)
+class SplineProfile:
     """A spline through the means of these cells, which keeps its end values beyond them."""
 
     cells: list[int]

@@ -1,145 +1,122 @@
-"""Finding single bad samples and filling them in. Each result depends on nearby pulses alone."""
+"""Finding pulses of interference, and filling in single bad samples. Samples are (I and Q, cells, pulses)."""
 
-import numpy as np
-import scipy  # which loads each submodule on first use, so that opening a file loads none
+import math
 
-from clutterlib.sensors.blocks import runs
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
-STUCK_S = 0.064  # a value held this long may mean a dead receiver; shorter gaps are filled
-# These three are multiples of that time.
-ONE_PART_STUCK = 4  # for I or Q alone
-ALWAYS_STUCK = 8  # however coarse the counts are
-SURROUNDINGS = 2  # on each side of a held value
-MISSED_CHANGES = 40  # that its surroundings would have made in the time that a stuck value is held
-LEAST_UNFADED = 0.4  # of the largest amplitude nearby. A converter's rail is 0.7 of the way to its corner
-ZEROS_OVER_EXPECTED = 4.0
+from clutterlib.sensors.radar.corrections.reach import CORRELATION_PULSES, POWER_PULSES, VALUE_PULSES, stuck_pulses
+from clutterlib.sensors.radar.corrections.tensors import any_set, ones_where, power_of
+
 IMPULSE_OVER_MEDIAN = 20.0  # noise alone reaches this once in 30,000 pulses
 CERTAIN_IMPULSE_OVER_MEDIAN = 60.0
-POWER_PULSES, VALUE_PULSES = 33, 9  # lengths of the running medians that an impulse must stand out from
-CORRELATION_PULSES = 32  # on each side of a gap
+GROUP = POWER_PULSES // 2  # pulses that are screened together. The medians of all of them span just three groups
 
 
-def reach(prf: float) -> int:
-    """The distance, in pulses, within which one sample can change the repair of another."""
-    return (ALWAYS_STUCK + SURROUNDINGS + 1) * stuck_pulses(prf) + CORRELATION_PULSES + POWER_PULSES
+def find_impulses(echo: Tensor, missing: Tensor, count: Tensor, *, over_median: float = IMPULSE_OVER_MEDIAN) -> Tensor:
+    """Pulses from another radar, (cells, pulses): loud, and unlike their neighbours.
 
-
-def stuck_pulses(prf: float) -> int:
-    return max(round(STUCK_S * prf), 32)
-
-
-def find_not_finite(raw: np.ndarray) -> np.ndarray:
-    """Where `raw` is NaN, infinite, or too large to be a sample, as netCDF's fill value of 1e37 is."""
-    return ~((np.abs(raw.real) < 1e30) & (np.abs(raw.imag) < 1e30))
-
-
-def find_stuck(raw: np.ndarray, prf: float) -> np.ndarray:
-    """Where `raw`, (cells, pulses), or its I or Q, holds one value for too long to be live.
-
-    Noise of under a count holds its values too, so a run is judged by how often the values around it change.
+    `echo` is free of DC, and zero where it is `missing`. `count`, (pulses,), is the converter's step: where most
+    samples round to one value, the next is no impulse.
     """
-    stuck = np.zeros(raw.shape, bool)
-    unit = stuck_pulses(prf)
-    side = SURROUNDINGS * unit
-    for part, shortest in ((raw, unit), (raw.real, ONE_PART_STUCK * unit), (raw.imag, ONE_PART_STUCK * unit)):
-        repeats = part[:, 1:] == part[:, :-1]
-        rows, starts, stops = runs(repeats)
-        long = stops + 1 - starts >= shortest
-        for row, start, stop in zip(rows[long], starts[long], stops[long], strict=True):
-            around = np.concatenate([repeats[row, max(start - side, 0) : start], repeats[row, stop : stop + side]])
-            length = stop + 1 - start
-            if length >= ALWAYS_STUCK * unit or length * np.count_nonzero(~around) >= MISSED_CHANGES * len(around):
-                stuck[row, start : stop + 1] = True
-    return stuck
-
-
-def find_held_by_echo(raw: np.ndarray, iq: np.ndarray, suspect: np.ndarray, prf: float) -> np.ndarray:
-    """Which `suspect` samples, held or zero, are those of a strong echo at the converter's rails.
-
-    Such an echo doesn't fade as it moves from rail to rail, where a receiver that fails jumps from the sea's level.
-    All arrays are (cells, pulses), and `iq` is `raw` less its DC.
-    """
-    found = np.zeros(raw.shape, bool)
-    nearby = ALWAYS_STUCK * stuck_pulses(prf) + 1
-    for row in np.flatnonzero(suspect.any(axis=1)):
-        amplitude = np.abs(iq[row])
-        least, most = (
-            scipy.ndimage.minimum_filter1d(amplitude, nearby),
-            scipy.ndimage.maximum_filter1d(amplitude, nearby),
-        )
-        found[row] = suspect[row] & (least > LEAST_UNFADED * most)
-        if found[row].any():
-            for part in (raw[row].real, raw[row].imag):
-                found[row] &= scipy.ndimage.minimum_filter1d(part, nearby) < scipy.ndimage.maximum_filter1d(
-                    part, nearby
-                )
-            # Zero is a corner of an unsigned converter. An echo that reaches it also has I or Q alone at zero.
-            is_on_zero_rail = (raw[row].real == 0) != (raw[row].imag == 0)
-            found[row] &= (raw[row] != 0) | scipy.ndimage.maximum_filter1d(is_on_zero_rail, nearby)
-    return found
-
-
-def count_size(raw: np.ndarray) -> float:
-    """One count of the converter in the units of `raw`, (cells, pulses). It is next to 0 for unrounded samples."""
-    steps = (np.abs(np.diff(part)) for part in (raw.real, raw.imag))
-    smallest = (own.min(where=own > 0, initial=np.inf) for own in steps)
-    return float(max((size for size in smallest if size < np.inf), default=0))
-
-
-def zeros_are_dropouts(samples: np.ndarray, count: float) -> bool:
-    """Whether exact zeros are lost pulses. In counts centred on zero they are ordinary values.
-
-    There I and Q are zero independently, so the eight values around zero say how common it should be.
-    """
-    near = samples[(np.abs(samples.real) <= 1.5 * count) & (np.abs(samples.imag) <= 1.5 * count)]
-    neither, only_q, only_i, both = np.bincount(2 * (near.real == 0) + (near.imag == 0), minlength=4).tolist()
-    # The ones added keep a ratio of small numbers from deciding.
-    return bool(both * (neither + 1) > ZEROS_OVER_EXPECTED * (only_i + 1) * (only_q + 1) or 0 < both == len(near))
-
-
-def find_impulses(
-    iq: np.ndarray, missing: np.ndarray, count: np.ndarray | float, *, over_median: float = IMPULSE_OVER_MEDIAN
-) -> np.ndarray:
-    """Pulses from another radar, in `iq`, (cells, pulses), free of DC: loud, and unlike their neighbours.
-
-    `count` is the converter's step. Where most samples round to one value, the next is no impulse.
-    """
-    power = iq.real**2 + iq.imag**2
-    # Missing samples count as loud, so that the edge of a gap isn't taken for an impulse.
-    typical = np.stack([scipy.ndimage.median_filter(row, POWER_PULSES) for row in np.where(missing, np.inf, power)])
-    rows, pulses = np.nonzero((power > over_median * (typical + count**2)) & ~missing)
-    around = np.clip(pulses[:, None] + np.arange(VALUE_PULSES) - VALUE_PULSES // 2, 0, iq.shape[1] - 1)
-    nearby = iq[rows[:, None], around]
-    expected = np.median(nearby.real, axis=1) + 1j * np.median(nearby.imag, axis=1)
-    impulses = np.zeros(iq.shape, bool)
-    impulses[rows, pulses] = np.abs(iq[rows, pulses] - expected) ** 2 > power[rows, pulses] / 2
+    impulses = torch.zeros_like(missing)
+    rows, pulses = _loud_samples(power_of(echo), missing, count, over_median)
+    if len(rows):
+        lags = torch.arange(VALUE_PULSES, device=echo.device) - VALUE_PULSES // 2
+        nearby = echo[:, rows[:, None], (pulses[:, None] + lags).clamp(0, echo.shape[-1] - 1)]
+        own = nearby[..., VALUE_PULSES // 2]
+        impulses[rows, pulses] = power_of(own - nearby.median(-1).values) > power_of(own) / 2
     return impulses
 
 
-def fill(iq: np.ndarray, missing: np.ndarray, prf: float) -> np.ndarray:
-    """`iq`, (cells, pulses), with short gaps bridged and long ones set to zero.
+def _loud_samples(power: Tensor, missing: Tensor, count: Tensor, over_median: float) -> tuple[Tensor, Tensor]:
+    """The row and pulse of each sample whose power is over `over_median` × (the running median + `count`²).
+
+    No median is computed. It lies below a limit just where more than half of its samples do, so those are counted.
+    """
+    length = power.shape[-1]
+    # Both ends are mirrored, and the last group is filled up.
+    beyond = torch.arange(-GROUP, GROUP + -length % GROUP, device=power.device)
+    beyond[GROUP:] += length
+    mirrored = torch.minimum(beyond % (2 * length), ~beyond % (2 * length))
+
+    def extended(values: Tensor) -> Tensor:
+        ends = values[:, mirrored]
+        return torch.cat([ends[:, :GROUP], values, ends[:, GROUP:]], dim=1).flatten()
+
+    def in_threes(values: Tensor) -> Tensor:
+        return values.unfold(0, 3 * GROUP, GROUP)
+
+    power = extended(power)
+    chosen = _groups_that_may_be_loud(power, count.amin(), over_median)
+    groups_in_row = len(power) // len(missing) // GROUP
+    rows = chosen // groups_in_row
+    pulses = chosen % groups_in_row * GROUP + torch.arange(GROUP, device=power.device)[:, None]  # (GROUP, chosen)
+    around = in_threes(power).index_select(0, chosen).T.contiguous()
+    limits = around[GROUP : 2 * GROUP] / over_median - count[pulses.clamp(max=length - 1)].square()
+    if any_set(missing):  # they count as loud, so that the edge of a gap isn't taken for an impulse
+        around.masked_fill_(in_threes(extended(missing)).index_select(0, chosen).T, math.inf)
+    below = ones_where(torch.lt, around.unfold(0, GROUP, 1).transpose(1, 2), limits).sum(0)
+    places, groups = ((below > POWER_PULSES // 2) & (pulses < length)).nonzero(as_tuple=True)
+    return rows[groups], pulses[places, groups]
+
+
+def _groups_that_may_be_loud(power: Tensor, least_count: Tensor, over_median: float) -> Tensor:
+    """An exact screen: the loudest of a group is tested against all three groups. Gives the first of each three."""
+    columns = power.view(-1, GROUP).T.contiguous()  # so that each operation runs along the long axis
+    limits = columns.amax(0)[1:-1] / over_median - least_count.square()
+    below = ones_where(torch.lt, columns.unfold(1, len(limits), 1), limits).sum((0, 1))
+    return (below > POWER_PULSES // 2).nonzero()[:, 0]
+
+
+def blank(echo: Tensor, mask: Tensor) -> None:
+    """Sets the samples of `mask`, (cells, pulses), to zero, in place."""
+    if any_set(mask):
+        echo *= ~mask
+
+
+def fill(echo: Tensor, missing: Tensor, prf: float) -> None:
+    """Bridges the short gaps of `echo`, in place. It must be zero where it is `missing`, and long gaps stay so.
 
     The bridge is the best estimate for a first-order process with the local pulse-to-pulse
     correlation. Unlike a straight line it follows a fast Doppler, and it adds nothing to noise.
     """
-    rows, starts, stops = runs(missing)
-    short = stops - starts < stuck_pulses(prf)
-    rows, starts, stops = rows[short], starts[short], stops[short]
-    pad = CORRELATION_PULSES
-    padded = np.pad(np.where(missing, 0, iq), ((0, 0), (pad, pad)))
-    steps = np.arange(pad)
-    sides = padded[rows[:, None, None], np.stack([starts, stops + pad], axis=1)[..., None] + steps]
-    earlier, later = sides[..., :-1], sides[..., 1:]  # (gaps, 2 sides, pad - 1)
-    energy = np.sum((np.abs(earlier) ** 2 + np.abs(later) ** 2) / 2, axis=(1, 2), where=earlier * later != 0)
-    correlation = np.sum(later * earlier.conj(), axis=(1, 2)) / np.maximum(energy, np.finfo(float).tiny)
+    if not any_set(missing):
+        return
+    bounded = pad(missing, (1, 1))
+    rows, edges = (bounded[:, 1:] ^ bounded[:, :-1]).nonzero(as_tuple=True)
+    short = edges[1::2] - edges[::2] < stuck_pulses(prf)
+    rows, starts, stops = rows[::2][short], edges[::2][short], edges[1::2][short]
+    # The pulses before each gap and after it: (I and Q, 2 sides, gaps, pulses).
+    stretches = pad(echo, (CORRELATION_PULSES, CORRELATION_PULSES)).unfold(-1, CORRELATION_PULSES, 1)
+    sides = stretches[:, rows, torch.stack([starts, stops + CORRELATION_PULSES])].double()
+    correlation = _lag_one_correlation(sides)
 
     lengths = stops - starts
-    gap = np.repeat(np.arange(len(rows)), lengths)
-    since = np.arange(len(gap)) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
+    gap = torch.repeat_interleave(lengths)
+    since = torch.arange(1, len(gap) + 1, device=echo.device) - (lengths.cumsum(0) - lengths)[gap]
     until = lengths[gap] + 1 - since
-    size = np.minimum(np.abs(correlation), 0.999)[gap]
-    turn = np.exp(1j * np.angle(correlation))[gap]
-    forward = sides[gap, 0, -1] * (size * turn) ** since * (1 - size ** (2 * until))
-    backward = sides[gap, 1, 0] * (size / turn) ** until * (1 - size ** (2 * since))
-    padded[rows[gap], pad + starts[gap] + since - 1] = (forward + backward) / (1 - size ** (2 * (since + until)))
-    return padded[:, pad:-pad]
+    size = correlation.abs().clamp(max=0.999)[gap]
+    turn = correlation.angle()[gap]
+    before = torch.complex(*sides[:, 0, :, -1])[gap]
+    after = torch.complex(*sides[:, 1, :, 0])[gap]
+    carried, carried_back = size**since, size**until
+    forward = before * torch.polar(carried * (1 - carried_back**2), turn * since)
+    backward = after * torch.polar(carried_back * (1 - carried**2), -turn * until)
+    bridge = (forward + backward) / (1 - (carried * carried_back) ** 2)
+    echo[:, rows[gap], starts[gap] + since - 1] = torch.view_as_real(bridge).T.to(echo.dtype)
+
+
+def _lag_one_correlation(sides: Tensor) -> Tensor:
+    """Complex (gaps,), from the pairs of consecutive pulses of which neither is missing."""
+    (earlier_i, earlier_q), (later_i, later_q) = sides[..., :-1], sides[..., 1:]
+    power = power_of(sides)
+    is_live = power.sign()
+    terms = [
+        later_i * earlier_i + later_q * earlier_q,
+        later_q * earlier_i - later_i * earlier_q,
+        (power[..., :-1] * is_live[..., 1:] + power[..., 1:] * is_live[..., :-1]) / 2,
+    ]
+    real, imaginary, energy = (term.sum((0, -1)) for term in terms)
+    return torch.complex(real, imaginary) / energy.clamp(min=torch.finfo(energy.dtype).tiny ** 0.5)
