@@ -1,5 +1,6 @@
 """Archives of simulated recordings in every format, broken files to go with them, and comparing two scans."""
 
+import functools
 import io
 import json
 import os
@@ -73,9 +74,12 @@ def write_small(folder, count, *, cells=3, pulses=4000):
             WRITERS[suffix](path, sea(number, cells, pulses, **scene))
 
 
+_long_sea = functools.cache(lambda: sea(0, 32, 2**17))
+
+
 def write_long(path, cells, pulses):
     """16-bit I and Q. A sea of 32 cells × 131 s is repeated under new noise, as simulating is slower than scanning."""
-    rng, base = np.random.default_rng(0), sea(0, 32, 2**17)
+    rng, base = np.random.default_rng(0), _long_sea()
     stored = np.lib.format.open_memmap(path, "w+", np.int16, (pulses, cells, 2))
     for start in range(0, pulses, 1024):
         rows = np.arange(start, min(start + 1024, pulses))[:, None] + 4099 * (np.arange(cells) // 32)

@@ -22,6 +22,18 @@ def rates(contenders, wait=lambda: None):
     return {name: float(np.median(own[1:])) for name, own in seen.items()}
 
 
+def durations(*contenders):
+    """The least time in seconds that each takes. They take turns, and one that is slow has a single turn."""
+    seen = [[] for _ in contenders]
+    for _ in range(ROUNDS):
+        for run, own in zip(contenders, seen, strict=True):
+            if sum(own) < SHORTEST_S:
+                start = time.perf_counter()
+                run()
+                own.append(time.perf_counter() - start)
+    return [min(own) for own in seen]
+
+
 def matrix_product(size, dtype, device="cpu"):
     """A contender whose rate is the machine's peak, in operations a second."""
     square = torch.randn(size, size, device=device).to(dtype)
