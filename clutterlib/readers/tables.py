@@ -30,12 +30,17 @@ def as_text(content: bytes) -> str:
     )
 
 
+def lines_of(text: str) -> Iterator[str]:
+    """Each line with its ending, which may be that of any system."""
+    return map(re.Match.group, re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+
+
 def rows_of(text: str, separator: str) -> Iterator[list[str]]:
     """Every row, blank ones too. A `separator` of one space stands for any run of spaces and tabs.
 
     It may raise `csv.Error`.
     """
-    lines: Iterator[str] = map(re.Match.group, re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+    lines = lines_of(text)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     return (list(map(str.strip, fields)) for fields in csv.reader(lines, delimiter=separator, skipinitialspace=True))

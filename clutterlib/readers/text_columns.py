@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 SAMPLE_ROWS = 3  # one after another, before a table without names counts as samples
 UNIT_ROWS = 2  # that may lie between a header and its samples
+REMARK_MARKS = ("#", "%", "\x1a")  # that begin a line which holds no samples
 
 _UNSIGNED = r"(?:(?:\d+(?:[ \xa0\u202f',.]\d{3})*(?:[.,]\d+|\.)?|[.,]\d+)(?:e[+−-]?\d+)?|nan|inf)"
 _REAL = re.compile(rf"(?i)[+−-]?{_UNSIGNED}")
@@ -39,7 +40,7 @@ def find_layout(head: Rows, separator: str) -> Layout | None:
 
 def is_remark(fields: list[str]) -> bool:
     """Whether a row is a blank line, a comment, or the mark with which DOS ended a file."""
-    return not fields or (fields[0][:1] in ("#", "%", "\x1a") and not LOST.fullmatch(fields[0]))
+    return not fields or (fields[0][:1] in REMARK_MARKS and not LOST.fullmatch(fields[0]))
 
 
 def filled_width(fields: list[str]) -> int:

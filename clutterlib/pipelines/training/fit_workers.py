@@ -24,7 +24,7 @@ from ray.train.torch import TorchTrainer, get_device
 from clutterlib.detectors.design import Design
 from clutterlib.errors import UsageError
 from clutterlib.pipelines.capacity import gets_gpus
-from clutterlib.pipelines.cluster import ray_storage
+from clutterlib.pipelines.cluster import is_embedded, ray_storage
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.storage.locations import Place, publish
@@ -193,6 +193,8 @@ def _start_ray_train(inputs: FitInputs) -> StartedFit:
         collect_checkpoint(inputs.folder)
     # A report waits until the controller has taken the one before, which by default it does every 2 s.
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(POLL_S))
+    if is_embedded():  # no node can be taken back, so the process that would watch for that need not start
+        os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     on_gpu = gets_gpus(compute.gpu)
     trainer: Any = TorchTrainer(
         lambda: train_loop_per_worker(inputs),  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clutterlib.readers.chunks import keeping_chunks
 from clutterlib.readers.formats import netcdf
 from clutterlib.readers.named_arrays import recording_among
 from clutterlib.readers.variables import Variable, named_failures
@@ -79,9 +80,11 @@ def hdf5_variables(path: Place, is_matlab: bool) -> dict[str, Variable]:
             take = partial(_take_hdf5, path, key, len(shape), axes, is_matlab)
             units = node.attrs.get("units", node.attrs.get("unit", ""))
             units = units.decode(errors="replace") if isinstance(units, bytes) else str(units)
-            variables[key.replace("/", ".") if is_matlab else key] = Variable(
-                tuple(shape[a] for a in axes), dtype, take, units
-            )
+            variable = Variable(tuple(shape[a] for a in axes), dtype, take, units)
+            if node.compression:
+                chunk = node.chunks[::-1] if is_matlab else node.chunks
+                variable = keeping_chunks(variable, [chunk[a] for a in axes], path, key)
+            variables[key.replace("/", ".") if is_matlab else key] = variable
 
     with _opened_hdf5(path) as file:
         add_attributes(file)

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from clutterlib.readers.chunks import keeping_chunks
 from clutterlib.readers.named_arrays import recording_among
 from clutterlib.readers.variables import Variable, named_failures, packed_strides, stored_array
 from clutterlib.sensors.recording import Recording
@@ -135,7 +136,10 @@ def _in_group(path: Place, group: Any, prefix: str) -> Iterator[tuple[str, Varia
             is_packed = bool({"scale_factor", "add_offset"} & set(held.ncattrs()))
             dtype = np.result_type(held.datatype, np.float64 if is_packed else np.float32)
             take = partial(_take_values, path, prefix + name, dtype)
-            yield prefix + name, Variable(held.shape, dtype, take, str(getattr(held, "units", "")))
+            variable = Variable(held.shape, dtype, take, str(getattr(held, "units", "")))
+            if isinstance(chunk := held.chunking(), list):
+                variable = keeping_chunks(variable, chunk, path, prefix + name)
+            yield prefix + name, variable
             yield from _attributes(held, prefix + name)
     for name, inner in group.groups.items():
         yield from _in_group(path, inner, f"{prefix}{name}/")

@@ -11,11 +11,21 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 from clutterlib.readers.azimuth import may_be_azimuth, with_azimuth
 from clutterlib.readers.iq_arrays import lone_array
-from clutterlib.readers.tables import as_text, decimal_mark, plain_number, rows_of, sniff
-from clutterlib.readers.text_columns import LOST, Layout, filled_width, find_layout, is_remark, time_column
+from clutterlib.readers.tables import as_text, decimal_mark, lines_of, plain_number, rows_of, sniff
+from clutterlib.readers.text_columns import (
+    LOST,
+    REMARK_MARKS,
+    Layout,
+    filled_width,
+    find_layout,
+    is_remark,
+    time_column,
+)
 from clutterlib.readers.variables import UnreadableError, check_size, named_failures, unpacked_variables
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.site import Hints
@@ -27,6 +37,7 @@ SHARED_SUFFIXES = (".txt", ".csv", ".tsv", ".gz")
 LARGEST_BYTES = 2**28
 GZIP_MAGIC = b"\x1f\x8b"
 _BATCH_VALUES = 2**17  # converted at once
+_BLOCK_BYTES = 2**24  # that Arrow parses at once; a line must fit
 
 JITTER_STEPS = 2.5  # by which a stamp may be off without any pulse lost
 SETTLING_LINES = 64  # over which a logger that stamps its pulses late, or in batches, catches up
@@ -92,14 +103,55 @@ def _unpack(path: Place) -> dict[str, np.ndarray]:
         if may_be_azimuth(name, layout.names) and index not in layout.columns
     ]
     columns = layout.columns + others
-    batches = _batches(rows_of(text, separator), layout, columns)
-    values = _sample_values(batches, len(columns), complex if layout.is_complex else float)
+    clock = None if (place := time_column(layout.names)) in columns else place
+    values, times = _regular_table(text, separator, layout, columns, clock)
+    if values is None:
+        batches = _batches(rows_of(text, separator), layout, columns)
+        values = _sample_values(batches, len(columns), complex if layout.is_complex else float)
+    if clock is not None and (times is None or _clock_jump(times)):
+        _check_clock(_stamps(rows_of(text, separator), layout.first, clock))
     beside = values[:, len(layout.columns) :].real.T
     arrays = {layout.names[index]: column for index, column in zip(others, beside, strict=True)}
-    if (clock := time_column(layout.names)) is not None and clock not in columns:
-        _check_clock(_stamps(rows_of(text, separator), layout.first, clock))
     iq = values[:, : len(layout.columns)]
     return arrays | {"iq": iq if layout.is_complex or iq.shape[1] == 2 else iq.reshape(len(iq), -1, 2)}
+
+
+def _regular_table(
+    text: str, separator: str, layout: Layout, columns: list[int], clock: int | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The values in `columns`, (pulses, columns), and the clock's times, as Arrow reads them.
+
+    Each is None unless every line is whole and holds it as plain real numbers. It is then read, or refused, by lines.
+    """
+    body = text[sum(map(len, islice(lines_of(text), layout.first))) :]
+    if layout.is_complex or max(columns) >= layout.width or any(mark in body for mark in REMARK_MARKS):
+        return None, None
+    names = list(map(str, range(layout.width)))
+    types = {names[column]: pa.float64() for column in columns}
+    wanted = [*types] if clock is None else [*types, names[clock]]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader((_single_spaced(body) if separator == " " else body).encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(column_types=types, include_columns=wanted, null_values=[]),
+        )
+    except pa.ArrowException:
+        return None, None
+
+    def numbers(chosen: list[str]) -> np.ndarray:
+        return np.concatenate([np.asarray(batch.to_tensor()) for batch in table.select(chosen).to_batches()])
+
+    has_times = clock is not None and table[names[clock]].type in (pa.int64(), pa.float64())
+    return numbers([*types]), numbers(wanted[-1:])[:, 0].astype(float) if has_times else None
+
+
+def _single_spaced(text: str) -> str:
+    """With one space between fields, and none at the ends of a line."""
+    text = text.replace("\t", " ").replace("\r", "\n")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
 
 
 def _stamps(rows: Iterator[list[str]], first: int, column: int) -> dict[int, str]:
@@ -150,7 +202,7 @@ def _sample_values(batches: Iterator[tuple[list[int], list[str]]], width: int, k
             raise UnreadableError(str(error)) from error
         values = None
         if mark == ".":
-            with suppress(ValueError):  # most files need no more than this, which is several times as fast
+            with suppress(ValueError):  # most batches need no more than this, which is several times as fast
                 values = list(map(kind, texts))
         if values is None:
             values = []
@@ -178,16 +230,25 @@ def _bad_line(number: int, fields: list[str]) -> UnreadableError:
 
 
 def _check_clock(stamps: dict[int, str]) -> None:
-    """Refuses a table whose time column shows that pulses are missing.
+    """Refuses a table whose time column shows that pulses are missing. `stamps` are each pulse's time by its line."""
+    if jump := _clock_jump(_times(list(stamps.values()))):
+        earlier, later = (list(stamps)[pulse] for pulse in jump)
+        raise UnreadableError(
+            f"its time jumps from {stamps[earlier]} to {stamps[later]} at line {later}. Split the file there, "
+            "or add a line of nan for each lost pulse. If none was lost, delete the time column."
+        )
 
-    `stamps` are each pulse's time by its line, in any unit. Those that can't be read are passed over.
+
+def _clock_jump(times: np.ndarray) -> list[int] | None:
+    """The pulses before and after the first place where the clock shows that some are missing.
+
+    `times` are each pulse's, in any unit. Those that are NaN are passed over.
     """
-    times = _times(list(stamps.values()))
     pulses = np.flatnonzero(np.isfinite(times))
     steps = np.diff(times[pulses])
     ticks = np.flatnonzero(steps)  # a coarse clock stands still for many pulses
     if len(ticks) < 4:
-        return
+        return None
     per_pulse = steps[ticks] / np.diff(pulses)[ticks]
     tick = np.quantile(np.abs(per_pulse), TYPICAL_SHARE, method="lower")
     usual = np.abs(per_pulse) <= JITTER_STEPS * tick
@@ -196,11 +257,8 @@ def _check_clock(stamps: dict[int, str]) -> None:
     for jump in ticks[~usual] + 1:
         before, after = lateness[max(jump - SETTLING_LINES, 0) : jump], lateness[jump : jump + SETTLING_LINES]
         if abs(after.min() - before.min()) > abs(steps[jump - 1]) / 2:
-            earlier, later = (list(stamps)[pulse] for pulse in pulses[jump - 1 : jump + 1])
-            raise UnreadableError(
-                f"its time jumps from {stamps[earlier]} to {stamps[later]} at line {later}. Split the file there, "
-                "or add a line of nan for each lost pulse. If none was lost, delete the time column."
-            )
+            return pulses[jump - 1 : jump + 1].tolist()
+    return None
 
 
 def _times(stamps: list[str]) -> np.ndarray:
