@@ -21,6 +21,7 @@ ENVELOPE_OVERSAMPLING = 3  # samples in a resolution cell
 HIGHLIGHT_OVERSAMPLING = 4
 PEAK_SPACING = 7  # resolution cells between two peaks of the envelope
 PEAKS, LAGS, BANDS = 6, 3, 21  # how many of each the envelope features hold
+SEARCH_BLOCK = 64  # samples
 SHARED_VALUES = 5  # after each highlight's taps: its delay, and four measures of the record's spikiness
 
 
@@ -127,14 +128,22 @@ class HighlightsSpec(_AnyBand):
         half = self.spread * HIGHLIGHT_OVERSAMPLING // 2
         sums = nn.functional.pad(power, (half + 1, half)).cumsum(1)
         energy = sums[:, 2 * half + 1 :] - sums[:, : last + 1]
+        energy = nn.functional.pad(energy, (0, -(last + 1) % SEARCH_BLOCK), value=-torch.inf)
         near, around = (torch.arange(-n, n + 1, device=power.device) for n in (half, 3 * half))
-        peaks = []
+        centres = []
         for _ in range(self.count):
-            centre = energy.argmax(1, keepdim=True)
-            places = (centre + near).clamp(0, last)
-            peaks.append(places.gather(1, power.gather(1, places).argmax(1, keepdim=True)))
-            energy.scatter_(1, (centre + around).clamp(0, last), -1)
-        return torch.cat(peaks, 1)
+            centres.append(_first_largest(energy))
+            energy.scatter_(1, (centres[-1] + around).clamp(0, last), -1)
+        places = (torch.stack(centres, 1) + near).clamp(0, last)  # (batch, count, samples near each)
+        strongest = power.gather(1, places.flatten(1)).view(places.shape).argmax(2, keepdim=True)
+        return places.gather(2, strongest)[..., 0]
+
+
+def _first_largest(values: torch.Tensor) -> torch.Tensor:
+    """The argmax, (batch, 1), of rows of whole search blocks. It finds the block first, as `amax` is far faster."""
+    blocks = values.unflatten(1, (-1, SEARCH_BLOCK))
+    block = blocks.amax(2).argmax(1, keepdim=True)
+    return block * SEARCH_BLOCK + blocks.gather(1, block[..., None].expand(-1, 1, SEARCH_BLOCK)).argmax(2)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,12 @@ def features(choice, baseband):
     return built(torch.tensor(baseband, dtype=torch.complex64)[:, None]).numpy()
 
 
+def test_a_large_offset_leaves_the_baseband_as_it_is():
+    counts = np.rint(3 * WAVES)
+    expected = fft.ifft(fft.rfft(counts)[:, 226:])
+    np.testing.assert_allclose(RECORDS.baseband((counts + 32_768).astype(np.float32)), expected, atol=2e-5)
+
+
 def test_the_spectrum_and_the_cepstrum_are_scipys():
     magnitude, baseband = np.abs(fft.rfft(WAVES))[:, 226:], RECORDS.baseband(WAVES)
     np.testing.assert_allclose(features({"name": "spectrum", "normalise": False}, baseband), magnitude, atol=1e-3)

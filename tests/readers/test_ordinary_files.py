@@ -109,6 +109,18 @@ def test_a_time_column_may_be_rough_but_may_not_jump(tmp_path, clock, jump):
         read(tmp_path / "b.csv")
 
 
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t", " ", "  \t"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", " \n\n"])
+def test_each_number_is_read_exactly_with_or_without_a_remark_among_them(tmp_path, separator, ending):
+    rng = np.random.default_rng(0)
+    styles = rng.choice(["{:.18e}", "{!r}", "{:+.3f}", "{:.0f}", "{:G}"], 600)
+    fields = np.reshape([style.format(rng.normal(0, 99)) for style in styles.tolist()], (-1, 2))
+    rows = [separator.join(row) for row in [["I", "note", "Q"], *([i, "ok", q] for i, q in fields)]]
+    for remark in ([], [separator.join(["#1", "ok", "2"])]):
+        (path := tmp_path / f"{len(remark)}.csv").write_bytes(ending.join([*rows[:250], *remark, *rows[250:]]).encode())
+        assert clutterlib.open(path, prf=1000).read()[0].tolist() == [complex(float(i), float(q)) for i, q in fields]
+
+
 def test_a_first_row_that_is_half_lost_is_no_header(tmp_path):
     (tmp_path / "a.csv").write_text(",1.5\n" + lines("{i},{q}"))
     np.testing.assert_array_equal(read(tmp_path / "a.csv")[:, 0], [np.nan, *CELL])

@@ -56,12 +56,22 @@ class WithReferenceCells:
     def mean_around(self, values: np.ndarray, tile: Tile) -> np.ndarray:
         """From (cells, ...), the mean over each scored cell's references that are not NaN."""
         scored = range(len(values))[tile.cells_to_score]
-        return np.stack([live_mean(values[self.references_of(cell, len(values))]) for cell in scored])
+        is_live = np.isfinite(values)
+        zeroed = np.where(np.isnan(values), 0, values)
+        chosen = (self.references_of(cell, len(values)) for cell in scored)
+        return np.stack([zeroed[own].sum(axis=0) / is_live[own].sum(axis=0, dtype=np.uint8) for own in chosen])
 
 
 def live_mean(values: np.ndarray) -> np.ndarray:
     """The mean along the first axis, without NaNs. It is NaN, with no warning, where all values are."""
     return np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0)
+
+
+def squared(values: np.ndarray) -> np.ndarray:
+    """The squared magnitude of complex values, which it overwrites."""
+    parts = values.view(values.real.dtype)
+    np.square(parts, out=parts)
+    return parts[..., ::2] + parts[..., 1::2]
 
 
 def dead_as_nan(level: np.ndarray) -> np.ndarray:
@@ -105,8 +115,11 @@ class DopplerBank(WithReferenceCells):
         scipy.signal.get_window(self.taper, 2)
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
-        tapered = windows.cut(tile.iq) * scipy.signal.get_window(self.taper, windows.length)
-        spectra = dead_as_nan(np.mean(np.abs(scipy.fft.fft(tapered, overwrite_x=True)) ** 2, axis=0))
+        taper = scipy.signal.get_window(self.taper, windows.length).astype(complex)
+        cells = windows.cut(tile.iq.astype(complex)).swapaxes(0, 1)  # one at a time, to stay in cache
+        spectra = np.stack(
+            [dead_as_nan(squared(scipy.fft.fft(cell * taper, overwrite_x=True)).mean(axis=0)) for cell in cells]
+        )
         return np.log(np.fmax.reduce(spectra[tile.cells_to_score] / self.mean_around(spectra, tile), axis=-1))
 
 

@@ -2,6 +2,7 @@
 
 Each feature maps I/Q (..., pulses) to (...), and is NaN for a window of zeros."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import numpy as np
 import scipy
 from scipy import fft, ndimage, spatial, special
 
-from clutterlib.detectors.classical.cfar import WithReferenceCells, dead_as_nan, live_mean
+from clutterlib.detectors.classical.cfar import WithReferenceCells, dead_as_nan, live_mean, squared
 from clutterlib.detectors.interface import State
 from clutterlib.features.options import option
 from clutterlib.sensors.tile import Tile, Windows
@@ -35,7 +36,8 @@ def hurst_slope(iq: np.ndarray) -> np.ndarray:
     """The slope of log RMS(u[n + d] − u[n]) on log d, for u = |iq| and d = 4, 8, … up to half the window."""
     amplitude = np.abs(iq)
     lags = 2 ** np.arange(2, int(np.log2(iq.shape[-1])))
-    spread = np.stack([np.mean((amplitude[..., lag:] - amplitude[..., :-lag]) ** 2, axis=-1) for lag in lags], -1)
+    changes = (amplitude[..., lag:] - amplitude[..., :-lag] for lag in lags)
+    spread = np.stack([np.vecdot(change, change) / change.shape[-1] for change in changes], -1)
     centred = np.log(lags) - np.log(lags).mean()
     return 0.5 * np.log(dead_as_nan(spread)) @ centred / (centred @ centred)
 
@@ -44,7 +46,9 @@ def amplitude_entropy(iq: np.ndarray) -> np.ndarray:
     """The entropy of the histogram of |iq|, in equal bins from zero to its largest value."""
     amplitude = np.abs(iq)
     largest = dead_as_nan(amplitude.max(axis=-1))
-    bins = np.nan_to_num(amplitude / largest[..., None] * AMPLITUDE_BINS).astype(int).clip(max=AMPLITUDE_BINS - 1)
+    bins = (
+        (amplitude / np.nan_to_num(largest, nan=1)[..., None] * AMPLITUDE_BINS).astype(int).clip(max=AMPLITUDE_BINS - 1)
+    )
     offsets = AMPLITUDE_BINS * np.arange(largest.size).reshape(*largest.shape, 1)
     counts = np.bincount((bins + offsets).ravel(), minlength=AMPLITUDE_BINS * largest.size)
     entropy = special.entr(counts.reshape(*largest.shape, -1) / iq.shape[-1]).sum(axis=-1)
@@ -64,7 +68,8 @@ def tri_features(iq: np.ndarray, sample_rate: float) -> list[np.ndarray]:
     nearest, farthest = (min(max(round(hz * pulses / sample_rate), 1), pulses // 2) for hz in BESIDE_PEAK_HZ)
     beside = np.outer([-1, 1], np.arange(nearest, farthest + 1)).ravel()
     around = np.take_along_axis(spectrum, (spectrum.argmax(axis=-1)[..., None] + beside) % pulses, axis=-1)
-    entropy = special.entr(spectrum / spectrum.sum(axis=-1, keepdims=True)).sum(axis=-1)
+    shares = spectrum / spectrum.sum(axis=-1, keepdims=True)
+    entropy = -np.vecdot(shares, np.log(shares + np.finfo(float).tiny))
     return [dead_as_nan(np.abs(iq).mean(axis=-1)), spectrum.max(axis=-1) / around.mean(axis=-1), entropy]
 
 
@@ -72,15 +77,18 @@ def spectrogram_features(iq: np.ndarray) -> list[np.ndarray]:
     """The ridge's share of the power; how many regions the brightest points form; the size of the largest."""
     frame = iq.shape[-1] // 4
     frames = Windows(frame, max(frame // 4, 1), 1.0).cut(iq) * scipy.signal.get_window("hann", frame)
-    power = fft.fftshift(np.abs(fft.fft(frames)) ** 2, axes=-1)
+    power = fft.fftshift(squared(fft.fft(frames, overwrite_x=True)), axes=-1)
     ridge = power.max(axis=-1).sum(axis=-1) / power.sum(axis=(-2, -1))
     power = power.reshape(-1, *power.shape[-2:])
-    bright = power >= np.quantile(power, 1 - BRIGHT_SHARE, axis=(1, 2), keepdims=True)
+    rank = math.ceil((1 - BRIGHT_SHARE) * (power[0].size - 1))
+    bright = power >= np.partition(power.reshape(len(power), -1), rank)[:, rank, None, None]
     regions, count = ndimage.label(bright, np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0))))
     owner = np.zeros(count, int)
     largest = np.zeros(len(power))
-    owner[regions[bright] - 1] = np.nonzero(bright)[0]
-    np.maximum.at(largest, owner, np.bincount(regions[bright] - 1))
+    points = np.flatnonzero(bright)
+    region_of_point = regions.ravel()[points] - 1
+    owner[region_of_point] = points // power[0].size
+    np.maximum.at(largest, owner, np.bincount(region_of_point).astype(float))
     shapes = (np.bincount(owner, minlength=len(power)), largest)
     return [ridge, *(np.where(np.isnan(ridge), np.nan, value.reshape(ridge.shape)) for value in shapes)]
 

@@ -42,7 +42,7 @@ class Round(nn.Module):
     def forward(self, highlights: torch.Tensor, delays: torch.Tensor) -> torch.Tensor:
         normed = self.norm(highlights)
         hearer, speaker = self.ends(normed).chunk(2, -1)
-        heard = self.message((hearer[:, :, None] + speaker[:, None] + self.delay(delays)).relu_()).max(2).values
+        heard = self.message((hearer[:, :, None] + speaker[:, None] + self.delay(delays)).relu_()).amax(2)
         return highlights + self.update(torch.cat([normed, heard], -1))
 
 

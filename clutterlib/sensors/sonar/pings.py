@@ -84,28 +84,47 @@ def truth_of(objects: Sequence[Sighting], starts: np.ndarray, length: int, ping_
     return Truth("simulated", tuple(labels))
 
 
+class _Stretch:
+    """The samples of some pings that a run of records needs, with zero for any that is not finite."""
+
+    def __init__(self, recording: Recording, cells: slice, pings: slice) -> None:
+        sonar = sonar_of(recording)
+        self.layout = records_of(recording)
+        self.pulse = sonar.pulse
+        self.starts = self.layout.starts(sonar.samples, sonar.sample_rate)[cells]
+        self.length = self.layout.samples_at(sonar.sample_rate)
+        self.tail = 0 if sonar.pulse is None else len(sonar.pulse) - 1
+        span = slice(self.starts[0], self.starts[-1] + self.length + self.tail)
+        stored = recording.read_pings(pings=pings, samples=span)
+        self.samples = stored.astype(np.result_type(stored, np.float32))
+        self.is_bad = ~(np.abs(self.samples) < 1e30)
+        self.samples[self.is_bad] = 0
+
+    def cut(self, values: np.ndarray, reach: int = 0) -> np.ndarray:
+        """From (pings, samples) to (cells, pings, samples of a record and `reach` more)."""
+        padded = np.pad(values, ((0, 0), (0, reach))) if reach else values
+        views = np.lib.stride_tricks.sliding_window_view(padded, self.length + reach, axis=1)
+        return views.swapaxes(0, 1)[self.starts - self.starts[0]]
+
+    def baseband(self) -> np.ndarray:
+        filtered = self.samples if self.pulse is None else matched_filter(self.samples.astype(float), self.pulse)
+        return self.layout.baseband(self.cut(filtered))
+
+
+def read_baseband(recording: Recording, cells: slice, pings: slice) -> np.ndarray:
+    """Complex64 (cells, pings, bins), and finite."""
+    return _Stretch(recording, cells, pings).baseband()
+
+
 def read_records(recording: Recording, cells: slice, pings: slice) -> RecordsRead:
-    sonar = sonar_of(recording)
-    layout = records_of(recording)
-    starts = layout.starts(sonar.samples, sonar.sample_rate)[cells]
-    length = layout.samples_at(sonar.sample_rate)
-    tail = 0 if sonar.pulse is None else len(sonar.pulse) - 1
-    raw = recording.read_pings(pings=pings, samples=slice(starts[0], starts[-1] + length + tail)).astype(float)
-    bad = ~(np.abs(raw) < 1e30)
-    raw[bad] = 0
-
-    def cut(values: np.ndarray, reach: int = 0) -> np.ndarray:
-        padded = np.pad(values, ((0, 0), (0, reach)))
-        return np.lib.stride_tricks.sliding_window_view(padded, length + reach, axis=1).swapaxes(0, 1)[
-            starts - starts[0]
-        ]
-
-    records = cut(raw)
+    stretch = _Stretch(recording, cells, pings)
+    records = stretch.cut(stretch.samples)
     top, bottom = records.max(axis=-1, keepdims=True), records.min(axis=-1, keepdims=True)
-    pieces = records[..., : length // FLAT_SAMPLES * FLAT_SAMPLES].reshape(*records.shape[:2], -1, FLAT_SAMPLES)
+    whole = stretch.length // FLAT_SAMPLES * FLAT_SAMPLES
+    pieces = records[..., :whole].reshape(*records.shape[:2], -1, FLAT_SAMPLES)
     return RecordsRead(
-        baseband=layout.baseband(records if sonar.pulse is None else cut(matched_filter(raw, sonar.pulse))),
-        not_finite=np.asarray(cut(bad, tail).any(axis=-1)),
+        baseband=stretch.baseband(),
+        not_finite=np.asarray(stretch.cut(stretch.is_bad, stretch.tail).any(axis=-1)),
         flat_share=np.mean(np.all(pieces == pieces[..., :1], axis=-1), axis=-1),
         clipped_share=np.mean((records == top) | (records == bottom), axis=-1),
     )

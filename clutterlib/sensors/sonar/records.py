@@ -75,5 +75,9 @@ class Records:
 
     def baseband(self, records: np.ndarray) -> np.ndarray:
         """Complex64 (..., bins), from real (..., samples) of this duration at any rate that holds the band."""
-        spectrum = np.fft.rfft(records)[..., self.bins.start : self.bins.stop]
-        return np.fft.ifft(spectrum * (self.samples / records.shape[-1]), len(self.bins)).astype(np.complex64)
+        from scipy import fft  # features and networks import this module, and need only NumPy
+
+        # The mean lies in no band, and a large one would cost single precision its last digits.
+        centred = (records - records.mean(axis=-1, keepdims=True)).astype(np.float32, copy=False)
+        spectrum = fft.rfft(centred)[..., self.bins.start : self.bins.stop]
+        return fft.ifft(spectrum * (self.samples / records.shape[-1]), len(self.bins), overwrite_x=True)

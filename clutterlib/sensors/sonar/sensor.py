@@ -11,7 +11,7 @@ from clutterlib.sensors.area import Area
 from clutterlib.sensors.interface import MOST_CLIPPED, MOST_FILLED, Echo, Measurement, Sensor, TileRead, Unscored
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.sonar.pings import cut_into_records, read_records, records_of, sonar_of
+from clutterlib.sensors.sonar.pings import cut_into_records, read_baseband, read_records, records_of, sonar_of
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import SonarTile, Tile, Windows, WindowSpec
 from clutterlib.storage.schemas import Row, Summary
@@ -116,7 +116,7 @@ class ActiveSonar(Sensor):
 def _clearest_record(recording: Recording, echo: Echo) -> Row:
     """The echo's excerpt, at baseband."""
     ping = echo.clear_window
-    iq = read_records(recording, slice(echo.cell, echo.cell + 1), slice(ping, ping + 1)).baseband[0, 0]
+    iq = read_baseband(recording, slice(echo.cell, echo.cell + 1), slice(ping, ping + 1))[0, 0]
     return {"start_s": ping / recording.prf, "i": iq.real.copy(), "q": iq.imag.copy()}
 
 
@@ -130,7 +130,7 @@ def echogram(recording: Recording, scanned: Area) -> Row:
     profiles = []
     for first in range(cells.start, cells.stop, step):
         own = slice(first, min(first + step, cells.stop))
-        envelope = np.abs(read_records(recording, own, slice(pings.start, pings.stop, pings.step)).baseband)
+        envelope = np.abs(read_baseband(recording, own, slice(pings.start, pings.stop, pings.step)))
         if recording.cells > 1:  # a cell stands for the middle half of its record
             envelope = envelope[..., envelope.shape[2] // 4 : -(envelope.shape[2] // 4)]
         profiles.append(_peaks(envelope, max(rows // len(cells), 1), axis=2).swapaxes(1, 2).reshape(-1, len(pings)))
