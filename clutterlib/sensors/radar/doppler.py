@@ -43,8 +43,9 @@ def measure_echoes(
         # Most of the track of a brief passage is the sea's, so its clear window speaks for it.
         middle_s = ((clear.start + clear.stop) / 2 - track.start) / prf
         doppler_hz = track_hz[np.abs(track_s - middle_s).argmin()] if echo.passes else np.median(track_hz)
-        azimuths = azimuth_deg(recording, clear)
-        azimuth = None if azimuths is None or np.isnan(azimuths[0]) else azimuths[len(azimuths) // 2]
+        middle = (clear.start + clear.stop) // 2
+        azimuths = azimuth_deg(recording, slice(middle, middle + 1))
+        azimuth = None if azimuths is None or np.isnan(azimuths[0]) else azimuths[0]
         excerpt = {
             "start_s": first / prf,
             "i": iq.real.copy(),

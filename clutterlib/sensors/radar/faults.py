@@ -26,6 +26,7 @@ class WindowCheck(NamedTuple):
     power: np.ndarray  # of the corrected samples
 
 
+@torch.inference_mode()
 def check_windows(stretch: Stretch, windows: Windows) -> WindowCheck:
     echo_rms, quiet_rms, count = window_statistics.largest(stretch.levels, windows)
     lost = _lost_samples(stretch)

@@ -19,7 +19,8 @@ from clutterlib.sensors.tile import RadarTile, Tile, Windows, WindowSpec
 THRESHOLD_BLOCK_S = 131.072
 SURVEY_BLOCK_S = 32.768
 MOST_SURVEY_PULSES = 2**17  # in a block
-SLAB_WINDOWS = 256
+SLAB_WINDOWS = 2**13  # in all its cells, where those are few
+FEWEST_SLAB_WINDOWS = 256  # of each cell, where memory allows
 MOST_SLAB_PULSES = 2**20
 SLAB_SAMPLES = 2**24
 MOST_PULSES_WITH_NEIGHBOURS = 2**16  # in a tile
@@ -41,7 +42,7 @@ class StaringRadar(Sensor):
 
     def slab_shape(self, cells: int, windows: Windows) -> tuple[int, int]:
         # Each slab is read with margins and with a long head's look-ahead, some 28 windows in all, so it is long.
-        count = min(SLAB_WINDOWS, max(MOST_SLAB_PULSES // windows.hop, 4))
+        count = min(max(SLAB_WINDOWS // max(cells, 4), FEWEST_SLAB_WINDOWS), max(MOST_SLAB_PULSES // windows.hop, 4))
         most_cells = min(max(SLAB_SAMPLES // windows.pulses_of(0, count).stop, 16), 512)
         return _even_share(cells, most_cells), count
 

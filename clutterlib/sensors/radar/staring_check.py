@@ -67,11 +67,14 @@ def _patches(recording: Recording) -> Iterator[np.ndarray]:
 def _is_one_quantity(samples: np.ndarray) -> bool:
     """Whether the samples change, and all lie on one line: Q is constant, or I is, or one is a copy of the other."""
     live = samples[np.isfinite(samples) & (samples != 0)].astype(complex)
-    # In counts, faint noise may move I alone, but only between a few values.
-    if len(np.unique(live[: 2**14])) < FEWEST_VALUES / 4 or not np.nanmax(np.abs(np.diff(samples, axis=0)), initial=0):
+    if not live.size:
         return False
     centred = live - live.mean()
-    return bool(abs(np.mean(centred**2)) > (1 - 1e-12) * np.mean(np.abs(centred) ** 2))
+    if abs(np.mean(centred**2)) <= (1 - 1e-12) * np.mean(np.abs(centred) ** 2):
+        return False
+    # In counts, faint noise may move I alone, but only between a few values.
+    has_many_values = len(np.unique(live[: 2**14])) >= FEWEST_VALUES / 4
+    return has_many_values and bool(np.nanmax(np.abs(np.diff(samples, axis=0)), initial=0))
 
 
 def other_quantities(pairs: np.ndarray, *, is_lone: bool = True) -> str | None:
@@ -98,12 +101,12 @@ def other_quantities(pairs: np.ndarray, *, is_lone: bool = True) -> str | None:
         return "a time or a count, and one other quantity such as an amplitude"
     # A receiver's two channels have the same noise, to within a few decibels.
     smaller, larger = np.sort(np.mean(np.abs(steps), axis=1))
-    is_coarse = min(len(np.unique(first)), len(np.unique(second))) < FEWEST_VALUES / 4
     # An amplitude falls to zero and no lower, and is far rougher than an unwrapped angle.
     roughness = steps.var(axis=1) / np.maximum(np.var([first, second], axis=1), _TINY)
     rougher = (first, second)[roughness.argmax()]
     is_amplitude = 0 <= rougher.min() < 0.15 * np.median(rougher) and roughness.max() > 20 * roughness.min()
-    if (larger > 10 * smaller or is_amplitude) and not is_coarse:
+    are_unlike = larger > 10 * smaller or is_amplitude
+    if are_unlike and min(len(np.unique(first)), len(np.unique(second))) >= FEWEST_VALUES / 4:  # not just coarse
         return "two unlike quantities, such as a magnitude and an angle"
     return None
 
@@ -111,24 +114,30 @@ def other_quantities(pairs: np.ndarray, *, is_lone: bool = True) -> str | None:
 def _is_polar(magnitude: np.ndarray, angle: np.ndarray) -> bool:
     """An echo's angle fills one turn to its very ends, and goes no farther. I and Q would be alike."""
 
-    def fills(values: np.ndarray, low: float, turn: float) -> bool:
-        share = (values - low) / turn
+    least, most = angle.min(), angle.max()
+
+    def fills(low: float, turn: float) -> bool:
+        if (most - least) / turn <= 0.95 or (least - low) / turn < -1e-3 or (most - low) / turn > 1 + 1e-3:
+            return False
+        share = (angle - low) / turn
         counts = np.histogram(share, bins=8, range=(-1e-3, 1 + 1e-3))[0]
-        is_spread = counts[0] + counts[-1] > len(values) / 10 and np.median(counts) > len(values) / 24
-        return bool(counts.sum() == len(values) and is_spread and np.ptp(share) > 0.95)
+        return bool(counts[0] + counts[-1] > len(angle) / 10 and np.median(counts) > len(angle) / 24)
 
     def is_like_angle(values: np.ndarray) -> bool:
         deciles = np.quantile([values, angle], [0.1, 0.5, 0.9], axis=1)
         return bool(np.abs(deciles[:, 0] - deciles[:, 1]).max() < 0.12 * np.ptp(angle))
 
-    is_angle = any(fills(angle, low, turn) for turn in (2 * math.pi, 360) for low in (-turn / 2, 0))
+    if not any(fills(low, turn) for turn in (2 * math.pi, 360) for low in (-turn / 2, 0)):
+        return False
     is_skewed = magnitude.min() >= 0 > angle.min() or not is_like_angle(magnitude)
-    return is_angle and is_skewed and bool(np.ptp(magnitude))
+    return bool(is_skewed and np.ptp(magnitude))
 
 
 def _centred(patch: np.ndarray, axis: int | None) -> np.ndarray:
     """Less its mean along `axis`, with zero for lost samples."""
     is_live = np.isfinite(patch) & (patch != 0)
+    if is_live.all():
+        return np.asarray(patch - patch.mean(axis, keepdims=True))
     live = np.where(is_live, patch, 0)
     mean = live.sum(axis, keepdims=True) / np.maximum(is_live.sum(axis, keepdims=True), 1)
     return np.where(is_live, live - mean, 0)
@@ -208,20 +217,20 @@ def _has_random_phase(patches: list[np.ndarray]) -> bool:
 
     In a coherent radar the first implies the second, as speckle's power correlates by the square of its coherence.
     """
-    remembering = incoherent = 0
+    remembering = list[tuple[np.ndarray, bool]]()  # each such cell's samples, and whether its phase is random
     for patch in patches:
         samples = _centred(patch, axis=0)
         power = np.abs(samples) ** 2
         near, far = _contrast(power, 1), _contrast(power, _FAR_LAG)
         margin = 0.02 + 1.5 / np.sqrt(np.maximum(np.count_nonzero(power, axis=0), 1))  # five standard errors
         # Land's amplitude never changes, so it is as near at any lag.
-        remembers = (near < np.minimum(far, 0.5) - margin) | (near < 0.3 - margin)
-        cells = np.flatnonzero(remembers)
+        cells = np.flatnonzero((near < np.minimum(far, 0.5) - margin) | (near < 0.3 - margin))
         cells = cells[:: len(cells) // FEWEST_VALUES + 1]
-        cells = cells[[_is_finely_sampled(patch[:, cell]) for cell in cells]] if cells.size else cells
-        remembering += len(cells)
-        incoherent += int(np.sum(_local_coherence(samples[:, cells]) < 0.03))
-    return 2 * incoherent > remembering
+        remembering += zip(patch.T[cells], _are_incoherent(samples[:, cells]).tolist(), strict=True)
+    if not any(is_random for _, is_random in remembering):
+        return False
+    votes = [is_random for cell, is_random in remembering if _is_finely_sampled(cell)]
+    return 2 * sum(votes) > len(votes)
 
 
 def _contrast(power: np.ndarray, lag: int) -> np.ndarray:
@@ -233,7 +242,7 @@ def _contrast(power: np.ndarray, lag: int) -> np.ndarray:
     is_live = (earlier > 0) & (later > 0)
     contrast = np.abs(earlier - later) / (earlier + later + _TINY)
     pairs = is_live.sum(axis=0)
-    return np.where(pairs >= FEWEST_VALUES, np.sum(contrast, axis=0, where=is_live) / np.maximum(pairs, 1), 0.5)
+    return np.where(pairs >= FEWEST_VALUES, np.sum(contrast * is_live, axis=0) / np.maximum(pairs, 1), 0.5)
 
 
 def _is_finely_sampled(samples: np.ndarray) -> bool:
@@ -243,18 +252,18 @@ def _is_finely_sampled(samples: np.ndarray) -> bool:
     return all(own.max() < 0.15 * len(live) and own[0] + own[-1] < 0.1 * len(live) for own in counts)
 
 
-def _local_coherence(samples: np.ndarray) -> np.ndarray:
-    """The squared coherence of the phase over a few pulses, less what chance gives, (cells,).
+def _are_incoherent(samples: np.ndarray) -> np.ndarray:
+    """For each cell, whether its phase has next to no coherence over a few pulses, beyond what chance gives.
 
     Lags of up to three see through polarisations or codes that alternate.
     """
-    phasors = samples / (np.abs(samples) + _TINY)
-    best = np.zeros(samples.shape[1])
+    phasors = samples * (1 / (np.abs(samples) + _TINY))
+    incoherent = np.ones(samples.shape[1], bool)
     for lag in (1, 2, 3):
-        turns = phasors[lag:] * phasors[:-lag].conj()
+        turns = phasors[lag:, incoherent] * phasors[:-lag, incoherent].conj()
         starts = np.arange(0, len(turns), _LOCAL_PULSES)
         sums = np.add.reduceat(turns, starts)
         counts = np.add.reduceat(np.abs(turns), starts)
         pairs = np.sum(counts * (counts - 1), axis=0)
-        best = np.maximum(best, np.sum(np.abs(sums) ** 2 - counts, axis=0) / np.maximum(pairs, 1))
-    return best
+        incoherent[incoherent] = np.sum(np.abs(sums) ** 2 - counts, axis=0) / np.maximum(pairs, 1) < 0.03
+    return incoherent

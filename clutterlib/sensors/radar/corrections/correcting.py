@@ -33,6 +33,7 @@ class Stretch:
         return as_complex(self.echo.float())
 
 
+@torch.inference_mode()
 def read_corrected(
     recording: Recording,
     survey: Survey,

@@ -26,8 +26,8 @@ def find_stuck(raw: Tensor, prf: float) -> Tensor:
 
 
 def _rows_that_may_stick(raw: Tensor, unit: int) -> list[int]:
-    """Wherever a run starts, it covers a whole block of half its length."""
-    half = unit // 2
+    """Wherever a run starts, it covers a whole block of up to half its length."""
+    half = 2 ** (unit.bit_length() - 2)  # a power of two is reduced fastest
     if raw.shape[-1] < ONE_PART_STUCK * half:
         return list(range(raw.shape[1]))
     blocks = raw.unfold(-1, half, half)

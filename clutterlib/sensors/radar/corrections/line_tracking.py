@@ -3,7 +3,7 @@
 A line is known by its complex values at knots, a quarter of a second apart. Mains hum also has a phase that wanders
 with the grid's frequency."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -122,7 +122,8 @@ class LineTracks:
         """Each cell's mean, (cells,). A taper keeps stronger noise from leaking into an AC coupling's notch."""
         knots = self.values.shape[1]
         taper = np.sin(np.pi * (np.arange(knots) + 0.5) / knots) ** 2
-        return np.asarray(np.average(self.values, axis=1, weights=self.weights * taper))
+        weights = self.weights * taper
+        return np.asarray(np.vecdot(weights, self.values) / weights.sum(axis=1))
 
     @cached_property
     def variances(self) -> np.ndarray:
@@ -149,7 +150,7 @@ class LineTracks:
 
     def power(self, values: np.ndarray) -> np.ndarray:
         """The weighted mean power, (cells,), of `values`, (cells, knots)."""
-        return np.asarray(np.sum(self.weights * np.abs(values) ** 2, axis=1))
+        return np.asarray(np.vecdot(values, self.weights * values).real)
 
     def gains(self, values: np.ndarray, common: np.ndarray) -> np.ndarray:
         """The least-squares factor, (cells,), from `common`, (knots,), to `values`, (cells, knots)."""
@@ -170,8 +171,8 @@ class LineTracks:
 
     def _scatter(self) -> np.ndarray:
         """The variance, (cells,), that the values' scatter about their smooth curve gives a weighted mean."""
-        residuals = self.values - self.smoothed(SHARED_SIGMA_S)
-        return np.asarray(KNOT_OVERLAP * np.sum(np.abs(self.weights * residuals) ** 2, axis=1))
+        residuals = self.weights * (self.values - self.smoothed(SHARED_SIGMA_S))
+        return np.asarray(KNOT_OVERLAP * np.vecdot(residuals, residuals).real)
 
     def smoothed(self, sigma_s: float) -> np.ndarray:
         """A local quadratic fit at each knot."""
@@ -238,12 +239,20 @@ class Demodulator:
         weights = self._counts / np.maximum(loudness, 2 * quiet + TINY)
         self._weights = weights / weights.sum(axis=1, keepdims=True)
         self._fits: dict[float, np.ndarray] = {}
+        self._steady_tracks: dict[float, LineTracks] = {}
 
     def _cut(self, samples: np.ndarray) -> np.ndarray:
         """From (..., pulses) to (..., knots, pulses of a taper)."""
         return np.asarray(sliding_window_view(samples, self._tapers.shape[1], axis=-1)[..., self._starts, :])
 
     def at(self, hz: float, wander: Sequence[float] = ()) -> LineTracks:
+        if wander:
+            return self._tracks(hz, wander)
+        if hz not in self._steady_tracks:
+            self._steady_tracks[hz] = self._tracks(hz, ())
+        return self._steady_tracks[hz]
+
+    def _tracks(self, hz: float, wander: Sequence[float]) -> LineTracks:
         pulses = self._iq.shape[1]
         tone = _carrier(hz, pulses, self.prf, range(pulses), wander) if hz else np.ones(pulses, np.complex64)
         means = np.vecdot(self._tapers * self._cut(tone), self._by_knot) / self._counts  # it conjugates the tone
@@ -312,7 +321,15 @@ def _wiener_gain(power: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return np.asarray(1 - NOISE_MARGIN * noise / np.maximum(power, NOISE_MARGIN * noise))
 
 
-def mains_wander(demodulator: Demodulator, hz: float) -> list[float]:
+def mains_wanders(demodulator: Demodulator, frequencies: Iterable[float]) -> dict[float, list[float]]:
+    """`_mains_wander` at each frequency in Hz. A line's mirror image shares its result."""
+    wanders: dict[float, list[float]] = {}
+    for hz in frequencies:
+        wanders[hz] = [-phase for phase in wanders[-hz]] if -hz in wanders else _mains_wander(demodulator, hz)
+    return wanders
+
+
+def _mains_wander(demodulator: Demodulator, hz: float) -> list[float]:
     """The phase in radians, at each knot, that hum near `hz` has beside a steady tone's. Empty if it is steady.
 
     Hum's lines at the two signs wander as mirror images. The phase is read from the one of steadier size, so it
@@ -330,9 +347,10 @@ def mains_wander(demodulator: Demodulator, hz: float) -> list[float]:
     for _ in range(REFINEMENTS):
         phase += _smoothed_phase(_turned_back(line, phase))
     held = _turned_back(line, phase)
+    if _flutter(replace(held, values=held.smoothed(SHARED_SIGMA_S))) >= MOST_FLUTTER:
+        return []
     gained = held.power(held.smoothed(OWN_SIGMA_S)) - line.power(line.smoothed(OWN_SIGMA_S))
-    is_steady_in_size = _flutter(replace(held, values=held.smoothed(SHARED_SIGMA_S))) < MOST_FLUTTER
-    if not is_steady_in_size or gained[0] <= LEAST_GAIN_OVER_NOISE * held.noise(SHARED_SIGMA_S)[0]:
+    if gained[0] <= LEAST_GAIN_OVER_NOISE * held.noise(SHARED_SIGMA_S)[0]:
         return []
     # Strong hum shows the little that smoothing lags by, most of all at the block's ends.
     for _ in range(MOST_FINE_STEPS):

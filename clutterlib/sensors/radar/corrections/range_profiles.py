@@ -5,6 +5,7 @@ The profile is a polynomial that ignores outlying cells. A DC that is smooth but
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -83,7 +84,9 @@ def fit_receiver(
         stretched = [_best_curve(cells, values, variances, everywhere, most_terms, axis) for axis in ("root", "log")]
         best = min([best, *stretched], key=lambda fit: fit.cost)
     fits = [best]
-    left_over = ~fits[0].holds & ~may_be_dead
+    left_over = ~best.holds & ~may_be_dead
+    if left_over.sum() < fewest_in_rival:
+        return best
     while left_over.any() and len(fits) <= MOST_RIVALS:
         fits.append(_best_curve(cells, values, variances, left_over, most_terms))
         left_over = left_over & ~fits[-1].holds
@@ -92,7 +95,7 @@ def fit_receiver(
     is_apart = np.abs(values - fitted) > np.abs(fitted - fitted.mean()).max()
     rivals = [fit for fit in fits[1:] if fit.holds.sum() not in SMALL_GROUP_ODDS or is_apart[fit.holds].all()]
     rivals = [fit for fit in rivals if fit.holds.sum() >= fewest_in_rival]
-    return max([best, *rivals], key=lambda fit: _odds_of_receiver(fit, cells, variances))
+    return max([best, *rivals], key=lambda fit: _odds_of_receiver(fit, cells, variances)) if rivals else best
 
 
 def is_beyond_chance(fit: Fit, cells: np.ndarray, values: np.ndarray, variances: np.ndarray) -> bool:
@@ -144,9 +147,6 @@ def _best_curve(
     numbers, values, weights = cells[among], values[among], 1 / variances[among]
     count = len(numbers)
     positions = _positions(numbers, numbers[0], numbers[-1], axis)
-    # A fixed seed, so that a recording always gets the same survey.
-    shuffles = np.random.default_rng(0).random((RANDOM_STARTS, count)).argsort(axis=1)
-    spares = np.arange(RANDOM_STARTS)[:, None] % 3 // 2  # few cells avoid land more often, and one more is steadier
     least_cost, best_terms, best_holds = np.inf, 1, np.ones(count, bool)
     previous = best_holds
     for terms in range(1, max(min(most_terms, int(count / CELLS_PER_TERM)), 1) + 1):
@@ -154,11 +154,12 @@ def _best_curve(
         if least_cost < price + count / 2:  # noise alone costs about 1 a cell
             break
         basis = chebyshev.chebvander(positions, terms - 1)
-        starts = np.eye(count, dtype=bool) if terms == 1 else shuffles < terms + spares
-        holds = np.vstack([starts, previous, np.ones(count, bool)])
+        holds = np.vstack([_starts(count, terms), previous, np.ones(count, bool)])
         for _ in range(REFITS):
             errors = weights * np.abs(values - _least_squares(basis, values, holds * weights) @ basis.T) ** 2
-            holds = errors < OUTLIER_COST
+            fitted_to, holds = holds, errors < OUTLIER_COST
+            if np.array_equal(holds, fitted_to):
+                break
         costs = np.minimum(errors, OUTLIER_COST).sum(axis=1) + price
         previous = holds[costs.argmin()]
         if costs.min() < least_cost and previous.sum() >= (1 if terms == 1 else CELLS_PER_TERM * terms):
@@ -174,15 +175,32 @@ def _best_curve(
     basis = chebyshev.chebvander(_positions(numbers, first, last, axis), best_terms - 1)
     series = _least_squares(basis, values, best_holds[None] * weights)[0]
     profile = Profile(first=float(first), last=float(last), terms=series.tolist(), axis=axis)
-    return Fit(profile, np.isin(cells, numbers[best_holds]), least_cost)
+    holds = among.copy()
+    holds[among] = best_holds
+    return Fit(profile, holds, least_cost)
+
+
+@lru_cache(maxsize=256)
+def _starts(count: int, terms: int) -> np.ndarray:
+    """The cells that each first guess is fitted to, bool (guesses, cells)."""
+    if terms == 1:
+        return np.eye(count, dtype=bool)
+    # A fixed seed, so that a recording always gets the same survey.
+    shuffles = np.random.default_rng(0).random((RANDOM_STARTS, count)).argsort(axis=1)
+    spares = np.arange(RANDOM_STARTS)[:, None] % 3 // 2  # few cells avoid land more often, and one more is steadier
+    return np.asarray(shuffles < terms + spares)
 
 
 def _least_squares(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Coefficients, (fits, terms), of `basis`, (cells, terms), for each row of `weights`, (fits, cells)."""
-    weighted = basis.T * (weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny))[:, None]
-    normal = weighted @ basis + 1e-14 * np.eye(basis.shape[1])  # a start may hold too few cells
+    terms = basis.shape[1]
+    shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+    normal = (shares @ products).reshape(-1, terms, terms) + 1e-14 * np.eye(terms)  # a start may hold too few cells
     centre = values[weights.sum(axis=0).argmax()]  # taken out, so that a large DC costs no precision
-    series = np.linalg.solve(normal, (weighted @ (values - centre))[..., None])[..., 0]
+    # Real and imaginary parts lie side by side, so that the system is real.
+    sums = shares @ np.multiply(basis, (values - centre)[:, None], order="C").view(float)
+    series = np.linalg.solve(normal, sums.reshape(-1, terms, 2)).view(complex)[..., 0]
     series[:, 0] += centre
     return series
 

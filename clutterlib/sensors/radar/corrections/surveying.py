@@ -10,7 +10,7 @@ from torch import Tensor
 from clutterlib.sensors.radar import window_statistics
 from clutterlib.sensors.radar.corrections import hum_and_imbalance, line_tracking, range_profiles, repair
 from clutterlib.sensors.radar.corrections.correcting import subtract_drift_and_hum
-from clutterlib.sensors.radar.corrections.line_tracking import MIN_SHARING_CELLS, Demodulator, LineTracks, mains_wander
+from clutterlib.sensors.radar.corrections.line_tracking import MIN_SHARING_CELLS, Demodulator, LineTracks, mains_wanders
 from clutterlib.sensors.radar.corrections.range_profiles import SplineProfile, fit_spline
 from clutterlib.sensors.radar.corrections.raw_cells import RawCells, count_size, read_cells, zeros_are_dropouts
 from clutterlib.sensors.radar.corrections.reach import stuck_pulses
@@ -28,6 +28,7 @@ SLOW_ECHO_OVER_NOISE = 30.0
 MOST_AT_RAILS = 0.1  # of a cell's values. With more, clipping has moved its mean
 
 
+@torch.inference_mode()
 def survey_block(recording: Recording, pol: Polarisation, start: int, stop: int) -> Block:
     pulses = slice(int(start), int(stop))
     sample = _live_sample(recording, pol, pulses)
@@ -141,19 +142,20 @@ def _hum(block: Block, cells: np.ndarray, echo: np.ndarray, valid: np.ndarray, p
         for cell, row, is_valid in zip(cells.tolist(), echo, valid, strict=True):
             if frequencies := hum_and_imbalance.mains_lines(row, prf):
                 demodulator = Demodulator(row[None], is_valid[None], prf)
-                hum.own[cell] = [_own_hum_line(demodulator, hz) for hz in frequencies]
+                wanders = mains_wanders(demodulator, frequencies)
+                hum.own[cell] = [_own_hum_line(demodulator, hz, wander) for hz, wander in wanders.items()]
     elif lines := hum_and_imbalance.shared_lines(echo, prf):
         demodulator = Demodulator(echo, valid, prf)
+        wanders = mains_wanders(demodulator, (hz for hz, is_mains in lines.items() if is_mains))
         for hz, is_mains in lines.items():
-            wander = mains_wander(demodulator, hz) if is_mains else []
+            wander = wanders[hz] if is_mains else []
             knots, gain = line_tracking.track_shared_line(demodulator.at(hz, wander), cells, is_mains=is_mains)
             if knots.any():
                 hum.shared.append(Line(hz=hz, knots=knots.tolist(), wander=wander, gain=gain))
     return hum
 
 
-def _own_hum_line(demodulator: Demodulator, hz: float) -> Line:
-    wander = mains_wander(demodulator, hz)
+def _own_hum_line(demodulator: Demodulator, hz: float, wander: list[float]) -> Line:
     (knots,) = line_tracking.track_each_cell(demodulator.at(hz, wander))
     return Line(hz=hz, knots=knots.tolist(), wander=wander)
 
