@@ -110,7 +110,8 @@ class Transform:
         """Cell by cell, the windows that `wanted`, (cells to score, windows), marks; by default all."""
         windows = tile.windows(self.window)
         transform = self._map_for(tile)
-        iq = sent_to(torch.tensor(tile.iq[:, tile.cells_to_score]), self.device)
+        own = tile.iq[:, tile.cells_to_score]
+        iq = sent_to(own if isinstance(own, torch.Tensor) else torch.tensor(own), self.device)
         grid = iq.unfold(-1, windows.length, windows.hop).permute(1, 2, 0, 3)  # (cells, windows, pols, pulses)
         places = torch.tensor(np.argwhere(np.ones(grid.shape[:2]) if wanted is None else wanted), device=self.device)
         for chosen in places.split(max(BATCH_PULSES[self.device.type] // windows.length, 1)):

@@ -130,7 +130,8 @@ def score_together(jobs: Sequence[tuple[Detector, Tile]]) -> list[np.ndarray | E
         parts = [tile.iq[:, tile.cells_to_score] for _, tile in (jobs[index] for index in members)]
         try:
             if len(parts) > 1:
-                stacked = replace(stacked, iq=np.concatenate(parts, axis=1), cells_to_score=slice(None))
+                joined = torch.cat(parts, 1) if isinstance(parts[0], torch.Tensor) else np.concatenate(parts, 1)
+                stacked = replace(stacked, iq=joined, cells_to_score=slice(None))
             edges = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)
             scores.update(zip(members, np.split(detector.score_heads(stacked), edges, axis=1), strict=True))
         except Exception as error:  # it comes of what the tiles have in common, so each would meet it alone
