@@ -14,6 +14,7 @@ from clutterlib.sensors.recording import Polarisation, Recording
 LARGEST_SAMPLE = 1e30  # beyond it lie fill values, such as netCDF's 1e37
 FLOAT32_LEVELS = (1e-9, 1e12)  # of the largest sample, between which float32 holds the powers and their sums
 ZEROS_OVER_EXPECTED = 4.0
+TRANSPOSED_SAMPLES = 2**14  # at once, so that they stay in cache
 
 
 class RawCells(NamedTuple):
@@ -45,14 +46,16 @@ def read_cells(
 def _uploaded(
     recording: Recording, pol: Polarisation, cells: slice, pulses: slice, device: torch.device | str
 ) -> Tensor:
-    """The counts travel as they are stored, and are widened and transposed on the device."""
+    """The counts travel in the type that they are stored in, and are widened on the device."""
     parts = recording.read_parts(recording.polarisation(pol), cells, pulses)
     stored = np.result_type(*parts)  # in the machine's byte order
     is_narrow = np.can_cast(stored, np.float32)
-    packed = np.empty((2, *parts[0].shape), stored if is_narrow else np.float64)
-    packed[0], packed[1] = parts
-    counts = torch.from_numpy(packed).to(device).transpose(1, 2)
-    return torch.empty(counts.shape, dtype=torch.float32 if is_narrow else torch.float64, device=device).copy_(counts)
+    counts = np.empty((2, *parts[0].shape[::-1]), stored if is_narrow else np.float64)
+    step = max(TRANSPOSED_SAMPLES // counts.shape[1], 1)
+    for start in range(0, counts.shape[2], step):
+        for by_cell, by_pulse in zip(counts, parts, strict=True):
+            by_cell[:, start : start + step] = by_pulse[start : start + step].T
+    return torch.from_numpy(counts).to(device).to(torch.float32 if is_narrow else torch.float64)
 
 
 def _largest(raw: Tensor) -> float:
