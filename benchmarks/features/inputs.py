@@ -57,7 +57,7 @@ class Inputs:
 
     @cached_property
     def wide(self):
-        return self._array(self.scaled(2000), 4096)
+        return self._array(self.scaled(2000), 3072)
 
     @cached_property
     def polarimetric(self):
@@ -69,5 +69,5 @@ class Inputs:
 
     @cached_property
     def many(self):
-        write_small(folder := self.new_folder(), count := self.scaled(96, 8))
+        write_small(folder := self.new_folder(), count := self.scaled(64, 8))
         return Case(f"{count} files of 3 cells × 4 s, in 8 formats", folder)

@@ -106,8 +106,8 @@ def formats(inputs):
     long, wide = (np.load(case.path) @ np.complex64([1, 1j]) for case in (inputs.long, inputs.wide))
     for iq, kinds in (
         (long[:4096], BINARY | TEXT | WAV),
-        (long[: len(long) // 2], BINARY | WAV),
-        (wide[:2048], BINARY),
+        (long[: len(long) // 4], BINARY | WAV),
+        (wide[:1024], BINARY),
         (long[: len(long) // 10], TEXT),
         (wide[:, :100], TEXT),
     ):

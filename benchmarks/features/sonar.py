@@ -19,10 +19,10 @@ def rows(inputs):
     setup = Setup()
     cases = []
     for line in (
-        SurveyLine(setup, pings=inputs.scaled(256, 8)),
-        SurveyLine(setup, pings=inputs.scaled(256, 8), raw=True),
-        SurveyLine(setup, pings=inputs.scaled(4000, 8), ping_samples=setup.record_samples),
-        SurveyLine(setup, pings=4, ping_samples=inputs.scaled(1_000_000, 4000)),
+        SurveyLine(setup, pings=inputs.scaled(128, 8)),
+        SurveyLine(setup, pings=inputs.scaled(128, 8), raw=True),
+        SurveyLine(setup, pings=inputs.scaled(2000, 8), ping_samples=setup.record_samples),
+        SurveyLine(setup, pings=4, ping_samples=inputs.scaled(500_000, 4000)),
     ):
         write_line(line, path := inputs.new_folder() / "line.h5")
         cases.append(Case(f"{line.pings:,} {'raw ' * line.raw}pings of {line.samples:,}", path))

@@ -29,8 +29,8 @@ def rows(inputs):
         options = (f"--set={key}={json.dumps(value)}" for key, value in settings.items())
         clutter("train", "--out", inputs.new_folder() / "out", *options)
 
-    seas = inputs.scaled(256, 16)
-    pairs = inputs.scaled(4000, 200)
+    seas = inputs.scaled(128, 16)
+    pairs = inputs.scaled(2000, 200)
     few_held_out = {f"simulation.{part}_seas": 16 for part in ("validation", "calibration", "test")}
     few_pairs_held_out = {f"seabed.{part}_pairs": 200 for part in ("validation", "test")}
     few_pairs_held_out["seabed.calibration_seabeds"] = 8
