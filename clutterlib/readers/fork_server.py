@@ -22,8 +22,13 @@ from pathlib import Path
 
 import psutil
 
-# Libraries read these as they load. A child is one of several, so it starts with one thread.
-_ENVIRONMENT = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Libraries read these as they load.
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),  # a child is one of several
+    # glibc keeps this much freed memory for the next tile, which would otherwise get each page from the kernel again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+}
 _MESSAGE_BYTES = 32
 
 

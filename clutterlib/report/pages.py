@@ -3,12 +3,13 @@
 import base64
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import jinja2
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup
@@ -49,14 +50,19 @@ def pictures_of(
 ) -> tuple[list[tuple[str | None, Markup]], list[tuple[Row, Markup]]]:
     """Each polarisation with its maps, and each of the first events with its picture."""
     view = VIEWS[row["kind"]]
-    pictured = [
-        (events.take([one["rank"] - 1]).to_pylist()[0], view.event_picture(one, row)) for one in excerpts.to_pylist()
-    ]
+    first_events = events.take(pc.subtract(excerpts["rank"], 1)).to_pylist()
+    pictured = [(event, view.event_picture(one, row)) for event, one in zip(first_events, _rows(excerpts), strict=True)]
     drawn = []
     for pol, own in plots.gather_maps(scores, row).items():
         marked = [event for event, _ in pictured if event["pol"] == pol]
         drawn.append((pol, plots.range_time(own, marked, view.level_map(own), in_pings=time_unit(row) == "ping")))
     return drawn, pictured
+
+
+def _rows(table: pa.Table) -> Iterator[Row]:
+    """Lists come as NumPy arrays."""
+    columns = [column.to_numpy() for column in table.columns]
+    return (dict(zip(table.column_names, values, strict=True)) for values in zip(*columns, strict=True))
 
 
 def recording_page(
@@ -72,7 +78,7 @@ def recording_page(
         maps=drawn,
         time_unit=unit,
         events=[event | {"time_unit": unit} for event in events[:LISTED_EVENTS].to_pylist()],
-        convincing_count=len(events.filter(pc.field("expected_false") < CONVINCING)),
+        convincing_count=np.count_nonzero(events["expected_false"].to_numpy() < CONVINCING),
         pictured=pictured,
     )
 

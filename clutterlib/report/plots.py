@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup
 
-from clutterlib.report.svg import GREY, INK, UNSCORED, Axes, Limits, picture, round_ticks, text
+from clutterlib.report.svg import GREY, INK, MAGMA, UNSCORED, VIRIDIS, Axes, Limits, picture, round_ticks, text
 from clutterlib.storage.schemas import Row, Summary
 
 MOST_PIXELS = (240, 480)  # cells and windows; a pixel shows the largest value that falls in it
@@ -79,8 +79,8 @@ def gather_maps(pieces: Iterable[pa.Table], summary: Summary) -> dict[str | None
     """The maps of each polarisation that has scores."""
     maps = defaultdict[str | None, Maps](lambda: Maps(summary))
     for piece in pieces:
-        for pol in piece["pol"].unique().to_pylist():
-            maps[pol].add(piece.filter(pc.field("pol") == pol) if pol else piece)
+        for pol in (pols := piece["pol"].unique().to_pylist()):
+            maps[pol].add(piece.filter(pc.equal(piece["pol"], pol)) if pols[1:] else piece)
     return maps
 
 
@@ -101,12 +101,12 @@ def range_time(maps: Maps, events: list[Row], level: LevelMap, *, in_pings: bool
         1380,
         level.height + 72,
         "Maps of power and detections, and each cell's scores and threshold",
-        power.image(level.level_db, level.limits_db, "viridis"),
+        power.image(level.level_db, level.limits_db, VIRIDIS),
         power.frame(level.title),
         power.below(time_axis, times),
         power.beside("Cell", round_ticks(maps.cells, 8, whole=True)),
-        *power.colour_bar(level.limits_db, "viridis", "dB"),
-        detections.image(maps.detected, (0, 1), [CLEAR, DETECTED]),
+        *power.colour_bar(level.limits_db, VIRIDIS, "dB"),
+        detections.image(maps.detected, (0, 1), f"{CLEAR} {DETECTED}"),
         detections.frame("Detections"),
         detections.below(time_axis, times),
         *_marks(detections, maps, events),
@@ -210,7 +210,7 @@ def _curve(top: int, x: np.ndarray, y: np.ndarray, y_limits: Limits, x_label: st
 
 
 def scalogram_and_track(excerpt: Row, prf: float, carrier: float) -> Markup:
-    """The picture of a radar's event. The scalogram has the rows that the shipped model sees."""
+    """The picture of a radar's event. The scalogram has the rows of the `velocity` features."""
     import torch
 
     iq = _iq_of(excerpt)
@@ -227,10 +227,10 @@ def scalogram_and_track(excerpt: Row, prf: float, carrier: float) -> Markup:
         650,
         388,
         f"Scalogram and Doppler track of event {excerpt['rank']}",
-        top.image(level_db - np.percentile(level_db, 99.8), SCALOGRAM_DB, "magma"),
+        top.image(level_db - np.percentile(level_db, 99.8), SCALOGRAM_DB, MAGMA),
         top.frame(),
         top.beside("Doppler (Hz)", ticks),
-        *top.colour_bar(SCALOGRAM_DB, "magma", "dB"),
+        *top.colour_bar(SCALOGRAM_DB, MAGMA, "dB"),
         bottom.lines([zip(excerpt["track_s"], excerpt["track_hz"], strict=True)], DETECTED, 2),
         bottom.frame(),
         bottom.below("Time (s)", round_ticks(span, 8)),

@@ -1,19 +1,25 @@
-"""Axes as inline SVG. A Matplotlib figure takes longer to draw than a short recording takes to scan.
+"""Axes as inline SVG. Matplotlib takes longer to load, and to draw a figure, than a short recording takes to scan.
 
 No text of the user's is drawn, so none can be taken for markup.
 """
 
 import base64
 import io
+import math
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from markupsafe import Markup
-from PIL import Image
+from PIL import Image, ImageColor
 
 INK, GREY, UNSCORED = "#1c2530", "#7d8894", "#b8bcc2"
 SHADES = 63  # of a colour map; the eye sees no more, and more would make the page larger
+# Even steps along Matplotlib's colour maps of these names.
+VIRIDIS = "#440154 #482475 #414487 #355f8d #2a788e #21918c #22a884 #44bf70 #7ad151 #bddf26 #fde725"
+MAGMA = "#000004 #140e36 #3b0f70 #641a80 #8c2981 #b73779 #de4968 #f7705c #fe9f6d #fecf92 #fcfdbf"
 
 Limits = tuple[float, float]
 Ticks = Iterable[tuple[float, str]]
@@ -29,13 +35,28 @@ def text(x: float, y: float, words: str, anchor: str = "middle", style: str = ""
 
 
 def round_ticks(limits: Limits, most: int, *, whole: bool = False) -> Ticks:
-    """At most `most` round values within the limits, each with its label."""
-    from matplotlib.ticker import MaxNLocator  # slow to load, and `clutter info` draws nothing
+    """Round values within the limits, which cut them into at most `most` steps, each with its label."""
+    low, high = limits
+    least_step = max((high - low) / most, 1 if whole else 1e-6)
+    decade = 10.0 ** math.floor(math.log10(least_step))
+    step = next(factor * decade for factor in (1, 2, 5, 10, 20) if factor * decade >= least_step)
+    values = [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
+    return [(value, f"{round(value, 6) + 0:.10g}".replace("-", "−")) for value in values]
 
-    values = MaxNLocator(most, integer=whole, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(*limits)
-    return [
-        (value, f"{round(value, 6) + 0:.10g}".replace("-", "−")) for value in values if limits[0] <= value <= limits[1]
-    ]
+
+@cache
+def _palette(colours: str) -> bytes:
+    """Red, green and blue for each shade, and then for what is unscored."""
+    stops = np.array([ImageColor.getrgb(colour) for colour in colours.split()])
+    places = np.linspace(0, len(stops) - 1, SHADES)
+    shades = np.transpose([np.interp(places, range(len(stops)), primary) for primary in stops.T])
+    return np.rint([*shades, ImageColor.getrgb(UNSCORED)]).astype(np.uint8).tobytes()
+
+
+def _share(value: float, limits: Limits) -> float:
+    """How far `value` lies from the first limit towards the second, from 0 to 1."""
+    low, high = limits
+    return 1.0 if value >= high else 0.0 if value <= low else float((value - low) / (high - low))
 
 
 @dataclass(frozen=True)
@@ -51,19 +72,15 @@ class Axes:
 
     def at(self, x: float, y: float) -> tuple[float, float]:
         """The pixel of a point."""
-        across = float(np.interp(x, self.x_limits, (self.left, self.left + self.width)))
-        return across, float(np.interp(y, self.y_limits, (self.top + self.height, self.top)))
+        across = self.left + self.width * _share(x, self.x_limits)
+        return across, self.top + self.height * (1 - _share(y, self.y_limits))
 
-    def image(self, values: np.ndarray, limits: Limits, colours: str | list[str]) -> str:
-        """`values` is (rows from the bottom, columns), and NaN is drawn as unscored. `colours` may name a map."""
-        import matplotlib as mpl
-
-        colour_map = mpl.colormaps[colours] if isinstance(colours, str) else mpl.colors.ListedColormap(colours)
+    def image(self, values: np.ndarray, limits: Limits, colours: str) -> str:
+        """`values` is (rows from the bottom, columns), and NaN is drawn as unscored. `colours` go from low to high."""
         shades = np.rint(np.interp(values, limits, (0, SHADES - 1)))
         image = Image.fromarray(np.nan_to_num(shades[::-1], nan=SHADES).astype(np.uint8))
-        palette = [*colour_map(np.linspace(0, 1, SHADES))[:, :3], mpl.colors.to_rgb(UNSCORED)]
-        image.putpalette(np.rint(255 * np.array(palette)).astype(np.uint8).tobytes())
-        image.save(file := io.BytesIO(), "png")
+        image.putpalette(_palette(colours))
+        image.save(file := io.BytesIO(), "png", compress_type=zlib.Z_RLE)  # noise has no other repeats to find
         source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
         return f'<image {self._box} preserveAspectRatio="none" href="{source}"/>'
 

@@ -51,7 +51,7 @@ def has_stale_thresholds(row: Summary, pfa: float, integrate_s: float | None) ->
 
 
 def write_table(file: Place, table: pa.Table) -> None:
-    pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd")
+    pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd", use_dictionary=False)
     publish(file, sink.getvalue().to_pybytes())
 
 

@@ -68,7 +68,7 @@ from clutterlib.storage.schemas import Row, Summary
 PIECES_VERSION = 5  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
 BACKGROUND_NICENESS = 10
 # A dictionary only pays for the columns that repeat.
-_REPEATING = [name for name in schemas.SCORES.names if name not in ("power_db", "score", "score_integrated")]
+_REPEATING = ["recording", "pol", "cell", "range_m", "time_s", "threshold", "threshold_source"]
 
 
 class Planned(NamedTuple):
