@@ -15,13 +15,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
+from joblib import cpu_count
 
 from benchmarks import archives
 from benchmarks.archives import largest_difference, library_tables, sea, tables_of, write_long, write_small
-from benchmarks.servers import kill_tree, s3_server, sandboxes, scan_workers, three_nodes
+from benchmarks.servers import kill_tree, s3_server, sandboxes, scan_workers, three_nodes, wait_until
 from clutterlib.storage.locations import files_under
+from clutterlib.storage.scan_folder import PIECES
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]
+CORES = cpu_count()
 OUTSIDE = Path(__file__).parents[1] / "tests" / "outside"
 
 
@@ -68,7 +71,7 @@ def routes(work):
     expected = library_tables(archive)
     print(f"library: {len(expected['scores']):,} windows and {len(expected['events']):,} events in 50 recordings")
     scan(archive, work / "loop")
-    print(f"the command's own loop: largest difference {largest_difference(tables_of(work / 'loop'), expected):.1e}")
+    print(f"the command, without Ray: largest difference {largest_difference(tables_of(work / 'loop'), expected):.1e}")
     _, said = scan(archive, work / "embedded", "--stats")
     print(*(line for line in said.splitlines() if "MapBatches" in line or "output num rows:" in line), sep="\n")
     print(f"embedded: largest difference {largest_difference(tables_of(work / 'embedded'), expected):.1e}")
@@ -163,7 +166,7 @@ def _tenfold(work, what, write):
         (archive := work / what).mkdir()
         write(archive, times)
         seconds, driver, worker = watched(archive, out := work / f"{what}-{times}")
-        windows = sum(pq.read_table(out / "recordings", columns=["windows"])["windows"].to_pylist())
+        windows = windows_in(out)
         size = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
         print(
             f"{what} × {times}: {windows:,} windows, {seconds:.0f} s, driver {driver:.0f} MB, worker {worker:.0f} MB, "
@@ -214,29 +217,57 @@ def files(work):
 
 
 LIBRARY = """
-import sys, time, torch, clutterlib
-torch.set_num_threads(int(sys.argv[1]))
+import sys, time, numpy, torch, clutterlib
+torch.set_num_threads(1)
+clutterlib.scan(clutterlib.from_array(numpy.random.default_rng(0).normal(size=(4000, 8, 2)), prf=1000))
 began = time.perf_counter()
-for path in sys.argv[2:]:
-    clutterlib.scan(clutterlib.open(path, prf=1000))
-print(time.perf_counter() - began)
+windows = sum(len(clutterlib.scan(clutterlib.open(path, prf=1000)).scores) for path in sys.argv[1:])
+print(windows / (time.perf_counter() - began))
 """
 
 
-def rate(work):
-    """Ray's time is the whole command's. The library's leaves out its imports, and it writes nothing."""
-    (archive := work / "archive").mkdir()
-    paths = [archive / f"{number}.npy" for number in range(psutil.cpu_count())]
-    for path in paths:
-        write_long(path, 64, 3_600_000)
-    seconds, _ = scan(archive, work / "out")
-    windows = sum(pq.read_table(work / "out/recordings")["windows"].to_pylist())
-    print(f"Ray: {windows:,} windows at {windows / seconds:,.0f} a second", flush=True)
-    commands = [[sys.executable, "-c", LIBRARY, "1", path] for path in paths]
-    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
-    library = max(float(process.communicate()[0]) for process in processes)
+def library_rate(paths):
+    """Windows a second, with a process on each core that scans all of `paths`. Each is warm, and writes nothing."""
+    command = [sys.executable, "-c", LIBRARY, *paths]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(CORES)]
+    return sum(float(process.communicate()[0]) for process in processes)
+
+
+def write_a_file_a_core(archive, pulses):
+    """Returns the first of them. They are links to one file."""
+    archive.mkdir(exist_ok=True)
+    write_long(first := archive / "0.npy", 64, pulses)
+    for number in range(1, CORES):
+        (archive / f"{number}.npy").hardlink_to(first)
+    return first
+
+
+def windows_in(out):
+    return sum(pq.read_table(out / "recordings", columns=["windows"])["windows"].to_pylist())
+
+
+def rate(work, pulses=2_900_000):
+    """Ray's time is the whole command's, from its start to its exit."""
+    library = library_rate([write_a_file_a_core(archive := work / "archive", pulses)])
+    began, process = time.perf_counter(), start("scan", archive, "--out", out := work / "out", "--prf=1000", "--stats")
+    wait_until(lambda: (out / PIECES).exists() or process.poll() is not None, "the first plan")
+    starting = time.perf_counter() - began
+    said = process.communicate()[0]
+    seconds = time.perf_counter() - began
+    assert process.returncode == 0, said
+    windows = windows_in(out)
+    print(f"library, a process on each core: {library:,.0f} windows a second")
+    print(f"Ray: {windows:,} windows in {seconds:.1f} s, {windows / seconds / library:.0%} of the library's rate")
+    print(f"  less the {starting:.1f} s before its first plan: {windows / (seconds - starting) / library:.0%}")
+
+
+def realtime(work, seconds=131.072):
+    """The whole command on a radar of Yantai's size, with a float in every 32 cells."""
+    write_long(path := work / "wide.npy", 2224, round(1600 * seconds), prf=1600.0, floating=1, scr_db=3)
+    taken, _ = scan(path, work / "out", "--prf=1600", "--carrier=9.39e9")
     print(
-        f"library, a process on each core: {windows / library:,.0f} a second; Ray has {library / seconds:.0%} of that"
+        f"2,224 cells at 1.6 kHz: {seconds:.0f} s of signal in {taken:.0f} s on {CORES} cores, "
+        f"{seconds / taken:.2f} times real time; {windows_in(work / 'out') / taken:,.0f} windows a second"
     )
 
 
@@ -262,7 +293,7 @@ def day(work):
     print(scan(work / "day.npy", work / "out", "--prf=1600", "--dry-run")[1])
 
 
-CASES = {case.__name__: case for case in (routes, kills, broken, pulses, cells, files, rate, small, day)}
+CASES = {case.__name__: case for case in (routes, kills, broken, pulses, cells, files, rate, realtime, small, day)}
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"

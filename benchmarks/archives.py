@@ -23,9 +23,9 @@ from clutterlib.storage.locations import locate
 KEYS = {"scores": ("recording", "pol", "cell", "time_s"), "events": ("recording", "pol", "cell", "start_s")}
 
 
-def sea(seed, cells, pulses, **scene):
+def sea(seed, cells, pulses, prf=1000.0, **scene):
     """Complex64 (pulses, cells), in whole counts."""
-    counts = simulate_scene(Scene(seed, Radar(pulses, cells), **{"floating": 0} | scene), ["HH"])[0]["HH"]
+    counts = simulate_scene(Scene(seed, Radar(pulses, cells, prf=prf), **{"floating": 0} | scene), ["HH"])[0]["HH"]
     return (counts[..., 0] + 1j * counts[..., 1]).T.astype(np.complex64)
 
 
@@ -74,12 +74,12 @@ def write_small(folder, count, *, cells=3, pulses=4000):
             WRITERS[suffix](path, sea(number, cells, pulses, **scene))
 
 
-_long_sea = functools.cache(lambda: sea(0, 32, 2**17))
+_long_sea = functools.cache(functools.partial(sea, 0, 32, 2**17))
 
 
-def write_long(path, cells, pulses):
-    """16-bit I and Q. A sea of 32 cells × 131 s is repeated under new noise, as simulating is slower than scanning."""
-    rng, base = np.random.default_rng(0), _long_sea()
+def write_long(path, cells, pulses, **scene):
+    """16-bit I and Q. A sea of 32 cells × 131,072 pulses is repeated under new noise, as simulating is slow."""
+    rng, base = np.random.default_rng(0), _long_sea(**scene)
     stored = np.lib.format.open_memmap(path, "w+", np.int16, (pulses, cells, 2))
     for start in range(0, pulses, 1024):
         rows = np.arange(start, min(start + 1024, pulses))[:, None] + 4099 * (np.arange(cells) // 32)

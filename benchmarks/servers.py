@@ -277,11 +277,15 @@ def infer(session, url, iq, model="radar", **parameters):
 
 
 def post_tensor(session, url, model, name, values, parameters):
+    return session.post(f"{url}/v2/models/{model}/infer", **tensor_request(name, values, parameters), timeout=300)
+
+
+def tensor_request(name, values, parameters):
+    """The `data` and `headers` of a request."""
     samples = np.asarray(values, "<f4").tobytes()
     tensor = {"name": name, "datatype": "FP32", "shape": values.shape, "parameters": {"binary_data_size": len(samples)}}
     header = json.dumps({"inputs": [tensor], "parameters": parameters})
-    length = {"inference-header-content-length": str(len(header))}
-    return session.post(f"{url}/v2/models/{model}/infer", header.encode() + samples, headers=length, timeout=300)
+    return {"data": header.encode() + samples, "headers": {"inference-header-content-length": str(len(header))}}
 
 
 def scores_in(response):

@@ -1,7 +1,7 @@
 """The service under load: `python -m benchmarks.service CASE...`. The callers share the machine's cores with it."""
 
+import functools
 import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -16,11 +16,9 @@ import psutil
 import requests
 
 import clutterlib
-from benchmarks.archive import LIBRARY
+from benchmarks.archive import CORES, library_rate, windows_in, write_a_file_a_core
 from benchmarks.archives import sea, write_long
-from benchmarks.servers import infer, replicas_of, scores_in, service, wait_until
-
-CORES = psutil.cpu_count()
+from benchmarks.servers import infer, replicas_of, scores_in, service, tensor_request, wait_until
 
 
 def library_scores(iq):
@@ -48,25 +46,82 @@ def latency(answers):
     return "p50 {:.0f} ms, p99 {:.0f} ms".format(*1e3 * np.percentile(seconds, (50, 99)))
 
 
-def rate(server, work):
-    np.save(work / "large.npy", iq := sea(0, 14, 2**17))
-    callers(server.url, iq, 2 * CORES, 1)
-    began = time.perf_counter()
-    answers = callers(server.url, iq, 2 * CORES, 40)
-    served = sum(scores.size for _, _, scores in answers) / (time.perf_counter() - began)
-    command = [sys.executable, "-c", LIBRARY, "1", *[work / "large.npy"] * 12]
-    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(CORES)]
-    library = 12 * CORES * answers[0][2].size / max(float(process.communicate()[0]) for process in processes)
-    print(f"14 cells × 131 s: {served:,.0f} windows a second, {served / library:.0%} of the library's {library:,.0f}")
+def served(work):
+    (work / "archive").mkdir(exist_ok=True)
+    return service("--archive=archive", folder=work)
 
 
+def with_service(case):
+    @functools.wraps(case)
+    def run(work):
+        with served(work) as server:
+            case(server, work)
+
+    return run
+
+
+def requests_a_second(url, request, seconds):
+    """Of callers who keep every replica busy. Only the time until the first of them stops is counted."""
+
+    def call(_):
+        session = requests.Session()
+        answered = [time.perf_counter()]
+        while answered[-1] < end:
+            session.post(url, **request).raise_for_status()
+            answered.append(time.perf_counter())
+        return np.interp(end, answered, range(len(answered)))
+
+    end = time.perf_counter() + seconds
+    with ThreadPoolExecutor(2 * CORES) as pool:
+        return sum(pool.map(call, range(2 * CORES))) / seconds
+
+
+def rate(work, seconds=30):
+    """14 cells × 131 s a request, which each caller has ready. The library runs before the service, and after it."""
+    np.save(file := work / "large.npy", iq := np.ascontiguousarray(sea(0, 14, 2**17)))
+    windows = library_scores(iq).size
+    parts = iq.view("<f4").reshape(*iq.shape, 2)
+    routes = {
+        "/v2/models/radar/infer": tensor_request("iq", parts, {"prf": 1000, "binary_data_output": True}),
+        "/v1/detect?prf=1000": {"data": file.read_bytes()},
+    }
+    scans = [file] * round(seconds * 2 / 3)
+    before = library_rate(scans)
+    rates = {}
+    with served(work) as server:
+        for route, request in routes.items():
+            requests_a_second(server.url + route, request, seconds / 6)
+            rates[route] = windows * requests_a_second(server.url + route, request, seconds)
+    after = library_rate(scans)
+    print(f"library, a process on each core: {before:,.0f} windows a second before, and {after:,.0f} after")
+    for route, own in rates.items():
+        print(f"{route}: {own:,.0f} windows a second, {2 * own / (before + after):.0%} of the library's rate")
+
+
+def archive_scan(work, pulses=2_600_000):
+    """A scan that is started over HTTP, from that request until the scan has finished."""
+    library = library_rate([write_a_file_a_core(work / "archive", pulses)])
+    with served(work) as server:
+        began = time.perf_counter()
+        scan = requests.post(f"{server.url}/v1/scans", json={"prf": 1000}).json()
+        while scan["state"] in ("queued", "running"):
+            time.sleep(0.5)
+            scan = requests.get(f"{server.url}/v1/scans/{scan['id']}").json()
+        seconds = time.perf_counter() - began
+    assert scan["state"] == "finished", scan
+    windows = windows_in(work / "scans" / scan["id"] / "out")
+    print(f"library, a process on each core: {library:,.0f} windows a second")
+    print(f"the scan: {windows:,} windows in {seconds:.1f} s, {windows / seconds / library:.0%} of the library's rate")
+
+
+@with_service
 def one_window(server, work):
     iq = sea(0, 1, 2048)[:512]
     callers(server.url, iq, 4, 2)
     for count in (1, 16):
         answers = callers(server.url, iq, count, 15)
         print(f"{count} callers: {latency(answers)}, {len(answers) / 15:.0f} requests a second")
-    write_long(work / "archive" / "long.npy", 64, 1_000_000)
+    write_long(work / "archive" / "long.npy", 64, 2_000_000)
     scan = f"{server.url}/v1/scans/{requests.post(f'{server.url}/v1/scans', json={'prf': 1000}).json()['id']}"
     wait_until(lambda: time.sleep(1) or requests.get(scan).json()["progress"] > 0, "the scan")
     print(f"1 caller, during a scan: {latency(callers(server.url, iq, 1, 15))}")
@@ -82,6 +137,7 @@ def memory_mb(server):
     return round(total / 2**20)
 
 
+@with_service
 def overload(server, work, seconds=300):
     """Requests are sent on the clock, whether or not earlier ones were answered."""
     iq = sea(0, 14, 16_384)
@@ -112,6 +168,7 @@ def overload(server, work, seconds=300):
     print(f"one caller before: {before}; after: {latency(callers(server.url, iq, 1, 5))}")
 
 
+@with_service
 def killed(server, work):
     iq = sea(0, 14, 16_384)
     expected = library_scores(iq)
@@ -124,13 +181,11 @@ def killed(server, work):
     print(f"statuses {statuses}, {wrong} wrong; {latency(answers)}; {replicas} replicas after")
 
 
-CASES = {case.__name__: case for case in (rate, one_window, overload, killed)}
+CASES = {case.__name__: case for case in (rate, archive_scan, one_window, overload, killed)}
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "archive").mkdir()
-        with service("--archive=archive", folder=scratch) as running:
-            for name in sys.argv[1:] or CASES:
-                print(f"# {name}", flush=True)
-                CASES[name](running, Path(scratch))
+    for name in sys.argv[1:] or CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(f"# {name}", flush=True)
+            CASES[name](Path(scratch))

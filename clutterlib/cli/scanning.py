@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-import psutil
 import typer
 from typer import Argument, Option
 
@@ -89,7 +88,7 @@ def scan(
     if dry_run:
         from clutterlib.pipelines.scan.dry_run import estimate
 
-        raise typer.Exit(_show_estimate(estimate(request), workers or psutil.cpu_count()))
+        raise typer.Exit(_show_estimate(estimate(request), workers))
     with terminal.progress_bar() as progress:
         resources = Resources(address, workers, gpus, terminal.say_lines if stats else None)
         outcome = scan_archive(request, resources, progress)
@@ -148,12 +147,12 @@ def _show_outcome(outcome: "Outcome", out: Place) -> None:
     terminal.say(f"Report: {overview.report}")
 
 
-def _show_estimate(estimate: "Estimate", workers: int) -> int:
+def _show_estimate(estimate: "Estimate", workers: int | None) -> int:
     """Returns the exit status."""
     from rich.filesize import decimal
 
     _show_failures(sorted(estimate.failures, key=str))
-    workers = 1 if estimate.is_small else workers
+    cores = estimate.cores_used(workers)
     sampled = f", judged by {estimate.opened:,} that were opened" * (estimate.opened < estimate.to_score)
     lines = {
         "to score": f"{estimate.to_score:,} recordings, {decimal(estimate.input_bytes)}{sampled}",
@@ -161,7 +160,7 @@ def _show_estimate(estimate: "Estimate", workers: int) -> int:
         "new thresholds": f"{estimate.to_rethreshold:,}",
         "already done": f"{estimate.already_done:,}",
         "windows": f"{estimate.windows:,}",
-        "time": f"about {_duration(estimate.seconds_on(workers))} on {workers} of this machine's cores "
+        "time": f"about {_duration(estimate.seconds_on(cores))} on {cores} of this machine's cores "
         f"({_duration(estimate.core_seconds)} of CPU), if storage keeps up",
         "disk": f"about {decimal(estimate.output_bytes)}",
     }

@@ -19,7 +19,8 @@ from ray import serve
 
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.errors import ClutterError, UsageError
-from clutterlib.pipelines.cluster import cluster
+from clutterlib.pipelines.cluster import cluster, environment
+from clutterlib.readers.fork_server import REUSING_MEMORY
 from clutterlib.readers.opening import hints_from
 from clutterlib.service.archive_scans import Scans
 from clutterlib.service.config import TOKEN_VARIABLE, ServiceConfig, is_loopback
@@ -31,6 +32,18 @@ SHARE_BESIDE_SCANS = 0.5  # of the GPUs, that replicas may reserve when there is
 _LOGGING = {"log_level": "WARNING", "enable_access_log": False}
 # The gateway must see a request to refuse it, so Serve holds none back. It mostly waits, so it reserves no CPU.
 _LIGHT_DEPLOYMENT: dict[str, Any] = {"max_ongoing_requests": 1000, "ray_actor_options": {"num_cpus": 0}}
+_ENVIRONMENT = {
+    **REUSING_MEMORY,
+    "MALLOC_ARENA_MAX": "1",  # or each thread would keep freed memory of its own
+    # No deployment blocks its event loop, so a request needn't change threads on its way in or out.
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
+    # At ten times a second, these take a twentieth of a core.
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
+    "RAY_task_events_report_interval_ms": "0",  # only a dashboard would show them
+}
 
 
 def build(args: dict[str, Any]) -> serve.Application:
@@ -77,7 +90,7 @@ def run_service(
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    with ExitStack() as quiet, cluster():
+    with ExitStack() as quiet, environment(_ENVIRONMENT), cluster():
         resources = ray.cluster_resources()
         replicas = replicas or min(int(resources["CPU"]) - 1, MOST_REPLICAS)  # an embedded cluster declares a spare CPU
         share = gpu_share(replicas, int(resources.get("GPU", 0)), has_archive=bool(config.archive))

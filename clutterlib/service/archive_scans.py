@@ -19,6 +19,7 @@ import ray
 from pydantic import ValidationError
 
 from clutterlib.errors import ClutterError, other_format_version
+from clutterlib.pipelines.scan.scan_sandbox import SERVER
 from clutterlib.report.pages import RANKING_COLUMNS, partial_report, ranked_events
 from clutterlib.service.config import ServiceConfig
 from clutterlib.service.messages import EventPage, RefusedError, Scan, ScanOptions, no_such_model
@@ -97,6 +98,7 @@ class ScanDriver:
 
     def run(self, config: ServiceConfig, options: ScanOptions, path: Place, archive: Place, out: Place) -> Any:
         """Returns the fields of `Scan` that say how it ended."""
+        SERVER.prepare()  # it imports torch while this process does
         # Imported here, so that torch is loaded only while a scan runs.
         from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_scanner
         from clutterlib.pipelines.scan.archive_scan import Resources, scan_archive

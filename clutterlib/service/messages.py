@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
@@ -46,16 +47,24 @@ def out_of_time(seconds: float) -> RefusedError:
     return RefusedError(429, f"it was not done within the limit of {seconds:g} s. Try again later, or send less.")
 
 
+Content = bytes | np.ndarray  # an array is of bytes too
+
+
+def shareable(content: bytes) -> Content:
+    """Ray copies bytes three times on their way to a replica. An array is copied once, into shared memory."""
+    return np.frombuffer(content, np.uint8)
+
+
 class Upload(NamedTuple):
     """A file that a caller sent."""
 
     name: str
-    content: bytes
+    content: Content
 
     @classmethod
     def sent_as(cls, path: str, content: bytes) -> "Upload":
         """Only the last part of the caller's path is kept."""
-        return cls(path.replace("\\", "/").rpartition("/")[2], content)
+        return cls(path.replace("\\", "/").rpartition("/")[2], shareable(content))
 
 
 @dataclass(frozen=True)

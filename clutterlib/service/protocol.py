@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, StrictInt, ValidationError, model_validat
 
 from clutterlib.errors import first_complaint
 from clutterlib.service.config import Limits
-from clutterlib.service.messages import Answer, ModelInfo, RefusedError, Text, Thresholding
+from clutterlib.service.messages import Answer, Content, ModelInfo, RefusedError, Text, Thresholding
 
 HEADER_LENGTH = "inference-header-content-length"
 OUTPUTS = {"score": "FP32", "threshold": "FP32", "detected": "BOOL", "score_integrated": "FP32"}
@@ -81,7 +81,7 @@ class InferenceRequest(Part):
 class Body:
     """A request as it came, which a replica parses."""
 
-    content: bytes
+    content: Content
     header_length: str | None
     encoding: str
 
@@ -118,7 +118,7 @@ def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.n
     length = body.header_length or str(len(content))
     if not (length.isascii() and length.isdigit() and len(length) < 12 and int(length) <= len(content)):
         raise RefusedError(400, f"{HEADER_LENGTH}: not a length within the body.")
-    header = content[: int(length)]
+    header = bytes(content[: int(length)])
     # Each value becomes a Python object, and a list, a string or a key costs several times a number.
     if (
         header.count(b",") + 3 * header.count(b"[") + 10 * header.count(b'"') + 10 * header.count(b"{")
@@ -132,7 +132,7 @@ def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.n
     except ValidationError as error:
         raise RefusedError(400, f"{first_complaint(error)}.") from error
     (tensor,) = request.inputs
-    binary = memoryview(content)[int(length) :]
+    binary = content[int(length) :]
     spec = input_spec(kind)
     if (name := tensor.name) != spec.name:
         sent = next((f"a {other}" for other in INPUTS if INPUTS[other].name == name), "an unknown")
@@ -142,7 +142,7 @@ def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.n
     if (tensor.parameters.binary_data_size or 0) != len(binary) or len(binary) % 4 or (tensor.data and binary):
         raise RefusedError(400, f"{name}: binary_data_size doesn't match the {len(binary):,} bytes after the header.")
     try:
-        values = np.frombuffer(binary, "<f4") if binary else _numbers(tensor.data or [])
+        values = np.require(np.frombuffer(binary, "<f4"), requirements="A") if binary else _numbers(tensor.data or [])
     except (ValueError, TypeError, OverflowError) as error:
         raise RefusedError(400, f"{name}: its data are not numbers, flat or nested evenly.") from error
     if values.size != math.prod(tensor.shape) or (values.ndim > 1 and list(values.shape) != tensor.shape):
@@ -162,18 +162,19 @@ def _numbers(data: list[Any]) -> np.ndarray:
         return held.astype(np.float32)
 
 
-def _decoded(body: Body, largest_bytes: int) -> bytes:
+def _decoded(body: Body, largest_bytes: int) -> memoryview:
+    sent = np.frombuffer(body.content, np.uint8).data
     if body.encoding == "identity":
-        return body.content
+        return sent
     if body.encoding not in ("gzip", "deflate"):
         raise RefusedError(415, "content-encoding: not supported. Send gzip, deflate or none.")
     try:
-        content = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body.content, largest_bytes + 1)
+        content = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(sent, largest_bytes + 1)
     except zlib.error as error:
         raise RefusedError(400, f"the body is not {body.encoding}.") from error
     if len(content) > largest_bytes:
         raise RefusedError(413, f"the body unpacks to more than the limit of {largest_bytes:,} bytes.")
-    return content
+    return memoryview(content)
 
 
 def respond(request: InferenceRequest, model: ModelInfo, arrays: dict[str, np.ndarray], source: str) -> Answer:

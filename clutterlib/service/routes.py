@@ -40,6 +40,7 @@ from clutterlib.service.messages import (
     Upload,
     no_such_model,
     out_of_time,
+    shareable,
 )
 from clutterlib.service.wording import Caller, WithCaller
 from clutterlib.storage.locations import locate
@@ -323,5 +324,5 @@ async def infer(name: HostedName, request: Request, backend: WithBackend) -> Res
     Outputs `score`, `threshold`, `detected` and `score_integrated`, each windows × cells. By default, all four.
     """
     encoding = request.headers.get("content-encoding", "identity").lower()
-    body = protocol.Body(await request.body(), request.headers.get(protocol.HEADER_LENGTH), encoding)
+    body = protocol.Body(shareable(await request.body()), request.headers.get(protocol.HEADER_LENGTH), encoding)
     return await backend.score("infer", name, request.path_params.get("version"), body)

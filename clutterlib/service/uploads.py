@@ -94,7 +94,7 @@ def _saved_in(folder: Path, upload: Upload) -> Path:
     if name in ("", ".", "..") or "/" in name or not name.isprintable() or len(name.encode()) > 200:
         raise UsageError(f"{name[:60]!r}: not a file's name. Rename it.")
     folder.mkdir(exist_ok=True)
-    (folder / name).write_bytes(upload.content)
+    (folder / name).write_bytes(np.frombuffer(upload.content, np.uint8).data)
     return folder / name
 
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from joblib import cpu_count
 
 from clutterlib.detectors.bundle import Bundle, Manifest
 from clutterlib.errors import ClutterError
 from clutterlib.pipelines.scan.archive_scan import DECIDING_SHARE, FILE_WINDOWS, SMALL_SCAN_WINDOWS
+from clutterlib.pipelines.scan.local_driver import local_workers
 from clutterlib.pipelines.scan.preflight import Preflight, exit_status
 from clutterlib.pipelines.scan.scan_sandbox import SANDBOX
 from clutterlib.readers.iq_arrays import from_array
@@ -27,12 +29,13 @@ TRIAL_CELLS = 16
 TRIAL_WINDOWS = 256
 TRIED_RATES = 3  # the commonest pulse rates
 # Measured by benchmarks/archive.py.
-BYTES_A_WINDOW = 12
+BYTES_A_WINDOW = 14
 BYTES_A_RECORDING = 45_000
 BYTES_AN_EVENT = 95_000
-SECONDS_A_RECORDING = 0.08
-STARTING_S = 15.0
-RAY_SHARE = 0.1  # of the cores, that Ray's own processes take
+SECONDS_A_RECORDING = 0.03
+STARTING_S = 3.0
+STARTING_RAY_S = 10.0
+RAY_SHARE = 0.03  # of the cores, that Ray's own processes take
 WINDOWS_AN_EVENT = 7  # detected ones
 
 
@@ -50,8 +53,14 @@ class Estimate:
     is_small: bool  # it would start no Ray
     exit_status: int
 
-    def seconds_on(self, workers: int) -> float:
-        return self.core_seconds if self.is_small else STARTING_S + self.core_seconds / workers / (1 - RAY_SHARE)
+    def cores_used(self, workers: int | None) -> int:
+        """Of this machine, given `--workers`."""
+        return local_workers(workers)[0] if self.is_small else workers or cpu_count()
+
+    def seconds_on(self, cores: int) -> float:
+        if self.is_small:
+            return STARTING_S + self.core_seconds / cores
+        return STARTING_RAY_S + self.core_seconds / cores / (1 - RAY_SHARE)
 
 
 def estimate(request: Request) -> Estimate:

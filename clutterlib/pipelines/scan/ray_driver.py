@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
@@ -33,6 +34,12 @@ class RayDriver:
     make_runner: bytes
     room: ScanRoom
     show_stats: Callable[[str], None] | None  # is given each dataset's `stats()`
+
+    def __post_init__(self) -> None:
+        """The workers load Ray Data while its own actors start. Otherwise each would wait for its first task."""
+        load = ray.remote(num_cpus=1, max_retries=0)(lambda: bool(import_module("ray.data")))
+        for _ in range(self.room.now):
+            load.remote()
 
     @property
     def workers(self) -> int:
