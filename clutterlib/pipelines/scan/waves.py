@@ -1,5 +1,6 @@
 """The order of an archive scan: its recordings go through the operators in waves, and are committed as they finish."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -25,8 +26,7 @@ MOST_WAVE_FILES = 2**16
 SMALL_FILE_BYTES = 2**26  # a larger file goes straight to the plan
 # One worker takes a recording through all the stages if it has no more windows than this.
 SMALL_RECORDING_WINDOWS = 2**17
-TINY_RECORDING_WINDOWS = 2**12  # the same, where there are too few files to keep the workers busy
-BUSY_FILES = 2  # for each worker
+TINY_RECORDING_WINDOWS = 2**12  # the same, for one that the other workers would otherwise wait for
 # The most that a task takes, each of which is some seconds of work.
 BYTES_A_TASK = 2**26
 PLANS_A_TASK = 32
@@ -116,9 +116,7 @@ class _Wave:
         to_score = [name for name, task in self.tasks.items() if task.score]
         small = [self.rows[name] for name in to_score if self.tasks[name].size <= SMALL_FILE_BYTES]
         large = [self.rows[name] for name in to_score if self.tasks[name].size > SMALL_FILE_BYTES]
-        is_busy = self.driver.workers == 1 or len(small) >= BUSY_FILES * self.driver.workers
-        limit = {"most_windows": SMALL_RECORDING_WINDOWS if is_busy else TINY_RECORDING_WINDOWS}
-        for result in self._run(operators.AllStages, [row | limit for row in small], self._files_a_task(small)):
+        for result in self._run(operators.AllStages, self._with_limits(small), self._files_a_task(small)):
             if result.get("is_large"):
                 large.append(self.rows[result["recording"]])
             else:
@@ -169,6 +167,15 @@ class _Wave:
         scored = [self.rows[name] for name in extents if name not in self.failures]
         for result in self._run(operators.DecideAndDescribe, scored, self._files_a_task(scored)):
             yield from self._end(result)
+
+    def _with_limits(self, rows: list[Row]) -> list[Row]:
+        """A file that is over half of a worker's part of these is shared out, unless it is tiny."""
+        sizes = [self.tasks[row["recording"]].size for row in rows]
+        most_bytes = sum(sizes) / self.driver.workers / 2 if self.driver.workers > 1 else math.inf
+        return [
+            row | {"most_windows": TINY_RECORDING_WINDOWS if size > most_bytes else SMALL_RECORDING_WINDOWS}
+            for row, size in zip(rows, sizes, strict=True)
+        ]
 
     def _files_a_task(self, rows: list[Row]) -> int:
         weights = [self.tasks[row["recording"]].size + FILE_WEIGHT_BYTES for row in rows]
