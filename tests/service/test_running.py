@@ -10,6 +10,7 @@ import sys
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -284,6 +285,9 @@ def test_prometheus_has_data_for_every_query_on_the_board(url, tmp_path):
 def test_it_stops_cleanly_and_a_scan_goes_on_after_the_restart_and_a_lost_driver(server, url, folder):
     scan = requests.post(f"{url}/v1/scans", json={"path": "*/**", "prf": 1000, "pfa": 0.1, "integrate": 0}).json()
     wait_until(lambda: list(folder.glob(f"scans/{scan['id']}/out/.work/staged/*")), "the scan")
+    for driver in titled(server, "ray::ScanDriver"):
+        with suppress(psutil.NoSuchProcess):  # an earlier scan's
+            driver.suspend()  # or so small a scan would finish before the service has stopped
     started, said = server.children(recursive=True), server.log.read_text()
     server.send_signal(signal.SIGTERM)
     assert server.wait(200) == 0
