@@ -3,17 +3,12 @@ format_version: 1
 seed: 1
 pfa: 1.0e-3
 
-# It goes on from clutterlib/detectors/retired/radar/1, whose bundle.json holds that model's own job.
-# To start from random weights, delete the next two keys, and take 160,000 seas at a learning rate of 1.0e-2.
-model: radar
-retired_model: 23c1172abc4c3d3248ab6e82d0977a22c47f911412ed91660f3e70afad6fb80a
-
 window: {length_s: 0.512, hop_s: 0.128}
-detector: repvgg-small
-features: velocity-lines
+detector: sliding
+features: spectrogram
 
 simulation:
-  train_seas: 80000
+  train_seas: 280000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333
@@ -41,16 +36,16 @@ simulation:
     tossed_share: 0.5
     diffuse_share: 0.6
     strong_share: 0.08
-    floating_scr_db: [-17, 6]
-    boat_scr_db: [-38, 12]  # low, as most of the Doppler band holds only noise
+    floating_scr_db: [-19, 6]
+    boat_scr_db: [-36, 12]  # low, as most of the Doppler band holds only noise
     passing_scr_db: [3, 25]
     strong_scr_db: [5, 45]
 
 training:
   epochs: 1  # every window is new
-  batch_size: 256
-  learning_rate: 2.0e-3
-  freeze_norm: false
+  batch_size: 832  # windows: 64 examples of 13
+  optimiser: muon
+  learning_rate: 4.0e-3
   keep: last
   weight_decay: 0.05
   # A false alarm costs more than a miss: the network is used far out in the clutter's tail.

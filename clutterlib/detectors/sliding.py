@@ -36,13 +36,13 @@ class SlidingTransform(Transform):
 
     @torch.no_grad()
     def pictures(self, tile: Tile, iq: torch.Tensor) -> torch.Tensor:
-        """The network's input for some of the tile's samples, (series, polarisations, pulses)."""
+        """From some of the tile's samples, (series, polarisations, pulses), to (series, channels, windows, rows)."""
         spectrogram = self._map_for(tile)
         if self.shares_frames:
             return spectrogram(iq)
         windows = tile.windows(self.window)
         alone = iq.unfold(-1, windows.length, windows.hop).transpose(1, 2)
-        return spectrogram(alone.flatten(0, 1)).unflatten(0, alone.shape[:2])
+        return spectrogram(alone.flatten(0, 1))[:, :, 0].unflatten(0, alone.shape[:2]).transpose(1, 2)
 
     def along_cells(self, tile: Tile) -> Iterator[torch.Tensor]:
         """The pictures of whole cells, a few at a time."""

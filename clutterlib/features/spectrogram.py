@@ -14,19 +14,22 @@ from clutterlib.units import hz_per_mps, nyquist_mps
 
 HOPS_A_WINDOW = 4
 FRAMES_A_HOP = 2
-CHANNELS = 8  # for each polarisation
+LONG_FRAMES, SHORT_FRAMES = 5, 7  # in a window; they are a half and a quarter of its length
 
 ROW_MPS = 0.0624  # between the inner rows: what a frame of 0.256 s resolves at X band
-INNER_ROWS = 32
-OUTER_ROWS = 16  # on each side
+INNER_ROWS, OUTER_ROWS = 16, 16  # on each side of zero. The last is at the Nyquist velocity, so the sides share it
 USUAL_NYQUIST_MPS = 8.0
 LEAST_REACH_MPS = 1.5
-LEVEL_SCALE = 0.3  # brings natural logarithms of power to about unit spread
+CHANNELS = 20  # for each polarisation
+SURROUNDING_ROWS = 3.0
+LEVEL_SCALE = 0.4  # brings a spectrum's logarithm to about unit spread
+DEEPEST_FADE = 4.0  # in nepers of power
+TINY = torch.finfo(torch.float32).tiny
 
 
 @dataclass(frozen=True)
 class SpectrogramSpec:
-    """Five frames a window, each half as long as the window, in 64 rows of radial velocity."""
+    """Each window's spectra at two resolutions, in 64 rows of radial velocity."""
 
     kind = "radar"
     fits_float16 = True
@@ -37,14 +40,14 @@ class SpectrogramSpec:
 
 def row_velocities(nyquist: float) -> np.ndarray:
     """The centre of each row in m/s, rising: even steps where floats are, then wider ones out to `nyquist`."""
-    inner = ROW_MPS * (np.arange(INNER_ROWS // 2) + 0.5)
-    outwards = np.arange(1, OUTER_ROWS + 1) / (OUTER_ROWS + 0.5)
+    inner = ROW_MPS * np.arange(1, INNER_ROWS + 1)
+    outwards = np.arange(1, OUTER_ROWS + 1) / OUTER_ROWS
     reach = max(nyquist, LEAST_REACH_MPS)
     outer = inner[-1] * (min(reach, USUAL_NYQUIST_MPS) / inner[-1]) ** outwards
     # A faster radar stretches mainly the last rows, so that the sea keeps its look.
     outer *= max(reach / USUAL_NYQUIST_MPS, 1) ** outwards**4
     side = np.concatenate([inner, outer])
-    return np.concatenate([-side[::-1], side])
+    return np.concatenate([-side[::-1], [0], side[:-1]])
 
 
 def row_weights(centres_hz: np.ndarray, bins: int, prf: float) -> np.ndarray:
@@ -55,8 +58,8 @@ def row_weights(centres_hz: np.ndarray, bins: int, prf: float) -> np.ndarray:
     return np.maximum(1 - np.abs(away_hz) / reach_hz, 0)
 
 
-class FrameSpectra(nn.Module):
-    """The power spectra of frames of `length` pulses, two for each `hop`."""
+class Framing(nn.Module):
+    """Cuts frames of `length` pulses, two for each `hop`. `averaging`, (bins, rows), turns their spectra into rows."""
 
     taper: torch.Tensor
     averaging: torch.Tensor
@@ -68,14 +71,13 @@ class FrameSpectra(nn.Module):
         self.bins = scipy.fft.next_fast_len(length, real=True)
         taper = np.sin(np.pi * (np.arange(length) + 0.5) / length) ** taper_power
         weights = row_weights(centres_hz, self.bins, prf)
-        self.bins_a_row = weights.sum(axis=0)
         for name, values in {
             "taper": np.repeat(taper / np.linalg.norm(taper), 2),  # for I and for Q
-            "averaging": weights / self.bins_a_row,
+            "averaging": weights / weights.sum(axis=0),
         }.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
 
-    def frames(self, parts: torch.Tensor, count: int) -> torch.Tensor:
+    def forward(self, parts: torch.Tensor, count: int) -> torch.Tensor:
         """The first `count` tapered frames, complex64 (series, count, bins), of I and Q in turn, (series, 2 pulses)."""
         frames = parts.new_empty(len(parts), count, 2 * self.bins)
         frames[..., 2 * self.length :] = 0
@@ -88,20 +90,19 @@ class FrameSpectra(nn.Module):
 
 
 class Spectrogram(nn.Module):
-    """Maps complex64 (batch, polarisations, pulses) to float32 (batch, 8 × polarisations, frames, 64).
+    """Maps complex64 (batch, polarisations, pulses) to float32 (batch, 20 × polarisations, windows, 64).
 
-    Window `i` has the frames `2 i` to `2 i + 4`. A frame depends on its own pulses alone, and not on their gain.
-    The channels are:
+    A window's picture depends on its own pulses alone, and not on their gain. Its channels, in logarithms, are:
 
-    0. the frame's power in each row, over the mean of its rows;
-    1. how far the row's strongest line stands out, where a row holds many bins;
-    2. and 3. the power in each row of the frame's first half, and of its second;
-    4. how much the power rises from the first half to the second;
-    5. how steady the envelope is, as a strong target's is;
-    6. and 7. the row's distance from zero Doppler, and how many bins it holds.
+    - 1 of its mean spectrum, and 1 of how far each row of that stands over the rows around it;
+    - 5 of its long frames and 7 of its short ones, each over that mean;
+    - 3 of how far the strongest line stands out in a row of many bins, at the window's start, middle and end;
+    - 1 of how steady its envelope is, as a strong target's is;
+    - 2 of the row's distance from zero Doppler, and of how many bins it holds.
     """
 
     row_facts: torch.Tensor
+    prominence: torch.Tensor
 
     def __init__(self, windows: Windows, carrier: float) -> None:
         super().__init__()
@@ -111,41 +112,64 @@ class Spectrogram(nn.Module):
             )
         self.windows = windows
         centres_hz = row_velocities(nyquist_mps(windows.prf, carrier)) * hz_per_mps(carrier)
-        self.whole = FrameSpectra(windows.length - 2 * windows.hop, windows.hop, centres_hz, windows.prf, 1.5)
-        self.halves = FrameSpectra(windows.length - 3 * windows.hop, windows.hop, centres_hz, windows.prf, 1.0)
-        resolved = np.gradient(centres_hz) * self.whole.length / windows.prf
-        facts = np.stack([2 * np.abs(np.linspace(-1, 1, len(centres_hz))) - 1, np.log(resolved) / 2], axis=-1)
-        self.register_buffer("row_facts", torch.tensor(facts, dtype=torch.float32), persistent=False)
+        self.long = Framing(windows.length - 2 * windows.hop, windows.hop, centres_hz, windows.prf, taper_power=1.25)
+        self.short = Framing(windows.length - 3 * windows.hop, windows.hop, centres_hz, windows.prf, taper_power=1)
+        rows = np.arange(len(centres_hz))
+        bins_a_row = np.gradient(centres_hz) * self.long.length / windows.prf
+        around = np.exp(-0.5 * ((rows[:, None] - rows) / SURROUNDING_ROWS) ** 2)
+        for name, values in {
+            "row_facts": np.stack([np.abs(4 * rows / len(rows) - 2) - 1, np.log(bins_a_row) / 2]),
+            "prominence": np.eye(len(rows)) - around / around.sum(axis=0),
+        }.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
 
     def forward(self, iq: torch.Tensor) -> torch.Tensor:
         parts = _near_unit(torch.view_as_real(iq).reshape(-1, 2 * iq.shape[-1]))
-        count = FRAMES_A_HOP * (self.windows.count(iq.shape[-1]) + 1) + 1
-        tiny = torch.finfo(torch.float32).tiny
+        windows = self.windows.count(iq.shape[-1])
+        earlier_frames = FRAMES_A_HOP * (windows - 1)
+        power = power_of(torch.fft.fft(self.long(parts, earlier_frames + LONG_FRAMES)))
+        long = power @ self.long.averaging
+        short_frames = self.short(parts, earlier_frames + SHORT_FRAMES)
+        short = power_of(torch.fft.fft(short_frames)) @ self.short.averaging
 
-        power = power_of(torch.fft.fft(self.whole.frames(parts, count)))
-        rows = power @ self.whole.averaging
-        level = rows.mean(-1, keepdim=True).add_(tiny)
-        whole = rows.div_(level).add_(FLOOR).log_()
-        # The fourth-power mean stands in for the largest, as it is one matrix product.
-        peak = (power.div_(level).add_(FLOOR).square_().square_() @ self.whole.averaging).log_().div_(4).sub_(whole)
+        mean = _by_window(long, LONG_FRAMES).mean(dim=2)
+        level = (mean.mean(dim=-1, keepdim=True) + _by_window(short.mean(-1, keepdim=True), SHORT_FRAMES).mean(2)) / 2
+        mean = mean.add_(level * FLOOR + TINY).log_()
+        picture = parts.new_empty(len(parts), windows, CHANNELS, mean.shape[-1])
+        picture[:, :, 0] = (mean - (level + TINY / FLOOR).log()) * LEVEL_SCALE + 0.5
+        picture[:, :, 1] = (mean - mean[..., :1]) @ self.prominence * 2
+        torch.sub(_by_window(_floored_log(long), LONG_FRAMES), mean[:, :, None], out=picture[:, :, 2:7])
+        torch.sub(_by_window(_floored_log(short), SHORT_FRAMES), mean[:, :, None], out=picture[:, :, 7:14])
+        picture[:, :, 2:14].clamp_(-DEEPEST_FADE, DEEPEST_FADE)
+        picture[:, :, 14:17] = self._strongest_lines(power[:, ::2], long[:, ::2]).unfold(1, 3, 1).mT
+        picture[:, :, 17] = _by_window(_steadiness(short_frames, self.short.length), SHORT_FRAMES).mean(dim=2)
+        picture[:, :, 18:] = self.row_facts
+        return picture.unflatten(0, iq.shape[:2]).permute(0, 1, 3, 2, 4).flatten(1, 2)
 
-        frames = self.halves.frames(parts, count + FRAMES_A_HOP)
-        halves = power_of(torch.fft.fft(frames)) @ self.halves.averaging
-        early, late = ((half / level).add_(FLOOR).log_() for half in (halves[:, :count], halves[:, FRAMES_A_HOP:]))
-        envelope = power_of(frames)
-        energy = envelope.sum(-1, keepdim=True).add_(tiny)
-        peakedness = envelope.div_(energy).square_().sum(-1, keepdim=True).mul_(self.halves.length)
-        rise = (energy[:, FRAMES_A_HOP:].log() - energy[:, :count].log()).clamp_(-8, 8)
-        steadiness = 2 - (peakedness[:, FRAMES_A_HOP:] + peakedness[:, :count]).clamp_min_(1).log_()
+    def _strongest_lines(self, power: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        """The strongest bin of each row over its mean. The fourth-power mean stands in, as it is a matrix product."""
+        level = rows.mean(dim=-1, keepdim=True) + TINY
+        strongest = ((power / level).add_(FLOOR).square_().square_() @ self.long.averaging).log_().div_(4)
+        return strongest.sub_((rows / level).add_(FLOOR).log_()).mul_(3)
 
-        levels = [level.mul_(LEVEL_SCALE).add_(0.5) for level in (whole, early, late)]
-        channels = [levels[0], peak, *levels[1:], rise, 2 * steadiness - 1, *self.row_facts.unbind(-1)]
-        picture = torch.stack(torch.broadcast_tensors(*channels), dim=-1)
-        return picture.unflatten(0, iq.shape[:2]).permute(0, 1, 4, 2, 3).flatten(1, 2)
+
+def _by_window(values: torch.Tensor, frames: int) -> torch.Tensor:
+    """A view of (series, frames, rows) as (series, windows, each window's frames, rows)."""
+    return values.unfold(1, frames, FRAMES_A_HOP).mT
+
+
+def _floored_log(rows: torch.Tensor) -> torch.Tensor:
+    return (rows + (rows.mean(dim=-1, keepdim=True) * FLOOR + TINY)).log_()
+
+
+def _steadiness(frames: torch.Tensor, length: int) -> torch.Tensor:
+    """(series, frames, 1): about 0 for noise, and 1 for an envelope that doesn't change."""
+    envelope = power_of(frames)
+    shares = envelope.div_(envelope.sum(dim=-1, keepdim=True) + TINY)
+    return 2 - 2 * (shares.square_().sum(dim=-1, keepdim=True) * length).clamp_min_(1).log_()
 
 
 def _near_unit(parts: torch.Tensor) -> torch.Tensor:
     """Each row scaled so that no power overflows or vanishes. The factor is a power of two, which rounds nothing."""
-    least, most = parts.aminmax(dim=1, keepdim=True)
-    _, exponent = torch.frexp(torch.maximum(most, -least))
+    _, exponent = torch.frexp(torch.maximum(parts.amax(dim=1, keepdim=True), -parts.amin(dim=1, keepdim=True)))
     return parts * torch.exp2(-exponent.clamp(-126, 126).float())

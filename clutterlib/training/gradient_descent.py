@@ -1,6 +1,7 @@
 """One step of gradient descent, on one worker or on several at once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from torch import nn
 from clutterlib.detectors.interface import Heads, State
 from clutterlib.detectors.network import as_input, half_type, laid_out, sent_to
 from clutterlib.errors import UsageError
+from clutterlib.training.muon import Muon
 from clutterlib.training.splits import NEITHER, TARGET
 
 if TYPE_CHECKING:  # a bare GPU machine has no pydantic
     from clutterlib.training.jobs.job import Training
 
 WARM_UP = 0.05  # of all steps
+OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {"adamw": partial(torch.optim.AdamW, fused=True), "muon": Muon}
 
 
 def rank_and_world() -> tuple[int, int]:
@@ -64,7 +67,7 @@ def _by_output(heads: Heads, labels: torch.Tensor) -> tuple[torch.Tensor, torch.
 
 
 class GradientDescent:
-    """AdamW on class-weighted cross-entropy. In a process group, each worker brings a share of the batch."""
+    """Descent on class-weighted cross-entropy. In a process group, each worker brings a share of the batch."""
 
     def __init__(
         self, network: nn.Module, settings: "Training", device: torch.device, *, mixed_precision: bool
@@ -77,7 +80,7 @@ class GradientDescent:
         shared = self.world > 1
         self.model = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False) if shared else network
         self.weights = torch.tensor([settings.class_weights.clutter, settings.class_weights.target], device=device)
-        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
+        self.optimiser = OPTIMISERS[settings.optimiser](network.parameters(), weight_decay=settings.weight_decay)
         self.half = half_type(device) if mixed_precision and half_type(device) != torch.float32 else None
         self.scaler = torch.GradScaler(device.type, enabled=self.half == torch.float16)
         self.set_training()

@@ -140,8 +140,7 @@ def _check_inputs(run: TrainingRun) -> None:
 
 def _check_start(run: TrainingRun, start: Bundle) -> None:
     """The starting model must fit the job, and must not have seen what is held out."""
-    shape = () if run.design.has_long_head else ("example_shape",)  # a sliding network takes any window and hop
-    for key in ("kind", "records", "columns", "detector", "features", *shape):
+    for key in ("kind", "records", "columns", "detector", "features", "example_shape"):
         if getattr(start.manifest, key) != getattr(run.design, key):
             raise UsageError(
                 f"model: {start.name} has the {key} {getattr(start.manifest, key)}, and this job needs "

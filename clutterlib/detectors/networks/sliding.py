@@ -28,9 +28,9 @@ class SlidingSize:
         return Sliding(self.width, channels=shape[-3], rows=shape[-1])
 
 
-def _block(inputs: int, outputs: int, taps: int, stride: tuple[int, int], spacing: int = 1) -> RepVggBlock:
-    """A block over `taps` steps of time, `spacing` apart, and three rows."""
-    return RepVggBlock(inputs, outputs, stride, kernel=(taps, 3), padding=(0, 1), dilation=(spacing, 1))
+def _block(inputs: int, outputs: int, row_stride: int = 1, taps: int = 1, spacing: int = 1) -> RepVggBlock:
+    """A block over three rows of `taps` windows, which lie `spacing` apart."""
+    return RepVggBlock(inputs, outputs, (1, row_stride), kernel=(taps, 3), padding=(0, 1), dilation=(spacing, 1))
 
 
 class AcrossRows(nn.Module):
@@ -50,34 +50,25 @@ class AcrossRows(nn.Module):
 
 
 class Sliding(nn.Module):
-    """Maps spectrograms to `Heads`.
-
-    They are (batch, channels, frames, rows) where windows share frames, and else (batch, windows, channels, 5, rows).
-    """
+    """Maps spectrograms, (batch, channels, windows, rows), to `Heads`."""
 
     def __init__(self, width: int, channels: int, rows: int) -> None:
         super().__init__()
         wide = 3 * width
-        # The first two blocks span a window's five frames, and move on by a hop.
-        self.trunk = nn.Sequential(
-            _block(channels, width, 3, (2, 1)), _block(width, 2 * width, 2, (1, 2)), _block(2 * width, wide, 1, (1, 2))
-        )
-        self.window = nn.Sequential(_block(wide, wide, 1, (1, 2)), AcrossRows(wide, rows // 8, wide))
+        self.trunk = nn.Sequential(_block(channels, 2 * width), _block(2 * width, 2 * width, 2), _block(2 * width, wide, 2))
+        self.window = nn.Sequential(_block(wide, wide, 2), AcrossRows(wide, rows // 8, wide))
         self.window_logit = nn.Linear(wide, 1)
         # These follow a line as it wanders through seven windows.
         self.track = nn.Sequential(
-            _block(wide, 2 * width, 3, (1, 2)),
-            _block(2 * width, 2 * width, 3, (1, 1), spacing=2),
+            _block(wide, 2 * width, 2, taps=3),
+            _block(2 * width, 2 * width, taps=3, spacing=2),
             AcrossRows(2 * width, rows // 8, wide),
         )
         self.long = nn.Sequential(nn.Linear(3 * wide, wide), nn.ReLU(inplace=True))
         self.long_logit = nn.Linear(wide, 1)
 
     def forward(self, pictures: torch.Tensor) -> Heads:
-        if pictures.ndim == 4:
-            shared = self.trunk(pictures)
-        else:
-            shared = self.trunk(pictures.flatten(0, 1))[:, :, 0].unflatten(0, pictures.shape[:2]).transpose(1, 2)
+        shared = self.trunk(pictures)
         windows = self.window(shared)
         scores = _logits(self.window_logit, windows)
         if (runs := scores.shape[1] - LONG_WINDOWS + 1) < 1:

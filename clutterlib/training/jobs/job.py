@@ -124,7 +124,8 @@ class Training(Section):
     """How a detector is fitted. All but `max_windows` apply to networks alone."""
 
     epochs: int = Field(default=10, ge=0, le=MOST_EPOCHS)
-    batch_size: int = Field(default=128, ge=2)  # over all workers
+    batch_size: int = Field(default=128, ge=2)  # windows, over all workers
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     decay: float | None = Field(default=None, gt=0, le=1)  # of the rate, each epoch; else a line to zero
     weight_decay: float = Field(default=0.05, ge=0)
