@@ -119,6 +119,12 @@ def bundle_folder(model: str | os.PathLike[str]) -> Place:
     return SHIPPED / str(model) if model in shipped_names() else locate(model)
 
 
+def bundle_version(model: str | os.PathLike[str]) -> bytes | None:
+    """The manifest, which holds the hash of the weights, as a key for caches. None if there is none."""
+    manifest = bundle_folder(model) / MANIFEST
+    return manifest.read_bytes() if manifest.is_file() else None
+
+
 def load_bundle(model: str | os.PathLike[str]) -> Bundle:
     """Opens a trained model, and checks that it is whole.
 

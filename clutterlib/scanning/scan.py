@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pyarrow as pa
 
-from clutterlib.detectors.bundle import load_scanner
+from clutterlib.detectors.bundle import bundle_version, load_scanner
 from clutterlib.detectors.interface import Detector
+from clutterlib.detectors.network import best_device
 from clutterlib.errors import UsageError
 from clutterlib.scanning.decide import decide
 from clutterlib.scanning.describe import SampleEvidence, describe, scores_table, summarise_scoring
@@ -69,14 +71,12 @@ def scan(
     for given in [recording] if reference is None else [recording, reference]:
         if not isinstance(given, Recording):
             raise UsageError(f"{type(given).__name__}: not a recording. Use clutterlib.open or clutterlib.from_array.")
-    bundle = load_scanner(model)
-    manifest = bundle.manifest
+    detector, model_pool = _loaded(model, half=half)
+    manifest = model_pool.manifest
     pols = (pol,) if isinstance(pol, str) else tuple(pol or ())
     settings = Settings(pfa, SENSORS[manifest.kind].integration_s(integrate), pols)
     recording = for_model(recording, manifest.kind, manifest.records)
     extent = in_memory(recording.name, plan(recording, manifest, settings))
-    detector = bundle.detector(half=half)
-    model_pool = ModelPool(bundle)
     clutter = None
     if reference:
         reference = for_model(reference, manifest.kind, manifest.records)
@@ -84,6 +84,17 @@ def scan(
         clutter = Reference.of(grid, model_pool)
         clutter.check(settings.integrate)
     return scan_extent(recording, extent, detector, model_pool, settings, clutter)
+
+
+def _loaded(model: str | os.PathLike[str], *, half: bool) -> tuple[Detector, ModelPool]:
+    """Each version of a bundle is loaded once, as that takes longer than scanning a short recording."""
+    return _load(os.fspath(model), bundle_version(model), best_device(), half)
+
+
+@lru_cache(maxsize=2)
+def _load(model: str, version: bytes | None, device: str, half: bool) -> tuple[Detector, ModelPool]:
+    bundle = load_scanner(model)
+    return bundle.detector(device, half=half), ModelPool(bundle)
 
 
 def scan_extent(

@@ -19,7 +19,10 @@ if TYPE_CHECKING:  # a bare GPU machine has no pydantic
     from clutterlib.training.jobs.job import Training
 
 WARM_UP = 0.05  # of all steps
-OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {"adamw": partial(torch.optim.AdamW, fused=True), "muon": Muon}
+OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "muon": Muon,
+}
 
 
 def rank_and_world() -> tuple[int, int]:

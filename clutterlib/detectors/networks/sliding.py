@@ -55,7 +55,9 @@ class Sliding(nn.Module):
     def __init__(self, width: int, channels: int, rows: int) -> None:
         super().__init__()
         wide = 3 * width
-        self.trunk = nn.Sequential(_block(channels, 2 * width), _block(2 * width, 2 * width, 2), _block(2 * width, wide, 2))
+        self.trunk = nn.Sequential(
+            _block(channels, 2 * width), _block(2 * width, 2 * width, 2), _block(2 * width, wide, 2)
+        )
         self.window = nn.Sequential(_block(wide, wide, 2), AcrossRows(wide, rows // 8, wide))
         self.window_logit = nn.Linear(wide, 1)
         # These follow a line as it wanders through seven windows.

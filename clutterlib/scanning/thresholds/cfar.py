@@ -9,7 +9,7 @@ import numpy as np
 
 from clutterlib.detectors.interface import LONG_WINDOWS
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.score import Scores
+from clutterlib.scanning.score import AreaScores, Scores
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
@@ -109,14 +109,15 @@ def set_thresholds(
     clutter_runs = list[ClutterRuns]()
     expected_runs = 0.0
     training = Area(area.channel, block.held.cells, block.training).within(block.held)
+    trained_on = AreaScores(block.score[training], block.power_db[training], block.long_score[training])
     cells = None
     for row in np.flatnonzero(lengths.any(axis=1)).tolist():
         if reference:
             own_source, own_pool = REFERENCE, reference
         else:
-            cells = cells or TrainingCells(block.score[training], block.power_db[training], sensor, windows, model)
-            own_source, own_pool = CELLS, cells.pool_for(rows.start + row, block.long_score[training])
-        for averaged in np.unique(lengths[row][lengths[row] > 0]).tolist():
+            cells = cells or TrainingCells(trained_on, sensor, windows, model)
+            own_source, own_pool = CELLS, cells.pool_for(rows.start + row)
+        for averaged in (np.flatnonzero(np.bincount(lengths[row])[1:]) + 1).tolist():
             like = row, lengths[row] == averaged
             source[like], pool = (own_source, own_pool) if own_pool.supports(averaged) else (MODEL, model)
             threshold[like], extrapolated[like] = pool.threshold(pfa, averaged)

@@ -1,5 +1,6 @@
 """False-alarm control: the threshold that clutter scores exceed at a chosen rate."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,13 @@ LARGEST_TAIL = 0.25  # unless they would be more than this share
 class Threshold(NamedTuple):
     value: float
     extrapolated: bool
+
+
+def at_rank(rising: np.ndarray, rank: float) -> float:
+    """The value at a fractional index of a sorted array. It is `np.quantile` without that function's fixed cost."""
+    rank = min(max(rank, 0), len(rising) - 1)
+    low, high = float(rising[math.floor(rank)]), float(rising[math.ceil(rank)])
+    return low + rank % 1 * (high - low)
 
 
 def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float) -> Threshold:
@@ -29,13 +37,14 @@ def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float) -> Thre
     which the plain u + s ln(p / pfa) does not.
     """
     independent = len(scores) / dependence
+    scores = np.sort(scores)
     lowest_pfa = min(MIN_EXCEEDANCES / independent, LARGEST_TAIL)
-    measured = float(np.quantile(scores, 1 - max(pfa, lowest_pfa), method="weibull"))
+    measured = at_rank(scores, (1 - max(pfa, lowest_pfa)) * (len(scores) + 1) - 1)
     if pfa >= lowest_pfa:
         return Threshold(measured, extrapolated=False)
     share = min(TAIL_SCORES / independent, LARGEST_TAIL)
-    level = np.quantile(scores, 1 - share)
-    mean_excess = np.mean(scores[scores >= level] - level)
+    level = at_rank(scores, (1 - share) * (len(scores) - 1))
+    mean_excess = np.mean(scores[scores >= np.float64(level)], dtype=float) - level
     excesses = share * independent
     modelled = level + mean_excess * excesses * ((share / pfa) ** (1 / excesses) - 1)
     # Never below the last measured level, so that a lower Pfa never gives a lower threshold.

@@ -10,8 +10,8 @@ from scipy import ndimage
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.detectors.interface import LONG_WINDOWS
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
-from clutterlib.scanning.thresholds.false_alarm_control import Threshold, threshold_from
-from clutterlib.scanning.thresholds.integration import moving_means, running_sum
+from clutterlib.scanning.thresholds.false_alarm_control import Threshold, at_rank, threshold_from
+from clutterlib.scanning.thresholds.integration import moving_means
 from clutterlib.sensors.blocks import runs
 from clutterlib.sensors.kinds import SENSORS
 from clutterlib.units import nyquist_mps
@@ -33,18 +33,25 @@ def bridged(mask: np.ndarray) -> np.ndarray:
     return closed[..., span:-span]
 
 
-class _Averages(NamedTuple):
-    independent: float  # how many of them would fit without sharing a pulse
-    threshold: Callable[[float], Threshold]  # for a Pfa
+class _Evidence(NamedTuple):
+    """What every span of so many consecutive windows scores, row by row."""
+
+    means: np.ndarray  # float32 (rows, spans); NaN where a window has no score
+    independent: np.ndarray  # (rows,): how many of the spans would fit without sharing a pulse
 
 
-def _averaged(series: np.ndarray, overlap: float, long_series: np.ndarray | None, length: int) -> _Averages:
-    means = moving_means(series, length, long_series if length >= LONG_WINDOWS else None)
+def _evidence(series: np.ndarray, overlap: float, long_series: np.ndarray | None, length: int) -> _Evidence:
+    means = moving_means(series, length, long_series if length >= LONG_WINDOWS else None).astype(np.float32)
     present = np.isfinite(means)
     span = length + overlap - 1
-    independent = float(present.sum() + len(runs(present)[0]) * (span - 1)) / span
-    dependence = present.sum() / independent if independent else 1.0
-    return _Averages(independent, lru_cache(REMEMBERED)(partial(threshold_from, means[present], dependence=dependence)))
+    stretches = np.bincount(runs(present)[0], minlength=len(present))
+    return _Evidence(means, (present.sum(axis=1) + stretches * (span - 1)) / span)
+
+
+def _threshold(evidence: Callable[[int], _Evidence], pfa: float, length: int) -> Threshold:
+    means, independent = evidence(length)
+    means = means[np.isfinite(means)]
+    return threshold_from(means, pfa, dependence=len(means) / independent.sum())
 
 
 class Pool:
@@ -56,35 +63,48 @@ class Pool:
     def __init__(self, series: np.ndarray, overlap: float, long_series: np.ndarray | None = None) -> None:
         self.series = series
         self.overlap = overlap
-        self.long_series = long_series if long_series is not None and np.isfinite(long_series).any() else None
+        self._has_long_head = long_series is not None and bool(np.isfinite(long_series).any())
+        self._rest_on(partial(_evidence, series, overlap, long_series if self._has_long_head else None))
+
+    def _rest_on(self, evidence: Callable[[int], _Evidence]) -> None:
         # Bounded, as a service's callers choose the keys.
-        self._averaged = lru_cache(REMEMBERED)(partial(_averaged, series, overlap, self.long_series))
+        self._evidence = lru_cache(REMEMBERED)(evidence)
+        self._threshold = lru_cache(REMEMBERED)(partial(_threshold, self._evidence))
+
+    def of_rows(self, rows: np.ndarray) -> "Pool":
+        """The pool of some of the rows. It takes its running means from this one, so they are computed once."""
+        part = Pool(self.series[rows], self.overlap)
+        part._has_long_head = self._has_long_head
+        part._rest_on(lambda length: _Evidence(*(array[rows] for array in self._evidence(length))))
+        return part
 
     @cached_property
     def size(self) -> int:
-        return int(np.isfinite(self.series).sum())
+        return int(np.count_nonzero(np.isfinite(self.series)))
 
     def supports(self, length: int) -> bool:
-        return self._averaged(length).independent >= MIN_INDEPENDENT
+        return bool(self._evidence(length).independent.sum() >= MIN_INDEPENDENT)
 
     def uses_long_head(self, length: int) -> bool:
         """Whether its threshold for `length` windows is one for long scores."""
-        return self.long_series is not None and length >= LONG_WINDOWS and self.supports(LONG_WINDOWS)
+        return self._has_long_head and length >= LONG_WINDOWS and self.supports(LONG_WINDOWS)
 
     def threshold(self, pfa: float, length: int = 1) -> Threshold:
         """For the evidence of `length` windows. Too short a pool uses fewer, whose threshold is higher."""
         fewest = LONG_WINDOWS if self.uses_long_head(length) else 1
         while length > fewest and not self.supports(length):
             length = max(length * 3 // 4, fewest)
-        return self._averaged(length).threshold(pfa)
+        return self._threshold(pfa, length)
 
     @cached_property
     def clutter_runs(self) -> ClutterRuns:
-        level = float(np.nanquantile(self.series, RUN_QUANTILE))
-        rows, starts, stops = runs(bridged(self.series >= level))
-        sums = running_sum(np.fmax(self.series - level, 0))
-        areas = np.sort(sums[rows, stops] - sums[rows, starts])[::-1]
-        return ClutterRuns(level, areas, len(rows) / self.size, longest=self.series.shape[1])
+        level = at_rank(np.sort(self.series, axis=None)[: self.size], RUN_QUANTILE * (self.size - 1))
+        windows = self.series.shape[1]
+        high = np.flatnonzero(self.series >= level)
+        spread = high + high // windows * (BRIDGED_WINDOWS + 1)  # so that no run goes on into the next row
+        starts = np.append(0, np.flatnonzero(spread[1:] - spread[:-1] > BRIDGED_WINDOWS + 1) + 1)
+        areas = np.add.reduceat(self.series.take(high) - level, starts, dtype=float)
+        return ClutterRuns(level, np.sort(areas)[::-1], len(starts) / self.size, longest=windows)
 
 
 class ModelPool(Pool):

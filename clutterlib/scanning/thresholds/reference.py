@@ -8,7 +8,7 @@ import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.score import ScoreGrid, Scores
+from clutterlib.scanning.score import AreaScores, ScoreGrid, Scores
 from clutterlib.scanning.thresholds.cfar import block_areas
 from clutterlib.scanning.thresholds.pool import MIN_INDEPENDENT, ModelPool, Pool
 from clutterlib.scanning.thresholds.training_cells import TrainingCells, local_power_db
@@ -81,7 +81,8 @@ class Reference:
             training = replace(area, windows=training_windows)
             place = training.within(extent.whole(channel))
             if np.isfinite(scores[place]).any():
-                cells = TrainingCells(scores[place], power_db[place], sensor, self.windows, self.model)
+                given = AreaScores(scores[place], power_db[place], self.long_series[channel][place])
+                cells = TrainingCells(given, sensor, self.windows, self.model)
                 clutter[area.within(extent.whole(channel))] = cells.clutter[area.within(training)]
         return clutter
 

@@ -6,6 +6,7 @@ Targets and land are taken out of them first. That goes by scores and power, nev
 import numpy as np
 from scipy import ndimage
 
+from clutterlib.scanning.score import AreaScores
 from clutterlib.scanning.thresholds.integration import integrate
 from clutterlib.scanning.thresholds.patches import targets_among
 from clutterlib.scanning.thresholds.pool import Pool, bridged
@@ -41,10 +42,10 @@ PEAK_REACH = (5, 5)  # the cells and windows about an object, in which it may li
 
 
 class TrainingCells:
-    """The clutter of one channel over one block of time. `scores` and `power_db` are (cells, windows)."""
+    """The clutter of one channel over one block of time. The arrays of `given` are (cells, windows)."""
 
-    def __init__(self, scores: np.ndarray, power_db: np.ndarray, sensor: Sensor, windows: Windows, model: Pool) -> None:
-        self.overlap = model.overlap
+    def __init__(self, given: AreaScores, sensor: Sensor, windows: Windows, model: Pool) -> None:
+        scores, power_db, long_scores = given
         self.power_db = local_power_db(scores, power_db)
         if not sensor.dwells:
             self.clutter = without_peaks(scores, model)
@@ -53,8 +54,9 @@ class TrainingCells:
             if is_crowded(self.clutter, scores, power_db, model):
                 self.clutter[:] = np.nan
         self.held = np.isfinite(self.clutter).sum(axis=1)
+        self._pool = Pool(self.clutter, model.overlap, long_scores)
 
-    def pool_for(self, cell: int, long_scores: np.ndarray) -> Pool:
+    def pool_for(self, cell: int) -> Pool:
         """The nearest clutter beyond the guard cells, from cells of like power if there are enough."""
         near = np.arange(max(cell - REACH_CELLS, 0), min(cell + REACH_CELLS + 1, len(self.held)))
         near = near[np.argsort(np.abs(near - cell), kind="stable")]
@@ -62,8 +64,7 @@ class TrainingCells:
         alike = near[np.abs(self.power_db[near] - self.power_db[cell]) <= ALIKE_DB]
         chosen = (alike if len(alike) > MIN_POOL_CELLS else near)[:MAX_POOL_CELLS]
         needed = np.searchsorted(np.cumsum(self.held[chosen]), ENOUGH_POOL_WINDOWS) + 1
-        chosen = chosen[: needed if len(chosen) >= MIN_POOL_CELLS else 0]
-        return Pool(self.clutter[chosen], self.overlap, long_scores[chosen])
+        return self._pool.of_rows(chosen[: needed if len(chosen) >= MIN_POOL_CELLS else 0])
 
 
 def local_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:

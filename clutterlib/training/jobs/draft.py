@@ -10,10 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from clutterlib.detectors.bundle import (
-    MANIFEST,
     Bundle,
     as_begun,
-    bundle_folder,
+    bundle_version,
     load_bundle,
     retired_bundles,
     shipped_names,
@@ -136,8 +135,7 @@ def _starting_from(model: Bundle, fields: dict[str, Any]) -> dict[str, Any]:
 
 def starting_model(model: str, retired_model: str | None = None) -> Bundle:
     """The bundle that a job starts from. Each version of it is read once, as a search asks for it in every trial."""
-    manifest = bundle_folder(model) / MANIFEST
-    return _cached_bundle(model, retired_model, manifest.read_bytes() if manifest.is_file() else None)
+    return _cached_bundle(model, retired_model, bundle_version(model))
 
 
 @cache
