@@ -8,7 +8,7 @@ detector: sliding
 features: spectrogram
 
 simulation:
-  train_seas: 280000
+  train_seas: 256000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333
@@ -38,7 +38,7 @@ simulation:
     strong_share: 0.08
     floating_scr_db: [-19, 6]
     boat_scr_db: [-36, 12]  # low, as most of the Doppler band holds only noise
-    passing_scr_db: [3, 25]
+    passing_scr_db: [7, 25]  # a fainter passage is too like a sea spike
     strong_scr_db: [5, 45]
 
 training:
