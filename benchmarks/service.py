@@ -61,19 +61,19 @@ def with_service(case):
 
 
 def requests_a_second(url, request, seconds):
-    """Of callers who keep every replica busy. Only the time until the first of them stops is counted."""
+    """Of callers who keep every replica busy, until the last answer."""
 
     def call(_):
         session = requests.Session()
-        answered = [time.perf_counter()]
-        while answered[-1] < end:
+        answers = 0
+        while time.perf_counter() < began + seconds:
             session.post(url, **request).raise_for_status()
-            answered.append(time.perf_counter())
-        return np.interp(end, answered, range(len(answered)))
+            answers += 1
+        return answers
 
-    end = time.perf_counter() + seconds
+    began = time.perf_counter()
     with ThreadPoolExecutor(2 * CORES) as pool:
-        return sum(pool.map(call, range(2 * CORES))) / seconds
+        return sum(pool.map(call, range(2 * CORES))) / (time.perf_counter() - began)
 
 
 def rate(work, seconds=30):
