@@ -8,7 +8,7 @@ detector: sliding
 features: spectrogram
 
 simulation:
-  train_seas: 256000
+  train_seas: 180000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333

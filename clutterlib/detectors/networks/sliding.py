@@ -3,9 +3,7 @@
 Nothing is padded in time, so a score depends on the pulses of its own windows alone.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import nn
@@ -13,6 +11,8 @@ from torch import nn
 from clutterlib.detectors.interface import LONG_WINDOWS, Heads
 from clutterlib.detectors.networks.repvgg import RepVggBlock, with_folded_blocks
 from clutterlib.features.options import option
+
+TRACKED_WINDOWS = 7  # that the two blocks of `Sliding.track` span together
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Sliding(nn.Module):
         )
         self.window = nn.Sequential(_block(wide, wide, 2), AcrossRows(wide, rows // 8, wide))
         self.window_logit = nn.Linear(wide, 1)
-        # These follow a line as it wanders through seven windows.
+        # These follow a line as it wanders from window to window.
         self.track = nn.Sequential(
             _block(wide, 2 * width, 2, taps=3),
             _block(2 * width, 2 * width, taps=3, spacing=2),
@@ -73,12 +73,13 @@ class Sliding(nn.Module):
         shared = self.trunk(pictures)
         windows = self.window(shared)
         scores = _logits(self.window_logit, windows)
-        if (runs := scores.shape[1] - LONG_WINDOWS + 1) < 1:
+        if scores.shape[1] < LONG_WINDOWS:
             return Heads(scores, scores[:, :0])
+        tracks = self.track(shared)
         pooled = [
-            _pooled(nn.functional.avg_pool2d, windows, runs),
-            _pooled(nn.functional.max_pool2d, windows, runs),  # for a boat that is through the cell in a moment
-            _pooled(nn.functional.avg_pool2d, self.track(shared), runs),
+            _runs(windows, LONG_WINDOWS).mean(dim=2),
+            _runs(windows, LONG_WINDOWS).amax(dim=2),  # for a boat that is through the cell in a moment
+            _runs(tracks, LONG_WINDOWS - TRACKED_WINDOWS + 1).mean(dim=2),
         ]
         return Heads(scores, _logits(self.long_logit, self.long(torch.cat(pooled, dim=-1))))
 
@@ -86,10 +87,9 @@ class Sliding(nn.Module):
         return with_folded_blocks(self)
 
 
-def _pooled(pool: Callable[..., Any], values: torch.Tensor, runs: int) -> torch.Tensor:
-    """From (batch, steps, channels) to (batch, runs, channels)."""
-    picture = values.transpose(1, 2)[..., None]
-    return pool(picture, (values.shape[1] - runs + 1, 1), stride=1)[..., 0].transpose(1, 2)
+def _runs(values: torch.Tensor, steps: int) -> torch.Tensor:
+    """A view of (batch, steps, channels) as (batch, runs, each run's steps, channels)."""
+    return values.unfold(1, steps, 1).mT
 
 
 def _logits(layer: nn.Linear, values: torch.Tensor) -> torch.Tensor:

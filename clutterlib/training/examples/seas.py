@@ -88,31 +88,38 @@ class Seas(Simulator):
         In those that are held out, only disjoint windows have labels, as figures take them to be independent.
         """
         rng = np.random.default_rng(seed)
+        radars, clips, label = zip(*(self._pair(rng, design, mix) for _ in range(seas)), strict=True)
         describe = design.describer()
+        example = np.empty((seas, len(clips[0]), *design.example_shape), design.example_type)
+        for radar in set(radars):  # many seas at once cost less than each alone
+            own = [index for index in range(seas) if radars[index] == radar]
+            iq = np.concatenate([clips[index] for index in own])
+            described = describe(
+                RadarTile(iq[None], slice(None), radar.prf, radar.carrier), np.ones((len(iq), 1), bool)
+            )
+            example[own] = described.reshape(len(own), *example.shape[1:])
+        labels = np.concatenate(label)
+        if is_held_out and design.has_long_head:
+            labels[:, np.arange(design.example_windows) % math.ceil(design.window.overlap) > 0] = NEITHER
+        return {"example": example.reshape(-1, *design.example_shape), "label": labels}
+
+    def _pair(
+        self, rng: np.random.Generator, design: Design, mix: Mix
+    ) -> tuple[SimulatedRadar, np.ndarray, np.ndarray]:
+        """A radar; one sea's examples as samples, (examples, pulses), without a target and then with; their labels."""
+        chosen = self._draw_radar(rng)
+        windows = design.window.at(chosen.prf)
         count = _examples_a_clip(design)
-
-        def of_one_sea() -> tuple[np.ndarray, np.ndarray]:
-            chosen = self._draw_radar(rng)
-            windows = design.window.at(chosen.prf)
-            example_pulses = windows.pulses_of(0, design.example_windows).stop
-            radar = Radar(count * example_pulses, 1, chosen.prf, chosen.carrier)
-            clutter = clutter_clip(rng, radar, mix)
-            target, is_there = staying_or_passing(rng, radar, mix, example_pulses)
-            pair = [as_received(rng, echo, mix) for echo in (clutter, clutter + target)]
-            tile = RadarTile(np.reshape(pair, (1, 2 * count, -1)), slice(None), radar.prf, radar.carrier)
-            examples = describe(tile, np.ones((2 * count, 1), bool)).astype(design.example_type)
-            if not design.has_long_head:
-                return examples, np.repeat([CLUTTER, TARGET], count)
-            # The frames give little weight to a window's first and last pulses.
-            margin = windows.length // 8
-            shows = windows.cut(is_there.reshape(count, -1))[..., margin : windows.length - margin].any(axis=-1)
-            labels = np.concatenate([np.full(shows.shape, CLUTTER), np.where(shows, TARGET, NEITHER)])
-            if is_held_out:
-                labels[:, np.arange(design.example_windows) % math.ceil(design.window.overlap) > 0] = NEITHER
-            return examples, labels
-
-        example, label = map(np.concatenate, zip(*(of_one_sea() for _ in range(seas)), strict=True))
-        return {"example": example, "label": label}
+        example_pulses = windows.pulses_of(0, design.example_windows).stop
+        radar = Radar(count * example_pulses, 1, chosen.prf, chosen.carrier)
+        clutter = clutter_clip(rng, radar, mix)
+        target, is_there = staying_or_passing(rng, radar, mix, example_pulses)
+        clips = np.reshape([as_received(rng, echo, mix) for echo in (clutter, clutter + target)], (2 * count, -1))
+        if not design.has_long_head:
+            return chosen, clips, np.repeat([CLUTTER, TARGET], count)
+        margin = windows.length // 8  # the frames give little weight to a window's first and last pulses
+        shows = windows.cut(is_there.reshape(count, -1))[..., margin : windows.length - margin].any(axis=-1)
+        return chosen, clips, np.concatenate([np.full(shows.shape, CLUTTER), np.where(shows, TARGET, NEITHER)])
 
     def calibrations(self) -> list[Calibration]:
         sizes = shard_sizes(self.held_out_job.simulation.calibration_seas, CALIBRATION_SEAS_A_SHARD)
