@@ -9,6 +9,7 @@ from clutterlib.simulate.radar.receiver import Fault, add_faults
 
 PFA = 1e-2
 SCENE_CELLS = 8
+SHIFTS_S = range(10, 130, 10)
 
 
 def scan(iq, integrate=0.0, prf=PRF, half=False):
@@ -47,6 +48,29 @@ def real_pair(target, clutter):
         print("  one window, the target's {} half: Pd {:.3f} at Pfa {:.4f}".format(name, *pd_against(own, clutter)))
     doubled = (signal.resample(iq, 2 * len(iq)) for iq in (target, clutter))
     print("  one window, resampled to 2 kHz: Pd {:.3f} at Pfa {:.4f}".format(*pd_against(*doubled, prf=2 * PRF)))
+
+
+def one_threshold(target, clutter):
+    """Pd over 2 s at the lowest threshold that holds PFA on every clutter cell, and each cell's realised Pfa."""
+    target, *seas = (column(scan(iq, integrate=2), "score_integrated") for iq in (target, *clutter.values()))
+    threshold = max(np.quantile(sea, 1 - PFA, method="higher") for sea in seas)
+    return np.mean(target > threshold), [np.mean(sea > threshold) for sea in seas]
+
+
+def under_more_clutter(target, clutter, shift_s):
+    """Pd and Pfa over 2 s. The clutter cell is shifted in time and added to both, which raises the sea by 8 dB."""
+    added = np.sqrt(10**0.8 - 1) * np.roll(clutter - clutter.mean(), round(shift_s * PRF))
+    return pd_against(target + added, clutter + added, integrate=2)
+
+
+def harder_pairs(target, clutter):
+    pd, pfas = one_threshold(target, clutter)
+    print(f"\nOver 2 s, one threshold for all three seas: Pd {pd:.3f} at Pfa", *(f"{pfa:.4f}" for pfa in pfas))
+    pds, pfas = np.transpose([under_more_clutter(target, clutter[CLEAN_CLUTTER[0]], shift_s) for shift_s in SHIFTS_S])
+    print(
+        f"Over 2 s, under 8 dB more clutter: Pd {pds.mean():.3f} at Pfa {pfas.mean():.4f}; "
+        f"{pds.min():.3f} to {pds.max():.3f} over {len(pds)} shifts"
+    )
 
 
 def boats(clutter):
@@ -109,6 +133,7 @@ def target_scenes(target, clutter):
 def main():
     target, clutter = load_sample(TARGET), {name: load_sample(name) for name in CLEAN_CLUTTER}
     real_pair(target, clutter["ipix-30-cell14"])
+    harder_pairs(target, clutter)
     boats(clutter)
     alone(target, clutter)
     stretch_scenes(clutter)

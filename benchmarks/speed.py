@@ -1,8 +1,10 @@
 """Each speed beside its rival's, in one run on one thread, with its share of the matrix-product peak."""
 
 import os
+import tempfile
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,6 +21,7 @@ from clutterlib.features.cwt import MORSE_BETA, MORSE_GAMMA, MORSE_PEAK, paper_b
 from clutterlib.features.scalogram import PAPER_CWT
 from clutterlib.sensors.tile import RadarTile
 from clutterlib.simulate.radar.processes import white
+from clutterlib.simulate.radar.scene import Scene, write_scene
 from clutterlib.training.gradient_descent import GradientDescent
 from clutterlib.training.jobs.job import Training
 
@@ -86,7 +89,7 @@ def transforms(windows):
     return SimpleNamespace(title="The paper-size CWT", contenders=rivals | own, rivals=len(rivals))
 
 
-def scoring(windows, iq):
+def scoring(windows, iq, file):
     unfolded, bundle = A0.build(SHAPE).eval(), load_bundle("radar")
 
     def plain():
@@ -108,8 +111,9 @@ def scoring(windows, iq):
         )
         contenders[f"The paper's model, {kind}"] = scorer(paper, 1)
         contenders[f"The shipped model, {kind}"] = scorer(bundle.detector("cpu", half=half), 4)
-    recording = clutterlib.from_array(iq.T, prf=PRF)
-    return contenders | {"All of clutterlib.scan, float32": lambda: len(clutterlib.scan(recording).scores)}
+    return contenders | {
+        "All of clutterlib.scan, from a file": lambda: len(clutterlib.scan(clutterlib.open(file), pol="HH").scores)
+    }
 
 
 def training(windows):
@@ -132,14 +136,15 @@ def training(windows):
     return {"A plain PyTorch loop fed by PyWavelets": plain, "clutterlib, float32": own}
 
 
-def main():
+def main(folder):
     torch.set_num_threads(1)
     iq = white(np.random.default_rng(0), (14, 32_768))
     windows = iq[0].reshape(-1, 512)
+    write_scene(Scene(seed=2, scr_db=0), file := Path(folder, "scene.cdf"))  # IPIX's 14 cells × 131 s, with a float
     peaks = {"float32": matrix_product(1024, torch.float32), "bfloat16": matrix_product(1024, half_type(CPU))}
     sections = (
         transforms(windows),
-        SimpleNamespace(title="From I/Q to score", contenders=scoring(windows, iq), rivals=1),
+        SimpleNamespace(title="From I/Q to score", contenders=scoring(windows, iq, file), rivals=1),
         SimpleNamespace(title="Training RepVGG-A0", contenders=training(windows), rivals=1),
     )
     for section in sections:
@@ -153,4 +158,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(scratch)

@@ -42,7 +42,7 @@ def scan(
     ] = DEFAULT_MODEL,
     pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
     integrate: Annotated[
-        float | None, Option(metavar="SECONDS", help="Average scores over this time. Default: 2; for a sonar, 0.")
+        float | None, Option(metavar="SECONDS", help="Decide on this much data at a time. Default: 2; for a sonar, 0.")
     ] = None,
     pol: Annotated[
         list[str] | None, Option(metavar="HH", help="A polarisation; repeat for more. Default: all.")

@@ -139,7 +139,7 @@ def load_bundle(model: str | os.PathLike[str]) -> Bundle:
 
     Example:
         >>> load_bundle("radar").manifest.detector.name
-        'repvgg-small'
+        'sliding'
     """
     folder = bundle_folder(model)
     model = str(folder if isinstance(folder, Remote) else model)  # without credentials

@@ -52,7 +52,7 @@ def scan(
         recording: From `clutterlib.open` or `clutterlib.from_array`.
         model: A shipped model's name, or a bundle's folder or URI.
         pfa: The share of clutter windows that may be detected.
-        integrate: Seconds to average scores over before the threshold; 0 is one window. By default 2, or 0 for a sonar.
+        integrate: Seconds of data that each decision rests on; 0 is one window. By default 2, or 0 for a sonar.
         pol: The polarisations to scan; by default, all that the recording has.
         reference: Clutter alone, from the same instrument and place, to set the threshold from.
         half: Run the network in 16 bits, on a device where that is faster.

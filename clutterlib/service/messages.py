@@ -87,7 +87,7 @@ class Thresholding(BaseModel):
         title="Integrate (s)",
         ge=0,
         le=LONGEST_INTEGRATE_S,
-        description="Seconds to average over. Default: 2; for a sonar, 0",
+        description="Seconds of data that each decision rests on. Default: 2; for a sonar, 0",
     )
     prf: float | None = Field(
         None, title="Pulse rate (Hz)", ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1], description="Pulse rate in Hz"

@@ -4,12 +4,14 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 import clutterlib
 from benchmarks import real_data
 from benchmarks.archives import sea
 from benchmarks.samples import CLEAN_CLUTTER, TARGET, as_cells
 from clutterlib import RecordingError, UsageError
+from clutterlib.detectors.interface import Detector
 from clutterlib.evaluation.performance import performance
 from clutterlib.sensors.tile import WindowSpec
 from clutterlib.sensors.truth import Truth
@@ -44,12 +46,41 @@ def test_tiling_changes_no_score_and_no_count(bundle):
     iq, _ = scene_iq(1, cells=5, pulses=12_000, faults=tuple(Fault))
     iq[2, 4000:4400] = np.nan
     whole, tiled = (scored(recording_of(iq), bundle.detector(), shape) for shape in (None, (2, 7)))
-    np.testing.assert_allclose(tiled.arrays()[0], whole.arrays()[0], atol=1e-4)
+    score, _, _, long_score = whole.arrays()
+    np.testing.assert_allclose(tiled.arrays()[0], score, atol=1e-4)
+    np.testing.assert_allclose(tiled.arrays()[3], long_score, atol=1e-4)
+    all_scored = np.isfinite(
+        sliding_window_view(np.pad(score, ((0, 0), (0, 0), (0, 12)), constant_values=np.nan), 13, -1)
+    )
+    assert (np.isfinite(long_score) == all_scored.all(axis=-1)).all()
     assert (tiled.dropped, tiled.interference) == (whole.dropped, whole.interference)
+
+
+@pytest.mark.parametrize("seconds", [0, 1, 2, 4])
+def test_a_decision_rests_on_the_seconds_asked_and_no_others(seconds):
+    iq, _ = scene_iq(4, cells=8, pulses=24_000, floating=0)
+    with_boat = iq.copy()
+    with_boat[3, 12_000:12_500] += 3 * iq.std() * tone(200, 500)
+    plain, changed = (clutterlib.scan(recording_of(own), integrate=seconds) for own in (iq, with_boat))
+    middle_s = column(plain, "time_s") + 0.256
+    # The corrections see the boat too, which moves other scores a little.
+    moved = np.abs(column(changed, "score_integrated") - column(plain, "score_integrated")) > 0.3
+    moved_s = middle_s[moved & (column(plain, "cell") == 3)]
+    reach_s = 0.25 + plain.summary["integrate_s"] / 2
+    assert reach_s - 0.45 < 12.25 - moved_s.min() <= reach_s
+    assert reach_s - 0.45 < moved_s.max() - 12.25 <= reach_s
+
+
+def test_two_seconds_are_the_long_heads_score_and_more_are_its_mean():
+    recording = recording_of(scene_iq(4, cells=1, pulses=12_000)[0])
+    two, four = (clutterlib.scan(recording, integrate=seconds).scores.to_pandas() for seconds in (2, 4))
+    np.testing.assert_allclose(two.score_integrated[6:-6], two.score_long[:-12], atol=1e-5)
+    np.testing.assert_allclose(four.score_integrated[14:-13], four.score_long.rolling(16).mean().dropna(), atol=1e-5)
 
 
 def test_a_detector_gets_the_neighbours_and_polarisations_that_it_declares(scene_file):
     class PowerOverNeighbours:
+        has_long_head, device, score_heads = False, Detector.device, Detector.score_heads
         window, polarisations, neighbour_cells = WindowSpec(), ("HV", "VH"), 2
         kind, records, fewest_cells = "radar", None, 1
 

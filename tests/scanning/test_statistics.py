@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.false_alarm_control import threshold_from
@@ -84,3 +84,30 @@ def test_a_few_runs_never_make_the_next_look_rarer_than_it_is(shape, count):
 def test_a_pool_says_nothing_of_runs_longer_than_its_own_series():
     runs = ClutterRuns(0.0, np.linspace(9, 1, 50), 0.04, longest=100)
     assert runs.share_above(500, windows=1000) == runs.share_above(50, windows=100)
+
+
+def test_part_of_a_pool_is_the_pool_of_those_rows():
+    rng = np.random.default_rng(5)
+    series, long_series = rng.normal(size=(2, 9, 400)).astype(np.float32)
+    series[rng.random(series.shape) < 0.01] = np.nan
+    rows = np.array([7, 0, 3])
+    part, alone = Pool(series, 4, long_series).of_rows(rows), Pool(series[rows], 4, long_series[rows])
+    for length in (1, 5, 13, 28):
+        assert part.threshold(1e-2, length) == alone.threshold(1e-2, length)
+
+
+def test_a_pools_runs_are_those_that_scipy_labels():
+    series = np.random.default_rng(6).normal(size=(5, 300))
+    found = Pool(series, 4).clutter_runs
+    labels, count = ndimage.label(bridged(series >= found.level), [[0, 0, 0], [1, 1, 1], [0, 0, 0]])
+    areas = ndimage.sum_labels(np.fmax(series - found.level, 0), labels, range(1, count + 1))
+    assert found.level == pytest.approx(np.quantile(series, 0.9))
+    np.testing.assert_allclose(found.areas, np.sort(areas)[::-1])
+
+
+def test_a_threshold_for_the_long_head_is_never_one_for_a_mean_of_scores():
+    series = np.random.default_rng(7).normal(size=(1, 300))
+    pool, short = (Pool(series[:, :count], 4, series[:, :count] + 100) for count in (300, 100))
+    assert (pool.uses_long_head(400), short.uses_long_head(13), pool.uses_long_head(12)) == (True, False, False)
+    assert pool.threshold(0.1, 400).value > 99
+    assert max(short.threshold(0.1, 13).value, pool.threshold(0.1, 12).value) < 3

@@ -51,7 +51,7 @@ def test_clutter_alone_gets_simulated_targets_that_the_shipped_model_knows(sea, 
     mix = {"floating_scr_db": [0, 5], "boat_scr_db": [0, 5]}
     examples, labels, _ = made(run_of(sea | {"model": "radar", "simulation.mix": mix}), Part.TRAIN)
     scores = bundle.detector("cpu").judge(examples)
-    assert labels.mean() == 0.5
+    assert np.sum(labels == 1) == np.sum(labels == 0) > 0
     assert auc(scores[labels == 1], scores[labels == 0]) > 0.95
 
 

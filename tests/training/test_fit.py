@@ -7,6 +7,7 @@ import torch
 
 from clutterlib import UsageError
 from clutterlib.detectors.networks.repvgg import SMALL
+from clutterlib.detectors.networks.sliding import SlidingSize
 from clutterlib.training import fit as fitting
 from clutterlib.training.checkpoint import (
     CHECKPOINT,
@@ -76,23 +77,41 @@ def fitted(folder, changes, *, stop_after=None, flipped=False):
     training, validation = (
         run.source.paired_examples(run.design, run.job.simulation.mix, 12, (seed,)) for seed in (0, 1)
     )
-    training["label"] ^= flipped
-    return fit_into(folder, run, FitData(lambda _: [training], 192, lambda _: [validation]), stop_after)
+    training["label"][training["label"] >= 0] ^= flipped
+    return fit_into(
+        folder, run, FitData(lambda _: [training], training["label"].size, lambda _: [validation]), stop_after
+    )
 
 
-@pytest.mark.parametrize("detector", ["repvgg-small", "perceptron"])
-def test_a_fit_stopped_in_mid_epoch_ends_as_if_it_never_was(tmp_path, monkeypatch, outside_package, detector):
-    whole = fitted(tmp_path / "whole", {"detector": detector})
+SLIDING = {"detector": {"name": "sliding", "width": 4}, "training.optimiser": "muon", "training.batch_size": 8 * 13}
+
+
+@pytest.mark.parametrize("changes", [{"detector": "repvgg-small"}, {"detector": "perceptron"}, SLIDING])
+def test_a_fit_stopped_in_mid_epoch_ends_as_if_it_never_was(tmp_path, monkeypatch, outside_package, changes):
+    whole = fitted(tmp_path / "whole", changes)
     monkeypatch.setattr(fitting, "CHECKPOINT_EVERY_S", -1)
     monkeypatch.setattr(fitting, "REPORT_EVERY_S", -1)
-    stopped = fitted(tmp_path / "cut", {"detector": detector}, stop_after=11).position
+    stopped = fitted(tmp_path / "cut", changes, stop_after=11).position
     assert (stopped.epoch, stopped.steps, stopped.finished) == (1, 2, False)
-    resumed = fitted(tmp_path / "cut", {"detector": detector})
+    resumed = fitted(tmp_path / "cut", changes)
     assert [row["loss"] for row in resumed.position.curve] == pytest.approx(
         [row["loss"] for row in whole.position.curve]
     )
     for name, value in whole.weights.items():
         np.testing.assert_allclose(resumed.weights[name], value, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("labels", "long_label"), [([0] * 13, 0), ([0] * 12 + [1], 1), ([-1] * 12 + [1], 1), ([0] * 12 + [-1], None)]
+)
+def test_the_long_head_learns_a_target_in_any_window_and_clutter_in_all(labels, long_label):
+    torch.manual_seed(0)
+    network, picture = SlidingSize(2).build((20, 13, 64)), torch.randn(1, 20, 13, 64)
+    descent = GradientDescent(network, Training(freeze_norm=True), torch.device("cpu"), mixed_precision=False)
+    window, long = (head[0].tolist() for head in network(picture))
+    counted = [pair for pair in zip(window + 13 * long, labels + 13 * [long_label], strict=True) if pair[1] in (0, 1)]
+    expected = np.mean([np.logaddexp(0, -logit if label else logit) for logit, label in counted])
+    assert descent.gradients(picture, torch.tensor([labels])) == pytest.approx(expected, abs=1e-5)
 
 
 def test_mixed_precision_learns_nearly_as_float32_does(tmp_path, monkeypatch):
