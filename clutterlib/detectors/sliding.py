@@ -94,5 +94,7 @@ class SlidingDetector(NetworkDetector):
         with inference():
             heads = [self.network(as_input(part, self.device, self.dtype)) for part in self.transform.along_cells(tile)]
         window, long = map(torch.cat, zip(*heads, strict=True))
+        if long.numel():  # the two together are more sensitive than either, above all in seas that are new to them
+            long = (long + window.unfold(1, LONG_WINDOWS, 1).mean(dim=-1)) / 2
         long = nn.functional.pad(long, (0, window.shape[1] - long.shape[1]), value=math.nan)
         return torch.stack([window, long]).cpu().numpy()

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypedDict
 import pyarrow as pa
 
 FORMAT_VERSION = 2  # version 1 lacks `stretches` and `thresholds_version`; `ScanFolder.begin` adds them
-THRESHOLDS_VERSION = 2  # raise it whenever the same scores would give other thresholds or events
+THRESHOLDS_VERSION = 3  # raise it whenever the same scores would give other thresholds or events
 CONVINCING = 0.01  # expected false events; under it, clutter is an unlikely cause
 
 Row = dict[str, Any]  # of any table but `recordings`, whose row is a `Summary`

@@ -67,8 +67,8 @@ def test_a_decision_rests_on_the_seconds_asked_and_no_others(seconds):
     moved = np.abs(column(changed, "score_integrated") - column(plain, "score_integrated")) > 0.3
     moved_s = middle_s[moved & (column(plain, "cell") == 3)]
     reach_s = 0.25 + plain.summary["integrate_s"] / 2
-    assert reach_s - 0.45 < 12.25 - moved_s.min() <= reach_s
-    assert reach_s - 0.45 < moved_s.max() - 12.25 <= reach_s
+    assert reach_s - 0.6 < 12.25 - moved_s.min() <= reach_s
+    assert reach_s - 0.6 < moved_s.max() - 12.25 <= reach_s
 
 
 def test_two_seconds_are_the_long_heads_score_and_more_are_its_mean():

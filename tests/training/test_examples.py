@@ -48,7 +48,7 @@ def test_training_examples_are_the_same_whatever_the_held_out_time_holds(sea):
 
 
 def test_clutter_alone_gets_simulated_targets_that_the_shipped_model_knows(sea, bundle):
-    mix = {"floating_scr_db": [0, 5], "boat_scr_db": [0, 5]}
+    mix = {"floating_scr_db": [0, 5], "boat_scr_db": [0, 5], "passing_share": 0}
     examples, labels, _ = made(run_of(sea | {"model": "radar", "simulation.mix": mix}), Part.TRAIN)
     scores = bundle.detector("cpu").judge(examples)
     assert np.sum(labels == 1) == np.sum(labels == 0) > 0

@@ -89,7 +89,7 @@ class Sliding(nn.Module):
 
 def _runs(values: torch.Tensor, steps: int) -> torch.Tensor:
     """A view of (batch, steps, channels) as (batch, runs, each run's steps, channels)."""
-    return values.unfold(1, steps, 1).mT
+    return values.unfold(1, steps, 1).transpose(2, 3)
 
 
 def _logits(layer: nn.Linear, values: torch.Tensor) -> torch.Tensor:

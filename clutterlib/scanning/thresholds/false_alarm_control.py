@@ -7,7 +7,7 @@ import numpy as np
 
 # An order statistic is trusted while it has this many independent scores above it.
 MIN_EXCEEDANCES = 2.0
-TAIL_SCORES = 30  # independent scores that the tail model is fitted to,
+TAIL_SCORES = 18  # independent scores that the tail model is fitted to,
 LARGEST_TAIL = 0.25  # unless they would be more than this share
 
 
