@@ -1,25 +1,29 @@
 # The shipped `radar` model, trained on simulation alone. docs/reference/jobs.md explains each key.
 format_version: 1
-seed: 1
+seed: 2
 pfa: 1.0e-3
+
+# It goes on from the shipped model. That had 180,000 seas from random weights, at a learning rate of 4.0e-3
+# and with no filtered ones, and then this job. To start from random weights, delete the next key and take those numbers.
+model: radar
 
 window: {length_s: 0.512, hop_s: 0.128}
 detector: sliding
 features: spectrogram
 
 simulation:
-  train_seas: 180000
+  train_seas: 48000
   calibration_seas: 480
   test_seas: 4000
   hardest_share: 0.333
   # Mostly IPIX's settings. The others leave the outer rows empty, or fill them with more noise.
   radars:
-    - {prf: 1000, carrier: 9.39e+9, weight: 78}
+    - {prf: 1000, carrier: 9.39e+9, weight: 70}
     - {prf: 500, carrier: 9.39e+9, weight: 4}
     - {prf: 750, carrier: 9.39e+9, weight: 3}
     - {prf: 1600, carrier: 9.39e+9, weight: 4}
-    - {prf: 2000, carrier: 9.39e+9, weight: 4}
-    - {prf: 4000, carrier: 9.39e+9, weight: 1}
+    - {prf: 2000, carrier: 9.39e+9, weight: 10}
+    - {prf: 4000, carrier: 9.39e+9, weight: 3}
     - {prf: 1000, carrier: 3.0e+9, weight: 3}
     - {prf: 2000, carrier: 1.6e+10, weight: 3}
   mix:
@@ -30,6 +34,7 @@ simulation:
     rain_share: 0.2
     clipped_share: 0.05
     ac_coupled_share: 0.06
+    filtered_share: 0.15
     boat_share: 0.25
     surging_share: 0.5
     passing_share: 0.3
@@ -45,7 +50,8 @@ training:
   epochs: 1  # every window is new
   batch_size: 832  # windows: 64 examples of 13
   optimiser: muon
-  learning_rate: 4.0e-3
+  learning_rate: 1.2e-3
+  freeze_norm: false
   keep: last
   weight_decay: 0.05
   # A false alarm costs more than a miss: the network is used far out in the clutter's tail.

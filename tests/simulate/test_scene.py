@@ -7,8 +7,8 @@ from scipy.io import netcdf_file
 
 import clutterlib
 from clutterlib import UsageError
-from clutterlib.simulate.radar.clutter import bragg_velocity, draw_sea, sea_echo, wave_field
-from clutterlib.simulate.radar.processes import Radar, fading, speckle, wander
+from clutterlib.simulate.radar.clutter import bragg_velocity, draw_sea, low_passed, sea_echo, wave_field
+from clutterlib.simulate.radar.processes import Radar, fading, speckle, wander, white
 from clutterlib.simulate.radar.scene import Scene, simulate_scene, write_scene
 from tests.helpers import scene_iq
 
@@ -137,3 +137,12 @@ def test_a_seed_gives_one_file_and_only_a_simulated_file_is_replaced(tmp_path):
 def test_an_impossible_scene_names_the_option(settings, option):
     with pytest.raises(UsageError, match=option):
         Scene(**settings)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_filtered_sea_keeps_the_middle_of_its_band_and_loses_the_ends(seed):
+    rng, radar = np.random.default_rng(seed), Radar(8192, 1)
+    echo = white(rng, (8192,))
+    gain = np.abs(np.fft.fft(low_passed(rng, radar, echo)) / np.fft.fft(echo))
+    assert gain[:200] == pytest.approx(1, abs=0.01)
+    assert gain[4096] < 0.65

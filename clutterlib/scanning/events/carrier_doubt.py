@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import signal
+import scipy
 
 from clutterlib.scanning.events.grouping import Event, by_rank
 from clutterlib.scanning.thresholds.cfar import MODEL
@@ -43,6 +43,6 @@ def with_carrier_doubt(events: Sequence[Event], measured: Sequence[Measurement],
 
 def _reaches_high_doppler(iq: np.ndarray, prf: float) -> bool:
     length = min(round(prf / BIN_HZ), len(iq))
-    hz, density = signal.welch(iq, prf, "blackmanharris", length, detrend=False, return_onesided=False)
+    hz, density = scipy.signal.welch(iq, prf, "blackmanharris", length, detrend=False, return_onesided=False)
     outer = density[np.abs(hz) > NARROW_SEA_HZ]
     return bool(outer.size and outer.max() > OVER_NOISE * np.median(outer))

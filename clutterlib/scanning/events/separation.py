@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, groupby, pairwise
 
 import numpy as np
-from scipy import signal
+import scipy
 
 from clutterlib.scanning.events.runs import ScoreRun, hits_of, mean_strength
 
@@ -69,7 +69,7 @@ def _goes_on(nearer: Sequence[CellRuns], farther: Sequence[CellRuns]) -> bool:
 def _cut_at_valleys(rows: list[CellRuns]) -> list[list[CellRuns]]:
     """Cuts between peaks that stand side by side at one time. One boat's trail stays whole."""
     profile = np.array([mean_strength(row) for row in rows])
-    peaks = signal.find_peaks(np.pad(profile, 1, constant_values=-np.inf), prominence=VALLEY_DB)[0] - 1
+    peaks = scipy.signal.find_peaks(np.pad(profile, 1, constant_values=-np.inf), prominence=VALLEY_DB)[0] - 1
     cuts = {0, len(rows)}
     all_seen = windows_seen(chain.from_iterable(rows))
     for near, far in pairwise(peaks.tolist()):

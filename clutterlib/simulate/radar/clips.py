@@ -10,6 +10,7 @@ from clutterlib.simulate.radar.clutter import (
     draw_rain_velocity,
     draw_sea,
     draw_single_line_sea,
+    low_passed,
     rain_echo,
     receiver_noise,
     sea_echo,
@@ -37,6 +38,7 @@ class Mix:
     rain_share: float = 0.2
     clipped_share: float = 0.05
     ac_coupled_share: float = 0.06
+    filtered_share: float = 0.0  # whose band ends short of the Nyquist frequency
     boat_share: float = 0.22
     surging_share: float = 0.5  # of the boats
     passing_share: float = 0.3  # of the boats: those that cross the cell within a second
@@ -75,6 +77,8 @@ def clutter_clip(rng: np.random.Generator, radar: Radar, mix: Mix) -> np.ndarray
     if rain:
         echo += rain * rain_echo(rng, radar, 1, *draw_rain_velocity(rng))
     clip = echo[0] / np.float32(np.sqrt(1 + noise**2 + rain**2))
+    if mix.filtered_share and rng.random() < mix.filtered_share:
+        return low_passed(rng, radar, clip)
     if rng.random() < mix.ac_coupled_share:
         # Such receivers belong to small radars, which often see nothing but their own noise.
         return ac_coupled(rng, radar, clip if rng.random() < 0.3 else receiver_noise(rng, radar)[0])

@@ -5,7 +5,7 @@ The sea is compound-Gaussian: speckle whose level and Doppler ride on the waves,
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
 from clutterlib.simulate.radar.processes import (
     NEPERS_A_DB,
@@ -227,6 +227,16 @@ def ac_coupled(rng: np.random.Generator, radar: Radar, echo: np.ndarray) -> np.n
     if rng.random() < 0.4:
         gain *= 1 + log_uniform(rng, 10, 1000) / hz
     return coloured(fft.fft(echo, length, norm="ortho"), gain)[: radar.pulses]
+
+
+def low_passed(rng: np.random.Generator, radar: Radar, echo: np.ndarray) -> np.ndarray:
+    """`echo`, (pulses,), with little or nothing beyond some Doppler, as decimating or oversampling leaves it."""
+    length = fft.next_fast_len(radar.pulses)
+    hz = np.abs(fft.fftfreq(length, 1 / radar.prf))
+    edge_hz = radar.prf * rng.uniform(0.15, 0.48)
+    roll_off_hz = edge_hz * log_uniform(rng, 0.002, 0.1)
+    gain = special.expit((edge_hz - hz) / roll_off_hz) + 10 ** rng.uniform(-9, -2)
+    return fft.ifft(fft.fft(echo, length) * np.sqrt(gain).astype(np.float32))[: radar.pulses]
 
 
 def receiver_noise(rng: np.random.Generator, radar: Radar) -> np.ndarray:
