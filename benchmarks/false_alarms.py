@@ -10,7 +10,7 @@ from clutterlib.scanning.settings import DEFAULT_INTEGRATE_S
 from clutterlib.simulate.radar.scene import Scene
 
 PFA = 1e-3
-EXPECTED_FALSE_WINDOWS = 200
+EXPECTED_FALSE_WINDOWS = 400
 SEAS = ("calm", "moderate", "rough")
 
 # Name: the scene's settings, and the cells that are counted. Without `sea`, the three take turns.
@@ -29,7 +29,7 @@ CASES = {
 
 def scenes_of(case, first_seed):
     settings, _ = CASES[case]
-    for seed in itertools.count(first_seed + 100 * list(CASES).index(case)):
+    for seed in itertools.count(first_seed + 1000 * list(CASES).index(case)):
         scr_db = float(np.random.default_rng(seed).uniform(-10, 10))
         yield Scene(seed, **{"sea": SEAS[seed % 3], "scr_db": scr_db} | settings)
 
