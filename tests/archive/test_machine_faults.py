@@ -9,7 +9,8 @@ import torch
 
 from benchmarks.archives import largest_difference, library_tables, tables_of
 from clutterlib.detectors.bundle import Bundle
-from clutterlib.detectors.network import NetworkDetector, best_device
+from clutterlib.detectors.network import best_device
+from clutterlib.detectors.sliding import SlidingDetector
 from clutterlib.errors import ClutterError, MachineError, RecordingError
 from clutterlib.pipelines.scan import stage_runner
 from clutterlib.readers.machine_faults import machine_fault
@@ -48,7 +49,7 @@ def test_when_the_gpu_fails_the_cpu_finishes_the_scan(scan, in_process, archive,
         devices.append(device)
         built = build(bundle, "cpu", **options)
         if device == "cuda":
-            built.score = raising(fault)
+            built.score_heads = raising(fault)
         return built
 
     monkeypatch.setattr(Bundle, "detector", detector)
@@ -58,7 +59,7 @@ def test_when_the_gpu_fails_the_cpu_finishes_the_scan(scan, in_process, archive,
 
 
 def test_a_gpu_fault_with_no_way_round_stops_the_scan_and_fails_no_file(scan, tmp_path, monkeypatch):
-    monkeypatch.setattr(NetworkDetector, "score", raising(GPU_FAULTS[0]))
+    monkeypatch.setattr(SlidingDetector, "score_heads", raising(GPU_FAULTS[0]))
     with pytest.raises(MachineError, match="GPU failed"):
         scan()
     assert ScanFolder(tmp_path / "out").recordings() == []

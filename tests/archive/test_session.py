@@ -315,7 +315,7 @@ def test_a_passing_error_costs_no_finished_piece(scan, archive, in_pieces, monke
 
 
 def test_events_read_a_recording_at_most_once_more():
-    source, spans = clutterlib.from_array(sea(5, 8, 20_000), prf=1000), []
+    source, spans = clutterlib.from_array(sea(5, 8, 20_000), prf=1000, carrier=9.39e9), []
 
     def read_parts(pol, cells, pulses):
         spans.append(pulses.stop - pulses.start)

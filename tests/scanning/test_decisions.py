@@ -230,7 +230,7 @@ def test_a_slow_boat_alone_is_one_event(dwell):
     for first_cell in (4, 7):
         add_boat(scores, first_cell, 0, dwell)
     scores = np.minimum(scores, 9)
-    assert len(decided(scores, pfa=1e-6)[0]) == 1
+    assert len(decided(scores, pfa=1e-5)[0]) == 1
 
 
 @pytest.mark.parametrize("windows", [1030, 1500, 2048, 2049])

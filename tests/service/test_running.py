@@ -211,7 +211,7 @@ def test_a_model_is_replaced_under_load_and_a_killed_replica_costs_no_answer(ser
         {key: value for key, value in old.manifest if (key in Design.model_fields) == side} for side in (1, 0)
     )
     fields = {key: value for key, value in fields.items() if key not in ("format_version", "weights_sha256")}
-    state = old.state | {"window_logit.bias": old.state["head.bias"] + np.float32([0, 3])}
+    state = old.state | {"window_logit.bias": old.state["window_logit.bias"] + np.float32(3)}
     expected, shifts = by_window(clutterlib.scan(clutterlib.from_array(IQ, prf=1000)).scores, "score"), []
 
     def call(_):

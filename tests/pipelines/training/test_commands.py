@@ -64,12 +64,12 @@ def test_a_short_run_of_the_default_job_learns_and_its_bundle_scans(run, scene_f
     )  # as if its examples did not fit in memory
     seas = {"train": 800, "validation": 8, "calibration": 6, "test": 100}
     smaller = [f"simulation.{name}_seas={count}" for name, count in seas.items()]
-    from_nothing = ["model=null", "training={learning_rate: 0.01, batch_size: 64}"]  # or it would have learned already
+    from_nothing = ["model=null", "training={learning_rate: 0.01, batch_size: 208}"]  # or it would have learned already
     run("train", JOBS / "default-model.yaml", "--pfa", "1e-2", settings=[*smaller, *from_nothing])
     assert metrics()["auc"] > 0.75
     assert metrics()["pd"] > 10 * metrics()["pfa_realised"]
     assert (metrics()["pfa"], metrics()["split"]) == (1e-2, "sea")
-    assert pd.read_csv("out/curve.csv")["windows"].tolist() == [12_800]
+    assert pd.read_csv("out/curve.csv")["windows"].tolist() == [800 * 4 * 13]
     assert top_event_is_the_target(scene_file, "out/bundle")
 
 
