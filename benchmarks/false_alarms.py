@@ -58,10 +58,11 @@ def measure(case, first_seed, score=score_scene):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=100_000)
-    seed = parser.parse_args().seed
+    parser.add_argument("--rows", type=int, nargs="+", default=range(len(CASES)), help="Only these, counted from 0")
+    given = parser.parse_args()
     print(f"| Case | Scenes | Realised / asked, one window | Pd | Over {DEFAULT_INTEGRATE_S:g} s | Pd |")
-    for case in CASES:
-        print(measure(case, seed), flush=True)
+    for row in given.rows:
+        print(measure(list(CASES)[row], given.seed), flush=True)
 
 
 if __name__ == "__main__":

@@ -111,3 +111,14 @@ def test_a_threshold_for_the_long_head_is_never_one_for_a_mean_of_scores():
     assert (pool.uses_long_head(400), short.uses_long_head(13), pool.uses_long_head(12)) == (True, False, False)
     assert pool.threshold(0.1, 400).value > 99
     assert max(short.threshold(0.1, 13).value, pool.threshold(0.1, 12).value) < 3
+
+
+def test_a_tail_of_known_shape_is_extrapolated_at_about_the_rate_asked():
+    rng, law = np.random.default_rng(8), stats.genpareto(0.15)
+    samples = law.rvs((2000, 200), random_state=rng)
+    known, ignored = (
+        law.sf([threshold_from(own, 1e-4, dependence=1, shape=shape).value for own in samples]).mean()
+        for shape in (0.15, 0)
+    )
+    assert known == pytest.approx(1e-4, rel=0.4)
+    assert ignored > 3e-4

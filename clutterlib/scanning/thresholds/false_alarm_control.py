@@ -23,7 +23,7 @@ def at_rank(rising: np.ndarray, rank: float) -> float:
     return low + rank % 1 * (high - low)
 
 
-def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float) -> Threshold:
+def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float, shape: float = 0.0) -> Threshold:
     """The level that further scores like `scores`, (n,), exceed with probability `pfa`.
 
     `dependence` is how many consecutive scores count as one independent one.
@@ -34,7 +34,8 @@ def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float) -> Thre
         threshold = u + s m ((p / pfa)^(1/m) − 1)
 
     That is the cell-averaging CFAR rule for m independent excesses. It allows for the error in s,
-    which the plain u + s ln(p / pfa) does not.
+    which the plain u + s ln(p / pfa) does not. A tail that is known to be heavier has a Pareto `shape` ξ above 0.
+    Then 1/m becomes 1/m + ξ, and s becomes s (1 − ξ).
     """
     independent = len(scores) / dependence
     scores = np.sort(scores)
@@ -45,8 +46,8 @@ def threshold_from(scores: np.ndarray, pfa: float, *, dependence: float) -> Thre
     share = min(TAIL_SCORES / independent, LARGEST_TAIL)
     level = at_rank(scores, (1 - share) * (len(scores) - 1))
     mean_excess = np.mean(scores[scores >= np.float64(level)], dtype=float) - level
-    excesses = share * independent
-    modelled = level + mean_excess * excesses * ((share / pfa) ** (1 / excesses) - 1)
+    exponent = 1 / (share * independent) + shape
+    modelled = level + mean_excess * (1 - shape) * ((share / pfa) ** exponent - 1) / exponent
     # Never below the last measured level, so that a lower Pfa never gives a lower threshold.
     return Threshold(max(float(modelled), measured), extrapolated=True)
 

@@ -20,6 +20,7 @@ MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about
 RUN_QUANTILE = 0.9
 BRIDGED_WINDOWS = 3
 REMEMBERED = 32
+LONG_TAIL_SHAPE = 0.06  # on simulated seas, a long head's scores have a tail that is this much heavier than exponential
 # Within these, the shipped model's threshold for 1e-2 gives at most 1.4e-2. Beyond, it can pass every window.
 LEAST_NYQUIST_SHARE = 0.75
 MOST_CARRIER_RATIO = 3.0
@@ -48,10 +49,10 @@ def _evidence(series: np.ndarray, overlap: float, long_series: np.ndarray | None
     return _Evidence(means, (present.sum(axis=1) + stretches * (span - 1)) / span)
 
 
-def _threshold(evidence: Callable[[int], _Evidence], pfa: float, length: int) -> Threshold:
+def _threshold(evidence: Callable[[int], _Evidence], pfa: float, length: int, shape: float) -> Threshold:
     means, independent = evidence(length)
     means = means[np.isfinite(means)]
-    return threshold_from(means, pfa, dependence=len(means) / independent.sum())
+    return threshold_from(means, pfa, dependence=len(means) / independent.sum(), shape=shape)
 
 
 class Pool:
@@ -91,10 +92,10 @@ class Pool:
 
     def threshold(self, pfa: float, length: int = 1) -> Threshold:
         """For the evidence of `length` windows. Too short a pool uses fewer, whose threshold is higher."""
-        fewest = LONG_WINDOWS if self.uses_long_head(length) else 1
+        fewest, shape = (LONG_WINDOWS, LONG_TAIL_SHAPE) if self.uses_long_head(length) else (1, 0.0)
         while length > fewest and not self.supports(length):
             length = max(length * 3 // 4, fewest)
-        return self._threshold(pfa, length)
+        return self._threshold(pfa, length, shape)
 
     @cached_property
     def clutter_runs(self) -> ClutterRuns:
