@@ -16,7 +16,7 @@ import psutil
 import ray
 import ray.data
 
-from clutterlib.errors import UsageError
+from clutterlib.errors import MachineError, UsageError
 from clutterlib.pipelines import ray_internals
 from clutterlib.pipelines.ray_errors import as_clutter_error
 from clutterlib.pipelines.scan.scan_sandbox import SERVER
@@ -156,6 +156,10 @@ def _init_quietly(**options: Any) -> None:
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
         ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    except Exception as error:  # Ray raises the base class when its processes are slow to start
+        if "timed out during startup" not in str(error):
+            raise
+        raise MachineError("Ray did not start in time. Run the command again when the machine is less busy.") from error
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)

@@ -3,6 +3,7 @@
 Each sensor has its own kind of tile.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -52,7 +53,8 @@ class Windows:
 
     def within(self, seconds: float) -> int:
         """How many consecutive windows together span `seconds`; at least one."""
-        return max(round((seconds - self.length_s) / self.hop_s) + 1, 1)
+        # It rounds up a little early, so that 2 s is 13 windows even where whole pulses lengthen the hop.
+        return max(math.floor((seconds - self.length_s) / self.hop_s + 0.625) + 1, 1)
 
     def span_s(self, count: int) -> float:
         """The time that `count` consecutive windows cover."""

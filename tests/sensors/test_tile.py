@@ -57,3 +57,7 @@ def test_a_third_sensor_needs_only_a_tile_of_its_own():
     iq = noise(0, 1, 4, 6).astype(np.complex64)
     found = examples(Transform(torch.nn.Flatten, WindowSpec(6, 6), CPU), SweepTile(iq, slice(1, 3)))
     np.testing.assert_array_equal(found, iq[0, 1:3].reshape(4, 3))
+
+
+def test_two_seconds_are_the_13_windows_of_a_long_head_at_every_pulse_rate():
+    assert {WindowSpec().at(prf).within(2) for prf in np.arange(200, 3000, 0.25)} == {13}
