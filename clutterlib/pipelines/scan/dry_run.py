@@ -29,7 +29,7 @@ TRIAL_CELLS = 16
 TRIAL_WINDOWS = 256
 TRIED_RATES = 3  # the commonest pulse rates
 # Measured by benchmarks/archive.py.
-BYTES_A_WINDOW = 14
+BYTES_A_WINDOW = 15
 BYTES_A_RECORDING = 45_000
 BYTES_AN_EVENT = 95_000
 SECONDS_A_RECORDING = 0.03
