@@ -6,8 +6,9 @@ Targets and land are taken out of them first. That goes by scores and power, nev
 import numpy as np
 from scipy import ndimage
 
+from clutterlib.detectors.interface import LONG_WINDOWS
 from clutterlib.scanning.score import AreaScores
-from clutterlib.scanning.thresholds.integration import integrate
+from clutterlib.scanning.thresholds.integration import integrate, moving_means
 from clutterlib.scanning.thresholds.patches import targets_among
 from clutterlib.scanning.thresholds.pool import Pool, bridged
 from clutterlib.sensors.interface import Sensor
@@ -27,6 +28,7 @@ BEYOND_SPIKES_PFA = 1e-4
 LEAST_LEVEL_PFA = 0.1  # no level lies under what the model's seas reach this often
 LEAST_CLUTTER_SHARE = 0.05  # with less left, the scores come of a fault that every cell shares
 FEWEST_CLUTTER_CELLS = 5
+MOST_FAINT_SHARE = 0.25  # of the cells, that may be left out for what only a long head sees
 FEWEST_PEERS = 3  # cells of like power, to set a level
 
 CROWD_SHARE = 0.15  # of the cells stand out in a crowded scene:
@@ -53,6 +55,7 @@ class TrainingCells:
             self.clutter = without_patches(scores, self.power_db, windows, model)
             if is_crowded(self.clutter, scores, power_db, model):
                 self.clutter[:] = np.nan
+            self.clutter[holds_faint_target(self.clutter, long_scores, model)] = np.nan
         self.held = np.isfinite(self.clutter).sum(axis=1)
         self._pool = Pool(self.clutter, model.overlap, long_scores)
 
@@ -83,6 +86,18 @@ def without_patches(scores: np.ndarray, cell_power_db: np.ndarray, windows: Wind
         occupied = _occupied(scores[:, is_scored], cell_power_db, windows, model)
         clutter[:, is_scored] = np.where(occupied, np.nan, scores[:, is_scored])
     return clutter
+
+
+def holds_faint_target(clutter: np.ndarray, long_scores: np.ndarray, model: Pool) -> np.ndarray:
+    """The cells, (cells,), in whose `clutter` a long head sees what single windows are too short to show.
+
+    If many cells are like that, it is a hard sea or a fault that they share, and none is named.
+    """
+    if not model.uses_long_head(LONG_WINDOWS) or clutter.shape[1] < LONG_WINDOWS:
+        return np.zeros(len(clutter), bool)
+    level = model.threshold(BEYOND_SPIKES_PFA, LONG_WINDOWS).value
+    holds = (moving_means(clutter, LONG_WINDOWS, long_scores) > level).any(axis=1)
+    return holds & (holds.sum() <= MOST_FAINT_SHARE * np.isfinite(clutter).any(axis=1).sum())
 
 
 def is_crowded(clutter: np.ndarray, scores: np.ndarray, power_db: np.ndarray, model: Pool) -> bool:
