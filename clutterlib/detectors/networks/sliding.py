@@ -17,7 +17,7 @@ TRACKED_WINDOWS = 7  # that the two blocks of `Sliding.track` span together
 
 @dataclass(frozen=True)
 class SlidingSize:
-    """`width` is the number of channels in the first block. The later ones have two or three times as many."""
+    """Each block has two or three times `width` channels."""
 
     kind = "radar"
     features = "spectrogram"
