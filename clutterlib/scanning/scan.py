@@ -71,7 +71,7 @@ def scan(
     for given in [recording] if reference is None else [recording, reference]:
         if not isinstance(given, Recording):
             raise UsageError(f"{type(given).__name__}: not a recording. Use clutterlib.open or clutterlib.from_array.")
-    detector, model_pool = _loaded(model, half=half)
+    detector, model_pool = _load(os.fspath(model), bundle_version(model), best_device(), half)
     manifest = model_pool.manifest
     pols = (pol,) if isinstance(pol, str) else tuple(pol or ())
     settings = Settings(pfa, SENSORS[manifest.kind].integration_s(integrate), pols)
@@ -86,13 +86,9 @@ def scan(
     return scan_extent(recording, extent, detector, model_pool, settings, clutter)
 
 
-def _loaded(model: str | os.PathLike[str], *, half: bool) -> tuple[Detector, ModelPool]:
-    """Each version of a bundle is loaded once, as that takes longer than scanning a short recording."""
-    return _load(os.fspath(model), bundle_version(model), best_device(), half)
-
-
 @lru_cache(maxsize=2)
 def _load(model: str, version: bytes | None, device: str, half: bool) -> tuple[Detector, ModelPool]:
+    """Each version of a bundle is loaded once, as that takes longer than scanning a short recording."""
     bundle = load_scanner(model)
     return bundle.detector(device, half=half), ModelPool(bundle)
 
