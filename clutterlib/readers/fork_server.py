@@ -74,7 +74,14 @@ class ForkServer:
 
     def fork(self, target: Callable[[Connection], None]) -> Child:
         """A child that runs `target(pipe)`, with this process's environment, folder and import path."""
-        child = Child(self._connect())
+        asked = self._running
+        try:
+            child = Child(self._connect())
+        except ConnectionError:  # a server that is dying closes its sockets before it can be seen to have ended
+            with self._lock:
+                if self._running is asked:
+                    self.close()
+            child = Child(self._connect())
         child.pipe.send((dict(os.environ), _working_folder(), sys.path))
         child.pipe.send(target)
         return child

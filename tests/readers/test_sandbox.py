@@ -62,6 +62,15 @@ def test_a_child_or_a_server_that_is_killed_between_calls_blames_no_file(server)
     assert len({first, second, child_of(sandbox)}) == 3
 
 
+def test_a_killed_server_that_still_looks_alive_is_replaced(server, monkeypatch):
+    sandbox = Sandbox(b"", server=server)
+    dying = child_of(sandbox).parent()
+    sandbox.close()
+    monkeypatch.setattr(server._running[0], "poll", lambda: None)
+    dying.kill()
+    assert child_of(sandbox).parent() != dying
+
+
 def test_an_idle_child_and_its_server_end_and_the_next_call_gets_new_ones_with_the_latest_host():
     sandbox = Sandbox(b"", server=ForkServer(idle_s=0.2), idle_s=0.5)
     wait_until(partial(has_ended, child_of(sandbox).parent()), "the server's end", 30)
