@@ -19,6 +19,7 @@ FOLDERS = [
     "simulate",
     "features",
     "detectors",
+    "tracking",
     "scanning",
     "training",
     "evaluation",

@@ -25,6 +25,10 @@ REPORT = "report.html"
 REFERENCE = "reference.scores"
 WORK = ".work"
 SCORES, EVENTS, EXCERPTS, SURVEYS = TABLES = ("scores", "events", "excerpts", "surveys")
+PLOTS = "plots"
+LINKED = "linked"  # the contacts of each chain of consecutive recordings, kept so that only new chains are linked
+CONTACTS = "contacts.parquet"
+TRACKS = "tracks.parquet"  # in the order of contacts, and then of time
 PIECES = f"{WORK}/pieces"
 STAGED = f"{WORK}/staged"
 PAGES = "pages"
@@ -144,6 +148,10 @@ class ScanFolder:
 
     def row(self, recording: str) -> Summary:
         return read_table(self.file(COMMITS, recording)).to_pylist()[0]
+
+    def contacts(self) -> pa.Table | None:
+        """None until a scan of this release has ended here."""
+        return read_table(file) if (file := self.path / CONTACTS).exists() else None
 
     def begin(self, description: dict[str, Any]) -> tuple[dict[str, Any], Place]:
         """Returns the manifest, and a new folder to stage results in. Only the folder's sole writer may call it."""

@@ -73,6 +73,86 @@ EXCERPTS = pa.schema(
     }
 )
 
+# A plot's spectrum has this many frames, the earliest first, of this many bins, which rise in Doppler. Its middle bin
+# (number 64) is the one nearest to the plot's `doppler_hz`. A byte is the level over the frame's median.
+SPECTRUM_SHAPE = (4, 128)
+SPECTRUM_BIN_HZ = 1 / 0.256
+SPECTRUM_STEP_DB = 0.25
+
+PLOTS = pa.schema(
+    {
+        "recording": _TEXT,
+        "time_s": _REAL,  # the middle of its look
+        "cell": _SCORE,  # fractional, as are the next three
+        "width_cells": _SCORE,
+        "near_skirt_cell": _SCORE,  # how far its sidelobes reach
+        "far_skirt_cell": _SCORE,
+        "range_m": _REAL,
+        "azimuth_deg": _REAL,
+        "doppler_hz": _SCORE,
+        "doppler_spread_hz": _SCORE,
+        "score": _SCORE,
+        "strength": _SCORE,  # −ln of the chance that a look at clutter scores as high
+        "scr_db": _SCORE,
+        "may_be_sea": _FLAG,  # if the carrier is lower than was assumed
+        "spectrum": pa.binary(),
+    }
+)
+
+CONTACTS = pa.schema(
+    {
+        "contact": _INDEX,  # from 1, in the order in which they begin
+        "motion": _TEXT,
+        "expected_false": _REAL,  # from the clutter of the recordings that it spans
+        "expected_false_in_archive": _REAL,
+        "first_recording": _TEXT,
+        "last_recording": _TEXT,
+        "start_s": _REAL,  # in the first recording
+        "end_s": _REAL,  # in the last
+        "start_utc": _TIME,
+        "end_utc": _TIME,
+        "duration_s": _REAL,
+        "recording": _TEXT,  # where it shows best, as are `time_s`, `cell`, `azimuth_deg`, `latitude` and `longitude`
+        "time_s": _REAL,
+        "cell": _INDEX,
+        "first_cell": _INDEX,  # the nearest and the farthest that it ever fills
+        "last_cell": _INDEX,
+        "start_range_m": _REAL,
+        "end_range_m": _REAL,
+        "azimuth_deg": _REAL,
+        "range_rate_mps": _REAL,
+        "length_m": _REAL,
+        "scr_db": _REAL,
+        "latitude": _REAL,
+        "longitude": _REAL,
+        "plots": _INDEX,
+    }
+)
+
+TRACKS = pa.schema(
+    {
+        "contact": _INDEX,
+        "recording": _TEXT,
+        "time_s": _REAL,
+        "step_s": _REAL,  # the time that the row stands for, about `time_s`
+        "utc": _TIME,
+        "cell": _INDEX,
+        "first_cell": _INDEX,  # the cells that it fills in that time
+        "last_cell": _INDEX,
+        "range_m": _REAL,
+        "azimuth_deg": _REAL,
+        "east_m": _REAL,
+        "north_m": _REAL,
+        "latitude": _REAL,
+        "longitude": _REAL,
+        "range_rate_mps": _REAL,
+        "plot": _COUNT,  # the row of its recording's plots. Null where it wasn't seen, as are the columns below
+        "doppler_hz": _SCORE,
+        "score": _SCORE,
+        "strength": _SCORE,
+    }
+)
+
 SURVEYS = pa.schema({"recording": _TEXT, "pol": _TEXT, "start_s": _REAL, "end_s": _REAL, "block": _TEXT})
 
 
