@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from clutterlib.pipelines.scan.archive_scan import Outcome
     from clutterlib.pipelines.scan.dry_run import Estimate
 
-SHOWN_EVENTS = 10
+SHOWN_EVENTS = 5
 SHOWN_RECORDINGS = 10
 SHOWN_FAILURES = 100
 RETIRED_MODEL = (
@@ -99,9 +99,14 @@ def scan(
 @app.command()
 def report(folder: Annotated[str, Argument(metavar="DIR", help="A scan's folder or URI.")]) -> None:
     """Write a scan's report, and any page that it lacks, from its tables alone."""
+    from clutterlib.cli.contact_tables import show_contacts
+    from clutterlib.report.caveats import NOTED, count_caveats
     from clutterlib.report.pages import write_report
 
-    overview = write_report(locate(folder))
+    overview = write_report(out := locate(folder))
+    show_contacts(out, overview.recordings)
+    gaps = [caveat for caveat in count_caveats(overview.recordings) if caveat.kind != NOTED]
+    terminal.show_caveats(gaps, len(overview.recordings))
     if overview.behind:
         terminal.say(
             f"The thresholds of {overview.behind:,} of its recordings are from an earlier release or other settings. "
@@ -118,12 +123,15 @@ def _show_failures(failures: list[ClutterError]) -> None:
 
 
 def _show_outcome(outcome: "Outcome", out: Place) -> None:
+    from clutterlib.cli.contact_tables import show_contacts
     from clutterlib.report.caveats import count_caveats
     from clutterlib.storage.scan_folder import ScanFolder
 
     _show_failures([outcome.failures[name] for name in sorted(outcome.failures)])
     if not (overview := outcome.overview):
         return
+    if overview.scanned:
+        show_contacts(out, overview.recordings)
     complete = [name for name in outcome.named if name not in outcome.failures]
     shown = complete if len(complete) <= SHOWN_RECORDINGS else []
     for name in shown:

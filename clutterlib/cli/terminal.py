@@ -1,7 +1,7 @@
 """What the commands print. A user's text is printed as plain text, never as markup or a control sequence."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -49,13 +49,20 @@ def _printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in without_credentials(str(text)))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def say(text: object) -> None:
-    _out.print(_printable(text), soft_wrap=True)
+    say_each([text])
+
+
+def say_each(lines: Iterable[object]) -> None:
+    _out.out("\n".join(map(_printable, lines)), highlight=False)
 
 
 def say_lines(text: str) -> None:
-    for line in text.split("\n"):
-        say(line)
+    say_each(text.split("\n"))
 
 
 def complain(error: object) -> None:

@@ -1,0 +1,112 @@
+"""Contacts on the terminal, in 80 columns."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clutterlib.cli.terminal import counted, say, say_each
+from clutterlib.report.sensor_views import format_expected, format_span, time_unit
+from clutterlib.storage.locations import Place
+from clutterlib.storage.schemas import CONVINCING, Row, Summary
+from clutterlib.tracking.linked_scan import LinkedScan, NotLinkedError
+
+SHOWN_FOUND = 20
+SHOWN_DOUBTFUL = 3
+
+# The two lines of a column's heading, and its text for a contact.
+Columns = dict[tuple[str, str], Callable[[Row], str]]
+
+
+def show_contacts(folder: Place, recordings: list[Summary]) -> None:
+    """The contacts least likely to be false, or the reason why there is no list."""
+    try:
+        contacts = LinkedScan.open(folder).contacts.sort_by("expected_false_in_archive")
+    except NotLinkedError as error:
+        say(error)
+        return
+    scanned = sum(row["status"] == "ok" for row in recordings)
+    if not scanned:
+        say("No recording has results, so there is no list of contacts.")
+        return
+    found = contacts.filter(pc.less(contacts["expected_false_in_archive"], CONVINCING))
+    doubtful = contacts[len(found) :]
+    scope = f" in {scanned:,} of {len(recordings):,} recordings" if scanned < len(recordings) else ""
+    scope = scope or f" in {scanned:,} recordings" * (scanned > 1)
+    doubt = f", and {len(doubtful):,} doubtful (expected false over {CONVINCING:g})" * bool(len(doubtful))
+    say(f"{counted(len(found), 'contact')} found{scope}{doubt}")
+    shown = pa.concat_tables([found[:SHOWN_FOUND], doubtful[:SHOWN_DOUBTFUL]])
+    last: Columns = {
+        ("length", "m"): lambda contact: _number(contact["length_m"], ".0f"),
+        ("expected", "false"): lambda contact: format_expected(contact["expected_false_in_archive"]),
+    }
+    show_table(shown, recordings, last)
+    if len(contacts) > len(shown):
+        say(f" and {len(contacts) - len(shown):,} more, in contacts.parquet")
+
+
+def show_table(contacts: pa.Table, recordings: list[Summary], last: Columns) -> None:
+    """Contacts stand under the recording in which they begin, and their times count from its start.
+
+    So a long name takes no room from the columns. A column that no contact fills is left out.
+    """
+    if not len(contacts):
+        return
+    by_name = {row["recording"]: row for row in recordings}
+    groups = defaultdict[str, list[Row]](list)
+    for contact in contacts.to_pylist():
+        groups[contact["first_recording"]].append(contact)
+    rows = [contact for group in groups.values() for contact in group]
+    columns = _first_columns({name: by_name[name] for name in groups}) | last
+    texts = [[*heading, *map(text_of, rows)] for heading, text_of in columns.items()]
+    aligned = [_aligned(column) for column in texts if any(column[2:])]
+    table = (" " + "  ".join(line).rstrip() for line in zip(*aligned, strict=True))
+    lines = [next(table), next(table)]
+    for name, group in groups.items():
+        if len(recordings) > 1 or group[0]["start_utc"]:
+            lines.append(f" {name}{_start_of_recording(group[0])}")
+        lines += [next(table) for _ in group]
+    say_each(lines)
+
+
+def _first_columns(recordings: Mapping[str, Summary]) -> Columns:
+    units = {name: time_unit(row) for name, row in recordings.items()}
+    in_seconds = set(units.values()) == {"s"}
+
+    def when(contact: Row) -> str:
+        start = contact["start_s"]
+        end = start + contact["duration_s"]
+        return f"{start:.1f}-{end:.1f}" if in_seconds else format_span(start, end, units[contact["first_recording"]])
+
+    return {
+        ("contact", ""): lambda contact: str(contact["contact"]),
+        ("motion", ""): lambda contact: contact["motion"] or "",
+        ("cell", ""): lambda contact: str(contact["cell"]),
+        ("range", "m"): _range,
+        ("time", "s") if in_seconds else ("when", ""): when,
+        ("rate", "m/s"): lambda contact: _number(contact["range_rate_mps"], "+z.1f"),
+    }
+
+
+def _range(contact: Row) -> str:
+    start, end = contact["start_range_m"], contact["end_range_m"]
+    if start is None or end is None:
+        return ""
+    return f"{start:.0f}-{end:.0f}" if contact["motion"] == "moving" else f"{(start + end) / 2:.0f}"
+
+
+def _number(value: float | None, spec: str) -> str:
+    return "" if value is None else format(value, spec)
+
+
+def _aligned(column: list[str]) -> list[str]:
+    width = max(map(len, column))
+    return [text.ljust(width) if column[0] == "motion" else text.rjust(width) for text in column]
+
+
+def _start_of_recording(contact: Row) -> str:
+    if not contact["start_utc"]:
+        return ""
+    return f", from {contact['start_utc'] - timedelta(seconds=contact['start_s'] - 0.001):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,0 +1,1 @@
+"""The contacts gained and lost between two scans."""

@@ -1,0 +1,83 @@
+"""The recordings that two scans share, and the cells and times that each scan scored in them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from clutterlib.storage.scan_folder import COMMITS, ScanFolder, read_table
+from clutterlib.storage.schemas import Summary
+
+COLUMNS = (
+    *("recording", "path", "files", "status", "kind", "variable", "assumed", "pulses", "cells", "prf_hz", "pols"),
+    *("first_cell", "last_cell", "first_window", "last_window", "window_s", "hop_s", "windows", "unscored_windows"),
+)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    shared: list[tuple[Summary, Summary]]  # the rows of each recording that both scans have results of
+    only_in: tuple[int, int]  # the number of recordings that the other scan doesn't hold
+    failed_in: tuple[int, int]  # of those that both hold
+    different: int  # one name, but not the same samples
+
+
+def pair_recordings(first: list[Summary], second: list[Summary]) -> Pairing:
+    """Pairs by path, as a name depends on the folder that was scanned; and then by name, as an archive may move."""
+    pairs = []
+    left, right = first, second
+    for key in ("path", "recording"):
+        waiting = {row.get(key): row for row in right if row.get(key)}
+        paired = [(row, waiting.pop(row.get(key))) for row in left if row.get(key) in waiting]
+        pairs += paired
+        left = _without(left, [pair[0] for pair in paired])
+        right = _without(right, [pair[1] for pair in paired])
+    failed = Counter(side for pair in pairs for side in (0, 1) if pair[side]["status"] != "ok")
+    scanned = [pair for pair in pairs if pair[0]["status"] == pair[1]["status"] == "ok"]
+    shared = [pair for pair in scanned if _have_the_same_samples(*pair)]
+    return Pairing(shared, (len(left), len(right)), (failed[0], failed[1]), len(scanned) - len(shared))
+
+
+def _without(rows: list[Summary], taken: list[Summary]) -> list[Summary]:
+    names = {row["recording"] for row in taken}
+    return [row for row in rows if row["recording"] not in names]
+
+
+def _have_the_same_samples(first: Summary, second: Summary) -> bool:
+    """A sonar's number of cells depends on the model, so where they differ the files' sizes decide."""
+    sizes = [[file["bytes"] for file in row["files"] or ()] for row in (first, second)]
+    is_alike = all(first.get(key) == second.get(key) for key in ("kind", "pulses", "variable"))
+    return is_alike and (first["cells"] == second["cells"] or sizes[0] == sizes[1])
+
+
+def restated(tracks: np.ndarray, own: Summary, other: Summary) -> np.ndarray:
+    """Rows of tracks in the other scan's times and cells, which differ if it took another pulse rate or record."""
+    tracks = tracks.copy()
+    for name in ("time_s", "step_s"):
+        tracks[name] *= own["prf_hz"] / other["prf_hz"]
+    # Records overlap by half, so the middle of number n of N lies (n + 1) / (N + 1) of the way along the ping.
+    scale = (other["cells"] + 1) / (own["cells"] + 1)
+    for name in ("cell", "first_cell", "last_cell"):
+        tracks[name] = np.rint((tracks[name] + 1) * scale - 1)
+    return tracks
+
+
+def was_scored(folder: ScanFolder, row: Summary, tracks: np.ndarray) -> np.ndarray:
+    """Whether the scan scored each row's cell at its time, in any polarisation: (rows,)."""
+    cell = tracks["cell"]
+    time_s = tracks["time_s"]
+    in_cells = (row["first_cell"] <= cell) & (cell <= row["last_cell"])
+    in_time = (row["first_window"] * row["hop_s"] <= time_s) & (
+        time_s < row["last_window"] * row["hop_s"] + row["window_s"]
+    )
+    if not (row["unscored_windows"] and len(tracks)):
+        return in_cells & in_time
+    (stretches,) = read_table(folder.file(COMMITS, row["recording"]), ["unscored_stretches"])[0].to_pylist()
+    order = np.argsort(time_s)
+    in_order_s = time_s[order]
+    unscored = {pol: np.zeros(len(tracks), bool) for pol in row["pols"]}
+    for stretch in stretches or ():
+        during = order[slice(*np.searchsorted(in_order_s, [stretch["start_s"], stretch["end_s"]]))]
+        inside = (stretch["first_cell"] <= cell[during]) & (cell[during] <= stretch["last_cell"])
+        unscored[stretch["pol"]][during[inside]] = True
+    return in_cells & in_time & ~np.all(list(unscored.values()), axis=0)
