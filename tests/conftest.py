@@ -70,6 +70,17 @@ def small_file(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
 @pytest.fixture(scope="session")
 def s3():
     if not shutil.which("weed"):

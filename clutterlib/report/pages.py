@@ -1,11 +1,13 @@
-"""The pages of a scan's report: one for each recording, and the index with the strongest events and the failures."""
+"""The pages of a scan's report: one for each recording, and the index with the contacts, events and failures."""
 
 import base64
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -14,7 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup
 
-from clutterlib.report import plots
+from clutterlib.report import contact_slots, plots
+from clutterlib.report.contact_views import IDENTITY_COLUMNS, Contacts
+from clutterlib.report.linked_scan import read_contacts
 from clutterlib.report.sensor_views import TIME_UNIT_COLUMNS, VIEWS, format_expected, format_span, time_unit
 from clutterlib.storage import schemas
 from clutterlib.storage.locations import Place, publish
@@ -40,8 +44,8 @@ LISTED_EVENTS = 50
 RANKED_EVENTS = 100
 EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it
 RANKING_COLUMNS = ("recording", "status", "events", "least_expected_false", "clutter_runs", *TIME_UNIT_COLUMNS)
-_COLUMNS = (*RANKING_COLUMNS, "error", "windows", "detections", "unscored", *THRESHOLD_COLUMNS)
-_CAVEAT_COLUMNS = ("path", "unscored_windows", "notes")
+_COLUMNS = (*RANKING_COLUMNS, "error", "windows", "detections", "unscored", *THRESHOLD_COLUMNS, *IDENTITY_COLUMNS)
+_CAVEAT_COLUMNS = ("unscored_windows", "notes")
 _TIME_UNIT = pa.field("time_unit", pa.string())
 
 
@@ -97,24 +101,64 @@ class Overview:
 def write_report(out: Place) -> Overview:
     """Writes the report from the scan's tables alone.
 
-    Pages that exist are kept: each is committed with its recording.
+    Pages that exist are kept, as each is committed with its recording. Only their contacts are brought up to date.
     """
     folder = ScanFolder(out)
     manifest = folder.manifest()
     folder.check_report()
     overview = _overview_of(folder, manifest, folder.recordings(_COLUMNS + _CAVEAT_COLUMNS))
+    contacts = read_contacts(folder, overview.recordings)
+    is_alone = len(overview.recordings) == len(overview.scanned) == 1
     pages = folder.names_in(PAGES)
     for name in (name for name in overview.scanned if file_name(PAGES, name) not in pages):
-        events, excerpts = (read_table(folder.file(part, name)) for part in (EVENTS, EXCERPTS))
         (out / PAGES).mkdir(exist_ok=True)
-        page = recording_page(manifest, folder.row(name), folder.file(SCORES, name), events, excerpts)
-        publish(folder.file(PAGES, name), page)
-    if len(overview.recordings) == len(overview.scanned) == 1:
-        page = folder.file(PAGES, overview.scanned[0]).read_bytes().replace(LINK_TO_INDEX.encode(), b"", 1)
+        publish(folder.file(PAGES, name), _page_from_tables(folder, manifest, name))
+    if contacts:
+        with ThreadPoolExecutor(folder.threads) as pool:
+            list(pool.map(partial(_fill_page, folder, manifest, contacts), overview.scanned))
+    if is_alone:
+        page = _page_with_slot(folder, manifest, overview.scanned[0]).replace(LINK_TO_INDEX.encode(), b"", 1)
+        page = page if contacts else contact_slots.filled(page, contact_slots.EMPTY_SLOT.encode())
     else:
-        page = _index_page(manifest, overview)
+        page = _index_page(manifest, overview, contacts)
+        if contacts:
+            page = contact_slots.filled(page, _index_slot(overview.report, contacts))
     publish_if_new(overview.report, page)
     return overview
+
+
+def _page_from_tables(folder: ScanFolder, manifest: dict[str, Any], name: str) -> bytes:
+    events, excerpts = (read_table(folder.file(part, name)) for part in (EVENTS, EXCERPTS))
+    return recording_page(manifest, folder.row(name), folder.file(SCORES, name), events, excerpts)
+
+
+def _page_with_slot(folder: ScanFolder, manifest: dict[str, Any], name: str) -> bytes:
+    """The recording's page, made again if it is from before there were contacts, or is cut short."""
+    page = folder.file(PAGES, name).read_bytes()
+    is_whole = contact_slots.stamp_of(page) and page.endswith(b"</html>")
+    return page if is_whole else _page_from_tables(folder, manifest, name)
+
+
+def _fill_page(folder: ScanFolder, manifest: dict[str, Any], contacts: Contacts, name: str) -> None:
+    selection = contacts.for_page(name)
+    stamp = contact_slots.stamp_for(selection.digest)
+    if _stamp_in(folder.file(PAGES, name)) != stamp:
+        slot = contact_slots.slot_with(contacts.view(selection), stamp)
+        publish(folder.file(PAGES, name), contact_slots.filled(_page_with_slot(folder, manifest, name), slot))
+
+
+def _index_slot(report: Place, contacts: Contacts) -> bytes:
+    selection = contacts.for_index()
+    stamp = contact_slots.stamp_for(selection.digest)
+    with suppress(FileNotFoundError, ValueError):  # there is no index yet, or it is cut short
+        if _stamp_in(report) == stamp:
+            return contact_slots.slot_of(report.read_bytes())
+    return contact_slots.slot_with(contacts.view(selection), stamp)
+
+
+def _stamp_in(file: Place) -> str | None:
+    with file.open("rb") as page:
+        return contact_slots.stamp_of(page.read(contact_slots.HEAD_BYTES))
 
 
 def partial_report(out: Place, warning: str) -> bytes:
@@ -123,7 +167,7 @@ def partial_report(out: Place, warning: str) -> bytes:
     if not (recordings := folder.recordings(_COLUMNS)):
         return render("nothing.html", warning=warning)
     manifest = folder.manifest()
-    return _index_page(manifest, _overview_of(folder, manifest, recordings), warning)
+    return _index_page(manifest, _overview_of(folder, manifest, recordings), None, warning)
 
 
 def _overview_of(folder: ScanFolder, manifest: dict[str, Any], recordings: list[Summary]) -> Overview:
@@ -138,12 +182,13 @@ def _overview_of(folder: ScanFolder, manifest: dict[str, Any], recordings: list[
     )
 
 
-def _index_page(manifest: dict[str, Any], overview: Overview, warning: str = "") -> bytes:
+def _index_page(manifest: dict[str, Any], overview: Overview, contacts: Contacts | None, warning: str = "") -> bytes:
     return render(
         "index.html",
         manifest=manifest,
         total=len(overview.recordings),
         scanned=[row for row in overview.recordings if row["status"] == "ok"],
+        contacts=contacts,
         events=overview.events,
         most_each=EVENTS_A_RECORDING,
         causes=_failures_by_cause(overview.recordings),
@@ -197,7 +242,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"span": format_span, "views": VIEWS}
+_TEMPLATES.globals |= {"span": format_span, "views": VIEWS, "contacts_slot": contact_slots.EMPTY_SLOT}
 _TEMPLATES.filters |= {
     "png": lambda content: "data:image/png;base64," + base64.b64encode(content).decode(),
     "show": lambda value, spec: "n/a" if value is None else format(value, spec),

@@ -1,5 +1,7 @@
 """The pictures on a recording's page, and the range-time maps of its scores that they show."""
 
+import html
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -56,6 +58,13 @@ class Maps:
         start = self.first[1] * hop_s + (self.summary["window_s"] - hop_s) / 2
         return start, start + self.full[1] * hop_s
 
+    @property
+    def range_ticks(self) -> list[tuple[int, str]]:
+        """Up to five evenly spread cells, each with its range in metres."""
+        known = np.flatnonzero(np.isfinite(self.range_m))
+        shown = np.unique(known[np.linspace(0, len(known) - 1, min(len(known), 5)).round().astype(int)])
+        return [(self.first[0] + row, f"{self.range_m[row]:.0f}") for row in shown.tolist()]
+
     def is_detected(self, cell: int, time_s: float) -> bool:
         """Whether the map shows a detection there."""
         rows, columns = self.detected.shape
@@ -97,11 +106,19 @@ def range_time(maps: Maps, events: list[Row], level: LevelMap, *, in_pings: bool
     power = Axes(66, 28, 480, level.height, maps.times_s, maps.cells)
     detections = replace(power, left=640)
     times = round_ticks(maps.times_s, 7, whole=in_pings)
+    # The page's script draws the contacts' tracks over a copy of the first image.
+    scales = {
+        "title": level.title,
+        "times_s": maps.times_s,
+        "time_unit": "ping" if in_pings else "s",
+        "cells": maps.cells,
+        "range_ticks": maps.range_ticks,
+    }
     return picture(
         1380,
         level.height + 72,
         "Maps of power and detections, and each cell's scores and threshold",
-        power.image(level.level_db, level.limits_db, VIRIDIS),
+        power.image(level.level_db, level.limits_db, VIRIDIS, f'data-scales="{html.escape(json.dumps(scales))}"'),
         power.frame(level.title),
         power.below(time_axis, times),
         power.beside("Cell", round_ticks(maps.cells, 8, whole=True)),
@@ -165,9 +182,8 @@ def _scores_by_cell(place: Axes, maps: Maps) -> Iterator[str]:
     marks = (((level, cell - reach), (level, cell + reach)) for cell, level in zip(cells, threshold, strict=True))
     yield axes.lines(ranges, GREY, min(axes.height / len(live), 2)) + axes.lines(marks, DETECTED, 2.5)
     yield axes.frame("Scores, and threshold") + axes.below("Integrated score", round_ticks(axes.x_limits, 4))
-    if len(known := np.flatnonzero(np.isfinite(maps.range_m))):
-        shown = np.unique(known[np.linspace(0, len(known) - 1, 5).round().astype(int)])
-        yield axes.beside("Range (m)", [(maps.first[0] + row, f"{maps.range_m[row]:.0f}") for row in shown], right=True)
+    if ticks := maps.range_ticks:
+        yield axes.beside("Range (m)", ticks, right=True)
 
 
 @lru_cache(maxsize=2)

@@ -53,6 +53,15 @@ def _palette(colours: str) -> bytes:
     return np.rint([*shades, ImageColor.getrgb(UNSCORED)]).astype(np.uint8).tobytes()
 
 
+def png_source(values: np.ndarray, limits: Limits, colours: str) -> str:
+    """`values` is (rows from the bottom, columns), and NaN is drawn as unscored. `colours` go from low to high."""
+    shades = np.rint(np.interp(values, limits, (0, SHADES - 1)))
+    image = Image.fromarray(np.nan_to_num(shades[::-1], nan=SHADES).astype(np.uint8))
+    image.putpalette(_palette(colours))
+    image.save(file := io.BytesIO(), "png", compress_type=zlib.Z_RLE)  # noise has no other repeats to find
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
 def _share(value: float, limits: Limits) -> float:
     """How far `value` lies from the first limit towards the second, from 0 to 1."""
     low, high = limits
@@ -75,14 +84,9 @@ class Axes:
         across = self.left + self.width * _share(x, self.x_limits)
         return across, self.top + self.height * (1 - _share(y, self.y_limits))
 
-    def image(self, values: np.ndarray, limits: Limits, colours: str) -> str:
-        """`values` is (rows from the bottom, columns), and NaN is drawn as unscored. `colours` go from low to high."""
-        shades = np.rint(np.interp(values, limits, (0, SHADES - 1)))
-        image = Image.fromarray(np.nan_to_num(shades[::-1], nan=SHADES).astype(np.uint8))
-        image.putpalette(_palette(colours))
-        image.save(file := io.BytesIO(), "png", compress_type=zlib.Z_RLE)  # noise has no other repeats to find
-        source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-        return f'<image {self._box} preserveAspectRatio="none" href="{source}"/>'
+    def image(self, values: np.ndarray, limits: Limits, colours: str, attributes: str = "") -> str:
+        source = png_source(values, limits, colours)
+        return f'<image {self._box} preserveAspectRatio="none" href="{source}" {attributes}/>'
 
     def lines(self, lines: Iterable[Iterable[tuple[float, float]]], colour: str, width: float) -> str:
         path = "".join("M" + " ".join("{:.1f},{:.1f}".format(*self.at(*point)) for point in line) for line in lines)

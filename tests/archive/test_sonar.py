@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -17,5 +19,5 @@ def test_a_line_that_is_shared_out_gives_the_librarys_results_and_takes_a_new_th
         scores = pd.read_parquet(tmp_path / "out/scores")
         for name in ("score", "threshold", "range_m"):
             np.testing.assert_allclose(scores[name], expected.scores[name], atol=1e-4)
-    page = (tmp_path / "out/report.html").read_text()
+    page = re.sub(r"(?s)<script.*?</script>", "", (tmp_path / "out/report.html").read_text())
     assert ("Echogram" in page, "Spectrum and envelope of event 1" in page, "Doppler" in page) == (True, True, False)

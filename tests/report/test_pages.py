@@ -34,7 +34,7 @@ class Page(HTMLParser):
         self.links += [value for key, value in attributes if (tag, key) == ("a", "href")]
 
     def handle_data(self, data):
-        self.text += data
+        self.text += data if not self.cdata_elem else ""  # scripts and styles are not shown
 
 
 @pytest.fixture

@@ -4,12 +4,11 @@ import io
 import json
 import os
 import re
-import shutil
 
 import numpy as np
 import pytest
 import requests
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from scipy import signal
 
 import clutterlib
@@ -65,20 +64,12 @@ def url(folder):
         yield server.url
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-
-
 @pytest.fixture
 def page(browser, url):
     """It must raise no error, load nothing from elsewhere, and run no user's markup."""
     page = browser.new_page(viewport={"width": 1400, "height": 1000})
     page.set_default_timeout(PATIENCE_MS)
+    expect.set_options(timeout=PATIENCE_MS)
     fetched, faults = [], []
     page.on("request", lambda request: fetched.append(request.url))
     page.on("pageerror", faults.append)

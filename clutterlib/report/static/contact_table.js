@@ -1,0 +1,107 @@
+// The table of contacts, with the buttons that mark each.
+import { CONVINCING, element, expected, utc, when } from "./elements.js";
+import { linkTo } from "./evidence.js";
+import { LABELS } from "./marks_file.js";
+
+const ROWS_AT_ONCE = 1000;
+const WHOLE_SHARE = 0.5; // of a contact's time; a mark on less is said to be on a part
+
+function signed(value, decimals) {
+  const size = Math.abs(value).toFixed(decimals);
+  return Number(size) ? `${value < 0 ? "−" : "+"}${size}` : size;
+}
+
+function lasting({ duration_s, time_unit }) {
+  if (time_unit !== "s") return null;
+  if (duration_s < 600) return `${duration_s.toFixed(0)} s`;
+  return duration_s < 7200 ? `${(duration_s / 60).toFixed(0)} min` : `${(duration_s / 3600).toFixed(1)} h`;
+}
+
+function rangesOf({ start_range_m, end_range_m, motion }) {
+  if (start_range_m === null) return null;
+  return motion === "moving" ? `${start_range_m.toFixed(0)} → ${end_range_m.toFixed(0)}` : ((start_range_m + end_range_m) / 2).toFixed(0);
+}
+
+// A column that no contact fills is left out.
+function contactColumns(view, pages) {
+  const columns = {
+    Contact: (contact) => contact.contact,
+    Motion: (contact) => contact.motion,
+    "Best in": (contact) => (view.is_index ? linkTo(contact.home, contact, pages) : null),
+    "Start (UTC)": (contact) => (contact.start_utc !== null && contact.time_unit === "s" ? utc(contact.start_utc) : null),
+    When: (contact) => (view.is_index && contact.origin_ms !== null ? null : contact.recordings > 1 ? `${contact.recordings} recordings` : when(contact)),
+    Lasts: lasting,
+    Cell: (contact) => contact.cell,
+    "Range (m)": rangesOf,
+    "Range rate (m/s)": (contact) => (contact.range_rate_mps === null ? null : signed(contact.range_rate_mps, 1)),
+    "Azimuth (°)": (contact) => contact.azimuth_deg?.toFixed(1),
+    "Length (m)": (contact) => contact.length_m?.toFixed(0),
+    "SCR (dB)": (contact) => (contact.scr_db === null ? null : signed(contact.scr_db, 0)),
+    "Expected false": (contact) => expected(contact.expected_false),
+  };
+  return Object.entries(columns).filter(([, cell]) => view.contacts.some((contact) => cell(contact) != null));
+}
+
+export class ContactTable {
+  rows = new Map(); // by contact
+
+  constructor(view, pages, marks, { onOpen, onMark }) {
+    Object.assign(this, { contacts: view.contacts, columns: contactColumns(view, pages), marks, onOpen, onMark });
+    const headings = [...this.columns.map(([heading]) => heading), "Mark"].map((heading) => element("th", {}, heading));
+    this.body = element("tbody");
+    this.table = element("table", {}, element("thead", {}, element("tr", {}, ...headings)), this.body);
+    this.more = element("button", { type: "button", onclick: () => this.#extend() }, "Show more");
+    this.node = element("div", { className: "listed" }, this.table, this.more);
+    this.#extend();
+  }
+
+  #extend() {
+    for (const contact of this.contacts.slice(this.rows.size, this.rows.size + ROWS_AT_ONCE)) {
+      this.rows.set(contact, this.body.appendChild(this.#rowOf(contact)));
+    }
+    this.more.hidden = this.rows.size === this.contacts.length;
+    this.showMarks();
+  }
+
+  #rowOf(contact) {
+    const buttons = LABELS.map((name) => {
+      const button = element("button", { type: "button", onclick: () => this.onMark(contact, button.ariaPressed === "true" ? null : name) }, name);
+      button.dataset.mark = name;
+      return button;
+    });
+    const cells = this.columns.map(([, cell]) => element("td", {}, cell(contact) ?? ""));
+    const row = element("tr", { tabIndex: 0 }, ...cells, element("td", {}, ...buttons, element("small")));
+    row.dataset.contact = contact.contact;
+    row.classList.toggle("found", contact.expected_false < CONVINCING);
+    row.onclick = (click) => click.target.closest("a") || this.onOpen(contact);
+    row.onkeydown = (press) => {
+      if (press.target !== row) return;
+      const next = { Enter: row, ArrowDown: row.nextSibling, ArrowUp: row.previousSibling }[press.key];
+      if (!next) return;
+      press.preventDefault();
+      next.focus();
+      next.click();
+    };
+    return row;
+  }
+
+  showMarks() {
+    for (const [contact, row] of this.rows) {
+      const labels = this.marks.labelsOn(contact);
+      for (const button of row.querySelectorAll("[data-mark]")) {
+        const rank = labels.findIndex(([name]) => name === button.dataset.mark);
+        button.ariaPressed = rank < 0 ? "false" : rank ? "mixed" : "true";
+      }
+      row.querySelector("small").textContent = labels[0]?.[1] < WHOLE_SHARE ? " in part" : "";
+    }
+  }
+
+  // Scrolls the table alone, so that the page stays where it is.
+  select(contact) {
+    while (!this.rows.has(contact)) this.#extend();
+    for (const [other, row] of this.rows) row.ariaSelected = other === contact;
+    const row = this.rows.get(contact).getBoundingClientRect();
+    const frame = this.table.getBoundingClientRect();
+    this.table.scrollTop += Math.max(row.bottom - frame.bottom, 0) + Math.min(row.top - frame.top - this.table.tHead.offsetHeight, 0);
+  }
+}

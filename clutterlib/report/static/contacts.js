@@ -1,0 +1,90 @@
+// Shows a view of contacts, as report/contact_views.py makes it: the maps, the table, the evidence and the marks.
+import { ContactTable } from "./contact_table.js";
+import { element } from "./elements.js";
+import { evidenceOf } from "./evidence.js";
+import { markControls } from "./mark_controls.js";
+import { Marks } from "./marks.js";
+import { PLAN_WIDTH, isPlaced, planView, sharesSite } from "./plan.js";
+import { archiveTimeline, isTimed, recordingMap } from "./range_time.js";
+
+const MAPS_WIDTH = 1320;
+const listeners = new WeakMap(); // by container, to end those of the view that it showed before
+
+function guideTo(view) {
+  const listed = view.contacts.length < view.total ? `These are the first ${view.contacts.length.toLocaleString("en")} of ${view.total.toLocaleString("en")} contacts; each recording's page has all of its own. ` : "";
+  const clutter = view.is_index ? "the clutter of the whole archive" : "the clutter of its recordings";
+  return `${listed}Click a row or a track for its evidence. “Expected false” is how many contacts this strong ${clutter} would give. Range rate is positive going away.`;
+}
+
+// `level` is the image of a recording's map, `pages` the address of the recordings' pages, and `prefix` starts all ids.
+// Returns a function that opens a contact by its number.
+export function showContacts(container, view, { level = null, pages = "", prefix = "" } = {}) {
+  const marks = new Marks(view);
+  const placed = view.contacts.filter(isPlaced);
+  const timed = view.contacts.filter(isTimed);
+  const width = MAPS_WIDTH - (placed.length ? PLAN_WIDTH : 0);
+  const map = level ? recordingMap(view, level, width) : timed.length ? archiveTimeline(timed, width) : null;
+  const plan = element("div", { className: "plan", hidden: !placed.length });
+  const maps = element("div", { className: "maps" }, map?.node ?? "", plan);
+  const evidence = element("figure", { className: "evidence" });
+  const controls = markControls(marks, view, showMarks, prefix);
+  const table = new ContactTable(view, pages, marks, { onOpen: open, onMark: mark });
+  const byNumber = new Map(view.contacts.map((contact) => [String(contact.contact), contact]));
+  let opened;
+  let planned; // a contact of the site that the plan shows
+
+  function colourTracks() {
+    for (const track of maps.querySelectorAll("[data-track]")) {
+      const contact = byNumber.get(track.dataset.track);
+      track.dataset.label = marks.labelsOn(contact)[0]?.[0] ?? "";
+      track.classList.toggle("chosen", contact === opened);
+    }
+  }
+
+  function showMarks() {
+    table.showMarks();
+    controls.refresh();
+    map?.showMarks(marks.own);
+    colourTracks();
+  }
+
+  function mark(contact, name) {
+    marks.set(contact, name);
+    showMarks();
+  }
+
+  function open(contact) {
+    opened = contact;
+    const site = isPlaced(contact) ? contact : (planned ?? placed[0]);
+    if (site && !(planned && sharesSite(site, planned))) {
+      planned = site;
+      plan.replaceChildren(planView(placed.filter((other) => sharesSite(site, other))));
+    }
+    evidence.replaceChildren(...evidenceOf(contact, view, pages));
+    table.select(contact);
+    colourTracks();
+  }
+
+  function openNumber(number) {
+    const contact = byNumber.get(number);
+    if (contact) open(contact);
+    return contact && evidence;
+  }
+
+  function readMarks() {
+    marks.read();
+    showMarks();
+  }
+
+  maps.onclick = (click) => openNumber(click.target.closest("[data-track]")?.dataset.track);
+  listeners.get(container)?.abort();
+  const { signal } = listeners.set(container, new AbortController()).get(container);
+  for (const kind of ["storage", "pageshow"]) addEventListener(kind, readMarks, { signal });
+
+  const list = view.contacts.length ? [table.node, element("p", { className: "quiet guide" }, guideTo(view)), evidence] : [];
+  container.classList.add("contacts");
+  container.replaceChildren(maps, controls.node, ...list);
+  if (view.contacts.length) open(view.contacts[0]);
+  showMarks();
+  return openNumber;
+}

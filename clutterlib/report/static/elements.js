@@ -1,0 +1,27 @@
+// Elements and wording that the report and the service's page share.
+export const CONVINCING = 0.01;
+
+// Children that are strings become text, so a file's name is never markup.
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+export function shape(tag, attributes = {}, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const expected = (count) => (count < 1e-6 ? "< 1e-6" : count < 10 ? count.toPrecision(2) : count.toFixed(0));
+export const utc = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
+
+export function when({ start_s, end_s, time_unit }) {
+  if (time_unit === "s") return `${start_s.toFixed(1)}–${end_s.toFixed(1)} s`;
+  const first = Math.round(start_s);
+  const last = Math.round(end_s) - 1;
+  return first >= last ? `ping ${first}` : `pings ${first}–${last}`;
+}

@@ -1,0 +1,90 @@
+// Tracks over range and time: on a recording's map, or on the clock of a whole archive.
+import { Axes, label, limitsOf, lineThrough, multiples, picture, roundStep, roundTicks, timeScale } from "./axes.js";
+import { CONVINCING, shape, utc } from "./elements.js";
+import { rowsOf } from "./footprints.js";
+
+export const MAP_HEIGHT = 380;
+const NUMBERED_TRACKS = 40;
+const CLOCK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
+const DAY_S = 86400;
+const NUMBER_OFFSETS = [[0, -13], [0, 14], [18, 0], [-18, 0], [20, -20], [-20, 20], [-20, -20], [20, 20]];
+
+// A place for a track's number that is within the axes, and clear of the numbers in `taken`.
+function numberPlace(axes, pixels, taken) {
+  const along = [0.5, 0.3, 0.7, 0.1, 0.9].map((share) => pixels[Math.floor(share * pixels.length)]);
+  const places = along.flatMap(([x, y]) => NUMBER_OFFSETS.map(([right, down]) => [x + right, y + down]));
+  const isInside = ([x, y]) => x > axes.left + 10 && x < axes.right - 10 && y > axes.top + 8 && y < axes.bottom - 8;
+  const isClear = ([x, y]) => taken.every(([otherX, otherY]) => Math.abs(x - otherX) > 26 || Math.abs(y - otherY) > 15);
+  return places.find((place) => isInside(place) && isClear(place));
+}
+
+// `pixelsOf` gives a contact's line. The least likely to be false lie on top, and choose their numbers' places first.
+export function trackShapes(axes, contacts, pixelsOf, endOf = () => []) {
+  const taken = [];
+  const shapes = contacts.map((contact, index) => {
+    const pixels = pixelsOf(contact);
+    const d = lineThrough(pixels);
+    const place = index < NUMBERED_TRACKS && numberPlace(axes, pixels, taken);
+    if (place) taken.push(place);
+    return shape(
+      "g",
+      { class: contact.expected_false < CONVINCING ? "track" : "track doubtful", "data-track": contact.contact },
+      shape("title", {}, `Contact ${contact.contact}`),
+      shape("path", { d, class: "casing" }),
+      shape("path", { d, class: "line" }),
+      ...endOf(contact, pixels),
+      ...(place ? [label(...place, String(contact.contact))] : []),
+    );
+  });
+  return shape("g", {}, ...shapes.reverse());
+}
+
+// `level` is the image of the recording's map, which carries its scales. `showMarks` draws the cells and times of marks.
+export function recordingMap(view, level, width) {
+  const scales = JSON.parse(level.dataset.scales);
+  const axes = new Axes(60, 28, width - 130, MAP_HEIGHT - 72, scales.times_s, scales.cells);
+  const marked = axes.clipped();
+  const node = picture(
+    width,
+    MAP_HEIGHT,
+    "Tracks over range and time",
+    axes.image(level.getAttribute("href")),
+    marked,
+    axes.clipped(trackShapes(axes, view.contacts, ({ track }) => axes.pixels(track.time_s, track.cell))),
+    axes.frame(`Tracks, over the ${scales.title.toLowerCase()}`),
+    axes.below(...timeScale(scales.times_s, scales.time_unit, 8)),
+    axes.beside("Cell", roundTicks(scales.cells, 8, 1)),
+    scales.range_ticks.length ? axes.beside("Range (m)", scales.range_ticks, true) : "",
+  );
+  const box = ([, cell, start, end]) => `M${axes.x(start)},${axes.y(cell - 0.5)}H${axes.x(end)}V${axes.y(cell + 0.5)}H${axes.x(start)}z`;
+  const area = (mark) => rowsOf(mark.footprint).filter(([key]) => key === view.recordings[0].key).map(box).join("");
+  const showMarks = (marks) => marked.replaceChildren(...marks.map((mark) => shape("path", { d: area(mark), class: "marked", "data-label": mark.label })));
+  return { node, showMarks };
+}
+
+function clockScale(limits, most) {
+  const least = (limits[1] - limits[0]) / most;
+  const step = CLOCK_STEPS_S.find((seconds) => seconds >= least) ?? DAY_S * roundStep(Math.max(least / DAY_S, 1));
+  const [from, to] = step >= DAY_S ? [0, 10] : limits[1] - limits[0] > DAY_S ? [5, 16] : [11, step >= 60 ? 16 : 19];
+  const ticks = multiples(limits, step).map((seconds) => [seconds, utc(1000 * seconds).slice(from, to)]);
+  return [step >= DAY_S ? "UTC" : `UTC, from ${utc(1000 * ticks[0][0]).slice(0, 10)}`, ticks];
+}
+
+export const isTimed = (contact) => contact.origin_ms !== null;
+
+export function archiveTimeline(contacts, width) {
+  const [column, name, leastSpan] = contacts.every(({ track }) => track.range_m) ? ["range_m", "Range (m)", 100] : ["cell", "Cell", 6];
+  const timesOf = ({ track, origin_ms }) => track.time_s.map((seconds) => origin_ms / 1000 + seconds);
+  const ranges = limitsOf(contacts.flatMap(({ track }) => track[column]), leastSpan, 0.08);
+  const axes = new Axes(70, 28, width - 110, MAP_HEIGHT - 72, limitsOf(contacts.flatMap(timesOf), 10, 0.02), ranges);
+  const node = picture(
+    width,
+    MAP_HEIGHT,
+    "Tracks over range and time",
+    trackShapes(axes, contacts, (contact) => axes.pixels(timesOf(contact), contact.track[column])),
+    axes.frame("Tracks"),
+    axes.below(...clockScale(axes.xLimits, 7)),
+    axes.beside(name, roundTicks(ranges, 8, 1)),
+  );
+  return { node, showMarks() {} };
+}
