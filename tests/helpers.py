@@ -86,7 +86,7 @@ def committed(out, bundle, *results):
     _, staging = folder.begin(Request([], out).description(bundle, None))
     for result in results:
         stage = StagedResult(staging, result.summary["recording"])
-        for name in ("scores", "events", "excerpts"):
+        for name in ("scores", "events", "excerpts", "plots"):
             write_table(stage.file(name), getattr(result, name))
         stage.seal(result.summary)
         folder.commit(stage)

@@ -1,10 +1,10 @@
 """The describe stage: a recording's summary, each event's Doppler and excerpt, and the results as Arrow tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from datetime import timedelta
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,42 +12,20 @@ import pyarrow as pa
 from clutterlib.scanning.decide import DecisionNote, Findings
 from clutterlib.scanning.events.carrier_doubt import rests_on_carrier, with_carrier_doubt
 from clutterlib.scanning.events.grouping import Event
-from clutterlib.scanning.plan import Extent
+from clutterlib.scanning.evidence import Evidence
 from clutterlib.scanning.score import ScoreGrid, Scores
 from clutterlib.scanning.settings import KEPT_EXCERPTS, Settings
 from clutterlib.scanning.thresholds.cfar import SOURCES, Decisions, block_areas
 from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.sensors.area import Area, channel_name
 from clutterlib.sensors.blocks import runs
-from clutterlib.sensors.interface import Echo, Measurement, Unscored
+from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.survey import Block, Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.storage.schemas import CONVINCING, EVENTS, EXCERPTS, Row, Summary
 
 MOST_HUM_LINES = 6
 MOST_STRETCHES = 10_000  # that are listed; the counts cover all
-
-
-class Evidence(Protocol):
-    """Where the measurements of events come from: the samples, or the tables of an earlier scan."""
-
-    def measure(self, events: Sequence[Event], excerpts: int) -> list[Measurement]:
-        """One for each event. The first `excerpts` events get an excerpt."""
-
-
-@dataclass(frozen=True)
-class SampleEvidence:
-    recording: Recording
-    survey: Survey
-    extent: Extent
-
-    def measure(self, events: Sequence[Event], excerpts: int) -> list[Measurement]:
-        extent = self.extent
-        echoes = [
-            Echo(event.channel[0], event.cell, event.passage or event.windows, event.clear_window, bool(event.passage))
-            for event in events
-        ]
-        return extent.sensor.measure(self.recording, self.survey, extent.windows, extent.span, echoes, excerpts)
 
 
 class Description(NamedTuple):

@@ -10,6 +10,7 @@ from clutterlib.detectors.bundle import Bundle
 from clutterlib.errors import UsageError
 from clutterlib.readers.opening import Source, Version
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
+from clutterlib.sensors.recording import Position
 from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
 from clutterlib.storage.schemas import Summary
@@ -35,6 +36,10 @@ class Request:
         if not 1 <= self.timeout_s <= 10**6:
             raise UsageError(f"--timeout {self.timeout_s:g}: out of range. Give seconds, from 1 to a million.")
 
+    @property
+    def position(self) -> Position | None:
+        return self.hints.site.antenna if self.hints.site else None
+
     def for_model(self, bundle: Bundle) -> "Request":
         manifest = bundle.manifest
         return replace(self, hints=replace(self.hints, model_kind=manifest.kind, records=manifest.records))
@@ -59,9 +64,12 @@ class Request:
             "variable": hints.variable,
             "sample_rate": hints.sample_rate,
             "pulse": hints.pulse and hashlib.sha256(repr(hints.pulse).encode()).hexdigest(),
-            "radar": hints.site and hints.site.model_dump(mode="json"),
+            "radar": hints.site and hints.site.model_dump(mode="json", exclude={"position"}),
         }
-        return {"model": {"name": bundle.name, "sha256": bundle.sha256}, "settings": json.loads(json.dumps(chosen))}
+        model = {"name": bundle.name, "sha256": bundle.sha256}
+        # The position is apart from the settings, as it changes no recording's results.
+        position = self.position and self.position._asdict()
+        return {"model": model, "settings": json.loads(json.dumps(chosen)), "position": position}
 
 
 def patience_s(timeout_s: float, size: int) -> float:

@@ -9,7 +9,7 @@ from clutterlib.errors import UsageError
 from clutterlib.readers.opening import Source, is_unchanged
 from clutterlib.scanning.settings import Settings
 from clutterlib.storage.locations import Place, is_uri, locate, resolved
-from clutterlib.storage.scan_folder import TABLES, THRESHOLD_COLUMNS, ScanFolder, file_name, has_stale_thresholds
+from clutterlib.storage.scan_folder import PLOTS, TABLES, THRESHOLD_COLUMNS, ScanFolder, file_name, has_stale_thresholds
 from clutterlib.storage.schemas import Summary
 
 _COLUMNS = ("recording", "status", "error", "path", "files", "assumed", "windows", *THRESHOLD_COLUMNS)
@@ -31,7 +31,7 @@ class Backlog:
     def __init__(self, folder: ScanFolder, sources: Sequence[Source], settings: Settings) -> None:
         self.folder = folder
         rows = folder.recordings(_COLUMNS)
-        held = {part: folder.names_in(part) for part in TABLES}
+        held = {part: folder.names_in(part) for part in (*TABLES, PLOTS)}
         self.failed = {row["recording"]: row for row in rows if row["status"] == "failed"}
         self.committed = {row["recording"]: row for row in rows if row["status"] == "ok"}
         self.done = {
@@ -45,6 +45,7 @@ class Backlog:
         for name in self.named | self.done:
             row = self.done.get(name)
             stale = bool(row and has_stale_thresholds(row, settings.pfa, settings.integrate))
+            stale |= bool(row and file_name(PLOTS, name) not in held[PLOTS])
             source = self.named.get(name)
             score = bool(source and name not in unchanged)
             if source and not score:

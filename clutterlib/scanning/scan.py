@@ -12,24 +12,32 @@ from clutterlib.detectors.interface import Detector
 from clutterlib.detectors.network import best_device
 from clutterlib.errors import UsageError
 from clutterlib.scanning.decide import decide
-from clutterlib.scanning.describe import SampleEvidence, describe, scores_table, summarise_scoring
+from clutterlib.scanning.describe import describe, scores_table, summarise_scoring
+from clutterlib.scanning.evidence import SampleEvidence
 from clutterlib.scanning.plan import Extent, in_memory, plan
+from clutterlib.scanning.plots.finding import PlotFinder
 from clutterlib.scanning.score import ScoreGrid, score_slab
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings
 from clutterlib.scanning.survey import survey
+from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference, reference_extent
 from clutterlib.sensors.area import polarisations_of
 from clutterlib.sensors.kinds import SENSORS, for_model
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
-from clutterlib.storage.schemas import Summary, scores_schema
+from clutterlib.storage.schemas import PLOTS, Summary, scores_schema
+from clutterlib.tracking.chains import Chain
+from clutterlib.tracking.contacts import link
 
 
 @dataclass(frozen=True)
 class ScanResult:
     """One recording's results. docs/reference/output.md lists the columns."""
 
+    contacts: pa.Table  # a row for each object, the least likely to be false first
+    tracks: pa.Table  # a row for each contact, about once a second
+    plots: pa.Table  # a row for each peak of each look
     scores: pa.Table  # a row for each scored window
     events: pa.Table  # a row for each event, the least likely to be false first
     excerpts: pa.Table  # the corrected I/Q and the Doppler track of the first events
@@ -58,7 +66,7 @@ def scan(
         half: Run the network in 16 bits, on a device where that is faster.
 
     Returns:
-        The Arrow tables `scores`, `events` and `excerpts`, and the dictionary `summary`.
+        The Arrow tables `contacts`, `tracks`, `plots`, `scores`, `events` and `excerpts`, and the dictionary `summary`.
 
     Raises:
         RecordingError: The recording can't be scanned.
@@ -66,7 +74,7 @@ def scan(
 
     Example:
         >>> result = clutterlib.scan(clutterlib.open("scene.cdf"), pfa=1e-3)
-        >>> result.events.select(["cell", "start_s", "expected_false"])[:3]
+        >>> result.contacts.select(["motion", "cell", "range_rate_mps", "expected_false"])
     """
     for given in [recording] if reference is None else [recording, reference]:
         if not isinstance(given, Recording):
@@ -106,16 +114,18 @@ def scan_extent(
     summary = summarise_scoring(recording, grid, surveyed, model, settings)
     tables: list[pa.Table] = []
     schema = scores_schema(model.manifest.has_long_head)
-    findings = decide(
-        grid,
-        recording.carrier,
-        settings,
-        model,
-        reference,
-        lambda block: tables.append(scores_table(grid, block, schema)),
-    )
-    described = describe(findings, grid, summary, SampleEvidence(recording, surveyed, extent), settings.excerpts)
-    return ScanResult(pa.concat_tables(tables), *described)
+    plots = [PLOTS.empty_table()]
+    evidence = SampleEvidence(recording, surveyed, extent)
+    finder = PlotFinder(grid, model, evidence, "carrier_hz" in summary["assumed"], plots.append)
+
+    def keep(decisions: Decisions) -> None:
+        tables.append(scores_table(grid, decisions, schema))
+        finder.push(decisions)
+
+    findings = decide(grid, recording.carrier, settings, model, reference, keep)
+    described = describe(findings, grid, summary | finder.close(), evidence, settings.excerpts)
+    linked = link(Chain([described.summary]), lambda _: plots, recording.position)
+    return ScanResult(*linked, pa.concat_tables(plots), pa.concat_tables(tables), *described)
 
 
 def survey_and_score(recording: Recording, detector: Detector, extent: Extent) -> tuple[ScoreGrid, Survey]:

@@ -18,6 +18,7 @@ from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.radar.corrections.survey_json import block_from_json, block_to_json
 from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import SURVEYS, Row, Summary
+from clutterlib.tracking.chains import SAME_BEAM_DEG
 
 _READ = ("score", "power_db", "score_long")  # the fields of `AreaScores`; only some models give the last
 
@@ -76,6 +77,18 @@ class StoredEvidence:
 
     def measure(self, events: Sequence[Event], excerpts: int) -> list[Measurement]:
         return [self._recall(event, wants_excerpt=index < excerpts) for index, event in enumerate(events)]
+
+    def spectra(self, cells: np.ndarray, pulses: np.ndarray) -> None:
+        return None
+
+    def azimuth_deg(self, pulses: np.ndarray) -> np.ndarray:
+        """That of the earlier events, if they all have about the same."""
+        known = [row["azimuth_deg"] for rows in self.events_by_cell.values() for row in rows]
+        known = [azimuth for azimuth in known if azimuth is not None]
+        return np.full(len(pulses), np.median(known) if known and np.ptp(known) < SAME_BEAM_DEG else np.nan)
+
+    def edges(self) -> None:
+        return None
 
     def _recall(self, event: Event, *, wants_excerpt: bool) -> Measurement:
         pulses = self.windows.pulses_of(event.windows.start, event.windows.stop)

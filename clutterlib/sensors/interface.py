@@ -78,6 +78,25 @@ class Measurement(NamedTuple):
     excerpt: "Row | None"  # its row of the excerpts, if it was asked for
 
 
+class Spectra(NamedTuple):
+    """Doppler spectra, as float32 (..., frames, bins). The bins are in the order of an FFT."""
+
+    level: np.ndarray  # ln of the power that a tone would have, in the file's own units
+    background: np.ndarray  # the mean of that over the band about each bin
+    merit: np.ndarray  # highest at the best line
+    bin_hz: float
+
+    @property
+    def hz(self) -> np.ndarray:
+        bins = self.level.shape[-1]
+        return np.fft.fftfreq(bins) * bins * self.bin_hz
+
+    def mean_power(self, index: np.ndarray) -> np.ndarray:
+        """Of some of the spectra over their frames, (..., bins), at any scale."""
+        level = self.level[index]
+        return np.exp(level - level.max(axis=(-2, -1), keepdims=True)).mean(axis=-2)
+
+
 class Sensor(ABC):
     """One kind of instrument. An instance holds no state."""
 
@@ -105,6 +124,10 @@ class Sensor(ABC):
     @abstractmethod
     def block_windows(self, windows: Windows) -> int:
         """For how many windows the clutter can be taken as steady. Thresholds are set afresh after each such block."""
+
+    @abstractmethod
+    def look_windows(self, windows: Windows) -> int:
+        """How many consecutive windows make a look, in which an object gives one plot."""
 
     @abstractmethod
     def duration_text(self, windows: Windows, count: int, times: int = 1) -> str:
@@ -139,6 +162,22 @@ class Sensor(ABC):
         self, recording: Recording, survey: Survey, windows: Windows, span: range, echoes: Sequence[Echo], excerpts: int
     ) -> list[Measurement]:
         """One measurement for each echo, from the scanned windows `span`. The first `excerpts` get an excerpt."""
+
+    def spectra(
+        self,
+        recording: Recording,
+        survey: Survey,
+        pols: Sequence[Polarisation],
+        scanned: slice,
+        cells: np.ndarray,
+        pulses: np.ndarray,
+    ) -> Spectra | None:
+        """Of the look about each of `pulses`, in its one of `cells`. None if the sensor measures no Doppler."""
+        return None
+
+    def edges(self, recording: Recording, pol: Polarisation) -> bytes | None:
+        """The phase in some cells of the first pulse and of the last, as float16, if that tells the next file."""
+        return None
 
     @abstractmethod
     def trial_array(

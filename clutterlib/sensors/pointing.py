@@ -52,6 +52,18 @@ def azimuth_deg(recording: Recording, pulses: slice) -> np.ndarray | None:
     return None if recording.read_azimuth is None else _mended(_stated(recording, pulses), pulses)
 
 
+def azimuth_at(recording: Recording, pulses: np.ndarray) -> np.ndarray:
+    """The azimuth at each of a few `pulses`, which rise; NaN if it isn't known."""
+    if recording.read_azimuth is None:
+        return np.full(len(pulses), np.nan)
+    first = max(int(pulses[0]) - AZIMUTH_MEDIAN_PULSES // 2, 0)
+    stated = recording.read_azimuth(slice(first, min(int(pulses[-1]) + AZIMUTH_MEDIAN_PULSES, recording.pulses)))
+    around = np.arange(AZIMUTH_MEDIAN_PULSES) - AZIMUTH_MEDIAN_PULSES // 2
+    stated = stated.take(pulses[:, None] - first + around, mode="clip")
+    mended = _mended(stated.ravel(), slice(0, stated.size))[AZIMUTH_MEDIAN_PULSES // 2 :: AZIMUTH_MEDIAN_PULSES]
+    return np.where(np.isfinite(stated).mean(axis=1) > 0.5, mended, np.nan)
+
+
 def _stated(recording: Recording, pulses: slice) -> np.ndarray:
     """The file's azimuths, with the margins that `_mended` needs."""
     assert recording.read_azimuth is not None

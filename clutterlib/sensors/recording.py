@@ -34,6 +34,13 @@ class Zone:
     azimuth_deg: tuple[float, float] | None
 
 
+class Position(NamedTuple):
+    """In degrees of WGS 84."""
+
+    latitude: float
+    longitude: float
+
+
 class Sighting(NamedTuple):
     """Where and when a simulated object's echo lies."""
 
@@ -82,6 +89,7 @@ class Recording:
     truth: Truth | None = None
     details: dict[str, str] = field(default_factory=dict)  # what else the file says of itself
     start_utc: datetime | None = None  # of the first pulse
+    position: Position | None = None  # of the antenna
     masks: tuple[Zone, ...] = ()
     # The facts that the file doesn't state, by their names in `info`, each with a sentence for the reader or none.
     assumed: dict[str, str] = field(default_factory=dict)

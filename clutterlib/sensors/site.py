@@ -19,6 +19,7 @@ from clutterlib.sensors.recording import (
     PING_RATE_LIMITS_HZ,
     PRF_LIMITS_HZ,
     SAMPLE_RATE_LIMITS_HZ,
+    Position,
     Recording,
     Zone,
 )
@@ -36,6 +37,11 @@ _DIGITS = {"%Y": 4, "%y": 2, "%j": 3, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 
 class RangeAxis(Section):
     first_m: float = Field(ge=0)
     step_m: PositiveFloat
+
+
+class SitePosition(Section):
+    latitude: float = Field(ge=-90, le=90)
+    longitude: float = Field(ge=-180, le=180)
 
 
 class RawLayout(Section):
@@ -77,6 +83,7 @@ class Site(Section):
     ping_samples: int | None = Field(default=None, ge=16)  # from one ping to the next, in a continuous recording
     range: RangeAxis | None = None
     azimuth_deg: Bearing | None = None
+    position: SitePosition | None = None
     beamwidth_deg: PositiveFloat | None = None
     start: AwareDatetime | None = None
     start_from_name: str | None = None
@@ -109,7 +116,12 @@ class Site(Section):
                 )
         if self.beamwidth_deg and (not recording.beamwidth_deg or "beamwidth_deg" in recording.assumed):
             recording = _told(recording, beamwidth_deg=self.beamwidth_deg)
-        return replace(recording, masks=tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks))
+        zones = tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks)
+        return replace(recording, masks=zones, position=self.antenna)
+
+    @property
+    def antenna(self) -> Position | None:
+        return Position(self.position.latitude, self.position.longitude) if self.position else None
 
     def _start_in(self, name: str) -> datetime:
         pattern = str(self.start_from_name)

@@ -36,6 +36,7 @@ COMMITS = "recordings"
 REPORT_MARK = b'<meta name="generator" content="clutterlib">'
 BUCKET_THREADS = 16
 THRESHOLD_COLUMNS = ("pfa", "integrate_asked_s", "thresholds_version")  # of `recordings/`
+_WRITTEN = (REFERENCE, WORK, PAGES, COMMITS, *TABLES, PLOTS, LINKED, CONTACTS, TRACKS)
 _LIVE = ".live"  # marks the staging folder of the one scan whose workers may write
 
 
@@ -113,7 +114,12 @@ class ScanFolder:
     def earlier(self) -> dict[str, Any] | None:
         """The manifest, if a scan has been here. Refuses a folder in which a scan would overwrite another's files."""
         self.check_report()
-        return own_manifest(self.path, MANIFEST, FORMAT, FORMAT_VERSION, (REFERENCE, WORK, PAGES, COMMITS, *TABLES))
+        manifest = own_manifest(self.path, MANIFEST, FORMAT, FORMAT_VERSION, _WRITTEN)
+        if manifest and manifest["format_version"] == 1:  # in which these names were free for the user's own files
+            for own in (self.path / name for name in (PLOTS, LINKED, CONTACTS, TRACKS)):
+                if own.exists():
+                    raise not_ours(own)
+        return manifest
 
     def manifest(self) -> dict[str, Any]:
         if not (manifest := own_manifest(self.path, MANIFEST, FORMAT, FORMAT_VERSION, ())):
@@ -150,7 +156,7 @@ class ScanFolder:
         return read_table(self.file(COMMITS, recording)).to_pylist()[0]
 
     def contacts(self) -> pa.Table | None:
-        """None until a scan of this release has ended here."""
+        """None from the commit of new plots until their scan has ended, and in a folder of format version 1."""
         return read_table(file) if (file := self.path / CONTACTS).exists() else None
 
     def begin(self, description: dict[str, Any]) -> tuple[dict[str, Any], Place]:
@@ -161,7 +167,7 @@ class ScanFolder:
         content = json.dumps(header | description, indent=2).encode() + b"\n"
         publish_if_new(self.path / MANIFEST, content)
         staging = self.path.absolute() / STAGED / secrets.token_hex(8)
-        for folder in (staging, *(self.path / part for part in (*TABLES, PAGES, COMMITS))):
+        for folder in (staging, *(self.path / part for part in (*TABLES, PLOTS, PAGES, COMMITS))):
             folder.mkdir(parents=True, exist_ok=True)
         publish(staging / _LIVE, b"")
         return header | description, staging
@@ -174,7 +180,9 @@ class ScanFolder:
     def commit(self, staged: StagedResult) -> None:
         """Moves what was staged into place. If this is cut short, `recover` completes it."""
         self.file(COMMITS, staged.recording).unlink(missing_ok=True)
-        for part in (PAGES, *TABLES, COMMITS):
+        if staged.file(PLOTS).exists():  # the contacts are now behind, and must not pass for the answer
+            (self.path / CONTACTS).unlink(missing_ok=True)
+        for part in (PAGES, *TABLES, PLOTS, COMMITS):
             if staged.file(part).exists():
                 staged.file(part).replace(self.file(part, staged.recording))
 
@@ -200,7 +208,7 @@ class ScanFolder:
         write_table(self.file(COMMITS, recording), pa.Table.from_pylist([row], RECORDINGS))
 
     def withdraw(self, recording: str) -> None:
-        for part in (COMMITS, *TABLES, PAGES):
+        for part in (COMMITS, *TABLES, PLOTS, PAGES):
             self.file(part, recording).unlink(missing_ok=True)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypedDict
 
 import pyarrow as pa
 
-FORMAT_VERSION = 2  # version 1 lacks `stretches` and `thresholds_version`; `ScanFolder.begin` adds them
-THRESHOLDS_VERSION = 3  # raise it whenever the same scores would give other thresholds or events
+FORMAT_VERSION = 2  # version 1 lacks plots, contacts and some columns of `recordings`; a rerun adds them
+THRESHOLDS_VERSION = 4  # raise it whenever the same scores would give other thresholds, events or plots
 CONVINCING = 0.01  # expected false events; under it, clutter is an unlikely cause
 
 Row = dict[str, Any]  # of any table but `recordings`, whose row is a `Summary`
@@ -170,6 +170,8 @@ class Summary(TypedDict, total=False):
     events: Annotated[int, _COUNT]
     least_expected_false: Annotated[float | None, _REAL]
     clutter_runs: Annotated[float, _REAL]
+    plots: Annotated[int, _COUNT]
+    looks: Annotated[int, _COUNT]
     unscored_windows: Annotated[int, _COUNT]
     unscored: Annotated[str | None, _TEXT]
     unscored_stretches: Annotated[
@@ -206,6 +208,10 @@ class Summary(TypedDict, total=False):
     prf_hz: Annotated[float, _REAL]
     carrier_hz: Annotated[float, _REAL]
     start_utc: Annotated[datetime | None, _TIME]
+    first_range_m: Annotated[float | None, _REAL]
+    cell_m: Annotated[float | None, _REAL]
+    azimuth_deg: Annotated[float | None, _REAL]
+    edges: Annotated[bytes | None, pa.binary()]
     assumed: Annotated[list[str], pa.list_(_TEXT)]
     window_s: Annotated[float, _REAL]
     hop_s: Annotated[float, _REAL]

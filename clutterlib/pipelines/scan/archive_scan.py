@@ -12,7 +12,7 @@ from clutterlib.pipelines.scan.local_driver import LocalDriver, local_workers
 from clutterlib.pipelines.scan.preflight import Preflight, ScanConfig, exit_status
 from clutterlib.pipelines.scan.rows import roots_of
 from clutterlib.pipelines.scan.scan_sandbox import SANDBOX
-from clutterlib.pipelines.scan.waves import Driver, Ended, ScanProgress, scan_in_waves
+from clutterlib.pipelines.scan.waves import Driver, Ended, ScanProgress, link_chains, linking_work, scan_in_waves
 from clutterlib.readers.opening import Source
 from clutterlib.report.pages import Overview, write_report
 from clutterlib.scanning.request import Request, differences
@@ -22,9 +22,11 @@ from clutterlib.scanning.thresholds.reference import Reference
 from clutterlib.storage.locations import files_under, remove_folder
 from clutterlib.storage.lock import sole_writer, taken
 from clutterlib.storage.scan_folder import PIECES, REFERENCE, WORK, ScanFolder, StagedResult, file_stem
+from clutterlib.tracking.archive import ArchiveLinks
 
 # Up to this much work, which is about a minute of one core, starting Ray would be a large part of a scan's time.
 SMALL_SCAN_WINDOWS = 2**20
+SMALL_LINKING_PLOTS = 2**21
 FILE_WINDOWS = 500  # the work that any file takes, in windows
 DECIDING_SHARE = 0.1  # of a scan's work, that new thresholds take
 TRIED_FIRST = 8  # inputs of a large scan, until one opens, before any worker is started
@@ -105,10 +107,12 @@ class _ArchiveScan:
         self.backlog.tidy()
         for source, error in refused:
             self._record_failure(source, error)
-        if tasks := self.backlog.tasks:
-            portable = replace(self.request, paths=(), out=folder.path.absolute())
-            roots = roots_of(task.source for task in [*tasks, *filter(None, [reference])])
-            self._scan(ScanConfig(portable, self.bundle, manifest, self.staging, roots), reference, is_small)
+        portable = replace(self.request, paths=(), out=folder.path.absolute())
+        roots = roots_of(task.source for task in [*self.backlog.tasks, *filter(None, [reference])])
+        config = ScanConfig(portable, self.bundle, manifest, self.staging, roots)
+        with ExitStack() as stack:
+            driver = self._scan(config, reference, is_small, stack) if self.backlog.tasks else None
+            self._link(config, driver, stack)
         # The pieces of a large recording that failed are kept, as the cause may pass.
         keeps_pieces = outcome.failures and any(files_under(folder.path / PIECES))
         remove_folder(self.staging if keeps_pieces else folder.path / WORK)
@@ -125,7 +129,7 @@ class _ArchiveScan:
         work = FILE_WINDOWS * len(backlog.tasks) + DECIDING_SHARE * stored
         work += self.preflight.reference_windows if reference else 0
         refused = list[tuple[Source, ClutterError]]()
-        wants_ray = bool(self.resources.address or self.resources.show_stats or _is_in_cluster())
+        wants_ray = self._wants_ray
         to_score = sorted((task for task in backlog.tasks if task.score), key=lambda task: -task.size)
         for tried, task in enumerate(to_score[: TRIED_FIRST if wants_ray or work > SMALL_SCAN_WINDOWS else None]):
             try:
@@ -141,25 +145,39 @@ class _ArchiveScan:
         reference = Reference.from_bytes((self.folder.path / REFERENCE).read_bytes(), ModelPool(self.bundle))
         reference.check(self.request.settings.integrate)
 
-    def _scan(self, config: ScanConfig, reference: Task | None, is_small: bool) -> None:
+    def _scan(self, config: ScanConfig, reference: Task | None, is_small: bool, stack: ExitStack) -> Driver:
+        """Returns the driver, which lasts as long as `stack`."""
         progress = ScanProgress(self.backlog.tasks, self.progress)
-        with ExitStack() as stack:
-            driver: Driver
-            if is_small:
-                workers, threads = local_workers(self.resources.workers)
-                config = replace(config, on_gpu=self.resources.gpus != 0, threads=threads)
-                driver = LocalDriver(config.make_runner(), workers)
-            else:
-                driver = self._start_ray(config, progress, stack)
-            if reference:
-                of_reference = ScanProgress([reference], self.progress, "the reference")
-                (ended,) = scan_in_waves(driver, self.request, of_reference, is_reference=True)
-                if ended.failure:
-                    raise UsageError(f"--reference {ended.failure}")
-                self._check_reference()
-            self._commit_all(
-                stack.enter_context(closing(scan_in_waves(driver, self.request, progress, is_reference=False)))
-            )
+        driver = self._local_driver(config) if is_small else self._start_ray(config, progress, stack)
+        if reference:
+            of_reference = ScanProgress([reference], self.progress, "the reference")
+            (ended,) = scan_in_waves(driver, self.request, of_reference, is_reference=True)
+            if ended.failure:
+                raise UsageError(f"--reference {ended.failure}")
+            self._check_reference()
+        self._commit_all(
+            stack.enter_context(closing(scan_in_waves(driver, self.request, progress, is_reference=False)))
+        )
+        return driver
+
+    def _link(self, config: ScanConfig, driver: Driver | None, stack: ExitStack) -> None:
+        """Links the chains that are new, and writes the archive's contacts."""
+        links = ArchiveLinks(self.folder, config.manifest)
+        if chains := links.unlinked():
+            self.progress("Linking plots into contacts", 0, None)
+            if not driver and (self._wants_ray or linking_work(chains) > SMALL_LINKING_PLOTS):
+                driver = self._start_ray(config, ScanProgress([], self.progress), stack)
+            link_chains(driver or self._local_driver(config), chains, self.request.timeout_s)
+        self.confirm_lock()
+        links.publish()
+
+    @property
+    def _wants_ray(self) -> bool:
+        return bool(self.resources.address or self.resources.show_stats or _is_in_cluster())
+
+    def _local_driver(self, config: ScanConfig) -> Driver:
+        workers, threads = local_workers(self.resources.workers)
+        return LocalDriver(replace(config, on_gpu=self.resources.gpus != 0, threads=threads).make_runner(), workers)
 
     def _start_ray(self, config: ScanConfig, progress: ScanProgress, stack: ExitStack) -> Driver:
         SANDBOX.close()

@@ -1,6 +1,6 @@
 """The operators of an archive scan, one for each stage. Ray Data runs them, or a plain loop does.
 
-An operator takes rows that name a recording, a block or a slab, and gives one result row for each. It does its work in
+An operator takes rows that name a recording, a block, a slab or a chain, and gives one result row for each. It works in
 a sandbox, as Ray would wait for ever on a reader that hangs, and repeat one that crashes.
 This module imports no torch, which a Ray worker leaves to its sandbox.
 """
@@ -118,3 +118,9 @@ class DecideAgain(Operator):
     """Gives a finished recording new thresholds and events, from its stored scores."""
 
     stage = "decide_again"
+
+
+class Link(Operator):
+    """Links the stored plots of a chain of recordings into contacts. Its row names the first of them."""
+
+    stage = "link"

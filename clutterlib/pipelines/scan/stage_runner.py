@@ -8,12 +8,13 @@ import json
 import os
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
@@ -30,13 +31,16 @@ from clutterlib.readers.opening import Source, Version, as_failure, is_unchanged
 from clutterlib.readers.watched_reading import open_watched, reading
 from clutterlib.report.pages import recording_page
 from clutterlib.scanning.decide import DecisionNote, decide
-from clutterlib.scanning.describe import Evidence, SampleEvidence, describe, scores_table, summarise_scoring
+from clutterlib.scanning.describe import describe, scores_table, summarise_scoring
+from clutterlib.scanning.evidence import Evidence, SampleEvidence
 from clutterlib.scanning.plan import Extent, plan
+from clutterlib.scanning.plots.finding import PlotFinder
 from clutterlib.scanning.request import THRESHOLD_SETTINGS
 from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.score import ScoreGrid, Scores, TileScores, score_slab
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.stored_scores import StoredEvidence, StoredScores, survey_in, surveys_table
+from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference, reference_extent
 from clutterlib.sensors.area import Area, channel_name, polarisations_of
@@ -52,6 +56,7 @@ from clutterlib.storage.scan_folder import (
     EXCERPTS,
     PAGES,
     PIECES,
+    PLOTS,
     REFERENCE,
     SCORES,
     SURVEYS,
@@ -64,9 +69,11 @@ from clutterlib.storage.scan_folder import (
     write_table,
 )
 from clutterlib.storage.schemas import Row, Summary
+from clutterlib.tracking.archive import link_stored
 
 PIECES_VERSION = 5  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
 BACKGROUND_NICENESS = 10
+_WHOLE_BLOCK = 2**26  # rows in a group of plots; the linker takes whole looks
 # A dictionary only pays for the columns that repeat.
 _REPEATING = ["recording", "pol", "cell", "range_m", "time_s", "threshold", "threshold_source"]
 
@@ -208,7 +215,14 @@ class StageRunner:
             else:
                 events, excerpts = (read_table(self.folder.file(part, name)) for part in (EVENTS, EXCERPTS))
                 evidence = StoredEvidence(events, excerpts, scores.extent.windows)
-            return self._stage(StagedResult(self.config.staging, name), scores, summary, evidence)
+            # Plots depend on neither the rate nor the integration time.
+            is_current = summary.get("thresholds_version") == schemas.THRESHOLDS_VERSION
+            has_plots = is_current and self.folder.file(PLOTS, name).exists()
+            return self._stage(StagedResult(self.config.staging, name), scores, summary, evidence, has_plots=has_plots)
+
+    def link(self, row: Row) -> Row:
+        link_stored(self.folder, row["file"], row["recordings"], self.request.position)
+        return {}
 
     def _open(self, row: Row) -> Planned:
         planned = self._planned(source_in(row, self.config.roots, self.request.within), row["is_reference"])
@@ -252,22 +266,33 @@ class StageRunner:
         write_table(staged.file(SURVEYS), surveys_table(recording.name, recording.prf, survey))
         return self._stage(staged, grid, summary, SampleEvidence(recording, survey, planned.extent))
 
-    def _stage(self, staged: StagedResult, scores: Scores, summary: Summary, evidence: Evidence) -> Row:
+    def _stage(
+        self, staged: StagedResult, scores: Scores, summary: Summary, evidence: Evidence, *, has_plots: bool = False
+    ) -> Row:
         """Decides and describes, and writes the results where the driver can commit them."""
         settings = self.request.settings
         schema = schemas.scores_schema(self.model.manifest.has_long_head)
-        with (
-            publishing(staged.file(SCORES)) as file,
-            pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=_REPEATING) as writer,
-        ):
-            findings = decide(
-                scores,
-                summary["carrier_hz"],
-                settings,
-                self.model,
-                self.reference,
-                on_block=lambda decisions: writer.write_table(scores_table(scores, decisions, schema)),
-            )
+        with ExitStack() as files:
+
+            def writer_of(part: str, schema: pa.Schema, repeating: list[str]) -> pq.ParquetWriter:
+                file = files.enter_context(publishing(staged.file(part)))
+                return files.enter_context(pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=repeating))
+
+            writer = writer_of(SCORES, schema, _REPEATING)
+            finder = None
+            if not has_plots:
+                plots = writer_of(PLOTS, schemas.PLOTS, ["recording"])
+                keep_plots = partial(plots.write_table, row_group_size=_WHOLE_BLOCK)
+                finder = PlotFinder(scores, self.model, evidence, "carrier_hz" in summary["assumed"], keep_plots)
+
+            def keep(decisions: Decisions) -> None:
+                writer.write_table(scores_table(scores, decisions, schema))
+                if finder:
+                    finder.push(decisions)
+
+            findings = decide(scores, summary["carrier_hz"], settings, self.model, self.reference, keep)
+            if finder:
+                summary = summary | finder.close()
         events, excerpts, summary = describe(findings, scores, summary, evidence, settings.excerpts)
         write_table(staged.file(EVENTS), events)
         write_table(staged.file(EXCERPTS), excerpts)

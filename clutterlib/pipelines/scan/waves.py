@@ -17,7 +17,7 @@ from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.request import Request, patience_s
 from clutterlib.scanning.resume import Task
 from clutterlib.sensors.area import polarisations_of
-from clutterlib.storage.schemas import Row
+from clutterlib.storage.schemas import Row, Summary
 
 # For each worker, a wave has this many files, and its large recordings are scored this many windows at a time.
 WAVE_FILES = 4096
@@ -32,7 +32,9 @@ BYTES_A_TASK = 2**26
 PLANS_A_TASK = 32
 BLOCKS_A_TASK = 32
 WINDOWS_A_TASK = 2**18
+PLOTS_A_TASK = 2**16
 FILE_WEIGHT_BYTES = 2**18  # what a file counts for, beside its size
+FILE_WEIGHT_PLOTS = 200
 
 
 class Driver(Protocol):
@@ -96,6 +98,23 @@ def scan_in_waves(
         for ended in _Wave(driver, request, progress, tasks[first : first + size], is_reference).run():
             progress.finish(ended.task.source.name, failed=bool(ended.failure))
             yield ended
+
+
+def link_chains(driver: Driver, chains: dict[str, list[Summary]], timeout_s: float) -> None:
+    """`chains` holds the recordings of each, by the name of its file."""
+    rows = [
+        {"recording": own[0]["recording"], "file": file, "recordings": [row["recording"] for row in own]}
+        | {"patience_s": timeout_s}
+        for file, own in chains.items()
+    ]
+    for result in driver.run(operators.Link, rows, int(PLOTS_A_TASK * len(rows) / linking_work(chains))):
+        if failure := error_in(result):
+            raise failure
+
+
+def linking_work(chains: dict[str, list[Summary]]) -> int:
+    """In plots."""
+    return sum(row["plots"] + FILE_WEIGHT_PLOTS for rows in chains.values() for row in rows)
 
 
 class _Wave:

@@ -32,7 +32,7 @@ def with_carrier_doubt(events: Sequence[Event], measured: Sequence[Measurement],
     cleared_cells = {
         (event.channel, event.cell)
         for event, (_, excerpt) in zip(exposed, measured, strict=False)
-        if excerpt and _reaches_high_doppler(np.array(excerpt["i"]) + 1j * np.array(excerpt["q"]), prf)
+        if excerpt and reaches_high_doppler(*_spectrum(np.array(excerpt["i"]) + 1j * np.array(excerpt["q"]), prf))
     }
     doubted = {event for event in exposed if (event.channel, event.cell) not in cleared_cells}
     return by_rank(
@@ -41,8 +41,14 @@ def with_carrier_doubt(events: Sequence[Event], measured: Sequence[Measurement],
     )
 
 
-def _reaches_high_doppler(iq: np.ndarray, prf: float) -> bool:
+def reaches_high_doppler(hz: np.ndarray, power: np.ndarray) -> np.ndarray:
+    """For each spectrum of `power`, (..., bins)."""
+    outer = power[..., np.abs(hz) > NARROW_SEA_HZ]
+    if not outer.size:
+        return np.zeros(outer.shape[:-1], bool)
+    return outer.max(axis=-1) > OVER_NOISE * np.median(outer, axis=-1)
+
+
+def _spectrum(iq: np.ndarray, prf: float) -> tuple[np.ndarray, np.ndarray]:
     length = min(round(prf / BIN_HZ), len(iq))
-    hz, density = scipy.signal.welch(iq, prf, "blackmanharris", length, detrend=False, return_onesided=False)
-    outer = density[np.abs(hz) > NARROW_SEA_HZ]
-    return bool(outer.size and outer.max() > OVER_NOISE * np.median(outer))
+    return scipy.signal.welch(iq, prf, "blackmanharris", length, detrend=False, return_onesided=False)

@@ -55,6 +55,7 @@ class Decisions:
     runs_index: np.ndarray  # into `clutter_runs`
     clutter_runs: list[ClutterRuns]
     expected_runs: float  # that clutter alone would form here
+    pools: dict[int, Pool]  # by row, the clutter that judges it wherever that is enough
 
     @property
     def detected(self) -> np.ndarray:
@@ -62,7 +63,7 @@ class Decisions:
 
 
 def block_areas(extent: Extent, block_windows: int | None = None) -> Iterator[tuple[Area, range]]:
-    """Each block's area and training windows, channel by channel and from the earliest.
+    """Each block's area and training windows, from the earliest, and within one time by channel.
 
     The training windows are the sensor's block of time up to the area's end. So a short block, such as a recording's
     last, is trained on the windows before it too.
@@ -71,8 +72,8 @@ def block_areas(extent: Extent, block_windows: int | None = None) -> Iterator[tu
     edges = even_edges(len(extent.cells), len(extent.cells) / BAND_CELLS).tolist()
     bands = [extent.cells[start:stop] for start, stop in pairwise(edges)]
     sessions = extent.sessions(steady / 4)  # across a brief gap the clutter is the same
-    for channel, session in product(extent.channels, sessions):
-        for block, band in product(fixed_blocks(session, block_windows or steady), bands):
+    for session in sessions:
+        for block, channel, band in product(fixed_blocks(session, block_windows or steady), extent.channels, bands):
             yield Area(channel, band, block), range(max(block.stop - steady, session.start), block.stop)
 
 
@@ -111,12 +112,14 @@ def set_thresholds(
     training = Area(area.channel, block.held.cells, block.training).within(block.held)
     trained_on = AreaScores(block.score[training], block.power_db[training], block.long_score[training])
     cells = None
+    pools = dict[int, Pool]()
     for row in np.flatnonzero(lengths.any(axis=1)).tolist():
         if reference:
             own_source, own_pool = REFERENCE, reference
         else:
             cells = cells or TrainingCells(trained_on, sensor, windows, model)
             own_source, own_pool = CELLS, cells.pool_for(rows.start + row)
+        pools[row] = own_pool
         for averaged in (np.flatnonzero(np.bincount(lengths[row])[1:]) + 1).tolist():
             like = row, lengths[row] == averaged
             source[like], pool = (own_source, own_pool) if own_pool.supports(averaged) else (MODEL, model)
@@ -132,4 +135,4 @@ def set_thresholds(
         integrated = np.where(uses_long_head, spans.mean(block.long_score[rows], LONG_WINDOWS), integrated)
     given = (score, block.power_db[rows, columns], block.long_score[rows, columns])
     by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
-    return Decisions(area, *given, *by_window, clutter_runs, expected_runs)
+    return Decisions(area, *given, *by_window, clutter_runs, expected_runs, pools)

@@ -20,6 +20,8 @@ MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about
 RUN_QUANTILE = 0.9
 BRIDGED_WINDOWS = 3
 REMEMBERED = 32
+LEVEL_ERRORS = 1.0
+HARD_SEAS = 0.95  # the quantile of a model's seas whose level serves for a sea that is not known
 LONG_TAIL_SHAPE = 0.06  # on simulated seas, a long head's scores have a tail that is this much heavier than exponential
 # Within these, the shipped model's threshold for 1e-2 gives at most 1.4e-2. Beyond, it can pass every window.
 LEAST_NYQUIST_SHARE = 0.75
@@ -53,6 +55,11 @@ def _threshold(evidence: Callable[[int], _Evidence], pfa: float, length: int, sh
     means, independent = evidence(length)
     means = means[np.isfinite(means)]
     return threshold_from(means, pfa, dependence=len(means) / independent.sum(), shape=shape)
+
+
+def _tail(values: np.ndarray, share: float) -> tuple[float, float]:
+    highest = np.sort(values)[-max(round(share * len(values)), 2) :]
+    return float(highest[0]), max(float(highest.mean() - highest[0]), 1e-6)
 
 
 class Pool:
@@ -92,10 +99,24 @@ class Pool:
 
     def threshold(self, pfa: float, length: int = 1) -> Threshold:
         """For the evidence of `length` windows. Too short a pool uses fewer, whose threshold is higher."""
-        fewest, shape = (LONG_WINDOWS, LONG_TAIL_SHAPE) if self.uses_long_head(length) else (1, 0.0)
+        shape = LONG_TAIL_SHAPE if self.uses_long_head(length) else 0.0
+        return self._threshold(pfa, self._supported(length), shape)
+
+    def tail(self, share: float, length: int) -> tuple[float, float]:
+        """The level that `share` of the evidence of `length` windows exceeds, and its mean excess over that level.
+
+        Evidence adds up over a minute, and so would a level that is a little too low. So it is raised by its error.
+        """
+        means, independent = self._evidence(self._supported(length))
+        means = means[:, :: max(length // 4, 1)]  # neighbours say much the same
+        level, scale = _tail(means[np.isfinite(means)], share)
+        return level + scale * LEVEL_ERRORS * np.sqrt((1 - share) / share / independent.sum()), scale
+
+    def _supported(self, length: int) -> int:
+        fewest = LONG_WINDOWS if self.uses_long_head(length) else 1
         while length > fewest and not self.supports(length):
             length = max(length * 3 // 4, fewest)
-        return self._threshold(pfa, length, shape)
+        return length
 
     @cached_property
     def clutter_runs(self) -> ClutterRuns:
@@ -115,6 +136,14 @@ class ModelPool(Pool):
         super().__init__(bundle.clutter_scores, bundle.manifest.window.overlap, bundle.long_clutter_scores)
         self.manifest = bundle.manifest
         self.sensor = SENSORS[bundle.manifest.kind]
+        self.tail = lru_cache(REMEMBERED)(self._hard_tail)  # type: ignore[method-assign]
+
+    def _hard_tail(self, share: float, length: int) -> tuple[float, float]:
+        """A recording has one sea all along, which may be one of the hardest of the model's."""
+        level, scale = super().tail(share, length)
+        means = self._evidence(self._supported(length)).means
+        seas = [row[np.isfinite(row)] for row in means if np.isfinite(row).any()]
+        return max(level, float(np.quantile([np.median(sea) for sea in seas], HARD_SEAS)) + scale), scale
 
     def mismatch(self, prf: float, carrier: float) -> str | None:
         """A clause that says how this radar is unlike those that the model was trained for, if it is."""

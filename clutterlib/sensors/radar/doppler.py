@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from clutterlib.sensors.interface import Echo, Measurement
+from clutterlib.sensors.interface import Echo, Measurement, Spectra
 from clutterlib.sensors.pointing import azimuth_deg
 from clutterlib.sensors.radar.corrections.correcting import read_corrected
 from clutterlib.sensors.radar.corrections.survey import Survey, with_margin
@@ -109,18 +109,27 @@ def doppler_track(iq: np.ndarray, prf: float) -> tuple[np.ndarray, np.ndarray]:
     length = min(round(FRAME_S * prf), len(iq))
     step = round(STEP_S * prf)
     bins = scipy.fft.next_fast_len(2 * length)
-    bin_hz = prf / bins
-    scaled = iq / (np.abs(iq).max() or 1)  # so that float32 holds its power
-    frames = sliding_window_view(scaled.astype(np.complex64), length)[::step]
-    power = np.abs(scipy.fft.fft(frames * np.hanning(length).astype(np.float32), bins)) ** 2
-    level = np.log(power + (1e-6 * power.mean() + np.finfo(np.float32).tiny))
-    half = min(round(BACKGROUND_HZ / 2 / bin_hz), length)
+    frames = sliding_window_view(iq.astype(np.complex64), length)[::step]
+    spectra = line_spectra(frames[None], prf, bins)
+    bin_hz = spectra.bin_hz
+    reach = int(LARGEST_STEP_HZ / bin_hz)
+    path = _best_path(spectra.merit, STEP_COST * (np.arange(-reach, reach + 1) * bin_hz) ** 2)
+    return (np.arange(len(frames)) * step + length / 2) / prf, spectra.hz[path]
+
+
+def line_spectra(frames: np.ndarray, prf: float, bins: int) -> Spectra:
+    """Of complex64 `frames`, (polarisations, ..., pulses), with the mean power of the polarisations."""
+    length = frames.shape[-1]
+    largest = max(float(np.abs(frames[..., length // 2]).max()), 1e-30)  # so that float32 holds the power
+    taper = np.hanning(length + 2)[1:-1]
+    transform = scipy.fft.fft(frames * (taper / taper.sum() / largest).astype(np.float32), bins, overwrite_x=True)
+    power = (transform.real**2 + transform.imag**2).mean(axis=0)
+    least = 1e-6 * power.mean(axis=(-2, -1), keepdims=True) + np.finfo(np.float32).tiny
+    level = np.log(power + least) + np.float32(2 * np.log(largest))
+    half = min(round(BACKGROUND_HZ / 2 * bins / prf), bins // 2)
     background = scipy.ndimage.uniform_filter1d(level, 2 * half + 1, mode="wrap")
     # A little of the level itself is kept, so that a line beats its own mirror image, and noise.
-    merit = level - 0.8 * background
-    reach = int(LARGEST_STEP_HZ / bin_hz)
-    path = _best_path(merit, STEP_COST * (np.arange(-reach, reach + 1) * bin_hz) ** 2)
-    return (np.arange(len(frames)) * step + length / 2) / prf, scipy.fft.fftfreq(bins, 1 / prf)[path]
+    return Spectra(level, background, level - np.float32(0.8) * background, prf / bins)
 
 
 def _best_path(merit: np.ndarray, costs: np.ndarray) -> list[int]:

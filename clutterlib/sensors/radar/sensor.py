@@ -9,14 +9,15 @@ import numpy as np
 from clutterlib.sensors import interface
 from clutterlib.sensors.area import Area
 from clutterlib.sensors.blocks import fixed_blocks
-from clutterlib.sensors.interface import Echo, Measurement, Sensor, TileRead, cells_read
+from clutterlib.sensors.interface import Echo, Measurement, Sensor, Spectra, TileRead, cells_read
 from clutterlib.sensors.radar.corrections.survey import Survey, with_margin
 from clutterlib.sensors.radar.staring_check import check_staring_iq
-from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import RadarTile, Tile, Windows, WindowSpec
 
 THRESHOLD_BLOCK_S = 131.072
+LOOK_S = 1.024
 SURVEY_BLOCK_S = 32.768
 MOST_SURVEY_PULSES = 2**17  # in a block
 SLAB_WINDOWS = 2**13  # in all its cells, where those are few
@@ -48,6 +49,9 @@ class StaringRadar(Sensor):
 
     def block_windows(self, windows: Windows) -> int:
         return round(THRESHOLD_BLOCK_S / windows.hop_s)
+
+    def look_windows(self, windows: Windows) -> int:
+        return max(round(LOOK_S / windows.hop_s), 1)
 
     def duration_text(self, windows: Windows, count: int, times: int = 1) -> str:
         return f"{times * windows.span_s(count):.0f} s"
@@ -90,6 +94,24 @@ class StaringRadar(Sensor):
         from clutterlib.sensors.radar.doppler import measure_echoes  # as in `read_tile`
 
         return measure_echoes(recording, survey, windows, span, echoes, excerpts)
+
+    def spectra(
+        self,
+        recording: Recording,
+        survey: Survey,
+        pols: Sequence[Polarisation],
+        scanned: slice,
+        cells: np.ndarray,
+        pulses: np.ndarray,
+    ) -> Spectra:
+        from clutterlib.sensors.radar.look_spectra import look_spectra  # as in `read_tile`
+
+        return look_spectra(recording, survey, pols, scanned, cells, pulses)
+
+    def edges(self, recording: Recording, pol: Polarisation) -> bytes:
+        from clutterlib.sensors.radar.look_spectra import edge_phases  # as in `read_tile`
+
+        return edge_phases(recording, pol)
 
     def trial_array(
         self, windows: Windows, records: Records | None, cells: int, count: int

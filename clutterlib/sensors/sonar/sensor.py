@@ -42,6 +42,9 @@ class ActiveSonar(Sensor):
     def block_windows(self, windows: Windows) -> int:
         return THRESHOLD_BLOCK_PINGS
 
+    def look_windows(self, windows: Windows) -> int:
+        return 1
+
     def duration_text(self, windows: Windows, count: int, times: int = 1) -> str:
         return f"{times * count} pings"
 

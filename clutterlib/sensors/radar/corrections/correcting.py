@@ -9,7 +9,7 @@ from torch import Tensor
 
 from clutterlib.sensors.radar.corrections import repair
 from clutterlib.sensors.radar.corrections.held_values import find_held_by_echo
-from clutterlib.sensors.radar.corrections.raw_cells import count_size, read_cells
+from clutterlib.sensors.radar.corrections.raw_cells import Cells, count_size, read_cells
 from clutterlib.sensors.radar.corrections.survey import Block, Survey, with_margin
 from clutterlib.sensors.radar.corrections.tensors import as_complex, as_parts
 from clutterlib.sensors.recording import Polarisation, Recording
@@ -38,7 +38,7 @@ def read_corrected(
     recording: Recording,
     survey: Survey,
     pol: Polarisation,
-    cells: slice,
+    cells: Cells,
     pulses: slice,
     device: torch.device | str = "cpu",
 ) -> Stretch:

@@ -16,6 +16,8 @@ FLOAT32_LEVELS = (1e-9, 1e12)  # of the largest sample, between which float32 ho
 ZEROS_OVER_EXPECTED = 4.0
 TRANSPOSED_SAMPLES = 2**14  # at once, so that they stay in cache
 
+Cells = slice | np.ndarray  # or their numbers, in rising order
+
 
 class RawCells(NamedTuple):
     """The samples of some cells. The masks are (cells, pulses)."""
@@ -29,7 +31,7 @@ class RawCells(NamedTuple):
 
 
 def read_cells(
-    recording: Recording, pol: Polarisation, cells: slice, pulses: slice, device: torch.device | str = "cpu"
+    recording: Recording, pol: Polarisation, cells: Cells, pulses: slice, device: torch.device | str = "cpu"
 ) -> RawCells:
     raw = _uploaded(recording, pol, cells, pulses, device)
     not_finite = raw.new_zeros(raw.shape[1:], dtype=torch.bool)
@@ -39,15 +41,20 @@ def read_cells(
     precision = torch.float32 if FLOAT32_LEVELS[0] < level < FLOAT32_LEVELS[1] else torch.float64
     raw = raw.to(torch.promote_types(raw.dtype, precision))
     zero = ~(raw[0].bool() | raw[1].bool())
-    numbers = np.arange(*cells.indices(recording.cells))
+    numbers = np.arange(*cells.indices(recording.cells)) if isinstance(cells, slice) else cells
     return RawCells(numbers, raw, precision, not_finite, zero, find_stuck(raw, recording.prf))
 
 
 def _uploaded(
-    recording: Recording, pol: Polarisation, cells: slice, pulses: slice, device: torch.device | str
+    recording: Recording, pol: Polarisation, cells: Cells, pulses: slice, device: torch.device | str
 ) -> Tensor:
     """The counts travel in the type that they are stored in, and are widened on the device."""
-    parts = recording.read_parts(recording.polarisation(pol), cells, pulses)
+    pol = recording.polarisation(pol)
+    if isinstance(cells, slice):
+        parts = recording.read_parts(pol, cells, pulses)
+    else:
+        in_phase, quadrature = recording.read_parts(pol, slice(int(cells[0]), int(cells[-1]) + 1), pulses)
+        parts = in_phase[:, cells - cells[0]], quadrature[:, cells - cells[0]]
     stored = np.result_type(*parts)  # in the machine's byte order
     is_narrow = np.can_cast(stored, np.float32)
     counts = np.empty((2, *parts[0].shape[::-1]), stored if is_narrow else np.float64)

@@ -1,0 +1,88 @@
+"""Looks: about a second of windows, each judged against the clutter that sets its cell's threshold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from clutterlib.detectors.interface import LONG_WINDOWS
+from clutterlib.scanning.plan import Extent
+from clutterlib.scanning.thresholds.cfar import Decisions
+from clutterlib.scanning.thresholds.integration import Spans
+from clutterlib.scanning.thresholds.pool import Pool
+from clutterlib.tracking.beam import PLOT_SHARE
+
+TAIL_SHAPE = 0.06  # clutter's scores have a tail that is this much heavier than exponential
+SEA_SHARE = 0.5  # of a cell's looks are low, if it holds clutter alone
+FLOOR_CELLS = 7
+
+
+class Looks(NamedTuple):
+    """Arrays are (cells, looks), and NaN where nothing was scored."""
+
+    score: np.ndarray  # the evidence of the sensor's usual integration time about the look
+    excess: np.ndarray  # −ln of how much rarer that is in clutter than the least that makes a plot
+    power_db: np.ndarray
+    by_model: np.ndarray  # the clutter that judged it is the model's
+
+
+def look_edges(windows: int, extent: Extent) -> np.ndarray:
+    """Where the looks of a block of `windows` begin, and where the last one ends."""
+    return np.append(np.arange(0, windows, extent.sensor.look_windows(extent.windows)), windows)
+
+
+def looks_of(decisions: Decisions, extent: Extent, model: Pool) -> Looks:
+    """They depend on neither the rate nor the integration time that the decisions were made for."""
+    edges = look_edges(len(decisions.area.windows), extent)
+    middles = (edges[:-1] + edges[1:]) // 2
+    spans = Spans.around(decisions.score, extent.windows.within(extent.sensor.default_integrate_s))
+    spans = Spans(*(array[:, middles] for array in spans))
+    level, scale = np.full((2, *spans.length.shape), np.nan, np.float32)
+    uses_long_head, by_model = np.zeros((2, *spans.length.shape), bool)
+    for row, own in decisions.pools.items():
+        for length in (np.flatnonzero(np.bincount(spans.length[row])[1:]) + 1).tolist():
+            like = row, spans.length[row] == length
+            pool = own if own.supports(length) else model
+            level[like], scale[like] = pool.tail(PLOT_SHARE, length)
+            uses_long_head[like] = pool.uses_long_head(length)
+            by_model[like] = pool is model
+    score = spans.mean(decisions.score)
+    if uses_long_head.any():
+        score = np.where(uses_long_head, spans.mean(decisions.long_score, LONG_WINDOWS), score)
+    excess = (score - level) / scale
+    excess = np.minimum(excess, np.log1p(TAIL_SHAPE * np.maximum(excess, 0)) / TAIL_SHAPE)
+    return Looks(score, excess, _mean_power_db(decisions, edges), by_model)
+
+
+def _mean_power_db(decisions: Decisions, edges: np.ndarray) -> np.ndarray:
+    is_scored = np.isfinite(decisions.score)
+    power = np.where(is_scored, np.exp(decisions.power_db * np.float64(np.log(10) / 10)), 0)
+    total, count = (np.add.reduceat(values, edges[:-1], axis=1, dtype=float) for values in (power, is_scored))
+    return (10 * np.log10(np.where(total > 0, total, np.nan) / np.maximum(count, 1))).astype(np.float32)
+
+
+def fused(channels: Sequence[Looks]) -> Looks:
+    """An object may show in one polarisation or in all. The best of several counts for less, as clutter's is higher."""
+    if len(channels) == 1:
+        return channels[0]
+    score, excess, power_db, by_model = (np.stack(arrays) for arrays in zip(*channels, strict=True))
+    count = np.maximum(np.isfinite(excess).sum(axis=0), 1)
+    best = np.nan_to_num(excess, nan=-np.inf).argmax(axis=0)[None]
+    score, highest, by_model = (np.take_along_axis(array, best, 0)[0] for array in (score, excess, by_model))
+    excess = np.maximum(highest - np.log(count), np.nansum(excess, axis=0) / count)
+    power = np.nansum(10 ** (power_db.astype(float) / 10), axis=0) / count
+    return Looks(score, excess, 10 * np.log10(np.where(power > 0, power, np.nan)), by_model)
+
+
+def clutter_power_db(looks: Looks) -> np.ndarray:
+    """The clutter's mean power at each cell, (cells,), from the cells around it that hold nothing else. Or NaN."""
+    is_low = (looks.excess <= 0) & np.isfinite(looks.power_db)
+    count = is_low.sum(axis=1)
+    sea = np.flatnonzero(count > SEA_SHARE * np.isfinite(looks.excess).sum(axis=1))
+    if not len(sea):
+        return np.full(len(count), np.nan)
+    power = np.where(is_low[sea], 10 ** (looks.power_db[sea].astype(float) / 10), 0).sum(axis=1) / count[sea]
+    return np.interp(
+        np.arange(len(count)), sea, ndimage.median_filter(10 * np.log10(power), FLOOR_CELLS, mode="mirror")
+    )

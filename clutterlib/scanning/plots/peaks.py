@@ -1,0 +1,98 @@
+"""The peaks along the range of each look, and which of them are one object's."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from clutterlib.scanning.plots.lines import Lines
+from clutterlib.tracking.pairs import best_of_each
+
+# Scores stop growing for a strong object, and power barely shows a weak one. A peak's height adds the two.
+SEA_DB = 3.0  # over the clutter's mean power, that the sea itself often reaches
+DB_AN_EXCESS = 0.7
+SHALLOW_DB = 2.0  # no valley so shallow parts two objects, unless their Dopplers differ
+# Without Doppler, touching peaks are one object if both are strong and the valley is slight, or one is a sidelobe.
+STRONG_DB, SLIGHT_DB, SIDELOBE_DB = 10.0, 10.0, 20.0
+BODY_DB = 12.0  # under its peak, down to which an object's cells count towards its width
+LEAST_BODY_DB = 6.0
+WIDEST_POINT_CELLS = 3
+
+
+class Bodies(NamedTuple):
+    """The echoes of single objects. Each array has a value for each, and cells are fractional."""
+
+    peak: np.ndarray  # the index of its highest peak
+    cell: np.ndarray
+    width: np.ndarray
+    near_skirt: np.ndarray
+    far_skirt: np.ndarray
+    excess: np.ndarray
+
+
+@dataclass
+class Peaks:
+    """From the `excess` of `Looks`, and the power over the clutter's in dB, both (cells, looks)."""
+
+    excess: np.ndarray
+    over_db: np.ndarray
+
+    def __post_init__(self) -> None:
+        # These have a value for each high cell, look by look.
+        self._look, self._cell = np.nonzero(self.excess.T > 0)
+        self._excess = self.excess[self._cell, self._look]
+        self._over_db = np.nan_to_num(self.over_db[self._cell, self._look])
+        height = self._height = np.maximum(self._over_db - SEA_DB, 0) + DB_AN_EXCESS * self._excess
+        touches = (np.diff(self._cell, prepend=-2) == 1) & (np.diff(self._look, prepend=-1) == 0)
+        rises = np.diff(height, prepend=0) > 0
+        begins = ~touches | (rises & np.roll(touches & ~rises, 1))
+        self._owner = begins.cumsum() - 1
+        # These have one for each peak.
+        self._top = best_of_each(self._owner, height)
+        self.look = self._look[self._top]
+        self.cell = self._cell[self._top]
+        self.region = (~touches).cumsum()[self._top] - 1  # high cells side by side
+        self._valley = height[np.flatnonzero(begins) - 1]  # before it
+
+    def bodies(self, measured: np.ndarray, lines: Lines | None) -> Bodies:
+        """`lines` are those of the `measured` peaks, if the sensor gave any."""
+        main = np.full(len(self.cell), -1)
+        if lines:
+            place = self.look[measured] * 2**20 + self.cell[measured]
+            main_lobes = lines.main_lobes(place, self.region[measured])
+            main[measured] = np.where(main_lobes < 0, -1, measured[main_lobes])
+        of_peak = np.append(0, (~self._joins_next(measured, lines)).cumsum())
+        peak = best_of_each(of_peak, self._height[self._top])
+        body = of_peak[self._owner]
+        firsts = np.flatnonzero(np.diff(body, prepend=-1))
+        cell = self._cell
+        weights = 10 ** ((self._height - self._height[self._top[peak]][body]) / 10)
+        centroid = np.add.reduceat(weights * cell, firsts) / np.add.reduceat(weights, firsts)
+        is_core = self._over_db >= np.maximum(np.maximum.reduceat(self._over_db, firsts) - BODY_DB, LEAST_BODY_DB)[body]
+        is_core[self._top[peak]] = True
+        near = np.minimum.reduceat(np.where(is_core, cell, cell.max()), firsts)
+        far = np.maximum.reduceat(np.where(is_core, cell, 0), firsts)
+        width = far - near + 1
+        middle = np.where(width > WIDEST_POINT_CELLS, (near + far) / 2, np.clip(centroid, near - 0.75, far + 0.75))
+        near_skirt, far_skirt = np.minimum.reduceat(cell, firsts), np.maximum.reduceat(cell, firsts)
+        sidelobes = np.flatnonzero(main[peak] >= 0)
+        np.minimum.at(near_skirt, of_peak[main[peak[sidelobes]]], near_skirt[sidelobes])
+        np.maximum.at(far_skirt, of_peak[main[peak[sidelobes]]], far_skirt[sidelobes])
+        found = Bodies(peak, middle, width, near_skirt, far_skirt, np.maximum.reduceat(self._excess, firsts))
+        return Bodies(*(values[main[peak] < 0] for values in found))
+
+    def _joins_next(self, measured: np.ndarray, lines: Lines | None) -> np.ndarray:
+        """For each peak but the last, whether it and the next are one object's."""
+        height = self._height[self._top]
+        over_db = self._over_db[self._top]
+        depth = np.minimum(height[:-1], height[1:]) - self._valley[1:]
+        weaker_db = np.minimum(over_db[:-1], over_db[1:])
+        strongest_db = over_db[best_of_each(self.region, over_db)][self.region[1:]]
+        is_shallow = depth < SHALLOW_DB
+        joins = is_shallow | ((weaker_db > STRONG_DB) & (depth < SLIGHT_DB)) | (strongest_db - weaker_db > SIDELOBE_DB)
+        touches = np.diff(self.region) == 0
+        if lines:
+            one = np.flatnonzero((np.diff(measured) == 1) & touches[measured[:-1]])
+            are_clear = lines.is_clear(one, lines.bins[one]) & lines.is_clear(one + 1, lines.bins[one + 1])
+            joins[measured[one]] = lines.are_same(one, one + 1) | (is_shallow[measured[one]] & ~are_clear)
+        return joins & touches

@@ -1,0 +1,132 @@
+"""Chains of consecutive recordings of one site and beam. Plots are linked along a chain, and never between two."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from difflib import SequenceMatcher
+from itertools import pairwise
+
+import numpy as np
+
+from clutterlib.storage.schemas import Summary
+from clutterlib.tracking.beam import wrapped
+
+LONGEST_PAUSE_S = 60.0  # between two files
+MOST_OVERLAP_S = 2.0  # as times in names are rounded
+LONGEST_CHAIN_S = 86_400.0  # which bounds the memory that a contact takes, and the work that a new file makes
+SAME_BEAM_DEG = 2.0
+# For the last pulse of one file to run on into the first of the next, their phases must agree in many cells.
+LEAST_COHERENCE = 0.6
+LEAST_SURPRISE = 8.0  # −ln of the chance that unrelated pulses agree as well
+
+_ALIKE = ("kind", "cells", "first_cell", "last_cell", "pols", "carrier_hz", "window_s", "hop_s", "prf_hz", "cell_m")
+CHAIN_COLUMNS = (
+    *_ALIKE,
+    "recording",
+    "first_range_m",
+    "azimuth_deg",
+    "start_utc",
+    "pulses",
+    "edges",
+    "assumed",
+    "looks",
+)
+
+
+@dataclass
+class Chain:
+    rows: list[Summary]  # with at least the CHAIN_COLUMNS
+
+    @property
+    def looks(self) -> int:
+        return sum(row["looks"] for row in self.rows)
+
+    def starts_s(self) -> np.ndarray:
+        """When each recording starts, from the first one's start. None starts before the last has ended."""
+        starts = [0.0]
+        first_utc = self.rows[0]["start_utc"]
+        for before, row in pairwise(self.rows):
+            stated_s = (row["start_utc"] - first_utc).total_seconds() if row["start_utc"] and first_utc else 0
+            starts.append(max(starts[-1] + duration_s(before), stated_s))
+        return np.array(starts)
+
+
+def duration_s(row: Summary) -> float:
+    return row["pulses"] / row["prf_hz"]
+
+
+def chains_of(rows: Iterable[Summary]) -> list[Chain]:
+    """Each recording is in one chain. The chains are in the order of their starts, and then of their names."""
+    by_radar = defaultdict[str, list[Summary]](list)
+    for row in sorted(rows, key=_order):
+        by_radar[_radar(row)].append(row)
+    return sorted((chain for own in by_radar.values() for chain in _chains(own)), key=lambda one: _order(one.rows[0]))
+
+
+def _order(row: Summary) -> tuple[datetime, str]:
+    """In a name, 10 comes after 9."""
+    name = re.sub(r"\d+", lambda number: number[0].zfill(24), row["recording"])
+    return row["start_utc"] or datetime.max.replace(tzinfo=UTC), name + row["recording"]
+
+
+def _radar(row: Summary) -> str:
+    """What the recordings of one radar share. Their folders may differ in their numbers, as dated ones do."""
+    values = [row[key] for key in (*_ALIKE, "first_range_m")]  # type: ignore[literal-required]
+    folder = re.sub(r"\d+", "", row["recording"].rpartition("/")[0])
+    return repr([folder, *(f"{value:.4g}" if isinstance(value, float) else value for value in values)])
+
+
+def _chains(rows: Sequence[Summary]) -> Iterable[Chain]:
+    growing = list[tuple[Chain, float]]()  # each with its length so far
+    for row in rows:
+        fitting = [one for one in growing if one[1] < LONGEST_CHAIN_S and _follows(one[0].rows[-1], row)]
+        if fitting:
+            # Several radars of one kind may record at once. The names of one radar's files are the most alike.
+            own = max(fitting, key=lambda one: _likeness(one[0].rows[-1]["recording"], row["recording"]))
+            growing = [one for one in growing if one is not own]
+        else:
+            own = Chain([]), 0.0
+            yield own[0]
+        own[0].rows.append(row)
+        growing = [one for one in growing if _may_go_on(one[0].rows[-1], row)] + [(own[0], own[1] + duration_s(row))]
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one, other).ratio()
+
+
+def _pause_s(before: Summary, after: Summary) -> float | None:
+    """None if their times say nothing: one has none, or a site file gives both the same."""
+    if not before["start_utc"] or not after["start_utc"] or before["start_utc"] == after["start_utc"]:
+        return None
+    return (after["start_utc"] - before["start_utc"]).total_seconds() - duration_s(before)
+
+
+def _may_go_on(last: Summary, now: Summary) -> bool:
+    if (pause_s := _pause_s(last, now)) is None:
+        return bool(now["start_utc"]) and last["recording"].rpartition("/")[0] != now["recording"].rpartition("/")[0]
+    return pause_s <= LONGEST_PAUSE_S
+
+
+def _follows(before: Summary, after: Summary) -> bool:
+    one_deg, other_deg = before["azimuth_deg"], after["azimuth_deg"]
+    if one_deg is not None and other_deg is not None and abs(wrapped(one_deg - other_deg, 360)) > SAME_BEAM_DEG:
+        return False
+    if (pause_s := _pause_s(before, after)) is not None:
+        return -MOST_OVERLAP_S <= pause_s <= LONGEST_PAUSE_S
+    if not before["edges"] or not after["edges"]:
+        return False
+    (first, last), (next_first, _) = (
+        np.frombuffer(row["edges"] or b"", "<f2").reshape(2, -1) for row in (before, after)
+    )
+    return _agree(last, next_first) and not _agree(first, next_first)  # the second would be a copy
+
+
+def _agree(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether the phases of two pulses, in radians for each cell, differ by about the same in all the cells."""
+    turns = np.exp(1j * (other.astype(float) - one))
+    turns = turns[np.isfinite(turns)]
+    coherence = abs(turns.sum()) / max(len(turns), 1)
+    return bool(coherence > LEAST_COHERENCE and len(turns) * coherence**2 > LEAST_SURPRISE)

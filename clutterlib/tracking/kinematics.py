@@ -1,0 +1,133 @@
+"""How a contact moves along the beam, from its walk in range and its Doppler together.
+
+The walk is coarse but has no ambiguity. Doppler is fine but aliases, so the walk says which alias it is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clutterlib.tracking.beam import Beam, wrapped
+
+FIXED, FLOATING, MOVING = "fixed", "floating", "moving"
+LOCAL_PLOTS = 13  # that a point of a track is fitted to
+STILL_HZ = 1.5  # a fixed echo's line keeps this near to zero
+LEAST_MOVE_M = 3.0  # a float's sway takes it no farther
+LEAST_SPEED_MPS = 0.15
+LEAST_WALK_CELLS = 1.5
+AGREEMENT_MPS = 0.25  # between the Doppler and the walk, beyond the walk's own error
+STRAY_MPS = 2.0  # a Doppler this far from the walk is another echo's
+FINEST_CELL_M = 1.0  # that a recording with no range axis is believed to have
+
+
+class Line(NamedTuple):
+    """A straight path through plots."""
+
+    clock_s: float  # their mean time
+    cell: float  # at that time
+    slope: float  # cells a second
+    slope_error: float
+
+
+class Kinematics(NamedTuple):
+    """Arrays have a value for each plot. NaN stands for a rate that isn't known."""
+
+    motion: str | None
+    cell: np.ndarray  # smoothed
+    cells_a_second: np.ndarray
+    rate_mps: np.ndarray
+    mean_rate_mps: float
+
+
+def fit_line(plots: np.ndarray, beam: Beam) -> Line:
+    weights = 1 / beam.variance(plots)
+    clock_s, cell, slope, information = _weighted_lines(plots["clock_s"], plots["cell"], weights, beam)
+    residuals = plots["cell"] - cell - slope * (plots["clock_s"] - clock_s)
+    # Looks overlap, so the errors of neighbours are alike.
+    scatter = 2 * max(np.mean(weights * residuals**2), 1)
+    return Line(float(clock_s), float(cell), float(slope), float(np.sqrt(scatter / information)))
+
+
+def _weighted_lines(clock_s: np.ndarray, cell: np.ndarray, weights: np.ndarray, beam: Beam) -> tuple[np.ndarray, ...]:
+    """Along the last axis: the mean time, the cell at that time, the slope, and the inverse of the slope's variance."""
+    mean_s, mean_cell = (np.average(values, -1, weights) for values in (clock_s, cell))
+    offset_s = clock_s - mean_s[..., None]
+    information = (weights * offset_s**2).sum(-1) + (beam.look_s / (3 * beam.motion.speed)) ** 2
+    return mean_s, mean_cell, (weights * offset_s * (cell - mean_cell[..., None])).sum(-1) / information, information
+
+
+def kinematics(plots: np.ndarray, beam: Beam) -> Kinematics:
+    cell, walk = _smoothed(plots, beam)
+    line = fit_line(plots, beam)
+    duration_s = np.ptp(plots["clock_s"]) + beam.look_s
+    slack_cells = np.median(plots["width_cells"] - 1) / 2  # a long object's middle wanders as its parts fade
+    walks = abs(line.slope) > max((LEAST_WALK_CELLS + slack_cells) / duration_s, 3 * line.slope_error)
+    walks |= np.ptp(cell) > 3 * LEAST_WALK_CELLS + 2 * slack_cells  # out and back
+    doppler_mps = _unaliased(plots, beam, walk, line, (1 + slack_cells) / duration_s, walks)
+    known_mps = walk * beam.cell_m if beam.cell_m and beam.knows_time else np.full(len(plots), np.nan)
+    if doppler_mps is None:
+        moves = walks
+    else:
+        is_clear = np.isfinite(doppler_mps)
+        mean_mps = np.mean(doppler_mps[is_clear])
+        noise_mps = 3 * np.std(doppler_mps[is_clear]) / np.sqrt(is_clear.sum())
+        moves = abs(mean_mps) > max(LEAST_SPEED_MPS, LEAST_MOVE_M / duration_s, noise_mps)
+        moves |= walks and np.mean(np.abs(doppler_mps[is_clear])) > 3 * LEAST_SPEED_MPS
+        known_mps = np.interp(plots["clock_s"], plots["clock_s"][is_clear], doppler_mps[is_clear])
+    if not moves:
+        still = np.zeros(len(plots))
+        return Kinematics(_standing_kind(plots, beam), still + line.cell, still, still, 0.0)
+    # Each plot stands for the time up to its neighbours, so that a fade doesn't bias the mean.
+    time_s = np.gradient(plots["clock_s"]) if len(plots) > 1 else None
+    return Kinematics(MOVING, cell, walk, known_mps, float(np.average(known_mps, weights=time_s)))
+
+
+def _smoothed(plots: np.ndarray, beam: Beam) -> tuple[np.ndarray, np.ndarray]:
+    """The cell and its rate at each plot, from a line through the plots around it. Stray plots count for less."""
+    count = min(LOCAL_PLOTS, len(plots))
+    around = np.clip(np.arange(len(plots)) - count // 2, 0, len(plots) - count)[:, None] + np.arange(count)
+    variance = beam.variance(plots)
+    cell = plots["cell"].astype(float)
+    smooth = cell
+    for _ in range(2):
+        weights = 1 / (variance + (cell - smooth) ** 2)
+        mean_s, mean_cell, slope, _ = _weighted_lines(plots["clock_s"][around], cell[around], weights[around], beam)
+        smooth = mean_cell + slope * (plots["clock_s"] - mean_s)
+    return smooth, slope
+
+
+def _unaliased(
+    plots: np.ndarray, beam: Beam, walk: np.ndarray, line: Line, slack_cells_a_second: float, walks: bool
+) -> np.ndarray | None:
+    """Each plot's range rate by its Doppler, or NaN. None if the Doppler is unclear, or the walk contradicts it."""
+    hz = beam.clear_doppler_hz(plots)
+    is_clear = np.isfinite(hz)
+    if not beam.hz_per_mps or is_clear.mean() < 1 / 3:
+        return None
+    aliased_mps = -hz / beam.hz_per_mps
+    period_mps = beam.prf / beam.hz_per_mps
+    if not beam.cell_m:
+        middle_mps = np.median(aliased_mps[is_clear])
+        if walks and not (beam.knows_carrier and middle_mps / line.slope >= FINEST_CELL_M):
+            return None
+        return np.where(np.abs(aliased_mps - middle_mps) < STRAY_MPS, aliased_mps, np.nan) if is_clear.any() else None
+    walk_mps = walk * beam.cell_m
+    error_mps = line.slope_error * beam.cell_m
+    for sign in (1, -1):  # some receivers swap I and Q
+        excess_mps = wrapped(sign * aliased_mps - walk_mps, period_mps)
+        fits = np.abs(excess_mps) < STRAY_MPS + 3 * error_mps
+        allowed_mps = AGREEMENT_MPS + 3 * error_mps + slack_cells_a_second * beam.cell_m
+        if fits.sum() > is_clear.sum() / 2 and abs(np.mean(excess_mps[fits])) < allowed_mps:
+            return np.where(fits, walk_mps + excess_mps, np.nan)
+    return None
+
+
+def _standing_kind(plots: np.ndarray, beam: Beam) -> str | None:
+    """Only Doppler tells a float from land. A sensor that measures none looks at the seabed, where nothing bobs."""
+    if not beam.hz_per_mps:
+        return FIXED
+    measured = plots[np.isfinite(plots["doppler_hz"])]
+    if not len(measured):
+        return None
+    is_still = np.abs(measured["doppler_hz"]) + measured["doppler_spread_hz"] < STILL_HZ
+    return FIXED if is_still.mean() >= 0.5 else FLOATING

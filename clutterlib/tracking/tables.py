@@ -1,0 +1,157 @@
+"""A chain's contacts and tracks as tables, with their times and their places on the globe."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from clutterlib.sensors.recording import Position
+from clutterlib.storage.schemas import CONTACTS, TRACKS, Row
+from clutterlib.tracking.beam import Beam
+from clutterlib.tracking.chains import Chain, duration_s
+from clutterlib.tracking.kinematics import Kinematics, kinematics
+
+STEP_S = 1.0  # between the rows of a track, where looks are much shorter
+CLEAR_PLOTS = 5  # a contact shows best where so many plots in a row are the strongest
+_OF_A_PLOT = ("doppler_hz", "score", "strength")
+
+
+class Contact(NamedTuple):
+    plots: np.ndarray  # of PLOT
+    expected_false: float
+    looks: int  # at a cell, in the recordings that it spans
+
+
+class Linked(NamedTuple):
+    contacts: pa.Table  # the least likely to be false first
+    tracks: pa.Table
+
+
+def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Position | None) -> Linked:
+    clock = _Clock(chain)
+    rows = list[Row]()
+    tracks = [TRACKS.empty_table()]
+    for number, contact in enumerate(contacts, start=1):
+        moved = kinematics(contact.plots, beam)
+        track = _track(contact.plots, moved, beam, clock)
+        track |= _places(track["range_m"], track["azimuth_deg"], position)
+        tracks.append(_track_table(number, track, clock))
+        expected = {
+            "contact": number,
+            "expected_false": contact.expected_false,
+            "expected_false_in_archive": contact.expected_false * chain.looks / contact.looks,
+        }
+        rows.append(expected | _contact_row(contact.plots, moved, track, beam, clock))
+    table = pa.Table.from_pylist(rows, CONTACTS).sort_by("expected_false_in_archive")
+    return Linked(table, pa.concat_tables(tracks).combine_chunks())
+
+
+class _Clock:
+    """From a chain's time to a recording's, and to UTC."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.names = [row["recording"] for row in chain.rows]
+        self.starts_s = chain.starts_s()
+        self.durations_s = np.array([duration_s(row) for row in chain.rows])
+        self.last_cell = chain.rows[0]["cells"] - 1
+        self._start_utc = chain.rows[0]["start_utc"]
+
+    def utc(self, clock_s: float) -> datetime | None:
+        return self._start_utc and self._start_utc + timedelta(seconds=clock_s)
+
+    def utc_column(self, clock_s: np.ndarray) -> pa.Array:
+        kind = TRACKS.field("utc").type
+        if not self._start_utc:
+            return pa.nulls(len(clock_s), kind)
+        return pa.array(pa.scalar(self._start_utc, kind).value + np.rint(clock_s * 1e6).astype(np.int64), kind)
+
+
+def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> dict[str, np.ndarray]:
+    """The columns of its rows: one for each plot, and one for each look between them that was recorded."""
+    seen_s = plots["clock_s"]
+    looks = np.append(0, np.maximum(np.rint(np.diff(seen_s) / beam.look_s), 1).cumsum()).astype(int)
+    every = max(round(STEP_S / beam.look_s), 1)
+    kept = np.unique(np.append(np.arange(0, looks[-1], every), looks[-1]))
+    clock_s = np.interp(kept, looks, seen_s)
+    recording = clock.starts_s.searchsorted(clock_s, "right") - 1
+    was_recorded = clock_s - clock.starts_s[recording] <= clock.durations_s[recording]
+    kept, clock_s, recording = kept[was_recorded], clock_s[was_recorded], recording[was_recorded]
+    plot = looks.searchsorted(kept)
+    cell = np.clip(np.interp(clock_s, seen_s, moved.cell), 0, clock.last_cell)
+    step_s = every * beam.look_s
+    half_cells = (_length_cells(plots, moved, beam) - 1 + np.abs(moved.cells_a_second[plot]) * step_s) / 2
+    cell_m = beam.cell_m or 0
+    return {
+        "recording": recording,
+        "clock_s": clock_s,
+        "time_s": clock_s - clock.starts_s[recording],
+        "step_s": np.full(len(kept), step_s),
+        "cell": np.rint(cell),
+        "first_cell": np.rint(np.maximum(cell - half_cells, 0)),
+        "last_cell": np.rint(np.minimum(cell + half_cells, clock.last_cell)),
+        "range_m": plots["range_m"][plot] + (cell - plots["cell"][plot]) * cell_m,
+        "azimuth_deg": plots["azimuth_deg"][plot],
+        "range_rate_mps": np.interp(clock_s, seen_s, moved.rate_mps),
+        **{name: np.where(looks[plot] == kept, plots[name][plot], np.nan) for name in ("plot", *_OF_A_PLOT)},
+    }
+
+
+def _length_cells(plots: np.ndarray, moved: Kinematics, beam: Beam) -> float:
+    """Less what the pulse and its own motion add to a plot's width. No object is shorter than a cell."""
+    return max(float(np.median(plots["width_cells"] - np.abs(moved.cells_a_second) * beam.look_s)) - 1, 1)
+
+
+def _places(range_m: np.ndarray, azimuth_deg: np.ndarray, position: Position | None) -> dict[str, np.ndarray]:
+    """Range is taken as the distance along the surface, and azimuth as the bearing from true north."""
+    latitude = longitude = np.full(len(range_m), np.nan)
+    if position:
+        from pyproj import Geod  # it is slow to import, and many scans have no position
+
+        from_east, from_north = (np.full(len(range_m), degrees) for degrees in (position.longitude, position.latitude))
+        longitude, latitude, _ = Geod(ellps="WGS84").fwd(from_east, from_north, azimuth_deg, range_m)
+    radians = np.radians(azimuth_deg)
+    east_m, north_m = range_m * np.sin(radians), range_m * np.cos(radians)
+    return {"east_m": east_m, "north_m": north_m, "latitude": latitude, "longitude": longitude}
+
+
+def _track_table(number: int, track: dict[str, np.ndarray], clock: _Clock) -> pa.Table:
+    columns = {name: pa.array(values, from_pandas=True) for name, values in track.items()}
+    columns["contact"] = pa.repeat(number, len(track["cell"]))
+    first, last = track["recording"][[0, -1]]
+    columns["recording"] = pa.array(clock.names[first : last + 1]).take(track["recording"] - first)
+    columns["utc"] = clock.utc_column(track["clock_s"])
+    return pa.table(columns).select(TRACKS.names).cast(TRACKS)
+
+
+def _contact_row(plots: np.ndarray, moved: Kinematics, track: dict[str, np.ndarray], beam: Beam, clock: _Clock) -> Row:
+    first, last = track["recording"][[0, -1]]
+    start_s = max(track["time_s"][0] - beam.look_s / 2, 0)
+    end_s = min(track["time_s"][-1] + beam.look_s / 2, clock.durations_s[last])
+    began_s, ended_s = clock.starts_s[first] + start_s, clock.starts_s[last] + end_s
+    strength = np.nan_to_num(track["strength"])
+    around = np.convolve(strength, np.ones(CLEAR_PLOTS))[CLEAR_PLOTS // 2 :][: len(strength)]
+    best = int(np.argmax(np.where(strength > 0, around + strength / 100, 0)))
+    measured_db = plots["scr_db"][np.isfinite(plots["scr_db"])]
+    row = {
+        "motion": moved.motion,
+        "first_recording": clock.names[first],
+        "last_recording": clock.names[last],
+        "start_s": start_s,
+        "end_s": end_s,
+        "start_utc": clock.utc(began_s),
+        "end_utc": clock.utc(ended_s),
+        "duration_s": ended_s - began_s,
+        "recording": clock.names[track["recording"][best]],
+        **{name: track[name][best] for name in ("time_s", "azimuth_deg", "latitude", "longitude")},
+        "cell": int(track["cell"][best]),
+        "first_cell": int(track["first_cell"].min()),
+        "last_cell": int(track["last_cell"].max()),
+        "start_range_m": track["range_m"][0],
+        "end_range_m": track["range_m"][-1],
+        "range_rate_mps": moved.mean_rate_mps,
+        "length_m": beam.cell_m and _length_cells(plots, moved, beam) * beam.cell_m,
+        "scr_db": float(np.median(measured_db)) if len(measured_db) else None,
+        "plots": len(plots),
+    }
+    return {name: None if isinstance(value, float) and np.isnan(value) else value for name, value in row.items()}
