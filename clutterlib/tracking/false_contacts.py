@@ -6,12 +6,12 @@ from clutterlib.tails import ParetoTail
 from clutterlib.tracking.linking import CONFIRMING
 
 # What is believed before a recording is seen. It counts for as much as this many of the recording's own tracks.
-PRIOR_TRACKS = 16
-TRACKS_A_LOOK = 0.006  # for each cell
-MEAN_EXCESS = 2.0  # of their merits over CONFIRMING
-SHAPE_MEAN = 0.05
-SHAPE_DEVIATION = 0.07
-NOT_CLUTTER = 0.05  # expected false; from the weakest such track up, none is taken as a sample of the clutter
+PRIOR_TRACKS = 32
+TRACKS_A_LOOK = 0.003  # for each cell
+MEAN_EXCESS = 1.7  # of their merits over CONFIRMING
+SHAPE_MEAN = 0.0
+SHAPE_DEVIATION = 0.05
+NOT_CLUTTER = 0.02  # expected false; from the weakest such track up, none is taken as a sample of the clutter
 _PRIOR_EXCESSES = -MEAN_EXCESS * np.log((np.arange(PRIOR_TRACKS) + 0.5) / PRIOR_TRACKS)
 
 

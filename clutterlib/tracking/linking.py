@@ -17,11 +17,11 @@ from scipy.optimize import linear_sum_assignment
 from clutterlib.tracking.motion import Motion
 from clutterlib.tracking.pairs import best_of_each, pairs_within
 
-SEEN_SHARE = 0.55  # of the looks, in which the faintest object of interest gives a plot
-CONFIRMING = 4.0  # so low that clutter forms tracks too, which say how rare a merit is
+SEEN_SHARE = 0.4  # of the looks, in which the faintest object of interest gives a plot
+CONFIRMING = 2.5  # so low that clutter forms tracks too, which say how rare a merit is
 ESTABLISHED = 15.0  # a track that is surely an object's
 ABANDONING = -1.5  # a tentative path's merit, or a track's
-MOST_LOSS = 18.0  # of merit since its peak, before a track ends; about 23 looks without a plot
+MOST_LOSS = 15.0  # of merit since its peak, before a track ends; about 30 looks without a plot
 HIDDEN_COST = 0.1  # of a missed look, while another object hides a track
 MOST_MISMATCH = 5.0  # that unlike traits can count against a plot
 NEW_OBJECT = 3.0  # a plot with more evidence may as well be a new object's
