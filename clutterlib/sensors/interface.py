@@ -104,6 +104,7 @@ class Sensor(ABC):
     default_integrate_s: float
     dwells: bool  # an object stays in a cell for many windows, so that its scores form a patch
     measures_doppler: bool  # so its scores depend on the pulse rate and the carrier
+    longest_fade_looks: int  # for which an object may give no plot, and still be one contact
     longest_days: float = math.inf  # of a recording
 
     def integration_s(self, asked: float | None) -> float:

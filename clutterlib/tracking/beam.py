@@ -55,6 +55,7 @@ def plots_in(table: pa.Table) -> np.ndarray:
 @dataclass(frozen=True)
 class Beam:
     look_s: float
+    longest_fade: int  # looks
     cell_m: float | None
     prf: float
     hz_per_mps: float | None  # None for a sensor that measures no Doppler
@@ -69,6 +70,7 @@ class Beam:
         windows = Windows(round(row["window_s"] * prf), round(row["hop_s"] * prf), prf)
         return cls(
             look_s=sensor.look_windows(windows) * windows.hop_s,
+            longest_fade=sensor.longest_fade_looks,
             cell_m=row["cell_m"],
             prf=prf,
             hz_per_mps=hz_per_mps(row["carrier_hz"]) if sensor.measures_doppler else None,

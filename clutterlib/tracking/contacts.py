@@ -11,7 +11,7 @@ from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.beam import PLOT, Beam, plots_in, wrapped
 from clutterlib.tracking.chains import SAME_BEAM_DEG, Chain
-from clutterlib.tracking.false_contacts import ClutterTracks, least_merit_listed
+from clutterlib.tracking.false_contacts import ClutterTracks, least_merit_listed, tempered
 from clutterlib.tracking.joining import Candidate, groups_of, joined
 from clutterlib.tracking.linking import Linker, Track
 from clutterlib.tracking.tables import Contact, Linked, tables_of
@@ -47,7 +47,7 @@ class _Collector:
         self.merits = defaultdict[int, list[float]](list)  # by the recording in which the track begins
         self._least_merits = [least_merit_listed(row["looks"]) for row in chain.rows]
         self._beam = beam
-        self._linker = Linker(beam.motion)
+        self._linker = Linker(beam.motion, beam.longest_fade)
         self._held = np.empty(0, PLOT)
         self._pushed = 0
         self._azimuth_deg = np.nan
@@ -77,11 +77,12 @@ class _Collector:
         for track in tracks:
             plots = self._held[numbers.searchsorted(track.plots)]
             recording = int(plots["recording"][0])
-            if track.merit < self._least_merits[recording]:
-                self.merits[recording].append(track.merit)
+            merit = tempered(track.merit, len(plots))
+            if merit < self._least_merits[recording]:
+                self.merits[recording].append(merit)
             else:
                 bold = np.flatnonzero(plots["strength"] >= FAINT_END * np.median(plots["strength"]))
-                self.candidates.append(Candidate(plots[bold[0] : bold[-1] + 1], track.merit))
+                self.candidates.append(Candidate(plots[bold[0] : bold[-1] + 1], merit))
 
 
 def _judged(collector: _Collector, chain: Chain, beam: Beam) -> list[Contact]:

@@ -15,7 +15,7 @@ TOUCHING_CELLS = 1.0
 SAME_HULL_M = 40.0  # between two parts that move as one
 SAME_DOPPLER_MPS = 0.15
 UNDER_WAY_MPS = 0.5
-LONGEST_BREAK_LOOKS = 60
+LONGEST_BREAK = 2  # times the longest fade that the linker follows a track through
 END_PLOTS = 15  # that say where a track was going
 
 
@@ -48,7 +48,7 @@ def groups_of(candidates: list[Candidate], beam: Beam) -> list[list[int]]:
                 groups.merge(index, other)
                 break
         pause = start[index] - end[established]
-        follows = (pause > -OVERHANG_LOOKS) & (pause < LONGEST_BREAK_LOOKS) & (start[established] < start[index])
+        follows = (pause > -OVERHANG_LOOKS) & (pause < LONGEST_BREAK * beam.longest_fade) & (start[established] < start[index])
         for other in established[follows].tolist() if merit[index] > ESTABLISHED else ():
             breaks.append((_misfit(candidates[other].plots, candidate.plots, beam), other, index))
     continued, continuing = set[int](), set[int]()

@@ -21,10 +21,11 @@ SEEN_SHARE = 0.4  # of the looks, in which the faintest object of interest gives
 CONFIRMING = 2.5  # so low that clutter forms tracks too, which say how rare a merit is
 ESTABLISHED = 15.0  # a track that is surely an object's
 ABANDONING = -1.5  # a tentative path's merit, or a track's
-MOST_LOSS = 15.0  # of merit since its peak, before a track ends; about 30 looks without a plot
 HIDDEN_COST = 0.1  # of a missed look, while another object hides a track
 MOST_MISMATCH = 5.0  # that unlike traits can count against a plot
-NEW_OBJECT = 3.0  # a plot with more evidence may as well be a new object's
+# A bold plot may as well be a new object's. So only this much of its boldness counts towards a track's claim on it,
+# from one that was just seen, and from one that has long been missed.
+NEW_OBJECT = (3.0, 0.5)
 TRAIT_MEMORY = 0.6
 TENTATIVE_PLOTS = 24  # that a tentative path remembers
 _MISS = math.log(1 - SEEN_SHARE)
@@ -79,8 +80,10 @@ class _Growing:
 class Linker:
     """It holds the numbers of the plots of its live paths, and nothing else of the past."""
 
-    def __init__(self, motion: Motion) -> None:
+    def __init__(self, motion: Motion, longest_fade: float) -> None:
+        """A track ends once it has lost as much merit as `longest_fade` looks without a plot would cost."""
         self.motion = motion
+        self._most_loss = -_MISS * longest_fade
         self._paths: _Paths | None = None
         self._time = -math.inf
         self._tracks = dict[int, _Growing]()
@@ -123,7 +126,7 @@ class Linker:
         self._time = plots.time[0]
         if self._paths is None:
             paths = born.take(np.arange(len(born.merit)))
-        elif looks * -_MISS > MOST_LOSS / HIDDEN_COST:
+        elif looks * -_MISS > self._most_loss / HIDDEN_COST:
             self._end(list(self._tracks))
             paths = born.take(np.arange(len(born.merit)))
         else:
@@ -148,7 +151,8 @@ class Linker:
         is_track = paths.track[path] != _TENTATIVE
 
         # What a track gains by the plot, over a miss. One that stays can't be led astray, so it takes any plot.
-        gain = merit - paths.merit[path] - _MISS - np.maximum(plots.boldness[plot] - NEW_OBJECT, 0)
+        counted = np.maximum(NEW_OBJECT[0] - (paths.peak - paths.merit)[path], NEW_OBJECT[1])
+        gain = merit - paths.merit[path] - _MISS - np.maximum(plots.boldness[plot] - counted, 0)
         wanted = np.flatnonzero(is_usable & is_track & (gain > mismatch * motion.chance_of_moving(paths.state)[path]))
         claim = gain - mismatch + MOST_MISMATCH + 0.2 * np.minimum(paths.merit[path], 2 * ESTABLISHED)
         assigned = wanted[_assignment(path[wanted], plot[wanted], claim[wanted])]
@@ -171,9 +175,8 @@ class Linker:
         parts = paths._replace(merit=paths.merit + cost).take(coasts), grown, born.take(is_free)
         return _Paths(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))
 
-    @staticmethod
-    def _is_alive(merit: np.ndarray, peak: np.ndarray) -> np.ndarray:
-        return merit > np.maximum(peak - MOST_LOSS, ABANDONING)
+    def _is_alive(self, merit: np.ndarray, peak: np.ndarray) -> np.ndarray:
+        return merit > np.maximum(peak - self._most_loss, ABANDONING)
 
     def _hidden(self, paths: _Paths, plots: Plots, takers: np.ndarray, taken: np.ndarray) -> np.ndarray:
         """The established tracks that lie in the shadow of another one's plot."""

@@ -29,6 +29,7 @@ class ActiveSonar(Sensor):
     default_integrate_s = 0.0  # it moves on between pings
     dwells = False
     measures_doppler = False
+    longest_fade_looks = 8
 
     def prepare(self, recording: Recording, records: Records | None) -> Recording:
         return cut_into_records(recording, records) if records else recording
