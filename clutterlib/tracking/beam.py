@@ -24,7 +24,6 @@ SWAY_M = 0.5
 DRIFT_MPS = 0.1
 CRUISING_MPS2 = 0.04
 MANOEUVRING_MPS2 = 0.7
-CLEAR_SPREAD_MPS = 0.4  # a line that wanders by more in a look is the sea's, or noise
 TRAIT_MPS = 0.8
 TRAIT_DB = 6.0
 
@@ -95,8 +94,7 @@ class Beam:
 
     def clear_doppler_hz(self, plots: np.ndarray) -> np.ndarray:
         """NaN for a plot with no clear line."""
-        is_clear = plots["doppler_spread_hz"] < CLEAR_SPREAD_MPS * (self.hz_per_mps or 0)
-        return np.where(is_clear, plots["doppler_hz"].astype(float), np.nan)
+        return np.where(np.isfinite(plots["doppler_spread_hz"]), plots["doppler_hz"].astype(float), np.nan)
 
     def points(self, plots: np.ndarray) -> Plots:
         cell = plots["cell"].astype(float)

@@ -19,6 +19,8 @@ from clutterlib.tracking.tables import Contact, Linked, tables_of
 LINKING_VERSION = 1  # raise it whenever the same plots would give other contacts
 MOST_EXPECTED_FALSE = 1.0  # of a contact that is listed
 WRONG_CARRIER = 0.1  # the chance that a narrow echo is the sea at a lower carrier than was assumed
+PASSING_CELLS = 8
+EDGE_CELLS = 1.0
 FAINT_END = 0.4  # of a track's median strength; weaker plots at its ends are clutter's
 
 
@@ -47,6 +49,7 @@ class _Collector:
         self.merits = defaultdict[int, list[float]](list)  # by the recording in which the track begins
         self._least_merits = [least_merit_listed(row["looks"]) for row in chain.rows]
         self._beam = beam
+        self._cells = chain.rows[0]["first_cell"], chain.rows[0]["last_cell"]
         self._linker = Linker(beam.motion, beam.longest_fade)
         self._held = np.empty(0, PLOT)
         self._pushed = 0
@@ -81,8 +84,16 @@ class _Collector:
             if merit < self._least_merits[recording]:
                 self.merits[recording].append(merit)
             else:
-                bold = np.flatnonzero(plots["strength"] >= FAINT_END * np.median(plots["strength"]))
-                self.candidates.append(Candidate(plots[bold[0] : bold[-1] + 1], merit))
+                self.candidates.append(Candidate(self._trimmed(plots), merit))
+
+    def _trimmed(self, plots: np.ndarray) -> np.ndarray:
+        """Without the clutter at its ends, or the echoes of a moving object from beyond the first or last cell."""
+        is_own = plots["strength"] >= FAINT_END * np.median(plots["strength"])
+        is_inside = (self._cells[0] + EDGE_CELLS < plots["cell"]) & (plots["cell"] < self._cells[1] - EDGE_CELLS)
+        if np.ptp(plots["cell"]) > PASSING_CELLS and (is_own & is_inside).any():
+            is_own &= is_inside
+        own = np.flatnonzero(is_own)
+        return plots[own[0] : own[-1] + 1]
 
 
 def _judged(collector: _Collector, chain: Chain, beam: Beam) -> list[Contact]:

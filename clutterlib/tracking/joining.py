@@ -16,7 +16,8 @@ SAME_HULL_M = 40.0  # between two parts that move as one
 SAME_DOPPLER_MPS = 0.15
 UNDER_WAY_MPS = 0.5
 LONGEST_BREAK = 2  # times the longest fade that the linker follows a track through
-END_PLOTS = 15  # that say where a track was going
+SPEED_CHANGE = 0.4  # of its speed, that an object may gain or lose in a break
+END_PLOTS = 12  # that say where a track was going
 
 
 class Candidate(NamedTuple):
@@ -36,21 +37,26 @@ def groups_of(candidates: list[Candidate], beam: Beam) -> list[list[int]]:
     near, far = np.array(
         [(own.plots["near_skirt_cell"].min(), own.plots["far_skirt_cell"].max()) for own in candidates]
     ).T
+    rank = np.argsort(np.argsort([len(candidate.plots) for candidate in candidates]))
     established = np.flatnonzero(merit > ESTABLISHED)
     reach = SAME_HULL_M * beam.cells_a_metre
-    breaks = list[tuple[float, int, int]]()
+    is_whole = merit > ESTABLISHED
     for index, candidate in enumerate(candidates):
-        is_longer = (end - start)[established] >= end[index] - start[index]
+        is_longer = rank[established] > rank[index]
         meets = (start[established] < end[index] + OVERHANG_LOOKS) & (start[index] < end[established] + OVERHANG_LOOKS)
         is_near = (near[established] < far[index] + reach) & (near[index] < far[established] + reach)
-        for other in established[is_longer & meets & is_near & (established != index)].tolist():
+        for other in established[is_longer & meets & is_near].tolist():
             if _is_part(candidate.plots, candidates[other].plots, beam):
                 groups.merge(index, other)
+                is_whole[index] = False  # or it might be a bridge between two objects
                 break
-        pause = start[index] - end[established]
-        follows = (pause > -OVERHANG_LOOKS) & (pause < LONGEST_BREAK * beam.longest_fade) & (start[established] < start[index])
-        for other in established[follows].tolist() if merit[index] > ESTABLISHED else ():
-            breaks.append((_misfit(candidates[other].plots, candidate.plots, beam), other, index))
+    wholes = np.flatnonzero(is_whole)
+    breaks = list[tuple[float, int, int]]()
+    for index in wholes.tolist():
+        pause = start[index] - end[wholes]
+        follows = (pause > -OVERHANG_LOOKS) & (pause < LONGEST_BREAK * beam.longest_fade)
+        for other in wholes[follows & (start[wholes] < start[index]) & (end[wholes] < end[index])].tolist():
+            breaks.append((_misfit(candidates[other].plots, candidates[index].plots, beam), other, index))
     continued, continuing = set[int](), set[int]()
     for misfit, before, after in sorted(breaks):
         if misfit < 1 and before not in continued and after not in continuing:
@@ -109,9 +115,11 @@ def _misfit(before: np.ndarray, after: np.ndarray, beam: Beam) -> float:
     one, other = (fit_line(end, beam) for end in ends)
     apart_s = other.clock_s - one.clock_s
     slope_error = np.hypot(one.slope_error, other.slope_error)
-    # The better known of the two speeds bridges the break.
+    # The better known of the two speeds bridges the break, or their mean does if the object changed speed in it.
     surer = min(one, other, key=lambda line: line.slope_error)
+    slopes = np.array([surer.slope, (one.slope + other.slope) / 2])
     slack = 1 + max(np.median(end["width_cells"]) for end in ends) / 2 + min(2 * surer.slope_error * apart_s, 3)
-    place = abs(other.cell - one.cell - surer.slope * apart_s) / slack
-    speed = abs(other.slope - one.slope) / (UNDER_WAY_MPS * beam.cells_a_metre + 3 * slope_error)
+    place = np.abs(other.cell - one.cell - slopes * apart_s).min() / slack
+    change = UNDER_WAY_MPS * beam.cells_a_metre + SPEED_CHANGE * max(abs(one.slope), abs(other.slope))
+    speed = abs(other.slope - one.slope) / (change + 3 * slope_error)
     return float(max(place, speed))

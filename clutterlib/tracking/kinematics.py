@@ -63,7 +63,7 @@ def kinematics(plots: np.ndarray, beam: Beam) -> Kinematics:
     slack_cells = np.median(plots["width_cells"] - 1) / 2  # a long object's middle wanders as its parts fade
     walks = abs(line.slope) > max((LEAST_WALK_CELLS + slack_cells) / duration_s, 3 * line.slope_error)
     walks |= np.ptp(cell) > 3 * LEAST_WALK_CELLS + 2 * slack_cells  # out and back
-    doppler_mps = _unaliased(plots, beam, walk, line, (1 + slack_cells) / duration_s, walks)
+    doppler_mps = _unaliased(plots, beam, walk, line, (0.5 + slack_cells) / duration_s, walks)
     known_mps = walk * beam.cell_m if beam.cell_m and beam.knows_time else np.full(len(plots), np.nan)
     if doppler_mps is None:
         moves = walks
@@ -71,7 +71,9 @@ def kinematics(plots: np.ndarray, beam: Beam) -> Kinematics:
         is_clear = np.isfinite(doppler_mps)
         mean_mps = np.mean(doppler_mps[is_clear])
         noise_mps = 3 * np.std(doppler_mps[is_clear]) / np.sqrt(is_clear.sum())
-        moves = abs(mean_mps) > max(LEAST_SPEED_MPS, LEAST_MOVE_M / duration_s, noise_mps)
+        moves = min(abs(mean_mps), abs(np.median(doppler_mps[is_clear]))) > max(
+            LEAST_SPEED_MPS, LEAST_MOVE_M / duration_s, noise_mps
+        )
         moves |= walks and np.mean(np.abs(doppler_mps[is_clear])) > 3 * LEAST_SPEED_MPS
         known_mps = np.interp(plots["clock_s"], plots["clock_s"][is_clear], doppler_mps[is_clear])
     if not moves:
@@ -130,4 +132,5 @@ def _standing_kind(plots: np.ndarray, beam: Beam) -> str | None:
     if not len(measured):
         return None
     is_still = np.abs(measured["doppler_hz"]) + measured["doppler_spread_hz"] < STILL_HZ
-    return FIXED if is_still.mean() >= 0.5 else FLOATING
+    lines = np.isfinite(measured["doppler_spread_hz"]).sum()
+    return FIXED if is_still.sum() > lines / 2 and is_still.mean() > 0.1 else FLOATING

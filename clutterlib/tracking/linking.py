@@ -19,7 +19,7 @@ from clutterlib.tracking.pairs import best_of_each, pairs_within
 
 SEEN_SHARE = 0.4  # of the looks, in which the faintest object of interest gives a plot
 CONFIRMING = 2.5  # so low that clutter forms tracks too, which say how rare a merit is
-ESTABLISHED = 15.0  # a track that is surely an object's
+ESTABLISHED = 12.0  # a track that is surely an object's
 ABANDONING = -1.5  # a tentative path's merit, or a track's
 HIDDEN_COST = 0.1  # of a missed look, while another object hides a track
 MOST_MISMATCH = 5.0  # that unlike traits can count against a plot

@@ -14,7 +14,6 @@ from clutterlib.tracking.kinematics import Kinematics, kinematics
 
 STEP_S = 1.0  # between the rows of a track, where looks are much shorter
 CLEAR_PLOTS = 5  # a contact shows best where so many plots in a row are the strongest
-_OF_A_PLOT = ("doppler_hz", "score", "strength")
 
 
 class Contact(NamedTuple):
@@ -82,6 +81,9 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
     step_s = every * beam.look_s
     half_cells = (_length_cells(plots, moved, beam) - 1 + np.abs(moved.cells_a_second[plot]) * step_s) / 2
     cell_m = beam.cell_m or 0
+    of_plots = {name: plots[name] for name in ("plot", "score", "strength")} | {
+        "doppler_hz": beam.clear_doppler_hz(plots)
+    }
     return {
         "recording": recording,
         "clock_s": clock_s,
@@ -93,7 +95,7 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
         "range_m": plots["range_m"][plot] + (cell - plots["cell"][plot]) * cell_m,
         "azimuth_deg": plots["azimuth_deg"][plot],
         "range_rate_mps": np.interp(clock_s, seen_s, moved.rate_mps),
-        **{name: np.where(looks[plot] == kept, plots[name][plot], np.nan) for name in ("plot", *_OF_A_PLOT)},
+        **{name: np.where(looks[plot] == kept, values[plot], np.nan) for name, values in of_plots.items()},
     }
 
 

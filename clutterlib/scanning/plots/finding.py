@@ -107,7 +107,7 @@ class PlotFinder:
         spectra = len(measured) and self.evidence.spectra(
             first_cell + peaks.cell[measured], middles[peaks.look[measured]]
         )
-        lines = Lines.of(spectra) if spectra else None
+        lines = Lines(spectra) if spectra else None
         bodies = peaks.bodies(measured, lines)
         place = peaks.cell[bodies.peak], peaks.look[bodies.peak]
         ratio = 10 ** ((looks.power_db[place] - floor_db[place[0]]) / 10) - 1

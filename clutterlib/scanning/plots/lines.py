@@ -1,7 +1,5 @@
 """The Doppler line of each peak, and which peaks are only the range sidelobes of a stronger one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clutterlib.sensors.interface import Spectra
@@ -9,11 +7,17 @@ from clutterlib.storage.schemas import SPECTRUM_SHAPE, SPECTRUM_STEP_DB
 from clutterlib.tracking.beam import wrapped
 from clutterlib.tracking.pairs import best_of_each, pairs_within
 
-# Prominences are in units of ln power, over the mean of that in the band around the line.
-CLEAR_PROMINENCE = 3.0  # the highest bin of noise has about 2.3
+# A prominence is in units of ln power, over the mean of that in the band around the line.
+BEST_FRAMES = 3  # by which a line is judged, as a fast boat is in a cell for no more
+CLEAR_PROMINENCE = 3.3  # in those frames; the highest of 256 bins of clutter reaches it once in 100 looks
+LIT_PROMINENCE = 2.9  # in any one frame
 ECHO_PROMINENCE = 0.7  # along another peak's line, where clutter has 0 ± 0.6
-CLEAR_SPREAD_BINS = 8
+LEAST_CLARITY = -0.5  # of a line among sidelobes that makes a plot; clutter has one in 15 looks
+EXCESS_A_PROMINENCE = 4.0
+COPY_BINS = 1.5
 SAME_LINE_BINS = 2
+STEADY_BINS = 0.4  # a line so steady is no chance, however faint
+SURGE_BINS = 6  # by which a line may move between two frames of a look
 NOTCH_BINS = 6
 SIDELOBE_CELLS = 48
 # A sidelobe is this much weaker than its main lobe: where their cells touch, across a gap, and where neither moves.
@@ -21,43 +25,53 @@ TOUCHING_DB, APART_DB, STILL_DB = 13.0, 20.0, 30.0
 DB = 10 / np.log(10)
 
 
-@dataclass
 class Lines:
     """The first axis of each array is that of the measured peaks."""
 
-    spectra: Spectra
-    bins: np.ndarray  # (peaks, frames): where the line is
+    def __init__(self, spectra: Spectra) -> None:
+        self.spectra = spectra
+        peaks, frames, self.size = spectra.level.shape
+        self.bins = np.zeros((peaks, frames), int)  # where the line is
+        self.is_lit = np.zeros((peaks, frames), bool)  # the frames in which a clear line shows
+        self.clarity = np.zeros(peaks)  # its prominence over the least that is clear
+        self.most_excess = np.full(peaks, np.inf)  # that its own line accounts for, where another raises its score
+        self._follow(np.arange(peaks), spectra.merit)
 
-    @classmethod
-    def of(cls, spectra: Spectra) -> "Lines":
-        return cls(spectra, spectra.merit.argmax(axis=-1))
-
-    @property
-    def size(self) -> int:
-        return self.spectra.level.shape[-1]
+    def _follow(self, peaks: np.ndarray, merit: np.ndarray) -> None:
+        """Where a clear line doesn't show, it is taken to be where it shows best."""
+        bins = merit.argmax(axis=-1)
+        prominence = self._prominence(peaks, bins) - np.log(np.log(self.size) / np.log(256))
+        best = np.sort(prominence)[:, -BEST_FRAMES:]
+        self.clarity[peaks] = best.mean(axis=1) - CLEAR_PROMINENCE
+        is_clear = self.clarity[peaks, None] > 0
+        self.is_lit[peaks] = is_clear & (prominence >= np.minimum(best[:, :1], LIT_PROMINENCE))
+        clearest = np.take_along_axis(bins, prominence.argmax(axis=1)[:, None], axis=1)
+        self.bins[peaks] = np.where(is_clear & ~self.is_lit[peaks], clearest, bins)
 
     def along(self, values: np.ndarray, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
         """`values`, (peaks, frames, bins), of each of `peaks` at its row of `bins`."""
         return values[peaks[:, None], np.arange(values.shape[1]), bins % self.size]
 
     def level_db(self, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
-        return DB * np.median(self.along(self.spectra.level, peaks, bins), axis=1)
+        """That is reached in BEST_FRAMES."""
+        return DB * np.sort(self.along(self.spectra.level, peaks, bins))[:, -BEST_FRAMES]
 
-    def prominence(self, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
-        level, background = (self.along(array, peaks, bins) for array in (self.spectra.level, self.spectra.background))
-        return (level - background).mean(axis=1)
-
-    def is_clear(self, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
-        return (self.prominence(peaks, bins) > CLEAR_PROMINENCE) & (self._middle(bins)[1] < CLEAR_SPREAD_BINS)
+    def _prominence(self, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
+        return self.along(self.spectra.level, peaks, bins) - self.along(self.spectra.background, peaks, bins)
 
     def are_same(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return np.median(np.abs(wrapped(self.bins[one] - self.bins[other], self.size)), axis=1) <= SAME_LINE_BINS
+        """A fast boat lights one cell after another, so its line may show in no frame of both."""
+        apart = np.median(np.abs(wrapped(self.bins[one] - self.bins[other], self.size)), axis=1)
+        takes_turns = (self.is_lit[one] & self.is_lit[other]).mean(axis=1) < 0.5
+        takes_turns &= (self.clarity[one] > 0) & (self.clarity[other] > 0)
+        return apart <= np.where(takes_turns, SURGE_BINS, SAME_LINE_BINS)
 
     def doppler_hz(self, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The median over each look's frames, and their median distance from it."""
+        """The median over each look's frames, and their median distance from it, which is NaN if there is no line."""
         below, top, above = (self.along(self.spectra.level, peaks, self.bins[peaks] + step) for step in (-1, 0, 1))
         offset = np.clip((above - below) / (2 * np.maximum(2 * top - below - above, 1e-6)), -0.5, 0.5)
         middle, spread = self._middle(self.bins[peaks] + offset)
+        spread[(self.clarity[peaks] <= 0) & (spread > STEADY_BINS)] = np.nan
         return wrapped(middle, self.size) * self.spectra.bin_hz, spread * self.spectra.bin_hz
 
     def pictures(self, peaks: np.ndarray, doppler_hz: np.ndarray) -> np.ndarray:
@@ -80,32 +94,36 @@ class Lines:
     def main_lobes(self, place: np.ndarray, region: np.ndarray) -> np.ndarray:
         """For each peak, the peak that it is a sidelobe of, or -1.
 
-        A sidelobe is a weak copy of its main lobe's line. A peak that also has a clear line of its own is an object
-        among the sidelobes, and takes that line. `place` rises: it is the cell, far apart for different looks.
+        A sidelobe is a weak copy of its main lobe's line. A peak that has another line too may be an object
+        among the sidelobes, and is judged by that line. `place` rises: it is the cell, far apart for different looks.
         """
         peaks = np.arange(len(place))
         main = np.full(len(place), -1)
         own_db = self.level_db(peaks, self.bins)
-        clear = np.flatnonzero(self.is_clear(peaks, self.bins))
+        clear = np.flatnonzero(self.clarity > 0)
         strong, weak = pairs_within(place[clear] - SIDELOBE_CELLS, place[clear] + SIDELOBE_CELLS, place)
         strong = clear[strong]
-        strong, weak = (ends[strong != weak] for ends in (strong, weak))
         is_still = np.abs(wrapped(self.bins, self.size)).mean(axis=1) < 0.5
-        needed_db = np.where(
-            region[strong] == region[weak], TOUCHING_DB, np.where(is_still[strong], STILL_DB, APART_DB)
-        )
+        apart_db = np.where(is_still[strong], STILL_DB, APART_DB)
+        needed_db = np.where(region[strong] == region[weak], TOUCHING_DB, apart_db)
         is_copy = own_db[strong] - self.level_db(weak, self.bins[strong]) > needed_db
-        is_copy &= self.prominence(weak, self.bins[strong]) > ECHO_PROMINENCE
+        is_lit = self.is_lit[strong]
+        is_copy &= (self._prominence(weak, self.bins[strong]) * is_lit).sum(axis=1) > ECHO_PROMINENCE * is_lit.sum(
+            axis=1
+        )
         strong, weak = strong[is_copy], weak[is_copy]
         if not len(weak):
             return main
         copies, copy = np.unique(weak, return_inverse=True)
+        apart = np.median(np.abs(wrapped(self.bins[weak] - self.bins[strong], self.size)), axis=1)
+        is_outshone = (self.clarity[copies] <= 0) | (np.bincount(copy, apart <= COPY_BINS) > 0)
         merit = self.spectra.merit[copies]
         notch = (self.bins[strong][..., None] + np.arange(-NOTCH_BINS, NOTCH_BINS + 1)) % self.size
         merit[copy[:, None, None], np.arange(merit.shape[1])[:, None], notch] = -np.inf
-        other_bins = merit.argmax(axis=-1)
-        is_object = self.is_clear(copies, other_bins)
-        strongest = strong[best_of_each(weak, own_db[strong])]
-        main[copies] = np.where(is_object, -1, strongest)
-        self.bins[copies] = np.where(is_object[:, None], other_bins, self.bins[strongest])
+        self._follow(copies[is_outshone], merit[is_outshone])
+        self.most_excess[copies] = EXCESS_A_PROMINENCE * (self.clarity[copies] - LEAST_CLARITY)
+        is_sidelobe = self.most_excess[copies] <= 0
+        sidelobes = copies[is_sidelobe]
+        main[sidelobes] = strong[best_of_each(weak, own_db[strong])][is_sidelobe]
+        self.bins[sidelobes] = self.bins[main[sidelobes]]
         return main

@@ -57,11 +57,13 @@ class Peaks:
     def bodies(self, measured: np.ndarray, lines: Lines | None) -> Bodies:
         """`lines` are those of the `measured` peaks, if the sensor gave any."""
         main = np.full(len(self.cell), -1)
+        most_excess = np.full(len(self.cell), np.inf)
         if lines:
             place = self.look[measured] * 2**20 + self.cell[measured]
             main_lobes = lines.main_lobes(place, self.region[measured])
             main[measured] = np.where(main_lobes < 0, -1, measured[main_lobes])
-        of_peak = np.append(0, (~self._joins_next(measured, lines)).cumsum())
+            most_excess[measured] = lines.most_excess
+        of_peak = np.append(0, (~self._joins_next(measured, lines, main)).cumsum())
         peak = best_of_each(of_peak, self._height[self._top])
         body = of_peak[self._owner]
         firsts = np.flatnonzero(np.diff(body, prepend=-1))
@@ -78,10 +80,17 @@ class Peaks:
         sidelobes = np.flatnonzero(main[peak] >= 0)
         np.minimum.at(near_skirt, of_peak[main[peak[sidelobes]]], near_skirt[sidelobes])
         np.maximum.at(far_skirt, of_peak[main[peak[sidelobes]]], far_skirt[sidelobes])
-        found = Bodies(peak, middle, width, near_skirt, far_skirt, np.maximum.reduceat(self._excess, firsts))
+        found = Bodies(
+            peak,
+            middle,
+            width,
+            near_skirt,
+            far_skirt,
+            np.minimum(np.maximum.reduceat(self._excess, firsts), most_excess[peak]),
+        )
         return Bodies(*(values[main[peak] < 0] for values in found))
 
-    def _joins_next(self, measured: np.ndarray, lines: Lines | None) -> np.ndarray:
+    def _joins_next(self, measured: np.ndarray, lines: Lines | None, main: np.ndarray) -> np.ndarray:
         """For each peak but the last, whether it and the next are one object's."""
         height = self._height[self._top]
         over_db = self._over_db[self._top]
@@ -93,6 +102,8 @@ class Peaks:
         touches = np.diff(self.region) == 0
         if lines:
             one = np.flatnonzero((np.diff(measured) == 1) & touches[measured[:-1]])
-            are_clear = lines.is_clear(one, lines.bins[one]) & lines.is_clear(one + 1, lines.bins[one + 1])
+            are_clear = (lines.clarity[one] > 0) & (lines.clarity[one + 1] > 0)
             joins[measured[one]] = lines.are_same(one, one + 1) | (is_shallow[measured[one]] & ~are_clear)
+        # An object's sidelobes would otherwise be a bridge to the next object.
+        joins &= (main[:-1] < 0) == (main[1:] < 0)
         return joins & touches
