@@ -12,7 +12,7 @@ from geographiclib.geodesic import Geodesic
 
 from clutterlib.storage import schemas
 from clutterlib.storage.locations import locate, publish
-from clutterlib.storage.scan_folder import COMMITS, CONTACTS, FORMAT, MANIFEST, TRACKS, ScanFolder, write_table
+from clutterlib.storage.scan_folder import COMMITS, CONTACTS, FORMAT, MANIFEST, SCORES, TRACKS, ScanFolder, write_table
 
 START = datetime(2024, 5, 1, 23, 59, tzinfo=UTC)
 STEP_S = 1.024
@@ -101,14 +101,17 @@ def contact_of(thing, track, archive_factor):
 def made_scan(path, things, recordings=None, *, site=HALIFAX, start=START, step_s=STEP_S):
     """Things are numbered in the order given. Row groups are short, so that tracks run from one into the next."""
     folder = ScanFolder(locate(path))
-    (folder.path / COMMITS).mkdir(parents=True)
+    for part in (COMMITS, SCORES):
+        (folder.path / part).mkdir(parents=True)
     position = site and {"latitude": site[0], "longitude": site[1]}
-    manifest = {"format": FORMAT, "format_version": 2, "settings": {"radar": position and {"position": position}}}
+    manifest = {"format": FORMAT, "format_version": 2, "position": position}
     publish(folder.path / MANIFEST, json.dumps(manifest).encode())
     names = sorted({name for thing in things for name in thing.recordings} or {"a.npy"})
     recordings = recordings or [recording(name) for name in names]
     for row in recordings:
         write_table(folder.file(COMMITS, row["recording"]), pa.Table.from_pylist([row], schemas.RECORDINGS))
+        if row["status"] == "ok":
+            write_table(folder.file(SCORES, row["recording"]), schemas.SCORES.empty_table())
     tracks = [list(track_of(number, thing, site, start, step_s)) for number, thing in enumerate(things, 1)]
     scanned = sum(row["status"] == "ok" for row in recordings)
     contacts = [contact_of(thing, track, scanned) for thing, track in zip(things, tracks, strict=True)]

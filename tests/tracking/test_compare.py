@@ -187,3 +187,13 @@ def test_the_search_finds_the_meetings_that_trying_every_pair_does(seed):
     matcher = Matcher()
     matcher.add(0, *sides)
     assert {pair: meeting.looks for pair, meeting in matcher.meetings.items()} == expected
+
+
+def test_tracks_whose_rows_lie_half_a_step_apart_meet_in_every_look():
+    sides = np.zeros((2, 20), TRACK_ROW)
+    sides["contact"] = 1
+    sides["step_s"] = 1
+    sides["time_s"] = 0.1 * np.add.outer([3, 8], np.arange(0, 200, 10))  # every tenth ping, from the track's own first
+    matcher = Matcher()
+    matcher.add(0, *sides)
+    assert (matcher.meetings[1, 1].looks, list(matcher.matches())) == (19, [(1, 1)])

@@ -52,7 +52,8 @@ class Matcher:
         both = np.concatenate([first, second])
         if not len(both):
             return
-        looks = np.rint((both["time_s"] - both["time_s"][0]) / both["step_s"].max()).astype(np.int64)
+        # Just over a half, so that a track whose rows lie halfway between two looks always goes the same way.
+        looks = np.floor((both["time_s"] - both["time_s"][0]) / both["step_s"].max() + 0.500001).astype(np.int64)
         first_looks, second_looks = np.split(looks, [len(first)])
         for spans, tracks, own_looks in zip(self.spans, (first, second), (first_looks, second_looks), strict=True):
             for contact, span in _spans_of(tracks["contact"], own_looks):

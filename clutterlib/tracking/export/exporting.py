@@ -80,14 +80,14 @@ def export_contacts(folder: Place, out: Place, most_expected_false: float = math
         cause = error.strerror or " ".join(str(error).split())
         raise UsageError(f"{out}: not written ({cause}). Check the path, its permissions and free space.") from error
     found = int((written["expected_false_in_archive"].to_numpy() < CONVINCING).sum())
-    statuses = [row["status"] for row in scan.folder.recordings(["recording", "status"])]
+    recordings = scan.folder.names_in(scan_folder.COMMITS)  # listed, as reading each row would double the time
     return Exported(
         found=found,
         doubtful=len(written) - found,
         over_limit=len(scan.contacts) - len(chosen),
         without_position=len(chosen) - len(written),
-        failed=statuses.count("failed"),
-        recordings=len(statuses),
+        failed=len(recordings - scan.folder.names_in(scan_folder.SCORES)),
+        recordings=len(recordings),
     )
 
 
@@ -107,9 +107,8 @@ def _check_destination(out: Place, format: Format) -> None:
 
 
 def _no_position(scan: LinkedScan, contacts: pa.Table) -> UsageError:
-    site = scan.folder.manifest()["settings"]["radar"] or {}
     lacks = {
-        "`position: {latitude: 44.6, longitude: -63.4}`": not site.get("position"),
+        "`position: {latitude: 44.6, longitude: -63.4}`": not scan.folder.manifest().get("position"),
         "`range`": contacts["start_range_m"].null_count == len(contacts),
         "`azimuth_deg`": contacts["azimuth_deg"].null_count == len(contacts),
     }
