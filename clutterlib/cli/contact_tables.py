@@ -23,21 +23,22 @@ Columns = dict[tuple[str, str], Callable[[Row], str]]
 def show_contacts(folder: Place, recordings: list[Summary]) -> None:
     """The contacts least likely to be false, or the reason why there is no list."""
     try:
-        contacts = LinkedScan.open(folder).contacts.sort_by("expected_false_in_archive")
+        scan = LinkedScan.open(folder)
     except NotLinkedError as error:
         say(error)
         return
-    scanned = sum(row["status"] == "ok" for row in recordings)
+    scanned = len(scan.linked_among(recordings))
     if not scanned:
         say("No recording has results, so there is no list of contacts.")
         return
+    contacts = scan.contacts.sort_by("expected_false_in_archive")
     found = contacts.filter(pc.less(contacts["expected_false_in_archive"], CONVINCING))
     doubtful = contacts[len(found) :]
-    scope = f" in {scanned:,} of {len(recordings):,} recordings" if scanned < len(recordings) else ""
-    scope = scope or f" in {scanned:,} recordings" * (scanned > 1)
+    of_all = f" of {len(recordings):,}" * (scanned < len(recordings))
+    scope = f" in {scanned:,}{of_all} recordings" * (len(recordings) > 1)
     doubt = f", and {len(doubtful):,} doubtful (expected false over {CONVINCING:g})" * bool(len(doubtful))
     say(f"{counted(len(found), 'contact')} found{scope}{doubt}")
-    shown = pa.concat_tables([found[:SHOWN_FOUND], doubtful[:SHOWN_DOUBTFUL]])
+    shown = pa.concat_tables([found[:SHOWN_FOUND].sort_by("contact"), doubtful[:SHOWN_DOUBTFUL]])
     last: Columns = {
         ("length", "m"): lambda contact: _number(contact["length_m"], ".0f"),
         ("expected", "false"): lambda contact: format_expected(contact["expected_false_in_archive"]),

@@ -132,6 +132,7 @@ def _show_outcome(outcome: "Outcome", out: Place) -> None:
         return
     if overview.scanned:
         show_contacts(out, overview.recordings)
+        terminal.say("")
     complete = [name for name in outcome.named if name not in outcome.failures]
     shown = complete if len(complete) <= SHOWN_RECORDINGS else []
     for name in shown:

@@ -156,7 +156,7 @@ def show_events(title: str, events: list[dict[str, Any]]) -> None:
         say("No events.")
         return
     in_seconds = all(event["time_unit"] == "s" for event in events)
-    headings = ("cell", "range m", "time s" if in_seconds else "when", "Doppler Hz", "expected false")
+    headings = ("cell", "range\nm", "time\ns" if in_seconds else "when", "Doppler\nHz", "expected\nfalse")
     table = Table(
         Column("recording", overflow="fold"),
         *(Column(heading, justify="right", no_wrap=True) for heading in headings),

@@ -1,5 +1,6 @@
 """The contacts that `clutter scan` and `clutter report` print."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from clutterlib.cli.contact_tables import show_contacts
+from clutterlib.storage.scan_folder import read_pieces
 from tests.released.scan_inputs import SCANS
 from tests.tracking.made_scans import Thing, failed, made_scan, recording
 
@@ -33,8 +35,8 @@ def test_an_archives_contacts_stand_under_the_recording_in_which_they_begin(show
  contact  motion    cell     range        time   rate  length  expected
                                  m           s    m/s       m     false
  a.npy, from 2024-05-01 23:59:00 UTC
-       2  moving      89  1425-519  51.2-112.6  -15.0      22    < 1e-6
        1  floating    30       525   0.0-102.4   +0.0       8     3e-05
+       2  moving      89  1425-519  51.2-112.6  -15.0      22    < 1e-6
  [b]\\x1b.npy, from 2024-05-01 23:59:00 UTC
        3  floating    80       900     0.0-3.1   +0.0       8     0.021
 """
@@ -75,16 +77,25 @@ def test_nothing_found_is_said_only_of_what_was_scanned(shown, recordings, words
 
 
 @pytest.mark.parametrize("command", ["report old", "export old --out a.csv", "compare old old"])
-def test_a_folder_with_no_contacts_says_why(clutter, command):
+@pytest.mark.parametrize(("version", "words"), [(1, "an earlier release scanned it"), (2, "still runs or was stopped")])
+def test_a_folder_with_no_contacts_says_why(clutter, command, version, words):
     shutil.copytree(SCANS / "cells", "old")
+    manifest = Path("old/scan.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": version}))
     status, said, errors = clutter(*command.split())
     assert status == (0 if "report" in command else 2)
-    assert "old: its contacts have not been linked" in (said + errors).splitlines()[0]
+    assert words in (said + errors).splitlines()[0]
     assert "found" not in said + errors
 
 
-def test_the_contacts_of_a_scan_that_has_not_ended_are_not_offered_as_whole(clutter):
-    folder = made_scan("scan", [BUOY])
-    folder.begin({"settings": {}})
-    status, _, errors = clutter("export", "scan", "--out", "a.csv")
-    assert (status, "still runs or was stopped" in errors, Path("a.csv").exists()) == (2, True, False)
+@pytest.mark.parametrize("command", ["export scan --out a.nmea", "compare scan scan"])
+def test_contacts_are_never_joined_to_the_tracks_of_a_later_scan(clutter, monkeypatch, command):
+    made_scan("scan", [BUOY])
+
+    def read_while_a_scan_commits(*given):
+        Path("scan/contacts.parquet").unlink(missing_ok=True)
+        return read_pieces(*given)
+
+    monkeypatch.setattr("clutterlib.tracking.linked_scan.read_pieces", read_while_a_scan_commits)
+    status, said, errors = clutter(*command.split())
+    assert (status, said, "changed it while it was read" in errors, Path("a.nmea").exists()) == (2, "", True, False)

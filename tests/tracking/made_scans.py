@@ -12,7 +12,7 @@ from geographiclib.geodesic import Geodesic
 
 from clutterlib.storage import schemas
 from clutterlib.storage.locations import locate, publish
-from clutterlib.storage.scan_folder import COMMITS, CONTACTS, FORMAT, MANIFEST, SCORES, TRACKS, ScanFolder, write_table
+from clutterlib.storage.scan_folder import COMMITS, CONTACTS, FORMAT, MANIFEST, PLOTS, TRACKS, ScanFolder, write_table
 
 START = datetime(2024, 5, 1, 23, 59, tzinfo=UTC)
 STEP_S = 1.024
@@ -101,7 +101,7 @@ def contact_of(thing, track, archive_factor):
 def made_scan(path, things, recordings=None, *, site=HALIFAX, start=START, step_s=STEP_S):
     """Things are numbered in the order given. Row groups are short, so that tracks run from one into the next."""
     folder = ScanFolder(locate(path))
-    for part in (COMMITS, SCORES):
+    for part in (COMMITS, PLOTS):
         (folder.path / part).mkdir(parents=True)
     position = site and {"latitude": site[0], "longitude": site[1]}
     manifest = {"format": FORMAT, "format_version": 2, "position": position}
@@ -111,7 +111,7 @@ def made_scan(path, things, recordings=None, *, site=HALIFAX, start=START, step_
     for row in recordings:
         write_table(folder.file(COMMITS, row["recording"]), pa.Table.from_pylist([row], schemas.RECORDINGS))
         if row["status"] == "ok":
-            write_table(folder.file(SCORES, row["recording"]), schemas.SCORES.empty_table())
+            write_table(folder.file(PLOTS, row["recording"]), schemas.PLOTS.empty_table())
     tracks = [list(track_of(number, thing, site, start, step_s)) for number, thing in enumerate(things, 1)]
     scanned = sum(row["status"] == "ok" for row in recordings)
     contacts = [contact_of(thing, track, scanned) for thing, track in zip(things, tracks, strict=True)]

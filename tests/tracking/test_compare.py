@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from clutterlib.storage.scan_folder import PLOTS
 from clutterlib.tracking.compare.comparing import compare_scans
 from clutterlib.tracking.compare.matching import TRACK_ROW, Matcher
 from tests.tracking.made_scans import Thing, failed, made_scan, recording
@@ -165,7 +166,7 @@ def test_scans_with_nothing_to_compare_are_refused(clutter):
     )
     Path("other/contacts.parquet").unlink()
     status, said, errors = clutter("compare", "old", "other")
-    assert (status, said, "other: its contacts have not been linked" in errors) == (2, "", True)
+    assert (status, said, "other: its contacts are not linked yet" in errors) == (2, "", True)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -197,3 +198,11 @@ def test_tracks_whose_rows_lie_half_a_step_apart_meet_in_every_look():
     matcher = Matcher()
     matcher.add(0, *sides)
     assert (matcher.meetings[1, 1].looks, list(matcher.matches())) == (19, [(1, 1)])
+
+
+def test_a_recording_that_was_never_given_plots_loses_nothing(tmp_path):
+    things = [BUOY, replace(BUOY, recordings=("b.npy",))]
+    made_scan(tmp_path / "before", things)
+    made_scan(tmp_path / "after", things[:1], [recording("a.npy"), recording("b.npy")]).file(PLOTS, "b.npy").unlink()
+    comparison = compare_scans(tmp_path / "before", tmp_path / "after")
+    assert (len(comparison.first.missed), comparison.first.unscored, comparison.pairing.failed_in) == (0, 1, (0, 1))

@@ -26,7 +26,7 @@ class Fates:
 
     kept: int  # the other scan found them too
     unscored: int  # the other scan didn't score enough of their tracks to say
-    # The rest, least likely to be false first. `expected_false_in_archive` counts the shared recordings alone, and
+    # The rest, by number. `expected_false_in_archive` counts the shared recordings alone, and
     # `expected_false_in_other` is that of the other scan's doubtful contact there, or null if it has none.
     missed: pa.Table
     recordings: list[Summary]  # some columns of all the scan's rows
@@ -42,7 +42,7 @@ class Comparison:
 def compare_scans(first_folder: Place, second_folder: Place) -> Comparison:
     """Matches contacts by the recordings, times and cells of their tracks."""
     first, second = _Side(LinkedScan.open(first_folder)), _Side(LinkedScan.open(second_folder))
-    pairing = pair_recordings(first.recordings, second.recordings)
+    pairing = pair_recordings((first.recordings, second.recordings), (first.linked, second.linked))
     if not pairing.shared:
         raise UsageError(
             f"{first_folder} and {second_folder}: no recording has results in both. Give two scans of the same files."
@@ -61,6 +61,8 @@ def compare_scans(first_folder: Place, second_folder: Place) -> Comparison:
                 matcher.add(index, of_first, second_in_first)
             else:
                 matcher.add(index, first_in_second, of_second)
+    first.scan.confirm_unchanged()
+    second.scan.confirm_unchanged()
     matches = list(matcher.matches())
     return Comparison(pairing, first.fates(second, matches), second.fates(first, (pair[::-1] for pair in matches)))
 
@@ -71,6 +73,7 @@ class _Side:
     def __init__(self, scan: LinkedScan) -> None:
         self.scan = scan
         self.recordings = scan.folder.recordings(COLUMNS)
+        self.linked = scan.linked_among(self.recordings)
         self.numbers = scan.contacts["contact"].to_numpy()
         size = self.numbers.max(initial=0) + 1
         self.looks = np.zeros(size, int)
@@ -92,7 +95,7 @@ class _Side:
 
     def _expected_false_in(self, shared: list[Summary]) -> np.ndarray:
         """As if the scan held these recordings alone, so that a larger archive doesn't make a contact doubtful."""
-        share = sum(row["windows"] for row in shared) / sum(row["windows"] for row in self.recordings)
+        share = sum(row["windows"] for row in shared) / sum(row["windows"] for row in self.linked)
         in_archive = self.scan.contacts["expected_false_in_archive"].to_numpy()
         own = self.scan.contacts["expected_false"].to_numpy()
         return np.asarray(np.minimum(in_archive, np.maximum(share * in_archive, own)))
@@ -116,6 +119,6 @@ class _Side:
         return Fates(
             kept=int(is_kept.sum()),
             unscored=int((is_found & ~is_kept & ~had_chance).sum()),
-            missed=contacts.filter(is_missed[self.numbers]).sort_by("expected_false_in_archive"),
+            missed=contacts.filter(is_missed[self.numbers]).sort_by("contact"),
             recordings=self.recordings,
         )

@@ -1,6 +1,7 @@
 """The recordings that two scans share, and the cells and times that each scan scored in them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from clutterlib.storage.scan_folder import COMMITS, ScanFolder, read_table
 from clutterlib.storage.schemas import Summary
 
 COLUMNS = (
-    *("recording", "path", "files", "status", "kind", "variable", "assumed", "pulses", "cells", "prf_hz", "pols"),
+    *("recording", "path", "files", "kind", "variable", "assumed", "pulses", "cells", "prf_hz", "pols"),
     *("first_cell", "last_cell", "first_window", "last_window", "window_s", "hop_s", "windows", "unscored_windows"),
 )
 
@@ -22,18 +23,22 @@ class Pairing:
     different: int  # one name, but not the same samples
 
 
-def pair_recordings(first: list[Summary], second: list[Summary]) -> Pairing:
-    """Pairs by path, as a name depends on the folder that was scanned; and then by name, as an archive may move."""
+def pair_recordings(held: Sequence[list[Summary]], linked: Sequence[list[Summary]]) -> Pairing:
+    """Pairs by path, as a name depends on the folder that was scanned; and then by name, as an archive may move.
+
+    `held` has all the rows of each scan, and `linked` those that its contacts answer for.
+    """
     pairs = []
-    left, right = first, second
+    left, right = held
     for key in ("path", "recording"):
         waiting = {row.get(key): row for row in right if row.get(key)}
         paired = [(row, waiting.pop(row.get(key))) for row in left if row.get(key) in waiting]
         pairs += paired
         left = _without(left, [pair[0] for pair in paired])
         right = _without(right, [pair[1] for pair in paired])
-    failed = Counter(side for pair in pairs for side in (0, 1) if pair[side]["status"] != "ok")
-    scanned = [pair for pair in pairs if pair[0]["status"] == pair[1]["status"] == "ok"]
+    names = [{row["recording"] for row in rows} for rows in linked]
+    failed = Counter(side for pair in pairs for side in (0, 1) if pair[side]["recording"] not in names[side])
+    scanned = [pair for pair in pairs if all(pair[side]["recording"] in names[side] for side in (0, 1))]
     shared = [pair for pair in scanned if _have_the_same_samples(*pair)]
     return Pairing(shared, (len(left), len(right)), (failed[0], failed[1]), len(scanned) - len(shared))
 

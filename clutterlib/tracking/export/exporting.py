@@ -76,6 +76,7 @@ def export_contacts(folder: Place, out: Place, most_expected_false: float = math
         out.parent.mkdir(parents=True, exist_ok=True)
         with publishing(resolved(out)) as file:
             format.write(scan, written.sort_by("contact"), file)
+            scan.confirm_unchanged()
     except OSError as error:
         cause = error.strerror or " ".join(str(error).split())
         raise UsageError(f"{out}: not written ({cause}). Check the path, its permissions and free space.") from error
@@ -86,7 +87,7 @@ def export_contacts(folder: Place, out: Place, most_expected_false: float = math
         doubtful=len(written) - found,
         over_limit=len(scan.contacts) - len(chosen),
         without_position=len(chosen) - len(written),
-        failed=len(recordings - scan.folder.names_in(scan_folder.SCORES)),
+        failed=len(recordings - scan.folder.names_in(scan_folder.PLOTS)),
         recordings=len(recordings),
     )
 
