@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from clutterlib import __version__
-from clutterlib.cli import contacts, jobs, scanning, serving, simulating, submitting, terminal
+from clutterlib.cli import contact_commands, jobs, scanning, serving, simulating, submitting, terminal
 from clutterlib.cli.options import Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
 from clutterlib.errors import ClutterError
 
@@ -18,7 +18,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.add_typer(simulating.app, name="simulate")
 download = typer.Typer(no_args_is_help=True, help="Fetch public recordings.")
 app.add_typer(download, name="download")
-for commands in (scanning, contacts, jobs, submitting, serving):
+for commands in (scanning, contact_commands, jobs, submitting, serving):
     app.add_typer(commands.app)
 
 

@@ -11,7 +11,7 @@ from clutterlib.cli.terminal import counted, say, say_each
 from clutterlib.report.sensor_views import format_expected, format_span, time_unit
 from clutterlib.storage.locations import Place
 from clutterlib.storage.schemas import CONVINCING, Row, Summary
-from clutterlib.tracking.linked_scan import LinkedScan, NotLinkedError
+from clutterlib.tracking.finished_scan import FinishedScan, NotLinkedError
 
 SHOWN_FOUND = 20
 SHOWN_DOUBTFUL = 3
@@ -23,7 +23,7 @@ Columns = dict[tuple[str, str], Callable[[Row], str]]
 def show_contacts(folder: Place, recordings: list[Summary]) -> None:
     """The contacts least likely to be false, or the reason why there is no list."""
     try:
-        scan = LinkedScan.open(folder)
+        scan = FinishedScan.open(folder)
     except NotLinkedError as error:
         say(error)
         return

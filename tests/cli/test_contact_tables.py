@@ -96,6 +96,6 @@ def test_contacts_are_never_joined_to_the_tracks_of_a_later_scan(clutter, monkey
         Path("scan/contacts.parquet").unlink(missing_ok=True)
         return read_pieces(*given)
 
-    monkeypatch.setattr("clutterlib.tracking.linked_scan.read_pieces", read_while_a_scan_commits)
+    monkeypatch.setattr("clutterlib.tracking.finished_scan.read_pieces", read_while_a_scan_commits)
     status, said, errors = clutter(*command.split())
     assert (status, said, "changed it while it was read" in errors, Path("a.nmea").exists()) == (2, "", True, False)

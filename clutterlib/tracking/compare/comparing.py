@@ -13,7 +13,7 @@ from clutterlib.storage.locations import Place
 from clutterlib.storage.schemas import CONVINCING, Summary
 from clutterlib.tracking.compare.matching import TRACK_ROW, Matcher
 from clutterlib.tracking.compare.recordings import COLUMNS, Pairing, pair_recordings, restated, was_scored
-from clutterlib.tracking.linked_scan import LinkedScan
+from clutterlib.tracking.finished_scan import FinishedScan
 from clutterlib.tracking.spill import Spill, spilling
 
 # A scan has had its chance at a contact if it scored half of the track, or this many looks of it.
@@ -41,7 +41,7 @@ class Comparison:
 
 def compare_scans(first_folder: Place, second_folder: Place) -> Comparison:
     """Matches contacts by the recordings, times and cells of their tracks."""
-    first, second = _Side(LinkedScan.open(first_folder)), _Side(LinkedScan.open(second_folder))
+    first, second = _Side(FinishedScan.open(first_folder)), _Side(FinishedScan.open(second_folder))
     pairing = pair_recordings((first.recordings, second.recordings), (first.linked, second.linked))
     if not pairing.shared:
         raise UsageError(
@@ -70,7 +70,7 @@ def compare_scans(first_folder: Place, second_folder: Place) -> Comparison:
 class _Side:
     """One of the two scans. Its arrays are indexed by contact number."""
 
-    def __init__(self, scan: LinkedScan) -> None:
+    def __init__(self, scan: FinishedScan) -> None:
         self.scan = scan
         self.recordings = scan.folder.recordings(COLUMNS)
         self.linked = scan.linked_among(self.recordings)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clutterlib.tracking.pairs import pairs_within
+
 # A row of a track, as it is compared.
 TRACK_ROW = np.dtype(
     [
@@ -118,11 +120,8 @@ def _rows_that_hold(
     places = (other_looks << 32) + others["cell"]
     order = np.argsort(places)
     low, high = _reach(holders)
-    starts = np.searchsorted(places[order], (holder_looks << 32) + low, "left")
-    counts = np.searchsorted(places[order], (holder_looks << 32) + high, "right") - starts
-    holder_rows = np.repeat(np.arange(len(holders)), counts)
-    within = np.arange(len(holder_rows)) - (np.cumsum(counts) - counts)[holder_rows]
-    return holder_rows, order[starts[holder_rows] + within]
+    holder_rows, held = pairs_within((holder_looks << 32) + low, (holder_looks << 32) + high, places[order])
+    return holder_rows, order[held]
 
 
 def _reach(tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

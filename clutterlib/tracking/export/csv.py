@@ -6,14 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from clutterlib.tracking.linked_scan import LinkedScan
+from clutterlib.tracking.finished_scan import FinishedScan
 
 NEEDS_POSITION = False
 _HEADER_START = b'"contact","motion","expected_false","expected_false_in_archive",'
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
-def write(scan: LinkedScan, contacts: pa.Table, file: BinaryIO) -> None:
+def write(scan: FinishedScan, contacts: pa.Table, file: BinaryIO) -> None:
     columns = [_as_text(column) if column.type == pa.string() else column for column in contacts.columns]
     pyarrow.csv.write_csv(pa.table(columns, contacts.column_names), file)
 

@@ -13,13 +13,13 @@ from clutterlib.storage.locations import Place, publishing, resolved
 from clutterlib.storage.lock import not_ours
 from clutterlib.storage.schemas import CONVINCING
 from clutterlib.tracking.export import csv, geojson, geoparquet, nmea
-from clutterlib.tracking.linked_scan import LinkedScan
+from clutterlib.tracking.finished_scan import FinishedScan
 
 
 class Format(Protocol):
     NEEDS_POSITION: bool
 
-    def write(self, scan: LinkedScan, contacts: pa.Table, file: BinaryIO) -> None:
+    def write(self, scan: FinishedScan, contacts: pa.Table, file: BinaryIO) -> None:
         """`contacts` are those of the scan that are wanted, in the order of their numbers."""
 
     def wrote(self, file: BinaryIO) -> bool:
@@ -66,7 +66,7 @@ def export_contacts(folder: Place, out: Place, most_expected_false: float = math
         raise UsageError(f"{out}: its suffix names no format. End it in one of {', '.join(FORMATS)}.")
     if not most_expected_false >= 0:
         raise UsageError(f"--max-expected-false {most_expected_false:g}: out of range. Give 0 or more, such as 0.01.")
-    scan = LinkedScan.open(folder)
+    scan = FinishedScan.open(folder)
     _check_destination(out, format)
     chosen = scan.contacts.filter(pc.less_equal(scan.contacts["expected_false_in_archive"], most_expected_false))
     written = chosen.filter(pc.is_finite(chosen["latitude"])) if format.NEEDS_POSITION else chosen
@@ -107,7 +107,7 @@ def _check_destination(out: Place, format: Format) -> None:
         raise not_ours(out)
 
 
-def _no_position(scan: LinkedScan, contacts: pa.Table) -> UsageError:
+def _no_position(scan: FinishedScan, contacts: pa.Table) -> UsageError:
     lacks = {
         "`position: {latitude: 44.6, longitude: -63.4}`": not scan.folder.manifest().get("position"),
         "`range`": contacts["start_range_m"].null_count == len(contacts),

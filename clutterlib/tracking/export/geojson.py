@@ -6,14 +6,14 @@ import pyarrow as pa
 from pydantic_core import to_json
 
 from clutterlib.tracking.export.shapes import with_shapes
-from clutterlib.tracking.linked_scan import LinkedScan
+from clutterlib.tracking.finished_scan import FinishedScan
 
 NEEDS_POSITION = True
 DECIMALS = 7  # of a degree: 1 cm
 _START = b'{"type":"FeatureCollection","generator":"clutterlib","features":['
 
 
-def write(scan: LinkedScan, contacts: pa.Table, file: BinaryIO) -> None:
+def write(scan: FinishedScan, contacts: pa.Table, file: BinaryIO) -> None:
     file.write(_START)
     separator = b"\n"
     for batch, shapes in with_shapes(scan, contacts):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clutterlib.tracking.export.shapes import Shape, with_shapes
-from clutterlib.tracking.linked_scan import LinkedScan
+from clutterlib.tracking.finished_scan import FinishedScan
 
 NEEDS_POSITION = True
 _GEOMETRY = pa.field("geometry", pa.binary())
@@ -18,7 +18,7 @@ _WKB_POINT = 1
 _WKB_LINE_STRING = 2
 
 
-def write(scan: LinkedScan, contacts: pa.Table, file: BinaryIO) -> None:
+def write(scan: FinishedScan, contacts: pa.Table, file: BinaryIO) -> None:
     kinds = set[str]()
     # With Arrow's own copy of the schema in the file, its readers would not see metadata that is added last.
     with pq.ParquetWriter(file, contacts.schema.append(_GEOMETRY), compression="zstd", store_schema=False) as writer:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clutterlib.storage.schemas import CONVINCING
-from clutterlib.tracking.linked_scan import LinkedScan
+from clutterlib.tracking.finished_scan import FinishedScan
 from clutterlib.tracking.spill import spilling
 
 NEEDS_POSITION = True
@@ -30,7 +30,7 @@ _FIX = np.dtype(
 _FIRST_SENTENCE = re.compile(rb"\$RATLL,\d+,[\d.]+,[NS],[\d.]+,[EW],contact \d+,")
 
 
-def write(scan: LinkedScan, contacts: pa.Table, file: BinaryIO) -> None:
+def write(scan: FinishedScan, contacts: pa.Table, file: BinaryIO) -> None:
     found = contacts.filter(pc.less(contacts["expected_false_in_archive"], CONVINCING))["contact"].to_numpy()
     numbers = _TargetNumbers()
     with spilling(_FIX) as hours:
@@ -47,7 +47,7 @@ def wrote(file: BinaryIO) -> bool:
     return bool(_FIRST_SENTENCE.match(file.read(82)))
 
 
-def _fixes(scan: LinkedScan, contacts: pa.Table) -> Iterator[np.ndarray]:
+def _fixes(scan: FinishedScan, contacts: pa.Table) -> Iterator[np.ndarray]:
     """The rows of the tracks that have a position, and then each track's last row again, as its end."""
     clocks: dict[str, int] = {}
     numbers = contacts["contact"].to_numpy()

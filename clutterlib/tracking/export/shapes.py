@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clutterlib.tracking.linked_scan import LinkedScan
+from clutterlib.tracking.finished_scan import FinishedScan
 
 BATCH_CONTACTS = 4096
 
@@ -22,7 +22,7 @@ class Shape(NamedTuple):
         return "Point" if len(self.vertices) == 1 else "LineString"
 
 
-def with_shapes(scan: LinkedScan, contacts: pa.Table) -> Iterator[tuple[pa.Table, list[Shape]]]:
+def with_shapes(scan: FinishedScan, contacts: pa.Table) -> Iterator[tuple[pa.Table, list[Shape]]]:
     """The contacts, a batch at a time, with a shape for each. They come in the order of their numbers."""
     lines = _lines(scan, contacts.filter(pc.equal(contacts["motion"], "moving")))
     line_contact, line = next(lines, (None, None))
@@ -38,7 +38,7 @@ def with_shapes(scan: LinkedScan, contacts: pa.Table) -> Iterator[tuple[pa.Table
         yield batch, shapes
 
 
-def _lines(scan: LinkedScan, contacts: pa.Table) -> Iterator[tuple[int, np.ndarray]]:
+def _lines(scan: FinishedScan, contacts: pa.Table) -> Iterator[tuple[int, np.ndarray]]:
     """The vertices of each contact whose track has two different positions."""
     for contact, parts in groupby(_parts_of_tracks(scan, contacts), key=itemgetter(0)):
         vertices = np.concatenate([part for _, part in parts])
@@ -48,7 +48,7 @@ def _lines(scan: LinkedScan, contacts: pa.Table) -> Iterator[tuple[int, np.ndarr
             yield contact, vertices
 
 
-def _parts_of_tracks(scan: LinkedScan, contacts: pa.Table) -> Iterator[tuple[int, np.ndarray]]:
+def _parts_of_tracks(scan: FinishedScan, contacts: pa.Table) -> Iterator[tuple[int, np.ndarray]]:
     for piece in scan.tracks(["longitude", "latitude"], of=contacts):
         placed = piece.filter(pc.is_finite(piece["latitude"]))
         numbers, starts = np.unique(placed["contact"].to_numpy(), return_index=True)

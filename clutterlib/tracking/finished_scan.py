@@ -17,13 +17,13 @@ class NotLinkedError(UsageError):
 
 
 @dataclass(frozen=True)
-class LinkedScan:
+class FinishedScan:
     folder: ScanFolder
     contacts: pa.Table
     version: Stat | None  # of the contacts' file
 
     @classmethod
-    def open(cls, path: Place) -> "LinkedScan":
+    def open(cls, path: Place) -> "FinishedScan":
         if not path.is_dir():
             raise UsageError(f"{path}: not a folder. Give the --out of a scan.")
         folder = ScanFolder(path)
