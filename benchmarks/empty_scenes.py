@@ -47,18 +47,17 @@ def main():
     parser.add_argument("--seed", type=int, default=200_000)
     given = parser.parse_args()
     for sea in given.seas:
-        expected, ratios = [], []
+        least = {"a contact": [], "an event": []}
+        ratios = []
         for iq in scenes_of(sea, range(given.seed, given.seed + given.scenes)):
             result = clutterlib.scan(clutterlib.from_array(iq, prf=other_sea.PRF, carrier=IPIX_CARRIER_HZ))
-            expected.append(result.events["expected_false"].to_numpy())
+            for own, table in zip(least.values(), (result.contacts, result.events), strict=True):
+                own.append(table["expected_false"].to_numpy().min(initial=np.inf))
             ratios.append(result.summary["detections"] / result.summary["windows"] / result.summary["pfa"])
-        least = np.array([scene.min(initial=np.inf) for scene in expected])
-        under = ", ".join(f"{np.sum(least < level)} under {level:g}" for level in (0.1, 0.01, 1e-4))
-        print(
-            f"{sea}: of {given.scenes} scenes, those with an event: {under}. The least is {least.min():.2g}. "
-            f"Realised over asked Pfa {np.mean(ratios):.2f}",
-            flush=True,
-        )
+        print(f"{sea}: {given.scenes} scenes. Realised over asked Pfa {np.mean(ratios):.2f}")
+        for answer, own in least.items():
+            under = ", ".join(f"{np.sum(np.less(own, level))} under {level:g}" for level in (0.1, 0.01, 1e-4))
+            print(f"  those with {answer}: {under}. The least is {min(own):.2g}", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ LOCAL_PLOTS = 13  # that a point of a track is fitted to
 STILL_HZ = 1.5  # a fixed echo's line keeps this near to zero
 LEAST_MOVE_M = 3.0  # a float's sway takes it no farther
 LEAST_SPEED_MPS = 0.15
+FASTEST_SWAY_MPS = 1.5
 LEAST_WALK_CELLS = 1.5
 AGREEMENT_MPS = 0.25  # between the Doppler and the walk, beyond the walk's own error
 STRAY_MPS = 2.0  # a Doppler this far from the walk is another echo's
@@ -69,11 +70,7 @@ def kinematics(plots: np.ndarray, beam: Beam) -> Kinematics:
         moves = walks
     else:
         is_clear = np.isfinite(doppler_mps)
-        mean_mps = np.mean(doppler_mps[is_clear])
-        noise_mps = 3 * np.std(doppler_mps[is_clear]) / np.sqrt(is_clear.sum())
-        moves = min(abs(mean_mps), abs(np.median(doppler_mps[is_clear]))) > max(
-            LEAST_SPEED_MPS, LEAST_MOVE_M / duration_s, noise_mps
-        )
+        moves = _doppler_moves(doppler_mps, beam, line, duration_s)
         moves |= walks and np.mean(np.abs(doppler_mps[is_clear])) > 3 * LEAST_SPEED_MPS
         known_mps = np.interp(plots["clock_s"], plots["clock_s"][is_clear], doppler_mps[is_clear])
     if not moves:
@@ -82,6 +79,19 @@ def kinematics(plots: np.ndarray, beam: Beam) -> Kinematics:
     # Each plot stands for the time up to its neighbours, so that a fade doesn't bias the mean.
     time_s = np.gradient(plots["clock_s"]) if len(plots) > 1 else None
     return Kinematics(MOVING, cell, walk, known_mps, float(np.average(known_mps, weights=time_s)))
+
+
+def _doppler_moves(doppler_mps: np.ndarray, beam: Beam, line: Line, duration_s: float) -> bool:
+    """Whether the Doppler is more than a float's sway. The sea may hide one half of that, so the walk has a say."""
+    clear_mps = doppler_mps[np.isfinite(doppler_mps)]
+    mean_mps = np.mean(clear_mps)
+    hidden_share = 1 - len(clear_mps) / len(doppler_mps)
+    sway_mps = max(3 * np.std(clear_mps) / np.sqrt(len(clear_mps)), hidden_share * FASTEST_SWAY_MPS)
+    if beam.cell_m and abs(mean_mps) < FASTEST_SWAY_MPS:
+        expected_slope = mean_mps / beam.cell_m
+        if abs(expected_slope) * duration_s > 1 and line.slope / expected_slope < 0.3:
+            return False
+    return bool(abs(mean_mps) > max(LEAST_SPEED_MPS, LEAST_MOVE_M / duration_s, sway_mps))
 
 
 def _smoothed(plots: np.ndarray, beam: Beam) -> tuple[np.ndarray, np.ndarray]:

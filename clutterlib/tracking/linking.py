@@ -26,6 +26,7 @@ MOST_MISMATCH = 5.0  # that unlike traits can count against a plot
 # A bold plot may as well be a new object's. So only this much of its boldness counts towards a track's claim on it,
 # from one that was just seen, and from one that has long been missed.
 NEW_OBJECT = (3.0, 0.5)
+SENIORITY = 2.4  # that being established adds to a claim
 TRAIT_MEMORY = 0.6
 TENTATIVE_PLOTS = 24  # that a tentative path remembers
 _MISS = math.log(1 - SEEN_SHARE)
@@ -46,7 +47,7 @@ class Plots(NamedTuple):
     traits: np.ndarray  # (traits, plots), in which one object's plots differ by about 1; NaN where not known
 
     def take(self, index: np.ndarray) -> "Plots":
-        return Plots(*(field[..., index] for field in self))
+        return Plots(*[field.take(index, -1) for field in self])
 
 
 class Track(NamedTuple):
@@ -67,7 +68,17 @@ class _Paths(NamedTuple):
     recent: np.ndarray  # (TENTATIVE_PLOTS, paths): its plots, the latest last, after as many -1 as are needed
 
     def take(self, index: np.ndarray) -> "_Paths":
-        return _Paths(*(field[..., index] for field in self))
+        return _Paths(*[field.take(index, -1) for field in self])
+
+
+class _Pairs(NamedTuple):
+    """Each path with each plot in its gate, and what it would become with that plot."""
+
+    path: np.ndarray
+    plot: np.ndarray
+    state: np.ndarray
+    merit: np.ndarray
+    mismatch: np.ndarray  # of their traits, as a loss of log-likelihood
 
 
 @dataclass(slots=True)
@@ -91,11 +102,13 @@ class Linker:
 
     def push(self, plots: Plots) -> list[Track]:
         """Takes whole looks, all later than the last. Returns the tracks that have ended."""
+        if not len(plots.time):
+            return []
         plots = plots.take(np.lexsort((plots.position[0], plots.time)))
         born = self._born(plots)
         edges = np.flatnonzero(np.diff(plots.time, prepend=-np.inf, append=np.inf)).tolist()
-        for look in (slice(*ends) for ends in pairwise(edges) if len(plots.time)):
-            self._look(plots.take(look), born.take(look))  # type: ignore[arg-type]
+        for start, stop in pairwise(edges):
+            self._look(Plots(*[field[..., start:stop] for field in plots]), born, start)
         ended, self._ended = self._ended, []
         return ended
 
@@ -121,81 +134,89 @@ class Linker:
             state, plots.boldness, plots.boldness, plots.radius, plots.traits, tentative, plots.number, recent
         )
 
-    def _look(self, plots: Plots, born: _Paths) -> None:
-        looks = plots.time[0] - self._time
-        self._time = plots.time[0]
-        if self._paths is None:
-            paths = born.take(np.arange(len(born.merit)))
-        elif looks * -_MISS > self._most_loss / HIDDEN_COST:
-            self._end(list(self._tracks))
-            paths = born.take(np.arange(len(born.merit)))
-        else:
-            paths = self._advanced(self._paths, looks, plots, born)
-        self._paths = self._confirmed(paths)
+    def _look(self, plots: Plots, born: _Paths, first: int) -> None:
+        """`born` has the path that each of `plots` would start, from its index `first` on."""
+        looks = float(plots.time[0]) - self._time
+        self._time = float(plots.time[0])
+        is_free = np.ones(len(plots.time), bool)
+        parts = list[_Paths]()
+        if self._paths:
+            parts += self._advanced(self._paths, looks, plots, is_free)
+        parts.append(born.take(first + is_free.nonzero()[0]))
+        self._paths = self._confirmed(_Paths(*[np.concatenate(fields, -1) for fields in zip(*parts, strict=True)]))
 
-    def _advanced(self, paths: _Paths, looks: float, plots: Plots, born: _Paths) -> _Paths:
-        """The paths after this look: those that take no plot, those that do, and those that the other plots start."""
-        motion = self.motion
-        unseen = paths.merit + _MISS * max(looks - 1, 0)  # after the looks that had no plot at all
-        paths = paths._replace(state=motion.predicted(paths.state, looks), merit=unseen)
-        low, high = motion.gate(paths.state)
+    def _advanced(self, paths: _Paths, looks: float, plots: Plots, is_free: np.ndarray) -> list[_Paths]:
+        """The paths that take no plot in this look, and those that do. It clears `is_free` for the plots they take."""
+        if looks > 1.5:  # those between had no plot at all
+            paths = self._living(paths._replace(merit=paths.merit + _MISS * (looks - 1)))
+        paths = paths._replace(state=self.motion.predicted(paths.state, looks))
+        pairs = self._pairs(paths, plots)
+        is_track = paths.track[pairs.path] != _TENTATIVE
+        assigned = self._assigned(paths, plots, pairs, is_track)
+        is_free[pairs.plot[assigned]] = False
+        worth = pairs.merit - pairs.mismatch
+        offers = (~is_track & is_free[pairs.plot] & (worth > plots.boldness[pairs.plot])).nonzero()[0]
+        chosen = np.concatenate([assigned, offers[best_of_each(pairs.plot[offers], worth[offers])]])
+        is_free[pairs.plot[chosen]] = False
+        grown = _grown(paths, plots, pairs, chosen)
+        self._record(grown, len(assigned))
+        takers = pairs.path[assigned]
+        merit = paths.merit + _MISS
+        merit[self._hidden(paths, plots, takers, pairs.plot[assigned])] -= _MISS * (1 - HIDDEN_COST)
+        # A track goes on with its plot alone. A tentative path may also go on without it.
+        merit[takers] = np.nan
+        return [self._living(paths._replace(merit=merit)), grown]
+
+    def _pairs(self, paths: _Paths, plots: Plots) -> _Pairs:
+        low, high = self.motion.gate(paths.state)
         slack = paths.radius + (3 * np.sqrt(plots.variance) + plots.radius).max()
         path, plot = pairs_within(low - slack, high + slack, plots.position[0])
         # Where a part of a long object fades, its middle moves by as much as its radius changes.
         variance = plots.variance[plot] + (plots.radius[plot] - paths.radius[path]) ** 2
-        state, log_density = motion.updated(paths.state[..., path], plots.position[:, plot], variance)
+        state, log_density = self.motion.updated(paths.state.take(path, -1), plots.position.take(plot, -1), variance)
         merit = paths.merit[path] + math.log(SEEN_SHARE) + log_density + plots.evidence[plot]
-        differences = plots.traits[:, plot] - paths.traits[:, path]
-        mismatch = np.minimum(0.5 * np.fmax(differences**2, 0).sum(axis=0), MOST_MISMATCH)
-        is_usable = self._is_alive(paths.merit, paths.peak)[path]
-        is_track = paths.track[path] != _TENTATIVE
+        differences = plots.traits.take(plot, -1) - paths.traits.take(path, -1)
+        mismatch = np.minimum(0.5 * np.fmax(differences * differences, 0).sum(axis=0), MOST_MISMATCH)
+        return _Pairs(path, plot, state, merit, mismatch)
 
-        # What a track gains by the plot, over a miss. One that stays can't be led astray, so it takes any plot.
-        counted = np.maximum(NEW_OBJECT[0] - (paths.peak - paths.merit)[path], NEW_OBJECT[1])
-        gain = merit - paths.merit[path] - _MISS - np.maximum(plots.boldness[plot] - counted, 0)
-        wanted = np.flatnonzero(is_usable & is_track & (gain > mismatch * motion.chance_of_moving(paths.state)[path]))
-        claim = gain - mismatch + MOST_MISMATCH + 0.2 * np.minimum(paths.merit[path], 2 * ESTABLISHED)
-        assigned = wanted[_assignment(path[wanted], plot[wanted], claim[wanted])]
+    def _assigned(self, paths: _Paths, plots: Plots, pairs: _Pairs, is_track: np.ndarray) -> np.ndarray:
+        """The pairs in which a track gets its plot."""
+        merit = paths.merit[pairs.path]
+        counted = np.maximum(NEW_OBJECT[0] - (paths.peak[pairs.path] - merit), NEW_OBJECT[1])
+        gain = pairs.merit - merit - _MISS - np.maximum(plots.boldness[pairs.plot] - counted, 0)  # over a miss
+        # One that stays can't be led astray, so it takes a plot whatever its traits.
+        doubt = pairs.mismatch * self.motion.chance_of_moving(paths.state)[pairs.path]
+        wanted = (is_track & (gain > doubt)).nonzero()[0]
+        if len(wanted) < 2:
+            return wanted
+        claim = gain + MOST_MISMATCH - pairs.mismatch + SENIORITY * np.clip(merit / ESTABLISHED, 0, 2)
+        return wanted[_assignment(pairs.path[wanted], pairs.plot[wanted], claim[wanted])]
 
-        is_free = np.ones(len(plots.time), bool)
-        is_free[plot[assigned]] = False
-        offers = np.flatnonzero(is_usable & ~is_track & is_free[plot] & (merit - mismatch > plots.boldness[plot]))
-        extended = offers[best_of_each(plot[offers], (merit - mismatch)[offers])]
-        is_free[plot[extended]] = False
-
-        chosen = np.concatenate([assigned, extended])
-        grown = _grown(paths.take(path[chosen]), plots.take(plot[chosen]), state[..., chosen], merit[chosen])
-        self._record(grown.take(slice(len(assigned))))  # type: ignore[arg-type]
-        cost = np.full(len(paths.merit), _MISS)
-        cost[self._hidden(paths, plots, path[assigned], plot[assigned])] *= HIDDEN_COST
-        coasts = self._is_alive(paths.merit + cost, paths.peak)
-        ends = ~coasts & (paths.track != _TENTATIVE)
-        coasts[path[assigned]] = ends[path[assigned]] = False
-        self._end(paths.track[ends].tolist())
-        parts = paths._replace(merit=paths.merit + cost).take(coasts), grown, born.take(is_free)
-        return _Paths(*(np.concatenate(fields, axis=-1) for fields in zip(*parts, strict=True)))
-
-    def _is_alive(self, merit: np.ndarray, peak: np.ndarray) -> np.ndarray:
-        return merit > np.maximum(peak - self._most_loss, ABANDONING)
+    def _living(self, paths: _Paths) -> _Paths:
+        """Ends the tracks that have lost too much. Paths whose merit is NaN are left out, and don't end."""
+        least = np.maximum(paths.peak - self._most_loss, ABANDONING)
+        self._end(paths.track[(paths.merit <= least) & (paths.track != _TENTATIVE)].tolist())
+        return paths.take((paths.merit > least).nonzero()[0])
 
     def _hidden(self, paths: _Paths, plots: Plots, takers: np.ndarray, taken: np.ndarray) -> np.ndarray:
         """The established tracks that lie in the shadow of another one's plot."""
-        is_established = (paths.peak > ESTABLISHED) & (paths.track != _TENTATIVE)
-        casting = np.sort(taken[is_established[takers]])
+        is_established = paths.peak > ESTABLISHED
+        casting = taken[is_established[takers]]
         is_established[takers] = False
-        waiting = np.flatnonzero(is_established)
+        waiting = is_established.nonzero()[0]
         if not (len(waiting) and len(casting)):
             return waiting[:0]
+        casting.sort()
         position = self.motion.position(paths.state[..., waiting])
         reach = plots.shadow[casting].max()
         path, plot = pairs_within(position[0] - reach, position[0] + reach, plots.position[0, casting])
         distance = np.linalg.norm(position[:, path] - plots.position[:, casting[plot]], axis=0)
         return np.unique(waiting[path[distance <= plots.shadow[casting[plot]]]])
 
-    def _record(self, grown: _Paths) -> None:
-        for key, number, merit in zip(
-            grown.track.tolist(), grown.recent[-1].tolist(), grown.merit.tolist(), strict=True
-        ):
+    def _record(self, grown: _Paths, tracks: int) -> None:
+        """The first `tracks` of the paths that have grown are tracks."""
+        columns = (values[:tracks].tolist() for values in (grown.track, grown.recent[-1], grown.merit))
+        for key, number, merit in zip(*columns, strict=True):
             track = self._tracks[key]
             track.plots.append(number)
             if merit > track.peak:
@@ -204,7 +225,7 @@ class Linker:
     def _confirmed(self, paths: _Paths) -> _Paths:
         """The best path from each root becomes a track if it has the merit. The others from that root are dropped."""
         is_tentative = paths.track == _TENTATIVE
-        ready = np.flatnonzero(is_tentative & (paths.merit >= CONFIRMING))
+        ready = (is_tentative & (paths.merit >= CONFIRMING)).nonzero()[0]
         if not len(ready):
             return paths
         best = ready[best_of_each(paths.root[ready], paths.merit[ready])]
@@ -213,23 +234,27 @@ class Linker:
             plots = array("q", recent[recent >= 0].tolist())
             paths.track[index] = key = int(paths.root[index])
             self._tracks[key] = _Growing(plots, len(plots), float(paths.merit[index]))
-        return paths.take((paths.track != _TENTATIVE) | ~np.isin(paths.root, paths.root[best]))
+        return paths.take(np.flatnonzero((paths.track != _TENTATIVE) | ~np.isin(paths.root, paths.root[best])))
 
     def _end(self, keys: list[int]) -> None:
         for track in map(self._tracks.pop, keys):
             self._ended.append(Track(np.array(track.plots[: track.plots_at_peak]), track.peak))
 
 
-def _grown(paths: _Paths, plots: Plots, state: np.ndarray, merit: np.ndarray) -> _Paths:
-    """Each path with one more plot."""
-    blended = TRAIT_MEMORY * paths.traits + (1 - TRAIT_MEMORY) * plots.traits
-    return paths._replace(
-        state=state,
+def _grown(paths: _Paths, plots: Plots, pairs: _Pairs, chosen: np.ndarray) -> _Paths:
+    """The path of each chosen pair, with its plot."""
+    path, plot, merit = pairs.path[chosen], pairs.plot[chosen], pairs.merit[chosen]
+    earlier, latest = paths.traits.take(path, -1), plots.traits.take(plot, -1)
+    blended = latest + TRAIT_MEMORY * (earlier - latest)
+    return _Paths(
+        state=pairs.state.take(chosen, -1),
         merit=merit,
-        peak=np.maximum(paths.peak, merit),
-        radius=TRAIT_MEMORY * paths.radius + (1 - TRAIT_MEMORY) * plots.radius,
-        traits=np.where(np.isnan(blended), np.fmax(paths.traits, plots.traits), blended),
-        recent=np.concatenate([paths.recent[1:], plots.number[None]]),
+        peak=np.maximum(paths.peak[path], merit),
+        radius=TRAIT_MEMORY * paths.radius[path] + (1 - TRAIT_MEMORY) * plots.radius[plot],
+        traits=np.where(np.isnan(blended), np.fmax(earlier, latest), blended),
+        track=paths.track[path],
+        root=paths.root[path],
+        recent=np.concatenate([paths.recent[1:].take(path, -1), plots.number[None, plot]]),
     )
 
 

@@ -50,8 +50,7 @@ class Motion:
         return state
 
     def updated(self, state: np.ndarray, position: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each state after a plot of its own, and the logarithm of the density with which it expected that plot."""
-        state = state.copy()
+        """Updates each state in place with a plot of its own. Also gives the log of the density of that plot."""
         expected, velocity = self._means(state)
         error = position[:, None] - expected
         spread = state[_POSITION_VARIANCE] + variance
@@ -84,14 +83,15 @@ class Motion:
 
     def _mixed(self, state: np.ndarray) -> np.ndarray:
         """Each model starts from the mean and the spread of all those that may have switched to it."""
-        moments = state * state[_WEIGHT]
-        moments[_POSITION_VARIANCE:_WEIGHT] += self._products(state) * state[_WEIGHT]
-        moments[_WEIGHT] = state[_WEIGHT]
+        moments = state.copy()
+        moments[_POSITION_VARIANCE:_WEIGHT] += self._products(state)
+        moments[:_WEIGHT] *= state[_WEIGHT]
         mixed = SWITCHES.T @ moments
         mixed[:_WEIGHT] /= mixed[_WEIGHT]
         mixed[_POSITION_VARIANCE:_WEIGHT] -= self._products(mixed)
         return mixed
 
     def _products(self, state: np.ndarray) -> np.ndarray:
-        position, velocity = self._means(state)
-        return np.array([position * position, position * velocity, velocity * velocity]).sum(axis=1) / self.dimensions
+        """Position², position × velocity and velocity², as their means over the axes."""
+        means = state[: 2 * self.dimensions].reshape(2, self.dimensions, *state.shape[1:])
+        return np.add.reduce(means.take([0, 0, 1], 0) * means.take([0, 1, 1], 0), axis=1) / self.dimensions

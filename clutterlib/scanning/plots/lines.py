@@ -14,6 +14,7 @@ LIT_PROMINENCE = 2.9  # in any one frame
 ECHO_PROMINENCE = 0.7  # along another peak's line, where clutter has 0 ± 0.6
 LEAST_CLARITY = -0.5  # of a line among sidelobes that makes a plot; clutter has one in 15 looks
 EXCESS_A_PROMINENCE = 4.0
+BOLD_CLARITY = 1.5
 COPY_BINS = 1.5
 SAME_LINE_BINS = 2
 STEADY_BINS = 0.4  # a line so steady is no chance, however faint
@@ -91,11 +92,12 @@ class Lines:
         middle = np.median(offsets, axis=1, keepdims=True)
         return (central + middle)[:, 0], np.median(np.abs(offsets - middle), axis=1)
 
-    def main_lobes(self, place: np.ndarray, region: np.ndarray) -> np.ndarray:
+    def main_lobes(self, place: np.ndarray, low_cells: np.ndarray) -> np.ndarray:
         """For each peak, the peak that it is a sidelobe of, or -1.
 
         A sidelobe is a weak copy of its main lobe's line. A peak that has another line too may be an object
         among the sidelobes, and is judged by that line. `place` rises: it is the cell, far apart for different looks.
+        `low_cells` counts those before each peak that are too low for a plot.
         """
         peaks = np.arange(len(place))
         main = np.full(len(place), -1)
@@ -105,8 +107,11 @@ class Lines:
         strong = clear[strong]
         is_still = np.abs(wrapped(self.bins, self.size)).mean(axis=1) < 0.5
         apart_db = np.where(is_still[strong], STILL_DB, APART_DB)
-        needed_db = np.where(region[strong] == region[weak], TOUCHING_DB, apart_db)
+        between = np.abs(low_cells[strong] - low_cells[weak])
+        needed_db = np.where(between == 0, TOUCHING_DB, apart_db)
         is_copy = own_db[strong] - self.level_db(weak, self.bins[strong]) > needed_db
+        # A bold sidelobe would have others between it and its main lobe.
+        is_copy &= (between < np.abs(place[strong] - place[weak]) / 4) | (self.clarity[weak] < BOLD_CLARITY)
         is_lit = self.is_lit[strong]
         is_copy &= (self._prominence(weak, self.bins[strong]) * is_lit).sum(axis=1) > ECHO_PROMINENCE * is_lit.sum(
             axis=1

@@ -60,7 +60,7 @@ class Peaks:
         most_excess = np.full(len(self.cell), np.inf)
         if lines:
             place = self.look[measured] * 2**20 + self.cell[measured]
-            main_lobes = lines.main_lobes(place, self.region[measured])
+            main_lobes = lines.main_lobes(place, place - self._top[measured])
             main[measured] = np.where(main_lobes < 0, -1, measured[main_lobes])
             most_excess[measured] = lines.most_excess
         of_peak = np.append(0, (~self._joins_next(measured, lines, main)).cumsum())
