@@ -122,7 +122,8 @@ def _unaliased(
         middle_mps = np.median(aliased_mps[is_clear])
         if walks and not (beam.knows_carrier and middle_mps / line.slope >= FINEST_CELL_M):
             return None
-        return np.where(np.abs(aliased_mps - middle_mps) < STRAY_MPS, aliased_mps, np.nan) if is_clear.any() else None
+        fits = np.abs(aliased_mps - middle_mps) < STRAY_MPS
+        return np.where(fits, aliased_mps, np.nan) if fits.sum() > is_clear.sum() / 2 else None
     walk_mps = walk * beam.cell_m
     error_mps = line.slope_error * beam.cell_m
     for sign in (1, -1):  # some receivers swap I and Q

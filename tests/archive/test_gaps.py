@@ -17,7 +17,7 @@ def test_captures_a_month_apart_give_the_librarys_events_and_take_a_new_threshol
     ]
     stated = {"core:datatype": "cf32_le", "core:sample_rate": 1000, "core:num_channels": 6}
     (path := tmp_path / "a.sigmf-meta").write_text(json.dumps({"global": stated, "captures": captures}))
-    for pfa, steps in ((1e-3, {"plan", "survey", "score", "decide_and_describe"}), (1e-2, {"decide_again"})):
+    for pfa, steps in ((1e-3, {"plan", "survey", "score", "decide_and_describe", "link"}), (1e-2, {"decide_again"})):
         assert (scan(path, pfa=pfa).exit_status, set(scan.steps)) == (0, steps)
         events = pd.read_parquet(tmp_path / "out/events")
         expected = clutterlib.scan(clutterlib.open(path), pfa=pfa).events

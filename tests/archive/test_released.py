@@ -16,7 +16,7 @@ from clutterlib.detectors import bundle as bundles
 from clutterlib.scanning.decide import DecisionNote
 from clutterlib.service.archive_scans import ScanRecords
 from clutterlib.service.config import ServiceConfig
-from clutterlib.storage.scan_folder import COMMITS, EVENTS, PAGES, REPORT, SCORES, SURVEYS, TABLES, ScanFolder
+from clutterlib.storage.scan_folder import COMMITS, CONTACTS, EVENTS, PAGES, REPORT, SCORES, SURVEYS, TABLES, ScanFolder
 from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION
 from tests.released.scan_inputs import OPTIONS, SCANS, sea, write_inputs
 
@@ -67,7 +67,7 @@ def test_it_reports_from_its_tables_and_says_whose_thresholds_they_hold(clutter,
 @pytest.mark.parametrize("name", OPTIONS)
 def test_its_own_command_decides_its_scores_by_todays_rules_once(rescan, clutter, in_process, name):
     status, said, errors = rescan(name)
-    assert (status, in_process.steps) == (0, ["decide_again"]), errors
+    assert (status, in_process.steps) == (0, ["decide_again", "link"]), errors
     assert scores_in(name)["score"].equals(scores_in(SCANS / name)["score"])
     assert pq.read_table(Path(name, SURVEYS)) == pq.read_table(SCANS / name / SURVEYS)
     assert "earlier release" not in clutter("report", name)[1]
@@ -94,7 +94,7 @@ def test_a_folder_of_old_and_new_recordings_has_one_schema_in_every_reader(resca
     assert rescan("one-cell")[0] == 0
 
     assert folder.manifest()["format_version"] == FORMAT_VERSION
-    assert folder.row("sea.npy") == released | {"stretches": None, "thresholds_version": None}
+    assert folder.row("sea.npy") == dict.fromkeys(RECORDINGS.names) | released
     assert all(pq.read_schema(file) == RECORDINGS for file in Path("one-cell", COMMITS).iterdir())
     by_arrow = pq.read_table("one-cell/recordings").to_pandas()
     by_duckdb = duckdb.sql("select * exclude start_utc from 'one-cell/recordings/*.parquet' order by recording").df()
@@ -125,7 +125,7 @@ def test_it_takes_new_thresholds_with_no_scoring(rescan, in_process, name, is_go
     for recording in Path.cwd().rglob("*.npy") if is_gone else ():
         recording.unlink()
     status, _, errors = rescan(name, "--pfa=0.2", "--integrate=0")
-    assert (status, in_process.steps) == (0, ["decide_again"]), errors
+    assert (status, in_process.steps) == (0, ["decide_again", "link"]), errors
     before, after = scores_in(SCANS / name), scores_in(name)
     kept = ["cell", "time_s", "range_m", "score", "power_db"]
     assert after[kept].equals(before[kept])
@@ -135,6 +135,8 @@ def test_it_takes_new_thresholds_with_no_scoring(rescan, in_process, name, is_go
         (first, *_) = pq.read_table(Path(name, EVENTS)).to_pylist()
         assert first["cell"] == {"cells": 3, "reference": 1}[name]
         assert first["doppler_hz"] == pytest.approx(-30, abs=5)
+        (contact, *_) = pq.read_table(Path(name, CONTACTS)).to_pylist()
+        assert (contact["cell"], contact["expected_false"] < 0.01) == (first["cell"], True)
 
 
 def test_a_models_threshold_comes_from_the_clutter_scores_of_the_model_that_scored(rescan):

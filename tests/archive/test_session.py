@@ -314,7 +314,7 @@ def test_a_passing_error_costs_no_finished_piece(scan, archive, in_pieces, monke
     assert slabs[6:] == [slabs[5]]
 
 
-def test_events_read_a_recording_at_most_once_more():
+def test_events_and_plots_each_read_a_recording_at_most_once_more():
     source, spans = clutterlib.from_array(sea(5, 8, 20_000), prf=1000, carrier=9.39e9), []
 
     def read_parts(pol, cells, pulses):
@@ -323,7 +323,7 @@ def test_events_read_a_recording_at_most_once_more():
 
     assert len(clutterlib.scan(dataclasses.replace(source, read_parts=read_parts), pfa=0.1, integrate=0).events) > 20
     checked = 3 * MOST_PATCH_PULSES  # to see that it is staring I/Q
-    assert sum(spans) <= checked + 3 * source.pulses  # to survey, to score, and for the events
+    assert sum(spans) <= checked + 4 * source.pulses  # to survey, to score, for the plots and for the events
 
 
 def test_a_reference_that_has_changed_is_named(scan, archive):

@@ -13,7 +13,7 @@ def test_a_line_that_is_shared_out_gives_the_librarys_results_and_takes_a_new_th
 ):
     monkeypatch.setattr("clutterlib.scanning.plan.Extent.slab_shape", (5, 20))
     write_line(SurveyLine(Setup(), pings=48, ping_samples=9000, targets=1, raw=True), path := tmp_path / "a.npz")
-    for pfa, steps in ((1e-3, {"plan", "score", "decide_and_describe"}), (1e-2, {"decide_again"})):
+    for pfa, steps in ((1e-3, {"plan", "score", "decide_and_describe", "link"}), (1e-2, {"decide_again"})):
         assert (scan(path, model="sonar", integrate=0, pfa=pfa).exit_status, set(scan.steps)) == (0, steps)
         expected = clutterlib.scan(clutterlib.open(path), model="sonar", pfa=pfa)
         scores = pd.read_parquet(tmp_path / "out/scores")
