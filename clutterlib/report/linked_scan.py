@@ -6,16 +6,18 @@ from contextlib import suppress
 import pyarrow as pa
 
 from clutterlib.errors import UsageError
-from clutterlib.report.contact_views import Contacts, Identity
-from clutterlib.report.sensor_views import time_unit
+from clutterlib.report.contact_views import IDENTITY_COLUMNS, Contacts, Identity
+from clutterlib.report.sensor_views import TIME_UNIT_COLUMNS, time_unit
 from clutterlib.report.spectrograms import SPECTRUM_COLUMNS
 from clutterlib.report.stored_tracks import TRACK_COLUMNS, Tracks
 from clutterlib.storage.scan_folder import PLOTS, TRACKS, ScanFolder, read_pieces
 from clutterlib.storage.schemas import Summary
 
+COLUMNS_FOR_CONTACTS = ("recording", "status", *IDENTITY_COLUMNS, *TIME_UNIT_COLUMNS)
+
 
 def read_contacts(folder: ScanFolder, recordings: Sequence[Summary]) -> Contacts | None:
-    """None unless the folder's contacts are linked. `recordings` need their name, status, identity and time unit."""
+    """None unless the folder's contacts are linked. `recordings` need the columns above."""
     if (contacts := folder.contacts()) is None:
         return None
 

@@ -6,7 +6,7 @@ from clutterlib.report.sensor_views import format_expected, format_span
 from clutterlib.storage.schemas import Row
 
 NOT_LINKED = (
-    "Contacts have not been linked yet, so only events are shown. "
+    "Contacts have not been linked yet, so there are only events. "
     "A scan links them as it ends: if this one was stopped, or is from an earlier release, run it again."
 )
 

@@ -1,7 +1,8 @@
 """A request's result, from the same functions as a scan's."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from clutterlib.detectors.interface import Detector
 from clutterlib.errors import TooLargeError
 from clutterlib.readers.iq_arrays import from_array
+from clutterlib.report.contact_views import Contacts, Identity, digest_of
 from clutterlib.report.pages import pictures_of
 from clutterlib.report.sensor_views import time_unit
 from clutterlib.scanning.decide import decide
 from clutterlib.scanning.plan import Extent, plan
-from clutterlib.scanning.scan import scan_extent, survey_and_score
+from clutterlib.scanning.scan import ScanResult, scan_extent, survey_and_score
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.sensors.kinds import for_model
@@ -22,10 +24,11 @@ from clutterlib.service import protocol
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import PICTURED_EVENTS, Answer, Detection, DetectOptions, Picture, RefusedError, Upload
 from clutterlib.service.models import Model
+from clutterlib.service.scan_contacts import count_found
 from clutterlib.service.wording import Wording
-from clutterlib.storage.schemas import Summary
+from clutterlib.storage.schemas import Row, Summary
 
-MOST_EVENTS = 1000
+MOST_LISTED = 1000  # contacts, and events
 LEAST_CELL_WINDOWS = 16  # what a cell counts for, as its threshold costs that much however short it is
 
 # The source of most thresholds, the windows scored and detected, and the Pfa asked for.
@@ -81,6 +84,7 @@ def infer(
 
 def detect(
     recording: Recording,
+    files: Sequence[Upload],
     beside: dict[str, Upload],
     options: DetectOptions,
     wording: Wording,
@@ -89,7 +93,7 @@ def detect(
     limits: Limits,
     count: Count,
 ) -> Answer:
-    """`beside` holds the `radar` description and the `pulse` that the recording was read with, if any."""
+    """The recording is from `files`. `beside` holds the `radar` description and `pulse` that it was read with."""
     settings = replace(options.settings(model.manifest.kind), excerpts=PICTURED_EVENTS if options.pictures else 0)
     extent = _extent(recording, model, settings, limits)
     result = scan_extent(recording, extent, detector, model.clutter, settings)
@@ -101,16 +105,29 @@ def detect(
         pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in maps]
         pictures += [Picture(pol=event["pol"], rank=event["rank"], svg=svg) for event, svg in pictured]
     names = {key: upload.name for key, upload in beside.items()}
+    unit = {"time_unit": time_unit(result.summary)}
     own = {
+        "found": count_found(result.contacts),
+        "contact_count": len(result.contacts),
+        "contacts": [contact | unit for contact in result.contacts[:MOST_LISTED].to_pylist()],
+        "tracks": result.tracks.to_pylist() if options.tracks else None,
         "model": model.info,
         "site_file": names.get("radar"),
         "pulse_file": names.get("pulse"),
         "threshold_source": source,
         "notes": [wording(note) for note in row["notes"]],
         "event_count": row["events"],
-        "events": [
-            event | {"time_unit": time_unit(result.summary)} for event in result.events[:MOST_EVENTS].to_pylist()
-        ],
+        "events": [event | unit for event in result.events[:MOST_LISTED].to_pylist()],
         "pictures": pictures,
+        "view": _view_of(result, files) if options.pictures else None,
     }
     return Answer(Detection.model_validate(row | own).model_dump_json().encode())
+
+
+def _view_of(result: ScanResult, files: Sequence[Upload]) -> Row:
+    """An upload has no path or time, so the browser keeps its marks by its name and content."""
+    name = result.summary["recording"]
+    contents = sorted(hashlib.sha256(np.frombuffer(upload.content, np.uint8).data).digest() for upload in files)
+    identity = Identity(name, digest_of(name, contents), folder="")
+    contacts = Contacts.of_recording(result.summary, identity, result.contacts, result.tracks, result.plots)
+    return contacts.view(contacts.for_page(name))

@@ -21,8 +21,17 @@ from pydantic import ValidationError
 from clutterlib.errors import ClutterError, other_format_version
 from clutterlib.pipelines.scan.scan_sandbox import SERVER
 from clutterlib.report.pages import RANKING_COLUMNS, partial_report, ranked_events
+from clutterlib.service import scan_contacts
 from clutterlib.service.config import ServiceConfig
-from clutterlib.service.messages import EventPage, RefusedError, Scan, ScanOptions, no_such_model
+from clutterlib.service.messages import (
+    ContactPage,
+    EventPage,
+    RefusedError,
+    Scan,
+    ScanOptions,
+    TrackPage,
+    no_such_model,
+)
 from clutterlib.service.wording import Wording
 from clutterlib.storage.locations import Place, folders_in, is_within, locate, publish, resolved
 from clutterlib.storage.scan_folder import COMMITS, PAGES, REPORT, ScanFolder, file_name
@@ -122,7 +131,7 @@ class ScanDriver:
             return {"state": "failed", "error": str(error)}
         counts = {"complete": len(outcome.named) - len(outcome.failures), "failed": len(outcome.failures)}
         if counts["complete"]:
-            return {"state": "finished", **counts}
+            return {"state": "finished", "found": scan_contacts.count_found(ScanFolder(out).contacts()), **counts}
         name, failure = next(iter(outcome.failures.items()))
         return {"state": "failed", "error": str(failure), "error_recording": name, **counts}
 
@@ -171,8 +180,18 @@ class Scans:
         scan = self.records[id]
         return self.records.update(id, state="cancelled", doing="") if scan.state in UNFINISHED else scan
 
+    async def contacts(self, id: str, offset: int, limit: int) -> ContactPage:
+        return await asyncio.to_thread(scan_contacts.contact_page, self._folder_of(id), offset, limit)
+
+    async def tracks(self, id: str, contact: int | None, offset: int, limit: int) -> TrackPage:
+        return await asyncio.to_thread(scan_contacts.track_page, self._folder_of(id), contact, offset, limit)
+
+    async def view(self, id: str) -> str:
+        """As JSON, so that the gateway spends no time on it."""
+        return await asyncio.to_thread(lambda: json.dumps(scan_contacts.contact_view(self._folder_of(id))))
+
     async def events(self, id: str, offset: int, limit: int) -> EventPage:
-        ranked = await asyncio.to_thread(self._ranked_events, ScanFolder(self.records.output_of(id)))
+        ranked = await asyncio.to_thread(self._ranked_events, self._folder_of(id))
         events = [
             event | {"page": f"{PAGES}/{file_name(PAGES, event['recording'])}#event-{event['rank']}"}
             for event in ranked[offset : offset + limit].to_pylist()
@@ -182,6 +201,9 @@ class Scans:
     async def page(self, id: str, name: str, wording: Wording) -> str:
         page = await asyncio.to_thread(_report_page, self.records[id], self.records.output_of(id), name, wording)
         return wording.in_report(page.decode())
+
+    def _folder_of(self, id: str) -> ScanFolder:
+        return ScanFolder(self.records.output_of(id))
 
     def _ranked_events(self, folder: ScanFolder) -> pa.Table:
         """The last ranking is kept until another recording is committed, as callers page through it."""

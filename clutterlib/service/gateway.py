@@ -6,6 +6,7 @@ It parses no samples, so that a large or bad request holds up no other.
 import asyncio
 import base64
 import hmac
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clutterlib import __version__
+from clutterlib.report import contact_slots
 from clutterlib.service import routes
 from clutterlib.service.config import ServiceConfig, is_loopback
 from clutterlib.service.messages import Problem, RefusedError
@@ -34,8 +36,10 @@ PROBES = ("/v2/health/live", "/v2/health/ready")
 BODY_SHARE = 0.5  # of a request's time
 LONGEST_CAUSE = 1000
 SMALL_BODY_BYTES = 2**16  # for all but the requests that carry samples
-# Pictures are inline SVG, and Swagger's page starts itself with an inline script.
+# Pictures are inline SVG.
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+# Swagger's page starts itself with an inline script. A report's own policy names the one script that it may run.
+_WITH_INLINE_SCRIPT = re.compile(r"/docs|/v1/scans/[^/]+/report/.*")
 _PROBLEMS = {
     400: "The request or its file is wrong",
     401: "The token is missing or wrong",
@@ -90,6 +94,7 @@ class Gateway:
         async def metrics() -> PlainTextResponse:
             return PlainTextResponse(await metrics_page())
 
+        app.mount("/static/contacts", StaticFiles(directory=contact_slots.STATIC))
         app.mount("/static", StaticFiles(directory=STATIC))
         return app
 
@@ -131,7 +136,7 @@ class AdmissionControl:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                policy = _POLICY + "; script-src 'self' 'unsafe-inline'" * (path == "/docs")
+                policy = _POLICY + "; script-src 'self' 'unsafe-inline'" * bool(_WITH_INLINE_SCRIPT.fullmatch(path))
                 MutableHeaders(scope=message).update(
                     {"content-security-policy": policy, "x-content-type-options": "nosniff"}
                 )

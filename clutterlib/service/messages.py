@@ -20,8 +20,10 @@ from clutterlib.scanning.settings import (
 )
 from clutterlib.sensors.kinds import SENSORS
 from clutterlib.sensors.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, SAMPLE_RATE_LIMITS_HZ
+from clutterlib.storage.schemas import CONVINCING
 
 PICTURED_EVENTS = 50
+_FOUND_IN_ARCHIVE = f"Contacts whose `expected_false_in_archive` is under {CONVINCING}; null until they are linked"
 Text = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
 
 
@@ -118,6 +120,7 @@ class Options(Thresholding):
 class DetectOptions(Options):
     name: Text = Field("upload", description="Of a file that is sent as the body itself")
     pictures: bool = Field(False, description=f"Add maps, and pictures of the first {PICTURED_EVENTS} events, as SVG")
+    tracks: bool = Field(False, description="Add the contacts' tracks")
     site: bool = Field(
         True, description="Apply the site file and pulse that /v1/service names, unless the form has its own"
     )
@@ -125,6 +128,64 @@ class DetectOptions(Options):
 
 class ScanOptions(Options):
     path: Text = Field("", description="A file, folder or glob within the archive. Default: all of it")
+
+
+class Contact(BaseModel):
+    """One object. What isn't known is null."""
+
+    contact: int
+    motion: str | None = Field(description="`fixed`, `floating` or `moving`")
+    expected_false: float = Field(description="How many as strong the clutter of its recordings would give")
+    expected_false_in_archive: float = Field(description="The same, for the clutter of all the scan's recordings")
+    first_recording: str
+    last_recording: str
+    start_s: float = Field(description="In the first recording")
+    end_s: float = Field(description="In the last recording")
+    time_unit: TimeUnit = Field(description="Of its times and its track's: `ping` if a sonar's ping rate is not known")
+    start_utc: datetime | None
+    end_utc: datetime | None
+    duration_s: float
+    recording: str = Field(description="Where it shows best, as are `time_s`, `cell`, `azimuth_deg` and its position")
+    time_s: float
+    cell: int
+    first_cell: int
+    last_cell: int
+    start_range_m: float | None
+    end_range_m: float | None
+    azimuth_deg: float | None
+    range_rate_mps: float | None = Field(description="Positive going away")
+    length_m: float | None
+    scr_db: float | None
+    latitude: float | None
+    longitude: float | None
+    plots: int
+
+
+class ScanContact(Contact):
+    page: str = Field(description="Its place in the report, relative to /v1/scans/ID/report/")
+
+
+class TrackRow(BaseModel):
+    """Where a contact is at one time."""
+
+    contact: int
+    recording: str
+    time_s: float
+    step_s: float = Field(description="The time that the row stands for, about `time_s`")
+    utc: datetime | None
+    cell: int
+    first_cell: int
+    last_cell: int
+    range_m: float | None
+    azimuth_deg: float | None
+    east_m: float | None
+    north_m: float | None
+    latitude: float | None
+    longitude: float | None
+    range_rate_mps: float | None
+    doppler_hz: float | None
+    score: float | None
+    strength: float | None = Field(description="−ln of the chance that clutter scores as high; null if it wasn't seen")
 
 
 class Event(BaseModel):
@@ -173,6 +234,10 @@ class ModelInfo(BaseModel):
 
 class Detection(BaseModel):
     recording: str
+    found: int = Field(description=f"Contacts whose `expected_false` is under {CONVINCING}")
+    contact_count: int
+    contacts: list[Contact] = Field(description="The first 1,000, the least likely to be false first")
+    tracks: list[TrackRow] | None = Field(description="With `tracks=true`: by contact, and then by time")
     model: ModelInfo
     site_file: str | None = Field(description="The name of the site file that it was read with")
     pulse_file: str | None = Field(description="The name of the pulse file that it was read with")
@@ -187,6 +252,7 @@ class Detection(BaseModel):
     event_count: int
     events: list[Event] = Field(description="The first 1,000, the least likely to be false first")
     pictures: list[Picture]
+    view: dict[str, Any] | None = Field(description="With `pictures=true`: what the page draws. Its form may change")
 
 
 class Scan(BaseModel):
@@ -196,10 +262,26 @@ class Scan(BaseModel):
     created: datetime
     progress: float = Field(default=0, description="From 0 to 1")
     doing: str = ""
+    found: int | None = Field(default=None, description=_FOUND_IN_ARCHIVE)
     complete: int = Field(default=0, description="Recordings, once it has ended")
     failed: int = 0
     error: str | None = None
     error_recording: str | None = Field(default=None, description="The recording that `error` is about")
+
+
+class ContactPage(BaseModel):
+    found: int | None = Field(description=_FOUND_IN_ARCHIVE)
+    total: int | None
+    offset: int
+    contacts: list[ScanContact] | None = Field(description="By `expected_false_in_archive`; null until they are linked")
+    note: str | None = Field(default=None, description="Why `contacts` is null")
+
+
+class TrackPage(BaseModel):
+    total: int | None
+    offset: int
+    tracks: list[TrackRow] | None = Field(description="By contact, and then by time; null until contacts are linked")
+    note: str | None = Field(default=None, description="Why `tracks` is null")
 
 
 class EventPage(BaseModel):

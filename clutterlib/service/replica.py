@@ -73,7 +73,7 @@ class Detectors:
     ) -> Answer | RefusedError:
         def work(model: Model, *rest: Any) -> Answer:
             recording = self.uploads.read(files, site_files, options, model.manifest, abandoned)
-            return answers.detect(recording, site_files, options, wording, model, *rest)
+            return answers.detect(recording, files, site_files, options, wording, model, *rest)
 
         abandoned = threading.Event()
         async with self._files:

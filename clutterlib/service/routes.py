@@ -29,6 +29,7 @@ from clutterlib.sensors.site import read_site
 from clutterlib.service import protocol
 from clutterlib.service.config import ServiceConfig
 from clutterlib.service.messages import (
+    ContactPage,
     Detection,
     DetectOptions,
     EventPage,
@@ -37,6 +38,7 @@ from clutterlib.service.messages import (
     Scan,
     ScanOptions,
     ServiceInfo,
+    TrackPage,
     Upload,
     no_such_model,
     out_of_time,
@@ -141,7 +143,7 @@ async def describe_service(backend: WithBackend) -> ServiceInfo:
 async def detect(
     options: Annotated[DetectOptions, Query()], request: Request, backend: WithBackend, caller: WithCaller
 ) -> Response:
-    """A recording's events. Send it as the body, or as a form's `file`: twice for SigMF.
+    """A recording's contacts, and then its events. Send it as the body, or as a form's `file`: twice for SigMF.
 
     A form may also hold `radar` or `sonar`, the YAML that describes it; `pulse`, for raw pings; and any parameter.
     For a file to try, download one from /v1/example, and set `site` to false.
@@ -233,6 +235,8 @@ def _simulated_file(seed: int, kind: str) -> bytes:
 
 scans_api = APIRouter(prefix="/v1/scans", tags=["Archive scans"])
 ScanId = Annotated[str, fastapi.Path(description="The `id` of a scan, from POST or GET /v1/scans")]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 @scans_api.post("", status_code=202, response_model=Scan)
@@ -261,13 +265,32 @@ async def cancel_scan(id: ScanId, backend: WithBackend, caller: WithCaller) -> S
     return caller.for_scans.in_scan(await backend.scans("cancel", id))
 
 
-@scans_api.get("/{id}/events", response_model=EventPage)
-async def scan_events(
+@scans_api.get("/{id}/contacts", response_model=ContactPage)
+async def scan_contacts(id: ScanId, backend: WithBackend, offset: Offset = 0, limit: Limit = 100) -> Any:
+    """One row for each object, the least likely to be false first. A scan links its contacts as it ends."""
+    return await backend.scans("contacts", id, offset, limit)
+
+
+@scans_api.get("/{id}/tracks", response_model=TrackPage)
+async def scan_tracks(
     id: ScanId,
     backend: WithBackend,
-    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    contact: Annotated[int | None, Query(ge=1, lt=2**31, description="Default: all")] = None,
+    offset: Offset = 0,
+    limit: Limit = 1000,
 ) -> Any:
+    """Where a contact is, about once a second."""
+    return await backend.scans("tracks", id, contact, offset, limit)
+
+
+@scans_api.get("/{id}/view", include_in_schema=False)
+async def scan_view(id: ScanId, backend: WithBackend) -> Response:
+    """What the page draws of a scan's contacts."""
+    return Response(await backend.scans("view", id), media_type="application/json")
+
+
+@scans_api.get("/{id}/events", response_model=EventPage)
+async def scan_events(id: ScanId, backend: WithBackend, offset: Offset = 0, limit: Limit = 100) -> Any:
     """The events of the recordings that are finished so far."""
     return await backend.scans("events", id, offset, limit)
 

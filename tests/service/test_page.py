@@ -1,5 +1,6 @@
 """The page and /docs in Chromium. The service has a site file and a pulse, and its node declares a GPU."""
 
+import csv
 import io
 import json
 import os
@@ -95,8 +96,11 @@ def fill(page, name, value):
 def test_an_upload_is_read_with_the_site_file_as_a_scan_reads_it(url, folder):
     expected = clutterlib.scan(clutterlib.open(folder / RAW_NAME, radar=folder / "harbour.yaml"))
     content = (folder / RAW_NAME).read_bytes()
-    found = requests.post(f"{url}/v1/detect", content, params={"name": RAW_NAME}).json()
+    found = requests.post(f"{url}/v1/detect", content, params={"name": RAW_NAME, "tracks": True}).json()
     event = found["events"][0]
+    assert (found["found"], found["contacts"][0]["cell"]) == (1, 4)
+    assert found["contacts"][0]["start_range_m"] == pytest.approx(330, abs=4)
+    assert [row["time_s"] for row in found["tracks"]] == expected.tracks["time_s"].to_pylist()
     assert found["site_file"] == "harbour.yaml"
     assert (event["cell"], event["range_m"], event["azimuth_deg"]) == pytest.approx((4, 330, 120))
     assert event["start_utc"].startswith("2026-05-01T12:00:0")
@@ -136,6 +140,25 @@ def test_the_page_shows_the_site_file_and_what_it_gives(page, folder):
     page.set_input_files("#file", folder / "harbour.yaml")  # by itself, it is for the recording before it
     expect(page.locator("#summary")).to_be_visible()
     expect(page.locator("#recording")).to_have_text(RAW_NAME)
+
+
+def test_the_page_leads_with_contacts_whose_marks_are_kept_by_the_files_content(page, folder):
+    def upload(content):
+        page.reload()
+        page.set_input_files("#file", {"name": RAW_NAME, "mimeType": "application/octet-stream", "buffer": content})
+        expect(page.locator("#verdict")).to_contain_text("1 contact that clutter is unlikely to explain")
+        return page.locator('#contacts [data-mark="clutter"]').first
+
+    content = (folder / RAW_NAME).read_bytes()
+    upload(content).click()
+    for name in ("Tracks over range and time", "Plan view", "Spectrogram of contact"):
+        expect(page.get_by_role("img", name=name)).to_be_visible()
+    expect(upload(b"x" + content[1:])).to_have_attribute("aria-pressed", "false")
+    expect(upload(content)).to_have_attribute("aria-pressed", "true")
+    with page.expect_download() as download:
+        page.click("#save-marks")
+    rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
+    assert (RAW_NAME, "4", "clutter") in {(row["recording"], row["cell"], row["label"]) for row in rows}
 
 
 def test_errors_name_the_callers_fields_and_keep_the_files_name(page, url, folder):
@@ -184,6 +207,8 @@ def test_a_cancelled_scan_has_a_report_of_what_it_finished_and_its_events_lead_t
     assert "--" not in page.inner_text("body").replace(ODD_NAME, "")
     page.go_back()
     page.go_back()
+    row.get_by_role("button", name="Contacts").click()
+    expect(page.locator("#scan-verdict")).to_contain_text("have not been linked")
     row.get_by_role("button", name="Events").click()
     page.locator("#scan-events tbody tr").nth(1).locator("td").last.click()
     expect(page.locator("figure:target figcaption")).to_contain_text("2. cell")
@@ -208,6 +233,17 @@ def test_a_double_click_starts_one_scan_which_finishes_and_is_listed_after_a_404
     events = requests.get(f"{url}/v1/scans/{scans[0]['id']}/events").json()["events"]
     assert [event["peak_score"] for event in events] == pytest.approx(expected["peak_score"].to_pylist(), abs=1e-3)
     assert events
+
+    contacts = requests.get(f"{url}/v1/scans/{scans[0]['id']}/contacts").json()
+    first = contacts["contacts"][0]
+    tracks = requests.get(f"{url}/v1/scans/{scans[0]['id']}/tracks", {"contact": first["contact"]}).json()["tracks"]
+    assert (contacts["found"], first["time_unit"]) == (scans[0]["found"], "ping")
+    assert CYLINDER.first_ping <= tracks[len(tracks) // 2]["time_s"] <= CYLINDER.stop_ping
+    page.locator("#scans tbody tr").first.get_by_role("button", name="Contacts").click()
+    button = f'[data-contact="{first["contact"]}"] [data-mark="target"]'
+    page.click(button)
+    page.goto(f"{url}/v1/scans/{scans[0]['id']}/report/{first['page']}")
+    expect(page.locator(button)).to_have_attribute("aria-pressed", "true")
 
 
 def test_a_failed_scan_names_the_callers_fields_and_has_a_report(page, url):

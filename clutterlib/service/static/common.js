@@ -1,14 +1,8 @@
-export const CONVINCING = 0.01;
+import { CONVINCING, element, expected, when } from "./contacts/elements.js";
+
 const RETRY_MS = 2000;
 const PATIENCE_MS = 30000;
 export const byId = (id) => document.getElementById(id);
-
-// Children that are strings become text, so a file's name is never markup.
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 export async function request(path, options = {}) {
   // With this header, messages name the page's fields.
@@ -59,14 +53,6 @@ export function table(headings, rows) {
   const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell ?? "")));
   return element("table", {}, element("thead", {}, row("th", headings)), element("tbody", {}, ...rows.map((cells) => row("td", cells))));
 }
-
-export function when({ start_s, end_s, time_unit }) {
-  if (time_unit === "s") return `${start_s.toFixed(1)}–${end_s.toFixed(1)} s`;
-  const last = end_s - 1;
-  return start_s === last ? `ping ${last}` : `pings ${start_s}–${last}`;
-}
-
-const expected = (count) => (count < 1e-6 ? "< 1e-6" : count < 10 ? count.toPrecision(2) : count.toFixed(0));
 
 const EVENT_COLUMNS = {
   Cell: (event) => event.cell,

@@ -1,4 +1,6 @@
-import { CONVINCING, byId, chosenOptions, element, eventTable, models, request, service, showError, when } from "./common.js";
+import { byId, chosenOptions, eventTable, models, request, service, showError } from "./common.js";
+import { showContacts } from "./contacts/contacts.js";
+import { CONVINCING, counted, element, when } from "./contacts/elements.js";
 
 let files = [];
 let isSimulated = false; // so the site file, which describes another radar, does not apply
@@ -41,14 +43,16 @@ function show(result) {
     `${result.detections.toLocaleString("en")} of ${result.windows.toLocaleString("en")} windows detected at Pfa ${result.pfa}, ` +
     `${result.model.kind === "radar" ? `over ${result.integrate_s.toFixed(2)} s` : "in overlapping records"} · threshold from ${result.threshold_source} · model ${result.model.name}` +
     (readWith(result) && ` · read with ${readWith(result)}`);
-  byId("verdict").classList.toggle("found", found > 0);
-  byId("verdict").textContent = found
-    ? `${found} event${found > 1 ? "s" : ""} that clutter is unlikely to explain.`
+  byId("verdict").classList.toggle("found", result.found > 0);
+  byId("verdict").textContent = result.view.verdict;
+  byId("event-verdict").textContent = found
+    ? `${counted(found, "event")} that clutter is unlikely to explain.`
     : result.event_count ? "No event stands clear of the clutter." : "No window passed the threshold.";
   byId("notes").replaceChildren(...remarks.map((remark) => element("p", { className: "note" }, remark)));
   const showMap = showMaps(result.pictures.filter((picture) => picture.rank === null));
-  showEvents(result, showMap);
   byId("result").hidden = false;
+  showContacts(byId("contacts"), result.view, { level: byId("map").querySelector("image[data-scales]") });
+  showEvents(result, showMap);
 }
 
 // The service draws the pictures, and they hold no text of the user's.

@@ -1,7 +1,9 @@
-import { byId, chosenOptions, element, eventTable, keepTrying, request, service, showError, table } from "./common.js";
+import { byId, chosenOptions, eventTable, keepTrying, request, service, showError, table } from "./common.js";
+import { showContacts } from "./contacts/contacts.js";
+import { counted, element } from "./contacts/elements.js";
 
 const PAGE = 20;
-const HEADINGS = ["Started", "Path", "Model", "Pfa", "State", "Progress", "", "", ""];
+const HEADINGS = ["Started", "Path", "Model", "Pfa", "State", "Progress", "", "", "", ""];
 const PROGRESS_COLUMN = HEADINGS.indexOf("Progress");
 let scans = [];
 let shownStates = "";
@@ -23,7 +25,8 @@ async function attempt(action) {
 
 function progressOf(scan) {
   if (isLive(scan)) return element("span", {}, element("progress", { value: scan.progress }), ` ${scan.doing}`);
-  return `${scan.complete} complete, ${scan.failed} failed${scan.error ? `: ${scan.error}` : ""}`;
+  const found = scan.found === null ? "" : `${counted(scan.found, "contact")} found · `;
+  return `${found}${scan.complete} complete, ${scan.failed} failed${scan.error ? `: ${scan.error}` : ""}`;
 }
 
 function cellsOf(scan) {
@@ -34,10 +37,20 @@ function cellsOf(scan) {
     scan.options.pfa,
     scan.state,
     "",
+    button("Contacts", () => showScanContacts(scan)),
     button("Events", () => showEvents(scan, 0)),
     isLive(scan) ? button("Cancel", () => request(`v1/scans/${scan.id}`, { method: "DELETE" })) : "",
     isLive(scan) ? "" : element("a", { href: reportOf(scan) }, "Report"),
   ];
+}
+
+async function showScanContacts(scan) {
+  const view = await (await request(`v1/scans/${scan.id}/view`)).json();
+  const className = !view.contacts ? "note" : view.found ? "verdict found" : "verdict";
+  Object.assign(byId("scan-verdict"), { hidden: false, className, textContent: `${scan.options.path || "The archive"}: ${view.verdict}` });
+  byId("scan-contacts").hidden = !view.contacts;
+  byId("scan-events").replaceChildren();
+  if (view.contacts) showContacts(byId("scan-contacts"), view, { pages: reportOf(scan, "pages/"), prefix: "scan-" });
 }
 
 async function showEvents(scan, offset) {
@@ -47,6 +60,7 @@ async function showEvents(scan, offset) {
     Recording: (event) => element("a", { href: reportOf(scan, event.page) }, event.recording),
   };
   const total = `Events in ${scan.options.path || "the archive"}: ${page.total.toLocaleString("en")}, ranked across the scan.`;
+  byId("scan-verdict").hidden = byId("scan-contacts").hidden = true;
   byId("scan-events").replaceChildren(
     element("p", { className: "quiet" }, total, page.total ? " Click a row to open it in the report." : ""),
     eventTable(page.events, leading, (_, row) => row.querySelector("a").click()),
