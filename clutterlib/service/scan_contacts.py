@@ -46,7 +46,7 @@ def track_page(folder: ScanFolder, contact: int | None, offset: int, limit: int)
     total = 0
     with whole_table(file := folder.path / TRACKS), file.open("rb") as source:
         for group in ds.ParquetFileFormat().make_fragment(pa.PythonFile(source, "r")).split_by_row_group(wanted):
-            count = group.count_rows(filter=wanted, use_threads=False)
+            count = group.row_groups[0].num_rows if wanted is None else len(group.to_table(columns=[], filter=wanted))
             if total + count > offset and len(rows) < limit:
                 piece = group.to_table(filter=wanted, use_threads=False)
                 rows += piece.slice(max(offset - total, 0), limit - len(rows)).to_pylist()

@@ -13,11 +13,11 @@ function curvePanels({ track }) {
   const path = (axes, values, through, className) => shape("path", { d: through(axes.pixels(track.time_s, values)), class: className });
   const [places, axis, leastSpan] = track.range_m ? [track.range_m, "Range (m)", 30] : [track.cell, "Cell", 4];
   const seen = places.map((place, index) => ((track.strength?.[index] ?? null) === null ? null : place));
-  const dots = (values) => (axes) => [path(axes, values, dotsAt, "dots")];
+  const curve = (values, dotted = values) => (axes) => [path(axes, values, lineThrough, "curve"), path(axes, dotted, dotsAt, "dots")];
   return [
-    { name: "Track", title: "Track, dotted where seen", axis, limits: limitsOf(places, leastSpan), draw: (axes) => [path(axes, places, lineThrough, "curve"), ...dots(seen)(axes)] },
-    track.strength && { name: "Strength", axis: "−ln of clutter's chance", limits: [0, limitsOf([0, ...track.strength], 10)[1]], draw: dots(track.strength) },
-    track.doppler_hz && { name: "Doppler", axis: "Doppler (Hz)", limits: limitsOf(track.doppler_hz, 30), draw: dots(track.doppler_hz) },
+    { name: "Track", title: "Track, dotted where seen", axis, limits: limitsOf(places, leastSpan), draw: curve(places, seen) },
+    track.strength && { name: "Strength", axis: "−ln of clutter's chance", limits: [0, limitsOf([0, ...track.strength], 10)[1]], draw: curve(track.strength) },
+    track.doppler_hz && { name: "Doppler", axis: "Doppler (Hz)", limits: limitsOf(track.doppler_hz, 30), draw: curve(track.doppler_hz) },
   ]
     .filter(Boolean)
     .map((panel) => ({ width: 1, title: panel.name, times, ...panel }));
@@ -26,7 +26,7 @@ function curvePanels({ track }) {
 function spectrogramPanel({ spectrogram, track }) {
   const [start, end] = spectrogram.times_s;
   const isPart = start > track.time_s[0] || end < track.time_s.at(-1);
-  const title = `Spectrogram${isPart ? ` of its best ${(end - start).toFixed(0)} s` : " along the track"}, 0 to ${spectrogram.top_db} dB`;
+  const title = `Spectrogram${isPart ? ` of ${(end - start).toFixed(0)} s` : ""}, 0 to ${spectrogram.top_db} dB; grey if unseen`;
   return { name: "Spectrogram", width: 1.9, title, times: spectrogram.times_s, axis: "Doppler (Hz)", limits: spectrogram.doppler_hz, draw: (axes) => [axes.image(spectrogram.source)] };
 }
 
@@ -65,7 +65,7 @@ function remarksOn(contact, view, pages) {
   const links = contact.links.flatMap((link, index) => [index ? ", " : "", linkTo(link, contact, pages)]);
   const spans = contact.recordings > 1 ? `It spans ${counted(contact.recordings, "recording")}. ` : "";
   const more = contact.track.doppler_hz && !contact.spectrogram ? "Its spectrogram is on" : "See it on";
-  const lead = view.is_index ? `${more} the page of ` : "This is its part here, which joins that in ";
+  const lead = view.is_index ? `${more} the page of ` : "This is its part in this recording. It continues in ";
   const marked = contact.is_whole ? "" : ` A mark made here covers only its part in ${contact.home.name}.`;
   return links.length ? element("p", { className: "quiet" }, spans, lead, ...links, ".", marked) : "";
 }

@@ -1,6 +1,6 @@
 // Tracks from above, north up, with rings of range. A site's position adds latitude and longitude. No map is fetched.
 import { Axes, label, limitsOf, multiples, picture, roundStep, roundTicks } from "./axes.js";
-import { shape } from "./elements.js";
+import { CONVINCING, shape } from "./elements.js";
 import { MAP_HEIGHT, trackShapes } from "./range_time.js";
 
 export const PLAN_WIDTH = 440;
@@ -62,13 +62,20 @@ function trackEnd(contact, pixels) {
   return [shape("path", { d: "M4,0L-8,5.5V-5.5z", transform: `translate(${x} ${y}) rotate(${degrees})`, class: "end" })];
 }
 
+// A staring radar's tracks all lie on one line, where a long one would hide the rest. Those that are found come first.
+function shortestFirst(contacts) {
+  const extent = ({ track }) => Math.hypot(track.east_m.at(-1) - track.east_m[0], track.north_m.at(-1) - track.north_m[0]);
+  const isDoubtful = (contact) => contact.expected_false >= CONVINCING;
+  return [...contacts].sort((one, other) => isDoubtful(one) - isDoubtful(other) || extent(one) - extent(other));
+}
+
 export function planView(contacts) {
   const [easts, norths] = ["east_m", "north_m"].map((column) => [0, ...contacts.flatMap(({ track }) => track[column])]);
   const span = Math.max(...[easts, norths].map((values) => limitsOf(values, 50, 0.1)).map(([low, high]) => high - low));
   const side = MAP_HEIGHT - 72;
   const axes = new Axes(90, 28, side, side, limitsOf(easts, span, 0), limitsOf(norths, span, 0));
   const site = siteOf(contacts[0]);
-  const below = site ? ["Longitude", degreeTicks(axes.xLimits, site.longitude, site.eastM, "EW", 4)] : ["East (m)", roundTicks(axes.xLimits, 5)];
+  const below = site ? ["Longitude", degreeTicks(axes.xLimits, site.longitude, site.eastM, "EW", 3)] : ["East (m)", roundTicks(axes.xLimits, 5)];
   const beside = site ? ["Latitude", degreeTicks(axes.yLimits, site.latitude, site.northM, "NS", 5)] : ["North (m)", roundTicks(axes.yLimits, 5)];
   const middle = [axes.xLimits, axes.yLimits].map(([low, high]) => (low + high) / 2);
   return picture(
@@ -78,7 +85,7 @@ export function planView(contacts) {
     shape("rect", { ...axes.box, class: "water" }),
     axes.clipped(...rings(axes, middle)),
     shape("path", { d: `M${axes.x(0)},${axes.y(0) - 7}l6,11h-12z`, class: "sensor" }, shape("title", {}, "The sensor")),
-    trackShapes(axes, contacts, ({ track }) => axes.pixels(track.east_m, track.north_m), trackEnd),
+    trackShapes(axes, shortestFirst(contacts), ({ track }) => axes.pixels(track.east_m, track.north_m), { endOf: trackEnd, shares: [1] }),
     axes.frame("Plan, north up; ▲ is the sensor"),
     axes.below(...below),
     axes.beside(...beside),

@@ -10,21 +10,22 @@ const DAY_S = 86400;
 const NUMBER_OFFSETS = [[0, -13], [0, 14], [18, 0], [-18, 0], [20, -20], [-20, 20], [-20, -20], [20, 20]];
 
 // A place for a track's number that is within the axes, and clear of the numbers in `taken`.
-function numberPlace(axes, pixels, taken) {
-  const along = [0.5, 0.3, 0.7, 0.1, 0.9].map((share) => pixels[Math.floor(share * pixels.length)]);
+function numberPlace(axes, pixels, shares, taken) {
+  const along = shares.map((share) => pixels[Math.round(share * (pixels.length - 1))]);
   const places = along.flatMap(([x, y]) => NUMBER_OFFSETS.map(([right, down]) => [x + right, y + down]));
   const isInside = ([x, y]) => x > axes.left + 10 && x < axes.right - 10 && y > axes.top + 8 && y < axes.bottom - 8;
   const isClear = ([x, y]) => taken.every(([otherX, otherY]) => Math.abs(x - otherX) > 26 || Math.abs(y - otherY) > 15);
   return places.find((place) => isInside(place) && isClear(place));
 }
 
-// `pixelsOf` gives a contact's line. The least likely to be false lie on top, and choose their numbers' places first.
-export function trackShapes(axes, contacts, pixelsOf, endOf = () => []) {
+// `pixelsOf` gives a contact's line. The first contacts lie on top, and choose their numbers' places first.
+// A number goes at one of the `shares` of the way along its track.
+export function trackShapes(axes, contacts, pixelsOf, { endOf = () => [], shares = [0.5, 0.3, 0.7, 0.1, 0.9] } = {}) {
   const taken = [];
   const shapes = contacts.map((contact, index) => {
     const pixels = pixelsOf(contact);
     const d = lineThrough(pixels);
-    const place = index < NUMBERED_TRACKS && numberPlace(axes, pixels, taken);
+    const place = index < NUMBERED_TRACKS && numberPlace(axes, pixels, shares, taken);
     if (place) taken.push(place);
     return shape(
       "g",
