@@ -62,7 +62,7 @@ def _picture(looks: Sequence[Look], spectra: Sequence[Spectrum | None]) -> Row |
     """A PNG, with the times, Dopplers and levels at its edges. What no spectrum covers is drawn as unscored."""
     if not (middles := [spectrum.middle_bin for spectrum in spectra if spectrum]):
         return None
-    low, median, high = np.percentile(middles, (2, 50, 98), method="nearest")
+    low, median, high = np.percentile(middles, (10, 50, 90), method="nearest")
     first_bin = int(max(low, median - FARTHEST_BINS)) - MARGIN_BINS
     stop_bin = int(min(high, median + FARTHEST_BINS)) + MARGIN_BINS + 1
     start_s = looks[0].time_s - looks[0].step_s / 2

@@ -26,7 +26,7 @@ def verdict(contacts: list[Row], found: int, *, is_index: bool) -> str:
     if found == 1:
         return f"1 contact that {clutter} is unlikely to explain: {_described(strongest)}."
     motions = Counter(contact["motion"] for contact in contacts[:found])
-    counts = ", ".join(f"{count:,} {motion}" for motion, count in motions.most_common())
+    counts = ", ".join(f"{count if count < found else 'all'} {motion}" for motion, count in motions.most_common())
     knows_all = None not in motions and motions.total() == found
     return f"{found:,} contacts that {clutter} is unlikely to explain{f': {counts}' * knows_all}."
 

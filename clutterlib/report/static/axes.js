@@ -85,7 +85,7 @@ export class Axes {
       shape("path", { d: `M${edge},${this.y(value)}h${4 * out}`, class: "frame" }),
       label(edge + 7 * out, this.y(value), words, anchor),
     ]);
-    const x = edge + out * (20 + 7.5 * Math.max(0, ...ticks.map(([, words]) => words.length)));
+    const x = edge + out * (20 + 8.5 * Math.max(0, ...ticks.map(([, words]) => words.length)));
     const y = this.top + this.height / 2;
     return shape("g", {}, ...marks, label(x, y, name, "middle", { transform: `rotate(-90 ${x} ${y})` }));
   }

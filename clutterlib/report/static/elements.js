@@ -16,8 +16,12 @@ export function shape(tag, attributes = {}, ...children) {
 }
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-export const expected = (count) => (count < 1e-6 ? "< 1e-6" : count < 10 ? count.toPrecision(2) : count.toFixed(0));
 export const utc = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
+
+export function expected(count) {
+  if (count < 1e-4) return count < 1e-6 ? "< 1e-6" : count.toExponential(1);
+  return count < 10 ? count.toPrecision(2) : count.toFixed(0);
+}
 
 export function when({ start_s, end_s, time_unit }) {
   if (time_unit === "s") return `${start_s.toFixed(1)}–${end_s.toFixed(1)} s`;

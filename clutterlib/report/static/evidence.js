@@ -31,7 +31,7 @@ function spectrogramPanel({ spectrogram, track }) {
 }
 
 function panelPicture(panel, width, contact) {
-  const axes = new Axes(68, 28, width - 80, PANEL_HEIGHT - 72, panel.times, panel.limits);
+  const axes = new Axes(70, 28, width - 82, PANEL_HEIGHT - 72, panel.times, panel.limits);
   const node = picture(
     width,
     PANEL_HEIGHT,
@@ -52,7 +52,7 @@ function positionOf({ latitude, longitude }) {
 function captionOf(contact) {
   const facts = [
     contact.motion,
-    `cells ${contact.first_cell}–${contact.last_cell}`,
+    contact.first_cell === contact.last_cell ? `cell ${contact.cell}` : `cells ${contact.first_cell}–${contact.last_cell}`,
     contact.latitude !== null && `at its best ${positionOf(contact)}`,
     counted(contact.plots, "plot"),
     `expected false ${expected(contact.expected_false)}`,

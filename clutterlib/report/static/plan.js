@@ -73,7 +73,7 @@ export function planView(contacts) {
   const [easts, norths] = ["east_m", "north_m"].map((column) => [0, ...contacts.flatMap(({ track }) => track[column])]);
   const span = Math.max(...[easts, norths].map((values) => limitsOf(values, 50, 0.1)).map(([low, high]) => high - low));
   const side = MAP_HEIGHT - 72;
-  const axes = new Axes(90, 28, side, side, limitsOf(easts, span, 0), limitsOf(norths, span, 0));
+  const axes = new Axes(100, 28, side, side, limitsOf(easts, span, 0), limitsOf(norths, span, 0));
   const site = siteOf(contacts[0]);
   const below = site ? ["Longitude", degreeTicks(axes.xLimits, site.longitude, site.eastM, "EW", 3)] : ["East (m)", roundTicks(axes.xLimits, 5)];
   const beside = site ? ["Latitude", degreeTicks(axes.yLimits, site.latitude, site.northM, "NS", 5)] : ["North (m)", roundTicks(axes.yLimits, 5)];
