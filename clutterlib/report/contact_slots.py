@@ -42,7 +42,7 @@ _SLOT = Markup("""<!--contacts {stamp}-->
 <script type="module">{script}</script>
 <!--end of contacts-->""")
 _NOT_LINKED = "unlinked"
-EMPTY_SLOT = Markup('<!--contacts {}--><p class="warning">{}</p><!--end of contacts-->').format(_NOT_LINKED, NOT_LINKED)
+EMPTY_SLOT = Markup('<!--contacts {}--><p class="note">{}</p><!--end of contacts-->').format(_NOT_LINKED, NOT_LINKED)
 
 
 @cache
