@@ -16,9 +16,15 @@ from clutterlib.storage.schemas import Summary
 COLUMNS_FOR_CONTACTS = ("recording", "status", *IDENTITY_COLUMNS, *TIME_UNIT_COLUMNS)
 
 
+def linked_contacts(folder: ScanFolder) -> pa.Table | None:
+    """None unless they are linked. If every recording failed, an empty table would pass for an empty sea."""
+    contacts = folder.contacts()
+    return contacts if contacts is not None and (len(contacts) or folder.names_in(PLOTS)) else None
+
+
 def read_contacts(folder: ScanFolder, recordings: Sequence[Summary]) -> Contacts | None:
     """None unless the folder's contacts are linked. `recordings` need the columns above."""
-    if (contacts := folder.contacts()) is None:
+    if (contacts := linked_contacts(folder)) is None:
         return None
 
     def plots_of(recording: str) -> Iterator[pa.Table]:

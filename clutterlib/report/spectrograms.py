@@ -60,18 +60,19 @@ def _spectra(pieces: Iterable[pa.Table], plots: set[int]) -> Iterator[tuple[int 
 
 def _picture(looks: Sequence[Look], spectra: Sequence[Spectrum | None]) -> Row | None:
     """A PNG, with the times, Dopplers and levels at its edges. What no spectrum covers is drawn as unscored."""
-    if not (middles := [spectrum.middle_bin for spectrum in spectra if spectrum]):
+    if not (middles := sorted(spectrum.middle_bin for spectrum in spectra if spectrum)):
         return None
-    low, median, high = np.percentile(middles, (10, 50, 90), method="nearest")
-    first_bin = int(max(low, median - FARTHEST_BINS)) - MARGIN_BINS
-    stop_bin = int(min(high, median + FARTHEST_BINS)) + MARGIN_BINS + 1
+    low, median, high = (middles[len(middles) * tenths // 10] for tenths in (1, 5, 9))
+    first_bin = max(low, median - FARTHEST_BINS) - MARGIN_BINS
+    stop_bin = min(high, median + FARTHEST_BINS) + MARGIN_BINS + 1
     start_s = looks[0].time_s - looks[0].step_s / 2
     end_s = looks[-1].time_s + looks[-1].step_s / 2
     level_db = np.full((stop_bin - first_bin, len(looks), FRAMES), np.nan, np.float32)
     for look, spectrum in zip(looks, spectra, strict=True):
         if spectrum:
             lowest = spectrum.middle_bin - BINS // 2
-            start, stop = np.clip((lowest, lowest + BINS), first_bin, stop_bin)
+            start = max(lowest, first_bin)
+            stop = max(min(lowest + BINS, stop_bin), start)
             column = int((look.time_s - start_s) / (end_s - start_s) * len(looks))
             level_db[start - first_bin : stop - first_bin, column] = spectrum.steps[start - lowest : stop - lowest]
     level_db *= SPECTRUM_STEP_DB

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from clutterlib.report.linked_scan import COLUMNS_FOR_CONTACTS, read_contacts
+from clutterlib.report.linked_scan import COLUMNS_FOR_CONTACTS, linked_contacts, read_contacts
 from clutterlib.report.sensor_views import TIME_UNIT_COLUMNS, time_unit
 from clutterlib.report.verdicts import NOT_LINKED
 from clutterlib.service.messages import ContactPage, RefusedError, TrackPage
@@ -21,7 +21,7 @@ def count_found(contacts: pa.Table | None) -> int | None:
 
 
 def contact_page(folder: ScanFolder, offset: int, limit: int) -> ContactPage:
-    if (contacts := folder.contacts()) is None:
+    if (contacts := linked_contacts(folder)) is None:
         return ContactPage.model_validate(_NOT_LINKED | {"found": None, "offset": offset, "contacts": None})
     rows = contacts.sort_by("expected_false_in_archive")[offset : offset + limit].to_pylist()
     units = {
@@ -37,7 +37,7 @@ def contact_page(folder: ScanFolder, offset: int, limit: int) -> ContactPage:
 
 def track_page(folder: ScanFolder, contact: int | None, offset: int, limit: int) -> TrackPage:
     """The table may be larger than memory. Parquet's statistics let it skip the row groups of other contacts."""
-    if (contacts := folder.contacts()) is None:
+    if (contacts := linked_contacts(folder)) is None:
         return TrackPage.model_validate(_NOT_LINKED | {"offset": offset, "tracks": None})
     if contact is not None and contact not in contacts["contact"].to_numpy():
         raise RefusedError(404, f"contact: the scan has no contact {contact}.")

@@ -14,7 +14,9 @@ from PIL import Image
 
 from clutterlib.report import contact_views
 from clutterlib.report.pages import partial_report, write_report
+from clutterlib.report.spectrograms import Look, spectrograms
 from clutterlib.report.stored_tracks import Tracks
+from clutterlib.report.svg import SHADES
 from clutterlib.report.verdicts import NOT_LINKED
 from clutterlib.storage.scan_folder import ScanFolder
 from clutterlib.storage.schemas import SPECTRUM_BIN_HZ, TRACKS
@@ -32,6 +34,11 @@ def folder(tmp_path):
 
 def view_in(file):
     return json.loads(re.search(r'id="contacts-view">(.*?)</script>', file.read_text())[1])
+
+
+def shades_of(spectrogram):
+    """(bins from the lowest, frames)"""
+    return np.array(Image.open(io.BytesIO(base64.b64decode(spectrogram["source"].partition(",")[2]))))[::-1]
 
 
 def versions(folder):
@@ -67,6 +74,12 @@ def test_a_folder_without_contacts_says_so(folder):
         assert "No contact" not in page
 
 
+def test_a_scan_whose_recordings_all_failed_doesnt_say_that_it_found_nothing(tmp_path):
+    folder = link(scanned_folder(tmp_path, []), [], [])
+    folder.commit_failure("a.npy", "", "it is empty")
+    assert "No contact" not in write_report(tmp_path).report.read_text()
+
+
 def test_a_released_page_says_that_it_has_no_contacts_yet_and_then_takes_them(tmp_path):
     folder = ScanFolder(shutil.copytree(RELEASED / "one-cell", tmp_path / "out"))
     assert NOT_LINKED in write_report(folder.path).report.read_text()
@@ -79,10 +92,19 @@ def test_the_spectrogram_shows_a_line_at_its_doppler_through_all_recordings(fold
     thing = Thing(cell=3, start_s=6, end_s=24, doppler_hz=doppler_hz)
     report = write_report(link(folder, NAMES, [Thing(cell=9, doppler_hz=200), thing]).path).report
     spectrogram = view_in(report)["contacts"][1]["spectrogram"]
-    shades = np.array(Image.open(io.BytesIO(base64.b64decode(spectrogram["source"].partition(",")[2]))))[::-1]
+    shades = shades_of(spectrogram)
     line_hz = np.interp(shades.argmax(axis=0) + 0.5, (0, len(shades)), spectrogram["doppler_hz"])
     assert spectrogram["times_s"] == [6, 24]
     assert line_hz == pytest.approx([doppler_hz] * 18 * 4, abs=SPECTRUM_BIN_HZ / 2)
+
+
+def test_a_stray_doppler_leaves_a_gap_in_the_spectrogram_and_doesnt_widen_it():
+    plots = pa.table({"doppler_hz": [0.0] * 20 + [-4000.0, 4000.0], "spectrum": [bytes(512)] * 22})
+    (picture,) = spectrograms(
+        [[Look("a", plot, plot + 0.5, 1) for plot in range(22)]], lambda _: [plots[:9], plots[9:]]
+    )
+    assert picture["doppler_hz"] == pytest.approx([-158, 158], abs=1)
+    assert shades_of(picture).max(axis=0).tolist() == [0] * 20 * 4 + [SHADES] * 2 * 4
 
 
 def test_a_contact_without_its_plots_lacks_only_its_spectrogram(folder):

@@ -38,6 +38,7 @@ export function showContacts(container, view, { level = null, pages = "", prefix
       const contact = byNumber.get(track.dataset.track);
       track.dataset.label = marks.labelsOn(contact)[0]?.[0] ?? "";
       track.classList.toggle("chosen", contact === opened);
+      if (contact === opened && track.closest(".crowded")) track.parentNode.append(track); // on top of the rest
     }
   }
 

@@ -4,7 +4,7 @@ import { CONVINCING, shape, utc } from "./elements.js";
 import { rowsOf } from "./footprints.js";
 
 export const MAP_HEIGHT = 380;
-const NUMBERED_TRACKS = 40;
+const NUMBERED_TRACKS = 25; // among more, only the one that is chosen or pointed at shows its number
 const CLOCK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
 const DAY_S = 86400;
 const NUMBER_OFFSETS = [[0, -13], [0, 14], [18, 0], [-18, 0], [20, -20], [-20, 20], [-20, -20], [20, 20]];
@@ -14,19 +14,20 @@ function numberPlace(axes, pixels, shares, taken) {
   const along = shares.map((share) => pixels[Math.round(share * (pixels.length - 1))]);
   const places = along.flatMap(([x, y]) => NUMBER_OFFSETS.map(([right, down]) => [x + right, y + down]));
   const isInside = ([x, y]) => x > axes.left + 10 && x < axes.right - 10 && y > axes.top + 8 && y < axes.bottom - 8;
-  const isClear = ([x, y]) => taken.every(([otherX, otherY]) => Math.abs(x - otherX) > 26 || Math.abs(y - otherY) > 15);
+  const isClear = ([x, y]) => taken.every(([otherX, otherY]) => Math.abs(x - otherX) > 32 || Math.abs(y - otherY) > 15);
   return places.find((place) => isInside(place) && isClear(place));
 }
 
 // `pixelsOf` gives a contact's line. The first contacts lie on top, and choose their numbers' places first.
 // A number goes at one of the `shares` of the way along its track.
 export function trackShapes(axes, contacts, pixelsOf, { endOf = () => [], shares = [0.5, 0.3, 0.7, 0.1, 0.9] } = {}) {
+  const isCrowded = contacts.length > NUMBERED_TRACKS;
   const taken = [];
-  const shapes = contacts.map((contact, index) => {
+  const shapes = contacts.map((contact) => {
     const pixels = pixelsOf(contact);
     const d = lineThrough(pixels);
-    const place = index < NUMBERED_TRACKS && numberPlace(axes, pixels, shares, taken);
-    if (place) taken.push(place);
+    const place = numberPlace(axes, pixels, shares, taken);
+    if (place && !isCrowded) taken.push(place);
     return shape(
       "g",
       { class: contact.expected_false < CONVINCING ? "track" : "track doubtful", "data-track": contact.contact },
@@ -37,7 +38,7 @@ export function trackShapes(axes, contacts, pixelsOf, { endOf = () => [], shares
       ...(place ? [label(...place, String(contact.contact))] : []),
     );
   });
-  return shape("g", {}, ...shapes.reverse());
+  return shape("g", { class: isCrowded ? "crowded" : "" }, ...shapes.reverse());
 }
 
 // `level` is the image of the recording's map, which carries its scales. `showMarks` draws the cells and times of marks.
