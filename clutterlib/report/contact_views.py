@@ -97,7 +97,7 @@ class Contacts:
         contacts: The table of contacts.
         tracks: Their tracks.
         plots_of: Gives the plots of a recording, by its name.
-        recordings: The identity of every recording that was scanned.
+        recordings: The identity of every recording that was linked.
         units: Each recording's unit of time, by its name.
     """
 

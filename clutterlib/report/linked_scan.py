@@ -10,16 +10,20 @@ from clutterlib.report.contact_views import IDENTITY_COLUMNS, Contacts, Identity
 from clutterlib.report.sensor_views import TIME_UNIT_COLUMNS, time_unit
 from clutterlib.report.spectrograms import SPECTRUM_COLUMNS
 from clutterlib.report.stored_tracks import TRACK_COLUMNS, Tracks
-from clutterlib.storage.scan_folder import PLOTS, TRACKS, ScanFolder, read_pieces
+from clutterlib.storage.scan_folder import CONTACTS, PLOTS, TRACKS, ScanFolder, file_name, read_pieces
 from clutterlib.storage.schemas import Summary
+from clutterlib.tracking.finished_scan import FinishedScan, NotLinkedError
 
 COLUMNS_FOR_CONTACTS = ("recording", "status", *IDENTITY_COLUMNS, *TIME_UNIT_COLUMNS)
 
 
 def linked_contacts(folder: ScanFolder) -> pa.Table | None:
     """None unless they are linked. If every recording failed, an empty table would pass for an empty sea."""
-    contacts = folder.contacts()
-    return contacts if contacts is not None and (len(contacts) or folder.names_in(PLOTS)) else None
+    with suppress(NotLinkedError):
+        if (folder.path / CONTACTS).exists():
+            contacts = FinishedScan.open(folder.path).contacts
+            return contacts if len(contacts) or folder.names_in(PLOTS) else None
+    return None
 
 
 def read_contacts(folder: ScanFolder, recordings: Sequence[Summary]) -> Contacts | None:
@@ -31,7 +35,12 @@ def read_contacts(folder: ScanFolder, recordings: Sequence[Summary]) -> Contacts
         with suppress(UsageError):  # without its plots, a contact lacks only its spectrogram
             yield from read_pieces(folder.file(PLOTS, recording), SPECTRUM_COLUMNS)
 
-    scanned = [row for row in recordings if row["status"] == "ok"]
     tracks = Tracks(read_pieces(folder.path / TRACKS, TRACK_COLUMNS))
+    with_plots = folder.names_in(PLOTS)
+
+    def was_linked(name: str) -> bool:
+        return name in tracks.of_recording or file_name(PLOTS, name) in with_plots
+
+    scanned = [row for row in recordings if row["status"] == "ok" and was_linked(row["recording"])]
     units = {row["recording"]: time_unit(row) for row in scanned}
     return Contacts(contacts, tracks, plots_of, map(Identity.of, scanned), units)

@@ -115,7 +115,7 @@ def write_report(out: Place) -> Overview:
         publish(folder.file(PAGES, name), _page_from_tables(folder, manifest, name))
     if contacts:
         with ThreadPoolExecutor(folder.threads) as pool:
-            list(pool.map(partial(_fill_page, folder, manifest, contacts), overview.scanned))
+            list(pool.map(partial(_fill_page, folder, manifest, contacts), contacts.identities))
     if is_alone:
         page = _page_with_slot(folder, manifest, overview.scanned[0]).replace(LINK_TO_INDEX.encode(), b"", 1)
         page = page if contacts else contact_slots.filled(page, contact_slots.EMPTY_SLOT.encode())

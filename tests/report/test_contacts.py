@@ -19,7 +19,7 @@ from clutterlib.report.stored_tracks import Tracks
 from clutterlib.report.svg import SHADES
 from clutterlib.report.verdicts import NOT_LINKED
 from clutterlib.storage.scan_folder import ScanFolder
-from clutterlib.storage.schemas import SPECTRUM_BIN_HZ, TRACKS
+from clutterlib.storage.schemas import FORMAT_VERSION, SPECTRUM_BIN_HZ, TRACKS
 from tests.report.linked_folders import SECONDS, Thing, link, scanned_folder
 
 NAMES = ("a.npy", "b.npy", "c.npy")
@@ -80,10 +80,18 @@ def test_a_scan_whose_recordings_all_failed_doesnt_say_that_it_found_nothing(tmp
     assert "No contact" not in write_report(tmp_path).report.read_text()
 
 
+def test_a_recording_without_plots_is_not_called_empty(folder):
+    link(folder, NAMES, [BOAT]).file("plots", "c.npy").unlink()
+    assert "The contacts leave out 1 recording with no plots" in write_report(folder.path).report.read_text()
+    assert NOT_LINKED in folder.file("pages", "c.npy").read_text()
+
+
 def test_a_released_page_says_that_it_has_no_contacts_yet_and_then_takes_them(tmp_path):
     folder = ScanFolder(shutil.copytree(RELEASED / "one-cell", tmp_path / "out"))
+    link(folder, ["sea.npy"], [Thing(cell=0, end_s=3)])  # in a released folder, these could only be a user's own files
     assert NOT_LINKED in write_report(folder.path).report.read_text()
-    report = write_report(link(folder, ["sea.npy"], [Thing(cell=0, end_s=3)]).path).report
+    (folder.path / "scan.json").write_text(json.dumps(folder.manifest() | {"format_version": FORMAT_VERSION}))
+    report = write_report(folder.path).report
     assert view_in(report)["found"] == view_in(folder.file("pages", "sea.npy"))["found"] == 1
 
 
