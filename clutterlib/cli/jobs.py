@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 Words = Annotated[list[str] | None, Argument(metavar="[JOB.yaml]", show_default=False)]
 Out = Annotated[str | None, Option(metavar="DIR", help="Default: runs/ and the job's name.")]
 Data = Annotated[list[str] | None, Option(metavar="PATH...", help="Recordings: files, folders or globs. Or a table.")]
-Labels = Annotated[str | None, Option(metavar="CSV", help="Rows of recording, cell, start_s, end_s, label.")]
+Labels = Annotated[str | None, Option(metavar="CSV", help="Rows of recording, cell, start_s, end_s, label; or marks.")]
 Pols = Annotated[list[str] | None, Option("--pol", metavar="HH", help="A polarisation, or HV+VH; repeat for more.")]
 Pfa = Annotated[float | None, Option(help="The rate that Pd is reported at. Default: 1e-3.")]
 SplitName = Annotated[
-    str | None, Option("--split", metavar="NAME", help="For recordings: time (the default), recording or paper.")
+    str | None, Option("--split", metavar="NAME", help="For recordings: time (the default), recording, paper or marks.")
 ]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the job.")]
 

@@ -181,7 +181,10 @@ def show_metrics(metrics: dict[str, Any]) -> None:
     """Prints the contents of `metrics.json`."""
     for note in metrics["notes"]:
         say(note)
-    say(f"On {_PARTS[metrics['split']]}, {_figures(metrics)}")
+    for label, own in metrics.get("marks", {}).items():
+        before = f", from {start['marks'][label]['detected']:.1%}" if (start := metrics.get("start_model")) else ""
+        say(f"Marked as {label}: {own['detected']:.1%} of {own['windows']:,} held-out windows are detected{before}.")
+    say(f"On {'simulated clutter' if 'marks' in metrics else _PARTS[metrics['split']]}, {_figures(metrics)}")
     for key, words in _BESIDE.items():
         if key in metrics:
             say(f"{words}, {_figures(metrics[key])}")
@@ -200,9 +203,9 @@ def show_metrics(metrics: dict[str, Any]) -> None:
 
 
 def _show_check(check: dict[str, Any]) -> None:
-    """The held-out clutter is always shown, and other clutter only where it counts against the model."""
+    """The first clutter is always shown, and other clutter only where it counts against the model."""
     for name, clutter in check["clutter"].items():
-        if name == "held_out" or any(row["is_worse"] for row in clutter["targets"].values()):
+        if name == next(iter(check["clutter"])) or any(row["is_worse"] for row in clutter["targets"].values()):
             say(f"Pd of simulated targets in {_CLUTTER[name]}, at a realised Pfa of {clutter['pfa']:.2g}:")
             for target, row in clutter["targets"].items():
                 say("".join(f"{level:6g}" for level in row["strength_db"]) + f"  dB, {target}")

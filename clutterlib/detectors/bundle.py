@@ -25,6 +25,9 @@ CLUTTER_SCORES, LONG_CLUTTER_SCORES = "clutter_scores", "long_clutter_scores"
 MIN_CLUTTER_SCORES = 8
 
 
+Stretch = tuple[int, float, float]  # a cell, and a start and an end as shares of the recording's length
+
+
 class Seen(BaseModel):
     """How much of a recording a model was trained and validated on, so that no later figure is measured there."""
 
@@ -32,6 +35,9 @@ class Seen(BaseModel):
     # Of its length, which in seconds would change with the pulse rate that it is said to have.
     trained_share: float
     validated_share: float
+    # A model that was trained on marks has seen only these stretches of that time.
+    trained: tuple[Stretch, ...] | None = None
+    validated: tuple[Stretch, ...] | None = None
 
 
 class Manifest(Design):

@@ -21,7 +21,7 @@ from clutterlib.training.jobs.job import MOST_RUNS, Job
 from clutterlib.training.labelled_data import LabelledRecording, kind_of, tested_on
 from clutterlib.training.planning import EXAMPLE_SOURCES, plan_run, too_few, with_baseline
 from clutterlib.training.run import TrainingRun, digest
-from clutterlib.training.splits import SPLITS, TARGET, Part, Split, honest_split
+from clutterlib.training.splits import CLUTTER, SPLITS, TARGET, Part, Split, honest_split
 
 # The sections of a job that must be the same for every detector.
 _SHARED = (
@@ -70,7 +70,7 @@ def plan_comparison(draft: Draft, recordings: Recordings) -> tuple[list[Compared
     conditions = _conditions(job, recordings)
     own_detector: list[Any] = [{}] if draft.fields.keys() & {"detector", "model"} else []
     named = job.evaluate.detectors or own_detector
-    entries = named or source.usual_detectors
+    entries = named or ((source.kind, "fine-tuned") if tested_on(job) == "marks" else source.usual_detectors)
     count = len(entries) * math.prod(map(len, job.evaluate.grid.values())) * len(conditions)
     if not 0 < count <= MOST_RUNS:
         raise UsageError(
@@ -114,6 +114,8 @@ def _conditions(job: Job, recordings: Recordings) -> list[Callable[[str, Job], C
     """For each condition under which every detector is run, a function that plans one detector's run under it."""
     test_data = tested_on(job)
     has_targets = not recordings or any(label.label == "target" for item in recordings for label in item.truth.labels)
+    if test_data == "marks":  # its runs say what the marks lack
+        has_targets = has_targets or not job.evaluate.null_test
     if test_data == "recordings" and not recordings:
         raise UsageError("there is nothing to evaluate on. Give recordings with --data; `clutter simulate` makes some.")
     if not has_targets and not job.evaluate.null_test:
@@ -133,8 +135,9 @@ def _plan_under(
 ) -> ComparedRun:
     condition = {"split": split, "seed": seed, "data": job.data.model_copy(update={"pols": pols})}
     run = plan_run(job.model_copy(update=condition), recordings, null_test=null_test)
-    if recordings and not run.counts[Part.TEST, TARGET]:
-        raise too_few(run, Part.TEST, TARGET)
+    for kind in (TARGET, CLUTTER) if recordings else ():
+        if not run.counts[Part.TEST, kind]:
+            raise too_few(run, Part.TEST, kind)
     return ComparedRun(label, seed, run)
 
 

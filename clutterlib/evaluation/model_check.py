@@ -81,8 +81,11 @@ def check_model(run: TrainingRun, state: State, surveys: Surveys) -> dict[str, A
     if scores.empty:  # the held-out clutter is shorter than the shipped model's window
         scores = scores_in_held_out_clutter(run, surveys, {TRAINED: detectors[TRAINED]})
     knows_other_seas = run.start and not run.design.polarisations  # a simulated sea has one polarisation
-    figures = compare_with_reference(scores, scores_in_simulated_clutter(run, detectors) if knows_other_seas else None)
-    is_useless = figures["is_blind"] and (figures["worse_at"] or REFERENCE not in scores)
+    # Marks may hold no clutter at all.
+    simulated = scores_in_simulated_clutter(run, detectors) if knows_other_seas or scores.empty else None
+    figures = compare_with_reference(scores, simulated)
+    is_compared = any(table is not None and REFERENCE in table for table in (scores, simulated))
+    is_useless = figures["is_blind"] and (figures["worse_at"] or not is_compared)
     # Under the paper's split a new detector reproduces a published one, and is kept whatever it is worth.
     failed = figures["worse_at"] if run.start else is_useless and run.job.split.name != "paper"
     outcome = {"passed": not failed, "reference": reference.name if reference else None} | figures
@@ -124,14 +127,12 @@ def compare_with_reference(held_out: pd.DataFrame, simulated: pd.DataFrame | Non
 
     Args:
         held_out: A row for each window of the user's clutter, with `target`, `strength_db`, `block`, `stretch`, and
-            the scores `trained` and perhaps `reference`.
+            the scores `trained` and perhaps `reference`. It is empty if marks hold no such clutter.
         simulated: The same for simulated clutter, which needs no `stretch`.
     """
-    models = [model for model in (TRAINED, REFERENCE) if model in held_out]
-    tables = {"held_out": held_out, "quiet": _quieter_half(held_out, models), "simulated": simulated}
-    backgrounds = {
-        name: _compare_on(scores, models, TOLERATED_LOSS[name]) for name, scores in tables.items() if scores is not None
-    }
+    tables = {} if held_out.empty else {"held_out": held_out, "quiet": _quieter_half(held_out)}
+    tables |= {} if simulated is None else {"simulated": simulated}
+    backgrounds = {name: _compare_on(scores, TOLERATED_LOSS[name]) for name, scores in tables.items()}
     worse_at = [target for own in backgrounds.values() for target, row in own["targets"].items() if row["is_worse"]]
     return {
         "worse_at": list(dict.fromkeys(worse_at)),
@@ -140,15 +141,20 @@ def compare_with_reference(held_out: pd.DataFrame, simulated: pd.DataFrame | Non
     }
 
 
-def _quieter_half(scores: pd.DataFrame, models: list[str]) -> pd.DataFrame:
+def _models_in(scores: pd.DataFrame) -> list[str]:
+    return [model for model in (TRAINED, REFERENCE) if model in scores]
+
+
+def _quieter_half(scores: pd.DataFrame) -> pd.DataFrame:
     """The half of the stretches in which neither model gives the clutter a high score. This favours neither."""
-    peaks = scores[scores["target"] == NO_TARGET].groupby("stretch")[models].max()
+    peaks = scores[scores["target"] == NO_TARGET].groupby("stretch")[_models_in(scores)].max()
     loudness = peaks.rank(na_option="top").max(axis=1)
     return scores[scores["stretch"].isin(loudness.index[loudness <= loudness.median()])]
 
 
-def _compare_on(scores: pd.DataFrame, models: list[str], tolerated_loss: float) -> dict[str, Any]:
+def _compare_on(scores: pd.DataFrame, tolerated_loss: float) -> dict[str, Any]:
     """Compares on one kind of clutter. Blocks of time are resampled for both models at once, thresholds included."""
+    models = _models_in(scores)
     # A window with no score is no detection.
     scores = scores.fillna(dict.fromkeys(models, -np.inf)).assign(block=pd.factorize(scores["block"])[0])
     clutter = scores[scores["target"] == NO_TARGET]

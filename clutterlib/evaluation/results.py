@@ -71,6 +71,9 @@ def run_metrics(run: TrainingRun, folder: RunFolder, score_test_examples: Callab
     (threshold,) = thresholds_of(run, folder, [run.job.pfa])
     if run.has_independent_examples:
         figures = _on_stored_examples(run, folder, threshold)
+    elif run.is_on_marks:
+        simulated = _without_rocks(run, score_test_examples())
+        figures = _on_simulated_targets(run, folder, threshold, simulated) | {"marks": _on_marks(folder, threshold)}
     elif run.counts[Part.TEST, TARGET]:
         scores = RunScores(run.job.seed, tested_windows(_test_rows(folder)), [threshold])
         (figures,) = WindowMetrics([scores], [run.job.pfa], run.job.window).rows(["all"])
@@ -81,18 +84,30 @@ def run_metrics(run: TrainingRun, folder: RunFolder, score_test_examples: Callab
         "format_version": FORMAT_VERSION,
         "split": run.split_name,
         "window_s": None if is_table else run.job.window.length_s,
-        "targets": "labelled" if is_table or run.counts[Part.TEST, TARGET] else "simulated",
+        "targets": "labelled" if is_table or (run.counts[Part.TEST, TARGET] and not run.is_on_marks) else "simulated",
         "threshold": threshold.value,
         **_of_one_run(figures),
     }
 
 
-def _on_stored_examples(run: TrainingRun, folder: RunFolder, threshold: Threshold) -> dict[str, Any]:
-    """The threshold is for the seabed, so rocks may pass it more often. They count only in their own case."""
-    tested = _test_rows(folder)
+def _on_marks(folder: RunFolder, threshold: Threshold) -> dict[str, Any]:
+    """For each label that the test part has: its `windows`, and the share of them that is `detected`."""
+    scores = _test_rows(folder).groupby("label")["score"]
+    return {label: {"windows": len(own), "detected": float(np.mean(own > threshold.value))} for label, own in scores}
+
+
+def _without_rocks(run: TrainingRun, tested: pd.DataFrame) -> pd.DataFrame:
+    """The threshold is for the seabed, so rocks may pass it more often. They count only if there is nothing else."""
+    if "case" not in tested:
+        return tested
     rocks = [case.name for case in run.job.seabed.cases if case.negatives.endswith("rocks")]
-    without_rocks = tested[~tested["case"].isin(rocks)]
-    figures = _at_threshold(without_rocks if len(without_rocks) else tested, threshold, run.job.pfa)
+    others = tested[~tested["case"].isin(rocks)]
+    return others if len(others) else tested
+
+
+def _on_stored_examples(run: TrainingRun, folder: RunFolder, threshold: Threshold) -> dict[str, Any]:
+    tested = _test_rows(folder)
+    figures = _at_threshold(_without_rocks(run, tested), threshold, run.job.pfa)
     cases = {
         str(case): _at_threshold(own, threshold, run.job.pfa)
         for case, own in tested.groupby("case")
@@ -107,7 +122,8 @@ def _on_simulated_targets(
     run: TrainingRun, folder: RunFolder, threshold: Threshold, tested: pd.DataFrame
 ) -> dict[str, Any]:
     independent = (tested["label"] == 0).sum()
-    if run.recordings:  # the examples repeat each clutter window, so false alarms are counted on the recordings
+    # A recording's examples repeat each clutter window, so false alarms are counted on the recording itself.
+    if run.recordings and not run.is_on_marks:
         clutter = tested_windows(_test_rows(folder)).assign(label=0)
         tested = pd.concat([tested[tested["label"] == 1], clutter], ignore_index=True)
         independent = independent_count(clutter, run.job.window)

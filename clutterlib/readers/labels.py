@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from clutterlib.errors import MissingFileError, UsageError, nearest
-from clutterlib.readers.tables import as_text, find_table
+from clutterlib.readers.tables import Line, as_text, find_table
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage.locations import Place
@@ -19,17 +19,15 @@ ALL_CELLS = -1  # the cell of a row that leaves it empty
 SPILL_CELLS = {"radar": 1, "sonar": 2}  # on each side of a target; a sonar's overlap
 
 
+class Row(NamedTuple):
+    place: str  # the file, and the row's number that a spreadsheet shows
+    fields: dict[str, str]  # by column
+
+
 def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth]:
     """The truth of each recording that the table names."""
-    if not path.is_file():
-        raise MissingFileError(f"{path}: no such labels file. Check the path.")
-    if path.stat().st_size > LARGEST_BYTES:
-        raise UsageError(f"{path}: larger than the {LARGEST_BYTES >> 20} MB that labels may be. Check the path.")
-    if not (found := find_table(as_text(path.read_bytes()), path.name, {"recording", "label"})):
-        raise UsageError(f"{path.name}: it has no header. Save it as CSV, with the columns {', '.join(COLUMNS)}.")
-    (place, header), lines = found
-    _check_header(place, header)
-    records = [(place, dict.fromkeys(COLUMNS, "") | dict(zip(header, values, strict=True))) for place, values in lines]
+    header, records = label_rows(path)
+    check_header(header)
     commas = any("," in record[column] for _, record in records for column in ("start_s", "end_s"))
     by_name = {recording.name: recording for recording in recordings}
     rows = dict[str, list[Label]]()
@@ -41,7 +39,21 @@ def read_labels(path: Place, recordings: Sequence[Recording]) -> dict[str, Truth
     return {name: _truth(path.name, own, by_name[name]) for name, own in rows.items()}
 
 
-def _check_header(place: str, header: list[str]) -> None:
+def label_rows(path: Place) -> tuple[Line, list[Row]]:
+    """The header and the rows of a file of labels or of marks. A column of COLUMNS that it lacks is empty."""
+    if not path.is_file():
+        raise MissingFileError(f"{path}: no such labels file. Check the path.")
+    if path.stat().st_size > LARGEST_BYTES:
+        raise UsageError(f"{path}: larger than the {LARGEST_BYTES >> 20} MB that labels may be. Check the path.")
+    if not (found := find_table(as_text(path.read_bytes()), path.name, {"recording", "label"})):
+        raise UsageError(f"{path.name}: it has no header. Save it as CSV, with the columns {', '.join(COLUMNS)}.")
+    header, lines = found
+    empty = dict.fromkeys(COLUMNS, "")
+    return header, [Row(place, empty | dict(zip(header[1], values, strict=True))) for place, values in lines]
+
+
+def check_header(line: Line) -> None:
+    place, header = line
     others = [column for column in header if column and column not in COLUMNS]
     for column in COLUMNS:
         if header.count(column) > 1:
@@ -50,16 +62,21 @@ def _check_header(place: str, header: list[str]) -> None:
             raise UsageError(f"{place}: no column is named {column}. Add it, or rename {nearest(column, others)}.")
 
 
+def recording_named(written: str, names: Collection[str]) -> str | None:
+    """The one of `names` that a row means. A table loses the spaces around a name, and may change its case."""
+    if written in names:
+        return written
+    alike = [name for name in names if name.strip().casefold() == written.replace("\\", "/").casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
 def _recording(place: str, name: str, recordings: dict[str, Recording]) -> Recording:
-    if name in recordings:
-        return recordings[name]
-    alike = [known for known in recordings if known.casefold() == name.replace("\\", "/").casefold()]
-    if len(alike) != 1:
+    if not (known := recording_named(name, recordings)):
         raise UsageError(
             f"{place}: no recording is named {name!r}; the nearest is {nearest(name, recordings)}. "
             "Correct the row, or add the file to --data."
         )
-    return recordings[alike[0]]
+    return recordings[known]
 
 
 def _row(place: str, record: dict[str, Any], recording: Recording, *, decimal_commas: bool) -> Label:
@@ -67,9 +84,11 @@ def _row(place: str, record: dict[str, Any], recording: Recording, *, decimal_co
     duration = recording.duration_s
     if (label := record["label"].lower()) not in KINDS:
         raise UsageError(f"{place}: the label {record['label']!r} is unknown. Write {', '.join(KINDS)}.")
-    cell = _cell(place, record["cell"], recording)
+    cell = cell_of(place, record["cell"], recording)
     start, end = (
-        _seconds(f"{place}: {column}", record[column], math.ceil(duration), decimal_commas) if record[column] else whole
+        seconds_of(f"{place}: {column}", record[column], math.ceil(duration), decimal_commas)
+        if record[column]
+        else whole
         for column, whole in (("start_s", 0.0), ("end_s", duration))
     )
     if not (0 <= start < duration and end <= math.ceil(duration)):  # an end may be rounded up
@@ -82,7 +101,7 @@ def _row(place: str, record: dict[str, Any], recording: Recording, *, decimal_co
     return Label(cell, start, min(end, duration), label, place)
 
 
-def _cell(place: str, text: str, recording: Recording) -> int:
+def cell_of(place: str, text: str, recording: Recording) -> int:
     if not text:
         return ALL_CELLS
     # Beside zeros after a decimal mark, what a spreadsheet adds to a whole number is marks between thousands.
@@ -97,7 +116,7 @@ def _cell(place: str, text: str, recording: Recording) -> int:
     return cell
 
 
-def _seconds(subject: str, text: str, longest: float, decimal_commas: bool) -> float:
+def seconds_of(subject: str, text: str, longest: float, decimal_commas: bool) -> float:
     number = re.sub(r"[ \xa0\u202f']", "", text)
     doubtful = "[.,]" if decimal_commas else ","
     if re.fullmatch(rf"[1-9]\d{{0,2}}{doubtful}\d{{3}}", number) and int(number[:-4] + number[-3:]) <= longest:

@@ -32,6 +32,10 @@ MOST_ROWS = 2_000  # of a table on the page; its files hold all
 MOST_RECORDINGS = 60  # in a figure; the tables hold all
 MOST_MAPS = 10
 MAP_PFAS = (1e-3, 1e-4)  # as in the radar paper
+ON_MARKS = (
+    "Marks hold no plain clutter, so each threshold is set on simulated clutter, or is the bundle's own. "
+    "Pd and the realised Pfa are the shares of the marked targets and of the marked clutter that it detects."
+)
 NOT_REPRODUCED = (
     "The paper's 0.9325 is for the measured PondEx10 cylinder. Figures from a stand-in pond test the procedure, "
     "and do not reproduce it."
@@ -54,6 +58,8 @@ def write_comparison(
     results = (WindowTables if run.recordings else ExampleTables)(job, compared_runs, folders)
     tables = results.write(out)
     notes = [*notes, *dict.fromkeys(results.notes)]
+    if any(compared.run.is_on_marks for compared in compared_runs):
+        notes.append(ON_MARKS)
     rows = tables["results"].reindex(columns=tables["results"].columns.union(_OPTIONAL_COLUMNS, sort=False))
     if run.recordings:
         rows = rows.sort_values("pfa", ascending=False, kind="stable")

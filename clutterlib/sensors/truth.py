@@ -20,10 +20,11 @@ class Label:
 
 @dataclass(frozen=True)
 class Truth:
-    """All that has no label is clutter, unless some label says where the clutter is."""
+    """All that has no label is clutter, unless some label says where the clutter is, or the truth is partial."""
 
     source: str
     labels: tuple[Label, ...]
+    is_partial: bool = False  # a user's marks: what has no label is not known, and neither is what has two
 
 
 # File name: its number, then the primary cell and the first and last secondary cells, counted from 1.

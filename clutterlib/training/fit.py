@@ -18,7 +18,7 @@ from clutterlib.detectors.interface import State
 from clutterlib.detectors.network import judged
 from clutterlib.errors import UsageError
 from clutterlib.training.checkpoint import CHECKPOINT, Checkpoint, Curve, Position
-from clutterlib.training.examples.sources import Batch, labelled_windows
+from clutterlib.training.examples.sources import IS_SIMULATED, Batch, labelled_windows
 from clutterlib.training.gradient_descent import GradientDescent, learning_rate, on_first_worker, rank_and_world
 from clutterlib.training.roc import auc, roc_pd
 from clutterlib.training.run import TrainingRun
@@ -97,7 +97,8 @@ class NetworkFit:
         torch.manual_seed(run.job.seed)
         network = run.design.network(saved.weights if saved else run.start.state if run.start else None)
         mixed = device.type == "cuda" if run.job.compute.mixed_precision is None else run.job.compute.mixed_precision
-        self.descent = GradientDescent(network, self.settings, device, mixed_precision=mixed)
+        teacher = run.design.network(run.start.state) if run.start and run.distils else None
+        self.descent = GradientDescent(network, self.settings, device, mixed_precision=mixed, teacher=teacher)
         self.descent.restore_optimiser(saved.optimiser if saved else {})
         self.position = saved.position if saved else Position()
         self.best = saved.best if saved else {}
@@ -125,14 +126,14 @@ class NetworkFit:
     def _train_epoch(self) -> FitReports:
         position = self.position
         clock = time.monotonic()
-        for examples, labels in islice(self._batches(), position.steps, None):
+        for examples, labels, is_simulated in islice(self._batches(), position.steps, None):
             # Seeded by the position, so that dropout is the same after a resumption.
             torch.manual_seed(hash((self.run.job.seed, position.epoch, position.steps, self.rank)))
             reports = on_first_worker(lambda: time.monotonic() - self.reported_at > REPORT_EVERY_S)
             saves = reports and self.rank == 0 and time.monotonic() - self.saved_at > CHECKPOINT_EVERY_S
             # The weights are copied before this batch moves the norms, and saved once they have given a finite loss.
             weights = state_of(self.descent.network) if saves else None
-            loss = self.descent.gradients(examples, labels)
+            loss = self.descent.gradients(examples, labels, is_simulated)
             if not math.isfinite(loss):
                 raise self._diverged(f"the loss was {loss}")
             if reports:
@@ -145,15 +146,18 @@ class NetworkFit:
             position.seconds += time.monotonic() - clock
             clock = time.monotonic()
 
-    def _batches(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def _batches(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
+        """Each batch's examples and labels, and which of them are simulated."""
         rng = np.random.default_rng([self.run.job.seed, self.position.epoch, self.rank])
         size = self.batch_examples
         for chunk in self.data.training(max(_rows_held(self.run) // size, 1) * size):
             rows = len(chunk["label"])
+            columns = chunk["example"], chunk["label"], chunk.get(IS_SIMULATED, np.zeros(rows, bool))
             # Nearly equal batches use every row. Batch norm needs two in each.
             count = min(max(round(rows / size), 1), rows // 2)
             for chosen in np.array_split(rng.permutation(rows), count) if count else ():
-                yield torch.from_numpy(chunk["example"][chosen]), torch.from_numpy(chunk["label"][chosen]).long()
+                examples, labels, is_simulated = (torch.from_numpy(column[chosen]) for column in columns)
+                yield examples, labels.long(), is_simulated
 
     def _validated(self, row: dict[str, Any]) -> dict[str, Any]:
         """The row with its validation figures. The weights are remembered if they are the best so far."""

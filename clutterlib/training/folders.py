@@ -160,14 +160,23 @@ class ScoreTable:
             if len(scored := np.flatnonzero(np.isfinite(heads[0]))):
                 self._clutter_series.append(heads[:, scored[0] : scored[-1] + 1].copy())
 
-    def finish(self) -> Scoring:
-        """Refuses a run whose held-out windows are nearly all unsound. A short clutter series is padded with NaN."""
+    def finish(self, calibration: Scoring | None = None) -> Scoring:
+        """Refuses a run whose held-out windows are nearly all unsound.
+
+        The clutter scores are those of `calibration`, or else of the held-out clutter.
+        """
         for kind, word in ((CLUTTER, "clutter"), (TARGET, "target")):
             if self.run.counts[Part.TEST, kind] and kind not in self._tested_classes:
                 raise UsageError(
                     f"split: every {word} window of the test part is dead, saturated, masked or NaN. "
                     "Cut that time from the recordings, or add others."
                 )
+        self._writer.close()
+        scoring = calibration or self._held_out_clutter()
+        return scoring._replace(parquet=self._file.getvalue(), windows=self.windows, seconds=self.seconds)
+
+    def _held_out_clutter(self) -> Scoring:
+        """A short series is padded with NaN."""
         series = self._clutter_series
         if sum(np.isfinite(heads[0]).sum() for heads in series) < MIN_CLUTTER_SCORES:
             raise UsageError(
@@ -179,8 +188,7 @@ class ScoreTable:
         padded = np.full((2, count, longest), np.nan, np.float32)
         for row, index in enumerate(chosen):
             padded[:, row, : series[index].shape[1]] = series[index]
-        self._writer.close()
-        return Scoring(padded[0], self._file.getvalue(), self.windows, self.seconds, padded[1])
+        return Scoring(padded[0], long_clutter_scores=padded[1])
 
 
 def _named(codes: np.ndarray, names: list[str | None]) -> pa.Array:

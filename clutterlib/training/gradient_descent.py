@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch import nn
 
 from clutterlib.detectors.interface import Heads, State
-from clutterlib.detectors.network import as_input, half_type, laid_out, sent_to
+from clutterlib.detectors.network import as_input, for_scanning, half_type, laid_out, sent_to
 from clutterlib.errors import UsageError
 from clutterlib.training.muon import Muon
 from clutterlib.training.splits import NEITHER, TARGET
@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # a bare GPU machine has no pydantic
     from clutterlib.training.jobs.job import Training
 
 WARM_UP = 0.05  # of all steps
+TEMPERATURE = 2.0  # of distillation; it makes the low scores of clutter count
 OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
     "muon": Muon,
@@ -57,26 +58,44 @@ def learning_rate(settings: "Training", epoch: int, step: int, steps: int) -> fl
     return settings.learning_rate * min((done + 1) / (WARM_UP * total), (1 - done / total) / (1 - WARM_UP), 1)
 
 
-def _by_output(heads: Heads, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _by_output(heads: Heads | torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Logits, (outputs, 2), and labels, (outputs,), in which the long head counts as much as all its windows.
 
     A run of windows holds a target if any of them does, and is clutter if all are. `labels` is (batch, windows).
     """
+    if not isinstance(heads, Heads):
+        return heads.float(), labels
     has_target = (labels == TARGET).any(dim=1, keepdim=True)
     long_label = torch.where(has_target, TARGET, labels.amin(dim=1, keepdim=True))
     margins = torch.cat([heads.window, heads.long.expand_as(heads.window)]).flatten()
     logits = torch.stack([torch.zeros_like(margins), margins], dim=1)
-    return logits, torch.cat([labels, long_label.expand_as(labels)]).flatten()
+    return logits.float(), torch.cat([labels, long_label.expand_as(labels)]).flatten()
+
+
+def _divergence(logits: torch.Tensor, taught: torch.Tensor) -> torch.Tensor:
+    """The distillation loss of Hinton et al. (2015), summed over outputs. Both are (outputs, 2)."""
+    own, wanted = (torch.log_softmax(values / TEMPERATURE, dim=1) for values in (logits, taught))
+    return nn.functional.kl_div(own, wanted, reduction="sum", log_target=True) * TEMPERATURE**2
 
 
 class GradientDescent:
-    """Descent on class-weighted cross-entropy. In a process group, each worker brings a share of the batch."""
+    """Descent on class-weighted cross-entropy. In a process group, each worker brings a share of the batch.
+
+    With a `teacher`, the network learns that network's scores of simulated examples, in place of their labels.
+    """
 
     def __init__(
-        self, network: nn.Module, settings: "Training", device: torch.device, *, mixed_precision: bool
+        self,
+        network: nn.Module,
+        settings: "Training",
+        device: torch.device,
+        *,
+        mixed_precision: bool,
+        teacher: nn.Module | None = None,
     ) -> None:
         self.network = laid_out(network, device)
         self.settings = settings
+        self.teacher = laid_out(for_scanning(teacher), device) if teacher else None
         self.device = device
         self.world = rank_and_world()[1]
         # Each worker keeps its own batch-norm statistics; the first one's are saved.
@@ -94,15 +113,30 @@ class GradientDescent:
             if self.settings.freeze_norm and isinstance(module, nn.modules.batchnorm._BatchNorm):
                 module.eval()
 
-    def gradients(self, examples: torch.Tensor, labels: torch.Tensor) -> float:
+    def gradients(
+        self, examples: torch.Tensor, labels: torch.Tensor, is_simulated: torch.Tensor | None = None
+    ) -> float:
         """Leaves the whole batch's gradients in the network, and returns the whole batch's loss."""
         labels = sent_to(labels, self.device)
+        inputs = as_input(examples, self.device)
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
-            logits = self.model(as_input(examples, self.device))
-        logits, labels = _by_output(logits, labels) if isinstance(logits, Heads) else (logits, labels)
-        own = nn.functional.cross_entropy(logits.float(), labels, self.weights, ignore_index=NEITHER, reduction="sum")
+            outputs = self.model(inputs)
+        distilled: torch.Tensor | float = 0.0
+        taught = 0
+        if self.teacher and is_simulated is not None and is_simulated.any():
+            rows = sent_to(is_simulated, self.device)
+            with torch.no_grad():
+                wanted, _ = _by_output(self.teacher(inputs[rows]), labels[rows])
+            chosen = Heads(*(head[rows] for head in outputs)) if isinstance(outputs, Heads) else outputs[rows]
+            distilled = self.settings.distillation * _divergence(_by_output(chosen, labels[rows])[0], wanted)
+            taught = len(wanted)
+            labels = labels.index_fill(0, rows.nonzero()[:, 0], NEITHER)
+        logits, labels = _by_output(outputs, labels)
+        own = distilled + nn.functional.cross_entropy(
+            logits, labels, self.weights, ignore_index=NEITHER, reduction="sum"
+        )
         # The divisor is the weight of all workers' labels. Each one's own would overrate a shard of mostly clutter.
-        totals = torch.stack([own.detach(), (self.weights[labels] * (labels != NEITHER)).sum()])
+        totals = torch.stack([own.detach(), taught + (self.weights[labels] * (labels != NEITHER)).sum()])
         if self.world > 1:
             dist.all_reduce(totals)
         self.optimiser.zero_grad()

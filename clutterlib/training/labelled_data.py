@@ -10,6 +10,7 @@ from clutterlib.errors import ClutterError, RecordingError, UsageError
 from clutterlib.readers.feature_table import FeatureTable, is_feature_table, read_feature_table
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.labels import read_labels
+from clutterlib.readers.marks import Marks, read_marks
 from clutterlib.readers.opening import hints_from
 from clutterlib.sensors.area import Channel
 from clutterlib.sensors.recording import Recording
@@ -30,6 +31,7 @@ class LabelledRecording:
     truth: Truth
     sha256: str  # of the file, which stays the same wherever it is copied to
     reading: str  # all else that decides which samples are taken from the file
+    label_notes: tuple[str, ...] = ()  # on what the job's labels leave out
 
     def channels(self, pols: tuple[str, ...]) -> list[Channel]:
         """The channels for `pols`, such as HH or HV+VH. A single polarisation without a name passes for any."""
@@ -50,9 +52,16 @@ def is_table(data: Data) -> bool:
     return bool(tables)
 
 
+def marks_in(data: Data) -> Marks | None:
+    """The job's labels, if they are a marks file. One that is missing is reported when the recordings are opened."""
+    return read_marks(path) if data.labels and (path := locate(data.labels)).is_file() else None
+
+
 def tested_on(job: Job) -> str:
     """What the job is tested on, as a key of `SPLITS`."""
-    return "table" if is_table(job.data) else "seabeds" if job.sonar and not job.data.paths else "recordings"
+    if is_table(job.data):
+        return "table"
+    return "marks" if marks_in(job.data) else "seabeds" if job.sonar and not job.data.paths else "recordings"
 
 
 def kind_of(job: Job) -> Literal["radar", "sonar", "table"]:
@@ -92,6 +101,7 @@ def open_recordings(job: Job) -> list[LabelledRecording]:
     """Opens the recordings of a job, in order of name. A job on a table or on simulation alone has none.
 
     The truth comes from the job's labels, or else from the file. With neither, every window is clutter.
+    With a marks file, only the recordings that it marks are opened.
     """
     if is_table(data := job.data):
         return []
@@ -100,13 +110,21 @@ def open_recordings(job: Job) -> list[LabelledRecording]:
     by_name = data.variable if isinstance(data.variable, dict) else {}
     hints = replace(hints_of(job), model_kind=kind_of(job))
     sources = sorted(find_sources(data.paths, hints), key=lambda source: source.name)
+    notes: tuple[str, ...] = ()
+    if marks := marks_in(data):
+        marks, elsewhere = marks.among(source.name for source in sources)
+        notes = _left_out_of(marks, [source.name for source in sources if source.name not in marks.rows], elsewhere)
+        sources = [source for source in sources if source.name in marks.rows]
     try:
         recordings = [
             source.open(replace(hints, variable=by_name.get(source.name, hints.variable))) for source in sources
         ]
     except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
         raise UsageError(str(error)) from error
-    labelled = read_labels(locate(data.labels), recordings) if data.labels else {}
+    if marks:
+        labelled = {recording.name: marks.truth_of(recording) for recording in recordings}
+    else:
+        labelled = read_labels(locate(data.labels), recordings) if data.labels else {}
     for recording in recordings:
         if data.labels and not (labelled.get(recording.name) or recording.truth):
             raise UsageError(
@@ -119,9 +137,23 @@ def open_recordings(job: Job) -> list[LabelledRecording]:
             truth=labelled.get(recording.name) or recording.truth or UNLABELLED,
             sha256=_sha256(recording.files or (source.path,)),
             reading=_reading(recording, hints),
+            label_notes=notes,
         )
         for source, recording in zip(sources, recordings, strict=True)
     ]
+
+
+def _left_out_of(marks: Marks, unmarked: list[str], elsewhere: list[str]) -> tuple[str, ...]:
+    notes = {
+        f"Not used, as {marks.source} has no mark there: {listed(unmarked)}.": unmarked,
+        f"Not used, as --data doesn't hold them: the marks in {listed(elsewhere)}.": elsewhere,
+    }
+    return tuple(note for note, names in notes.items() if names)
+
+
+def listed(names: list[str]) -> str:
+    """The first three names, and how many more there are."""
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
 
 def _reading(recording: Recording, hints: Hints) -> str:
@@ -144,6 +176,5 @@ def _sha256(files: tuple[Place, ...]) -> str:
 def recording_notes(items: list[LabelledRecording]) -> list[str]:
     """What the user must know of how these recordings were read and labelled."""
     unlabelled = [item.recording.name for item in items if item.truth is UNLABELLED]
-    more = f" and {len(unlabelled) - 3} more" if unlabelled[3:] else ""
-    notes = [f"With no labels, all of {', '.join(unlabelled[:3])}{more} is taken as clutter."] if unlabelled else []
-    return notes + list(dict.fromkeys(note for item in items for note in item.recording.remarks))
+    notes = [f"With no labels, all of {listed(unlabelled)} is taken as clutter."] if unlabelled else []
+    return notes + list(dict.fromkeys(note for item in items for note in (*item.label_notes, *item.recording.remarks)))

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from pydantic import ValidationError
 
-from clutterlib.detectors.bundle import Bundle
+from clutterlib.detectors.bundle import Bundle, Seen
 from clutterlib.detectors.design import Design
 from clutterlib.errors import RecordingError, UsageError, first_complaint, nearest
 from clutterlib.plugins import DetectorChoice
@@ -18,7 +19,7 @@ from clutterlib.training.examples.table_rows import TableRows
 from clutterlib.training.jobs.draft import starting_model
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.labelled_data import LabelledRecording, kind_of
-from clutterlib.training.run import TrainingRun
+from clutterlib.training.run import SHORTEST_CUT_MARK, TrainingRun
 from clutterlib.training.splits import CLUTTER, TARGET, Part
 
 EXAMPLE_SOURCES: dict[str, type[ExampleSource]] = {source.kind: source for source in (Seas, Seabeds, TableRows)}
@@ -58,7 +59,7 @@ def plan_run(
     run = replace(run, design=run.design.model_copy(update={"example_shape": source.example_shape(run.design)}))
     if start:
         _check_start(run, start)
-    if recordings:
+    if recordings and not (null_test and run.is_on_marks):
         _check_split(run)
     return _with_random_labels(run) if null_test else run
 
@@ -78,10 +79,16 @@ def with_baseline(job: Job) -> Job:
 
 def too_few(run: TrainingRun, part: Part, kind: int) -> UsageError:
     """The error for a part that lacks windows of one class. It names the labels that are to blame."""
+    wanted = "target" if kind == TARGET else "clutter"
+    if run.is_on_marks:
+        return UsageError(
+            f"{run.recordings[0].truth.source}: the {part.name.lower()} part has no window that is marked as {wanted}. "
+            f"Mark some {wanted} that lasts {SHORTEST_CUT_MARK} seconds or pings, or more. "
+            "`clutter train` needs only one kind of mark, and shows how much of it each model detects."
+        )
     items = [item for item in run.recordings if part in run.spans_s(item)]
     start, end = run.spans_s(items[0])[part]
     labels = [(label, *run.spans_s(item)[part]) for item in items for label in item.truth.labels]
-    wanted = "target" if kind == TARGET else "clutter"
     own = [x.what for x, _, _ in labels if x.label == wanted]
     in_the_way = [x.what for x, start, end in labels if x.label != wanted and x.start_s < end and x.end_s > start]
     blamed = list(dict.fromkeys(own + in_the_way))
@@ -119,6 +126,11 @@ def _check_inputs(run: TrainingRun) -> None:
         raise UsageError(
             f"model: {run.start.name} takes {takes}. For other data.pols, set `detector` to train a new one."
         )
+    if run.is_on_marks and (run.design.polarisations or (run.trains and run.design.neighbour_cells)):
+        raise UsageError(
+            f"{run.job.detector.name}: marks hold no plain clutter, and the simulated clutter that stands in is one "
+            "cell in one polarisation. This detector needs more, so give it an ordinary labels file."
+        )
     run.source.check_job(run.design, run.start, trains=run.trains)
     if run.design.is_network and run.trains:
         batch_size = run.job.training.batch_size
@@ -149,6 +161,9 @@ def _check_start(run: TrainingRun, start: Bundle) -> None:
     for item, seen in (
         (item, seen) for item in run.recordings for seen in start.manifest.seen if seen.sha256 == item.sha256
     ):
+        if run.job.split.name == "marks" or seen.trained is not None:
+            _check_stretches(run, start, item, seen)
+            continue
         spans = run.spans_s(item)
         for part, share in ((Part.VALIDATION, seen.trained_share), (Part.TEST, seen.validated_share)):
             if part in spans and spans[part][0] < (until_s := share * item.recording.duration_s) * (1 - 1e-9):
@@ -156,6 +171,22 @@ def _check_start(run: TrainingRun, start: Bundle) -> None:
                     f"model: {start.name} has seen {item.recording.name} up to {until_s:g} s, and the "
                     f"{part.name.lower()} part starts at {spans[part][0]:g} s, so its figures would leak. "
                     "Use the split that it was trained with, or other recordings."
+                )
+
+
+def _check_stretches(run: TrainingRun, start: Bundle, item: LabelledRecording, seen: Seen) -> None:
+    """Marks are cut at their own times, so what is held out is compared with what was seen, cell by cell."""
+    cells = range(item.recording.cells)
+    trained = seen.trained if seen.trained is not None else tuple((cell, 0, seen.trained_share) for cell in cells)
+    validated = seen.validated if seen.validated is not None else tuple((c, 0, seen.validated_share) for c in cells)
+    for part, known in ((Part.VALIDATION, trained), (Part.TEST, trained + validated)):
+        seen_cell, seen_start, seen_end = np.reshape(known, (-1, 3)).T
+        for cell, first, last in run.stretches(item, part):
+            if np.any((seen_cell == cell) & (seen_start < last - 1e-9) & (seen_end > first + 1e-9)):
+                raise UsageError(
+                    f"model: {start.name} has seen some of the {part.name.lower()} part, in cell {cell} of "
+                    f"{item.recording.name} from {first * item.recording.duration_s:.4g} s, so its figures would leak. "
+                    "Use the labels and the split that it was trained with, or other recordings."
                 )
 
 
@@ -171,9 +202,24 @@ def _check_split(run: TrainingRun) -> None:
         trained = {sha256: name for name, sha256 in hashes.items() if name not in run.tested_whole}
         for name in (name for name in sorted(run.tested_whole) if hashes[name] in trained):
             raise UsageError(f"{name}: a copy of {trained[hashes[name]]}, which is trained on. Drop one.")
+    if run.is_on_marks:
+        _check_marks(run)
+        return
     for part in _parts_used(run):
         if run.counts[part, CLUTTER] < FEWEST_WINDOWS:
             raise too_few(run, part, CLUTTER)
+
+
+def _check_marks(run: TrainingRun) -> None:
+    """Simulation gives whatever marks lack, so one window of either class is enough."""
+    if not run.counts.any() or (run.trains and not run.counts[Part.TRAIN].any()):
+        raise UsageError(
+            f"{run.recordings[0].truth.source}: no mark gives a window to train on, as each is unsure, shorter than "
+            "a window, under another mark or held out. Mark some contacts as target or clutter."
+        )
+    has_targets = run.counts[Part.TRAIN, TARGET] or run.job.simulation.targets
+    if run.trains and not (run.job.trains_on_simulation or (run.counts[Part.TRAIN, CLUTTER] and has_targets)):
+        raise UsageError(f"{run.simulator.count_key}: the marks give only one class to train on. Set it above 0.")
 
 
 def _with_random_labels(run: TrainingRun) -> TrainingRun:

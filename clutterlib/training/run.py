@@ -9,15 +9,28 @@ from typing import Any, cast
 
 import numpy as np
 
-from clutterlib.detectors.bundle import Bundle, Seen
+from clutterlib.detectors.bundle import Bundle, Seen, Stretch
 from clutterlib.detectors.design import Design
+from clutterlib.readers.labels import SPILL_CELLS
 from clutterlib.scanning.plan import windows_of
 from clutterlib.sensors.area import Channel
+from clutterlib.sensors.blocks import runs
 from clutterlib.sensors.kinds import sensor_of
 from clutterlib.training.examples.sources import ExampleSource, Simulator
 from clutterlib.training.jobs.job import Job
-from clutterlib.training.labelled_data import LabelledRecording
-from clutterlib.training.splits import CLUTTER, TARGET, Part, null_classes, window_classes
+from clutterlib.training.labelled_data import LabelledRecording, listed
+from clutterlib.training.splits import (
+    CLUTTER,
+    NEITHER,
+    TARGET,
+    Part,
+    mark_numbers,
+    marks_of,
+    null_classes,
+    window_classes,
+)
+
+SHORTEST_CUT_MARK = 8  # seconds, or a sonar's pings. A shorter mark is trained on whole
 
 
 @dataclass(frozen=True)
@@ -49,8 +62,18 @@ class TrainingRun:
         return self.design.learns and (not self.start or (self.design.is_network and self.job.training.epochs > 0))
 
     @property
+    def distils(self) -> bool:
+        """Whether simulated examples teach it the scores of its starting model, and not their labels."""
+        return bool(self.start and self.job.training.distillation)
+
+    @property
     def is_null_test(self) -> bool:
         return self.null_seed is not None
+
+    @property
+    def is_on_marks(self) -> bool:
+        """Whether its labels are marks. They hold no plain clutter, so simulated clutter sets its threshold."""
+        return any(item.truth.is_partial for item in self.recordings) and not self.is_null_test
 
     @property
     def has_independent_examples(self) -> bool:
@@ -99,7 +122,21 @@ class TrainingRun:
         classes = window_classes(item.truth, recording.cells, windows.starts_s(recording.pulses), windows.length_s)
         if self.is_null_test:
             classes = null_classes(classes, windows, rng)
-        return classes, self.job.split.parts(classes, windows, self.spans_s(item), rng)
+        if self.job.split.name != "marks":
+            return classes, self.job.split.parts(classes, windows, self.spans_s(item), rng)
+        shortest_s = SHORTEST_CUT_MARK * (1 if sensor_of(recording).dwells else windows.hop_s)
+        return classes, self.job.split.parts_of_marks(
+            item.truth, classes, windows, shortest_s=shortest_s, spill_cells=SPILL_CELLS[recording.kind]
+        )
+
+    def stretches(self, item: LabelledRecording, part: Part) -> tuple[Stretch, ...]:
+        """Where the labelled windows of a part lie."""
+        classes, parts = self.classes_and_parts(item)
+        windows = windows_of(item.recording, self.design)
+        cells, firsts, stops = (own.tolist() for own in runs((parts == part) & (classes != NEITHER)))
+        pulses = item.recording.pulses
+        spans = map(windows.pulses_of, firsts, stops)
+        return tuple((cell, span.start / pulses, span.stop / pulses) for cell, span in zip(cells, spans, strict=True))
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -123,7 +160,9 @@ class TrainingRun:
     def notes(self, tested: int) -> list[str]:
         """What a reader of its figures must know. `tested` is how many labelled test windows were scored."""
         notes = []
-        if self.recordings and self.trains and not self.counts[Part.TRAIN, TARGET]:
+        if self.is_on_marks and self.trains and (unused := self._marks_not_trained_on()):
+            notes.append(f"Not trained on, as too brief, under another mark or in a held-out part: {listed(unused)}.")
+        if self.recordings and self.trains and not self.is_on_marks and not self.counts[Part.TRAIN, TARGET]:
             notes.append("A training part has no labelled target, so simulated ones were trained on.")
         for item in self.recordings:
             start, end = self.spans_s(item).get(Part.TEST, (0, np.inf))
@@ -133,30 +172,47 @@ class TrainingRun:
             notes.append(f"{lost:,} test windows are dead, saturated, masked or NaN, and are left out.")
         return notes
 
+    def _marks_not_trained_on(self) -> list[str]:
+        is_used: dict[str, bool] = {}  # a mark may span recordings
+        for item in self.recordings:
+            classes, parts = self.classes_and_parts(item)
+            starts_s = windows_of(item.recording, self.design).starts_s(item.recording.pulses)
+            used = mark_numbers(item.truth, len(classes), starts_s)[(parts == Part.TRAIN) & (classes != NEITHER)]
+            for number, (label, *_) in enumerate(marks_of(item.truth)):
+                is_used[label.what] = is_used.get(label.what, False) or number in used
+        return [mark for mark, used in is_used.items() if not used]
+
     @property
     def seen(self) -> tuple[Seen, ...]:
         """How far into each recording its weights, and those of its starting model, were trained and validated."""
-        own = [
-            Seen(
-                sha256=item.sha256,
-                trained_share=spans[Part.TRAIN][1] / item.recording.duration_s,
-                validated_share=spans[self.calibration_part][1] / item.recording.duration_s,
-            )
-            for item in self.recordings
-            if self.trains and Part.TRAIN in (spans := self.spans_s(item))
-        ]
+        own = [self._seen_of(item) for item in self.recordings if self.trains and Part.TRAIN in self.spans_s(item)]
         return (*(self.start.manifest.seen if self.start else ()), *own)
+
+    def _seen_of(self, item: LabelledRecording) -> Seen:
+        parts = (Part.TRAIN, self.calibration_part)
+        if self.job.split.name != "marks":
+            shares = [self.spans_s(item)[part][1] / item.recording.duration_s for part in parts]
+            return Seen(sha256=item.sha256, trained_share=shares[0], validated_share=shares[1])
+        trained, validated = (self.stretches(item, part) for part in parts)
+        return Seen(
+            sha256=item.sha256,
+            trained_share=max((end for *_, end in trained), default=0),
+            validated_share=max((end for *_, end in trained + validated), default=0),
+            trained=trained,
+            validated=validated,
+        )
 
     @property
     def recipe(self) -> dict[str, Any]:
         """All that decides its scores, and nothing else. A stored run is recognised by this."""
         job = self.job
-        is_random = self.trains or self.is_null_test or job.split.name in ("paper", "halves")
+        is_random = self.trains or self.is_null_test or self.is_on_marks or job.split.name in ("paper", "halves")
         used = {"split", "window", "detector", "features"} | ({"simulation", "training"} if self.trains else set())
+        used |= {"simulation", "seabed"} if self.is_on_marks else set()  # which set its threshold
         recordings = {
             item.recording.name: {
                 "content": item.sha256 + item.reading,
-                "labels": digest([astuple(label)[:4] for label in item.truth.labels]),
+                "labels": digest([astuple(label)[: 5 if item.truth.is_partial else 4] for label in item.truth.labels]),
                 "pols": self.channels(item),
                 "radar": [item.recording.prf, item.recording.carrier],
             }

@@ -1,19 +1,22 @@
 """Gives each window its class, target or clutter, and its part: training, validation or test."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
 
 import numpy as np
+from scipy import ndimage
 
 from clutterlib.sensors.tile import Windows
-from clutterlib.sensors.truth import Truth
+from clutterlib.sensors.truth import Label, Truth
 
 NEITHER, CLUTTER, TARGET = -1, 0, 1  # the classes of a window
 # The splits that suit each kind of test data, with the default first.
 SPLITS = {
     "recordings": ("time", "recording", "paper"),
+    "marks": ("marks", "time", "recording"),
     "seabeds": ("angle", "paper", "halves"),
     "table": ("given", "blocks", "paper"),
 }
@@ -53,10 +56,35 @@ def window_classes(
         return mask
 
     clutter = ~covered("target", "ignore", "spill", margin_s=margin_s)
-    if any(label.label == "clutter" for label in truth.labels):
+    if truth.is_partial or any(label.label == "clutter" for label in truth.labels):
         clutter &= covered("clutter")
-    target = covered("target") & ~covered("ignore", margin_s=0)
+    overruling = ("ignore", "clutter") if truth.is_partial else ("ignore",)
+    target = covered("target") & ~covered(*overruling, margin_s=0)
     return np.select([target, clutter], [TARGET, CLUTTER], NEITHER).astype(np.int8)
+
+
+def marks_of(truth: Truth) -> list[list[Label]]:
+    """The labels of each mark of target or clutter, in a partial truth."""
+    marks: dict[tuple[str, str], list[Label]] = {}
+    for label in truth.labels:
+        if label.label in ("target", "clutter"):
+            marks.setdefault((label.what, label.label), []).append(label)
+    return list(marks.values())
+
+
+def mark_numbers(truth: Truth, cells: int, starts_s: np.ndarray) -> np.ndarray:
+    """The place in `marks_of` of the mark in which each window starts, (cells, windows); −1 where there is none."""
+    numbers = np.full((cells, len(starts_s)), -1, np.int32)
+    for number, labels in enumerate(marks_of(truth)):
+        for label in labels:
+            first, stop = starts_s.searchsorted(np.subtract((label.start_s, label.end_s), _ROUNDING_S))
+            numbers[label.cell, first:stop] = number
+    return numbers
+
+
+def sharing_samples(mask: np.ndarray, windows: Windows, cells: int = 0) -> np.ndarray:
+    """The windows, (cells, windows), that share a pulse with one that `mask` marks, up to `cells` cells from it."""
+    return ndimage.maximum_filter(mask, (2 * cells + 1, 2 * math.ceil(windows.overlap) - 1))
 
 
 def null_classes(classes: np.ndarray, windows: Windows, rng: np.random.Generator) -> np.ndarray:
@@ -92,10 +120,11 @@ class Split:
 
     `time` cuts each recording into training, validation and test, in that order, with gaps between.
     `recording` tests on whole recordings, and cuts the others in time. `paper` shuffles overlapping
-    windows, which leaks, and has no validation part. The others are for independent examples.
+    windows, which leaks, and has no validation part. `marks` cuts each mark in time, as `time` cuts a recording.
+    The others are for independent examples.
     """
 
-    name: Literal["time", "recording", "paper", "angle", "halves", "given", "blocks"] = "time"
+    name: Literal["time", "recording", "paper", "marks", "angle", "halves", "given", "blocks"] = "time"
     validation: float = 0.2
     test: float = 0.3
     gap_s: float | None = None  # never under one window
@@ -146,4 +175,30 @@ class Split:
         starts_s = np.arange(classes.shape[1]) * windows.hop / windows.prf
         for part, (start, end) in spans_s.items():
             parts[:, (starts_s >= start) & (starts_s + windows.length_s <= end + _ROUNDING_S)] = part
+        return parts
+
+    def parts_of_marks(
+        self, truth: Truth, classes: np.ndarray, windows: Windows, *, shortest_s: float, spill_cells: int
+    ) -> np.ndarray:
+        """As `parts`, with each mark cut by its own times, so that a mark is learned from wherever it lies.
+
+        A mark under `shortest_s` is trained on whole. Two marks may hold one echo, so a window is left out if it is
+        within `spill_cells` of one of an earlier part, and shares a pulse with it.
+        """
+        starts_s = np.arange(classes.shape[1]) * windows.hop / windows.prf
+        numbers = np.where(classes == NEITHER, -1, mark_numbers(truth, len(classes), starts_s))
+        marks = marks_of(truth)
+        by_time = np.full((len(marks) + 1, len(starts_s)), Part.NONE, np.int8)  # the last row is for no mark
+        for own, labels in zip(by_time, marks, strict=False):
+            first_s = min(label.start_s for label in labels)
+            length_s = max(label.end_s for label in labels) - first_s
+            if length_s < shortest_s:
+                own[:] = Part.TRAIN
+                continue
+            into_s = starts_s - first_s + _ROUNDING_S
+            for part, (start, end) in self.spans_s(length_s, windows.length_s, tested_whole=False).items():
+                own[(into_s >= start) & (into_s + windows.length_s <= end + 2 * _ROUNDING_S)] = part
+        parts = by_time[numbers, np.arange(len(starts_s))]
+        for earlier in (Part.TRAIN, Part.VALIDATION):
+            parts[(parts > earlier) & sharing_samples(parts == earlier, windows, spill_cells)] = Part.NONE
         return parts

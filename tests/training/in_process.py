@@ -25,7 +25,7 @@ def fit_in_process(run, folder):
 
     def examples(part):
         batches = [make() for make in examples_of(run, part, surveys).makers]
-        return {key: np.concatenate([batch[key] for batch in batches]) for key in ("example", "label")}
+        return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
 
     training = examples(Part.TRAIN)
     validation = examples(Part.VALIDATION)

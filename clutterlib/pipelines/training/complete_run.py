@@ -121,7 +121,22 @@ def _score_recordings(run: TrainingRun, state: State, surveys: Surveys) -> Scori
         except RecordingError:  # all of it is dead, which must not cost the training; a note counts its windows
             continue
         table.add(item, grid, sum(tile.seconds for tile in tiles.values()))
-    return table.finish()
+    return table.finish(_calibration_beside_marks(run, state) if run.is_on_marks else None)
+
+
+def _calibration_beside_marks(run: TrainingRun, state: State) -> Scoring:
+    """Marked clutter is what passed for a target, so it can't set a threshold. A model used as it is keeps its own."""
+    if run.start and not run.trains and run.start.manifest.window == run.design.window:
+        return Scoring(run.start.clutter_scores, long_clutter_scores=run.start.long_clutter_scores)
+    return _simulated_calibration(run, state)
+
+
+def _simulated_calibration(run: TrainingRun, state: State) -> Scoring:
+    task = score_simulated_clutter.options(num_gpus=int(gets_gpus(run.on_gpu)))
+    weights = ray.put(state)
+    series = ray.get([task.remote(run.design, weights, piece) for piece in run.simulator.calibrations()])
+    clutter_scores, long_scores = hardest(np.concatenate(series, axis=1), run.job.simulation.hardest_share)
+    return Scoring(clutter_scores, long_clutter_scores=long_scores)
 
 
 def _score_without_recordings(run: TrainingRun, state: State) -> Scoring:
@@ -130,12 +145,10 @@ def _score_without_recordings(run: TrainingRun, state: State) -> Scoring:
         validation = pd.DataFrame(held_out)
         clutter_scores = validation.loc[validation["label"] == 0, "score"].to_numpy()[None]
     else:
-        task = score_simulated_clutter.options(num_gpus=int(gets_gpus(run.on_gpu)))
-        weights = ray.put(state)
-        series = ray.get([task.remote(run.design, weights, piece) for piece in run.simulator.calibrations()])
-        clutter_scores, long_scores = hardest(np.concatenate(series, axis=1), run.job.simulation.hardest_share)
+        calibration = _simulated_calibration(run, state)
         if not run.has_independent_examples:
-            return Scoring(clutter_scores, long_clutter_scores=long_scores)
+            return calibration
+        clutter_scores = calibration.clutter_scores
         validation = scored_examples(run, state, {}, Part.VALIDATION)
     test = scored_examples(run, state, {}, Part.TEST)
     scores = pd.concat([validation.assign(part="validation"), test.assign(part="test")], ignore_index=True)

@@ -55,6 +55,11 @@ def train(draft: Draft, out: Place, *, address: str | None, progress: Progress) 
     compute = job.compute.model_copy(update={"concurrent": None})
     check_embedded(compute, address, "run")
     run = plan_run(job, open_recordings(job))
+    if run.is_on_marks and not run.trains:
+        raise UsageError(
+            f"{job.data.labels}: this job learns nothing, and marks hold no plain clutter to set a threshold from. "
+            "Give it an ordinary labels file, or try it on the marks with `clutter evaluate`."
+        )
     beside = runs_beside(run)
     with claim(out, "train", run.recipe | measured_by(job), writes=TRAIN_FILES):
         if metrics := finished_metrics(out, run, "job"):
@@ -120,12 +125,11 @@ def conclude_training(
         progress(f"Measuring the {name.replace('_', ' ')} beside it", 0, None)
         complete_run(other, surveys, folder := RunFolder(out / BESIDE / name))
         metrics[name] = _measure(other, surveys, folder)
-    labelled_targets = metrics["target_windows"] if metrics["targets"] == "labelled" else 0
     notes = [
         *recording_notes(list(run.recordings)),
         *notes,
         *run.model_notes,
-        *run.notes(metrics["clutter_windows"] + labelled_targets),
+        *run.notes(_labelled_test_windows(metrics)),
     ]
     if [row["epoch"] for row in trained.facts()["curve"] if row.get("best")] == [0]:
         notes.append("No epoch beat the starting model on the validation part, so its weights are kept.")
@@ -136,6 +140,12 @@ def conclude_training(
     write_json(out / METRICS, metrics | {"notes": notes})
     remove_folder(trained.bundle)
     return metrics | {"notes": notes}
+
+
+def _labelled_test_windows(metrics: dict[str, Any]) -> int:
+    if "marks" in metrics:
+        return sum(own["windows"] for own in metrics["marks"].values())
+    return int(metrics["clutter_windows"] + (metrics["target_windows"] if metrics["targets"] == "labelled" else 0))
 
 
 def write_curve(out: Place, curve: Curve) -> None:

@@ -10,6 +10,7 @@ from clutterlib.simulate.radar.clutter import (
     draw_rain_velocity,
     draw_sea,
     draw_single_line_sea,
+    land_echo,
     low_passed,
     rain_echo,
     receiver_noise,
@@ -23,6 +24,7 @@ Span = tuple[float, float]
 
 SLOW_BOAT_SHARE = 0.3  # or so fast that they alias to that speed
 SEA_DOPPLER_MPS = 2.5
+FIXED_SCR_DB = (-10.0, 40.0)
 NEAR_MIDDLE_GAIN = 0.9  # of a boat's amplitude, in the middle half of the cell
 NOISELESS_DB = 35.0  # without such seas, a network takes any deep spectrum for a strong target's
 
@@ -39,6 +41,7 @@ class Mix:
     clipped_share: float = 0.05
     ac_coupled_share: float = 0.06
     filtered_share: float = 0.0  # whose band ends short of the Nyquist frequency
+    fixed_share: float = 0.0  # of the targets: land, or a pier
     boat_share: float = 0.22
     surging_share: float = 0.5  # of the boats
     passing_share: float = 0.3  # of the boats: those that cross the cell within a second
@@ -98,6 +101,8 @@ def staying_or_passing(
     If the clip will be cut into examples of `example_pulses`, a boat may pass through the cell in each.
     """
     is_there = np.ones(radar.pulses, bool)
+    if mix.fixed_share and rng.random() < mix.fixed_share:
+        return amplitude_of(rng.uniform(*FIXED_SCR_DB)) * _fixed_echo(rng, radar), is_there
     if rng.random() < mix.boat_share:
         moves = targets.surging_boat if rng.random() < mix.surging_share else targets.boat
         echo = targets.target_echo(rng, radar, moves(rng, radar, _boat_speed_mps(rng, radar)))
@@ -116,6 +121,14 @@ def staying_or_passing(
     if rng.random() < mix.strong_share:
         scr_db = mix.strong_scr_db
     return amplitude_of(rng.uniform(*scr_db)) * echo, is_there
+
+
+def _fixed_echo(rng: np.random.Generator, radar: Radar) -> np.ndarray:
+    """Of unit power: land with its vegetation, or a bare structure."""
+    echo = land_echo(rng, radar, 1)[0]
+    if rng.random() < 0.5:
+        echo = np.full_like(echo, echo.mean())
+    return echo / np.sqrt(np.mean(np.abs(echo) ** 2))
 
 
 def _boat_speed_mps(rng: np.random.Generator, radar: Radar) -> float:

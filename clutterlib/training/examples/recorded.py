@@ -15,7 +15,8 @@ from clutterlib.sensors.area import Area
 from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
-from clutterlib.training.examples.sources import Batch, Shards, Simulator
+from clutterlib.training.examples.marked import marked_shards
+from clutterlib.training.examples.sources import IS_SIMULATED, Batch, Shards, Simulator
 from clutterlib.training.labelled_data import LabelledRecording
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.splits import CLUTTER, NEITHER, TARGET, Part
@@ -24,6 +25,7 @@ Surveys = dict[str, Survey]  # by the recording's name
 
 AREA_SHAPE = (16, 128)  # cells × windows of a shard; small, so that a shuffle buffer holds pieces of many recordings
 MOST_HELD_OUT = 10_000  # examples of each class, where they only steer training
+MOST_VALIDATED_MARKS = 1_000  # windows of each class, so that the simulated ones beside them count too
 HELD_OUT_TARGETS = 4  # simulated on each clutter window of a held-out part that has no real target
 
 
@@ -31,13 +33,33 @@ def examples_of(run: TrainingRun, part: Part, surveys: Surveys) -> Shards:
     """The shards of one part, in a random order.
 
     Training mixes recordings with simulation. A held-out part comes from the recordings alone, if there are any.
+    Marks hold no plain clutter, so they are validated beside simulation, and their test examples are all simulated.
     """
     seed = run.source.job_for(part).seed
-    recorded = _recorded_shards(run, part, surveys, seed) if run.recordings else Shards([], 0)
-    other = run.source.shards(run.design, part) if part == Part.TRAIN or not run.recordings else Shards([], 0)
+    recorded = other = Shards([], 0)
+    if run.is_on_marks and part == Part.TRAIN:
+        recorded = marked_shards(run, surveys)
+    elif run.recordings and not (run.is_on_marks and part == Part.TEST):
+        recorded = _recorded_shards(run, part, surveys, seed)
+    if part == Part.TRAIN or run.is_on_marks or not run.recordings:
+        other = run.source.shards(run.design, part)
     makers = recorded.makers + other.makers
+    if part == Part.TRAIN and run.distils:
+        makers = [partial(_with_origin, make, index >= len(recorded.makers)) for index, make in enumerate(makers)]
+    elif recorded.makers:
+        makers = [partial(_plain, make) for make in makers]
     order = np.random.default_rng([seed, part]).permutation(len(makers))
     return Shards([makers[index] for index in order], recorded.windows + other.windows)
+
+
+def _with_origin(make: Callable[[], Batch], is_simulated: bool) -> Batch:
+    batch = make()
+    return batch | {IS_SIMULATED: np.full(len(batch["label"]), is_simulated)}
+
+
+def _plain(make: Callable[[], Batch]) -> Batch:
+    """A shard without the columns that describe its rows, which recorded examples lack."""
+    return {name: column for name, column in make().items() if name in ("example", "label")}
 
 
 @dataclass(frozen=True)
@@ -92,10 +114,10 @@ def _recorded_shards(run: TrainingRun, part: Part, surveys: Surveys, seed: int) 
         most = run.job.training.max_windows or math.inf
         added = run.job.simulation.targets or int(not targets and not run.job.trains_on_simulation)
     else:
-        most = MOST_HELD_OUT
-        added = 0 if targets else HELD_OUT_TARGETS
-    passes = max(math.ceil(min(added, most / clutter)), 1)
-    shares = min(most / (passes * clutter), 1), min(most / max(passes * targets, 1), 1)
+        most = MOST_VALIDATED_MARKS if run.is_on_marks else MOST_HELD_OUT
+        added = 0 if targets or run.is_on_marks else HELD_OUT_TARGETS
+    passes = max(math.ceil(min(added, most / max(clutter, 1))), 1)
+    shares = min(most / max(passes * clutter, 1), 1), min(most / max(passes * targets, 1), 1)
     sampler = _Sampler(run.design, run.simulator, part, passes, shares, adds_targets=bool(added))
     makers: list[Callable[[], Batch]] = [
         partial(sampler.batch, *piece, (seed, part, 0, index))

@@ -1,6 +1,7 @@
 """A sonar's source of examples: simulated records in pairs, one with a cylinder and one with a rock or bare seabed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -25,6 +26,7 @@ TEST_ROTATIONS_DEG = np.arange(TEST_STEP_DEG / 2, 90, TEST_STEP_DEG)
 UNSEEN_DEG = 0.5
 CALIBRATION_RECORDS = 512  # of one seabed
 CALIBRATION_SEABEDS_A_SHARD = 8
+OTHER_SEABED_DB = (-20.0, 3.0)  # of a simulated seabed that is added to a marked record, over that record
 SPLITS_OF_ONE_SET = ("paper", "halves")  # they share out one set of records between training and test
 
 
@@ -175,6 +177,17 @@ class Seabeds(Simulator):
         gain = 10 ** (rng.uniform(*tcr_spans.T) / 20) * np.linalg.norm(records[wanted].astype(complex), axis=1)
         records[wanted] += echoes * (gain / np.linalg.norm(echoes, axis=1))[:, None]
         return SonarTile.of_records(tile.records, records[None])
+
+    def in_other_clutter(self, rng: np.random.Generator, clips: SonarTile) -> Tile:
+        seabeds = self.check_clutter(rng, self.job.window, clips.iq.shape[1], 1).iq
+        own, other = (np.linalg.norm(iq.astype(complex), axis=-1, keepdims=True) for iq in (clips.iq, seabeds))
+        gain = 10 ** (rng.uniform(*OTHER_SEABED_DB, own.shape) / 20) * own / other
+        return replace(clips, iq=(clips.iq + gain * seabeds).astype(np.complex64))
+
+    def under_targets(self, design: Design, rng: np.random.Generator, clips: SonarTile) -> Tile:
+        in_one_cell = replace(clips, iq=clips.iq.reshape(1, 1, -1))
+        covered = self.with_targets(design, Part.TRAIN, rng, in_one_cell, 0, np.ones(clips.iq.shape[1], bool))
+        return replace(clips, iq=covered.iq.reshape(clips.iq.shape))
 
     def check_clutter(self, rng: np.random.Generator, window: WindowSpec, cells: int, windows: int) -> Tile:
         unused = np.zeros(cells * windows)  # the rotation and TCR of each pair's other record

@@ -1,7 +1,7 @@
 """A staring radar's source of examples: simulated seas, with and without targets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -27,6 +27,7 @@ from clutterlib.training.examples.sources import (
 from clutterlib.training.jobs.job import Job, SimulatedRadar
 from clutterlib.training.labelled_data import LabelledRecording
 from clutterlib.training.splits import CLUTTER, NEITHER, TARGET, Part
+from clutterlib.units import amplitude_of
 
 WINDOWS_A_CLIP = 8  # disjoint ones. A clip is shown once without a target and once with one
 SEAS_A_SHARD = 256
@@ -34,12 +35,24 @@ SEAS_A_MIXED_SHARD = 32  # beside recordings, whose shards are small too
 TARGET_WINDOWS = 4  # disjoint windows that a target lasts for, when it is added to a recording
 CALIBRATION_WINDOWS = 512  # consecutive, so that they can be averaged as a scan averages them
 CALIBRATION_SEAS_A_SHARD = 32
+CALIBRATION_CELLS = 8  # that a sea is cut into, for a detector that compares a cell with its neighbours
+# Over marked clutter. A target too faint to show would teach that the false echo may well be a target.
+PLAIN_TARGETS: dict[str, Any] = {"floating_scr_db": (-6.0, 8.0), "boat_scr_db": (-10.0, 12.0)}
+OTHER_SEA_DB = (-18.0, 26.0)  # of a simulated sea that is added to marked clutter, over that clutter
 
 
 def _examples_a_clip(design: Design) -> int:
     """As many disjoint examples as are about as long as WINDOWS_A_CLIP windows."""
     example_s = design.window.length_s + (design.example_windows - 1) * design.window.hop_s
     return max(round(WINDOWS_A_CLIP * design.window.length_s / example_s), 1)
+
+
+def _with_echoes(clips: RadarTile, echo_of: Callable[[Radar], np.ndarray]) -> RadarTile:
+    """Adds a new echo to each cell. An echo of unit power becomes as strong as its cell."""
+    radar = Radar(clips.iq.shape[-1], 1, clips.prf, clips.carrier)
+    level = np.sqrt(np.mean(np.abs(clips.iq).astype(float) ** 2, axis=-1, keepdims=True))
+    echoes = np.stack([echo_of(radar) for _ in range(clips.iq.shape[1])])
+    return replace(clips, iq=(clips.iq + level * echoes).astype(np.complex64))
 
 
 class Seas(Simulator):
@@ -128,13 +141,15 @@ class Seas(Simulator):
     def _clutter_series(self, index: int, seas: int, detector: Detector) -> np.ndarray:
         rng = np.random.default_rng((self.held_out_job.seed, Part.VALIDATION, 2, index))
         mix = self.held_out_job.simulation.mix
+        cells = max(CALIBRATION_CELLS, detector.fewest_cells) if detector.neighbour_cells else 1
 
-        def long_clip(chosen: SimulatedRadar) -> Tile:
-            pulses = detector.window.at(chosen.prf).pulses_of(0, CALIBRATION_WINDOWS).stop
-            iq = as_received(rng, clutter_clip(rng, Radar(pulses, 1, chosen.prf, chosen.carrier), mix), mix)
-            return RadarTile(iq[None, None], slice(None), chosen.prf, chosen.carrier)
+        def scores_of(chosen: SimulatedRadar) -> np.ndarray:
+            pulses = detector.window.at(chosen.prf).pulses_of(0, CALIBRATION_WINDOWS // cells).stop
+            iq = as_received(rng, clutter_clip(rng, Radar(cells * pulses, 1, chosen.prf, chosen.carrier), mix), mix)
+            heads = detector.score_heads(RadarTile(iq.reshape(1, cells, -1), slice(None), chosen.prf, chosen.carrier))
+            return heads.reshape(len(heads), 1, -1)
 
-        return np.concatenate([detector.score_heads(long_clip(self._draw_radar(rng))) for _ in range(seas)], axis=1)
+        return np.concatenate([scores_of(self._draw_radar(rng)) for _ in range(seas)], axis=1)
 
     def _draw_radar(self, rng: np.random.Generator) -> SimulatedRadar:
         weights = np.array([radar.weight for radar in self.radars])
@@ -175,6 +190,17 @@ class Seas(Simulator):
     def augmented(self, tile: Tile, classes: np.ndarray) -> tuple[Tile, np.ndarray]:
         """Conjugated and reversed in time, an echo keeps its Doppler spectrum but makes a new picture."""
         return replace(tile, iq=tile.iq[..., ::-1].conj()), classes[:, ::-1]
+
+    def in_other_clutter(self, rng: np.random.Generator, clips: RadarTile) -> Tile:
+        """The sea may be the stronger, as it is in the cells that a false echo spills into."""
+        mix = self.job.simulation.mix
+        return _with_echoes(
+            clips, lambda radar: amplitude_of(rng.uniform(*OTHER_SEA_DB)) * clutter_clip(rng, radar, mix)
+        )
+
+    def under_targets(self, design: Design, rng: np.random.Generator, clips: RadarTile) -> Tile:
+        mix = replace(self.job.simulation.mix, **PLAIN_TARGETS)
+        return _with_echoes(clips, lambda radar: target_clip(rng, radar, mix))
 
     def check_clutter(self, rng: np.random.Generator, window: WindowSpec, cells: int, windows: int) -> Tile:
         prf, carrier = self.recorded[0]

@@ -27,6 +27,7 @@ from clutterlib.training.splits import NEITHER, Part
 # The columns `example`, (n, *example_shape), and `label`, (n,), which is 1 for a target. Others describe the rows.
 # Where an example holds several windows, `label` is (n, windows), and is NEITHER for one that doesn't count.
 Batch = dict[str, np.ndarray]
+IS_SIMULATED = "is_simulated"  # a column of the training examples of a run that distils
 # Scores clutter that nothing was trained on, and returns (heads, series, consecutive windows).
 Calibration = Callable[[Detector], np.ndarray]
 
@@ -115,7 +116,7 @@ class Simulator(ExampleSource):
 
     @abstractmethod
     def calibrations(self) -> list[Calibration]:
-        """The pieces of simulated clutter that set the threshold of a run without recordings."""
+        """The pieces of simulated clutter that set the threshold of a run without recordings, or on marks."""
 
     @abstractmethod
     def with_targets(
@@ -126,6 +127,14 @@ class Simulator(ExampleSource):
     def augmented(self, tile: Tile, classes: np.ndarray) -> tuple[Tile, np.ndarray]:
         """A tile and its windows' classes as the next pass over them shows them."""
         return tile, classes
+
+    @abstractmethod
+    def in_other_clutter(self, rng: np.random.Generator, clips: Any) -> Tile:
+        """Marked clutter, with simulated clutter added to most of it. Each cell of `clips` is one example."""
+
+    @abstractmethod
+    def under_targets(self, design: Design, rng: np.random.Generator, clips: Any) -> Tile:
+        """The same, with a simulated target throughout each example."""
 
     @abstractmethod
     def check_clutter(self, rng: np.random.Generator, window: WindowSpec, cells: int, windows: int) -> Tile:

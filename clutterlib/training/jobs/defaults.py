@@ -19,6 +19,16 @@ FINE_TUNING = {
     "keep": "best",
     "max_windows": 30_000,
 }
+# How it trains if its labels are marks. The last epoch is kept, as a few marks may hold nothing to validate on.
+ON_MARKS = {
+    "epochs": 3,
+    "batch_size": 416,
+    "optimiser": "muon",
+    "class_weights": {"target": 1, "clutter": 8},  # a marked echo must score no higher than plain sea
+    "distillation": 5,
+    "keep": "last",
+    "max_windows": 30_000,
+}
 
 
 class Defaults:
@@ -39,6 +49,11 @@ class Defaults:
         mix = {"mix": mix} if (mix := manifest["job"].get("simulation", {}).get("mix")) else {}
         simulation = {"targets": 8, "train_seas": 600} | mix
         return {"training": FINE_TUNING, "simulation": simulation, "window": manifest["window"]}
+
+    def of_marks(self) -> Keys:
+        """The defaults of a job on marks, over those of its model. Marks hold no plain sea, so that is simulated."""
+        simulation = {"targets": 1, "train_seas": 1_600, "test_seas": 500, "mix": {"fixed_share": 0.08}}
+        return {"split": {"name": "marks"}, "training": ON_MARKS, "simulation": simulation}
 
     def fault(self, job: Job) -> str | None:
         """What is wrong, if the job has a key that doesn't suit this kind."""
@@ -82,6 +97,14 @@ class SonarDefaults(Defaults):
             "simulation": super().of_model(manifest)["simulation"] | {"train_seas": 0},
             "sonar": manifest["job"]["sonar"],
             "seabed": {"cases": manifest["job"]["seabed"]["cases"], "train_pairs": 5_000},
+        }
+
+    def of_marks(self) -> Keys:
+        return {
+            "split": {"name": "marks"},
+            "training": ON_MARKS | {"batch_size": 128, "max_windows": 3_000},
+            "simulation": {"targets": 1},
+            "seabed": {"train_pairs": 5_000},
         }
 
     def fault(self, job: Job) -> str | None:

@@ -79,6 +79,7 @@ class Draft:
         if isinstance(fields.get("split"), str):
             fields["split"] = {"name": fields["split"]}
         retired_model = fields.pop("retired_model", None)
+        given = fields
         if isinstance(fields.get("model"), str):
             model = self._model(fields, retired_model and str(retired_model))
             fields = _starting_from(model, fields)
@@ -86,8 +87,10 @@ class Draft:
                 fields["retired_model"] = model.sha256
         job = self._validated(fields)
         defaults = DEFAULTS[kind_of(job)]
-        if job.seabed.train_pairs is None:  # a written job may say null, which stands for the default
-            fields["seabed"] = {key: value for key, value in fields.get("seabed", {}).items() if key != "train_pairs"}
+        if tested_on(job) == "marks":
+            fields = _merged(_merged(fields, defaults.of_marks()), given)
+        if fields.get("seabed", {}).get("train_pairs", 0) is None:  # a written job's null stands for the default
+            fields["seabed"] = {key: value for key, value in fields["seabed"].items() if key != "train_pairs"}
         job = self._validated(_merged(defaults.of_job(job), fields))
         if fault := defaults.fault(job):
             raise UsageError(f"{self.origin}: {fault}")

@@ -130,6 +130,7 @@ class Training(Section):
     decay: float | None = Field(default=None, gt=0, le=1)  # of the rate, each epoch; else a line to zero
     weight_decay: float = Field(default=0.05, ge=0)
     class_weights: ClassWeights = ClassWeights()
+    distillation: float = Field(default=0, ge=0)  # its weight; 0 trains on the labels of simulated examples
     freeze_norm: bool = False
     keep: Literal["last", "best"] = "last"
     max_windows: int | None = Field(default=None, ge=16)  # of each kind, in an epoch
