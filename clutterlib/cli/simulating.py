@@ -28,6 +28,7 @@ def radar(
     land: Annotated[int, Option(metavar="CELLS", help="How many of the nearest cells hold land.")] = 0,
     rain: Annotated[int, Option(metavar="CELLS", help="How many of the farthest cells hold rain.")] = 0,
     fault: Annotated[list[Fault] | None, Option(help="A receiver fault; repeat for more.")] = None,
+    pump: Annotated[int | None, Option(metavar="CELL", help="Put a pump's false echo in this cell.")] = None,
     seconds: float = 131.072,
     cells: int = 14,
     prf: Annotated[float, Option(metavar="HZ")] = 1000.0,
@@ -39,7 +40,7 @@ def radar(
 
     Hints(prf, carrier)
     sampled = Radar(round(seconds * prf) if math.isfinite(seconds * prf) else 0, cells, prf, carrier)
-    labels = write_scene(Scene(seed, sampled, sea, targets, boats, scr_db, land, rain, tuple(fault or ())), out)
+    labels = write_scene(Scene(seed, sampled, sea, targets, boats, scr_db, land, rain, tuple(fault or ()), pump), out)
     terminal.say(f"Wrote {out} and {truth_path(out)}.")
     for name in dict.fromkeys(label.what for label in labels if label.label == "target"):
         held = sorted({label.cell for label in labels if label.what == name})

@@ -22,6 +22,7 @@ from clutterlib.units import SPEED_OF_LIGHT, amplitude_of
 
 GRAVITY = 9.81  # m/s²
 SURFACE_TENSION = 7.4e-5  # over density, m³/s²
+PUMP_MPS, PUMP_SWING_MPS, PUMP_BEAT_HZ = -3.0, 0.1, 2.5
 SEA_STATES = {"calm": (0.0, 0.2), "moderate": (0.3, 0.65), "rough": (0.65, 1.0)}  # ranges of roughness
 POWER_LAW_SHARE = 0.4  # of the seas of one line
 RIPPLE_HARMONICS = 5  # of a receiver's noise floor, across its band
@@ -202,6 +203,12 @@ def land_echo(rng: np.random.Generator, radar: Radar, cells: int) -> np.ndarray:
     """Fixed ground with a little wind-blown vegetation, (cells, pulses), of about unit power."""
     ground = fading(rng.normal(0, 4, (cells, 1)), 4) * np.exp(2j * np.pi * rng.random((cells, 1)))
     return (ground * (1 + 0.15 * speckle(rng, radar, cells, 0.03, skirt=1.0))).astype(np.complex64)
+
+
+def pump_echo(rng: np.random.Generator, radar: Radar) -> np.ndarray:
+    """A machine's line, (pulses,), of unit power. It is the same machine in every scene, at nearly the same speed."""
+    beat = np.sin(2 * np.pi * (PUMP_BEAT_HZ * radar.slow_time_s + rng.random()))
+    return radar.echo_phasor(rng.uniform(0.98, 1.02) * (PUMP_MPS + PUMP_SWING_MPS * beat))
 
 
 def draw_rain_velocity(rng: np.random.Generator) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from clutterlib.simulate.radar.clutter import (
     draw_rain_velocity,
     draw_sea,
     land_echo,
+    pump_echo,
     rain_echo,
     receiver_noise,
     sea_echo,
@@ -29,7 +30,7 @@ from clutterlib.storage.locations import publish
 from clutterlib.units import amplitude_of
 
 MAX_SAMPLES = 2**25  # pulses × cells; a scene is made in memory, at about 200 bytes a sample
-LAND_DB, RAIN_DB = 20.0, 5.0  # over the sea
+LAND_DB, RAIN_DB, PUMP_DB = 20.0, 5.0, 0.0  # over the sea
 TARGET_SPACING = 3  # cells, so that two targets' spill doesn't overlap
 # For each scattering channel: its level, and its spikes' level relative to that, in dB.
 _CHANNELS = {"HH": (0.0, 2.0), "VV": (2.0, -4.0), "cross": (-9.0, -2.0)}
@@ -48,6 +49,7 @@ class Scene:
     land_cells: int = 0  # the nearest ones
     rain_cells: int = 0  # the farthest ones
     faults: tuple[Fault, ...] = ()
+    pump_cell: int | None = None  # holds a false echo, which is clutter
 
     def __post_init__(self) -> None:
         cells, pulses = self.radar.cells, self.radar.pulses
@@ -60,6 +62,8 @@ class Scene:
             )
         if not (0 <= self.land_cells <= cells and 0 <= self.rain_cells <= cells):
             raise UsageError(f"--land and --rain: each counts cells. Give a number from 0 to {cells}.")
+        if self.pump_cell is not None and not 0 <= self.pump_cell < cells:
+            raise UsageError(f"--pump {self.pump_cell}: no such cell. Give a number from 0 to {cells - 1}.")
         room = (cells - self.land_cells + TARGET_SPACING - 1) // TARGET_SPACING
         if not 0 <= self.floating <= room:
             raise UsageError(f"--targets {self.floating}: this sea has room for 0 to {room}. Add --cells.")
@@ -103,6 +107,11 @@ def simulate_scene(
             weights = targets.spill(np.arange(radar.cells)[:, None] - track)
             reached = weights.any(axis=1)
             echo[reached] += radar.at_pulses((strength * weights)[reached]) * targets.target_echo(rng, radar, motion)
+        if scene.pump_cell is not None:
+            weights = (
+                amplitude_of(PUMP_DB) * sea_level * targets.spill(np.arange(radar.cells)[:, None] - scene.pump_cell)
+            )
+            echo += weights * pump_echo(stream(4), radar)
         return echo
 
     # HV and VH are one echo, by reciprocity, through two receivers.
