@@ -67,7 +67,7 @@ class SimulatedRadar(Section):
 class Simulation(Section):
     """A radar job's simulated seas and targets.
 
-    No two sets of seas share a seed. A job with recordings uses only the training seas.
+    No two sets of seas share a seed. A job with recordings uses only the training seas, unless its labels are marks.
     """
 
     targets: int = Field(default=0, ge=0, le=64)  # added to each window of the recordings' clutter
