@@ -97,7 +97,7 @@ class ArchiveLinks:
         """Each chain's contacts and tracks, with the archive's numbers.
 
         A doubtful contact is left out if the whole archive's clutter would give one like it, or their number would
-        grow with the archive. It keeps its number, so that those of the others stay as later recordings are added.
+        grow with the archive.
         """
         all_looks = sum(chain.looks for chain in self.chains.values())
         numbered = 0
@@ -107,9 +107,12 @@ class ArchiveLinks:
             in_archive = linked["expected_false_in_archive"].to_numpy() * all_looks / chain.looks
             is_listed = (in_archive < MOST_EXPECTED_FALSE) | (linked["expected_false"].to_numpy() < CONVINCING)
             linked = _with_column(linked, "expected_false_in_archive", in_archive).filter(is_listed)
-            tracks = pa.Table.from_struct_array(pc.list_flatten(linked["track"].combine_chunks()))
-            yield _renumbered(linked.drop_columns("track"), numbered), _renumbered(tracks, numbered)
-            numbered += len(is_listed)
+            numbers = np.arange(numbered + 1, numbered + 1 + len(linked), dtype=np.int32)
+            nested = linked["track"].combine_chunks()
+            tracks = pa.Table.from_struct_array(pc.list_flatten(nested))
+            tracks = _with_column(tracks, "contact", numbers.repeat(pc.list_value_length(nested).to_numpy()))
+            yield _with_column(linked.drop_columns("track"), "contact", numbers), tracks
+            numbered += len(linked)
 
     def _read_chains(self) -> Iterator[pa.Table]:
         """A few at a time, as together they may be larger than memory."""
@@ -117,10 +120,6 @@ class ArchiveLinks:
         with ThreadPoolExecutor(at_once := self.folder.threads) as pool:
             for first in range(0, len(files), at_once):
                 yield from pool.map(read_table, files[first : first + at_once])
-
-
-def _renumbered(table: pa.Table, before: int) -> pa.Table:
-    return _with_column(table, "contact", table["contact"].to_numpy() + np.int32(before))
 
 
 def _with_column(table: pa.Table, name: str, values: np.ndarray) -> pa.Table:

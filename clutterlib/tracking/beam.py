@@ -17,14 +17,14 @@ from clutterlib.units import hz_per_mps
 PLOT_SHARE = 0.15  # of the looks at clutter, that are high enough for a plot
 LEAST_STRENGTH = -math.log(PLOT_SHARE)
 PLOTS_A_CELL = 0.125  # in a look at clutter; high cells side by side make one plot
-OBJECT_EXCESS = 2.2  # the mean strength of a faint object's plots over LEAST_STRENGTH; clutter's is 1
+OBJECT_EXCESS = 3.0  # the mean strength of a faint object's plots over LEAST_STRENGTH; clutter's is 1
 USUAL_CELL_M = 7.5  # for a recording that has no range axis
 SPEED_MPS = 7.0
 SWAY_M = 0.5
 DRIFT_MPS = 0.1
 CRUISING_MPS2 = 0.04
 MANOEUVRING_MPS2 = 0.7
-TRAIT_MPS = 0.8
+TRAIT_MPS = 1.3
 TRAIT_DB = 6.0
 
 # A plot as a chain of recordings holds it.

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from clutterlib.storage.schemas import Summary
-from clutterlib.tracking.beam import wrapped
+from clutterlib.tracking.beam import Beam, wrapped
 
 LONGEST_PAUSE_S = 60.0  # between two files
 MOST_OVERLAP_S = 2.0  # as times in names are rounded
@@ -115,7 +115,7 @@ def _follows(before: Summary, after: Summary) -> bool:
     if one_deg is not None and other_deg is not None and abs(wrapped(one_deg - other_deg, 360)) > SAME_BEAM_DEG:
         return False
     if (pause_s := _pause_s(before, after)) is not None:
-        return -MOST_OVERLAP_S <= pause_s <= LONGEST_PAUSE_S
+        return Beam.of(before).knows_time and -MOST_OVERLAP_S <= pause_s <= LONGEST_PAUSE_S
     if not before["edges"] or not after["edges"]:
         return False
     (first, last), (next_first, _) = (

@@ -12,7 +12,7 @@ from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.beam import PLOT, Beam, plots_in, wrapped
 from clutterlib.tracking.chains import SAME_BEAM_DEG, Chain
 from clutterlib.tracking.false_contacts import ClutterTracks, least_merit_listed, tempered
-from clutterlib.tracking.joining import Candidate, groups_of, joined
+from clutterlib.tracking.joining import Candidate, objects_among
 from clutterlib.tracking.linking import Linker, Track
 from clutterlib.tracking.tables import Contact, Linked, tables_of
 
@@ -21,6 +21,7 @@ MOST_EXPECTED_FALSE = 1.0  # of a contact that is listed
 WRONG_CARRIER = 0.1  # the chance that a narrow echo is the sea at a lower carrier than was assumed
 PASSING_CELLS = 8
 EDGE_CELLS = 1.0
+MISSED_AT_END = 0.1
 FAINT_END = 0.4  # of a track's median strength; weaker plots at its ends are clutter's
 
 
@@ -80,7 +81,8 @@ class _Collector:
         for track in tracks:
             plots = self._held[numbers.searchsorted(track.plots)]
             recording = int(plots["recording"][0])
-            merit = tempered(track.merit, len(plots))
+            looks = 1 + np.ptp(plots["clock_s"]) / self._beam.look_s
+            merit = tempered(track.merit, min(looks, 2 * len(plots)))  # two spikes are brief, however far apart
             if merit < self._least_merits[recording]:
                 self.merits[recording].append(merit)
             else:
@@ -88,18 +90,23 @@ class _Collector:
 
     def _trimmed(self, plots: np.ndarray) -> np.ndarray:
         """Without the clutter at its ends, or the echoes of a moving object from beyond the first or last cell."""
-        is_own = plots["strength"] >= FAINT_END * np.median(plots["strength"])
-        is_inside = (self._cells[0] + EDGE_CELLS < plots["cell"]) & (plots["cell"] < self._cells[1] - EDGE_CELLS)
-        if np.ptp(plots["cell"]) > PASSING_CELLS and (is_own & is_inside).any():
-            is_own &= is_inside
-        own = np.flatnonzero(is_own)
-        return plots[own[0] : own[-1] + 1]
+        boldness = np.minimum(plots["strength"] / np.median(plots["strength"]), 1) - FAINT_END
+        missed = np.zeros(len(plots))
+        if np.ptp(plots["cell"]) > PASSING_CELLS:
+            first, last = self._cells
+            boldness[(plots["cell"] <= first + EDGE_CELLS) | (plots["cell"] >= last - EDGE_CELLS)] = -FAINT_END
+            # A path that has lost its boat soon meets a plot of clutter. A boat that is seldom seen loses little.
+            steps = np.diff(plots["clock_s"], prepend=plots["clock_s"][0]) / self._beam.look_s
+            missed = MISSED_AT_END * np.maximum(steps - 1, 0) / np.median(steps[1:]) ** 2
+        gains = np.cumsum(boldness - missed)
+        before = gains - boldness
+        end = int(np.argmax(gains - np.minimum.accumulate(before)))  # of its best stretch
+        return plots[np.argmin(before[: end + 1]) : end + 1]
 
 
 def _judged(collector: _Collector, chain: Chain, beam: Beam) -> list[Contact]:
     """The objects that are rare enough to list, in the order in which they begin."""
-    found = collector.candidates
-    objects = [joined([found[index] for index in group], beam) for group in groups_of(found, beam)]
+    objects = objects_among(collector.candidates, beam)
     merits = collector.merits
     for plots, merit in objects:
         merits[int(plots["recording"][0])].append(merit)

@@ -7,18 +7,18 @@ from clutterlib.tracking.linking import CONFIRMING
 
 # What is believed before a recording is seen. It counts for as much as this many of the recording's own tracks.
 PRIOR_TRACKS = 32
-TRACKS_A_LOOK = 0.003  # for each cell
-MEAN_EXCESS = 1.6  # of their merits over CONFIRMING
+TRACKS_A_LOOK = 0.002  # for each cell
+MEAN_EXCESS = 1.45  # of their merits over CONFIRMING
 SHAPE_MEAN = 0.0
 SHAPE_DEVIATION = 0.05
-SPIKE_SHAPE = 0.6  # the Pareto shape of the merits of single plots
+SPIKE_LOOKS = 1.9  # the merits of tracks that last for so long have a Pareto shape of 1
 NOT_CLUTTER = 0.02  # expected false; from the weakest such track up, none is taken as a sample of the clutter
 _PRIOR_EXCESSES = -MEAN_EXCESS * np.log((np.arange(PRIOR_TRACKS) + 0.5) / PRIOR_TRACKS)
 
 
-def tempered(merit: float, plots: int) -> float:
+def tempered(merit: float, looks: float) -> float:
     """A brief track may be a sea spike, whose merits have a heavy tail. This gives them the tail of longer ones."""
-    shape = SPIKE_SHAPE / plots
+    shape = (SPIKE_LOOKS / looks) ** 2
     return CONFIRMING + MEAN_EXCESS / shape * float(np.log1p(shape * (merit - CONFIRMING) / MEAN_EXCESS))
 
 

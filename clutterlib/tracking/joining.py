@@ -1,21 +1,25 @@
 """Joining the tracks that are one object's: the parts of a ship, and the pieces of a track that broke."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from clutterlib.tracking.beam import Beam
+from clutterlib.tracking.beam import LEAST_STRENGTH, Beam
 from clutterlib.tracking.kinematics import fit_line
-from clutterlib.tracking.linking import ESTABLISHED
-from clutterlib.tracking.pairs import best_of_each
+from clutterlib.tracking.linking import CONFIRMING, ESTABLISHED
+from clutterlib.tracking.pairs import best_of_each, pairs_within
 
 OVERHANG_LOOKS = 4  # for which a part may show before or after the rest
 TOUCHING_CELLS = 1.0
 SAME_HULL_M = 40.0  # between two parts that move as one
 SAME_DOPPLER_MPS = 0.15
+SPLINTER_MPS = 0.9  # an object's Doppler changes by less from one look to the next
+LEAST_MENDED = 8.0  # the merit of a piece that is joined to another; clutter seldom reaches it
+LEAST_OWN_SHARE = 0.5
 UNDER_WAY_MPS = 0.5
-LONGEST_BREAK = 2  # times the longest fade that the linker follows a track through
+LONGEST_BREAK = 1.5  # times the longest fade that the linker follows a track through
 SPEED_CHANGE = 0.4  # of its speed, that an object may gain or lose in a break
 END_PLOTS = 12  # that say where a track was going
 
@@ -27,46 +31,64 @@ class Candidate(NamedTuple):
     merit: float
 
 
-def groups_of(candidates: list[Candidate], beam: Beam) -> list[list[int]]:
-    """The indices of the candidates of each object."""
-    groups = DisjointSet(range(len(candidates)))
+class _Beside(NamedTuple):
+    """Each plot of one track beside a longer track. NaN where that one had not begun, or had ended."""
+
+    gap: np.ndarray  # cells of open water between them
+    apart_mps: np.ndarray  # between their Dopplers; NaN also where either has none
+    is_same_look: np.ndarray
+
+
+def objects_among(candidates: list[Candidate], beam: Beam) -> list[Candidate]:
+    """One candidate for each object."""
     if not candidates:
         return []
-    merit = np.array([candidate.merit for candidate in candidates])
-    start, end = np.array([candidate.plots["clock_s"][[0, -1]] for candidate in candidates]).T / beam.look_s
-    near, far = np.array(
-        [(own.plots["near_skirt_cell"].min(), own.plots["far_skirt_cell"].max()) for own in candidates]
-    ).T
-    rank = np.argsort(np.argsort([len(candidate.plots) for candidate in candidates]))
-    established = np.flatnonzero(merit > ESTABLISHED)
+    candidates = sorted(candidates, key=lambda candidate: -len(candidate.plots))
+    groups = DisjointSet(range(len(candidates)))
+    start, end = np.array([own.plots["clock_s"][[0, -1]] for own in candidates]).T / beam.look_s
     reach = SAME_HULL_M * beam.cells_a_metre
-    is_whole = merit > ESTABLISHED
-    for index, candidate in enumerate(candidates):
-        is_longer = rank[established] > rank[index]
-        meets = (start[established] < end[index] + OVERHANG_LOOKS) & (start[index] < end[established] + OVERHANG_LOOKS)
-        is_near = (near[established] < far[index] + reach) & (near[index] < far[established] + reach)
-        for other in established[is_longer & meets & is_near].tolist():
-            if _is_part(candidate.plots, candidates[other].plots, beam):
+    near = np.array([own.plots["near_skirt_cell"].min() for own in candidates]) - reach
+    far = np.array([own.plots["far_skirt_cell"].max() for own in candidates])
+    established = np.flatnonzero([own.merit > ESTABLISHED for own in candidates])
+    wholes = list[int]()
+    for index, (plots, merit) in enumerate(candidates):
+        longer = established[established < index]
+        meets = (start[longer] < end[index] + OVERHANG_LOOKS) & (start[index] < end[longer] + OVERHANG_LOOKS)
+        is_splinter = np.zeros(len(plots), bool)
+        for other in longer[meets & (near[longer] < far[index]) & (near[index] < far[longer])].tolist():
+            beside = _beside(plots, candidates[other].plots, beam)
+            if _is_part(beside, candidates[other].plots, beam):
                 groups.merge(index, other)
-                is_whole[index] = False  # or it might be a bridge between two objects
                 break
-    wholes = np.flatnonzero(is_whole)
-    breaks = list[tuple[float, int, int]]()
-    for index in wholes.tolist():
-        pause = start[index] - end[wholes]
-        follows = (pause > -OVERHANG_LOOKS) & (pause < LONGEST_BREAK * beam.longest_fade)
-        for other in wholes[follows & (start[wholes] < start[index]) & (end[wholes] < end[index])].tolist():
-            breaks.append((_misfit(candidates[other].plots, candidates[index].plots, beam), other, index))
+            is_splinter |= (beside.gap <= TOUCHING_CELLS) & ~(beside.apart_mps > SPLINTER_MPS)
+        else:
+            # Strong objects now and then give a second plot, and a track may string those of several together.
+            own_share = np.average(~is_splinter, weights=plots["strength"] - LEAST_STRENGTH + 1e-3)
+            if own_share < LEAST_OWN_SHARE and len(plots) < (end[index] - start[index]) / 2:
+                candidates[index] = Candidate(plots, CONFIRMING + own_share * (merit - CONFIRMING))
+            if candidates[index].merit > LEAST_MENDED:
+                wholes.append(index)  # a part is not mended, or it might be a bridge between two objects
+    for before, after in _mended_breaks([candidates[index].plots for index in wholes], beam):
+        groups.merge(wholes[before], wholes[after])
+    return [_joined([candidates[index] for index in group], beam) for group in groups.subsets()]
+
+
+def _mended_breaks(tracks: list[np.ndarray], beam: Beam) -> Iterator[tuple[int, int]]:
+    """Each track that ends and the one that goes on from it, the best fit first."""
+    start, end = np.reshape([plots["clock_s"][[0, -1]] for plots in tracks], (-1, 2)).T / beam.look_s
+    by_start = np.argsort(start)
+    ending, starting = pairs_within(end - OVERHANG_LOOKS, end + LONGEST_BREAK * beam.longest_fade, start[by_start])
+    pairs = zip(ending.tolist(), by_start[starting].tolist(), strict=True)
+    in_order = ((one, other) for one, other in pairs if start[one] < start[other] and end[one] < end[other])
     continued, continuing = set[int](), set[int]()
-    for misfit, before, after in sorted(breaks):
-        if misfit < 1 and before not in continued and after not in continuing:
-            groups.merge(before, after)
-            continued.add(before)
-            continuing.add(after)
-    return [sorted(group) for group in groups.subsets()]
+    for misfit, one, other in sorted((_misfit(tracks[a], tracks[b], beam), a, b) for a, b in in_order):
+        if misfit < 1 and one not in continued and other not in continuing:
+            continued.add(one)
+            continuing.add(other)
+            yield one, other
 
 
-def joined(parts: list[Candidate], beam: Beam) -> Candidate:
+def _joined(parts: list[Candidate], beam: Beam) -> Candidate:
     """It has the strongest plot of each look, widened to cover the other parts' plots of that look."""
     if len(parts) == 1:
         return parts[0]
@@ -81,32 +103,33 @@ def joined(parts: list[Candidate], beam: Beam) -> Candidate:
     return Candidate(whole, max(part.merit for part in parts))
 
 
-def _is_part(part: np.ndarray, whole: np.ndarray, beam: Beam) -> bool:
-    """Whether it keeps to the side of the longer track. Across open water it must share its Doppler too."""
-    clock_s = part["clock_s"]
-    overhang_s = OVERHANG_LOOKS * beam.look_s
-    inside = part[(whole["clock_s"][0] - overhang_s <= clock_s) & (clock_s <= whole["clock_s"][-1] + overhang_s)]
-    if len(inside) < min(len(part) / 2, END_PLOTS):
+def _beside(plots: np.ndarray, longer: np.ndarray, beam: Beam) -> _Beside:
+    clock_s = plots["clock_s"]
+    nearest = longer[np.rint(np.interp(clock_s, longer["clock_s"], np.arange(len(longer)))).astype(int)]
+    offset = plots["cell"] - np.interp(clock_s, longer["clock_s"], longer["cell"])
+    widths = plots["width_cells"] + np.maximum(nearest["width_cells"], np.median(longer["width_cells"]))
+    apart_mps = beam.doppler_apart_mps(beam.clear_doppler_hz(plots), beam.clear_doppler_hz(nearest))
+    beyond_s = np.abs(clock_s - np.clip(clock_s, *longer["clock_s"][[0, -1]]))
+    known = np.where(beyond_s <= OVERHANG_LOOKS * beam.look_s, 1, np.nan)
+    return _Beside(known * (np.abs(offset) - widths / 2), known * apart_mps, nearest["clock_s"] == clock_s)
+
+
+def _is_part(beside: _Beside, longer: np.ndarray, beam: Beam) -> bool:
+    """Whether a track keeps to the side of the longer one. Across open water it must share its Doppler too."""
+    is_during = np.isfinite(beside.gap)
+    if is_during.sum() < min(len(is_during) / 2, END_PLOTS):
         return False
-    nearest = whole[np.rint(np.interp(inside["clock_s"], whole["clock_s"], np.arange(len(whole)))).astype(int)]
-    offset = inside["cell"] - np.interp(inside["clock_s"], whole["clock_s"], whole["cell"])
-    gap = (
-        np.abs(offset)
-        - (inside["width_cells"] + np.maximum(nearest["width_cells"], np.median(whole["width_cells"]))) / 2
-    )
-    own_hz, other_hz = beam.clear_doppler_hz(inside), beam.clear_doppler_hz(nearest)
-    apart_mps = beam.doppler_apart_mps(own_hz, other_hz)
-    apart_mps = apart_mps[np.isfinite(apart_mps)]
-    is_measured = len(apart_mps) >= len(inside) / 3
-    is_alike = is_measured and np.median(apart_mps) < SAME_DOPPLER_MPS
-    # Two tracks that take turns at one place have no common look in which to compare their Dopplers.
-    takes_turns = np.mean(nearest["clock_s"] == inside["clock_s"]) < 0.25
-    is_unlike = is_measured and np.median(apart_mps) > SAME_DOPPLER_MPS * (6 if takes_turns else 1)
-    if np.quantile(gap, 0.8) <= TOUCHING_CELLS:
-        return not is_unlike
-    line = fit_line(whole, beam)
-    is_under_way = abs(line.slope) - 3 * line.slope_error > UNDER_WAY_MPS * beam.cells_a_metre
-    return bool(is_alike and is_under_way and np.quantile(gap, 0.8) <= SAME_HULL_M * beam.cells_a_metre)
+    gap = np.quantile(beside.gap[is_during], 0.8)
+    measured_mps = beside.apart_mps[np.isfinite(beside.apart_mps)]
+    apart_mps = np.median(measured_mps) if len(measured_mps) >= is_during.sum() / 3 else np.nan
+    if gap <= TOUCHING_CELLS:
+        # Two tracks that take turns at one place have no common look in which to compare their Dopplers.
+        takes_turns = beside.is_same_look[is_during].mean() < 0.25
+        return not apart_mps > (SPLINTER_MPS if takes_turns else SAME_DOPPLER_MPS)
+    if not (apart_mps < SAME_DOPPLER_MPS and gap <= SAME_HULL_M * beam.cells_a_metre):
+        return False
+    line = fit_line(longer, beam)
+    return abs(line.slope) - 3 * line.slope_error > UNDER_WAY_MPS * beam.cells_a_metre
 
 
 def _misfit(before: np.ndarray, after: np.ndarray, beam: Beam) -> float:

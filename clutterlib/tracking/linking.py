@@ -17,7 +17,7 @@ from scipy.optimize import linear_sum_assignment
 from clutterlib.tracking.motion import Motion
 from clutterlib.tracking.pairs import best_of_each, pairs_within
 
-SEEN_SHARE = 0.4  # of the looks, in which the faintest object of interest gives a plot
+SEEN_SHARE = 0.3  # of the looks, in which the faintest object of interest gives a plot
 CONFIRMING = 2.5  # so low that clutter forms tracks too, which say how rare a merit is
 ESTABLISHED = 12.0  # a track that is surely an object's
 ABANDONING = -1.5  # a tentative path's merit, or a track's

@@ -28,7 +28,7 @@ class Linked(NamedTuple):
 
 
 def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Position | None) -> Linked:
-    clock = _Clock(chain)
+    clock = _Clock(chain, beam)
     rows = list[Row]()
     tracks = [TRACKS.empty_table()]
     for number, contact in enumerate(contacts, start=1):
@@ -49,12 +49,12 @@ def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Posit
 class _Clock:
     """From a chain's time to a recording's, and to UTC."""
 
-    def __init__(self, chain: Chain) -> None:
+    def __init__(self, chain: Chain, beam: Beam) -> None:
         self.names = [row["recording"] for row in chain.rows]
         self.starts_s = chain.starts_s()
         self.durations_s = np.array([duration_s(row) for row in chain.rows])
         self.last_cell = chain.rows[0]["cells"] - 1
-        self._start_utc = chain.rows[0]["start_utc"]
+        self._start_utc = chain.rows[0]["start_utc"] if beam.knows_time else None
 
     def utc(self, clock_s: float) -> datetime | None:
         return self._start_utc and self._start_utc + timedelta(seconds=clock_s)

@@ -15,6 +15,7 @@ ECHO_PROMINENCE = 0.7  # along another peak's line, where clutter has 0 ± 0.6
 LEAST_CLARITY = -0.5  # of a line among sidelobes that makes a plot; clutter has one in 15 looks
 EXCESS_A_PROMINENCE = 4.0
 BOLD_CLARITY = 1.5
+OVER_SIDELOBES_DB = 12.0
 COPY_BINS = 1.5
 SAME_LINE_BINS = 2
 STEADY_BINS = 0.4  # a line so steady is no chance, however faint
@@ -92,6 +93,25 @@ class Lines:
         middle = np.median(offsets, axis=1, keepdims=True)
         return (central + middle)[:, 0], np.median(np.abs(offsets - middle), axis=1)
 
+    def _copies(self, place: np.ndarray, low_cells: np.ndarray, own_db: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs of a strong peak, and one in which its line shows as a sidelobe would."""
+        clear = np.flatnonzero(self.clarity > 0)
+        strong, weak = pairs_within(place[clear] - SIDELOBE_CELLS, place[clear] + SIDELOBE_CELLS, place)
+        strong = clear[strong]
+        is_still = np.abs(wrapped(self.bins, self.size)).mean(axis=1) < 0.5
+        apart_db = np.where(is_still[strong], STILL_DB, APART_DB)
+        needed_db = np.where(low_cells[strong] == low_cells[weak], TOUCHING_DB, apart_db)
+        copy_db = self.level_db(weak, self.bins[strong])
+        is_lit = self.is_lit[strong]
+        prominence = (self._prominence(weak, self.bins[strong]) * is_lit).sum(axis=1) / is_lit.sum(axis=1)
+        is_copy = (own_db[strong] - copy_db > needed_db) & (prominence > ECHO_PROMINENCE)
+        strong, weak, copy_db = strong[is_copy], weak[is_copy], copy_db[is_copy]
+        # Sidelobes come in crowds. A bold line alone, or far above the rest, is an object with the same Doppler.
+        others = np.bincount(strong)[strong] - 1
+        others_db = (np.bincount(strong, copy_db)[strong] - copy_db) / np.maximum(others, 1)
+        is_object = (self.clarity[weak] > BOLD_CLARITY) & ((others == 0) | (copy_db - others_db > OVER_SIDELOBES_DB))
+        return strong[~is_object], weak[~is_object]
+
     def main_lobes(self, place: np.ndarray, low_cells: np.ndarray) -> np.ndarray:
         """For each peak, the peak that it is a sidelobe of, or -1.
 
@@ -99,24 +119,9 @@ class Lines:
         among the sidelobes, and is judged by that line. `place` rises: it is the cell, far apart for different looks.
         `low_cells` counts those before each peak that are too low for a plot.
         """
-        peaks = np.arange(len(place))
         main = np.full(len(place), -1)
-        own_db = self.level_db(peaks, self.bins)
-        clear = np.flatnonzero(self.clarity > 0)
-        strong, weak = pairs_within(place[clear] - SIDELOBE_CELLS, place[clear] + SIDELOBE_CELLS, place)
-        strong = clear[strong]
-        is_still = np.abs(wrapped(self.bins, self.size)).mean(axis=1) < 0.5
-        apart_db = np.where(is_still[strong], STILL_DB, APART_DB)
-        between = np.abs(low_cells[strong] - low_cells[weak])
-        needed_db = np.where(between == 0, TOUCHING_DB, apart_db)
-        is_copy = own_db[strong] - self.level_db(weak, self.bins[strong]) > needed_db
-        # A bold sidelobe would have others between it and its main lobe.
-        is_copy &= (between < np.abs(place[strong] - place[weak]) / 4) | (self.clarity[weak] < BOLD_CLARITY)
-        is_lit = self.is_lit[strong]
-        is_copy &= (self._prominence(weak, self.bins[strong]) * is_lit).sum(axis=1) > ECHO_PROMINENCE * is_lit.sum(
-            axis=1
-        )
-        strong, weak = strong[is_copy], weak[is_copy]
+        own_db = self.level_db(np.arange(len(place)), self.bins)
+        strong, weak = self._copies(place, low_cells, own_db)
         if not len(weak):
             return main
         copies, copy = np.unique(weak, return_inverse=True)

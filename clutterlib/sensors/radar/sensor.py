@@ -32,7 +32,7 @@ class StaringRadar(Sensor):
     default_integrate_s = 2.0
     dwells = True
     measures_doppler = True
-    longest_fade_looks = 30
+    longest_fade_looks = 40
     longest_days = 7
 
     def prepare(self, recording: Recording, records: Records | None) -> Recording:

@@ -1,0 +1,138 @@
+"""Contacts from I/Q, on a sea that shares no code with the product's simulator."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from geographiclib.geodesic import Geodesic
+
+import clutterlib
+from benchmarks.other_sea import CARRIER, PRF, SEA_POWER, WAVELENGTH_M, calm_sea, echo_at, sea, surge
+from clutterlib.storage.schemas import CONTACTS, PLOTS, TRACKS
+
+CELL_M = 7.5
+
+
+def scan(iq, *, has_range=True, carrier=CARRIER, **options):
+    recording = clutterlib.from_array(iq, prf=PRF, carrier=carrier)
+    return clutterlib.scan(
+        replace(recording, range_m=CELL_M * np.arange(iq.shape[1]) if has_range else None), **options
+    )
+
+
+def found(result):
+    """From the nearest at its start."""
+    rows = [row for row in result.contacts.to_pylist() if row["expected_false"] < 0.01]
+    return sorted(rows, key=lambda row: track_of(result, row).cell.iloc[0])
+
+
+def track_of(result, contact):
+    tracks = result.tracks.to_pandas()
+    return tracks[tracks.contact == contact["contact"]]
+
+
+@pytest.fixture(scope="module")
+def passing():
+    """A pier, a buoy that fades for 10 s, a boat that passes the buoy, and a boat whose Doppler aliases."""
+    iq, t = sea(1, 36, 64)
+    iq += echo_at(0 * t + 15, 20, 64)
+    iq += echo_at(150 + surge(t, 0.4, 6), 0, 64) * (np.abs(t - 26) > 5)[:, None]
+    iq += echo_at(110 + 3 * t + surge(t, 0.1, 3), 5, 64)
+    return iq + echo_at(465 - 12 * t + surge(t, 0.1, 2), 5, 64) * (t < 19)[:, None]
+
+
+def test_each_object_is_one_contact_with_its_own_motion_and_track(passing):
+    result = scan(passing)
+    assert (result.contacts.schema, result.tracks.schema, result.plots.schema) == (CONTACTS, TRACKS, PLOTS)
+    pier, slow, buoy, fast = contacts = found(result)
+    assert [row["motion"] for row in contacts] == ["fixed", "moving", "floating", "moving"]
+    assert [row["range_rate_mps"] for row in contacts] == pytest.approx([0, 3, 0, -12], abs=0.15)
+    assert [row["scr_db"] for row in contacts] == pytest.approx([20, 5, 0, 5], abs=4)
+    assert [row["duration_s"] for row in contacts] == pytest.approx([36, 36, 36, 19], abs=2.5)
+    for contact, start_m, rate_mps in ((pier, 15, 0), (slow, 110, 3), (buoy, 150, 0), (fast, 465, -12)):
+        track = track_of(result, contact)
+        assert np.abs(track.range_m - start_m - rate_mps * track.time_s).max() < CELL_M
+        assert np.diff(track.time_s) == pytest.approx(1.024, abs=0.5)
+        seen = track.dropna(subset="plot")
+        assert result.plots["time_s"].to_numpy()[seen["plot"].astype(int)] == pytest.approx(seen.time_s)
+    assert track_of(result, buoy).score.isna().sum() >= 6
+
+
+def test_swapped_i_and_q_change_no_range_rate(passing):
+    rates = [row["range_rate_mps"] for row in found(scan(passing.conj()))]
+    assert rates == pytest.approx([0, 3, 0, -12], abs=0.15)
+
+
+def test_without_a_range_axis_an_aliased_speed_is_not_known(passing):
+    contacts = found(scan(passing, has_range=False))
+    assert [row["motion"] for row in contacts] == ["fixed", "moving", "floating", "moving"]
+    assert [row["range_rate_mps"] for row in contacts] == [0, pytest.approx(3, abs=0.15), 0, None]
+    assert {row[key] for row in contacts for key in ("start_range_m", "length_m", "start_utc", "latitude")} == {None}
+
+
+def test_neither_the_rate_nor_the_integration_changes_a_contact():
+    iq, t = sea(2, 20, 12)
+    iq += echo_at(45 + surge(t, 0.4, 6), -8, 12)
+    usual, other = scan(iq), scan(iq, pfa=1e-6, integrate=0)
+    assert len(found(usual)) == 1
+    assert (other.contacts, other.tracks) == (usual.contacts, usual.tracks)
+
+
+def test_a_ship_with_sidelobes_is_one_contact_and_a_boat_among_them_is_another():
+    iq, t = sea(3, 30, 72)
+    for index, part_m in enumerate(np.linspace(0, 60, 6)):
+        range_m = 200 + part_m + 2 * t + surge(t + index, 0.03, 8)
+        away = np.arange(72) - range_m[:, None] / CELL_M
+        sidelobes = (
+            0.01 * np.sin(2 * away) * (np.abs(away) < 16) * np.exp(-4j * np.pi * range_m / WAVELENGTH_M)[:, None]
+        )
+        iq += echo_at(range_m, 35, 72) + np.sqrt(SEA_POWER) * 10 ** (35 / 20) * sidelobes
+    iq += echo_at(160 - 1.5 * t + surge(t, 0.1, 3), 5, 72)
+    boat, ship = found(scan(iq))
+    assert (boat["range_rate_mps"], ship["range_rate_mps"]) == pytest.approx((-1.5, 2), abs=0.15)
+    assert (ship["start_range_m"], ship["length_m"]) == pytest.approx((231, 60), abs=10)
+
+
+def test_a_float_that_no_event_shows_is_found_over_a_minute():
+    iq, t = sea(4, 90, 12)
+    iq += echo_at(45 + surge(t, 0.4, 6), -17, 12)
+    result = scan(iq)
+    (contact,) = found(result)
+    assert (contact["cell"], contact["motion"]) == (6, "floating")
+    assert min(result.events["expected_false"].to_pylist(), default=1) > 0.01
+
+
+def test_floats_that_bob_alike_stay_apart():
+    iq, t = sea(5, 16, 48)
+    iq += sum(echo_at(CELL_M * cell + surge(t, 0.4, 6), 3, 48) for cell in range(4, 44, 4))
+    assert [row["cell"] for row in found(scan(iq))] == list(range(4, 44, 4))
+
+
+def test_a_calm_sea_at_a_low_carrier_is_no_contact_when_the_carrier_is_assumed():
+    assert not found(scan(calm_sea(6, 30, 3, centre_hz=-9, width_hz=3), carrier=None))
+
+
+def test_an_antenna_that_turns_away_ends_a_contact():
+    iq, t = sea(7, 24, 12)
+    iq += echo_at(45 + surge(t, 0.4, 6), 0, 12)
+    recording = clutterlib.from_array(iq, prf=PRF, carrier=CARRIER)
+    result = clutterlib.scan(replace(recording, read_azimuth=lambda pulses: np.where(t < 12, 359.0, 40.0)[pulses]))
+    assert sorted(row["azimuth_deg"] for row in found(result)) == pytest.approx([40, 359])
+
+
+@pytest.mark.parametrize(("latitude", "longitude", "azimuth_deg"), [(44.6, -63.4, 128.9), (-77.5, 179.95, 80)])
+def test_positions_are_geographiclibs(tmp_path, latitude, longitude, azimuth_deg):
+    iq, t = sea(8, 12, 12)
+    np.save(tmp_path / "a.npy", iq + echo_at(20 + 4 * t, 5, 12))
+    (site := tmp_path / "site.yaml").write_text(
+        f"prf: 1000\ncarrier: {CARRIER}\nrange: {{first_m: 20000, step_m: 7.5}}\nazimuth_deg: {azimuth_deg}\n"
+        f"position: {{latitude: {latitude}, longitude: {longitude}}}\nstart: 2027-01-02T03:04:05Z\n"
+    )
+    result = clutterlib.scan(clutterlib.open(tmp_path / "a.npy", radar=site))
+    (contact,) = found(result)
+    for row in track_of(result, contact).itertuples():
+        way = Geodesic.WGS84.Inverse(latitude, longitude, row.latitude, row.longitude)
+        assert (way["s12"], way["azi1"]) == pytest.approx((row.range_m, azimuth_deg), abs=1e-3)
+        assert complex(row.north_m, row.east_m) == pytest.approx(row.range_m * np.exp(1j * np.radians(azimuth_deg)))
+        assert row.utc == datetime(2027, 1, 2, 3, 4, 5, tzinfo=UTC) + timedelta(seconds=row.time_s)
