@@ -39,14 +39,15 @@ def link(chain: Chain, plots_of: Callable[[Summary], Iterable[pa.Table]], positi
             first += len(plots)
             collector.push(plots)
     collector.finish()
-    return tables_of(_judged(collector, chain, beam), chain, beam, position)
+    return tables_of(_judged(collector, chain), chain, beam, position)
 
 
 class _Collector:
     """Feeds the linker, and keeps the plots of the tracks that may be listed. Of the others it keeps the merits."""
 
     def __init__(self, chain: Chain, beam: Beam) -> None:
-        self.candidates = list[Candidate]()
+        self.objects = list[Candidate]()
+        self._tracks = list[Candidate]()
         self.merits = defaultdict[int, list[float]](list)  # by the recording in which the track begins
         self._least_merits = [least_merit_listed(row["looks"]) for row in chain.rows]
         self._beam = beam
@@ -71,7 +72,10 @@ class _Collector:
         self._held = self._rows(np.unique(self._linker.held_plots()))
 
     def finish(self) -> None:
+        """Ends the tracks of one azimuth."""
         self._keep(self._linker.finish())
+        self.objects += objects_among(self._tracks, self._beam)
+        self._tracks = []
 
     def _rows(self, numbers: np.ndarray) -> np.ndarray:
         return self._held[self._held["number"].searchsorted(numbers)]
@@ -86,7 +90,7 @@ class _Collector:
             if merit < self._least_merits[recording]:
                 self.merits[recording].append(merit)
             else:
-                self.candidates.append(Candidate(self._trimmed(plots), merit))
+                self._tracks.append(Candidate(self._trimmed(plots), merit))
 
     def _trimmed(self, plots: np.ndarray) -> np.ndarray:
         """Without the clutter at its ends, or the echoes of a moving object from beyond the first or last cell."""
@@ -104,9 +108,9 @@ class _Collector:
         return plots[np.argmin(before[: end + 1]) : end + 1]
 
 
-def _judged(collector: _Collector, chain: Chain, beam: Beam) -> list[Contact]:
+def _judged(collector: _Collector, chain: Chain) -> list[Contact]:
     """The objects that are rare enough to list, in the order in which they begin."""
-    objects = objects_among(collector.candidates, beam)
+    objects = collector.objects
     merits = collector.merits
     for plots, merit in objects:
         merits[int(plots["recording"][0])].append(merit)

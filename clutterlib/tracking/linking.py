@@ -13,11 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import logit
 
 from clutterlib.tracking.motion import Motion
 from clutterlib.tracking.pairs import best_of_each, pairs_within
 
 SEEN_SHARE = 0.3  # of the looks, in which the faintest object of interest gives a plot
+MOST_SEEN_SHARE = 0.9
+SEEN_MEMORY = 0.85
 CONFIRMING = 2.5  # so low that clutter forms tracks too, which say how rare a merit is
 ESTABLISHED = 12.0  # a track that is surely an object's
 ABANDONING = -1.5  # a tentative path's merit, or a track's
@@ -61,6 +64,7 @@ class _Paths(NamedTuple):
     state: np.ndarray  # the filter's
     merit: np.ndarray
     peak: np.ndarray  # of the merit
+    seen: np.ndarray  # the share of its latest looks that gave it a plot
     radius: np.ndarray
     traits: np.ndarray
     track: np.ndarray  # its key in `Linker._tracks`, or _TENTATIVE
@@ -130,9 +134,9 @@ class Linker:
         recent[-1] = plots.number
         state = self.motion.born(plots.position, plots.variance)
         tentative = np.full(len(plots.time), _TENTATIVE)
-        return _Paths(
-            state, plots.boldness, plots.boldness, plots.radius, plots.traits, tentative, plots.number, recent
-        )
+        seen = np.full(len(plots.time), SEEN_SHARE)
+        merit = plots.boldness
+        return _Paths(state, merit, merit, seen, plots.radius, plots.traits, tentative, plots.number, recent)
 
     def _look(self, plots: Plots, born: _Paths, first: int) -> None:
         """`born` has the path that each of `plots` would start, from its index `first` on."""
@@ -165,7 +169,7 @@ class Linker:
         merit[self._hidden(paths, plots, takers, pairs.plot[assigned])] -= _MISS * (1 - HIDDEN_COST)
         # A track goes on with its plot alone. A tentative path may also go on without it.
         merit[takers] = np.nan
-        return [self._living(paths._replace(merit=merit)), grown]
+        return [self._living(paths._replace(merit=merit, seen=SEEN_MEMORY * paths.seen)), grown]
 
     def _pairs(self, paths: _Paths, plots: Plots) -> _Pairs:
         low, high = self.motion.gate(paths.state)
@@ -184,6 +188,8 @@ class Linker:
         merit = paths.merit[pairs.path]
         counted = np.maximum(NEW_OBJECT[0] - (paths.peak[pairs.path] - merit), NEW_OBJECT[1])
         gain = pairs.merit - merit - _MISS - np.maximum(plots.boldness[pairs.plot] - counted, 0)  # over a miss
+        # A miss is less likely for a track that is nearly always seen.
+        gain += logit(np.clip(paths.seen[pairs.path], SEEN_SHARE, MOST_SEEN_SHARE)) - logit(SEEN_SHARE)
         # One that stays can't be led astray, so it takes a plot whatever its traits.
         doubt = pairs.mismatch * self.motion.chance_of_moving(paths.state)[pairs.path]
         wanted = (is_track & (gain > doubt)).nonzero()[0]
@@ -250,6 +256,7 @@ def _grown(paths: _Paths, plots: Plots, pairs: _Pairs, chosen: np.ndarray) -> _P
         state=pairs.state.take(chosen, -1),
         merit=merit,
         peak=np.maximum(paths.peak[path], merit),
+        seen=1 - SEEN_MEMORY * (1 - paths.seen[path]),
         radius=TRAIT_MEMORY * paths.radius[path] + (1 - TRAIT_MEMORY) * plots.radius[plot],
         traits=np.where(np.isnan(blended), np.fmax(earlier, latest), blended),
         track=paths.track[path],

@@ -11,7 +11,7 @@ import numpy as np
 STAYS, CRUISES, MANOEUVRES = range(3)
 AT_BIRTH = np.array([0.5, 0.45, 0.05])
 # The chance that an object goes from the row's model to the column's, in one look.
-SWITCHES = np.array([[0.996, 0.002, 0.002], [0.002, 0.99, 0.008], [0.02, 0.13, 0.85]])
+SWITCHES = np.array([[0.996, 0.002, 0.002], [0.002, 0.983, 0.015], [0.015, 0.095, 0.89]])
 GATE_DEVIATIONS = 4.0
 # The last fields of a state. Its first ones are the position and then the velocity, along each axis.
 _POSITION_VARIANCE, _COVARIANCE, _VELOCITY_VARIANCE, _WEIGHT = range(-4, 0)
