@@ -96,7 +96,7 @@ def test_a_ship_with_sidelobes_is_one_contact_and_a_boat_among_them_is_another()
 
 def test_a_float_that_no_event_shows_is_found_over_a_minute():
     iq, t = sea(4, 90, 12)
-    iq += echo_at(45 + surge(t, 0.4, 6), -23, 12)
+    iq += echo_at(45 + surge(t, 0.4, 6), -29, 12)
     result = scan(iq)
     (contact,) = found(result)
     assert (contact["cell"], contact["motion"]) == (6, "floating")
