@@ -25,6 +25,8 @@ _ALIKE = ("kind", "cells", "first_cell", "last_cell", "pols", "carrier_hz", "win
 CHAIN_COLUMNS = (
     *_ALIKE,
     "recording",
+    "first_window",
+    "last_window",
     "first_range_m",
     "azimuth_deg",
     "start_utc",

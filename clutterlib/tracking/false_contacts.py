@@ -8,7 +8,7 @@ from clutterlib.tracking.linking import CONFIRMING
 # What is believed before a recording is seen. It counts for as much as this many of the recording's own tracks.
 PRIOR_TRACKS = 32
 TRACKS_A_LOOK = 0.002  # for each cell
-MEAN_EXCESS = 1.5  # of their merits over CONFIRMING
+MEAN_EXCESS = 1.35  # of their merits over CONFIRMING
 SHAPE_MEAN = 0.0
 SHAPE_DEVIATION = 0.05
 SPIKE_LOOKS = 1.9  # the merits of tracks that last for so long have a Pareto shape of 1

@@ -10,7 +10,7 @@ from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import CONTACTS, TRACKS, Row
 from clutterlib.tracking.beam import Beam
 from clutterlib.tracking.chains import Chain, duration_s
-from clutterlib.tracking.kinematics import Kinematics, kinematics
+from clutterlib.tracking.kinematics import MOVING, Kinematics, kinematics
 
 STEP_S = 1.0  # between the rows of a track, where looks are much shorter
 CLEAR_PLOTS = 5  # a contact shows best where so many plots in a row are the strongest
@@ -53,6 +53,9 @@ class _Clock:
         self.names = [row["recording"] for row in chain.rows]
         self.starts_s = chain.starts_s()
         self.durations_s = np.array([duration_s(row) for row in chain.rows])
+        first, last = chain.rows[0], chain.rows[-1]
+        end_s = self.starts_s[-1] + last["last_window"] * last["hop_s"] + last["window_s"]
+        self.scanned_s = first["first_window"] * first["hop_s"], end_s
         self.last_cell = chain.rows[0]["cells"] - 1
         self._start_utc = chain.rows[0]["start_utc"] if beam.knows_time else None
 
@@ -71,12 +74,13 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
     seen_s = plots["clock_s"]
     looks = np.append(0, np.maximum(np.rint(np.diff(seen_s) / beam.look_s), 1).cumsum()).astype(int)
     every = max(round(STEP_S / beam.look_s), 1)
-    kept = np.unique(np.append(np.arange(0, looks[-1], every), looks[-1]))
-    clock_s = np.interp(kept, looks, seen_s)
+    before, after = (0, 0) if moved.motion == MOVING else _fades_at_ends(seen_s, beam, clock)
+    kept = np.unique(np.append(np.arange(-before, looks[-1] + after, every), looks[-1] + after))
+    clock_s = np.interp(kept, looks, seen_s) + (kept - np.clip(kept, 0, looks[-1])) * beam.look_s
     recording = clock.starts_s.searchsorted(clock_s, "right") - 1
     was_recorded = clock_s - clock.starts_s[recording] <= clock.durations_s[recording]
     kept, clock_s, recording = kept[was_recorded], clock_s[was_recorded], recording[was_recorded]
-    plot = looks.searchsorted(kept)
+    plot = np.minimum(looks.searchsorted(kept), len(looks) - 1)
     cell = np.clip(np.interp(clock_s, seen_s, moved.cell), 0, clock.last_cell)
     step_s = every * beam.look_s
     half_cells = (_length_cells(plots, moved, beam) - 1 + np.abs(moved.cells_a_second[plot]) * step_s) / 2
@@ -97,6 +101,17 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
         "range_rate_mps": np.interp(clock_s, seen_s, moved.rate_mps),
         **{name: np.where(looks[plot] == kept, values[plot], np.nan) for name, values in of_plots.items()},
     }
+
+
+def _fades_at_ends(seen_s: np.ndarray, beam: Beam, clock: _Clock) -> tuple[int, int]:
+    """The looks from the scan's start to a standing object's first plot, and from its last to the scan's end.
+
+    Each is 0 unless the object fades for as long at another time. Then it was more likely there than not.
+    """
+    longest_fade_s = np.diff(seen_s).max(initial=0)
+    unseen_s = seen_s[0] - clock.scanned_s[0], clock.scanned_s[1] - seen_s[-1]
+    before, after = (int(max(own / beam.look_s - 0.5, 0)) if own <= longest_fade_s else 0 for own in unseen_s)
+    return before, after
 
 
 def _length_cells(plots: np.ndarray, moved: Kinematics, beam: Beam) -> float:

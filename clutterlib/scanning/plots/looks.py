@@ -13,7 +13,6 @@ from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.tracking.beam import PLOT_SHARE
 
-TAIL_SHAPE = 0.06  # clutter's scores have a tail that is this much heavier than exponential
 SEA_SHARE = 0.5  # of a cell's looks are low, if it holds clutter alone
 FLOOR_CELLS = 7
 
@@ -38,20 +37,20 @@ def looks_of(decisions: Decisions, extent: Extent, model: Pool) -> Looks:
     middles = (edges[:-1] + edges[1:]) // 2
     spans = Spans.around(decisions.score, extent.windows.within(extent.sensor.default_integrate_s))
     spans = Spans(*(array[:, middles] for array in spans))
-    level, scale = np.full((2, *spans.length.shape), np.nan, np.float32)
+    level, scale, shape = np.full((3, *spans.length.shape), np.nan, np.float32)
     uses_long_head, by_model = np.zeros((2, *spans.length.shape), bool)
     for row, own in decisions.pools.items():
         for length in (np.flatnonzero(np.bincount(spans.length[row])[1:]) + 1).tolist():
             like = row, spans.length[row] == length
             pool = own if own.supports(length) else model
-            level[like], scale[like] = pool.tail(PLOT_SHARE, length)
+            level[like], scale[like], shape[like] = pool.tail(PLOT_SHARE, length)
             uses_long_head[like] = pool.uses_long_head(length)
             by_model[like] = pool is model
     score = spans.mean(decisions.score)
     if uses_long_head.any():
         score = np.where(uses_long_head, spans.mean(decisions.long_score, LONG_WINDOWS), score)
     excess = (score - level) / scale
-    excess = np.minimum(excess, np.log1p(TAIL_SHAPE * np.maximum(excess, 0)) / TAIL_SHAPE)
+    excess = np.minimum(excess, np.log1p(shape * np.maximum(excess, 0)) / shape)
     return Looks(score, excess, _mean_power_db(decisions, edges), by_model)
 
 

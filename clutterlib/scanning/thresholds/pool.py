@@ -20,7 +20,7 @@ MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about
 RUN_QUANTILE = 0.9
 BRIDGED_WINDOWS = 3
 REMEMBERED = 32
-LEVEL_ERRORS = 1.0
+TAIL_SHAPE = 0.04  # of the scores that make plots, in a pool of any size
 HARD_SEAS = 0.95  # the quantile of a model's seas whose level serves for a sea that is not known
 LONG_TAIL_SHAPE = 0.06  # on simulated seas, a long head's scores have a tail that is this much heavier than exponential
 # Within these, the shipped model's threshold for 1e-2 gives at most 1.4e-2. Beyond, it can pass every window.
@@ -34,6 +34,14 @@ def bridged(mask: np.ndarray) -> np.ndarray:
     padded = np.pad(mask, [(0, 0)] * (mask.ndim - 1) + [(span, span)])
     closed = ndimage.minimum_filter1d(ndimage.maximum_filter1d(padded, span), span, origin=-1)
     return closed[..., span:-span]
+
+
+class Tail(NamedTuple):
+    """The highest part of a pool's evidence."""
+
+    level: float
+    scale: float  # the mean excess over that level
+    shape: float  # of a Pareto law
 
 
 class _Evidence(NamedTuple):
@@ -102,15 +110,17 @@ class Pool:
         shape = LONG_TAIL_SHAPE if self.uses_long_head(length) else 0.0
         return self._threshold(pfa, self._supported(length), shape)
 
-    def tail(self, share: float, length: int) -> tuple[float, float]:
-        """The level that `share` of the evidence of `length` windows exceeds, and its mean excess over that level.
+    def tail(self, share: float, length: int) -> Tail:
+        """The highest `share` of the evidence of `length` windows.
 
         Evidence adds up over a minute, and so would a level that is a little too low. So it is raised by its error.
+        The error in the scale makes the tail heavier, as in `threshold_from`.
         """
         means, independent = self._evidence(self._supported(length))
         means = means[:, :: max(length // 4, 1)]  # neighbours say much the same
         level, scale = _tail(means[np.isfinite(means)], share)
-        return level + scale * LEVEL_ERRORS * np.sqrt((1 - share) / share / independent.sum()), scale
+        highest = share * independent.sum()
+        return Tail(level + scale * np.sqrt((1 - share) / highest), scale, TAIL_SHAPE + 1 / highest)
 
     def _supported(self, length: int) -> int:
         fewest = LONG_WINDOWS if self.uses_long_head(length) else 1
@@ -138,12 +148,13 @@ class ModelPool(Pool):
         self.sensor = SENSORS[bundle.manifest.kind]
         self.tail = lru_cache(REMEMBERED)(self._hard_tail)  # type: ignore[method-assign]
 
-    def _hard_tail(self, share: float, length: int) -> tuple[float, float]:
+    def _hard_tail(self, share: float, length: int) -> Tail:
         """A recording has one sea all along, which may be one of the hardest of the model's."""
-        level, scale = super().tail(share, length)
+        tail = super().tail(share, length)
         means = self._evidence(self._supported(length)).means
         seas = [row[np.isfinite(row)] for row in means if np.isfinite(row).any()]
-        return max(level, float(np.quantile([np.median(sea) for sea in seas], HARD_SEAS)) + scale), scale
+        hard_level = float(np.quantile([np.median(sea) for sea in seas], HARD_SEAS)) + tail.scale
+        return tail._replace(level=max(tail.level, hard_level))
 
     def mismatch(self, prf: float, carrier: float) -> str | None:
         """A clause that says how this radar is unlike those that the model was trained for, if it is."""
