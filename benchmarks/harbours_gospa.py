@@ -25,17 +25,17 @@ LOOK_S = 1.024
 REPORT_SEEDS = range(50)
 TUNING_SEEDS = range(1000, 1010)
 
-# The best of `python -m benchmarks.harbours_gospa --tune` and of trials by hand. The search is local: settings such as
+# From `python -m benchmarks.harbours_gospa --tune`. The search is local, so try other starts too: settings such as
 # `plots_to_confirm` and `tentative_looks` may gain only when they rise together.
 TUNED = Rival(
-    least_strength=3.5,
+    least_strength=5,
     process_noise=0.03,
-    range_deviation_m=2.5,
+    range_deviation_m=4,
     speed_deviation_mps=8,
-    gate=3,
+    gate=2.5,
     plots_to_confirm=11,
     tentative_looks=9,
-    confirmed_looks=12,
+    confirmed_looks=18,
 )
 CHOICES = {
     "least_strength": (2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 15, 20),
