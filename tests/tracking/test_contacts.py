@@ -4,14 +4,20 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from geographiclib.geodesic import Geodesic
 
 import clutterlib
 from benchmarks.other_sea import CARRIER, PRF, SEA_POWER, WAVELENGTH_M, calm_sea, echo_at, sea, surge
+from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import CONTACTS, PLOTS, TRACKS
+from clutterlib.tracking.chains import Chain
+from clutterlib.tracking.contacts import link
 
 CELL_M = 7.5
+ROW = {"recording": "a", "kind": "radar", "prf_hz": 1000.0, "carrier_hz": CARRIER, "window_s": 0.512, "hop_s": 0.128}
+ROW |= {"first_cell": 0, "first_window": 0, "assumed": [], "start_utc": None}
 
 
 def scan(iq, *, has_range=True, carrier=CARRIER, **options):
@@ -136,3 +142,41 @@ def test_positions_are_geographiclibs(tmp_path, latitude, longitude, azimuth_deg
         assert (way["s12"], way["azi1"]) == pytest.approx((row.range_m, azimuth_deg), abs=1e-3)
         assert complex(row.north_m, row.east_m) == pytest.approx(row.range_m * np.exp(1j * np.radians(azimuth_deg)))
         assert row.utc == datetime(2027, 1, 2, 3, 4, 5, tzinfo=UTC) + timedelta(seconds=row.time_s)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(40))
+def test_any_plots_give_tracks_that_lie_within_their_recordings(seed):
+    """Crowds of bold plots, with any of their measurements missing."""
+    rng = np.random.default_rng(seed)
+    cells, looks, count = rng.choice([1, 3, 40]), rng.choice([1, 2, 30]), rng.choice([1, 5, 150])
+    row = ROW | {"cells": cells, "last_cell": cells - 1, "looks": cells * looks, "cell_m": rng.choice([None, 0.5, 30])}
+    row |= {"pulses": 1024 * looks + 384, "last_window": 8 * looks - 1}
+
+    def sometimes(values):
+        return np.where(rng.random(count) < rng.choice([0, 0.5, 1]), np.nan, values)
+
+    cell = rng.uniform(0, cells - 1, count)
+    plots = {
+        "time_s": 0.704 + 1.024 * np.sort(rng.integers(looks, size=count)),
+        "cell": cell,
+        "width_cells": rng.geometric(0.5, count),
+        "near_skirt_cell": cell - 1,
+        "far_skirt_cell": cell + 1,
+        "range_m": cell * (row["cell_m"] or np.nan),
+        "azimuth_deg": np.full(count, rng.choice([np.nan, 10])),
+        "doppler_hz": rng.normal(0, rng.choice([0, 200]), count),
+        "doppler_spread_hz": sometimes(rng.random(count)),
+        "score": rng.random(count),
+        "strength": 1.9 + rng.exponential(rng.choice([2, 20]), count),
+        "scr_db": sometimes(rng.normal(0, 10, count)),
+        "may_be_sea": rng.random(count) < 0.1,
+    }
+    contacts, tracks = link(Chain([row, row]), lambda _: [pa.table(plots)], Position(0, 0))
+    contacts, tracks = contacts.to_pandas(), tracks.to_pandas()
+    assert set(tracks.contact) == set(contacts.contact)
+    assert contacts.expected_false.between(0, 1).all()
+    assert (contacts.duration_s > 0).all()
+    assert tracks.time_s.between(0, row["pulses"] / 1000).all()
+    assert ((tracks.first_cell >= 0) & tracks.cell.between(tracks.first_cell, tracks.last_cell)).all()
+    assert (tracks.last_cell < cells).all()

@@ -50,5 +50,6 @@ def reaches_high_doppler(hz: np.ndarray, power: np.ndarray) -> np.ndarray:
 
 
 def _spectrum(iq: np.ndarray, prf: float) -> tuple[np.ndarray, np.ndarray]:
+    scaled = iq / (np.abs(iq).max() or 1)  # so that float32 holds its power
     length = min(round(prf / BIN_HZ), len(iq))
-    return scipy.signal.welch(iq, prf, "blackmanharris", length, detrend=False, return_onesided=False)
+    return scipy.signal.welch(scaled, prf, "blackmanharris", length, detrend=False, return_onesided=False)
