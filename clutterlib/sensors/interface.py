@@ -177,7 +177,7 @@ class Sensor(ABC):
         return None
 
     def edges(self, recording: Recording, pol: Polarisation) -> bytes | None:
-        """The phase in some cells of the first pulse and of the last, as float16, if that tells the next file."""
+        """The first pulse and the last in some cells, as float16 I and Q, if they tell which file comes next."""
         return None
 
     @abstractmethod

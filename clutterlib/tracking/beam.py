@@ -38,7 +38,8 @@ PLOT = np.dtype(
         *((name, "f4") for name in ("cell", "width_cells", "near_skirt_cell", "far_skirt_cell", "score", "strength")),
         *((name, "f4") for name in ("doppler_hz", "doppler_spread_hz", "scr_db")),
         ("may_be_sea", "?"),
-    ]
+    ],
+    align=True,  # or a search of one field would copy it
 )
 READ_COLUMNS = list((PLOT.names or ())[4:])
 

@@ -17,9 +17,9 @@ LONGEST_PAUSE_S = 60.0  # between two files
 MOST_OVERLAP_S = 2.0  # as times in names are rounded
 LONGEST_CHAIN_S = 86_400.0  # which bounds the memory that a contact takes, and the work that a new file makes
 SAME_BEAM_DEG = 2.0
-# For the last pulse of one file to run on into the first of the next, their phases must agree in many cells.
+# For the last pulse of one file to run on into the first of the next, they must be alike across the cells.
 LEAST_COHERENCE = 0.6
-LEAST_SURPRISE = 8.0  # −ln of the chance that unrelated pulses agree as well
+LEAST_SURPRISE = 9.0  # −ln of the chance that unrelated pulses agree as well
 
 _ALIKE = ("kind", "cells", "first_cell", "last_cell", "pols", "carrier_hz", "window_s", "hop_s", "prf_hz", "cell_m")
 CHAIN_COLUMNS = (
@@ -120,15 +120,17 @@ def _follows(before: Summary, after: Summary) -> bool:
         return Beam.of(before).knows_time and -MOST_OVERLAP_S <= pause_s <= LONGEST_PAUSE_S
     if not before["edges"] or not after["edges"]:
         return False
-    (first, last), (next_first, _) = (
-        np.frombuffer(row["edges"] or b"", "<f2").reshape(2, -1) for row in (before, after)
-    )
+    (first, last), (next_first, _) = _pulses_in(before["edges"]), _pulses_in(after["edges"])
     return _agree(last, next_first) and not _agree(first, next_first)  # the second would be a copy
 
 
+def _pulses_in(edges: bytes) -> np.ndarray:
+    """Complex (first and last, cells)."""
+    return np.frombuffer(edges, "<f2").astype(float).view(complex).reshape(2, -1)
+
+
 def _agree(one: np.ndarray, other: np.ndarray) -> bool:
-    """Whether the phases of two pulses, in radians for each cell, differ by about the same in all the cells."""
-    turns = np.exp(1j * (other.astype(float) - one))
-    turns = turns[np.isfinite(turns)]
-    coherence = abs(turns.sum()) / max(len(turns), 1)
-    return bool(coherence > LEAST_COHERENCE and len(turns) * coherence**2 > LEAST_SURPRISE)
+    """The squared coherence of unrelated pulses follows a beta law. Each has lost one degree of freedom to its mean."""
+    coherence = abs(np.vdot(one, other)) / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-3)
+    surprise = -(np.count_nonzero(one) - 2) * np.log1p(-(coherence**2))
+    return bool(coherence > LEAST_COHERENCE and surprise > LEAST_SURPRISE)

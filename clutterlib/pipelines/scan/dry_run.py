@@ -29,10 +29,10 @@ TRIAL_CELLS = 16
 TRIAL_WINDOWS = 256
 TRIED_RATES = 3  # the commonest pulse rates
 # Measured by benchmarks/archive.py.
-BYTES_A_WINDOW = 15
-BYTES_A_RECORDING = 45_000
+BYTES_A_WINDOW = 16
+BYTES_A_RECORDING = 125_000
 BYTES_AN_EVENT = 95_000
-SECONDS_A_RECORDING = 0.03
+SECONDS_A_RECORDING = 0.045
 STARTING_S = 3.0
 STARTING_RAY_S = 10.0
 RAY_SHARE = 0.03  # of the cores, that Ray's own processes take

@@ -1,4 +1,4 @@
-"""The Doppler spectra of single looks, and the phases at a recording's two ends."""
+"""The Doppler spectra of single looks, and the pulses at a recording's two ends."""
 
 from collections.abc import Sequence
 
@@ -40,17 +40,15 @@ def look_spectra(
     return line_spectra(frames, recording.prf, length)
 
 
-def edge_phases(recording: Recording, pol: Polarisation) -> bytes:
-    """See `Sensor.edges`. What all the cells share, such as hum, is left out too."""
+def edge_pulses(recording: Recording, pol: Polarisation) -> bytes:
+    """See `Sensor.edges`. Each cell has unit power. What all the cells share, such as hum, is left out."""
     step = -(-recording.cells // EDGE_CELLS)
-    phases = []
-    for pulses, end in (
-        (slice(0, EDGE_PULSES), 0),
-        (slice(max(recording.pulses - EDGE_PULSES, 0), recording.pulses), -1),
-    ):
-        in_phase, quadrature = recording.read_parts(pol, slice(0, recording.cells), pulses)
-        iq = np.nan_to_num(in_phase[:, ::step].astype(float) + 1j * quadrature[:, ::step], posinf=0, neginf=0)
-        echo = iq[end] - iq.mean(axis=0)
-        shared = np.median(echo.real) + 1j * np.median(echo.imag)
-        phases.append(np.where(echo == 0, np.nan, np.angle(echo - shared)))
-    return np.array(phases, "<f2").tobytes()
+    last = slice(max(recording.pulses - EDGE_PULSES, 0), recording.pulses)
+    edges = []
+    for pulses, end in ((slice(0, EDGE_PULSES), 0), (last, -1)):
+        iq = np.nan_to_num(recording.read(pol, pulses=pulses)[::step], posinf=0, neginf=0)
+        iq -= iq.mean(axis=1, keepdims=True)
+        rms = iq.std(axis=1)
+        edge = iq[:, end] / np.where(rms > 0, rms, 1)
+        edges.append(edge - edge.mean())
+    return np.array(edges).view(float).astype("<f2").tobytes()

@@ -110,9 +110,9 @@ class StaringRadar(Sensor):
         return look_spectra(recording, survey, pols, scanned, cells, pulses)
 
     def edges(self, recording: Recording, pol: Polarisation) -> bytes:
-        from clutterlib.sensors.radar.look_spectra import edge_phases  # as in `read_tile`
+        from clutterlib.sensors.radar.look_spectra import edge_pulses  # as in `read_tile`
 
-        return edge_phases(recording, pol)
+        return edge_pulses(recording, pol)
 
     def trial_array(
         self, windows: Windows, records: Records | None, cells: int, count: int
