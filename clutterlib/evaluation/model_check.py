@@ -45,6 +45,13 @@ ONE_STRENGTH_FACTOR = 3  # at any one strength it may lose this many times as mu
 # A model is blind if, for every kind and strength of target, its Pd is under this.
 BLIND_PD = 0.5
 
+LABELS_ADVICE = (
+    "Label only targets that you know were there, never a scan's own events, and train on enough data and epochs."
+)
+MARKS_ADVICE = (
+    "Some clutter mark may lie on a true target, or on an echo that looks just like one. Mark that as unsure."
+)
+
 NO_TARGET = "none"
 TARGETS_A_STRENGTH = 200
 MOST_CLUTTER_WINDOWS = 4_000
@@ -89,7 +96,7 @@ def check_model(run: TrainingRun, state: State, surveys: Surveys) -> dict[str, A
     # Under the paper's split a new detector reproduces a published one, and is kept whatever it is worth.
     failed = figures["worse_at"] if run.start else is_useless and run.job.split.name != "paper"
     outcome = {"passed": not failed, "reference": reference.name if reference else None} | figures
-    return outcome | {"verdict": _verdict(outcome)}
+    return outcome | {"verdict": _verdict(outcome, MARKS_ADVICE if run.is_on_marks else LABELS_ADVICE)}
 
 
 def deliver_bundle(run: TrainingRun, out: Place, *, passed: bool) -> None:
@@ -99,7 +106,7 @@ def deliver_bundle(run: TrainingRun, out: Place, *, passed: bool) -> None:
         copy_bundle(reference.folder, out / BUNDLE)
 
 
-def _verdict(outcome: dict[str, Any]) -> str:
+def _verdict(outcome: dict[str, Any], advice: str) -> str:
     reference = outcome["reference"]
     worse_at = " and ".join(outcome["worse_at"])
     finding = f"finds fewer simulated {worse_at} than `{reference}` does"
@@ -113,10 +120,7 @@ def _verdict(outcome: dict[str, Any]) -> str:
     if not worse_at:
         finding = "misses most of even the strongest simulated targets in your clutter"
     instead = f"{BUNDLE}/ holds `{reference}` unchanged" if reference else f"there is no {BUNDLE}/"
-    return (
-        f"REJECTED: the trained model {finding}. It is kept in {REJECTED}/, and {instead}. "
-        "Label only targets that you know were there, never a scan's own events, and train on enough data and epochs."
-    )
+    return f"REJECTED: the trained model {finding}. It is kept in {REJECTED}/, and {instead}. {advice}"
 
 
 def compare_with_reference(held_out: pd.DataFrame, simulated: pd.DataFrame | None = None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -63,10 +64,14 @@ def check_header(line: Line) -> None:
 
 
 def recording_named(written: str, names: Collection[str]) -> str | None:
-    """The one of `names` that a row means. A table loses the spaces around a name, and may change its case."""
+    """The one of `names` that a row means. On its way, a name may lose its outer spaces, case or form of accents."""
+
+    def plain(name: str) -> str:
+        return unicodedata.normalize("NFC", name).strip().casefold()
+
     if written in names:
         return written
-    alike = [name for name in names if name.strip().casefold() == written.replace("\\", "/").casefold()]
+    alike = [name for name in names if plain(name) == plain(written.replace("\\", "/"))]
     return alike[0] if len(alike) == 1 else None
 
 

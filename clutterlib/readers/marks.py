@@ -13,7 +13,7 @@ from typing import Literal
 
 from clutterlib.errors import UsageError, nearest, other_format_version
 from clutterlib.readers.labels import (
-    ALL_CELLS,
+    COLUMNS,
     SPILL_CELLS,
     Row,
     cell_of,
@@ -30,6 +30,7 @@ from clutterlib.storage.locations import Place, Stat, stat_of
 
 VERSION = 1
 VERSION_COLUMN = "marks_version"
+TIME_COLUMNS = ("start_s", "end_s")
 KINDS: dict[str, Literal["target", "clutter", "ignore"]] = {
     "target": "target",
     "clutter": "clutter",
@@ -65,8 +66,7 @@ class Marks:
     def truth_of(self, recording: Recording) -> Truth:
         """Its marks and nothing else. Each label's `what` names its mark."""
         cells = range(recording.cells)
-        rows = [_label(place, fields, recording) for place, fields in self.rows[recording.name]]
-        labels = [replace(row, cell=cell) for row in rows for cell in (cells if row.cell == ALL_CELLS else [row.cell])]
+        labels = [_label(place, fields, recording) for place, fields in self.rows[recording.name]]
         spill = SPILL_CELLS[recording.kind]
         beside_targets = [
             replace(label, cell=cell, label="spill")
@@ -97,18 +97,17 @@ def _read(path: Place, version: Stat | None) -> Marks | None:
         raise UsageError(f"{path.name}: it has a header but no marks. Mark some contacts, and save it again.")
     by_recording: dict[str, list[Row]] = {}
     for row in _with_plain_times(rows):
-        if not row.fields["recording"]:
-            raise UsageError(f"{row.place}: it names no recording. Add the name, or delete the row.")
+        for column in (column for column in COLUMNS if not row.fields[column]):  # in a labels file it would mean "all"
+            raise UsageError(f"{row.place}: its {column} is empty. Fill it in, or delete the row.")
         by_recording.setdefault(row.fields["recording"], []).append(row)
     return Marks(path.name, by_recording)
 
 
 def _with_plain_times(rows: list[Row]) -> list[Row]:
     """Times have three decimals, so 1,024 alone is doubtful. The file's other times show its decimal mark."""
-    columns = ("start_s", "end_s")
     with suppress(ValueError):  # each time is then judged by the length of its recording
-        mark = decimal_mark(fields[column] for _, fields in rows for column in columns)
-        return [Row(place, own | {key: plain_number(own[key], mark) for key in columns}) for place, own in rows]
+        mark = decimal_mark(fields[column] for _, fields in rows for column in TIME_COLUMNS)
+        return [Row(place, own | {key: plain_number(own[key], mark) for key in TIME_COLUMNS}) for place, own in rows]
     return rows
 
 
@@ -118,8 +117,7 @@ def _label(place: str, fields: dict[str, str], recording: Recording) -> Label:
     duration = recording.duration_s
     latest = duration + max(OVERHANG_S, 1 / recording.prf)
     start, end = (
-        seconds_of(f"{place}: {column}", fields[column], latest, decimal_commas=False) if fields[column] else whole
-        for column, whole in (("start_s", 0.0), ("end_s", duration))
+        seconds_of(f"{place}: {column}", fields[column], latest, decimal_commas=False) for column in TIME_COLUMNS
     )
     if not (0 <= start <= latest and 0 <= end <= latest):
         raise UsageError(

@@ -1,3 +1,4 @@
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -60,6 +61,7 @@ def test_what_crosses_a_clutter_mark_leaves_neither_class_there(read, label):
         CLEAN.replace(",", ";").replace(".", ",").replace("; 1,npy", ", 1.npy").encode("cp1252"),
         CLEAN.replace(",2,1", ",2.00,1.00").upper(),
         CLEAN.replace(",3,1", ",3,"),
+        unicodedata.normalize("NFD", CLEAN),
         CLEAN + HEADER + "elsewhere.npy,99,0,999,clutter,1,1\n",
     ],
 )
@@ -85,7 +87,8 @@ def test_a_decimal_comma_is_known_from_the_other_times_of_a_long_recording(read)
         (CLEAN.replace("60.7", "2"), "row 4.*not after its start"),
         (CLEAN.replace(",12,", ",14,"), "row 5.*no cell 14"),
         (CLEAN.replace("unsure", "boat"), "row 5.*Write target, clutter, unsure"),
-        (CLEAN + ",3,0,1,target,4,1", "row 6: it names no recording"),
+        (CLEAN + ",3,0,1,target,4,1", "row 6: its recording is empty"),
+        (CLEAN.replace(",12,", ",,"), "row 5: its cell is empty"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(read, content, cause):
