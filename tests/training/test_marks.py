@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.false_echoes import BUOY_CELL, FALSE_CELL, LAND_CELL, recording_at_site
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import save_bundle
 from clutterlib.training.examples.marked import marked_shards
+from clutterlib.training.gradient_descent import GradientDescent
 from clutterlib.training.labelled_data import recording_notes
 from clutterlib.training.splits import CLUTTER, NEITHER, TARGET, Part
 from tests.helpers import noise, recording_of, run_of, scored
@@ -122,3 +124,17 @@ def test_a_marked_echo_comes_to_score_like_the_sea_in_another_recording_and_targ
     false, *true = over_the_sea(fit_in_process(run, tmp_path))
     assert false < 0.3
     assert min(true) > 0.95
+
+
+def test_simulated_examples_teach_the_starting_models_scores_whatever_their_labels(on_marks):
+    run = on_marks(ECHO)
+    batch = run.source.paired_examples(run.design, run.job.simulation.mix, 2, (0,))
+    examples, wrong = torch.from_numpy(batch["example"]), torch.from_numpy(1 - batch["label"].clip(0))
+    teacher, student = (run.design.network(run.start.state) for _ in range(2))
+    descent = GradientDescent(student, run.job.training, torch.device("cpu"), mixed_precision=False, teacher=teacher)
+    everything = torch.ones(len(wrong), dtype=torch.bool)
+    assert descent.gradients(examples, wrong, everything) == pytest.approx(0, abs=1e-5)
+    assert descent.gradients(examples, wrong, ~everything) > 1
+    student.long_logit.bias.data += 1
+    descent.gradients(examples, wrong, everything)
+    assert student.long_logit.bias.grad.item() > 0.01
