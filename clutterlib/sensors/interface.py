@@ -91,6 +91,9 @@ class Spectra(NamedTuple):
         bins = self.level.shape[-1]
         return np.fft.fftfreq(bins) * bins * self.bin_hz
 
+    def part(self, index: slice) -> "Spectra":
+        return Spectra(self.level[index], self.background[index], self.merit[index], self.bin_hz)
+
     def mean_power(self, index: np.ndarray) -> np.ndarray:
         """Of some of the spectra over their frames, (..., bins), at any scale."""
         level = self.level[index]

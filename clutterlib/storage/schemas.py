@@ -95,6 +95,7 @@ PLOTS = pa.schema(
         "strength": _SCORE,  # −ln of the chance that a look at clutter scores as high
         "scr_db": _SCORE,
         "may_be_sea": _FLAG,  # if the carrier is lower than was assumed
+        "is_second_line": _FLAG,  # within a stronger echo
         "spectrum": pa.binary(),
     }
 )

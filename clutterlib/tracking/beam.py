@@ -38,6 +38,7 @@ PLOT = np.dtype(
         *((name, "f4") for name in ("cell", "width_cells", "near_skirt_cell", "far_skirt_cell", "score", "strength")),
         *((name, "f4") for name in ("doppler_hz", "doppler_spread_hz", "scr_db")),
         ("may_be_sea", "?"),
+        ("is_second_line", "?"),
     ],
     align=True,  # or a search of one field would copy it
 )

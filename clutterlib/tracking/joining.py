@@ -13,6 +13,8 @@ from clutterlib.tracking.pairs import best_of_each, pairs_within
 
 OVERHANG_LOOKS = 4  # for which a part may show before or after the rest
 TOUCHING_CELLS = 1.0
+PASSING_CELLS = 2.0  # that a second line moves through a stronger echo, if it is another object
+OUTSIDE_LOOKS, OUTSIDE_CELLS, OUTSIDE_DB = 15, 12, 10.0
 SAME_HULL_M = 40.0  # between two parts that move as one
 SAME_DOPPLER_MPS = 0.15
 SPLINTER_MPS = 0.9  # an object's Doppler changes by less from one look to the next
@@ -34,6 +36,7 @@ class Candidate(NamedTuple):
 class _Beside(NamedTuple):
     """Each plot of one track beside a longer track. NaN where that one had not begun, or had ended."""
 
+    offset: np.ndarray  # cells from its middle
     gap: np.ndarray  # cells of open water between them
     apart_mps: np.ndarray  # between their Dopplers; NaN also where either has none
     is_same_look: np.ndarray
@@ -43,7 +46,7 @@ def objects_among(candidates: list[Candidate], beam: Beam) -> list[Candidate]:
     """One candidate for each object."""
     if not candidates:
         return []
-    candidates = sorted(candidates, key=lambda candidate: -len(candidate.plots))
+    candidates = sorted(candidates, key=lambda own: (_is_second_line(own.plots), -len(own.plots)))
     groups = DisjointSet(range(len(candidates)))
     start, end = np.array([own.plots["clock_s"][[0, -1]] for own in candidates]).T / beam.look_s
     reach = SAME_HULL_M * beam.cells_a_metre
@@ -53,18 +56,22 @@ def objects_among(candidates: list[Candidate], beam: Beam) -> list[Candidate]:
     wholes = list[int]()
     for index, (plots, merit) in enumerate(candidates):
         longer = established[established < index]
-        meets = (start[longer] < end[index] + OVERHANG_LOOKS) & (start[index] < end[longer] + OVERHANG_LOOKS)
+        meets = (start[longer] < end[index] + OUTSIDE_LOOKS) & (start[index] < end[longer] + OUTSIDE_LOOKS)
         is_splinter = np.zeros(len(plots), bool)
         for other in longer[meets & (near[longer] < far[index]) & (near[index] < far[longer])].tolist():
-            beside = _beside(plots, candidates[other].plots, beam)
-            if _is_part(beside, candidates[other].plots, beam):
+            host = candidates[other].plots
+            beside = _beside(plots, host, beam)
+            if _rides_on(plots, beside, host, beam) or _is_from_outside(plots, host, beam):
+                is_splinter[:] = True
+            elif _is_part(beside, host, beam):
                 groups.merge(index, other)
                 break
             is_splinter |= (beside.gap <= TOUCHING_CELLS) & ~(beside.apart_mps > SPLINTER_MPS)
         else:
             # Strong objects now and then give a second plot, and a track may string those of several together.
             own_share = np.average(~is_splinter, weights=plots["strength"] - LEAST_STRENGTH + 1e-3)
-            if own_share < LEAST_OWN_SHARE and len(plots) < (end[index] - start[index]) / 2:
+            is_sparse = len(plots) < (end[index] - start[index]) / 2
+            if is_splinter.all() or (is_sparse and own_share < LEAST_OWN_SHARE):
                 candidates[index] = Candidate(plots, CONFIRMING + own_share * (merit - CONFIRMING))
             if candidates[index].merit > LEAST_MENDED:
                 wholes.append(index)  # a part is not mended, or it might be a bridge between two objects
@@ -111,7 +118,43 @@ def _beside(plots: np.ndarray, longer: np.ndarray, beam: Beam) -> _Beside:
     apart_mps = beam.doppler_apart_mps(beam.clear_doppler_hz(plots), beam.clear_doppler_hz(nearest))
     beyond_s = np.abs(clock_s - np.clip(clock_s, *longer["clock_s"][[0, -1]]))
     known = np.where(beyond_s <= OVERHANG_LOOKS * beam.look_s, 1, np.nan)
-    return _Beside(known * (np.abs(offset) - widths / 2), known * apart_mps, nearest["clock_s"] == clock_s)
+    return _Beside(
+        known * offset, known * (np.abs(offset) - widths / 2), known * apart_mps, nearest["clock_s"] == clock_s
+    )
+
+
+def _is_second_line(plots: np.ndarray) -> bool:
+    return bool(plots["is_second_line"].mean() > 0.5)
+
+
+def _is_under_way(plots: np.ndarray, beam: Beam) -> bool:
+    line = fit_line(plots, beam)
+    return abs(line.slope) - 3 * line.slope_error > UNDER_WAY_MPS * beam.cells_a_metre
+
+
+def _rides_on(plots: np.ndarray, beside: _Beside, longer: np.ndarray, beam: Beam) -> bool:
+    """Whether it keeps its place on the longer track's echo with another Doppler, as a wake or a rotor does."""
+    if np.mean(beside.gap <= TOUCHING_CELLS) < 0.8:
+        return False
+    # With that Doppler, an object of its own would have moved on.
+    would_pass = np.nan_to_num(beside.apart_mps) * np.ptp(plots["clock_s"]) * beam.cells_a_metre > 3 * PASSING_CELLS
+    if not (_is_second_line(plots) or (would_pass.mean() > 0.5 and _is_under_way(longer, beam))):
+        return False
+    offset = beside.offset[np.isfinite(beside.offset)]
+    third = -(-len(offset) // 3)
+    return bool(abs(np.median(offset[:third]) - np.median(offset[-third:])) < PASSING_CELLS)
+
+
+def _is_from_outside(plots: np.ndarray, longer: np.ndarray, beam: Beam) -> bool:
+    """Whether it is the sidelobes of the longer track's object, before that enters the cells or after it leaves."""
+    is_before = np.median(plots["clock_s"]) < np.median(longer["clock_s"])
+    end = longer[:END_PLOTS] if is_before else longer[::-1][:END_PLOTS]
+    is_close = np.abs(plots["clock_s"] - end["clock_s"][0]) < OUTSIDE_LOOKS * beam.look_s
+    is_close &= np.abs(plots["cell"] - end["cell"][0]) < OUTSIDE_CELLS
+    apart_mps = beam.doppler_apart_mps(beam.clear_doppler_hz(plots)[:, None], beam.clear_doppler_hz(end))
+    is_weak = plots["scr_db"] < np.fmax.reduce(end["scr_db"]) - OUTSIDE_DB
+    is_copy = is_close & is_weak & (apart_mps < SAME_DOPPLER_MPS).any(axis=1)
+    return bool(is_copy.mean() > 0.5 and np.ptp(end["cell"]) > PASSING_CELLS)
 
 
 def _is_part(beside: _Beside, longer: np.ndarray, beam: Beam) -> bool:
@@ -126,10 +169,9 @@ def _is_part(beside: _Beside, longer: np.ndarray, beam: Beam) -> bool:
         # Two tracks that take turns at one place have no common look in which to compare their Dopplers.
         takes_turns = beside.is_same_look[is_during].mean() < 0.25
         return not apart_mps > (SPLINTER_MPS if takes_turns else SAME_DOPPLER_MPS)
-    if not (apart_mps < SAME_DOPPLER_MPS and gap <= SAME_HULL_M * beam.cells_a_metre):
-        return False
-    line = fit_line(longer, beam)
-    return abs(line.slope) - 3 * line.slope_error > UNDER_WAY_MPS * beam.cells_a_metre
+    return bool(
+        apart_mps < SAME_DOPPLER_MPS and gap <= SAME_HULL_M * beam.cells_a_metre and _is_under_way(longer, beam)
+    )
 
 
 def _misfit(before: np.ndarray, after: np.ndarray, beam: Beam) -> float:

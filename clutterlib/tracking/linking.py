@@ -28,9 +28,10 @@ HIDDEN_COST = 0.1  # of a missed look, while another object hides a track
 MOST_MISMATCH = 5.0  # that unlike traits can count against a plot
 # A bold plot may as well be a new object's. So only this much of its boldness counts towards a track's claim on it,
 # from one that was just seen, and from one that has long been missed.
-NEW_OBJECT = (3.0, 0.5)
+NEW_OBJECT = (4.0, 0.5)
 SENIORITY = 2.4  # that being established adds to a claim
 TRAIT_MEMORY = 0.6
+PATIENT_PLOTS = 5  # a path with fewer lasts through a shorter fade, or it would wait for any object that passes
 TENTATIVE_PLOTS = 24  # that a tentative path remembers
 _MISS = math.log(1 - SEEN_SHARE)
 _TENTATIVE = -1
@@ -200,13 +201,14 @@ class Linker:
 
     def _living(self, paths: _Paths) -> _Paths:
         """Ends the tracks that have lost too much. Paths whose merit is NaN are left out, and don't end."""
-        least = np.maximum(paths.peak - self._most_loss, ABANDONING)
+        patience = (paths.recent[-PATIENT_PLOTS:] >= 0).sum(axis=0) / PATIENT_PLOTS
+        least = np.maximum(paths.peak - patience * self._most_loss, ABANDONING)
         self._end(paths.track[(paths.merit <= least) & (paths.track != _TENTATIVE)].tolist())
         return paths.take((paths.merit > least).nonzero()[0])
 
     def _hidden(self, paths: _Paths, plots: Plots, takers: np.ndarray, taken: np.ndarray) -> np.ndarray:
         """The established tracks that lie in the shadow of another one's plot."""
-        is_established = paths.peak > ESTABLISHED
+        is_established = (paths.peak > ESTABLISHED) & (paths.recent[-PATIENT_PLOTS] >= 0)
         casting = taken[is_established[takers]]
         is_established[takers] = False
         waiting = is_established.nonzero()[0]

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 STAYS, CRUISES, MANOEUVRES = range(3)
-AT_BIRTH = np.array([0.5, 0.45, 0.05])
+AT_BIRTH = np.array([0.48, 0.32, 0.2])
+SPEEDS_AT_BIRTH = np.array([0, 1, 2.2])  # a few objects are much faster than most
 # The chance that an object goes from the row's model to the column's, in one look.
 SWITCHES = np.array([[0.996, 0.002, 0.002], [0.002, 0.983, 0.015], [0.015, 0.095, 0.89]])
 GATE_DEVIATIONS = 4.0
@@ -32,7 +33,7 @@ class Motion:
         state = np.zeros((2 * self.dimensions + 4, 3, len(variance)))
         state[: self.dimensions] = position[:, None]
         state[_POSITION_VARIANCE] = variance
-        state[_VELOCITY_VARIANCE, CRUISES:] = self.speed**2
+        state[_VELOCITY_VARIANCE] = (self.speed * SPEEDS_AT_BIRTH[:, None]) ** 2
         state[_WEIGHT] = AT_BIRTH[:, None]
         return state
 

@@ -100,6 +100,20 @@ def test_a_ship_with_sidelobes_is_one_contact_and_a_boat_among_them_is_another()
     assert (ship["start_range_m"], ship["length_m"]) == pytest.approx((231, 60), abs=10)
 
 
+def ship(t, cells, start_m, speed_mps):
+    return sum(
+        echo_at(start_m + part_m + speed_mps * t + surge(t + part_m, 0.03, 8), 30, cells) for part_m in range(0, 91, 10)
+    )
+
+
+def test_a_boat_is_followed_through_a_ship_and_a_wake_on_it_is_no_contact():
+    iq, t = sea(9, 24, 48)
+    wake = echo_at(115 + 2 * t, 12, 48) * np.exp(2j * np.pi * 300 * t)[:, None]
+    boat, hull = found(scan(iq + ship(t, 48, 100, 2) + wake + echo_at(110 + 5 * t + surge(t, 0.1, 3), 8, 48)))
+    assert (boat["range_rate_mps"], hull["range_rate_mps"]) == pytest.approx((5, 2), abs=0.15)
+    assert (boat["duration_s"], hull["length_m"]) == (pytest.approx(24, abs=3), pytest.approx(90, abs=12))
+
+
 def test_a_float_that_no_event_shows_is_found_over_a_minute():
     iq, t = sea(4, 90, 12)
     iq += echo_at(45 + surge(t, 0.4, 6), -29, 12)
@@ -170,6 +184,7 @@ def test_any_plots_give_tracks_that_lie_within_their_recordings(seed):
         "score": rng.random(count),
         "strength": 1.9 + rng.exponential(rng.choice([2, 20]), count),
         "scr_db": sometimes(rng.normal(0, 10, count)),
+        "is_second_line": rng.random(count) < rng.random(),
         "may_be_sea": rng.random(count) < 0.1,
     }
     contacts, tracks = link(Chain([row, row]), lambda _: [pa.table(plots)], Position(0, 0))

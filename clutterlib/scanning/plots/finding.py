@@ -3,23 +3,21 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from scipy import ndimage
 
-from clutterlib.scanning.events.carrier_doubt import SEA_CELLS, reaches_high_doppler
 from clutterlib.scanning.evidence import Evidence
-from clutterlib.scanning.plots.lines import Lines
 from clutterlib.scanning.plots.looks import Looks, clutter_power_db, fused, look_edges, looks_of
-from clutterlib.scanning.plots.peaks import Peaks
+from clutterlib.scanning.plots.measuring import Columns, plots_of
 from clutterlib.scanning.score import Scores
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.sensors.area import Channel
+from clutterlib.sensors.interface import Spectra
 from clutterlib.storage.schemas import PLOTS, Summary
-from clutterlib.tracking.beam import LEAST_STRENGTH
 
 # Doppler costs a second reading of the samples, so it is measured only where an object may be:
 BOLD_EXCESS = 6.0  # at a high peak,
@@ -85,61 +83,24 @@ class PlotFinder:
         floor_db = clutter_power_db(looks)
         step = int(np.clip(CELL_LOOKS_AT_ONCE // len(excess), *LOOKS_AT_ONCE))
         step = step if extent.sensor.measures_doppler else len(middles)
-        found = [
-            self._plots_in(Looks(*(array[:, own] for array in looks)), middles[own], may_be_object[:, own], floor_db)
-            for own in (slice(first, first + step) for first in range(0, len(middles), step))
-            if excess[:, own].any()
-        ]
+        found = list[Columns]()
+        for first in range(0, len(middles), step):
+            own = slice(first, first + step)
+            if excess[:, own].any():
+                some = Looks(*(array[:, own] for array in looks))
+                spectra_at = partial(self._spectra, middles[own])
+                parts = plots_of(some, may_be_object[:, own], floor_db, spectra_at, self.assumes_carrier)
+                found += [part | {"pulse": middles[own][part["look"]]} for part in parts]
         if found:
             columns = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
             self._plots += len(columns["cell"])
-            self.on_plots(self._table(columns))
+            self.on_plots(self._table(columns).take(np.lexsort((columns["cell"], columns["pulse"]))))
 
-    def _plots_in(
-        self, looks: Looks, middles: np.ndarray, may_be_object: np.ndarray, floor_db: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        """`middles` are the pulses at the middle of each look. Cells count from the first that was scanned."""
-        # Where no cell holds clutter alone, the weakest one stands in for it, but gives no SCR.
-        over_db = looks.power_db - np.nan_to_num(floor_db, nan=np.nanmin(looks.power_db))[:, None]
-        peaks = Peaks(looks.excess, over_db)
-        measured = np.flatnonzero(may_be_object[peaks.cell, peaks.look])
-        first_cell = self.scores.extent.cells.start
-        spectra = len(measured) and self.evidence.spectra(
-            first_cell + peaks.cell[measured], middles[peaks.look[measured]]
-        )
-        lines = Lines(spectra) if spectra else None
-        bodies = peaks.bodies(measured, lines)
-        place = peaks.cell[bodies.peak], peaks.look[bodies.peak]
-        ratio = 10 ** ((looks.power_db[place] - floor_db[place[0]]) / 10) - 1
-        doppler_hz, spread_hz = np.full((2, len(bodies.peak)), np.nan)
-        spectrum = np.full(len(bodies.peak), None)
-        is_wide = bodies.far_skirt - bodies.near_skirt + 1 >= SEA_CELLS
-        may_be_sea = self.assumes_carrier & (looks.by_model[place] | is_wide)
-        if lines:
-            _, own, line = np.intersect1d(bodies.peak, measured, assume_unique=True, return_indices=True)
-            doppler_hz[own], spread_hz[own] = lines.doppler_hz(line)
-            spectrum[own] = [picture.tobytes() for picture in lines.pictures(line, doppler_hz[own])]
-            # A faint object adds nothing that shows to its cell's power, but its line does show.
-            line_db = lines.level_db(line, lines.bins[line]) - floor_db[place[0][own]]
-            ratio[own] = np.maximum(ratio[own], 10 ** (line_db / 10))
-            if may_be_sea[own].any():
-                may_be_sea[own] &= ~reaches_high_doppler(lines.spectra.hz, lines.spectra.mean_power(line))
-        return {
-            "pulse": middles[place[1]],
-            "cell": bodies.cell,
-            "width_cells": bodies.width,
-            "near_skirt_cell": bodies.near_skirt,
-            "far_skirt_cell": bodies.far_skirt,
-            "doppler_hz": doppler_hz,
-            "doppler_spread_hz": spread_hz,
-            "score": looks.score[place],
-            "strength": LEAST_STRENGTH + bodies.excess,
-            "scr_db": 10 * np.log10(np.where(ratio > 0, ratio, np.nan)),
-            "may_be_sea": may_be_sea,
-            "spectrum": spectrum,
-        }
+    def _spectra(self, middles: np.ndarray, cells: np.ndarray, looks: np.ndarray) -> Spectra | None:
+        return self.evidence.spectra(self.scores.extent.cells.start + cells, middles[looks])
 
-    def _table(self, columns: dict[str, Any]) -> pa.Table:
+    def _table(self, columns: Columns) -> pa.Table:
+        """`columns` also has the `pulse` at the middle of each plot's look."""
         extent = self.scores.extent
         for name in ("cell", "near_skirt_cell", "far_skirt_cell"):
             columns[name] = columns[name] + extent.cells.start

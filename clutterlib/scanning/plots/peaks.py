@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from clutterlib.scanning.plots.lines import Lines
-from clutterlib.tracking.pairs import best_of_each
+from clutterlib.scanning.plots.sidelobes import main_lobes
+from clutterlib.tracking.pairs import best_of_each, pairs_within
 
 # Scores stop growing for a strong object, and power barely shows a weak one. A peak's height adds the two.
 SEA_DB = 3.0  # over the clutter's mean power, that the sea itself often reaches
@@ -17,6 +19,12 @@ STRONG_DB, SLIGHT_DB, SIDELOBE_DB = 10.0, 10.0, 20.0
 BODY_DB = 12.0  # under its peak, down to which an object's cells count towards its width
 LEAST_BODY_DB = 6.0
 WIDEST_POINT_CELLS = 3
+WIDEST_CROSSING_CELLS = 12
+
+
+def place_of(cell: np.ndarray, look: np.ndarray) -> np.ndarray:
+    """The cell, as a number that is far apart for different looks."""
+    return look * 2**20 + cell
 
 
 class Bodies(NamedTuple):
@@ -59,19 +67,21 @@ class Peaks:
         main = np.full(len(self.cell), -1)
         most_excess = np.full(len(self.cell), np.inf)
         if lines:
-            place = self.look[measured] * 2**20 + self.cell[measured]
-            main_lobes = lines.main_lobes(place, place - self._top[measured])
-            main[measured] = np.where(main_lobes < 0, -1, measured[main_lobes])
-            most_excess[measured] = lines.most_excess
+            place = place_of(self.cell[measured], self.look[measured])
+            own_main, most_excess[measured] = main_lobes(lines, place, place - self._top[measured])
+            main[measured] = np.where(own_main < 0, -1, measured[own_main])
         of_peak = np.append(0, (~self._joins_next(measured, lines, main)).cumsum())
+        if lines:
+            of_peak = self._joined_across_others(of_peak, measured, lines, main)
         peak = best_of_each(of_peak, self._height[self._top])
-        body = of_peak[self._owner]
+        order = np.argsort(of_peak[self._owner], kind="stable")
+        body = of_peak[self._owner][order]
+        cell, over_db, excess = self._cell[order], self._over_db[order], self._excess[order]
         firsts = np.flatnonzero(np.diff(body, prepend=-1))
-        cell = self._cell
-        weights = 10 ** ((self._height - self._height[self._top[peak]][body]) / 10)
+        weights = 10 ** ((self._height[order] - self._height[self._top[peak]][body]) / 10)
         centroid = np.add.reduceat(weights * cell, firsts) / np.add.reduceat(weights, firsts)
-        is_core = self._over_db >= np.maximum(np.maximum.reduceat(self._over_db, firsts) - BODY_DB, LEAST_BODY_DB)[body]
-        is_core[self._top[peak]] = True
+        is_core = over_db >= np.maximum(np.maximum.reduceat(over_db, firsts) - BODY_DB, LEAST_BODY_DB)[body]
+        is_core |= order == self._top[peak][body]
         near = np.minimum.reduceat(np.where(is_core, cell, cell.max()), firsts)
         far = np.maximum.reduceat(np.where(is_core, cell, 0), firsts)
         width = far - near + 1
@@ -80,15 +90,26 @@ class Peaks:
         sidelobes = np.flatnonzero(main[peak] >= 0)
         np.minimum.at(near_skirt, of_peak[main[peak[sidelobes]]], near_skirt[sidelobes])
         np.maximum.at(far_skirt, of_peak[main[peak[sidelobes]]], far_skirt[sidelobes])
-        found = Bodies(
-            peak,
-            middle,
-            width,
-            near_skirt,
-            far_skirt,
-            np.minimum(np.maximum.reduceat(self._excess, firsts), most_excess[peak]),
-        )
-        return Bodies(*(values[main[peak] < 0] for values in found))
+        excess = np.minimum(np.maximum.reduceat(excess, firsts), most_excess[peak])
+        return Bodies(*(values[main[peak] < 0] for values in (peak, middle, width, near_skirt, far_skirt, excess)))
+
+    def _joined_across_others(
+        self, of_peak: np.ndarray, measured: np.ndarray, lines: Lines, main: np.ndarray
+    ) -> np.ndarray:
+        """Each peak's body, with the two ends of a ship as one where another echo lies across its middle."""
+        is_loud = self._over_db > LEAST_BODY_DB
+        ends = np.flatnonzero(is_loud[self._top[measured]] & (lines.clarity > 0) & (main[measured] < 0))
+        peak = measured[ends]
+        place = place_of(self.cell[peak], self.look[peak])
+        one, other = pairs_within(place + 1, place + WIDEST_CROSSING_CELLS, place)
+        quiet_cells = place - is_loud.cumsum()[self._top[peak]]  # before each
+        are_one = (quiet_cells[one] == quiet_cells[other]) & (of_peak[peak[other]] - of_peak[peak[one]] > 1)
+        if not are_one.any():
+            return of_peak
+        are_one[are_one] = lines.are_same(ends[one[are_one]], ends[other[are_one]])
+        bodies = of_peak[peak[one[are_one]]], of_peak[peak[other[are_one]]]
+        links = sparse.coo_array((np.ones(are_one.sum()), bodies), shape=(of_peak[-1] + 1,) * 2)
+        return sparse.csgraph.connected_components(links, directed=False)[1][of_peak]
 
     def _joins_next(self, measured: np.ndarray, lines: Lines | None, main: np.ndarray) -> np.ndarray:
         """For each peak but the last, whether it and the next are one object's."""
