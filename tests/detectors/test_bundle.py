@@ -6,6 +6,7 @@ import pytest
 from clutterlib import UsageError
 from clutterlib.detectors.bundle import MANIFEST, SHIPPED, WEIGHTS, load_bundle
 from clutterlib.training.jobs.files import read_job
+from clutterlib.training.jobs.job import Job
 from tests.helpers import JOBS
 
 
@@ -27,7 +28,7 @@ def flip_a_bit(folder):
 def test_the_shipped_model_is_small_and_came_from_the_default_job(bundle):
     assert sum(file.stat().st_size for file in (SHIPPED / "radar").iterdir()) < 2e6
     job = read_job(JOBS / "default-model.yaml").job()
-    assert bundle.manifest.job == job.as_trained()
+    assert Job.model_validate(bundle.manifest.job).as_trained() == job.as_trained()  # later keys have their defaults
 
 
 def test_a_copy_has_the_same_hash_whatever_its_line_ends(folder, bundle):
