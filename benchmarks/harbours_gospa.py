@@ -33,9 +33,9 @@ TUNED = Rival(
     range_deviation_m=4,
     speed_deviation_mps=8,
     gate=2.5,
-    plots_to_confirm=11,
+    plots_to_confirm=8,
     tentative_looks=9,
-    confirmed_looks=18,
+    confirmed_looks=12,
 )
 CHOICES = {
     "least_strength": (2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 15, 20),

@@ -153,7 +153,7 @@ def _is_from_outside(plots: np.ndarray, longer: np.ndarray, beam: Beam) -> bool:
     is_close &= np.abs(plots["cell"] - end["cell"][0]) < OUTSIDE_CELLS
     apart_mps = beam.doppler_apart_mps(beam.clear_doppler_hz(plots)[:, None], beam.clear_doppler_hz(end))
     is_weak = plots["scr_db"] < np.fmax.reduce(end["scr_db"]) - OUTSIDE_DB
-    is_copy = is_close & is_weak & (apart_mps < SAME_DOPPLER_MPS).any(axis=1)
+    is_copy = is_close & is_weak & (apart_mps < SPLINTER_MPS / 2).any(axis=1)
     return bool(is_copy.mean() > 0.5 and np.ptp(end["cell"]) > PASSING_CELLS)
 
 
