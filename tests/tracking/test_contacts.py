@@ -123,6 +123,12 @@ def test_a_float_that_no_event_shows_is_found_over_a_minute():
     assert min(result.events["expected_false"].to_pylist(), default=1) > 0.01
 
 
+def test_a_buoy_close_to_a_pier_is_a_contact_of_its_own():
+    iq, t = sea(10, 30, 16)
+    iq += echo_at(0 * t + 45, 10, 16) + echo_at(60 + surge(t, 0.5, 6), 10, 16)
+    assert [(row["cell"], row["motion"]) for row in found(scan(iq))] == [(6, "fixed"), (8, "floating")]
+
+
 def test_floats_that_bob_alike_stay_apart():
     iq, t = sea(5, 16, 48)
     iq += sum(echo_at(CELL_M * cell + surge(t, 0.4, 6), 3, 48) for cell in range(4, 44, 4))

@@ -1,0 +1,44 @@
+"""Mending a track that broke: finding the later track that its line runs into."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from clutterlib.tracking.beam import Beam
+from clutterlib.tracking.kinematics import fit_line
+from clutterlib.tracking.neighbours import END_PLOTS, OVERHANG_LOOKS, UNDER_WAY_MPS
+from clutterlib.tracking.pairs import pairs_within
+
+LONGEST_BREAK = 1.5  # times the longest fade that the linker follows a track through
+SPEED_CHANGE = 0.4  # of its speed, that an object may gain or lose in a break
+
+
+def mended_breaks(tracks: list[np.ndarray], beam: Beam) -> Iterator[tuple[int, int]]:
+    """Each track that ends and the one that goes on from it, the best fit first."""
+    start, end = np.reshape([plots["clock_s"][[0, -1]] for plots in tracks], (-1, 2)).T / beam.look_s
+    by_start = np.argsort(start)
+    ending, starting = pairs_within(end - OVERHANG_LOOKS, end + LONGEST_BREAK * beam.longest_fade, start[by_start])
+    pairs = zip(ending.tolist(), by_start[starting].tolist(), strict=True)
+    in_order = ((one, other) for one, other in pairs if start[one] < start[other] and end[one] < end[other])
+    continued, continuing = set[int](), set[int]()
+    for misfit, one, other in sorted((_misfit(tracks[a], tracks[b], beam), a, b) for a, b in in_order):
+        if misfit < 1 and one not in continued and other not in continuing:
+            continued.add(one)
+            continuing.add(other)
+            yield one, other
+
+
+def _misfit(before: np.ndarray, after: np.ndarray, beam: Beam) -> float:
+    """Under 1 if the line of one track's end runs into that of the other's start."""
+    ends = before[-END_PLOTS:], after[:END_PLOTS]
+    one, other = (fit_line(end, beam) for end in ends)
+    apart_s = other.clock_s - one.clock_s
+    slope_error = np.hypot(one.slope_error, other.slope_error)
+    # The better known of the two speeds bridges the break, or their mean does if the object changed speed in it.
+    surer = min(one, other, key=lambda line: line.slope_error)
+    slopes = np.array([surer.slope, (one.slope + other.slope) / 2])
+    slack = 1 + max(np.median(end["width_cells"]) for end in ends) / 2 + min(2 * surer.slope_error * apart_s, 3)
+    place = np.abs(other.cell - one.cell - slopes * apart_s).min() / slack
+    change = UNDER_WAY_MPS * beam.cells_a_metre + SPEED_CHANGE * max(abs(one.slope), abs(other.slope))
+    speed = abs(other.slope - one.slope) / (change + 3 * slope_error)
+    return float(max(place, speed))
