@@ -91,8 +91,9 @@ class Spectra(NamedTuple):
         bins = self.level.shape[-1]
         return np.fft.fftfreq(bins) * bins * self.bin_hz
 
-    def part(self, index: slice) -> "Spectra":
-        return Spectra(self.level[index], self.background[index], self.merit[index], self.bin_hz)
+    def split(self, counts: Sequence[int]) -> "list[Spectra]":
+        parts = (np.split(array, np.cumsum(counts)[:-1]) for array in (self.level, self.background, self.merit))
+        return [Spectra(level, background, merit, self.bin_hz) for level, background, merit in zip(*parts, strict=True)]
 
     def mean_power(self, index: np.ndarray) -> np.ndarray:
         """Of some of the spectra over their frames, (..., bins), at any scale."""

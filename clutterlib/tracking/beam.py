@@ -24,6 +24,7 @@ SWAY_M = 0.5
 DRIFT_MPS = 0.1
 CRUISING_MPS2 = 0.04
 MANOEUVRING_MPS2 = 0.7
+EDGE_CELLS = 1.0
 TRAIT_MPS = 1.3
 TRAIT_DB = 6.0
 
@@ -57,6 +58,7 @@ def plots_in(table: pa.Table) -> np.ndarray:
 class Beam:
     look_s: float
     longest_fade: int  # looks
+    cells: range  # that were scanned
     cell_m: float | None
     prf: float
     hz_per_mps: float | None  # None for a sensor that measures no Doppler
@@ -72,6 +74,7 @@ class Beam:
         return cls(
             look_s=sensor.look_windows(windows) * windows.hop_s,
             longest_fade=sensor.longest_fade_looks,
+            cells=range(row["first_cell"], row["last_cell"] + 1),
             cell_m=row["cell_m"],
             prf=prf,
             hz_per_mps=hz_per_mps(row["carrier_hz"]) if sensor.measures_doppler else None,
@@ -93,6 +96,10 @@ class Beam:
         """Of each plot's cell. A faint one may be a cell off, and a long one's middle is less sure."""
         faintness = np.exp((LEAST_STRENGTH - plots["strength"]) / 6)
         return (0.25 + 0.15 * faintness) ** 2 + (0.06 * plots["width_cells"]) ** 2 + (SWAY_M * self.cells_a_metre) ** 2
+
+    def is_at_edge(self, plots: np.ndarray) -> np.ndarray:
+        """An object beyond the first or last cell shows there, so such a plot may not be where its object is."""
+        return (plots["cell"] <= self.cells[0] + EDGE_CELLS) | (plots["cell"] >= self.cells[-1] - EDGE_CELLS)
 
     def clear_doppler_hz(self, plots: np.ndarray) -> np.ndarray:
         """NaN for a plot with no clear line."""

@@ -10,6 +10,8 @@ from clutterlib.tracking.neighbours import END_PLOTS, OVERHANG_LOOKS, UNDER_WAY_
 from clutterlib.tracking.pairs import pairs_within
 
 LONGEST_BREAK = 1.5  # times the longest fade that the linker follows a track through
+TURNING_MPS2 = 1.2
+TURN_PLOTS = 4
 SPEED_CHANGE = 0.4  # of its speed, that an object may gain or lose in a break
 
 
@@ -29,8 +31,17 @@ def mended_breaks(tracks: list[np.ndarray], beam: Beam) -> Iterator[tuple[int, i
 
 
 def _misfit(before: np.ndarray, after: np.ndarray, beam: Beam) -> float:
-    """Under 1 if the line of one track's end runs into that of the other's start."""
-    ends = before[-END_PLOTS:], after[:END_PLOTS]
+    """Under 1 if one track runs into the other. A sharp turn has no line, but its Doppler goes on."""
+    misfit = _lines_misfit((before[-END_PLOTS:], after[:END_PLOTS]), beam)
+    last, first = before[-1:], after[:1]
+    apart_s = abs(first["clock_s"][0] - last["clock_s"][0])
+    apart_mps = beam.doppler_apart_mps(beam.clear_doppler_hz(last), beam.clear_doppler_hz(first))[0]
+    if apart_s <= OVERHANG_LOOKS * beam.look_s and apart_mps < TURNING_MPS2 * (apart_s + beam.look_s):
+        return min(misfit, _lines_misfit((before[-TURN_PLOTS:], after[:TURN_PLOTS]), beam))
+    return misfit
+
+
+def _lines_misfit(ends: tuple[np.ndarray, np.ndarray], beam: Beam) -> float:
     one, other = (fit_line(end, beam) for end in ends)
     apart_s = other.clock_s - one.clock_s
     slope_error = np.hypot(one.slope_error, other.slope_error)

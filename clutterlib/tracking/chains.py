@@ -17,6 +17,7 @@ LONGEST_PAUSE_S = 60.0  # between two files
 MOST_OVERLAP_S = 2.0  # as times in names are rounded
 LONGEST_CHAIN_S = 86_400.0  # which bounds the memory that a contact takes, and the work that a new file makes
 SAME_BEAM_DEG = 2.0
+MOST_RADARS = 32  # of one kind, that record at once
 # For the last pulse of one file to run on into the first of the next, they must be alike across the cells.
 LEAST_COHERENCE = 0.6
 LEAST_SURPRISE = 9.0  # −ln of the chance that unrelated pulses agree as well
@@ -46,12 +47,10 @@ class Chain:
         return sum(row["looks"] for row in self.rows)
 
     def starts_s(self) -> np.ndarray:
-        """When each recording starts, from the first one's start. None starts before the last has ended."""
+        """When each recording starts, from the first one's start. Those without times lie end to end."""
         starts = [0.0]
-        first_utc = self.rows[0]["start_utc"]
         for before, row in pairwise(self.rows):
-            stated_s = (row["start_utc"] - first_utc).total_seconds() if row["start_utc"] and first_utc else 0
-            starts.append(max(starts[-1] + duration_s(before), stated_s))
+            starts.append(starts[-1] + duration_s(before) + (_pause_s(before, row) or 0))
         return np.array(starts)
 
 
@@ -92,7 +91,8 @@ def _chains(rows: Sequence[Summary]) -> Iterable[Chain]:
             own = Chain([]), 0.0
             yield own[0]
         own[0].rows.append(row)
-        growing = [one for one in growing if _may_go_on(one[0].rows[-1], row)] + [(own[0], own[1] + duration_s(row))]
+        growing = [one for one in growing if _may_go_on(one[0].rows[-1], row)][-MOST_RADARS:]
+        growing.append((own[0], own[1] + duration_s(row)))
 
 
 def _likeness(one: str, other: str) -> float:
@@ -107,9 +107,8 @@ def _pause_s(before: Summary, after: Summary) -> float | None:
 
 
 def _may_go_on(last: Summary, now: Summary) -> bool:
-    if (pause_s := _pause_s(last, now)) is None:
-        return bool(now["start_utc"]) and last["recording"].rpartition("/")[0] != now["recording"].rpartition("/")[0]
-    return pause_s <= LONGEST_PAUSE_S
+    """Whether a recording that comes after `now` may still follow `last`."""
+    return bool(now["start_utc"]) and (_pause_s(last, now) or 0) <= LONGEST_PAUSE_S
 
 
 def _follows(before: Summary, after: Summary) -> bool:

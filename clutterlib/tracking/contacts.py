@@ -23,15 +23,16 @@ def link(chain: Chain, plots_of: Callable[[Summary], Iterable[pa.Table]], positi
     """`plots_of` gives a recording's plots in the order of time, in tables of whole looks. One is held at a time."""
     beam = Beam.of(chain.rows[0])
     follower = Follower(chain, beam)
-    for index, (row, start_s) in enumerate(zip(chain.rows, chain.starts_s(), strict=True)):
+    starts_s = np.append(chain.starts_s(), np.inf)
+    for index, row in enumerate(chain.rows):
         first = 0
         for table in plots_of(row):
             plots = plots_in(table)
             plots["recording"] = index
             plots["plot"] = first + np.arange(len(plots))
-            plots["clock_s"] = start_s + plots["time_s"]
+            plots["clock_s"] = starts_s[index] + plots["time_s"]
             first += len(plots)
-            follower.push(plots)
+            follower.push(plots[plots["clock_s"] < starts_s[index + 1]])  # where files overlap, the later one holds
     follower.finish()
     return tables_of(_judged(follower, chain), chain, beam, position)
 

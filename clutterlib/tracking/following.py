@@ -13,7 +13,6 @@ from clutterlib.tracking.linking import Linker, Track
 FAINT_END = 0.4  # of a track's median strength; weaker plots at its ends are clutter's
 MISSED_AT_END = 0.1  # what a look without a plot counts against a moving track's end, where a bold plot counts 0.6
 PASSING_CELLS = 8  # that a track covers, to count as moving here
-EDGE_CELLS = 1.0
 
 
 class Follower:
@@ -25,7 +24,6 @@ class Follower:
         self.merits = defaultdict[int, list[float]](list)  # by the recording in which the track begins
         self._least_merits = [least_merit_listed(row["looks"]) for row in chain.rows]
         self._beam = beam
-        self._cells = chain.rows[0]["first_cell"], chain.rows[0]["last_cell"]
         self._linker = Linker(beam.motion, beam.longest_fade)
         self._store = self._held = np.empty(0, PLOT)  # `_held` is the part of `_store` that is filled
         self._pushed = 0
@@ -80,8 +78,7 @@ class Follower:
         boldness = np.minimum(plots["strength"] / np.median(plots["strength"]), 1) - FAINT_END
         missed = np.zeros(len(plots))
         if np.ptp(plots["cell"]) > PASSING_CELLS:
-            first, last = self._cells
-            boldness[(plots["cell"] <= first + EDGE_CELLS) | (plots["cell"] >= last - EDGE_CELLS)] = -FAINT_END
+            boldness[self._beam.is_at_edge(plots)] = -FAINT_END
             # A path that has lost its boat soon meets a plot of clutter. A boat that is seldom seen loses little.
             steps = np.diff(plots["clock_s"], prepend=plots["clock_s"][0]) / self._beam.look_s
             missed = MISSED_AT_END * np.maximum(steps - 1, 0) / np.median(steps[1:]) ** 2

@@ -87,7 +87,7 @@ def _doppler_moves(doppler_mps: np.ndarray, beam: Beam, line: Line, duration_s: 
     mean_mps = np.mean(clear_mps)
     hidden_share = 1 - len(clear_mps) / len(doppler_mps)
     sway_mps = max(3 * np.std(clear_mps) / np.sqrt(len(clear_mps)), hidden_share * FASTEST_SWAY_MPS)
-    if beam.cell_m and abs(mean_mps) < FASTEST_SWAY_MPS:
+    if beam.cell_m and abs(mean_mps) < FASTEST_SWAY_MPS and len(beam.cells) > 2:
         expected_slope = mean_mps / beam.cell_m
         if abs(expected_slope) * duration_s > 1 and line.slope / expected_slope < 0.3:
             return False
@@ -126,6 +126,9 @@ def _unaliased(
         return np.where(fits, aliased_mps, np.nan) if fits.sum() > is_clear.sum() / 2 else None
     walk_mps = walk * beam.cell_m
     error_mps = line.slope_error * beam.cell_m
+    # The edge of the cells holds the walk back, by up to all of the speed.
+    held_back_mps = beam.is_at_edge(plots).mean() * abs(np.median(aliased_mps[is_clear]))
+    error_mps += held_back_mps / 3
     for sign in (1, -1):  # some receivers swap I and Q
         excess_mps = wrapped(sign * aliased_mps - walk_mps, period_mps)
         fits = np.abs(excess_mps) < STRAY_MPS + 3 * error_mps

@@ -96,7 +96,8 @@ def is_part(beside: Beside, longer: np.ndarray, beam: Beam) -> bool:
     if gap <= TOUCHING_CELLS:
         # Two tracks that take turns at one place have no common look in which to compare their Dopplers.
         takes_turns = beside.is_same_look[is_during].mean() < 0.25
-        return not apart_mps > (SURGE_MPS if takes_turns else SAME_DOPPLER_MPS)
+        # The parts of a ship that turns differ in Doppler.
+        return not apart_mps > (SURGE_MPS if takes_turns or _is_under_way(longer, beam) else SAME_DOPPLER_MPS)
     return bool(
         apart_mps < SAME_DOPPLER_MPS and gap <= SAME_HULL_M * beam.cells_a_metre and _is_under_way(longer, beam)
     )

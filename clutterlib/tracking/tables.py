@@ -83,6 +83,8 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
     plot = np.minimum(looks.searchsorted(kept), len(looks) - 1)
     cell = np.clip(np.interp(clock_s, seen_s, moved.cell), 0, clock.last_cell)
     step_s = every * beam.look_s
+    # Looks fall out of step from one file to the next. Rows still leave no time between them.
+    spacing_s = np.maximum(np.diff(clock_s, prepend=clock_s[0]), np.diff(clock_s, append=clock_s[-1]))
     half_cells = (_length_cells(plots, moved, beam) - 1 + np.abs(moved.cells_a_second[plot]) * step_s) / 2
     cell_m = beam.cell_m or 0
     of_plots = {name: plots[name] for name in ("plot", "score", "strength")} | {
@@ -92,7 +94,7 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
         "recording": recording,
         "clock_s": clock_s,
         "time_s": clock_s - clock.starts_s[recording],
-        "step_s": np.full(len(kept), step_s),
+        "step_s": np.maximum(np.minimum(spacing_s, 1.5 * step_s), step_s),
         "cell": np.rint(cell),
         "first_cell": np.rint(np.maximum(cell - half_cells, 0)),
         "last_cell": np.rint(np.minimum(cell + half_cells, clock.last_cell)),

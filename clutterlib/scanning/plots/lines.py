@@ -1,6 +1,7 @@
 """The Doppler line of each peak."""
 
 import numpy as np
+from scipy import ndimage
 
 from clutterlib.sensors.interface import Spectra
 from clutterlib.storage.schemas import SPECTRUM_SHAPE, SPECTRUM_STEP_DB
@@ -16,24 +17,30 @@ SAME_LINE_BINS = 2
 STEADY_BINS = 0.4  # a line so steady is no chance, however faint
 SURGE_BINS = 6  # by which a line may move between two frames of a look
 NOTCH_BINS = 6
+ROUGH_SEA, SEA_MARGIN = 0.4, 1.5  # a sea's mean prominence over the first counts so many times against a line
+TURNING_SHARE, TURNING_BINS = 0.3, 16  # by which the Doppler of a ship that turns differs from one part to the next
 DB = 10 / np.log(10)
 
 
 class Lines:
     """The first axis of each array is that of the measured peaks."""
 
-    def __init__(self, spectra: Spectra) -> None:
+    def __init__(self, spectra: Spectra, sea: Spectra) -> None:
+        """`sea` has the spectra of some looks at clutter; there may be none."""
         self.spectra = spectra
+        # A calm sea is a line too.
+        prominence = (sea.level - sea.background).sum(axis=(0, 1)) / max(sea.level[..., 0].size, 1)
+        self._sea = SEA_MARGIN * ndimage.maximum_filter1d(np.maximum(prominence - ROUGH_SEA, 0), 5, mode="wrap")
         peaks, frames, self.size = spectra.level.shape
         self.bins = np.zeros((peaks, frames), int)  # where the line is
         self.is_lit = np.zeros((peaks, frames), bool)  # the frames in which a clear line shows
         self.clarity = np.zeros(peaks)  # its prominence over the least that is clear
-        self._follow(np.arange(peaks), spectra.merit)
+        self._follow(np.arange(peaks), spectra.merit, np.zeros(self.size))
 
-    def _follow(self, peaks: np.ndarray, merit: np.ndarray) -> None:
-        """Where a clear line doesn't show, it is taken to be where it shows best."""
+    def _follow(self, peaks: np.ndarray, merit: np.ndarray, discount: np.ndarray) -> None:
+        """Where a clear line doesn't show, it is taken to be where it shows best. `discount` is (bins,)."""
         bins = merit.argmax(axis=-1)
-        prominence = self.prominence(peaks, bins) - np.log(np.log(self.size) / np.log(256))
+        prominence = self.prominence(peaks, bins) - discount[bins] - np.log(np.log(self.size) / np.log(256))
         best = np.sort(prominence)[:, -BEST_FRAMES:]
         self.clarity[peaks] = best.mean(axis=1) - CLEAR_PROMINENCE
         is_clear = self.clarity[peaks, None] > 0
@@ -42,12 +49,12 @@ class Lines:
         self.bins[peaks] = np.where(is_clear & ~self.is_lit[peaks], clearest, bins)
 
     def avoid(self, peaks: np.ndarray, bins: np.ndarray) -> None:
-        """Each of `peaks` takes its best line away from its row of `bins`. A peak may have several rows."""
+        """Each of `peaks` takes its best line away from the sea's, and from its one or more rows of `bins`."""
         changed, row = np.unique(peaks, return_inverse=True)
-        merit = self.spectra.merit[changed]
+        merit = self.spectra.merit[changed] - self._sea
         notch = (bins[..., None] + np.arange(-NOTCH_BINS, NOTCH_BINS + 1)) % self.size
         merit[row[:, None, None], np.arange(merit.shape[1])[:, None], notch] = -np.inf
-        self._follow(changed, merit)
+        self._follow(changed, merit, self._sea)
 
     def excess(self, peaks: np.ndarray) -> np.ndarray:
         """That their lines alone account for; it is at most 0 for a line that makes no plot."""
@@ -64,12 +71,18 @@ class Lines:
     def prominence(self, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
         return self.along(self.spectra.level, peaks, bins) - self.along(self.spectra.background, peaks, bins)
 
+    def bins_apart(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.median(np.abs(wrapped(self.bins[one] - self.bins[other], self.size)), axis=1)
+
     def are_same(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """A fast boat lights one cell after another, so its line may show in no frame of both."""
-        apart = np.median(np.abs(wrapped(self.bins[one] - self.bins[other], self.size)), axis=1)
         takes_turns = (self.is_lit[one] & self.is_lit[other]).mean(axis=1) < 0.5
         takes_turns &= (self.clarity[one] > 0) & (self.clarity[other] > 0)
-        return apart <= np.where(takes_turns, SURGE_BINS, SAME_LINE_BINS)
+        return self.bins_apart(one, other) <= np.where(takes_turns, SURGE_BINS, SAME_LINE_BINS)
+
+    def may_be_one_hull(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        speed = np.median(np.abs(wrapped(self.bins[one], self.size)), axis=1)
+        return self.bins_apart(one, other) <= np.minimum(TURNING_SHARE * speed, TURNING_BINS)
 
     def doppler_hz(self, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The median over each look's frames, and their median distance from it, which is NaN if there is no line."""

@@ -1,7 +1,7 @@
 """Looks: about a second of windows, each judged against the clutter that sets its cell's threshold."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -11,8 +11,10 @@ from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
+from clutterlib.scanning.thresholds.training_cells import row_quantiles
 from clutterlib.tracking.beam import PLOT_SHARE
 
+UNDENIABLE_DB, UNDENIABLE_PFA = 15.0, 1e-5
 SEA_SHARE = 0.5  # of a cell's looks are low, if it holds clutter alone
 FLOOR_CELLS = 7
 
@@ -49,9 +51,29 @@ def looks_of(decisions: Decisions, extent: Extent, model: Pool) -> Looks:
     score = spans.mean(decisions.score)
     if uses_long_head.any():
         score = np.where(uses_long_head, spans.mean(decisions.long_score, LONG_WINDOWS), score)
-    excess = (score - level) / scale
-    excess = np.minimum(excess, np.log1p(shape * np.maximum(excess, 0)) / shape)
-    return Looks(score, excess, _mean_power_db(decisions, edges), by_model)
+    excess = _excess(score, level, scale, shape)
+    power_db = _mean_power_db(decisions, edges)
+    return Looks(score, np.fmax(excess, _undeniable_excess(score, power_db, spans, model)), power_db, by_model)
+
+
+def _undeniable_excess(score: np.ndarray, power_db: np.ndarray, spans: Spans, model: Pool) -> np.ndarray:
+    """The excess over the model's clutter of the looks that are far louder than most cells; NaN for the others.
+
+    The sidelobes of a strong object may fill every cell. Then the cells' own level is no lower than its score.
+    """
+    excess = np.full(score.shape, np.nan, np.float32)
+    typical_db = row_quantiles(power_db.T, 0.25)
+    is_loud = power_db > typical_db + UNDENIABLE_DB
+    for length in np.unique(spans.length[is_loud & (spans.length > 0)]).tolist():
+        like = is_loud & (spans.length == length) & (score > model.threshold(UNDENIABLE_PFA, length).value)
+        excess[like] = _excess(score[like], *model.tail(PLOT_SHARE, length))
+    return excess
+
+
+def _excess(score: np.ndarray, level: Any, scale: Any, shape: Any) -> np.ndarray:
+    """Under a Pareto tail, and linear below its level."""
+    linear = (score - level) / scale
+    return np.minimum(linear, np.log1p(shape * np.maximum(linear, 0)) / shape)
 
 
 def _mean_power_db(decisions: Decisions, edges: np.ndarray) -> np.ndarray:

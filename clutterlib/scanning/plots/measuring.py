@@ -14,6 +14,7 @@ from clutterlib.tracking.beam import LEAST_STRENGTH
 
 LOUD_DB = 8.0  # over the clutter; such a cell may hide a weaker object
 MOST_SECOND_EXCESS = 12.0
+SEA_LOOKS = 12
 
 Columns = dict[str, np.ndarray]
 
@@ -34,9 +35,12 @@ def plots_of(
     peaks = Peaks(looks.excess, over_db)
     measured = np.flatnonzero(may_be_object[peaks.cell, peaks.look])
     loud_look, loud_cell = np.nonzero((may_be_object & (over_db > LOUD_DB) & (looks.excess > 0)).T)
-    wanted = np.append(peaks.cell[measured], loud_cell), np.append(peaks.look[measured], loud_look)
-    spectra = spectra_at(*wanted) if len(measured) else None
-    lines = Lines(spectra.part(slice(len(measured)))) if spectra else None
+    sea_cell, sea_look = _sea_sample(looks)
+    cells, in_looks = (peaks.cell[measured], loud_cell, sea_cell), (peaks.look[measured], loud_look, sea_look)
+    lines = loud = None
+    if len(measured) and (spectra := spectra_at(np.concatenate(cells), np.concatenate(in_looks))):
+        of_peaks, of_loud, sea = spectra.split([len(own) for own in cells])
+        lines, loud = Lines(of_peaks, sea), Lines(of_loud, sea)
     bodies = peaks.bodies(measured, lines)
     at = peaks.cell[bodies.peak], peaks.look[bodies.peak]
     is_wide = bodies.far_skirt - bodies.near_skirt + 1 >= SEA_CELLS
@@ -53,14 +57,14 @@ def plots_of(
         "may_be_sea": assumes_carrier & (looks.by_model[at] | is_wide),
         "is_second_line": np.zeros(len(ratio), bool),
     }
-    if not (spectra and lines):
+    if not (lines and loud):
         return [_with_doppler(plots)]
     _, own, line = np.intersect1d(bodies.peak, measured, assume_unique=True, return_indices=True)
     plots = _with_doppler(plots, (own, lines, line, floor_db[at[0][own]]))
     if not len(loud_cell):
         return [plots]
-    loud = Lines(spectra.part(slice(len(measured), None)))
-    second, offset = second_lines(loud, place_of(loud_cell, loud_look), lines, line, place_of(*at)[own])
+    known_place = place_of(peaks.cell, peaks.look)[measured[bodies.parts]]
+    second, offset = second_lines(loud, place_of(loud_cell, loud_look), lines, bodies.parts, known_place)
     at = loud_cell[second], loud_look[second]
     hidden = {
         "look": at[1],
@@ -73,6 +77,14 @@ def plots_of(
         "is_second_line": np.ones(len(second), bool),
     }
     return [plots, _with_doppler(hidden, (np.arange(len(second)), loud, second, floor_db[at[0]]))]
+
+
+def _sea_sample(looks: Looks) -> tuple[np.ndarray, np.ndarray]:
+    """The cells and looks of a few low looks, in the cell that has the most."""
+    is_low = looks.excess <= 0
+    cell = is_low.sum(axis=1).argmax()
+    look = np.flatnonzero(is_low[cell])[:SEA_LOOKS]
+    return np.full(len(look), cell), look
 
 
 def _with_doppler(plots: Columns, measured: tuple[np.ndarray, Lines, np.ndarray, np.ndarray] | None = None) -> Columns:

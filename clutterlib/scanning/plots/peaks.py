@@ -28,7 +28,7 @@ def place_of(cell: np.ndarray, look: np.ndarray) -> np.ndarray:
 
 
 class Bodies(NamedTuple):
-    """The echoes of single objects. Each array has a value for each, and cells are fractional."""
+    """The echoes of single objects. Each array but `parts` has a value for each, and cells are fractional."""
 
     peak: np.ndarray  # the index of its highest peak
     cell: np.ndarray
@@ -36,6 +36,7 @@ class Bodies(NamedTuple):
     near_skirt: np.ndarray
     far_skirt: np.ndarray
     excess: np.ndarray
+    parts: np.ndarray  # the measured peaks of all the bodies, as indices among those
 
 
 @dataclass
@@ -91,7 +92,8 @@ class Peaks:
         np.minimum.at(near_skirt, of_peak[main[peak[sidelobes]]], near_skirt[sidelobes])
         np.maximum.at(far_skirt, of_peak[main[peak[sidelobes]]], far_skirt[sidelobes])
         excess = np.minimum(np.maximum.reduceat(excess, firsts), most_excess[peak])
-        return Bodies(*(values[main[peak] < 0] for values in (peak, middle, width, near_skirt, far_skirt, excess)))
+        peak, *measures = (values[main[peak] < 0] for values in (peak, middle, width, near_skirt, far_skirt, excess))
+        return Bodies(peak, *measures, parts=np.flatnonzero(main[measured] < 0))  # type: ignore[misc]
 
     def _joined_across_others(
         self, of_peak: np.ndarray, measured: np.ndarray, lines: Lines, main: np.ndarray
@@ -119,12 +121,14 @@ class Peaks:
         weaker_db = np.minimum(over_db[:-1], over_db[1:])
         strongest_db = over_db[best_of_each(self.region, over_db)][self.region[1:]]
         is_shallow = depth < SHALLOW_DB
-        joins = is_shallow | ((weaker_db > STRONG_DB) & (depth < SLIGHT_DB)) | (strongest_db - weaker_db > SIDELOBE_DB)
+        is_hull = (weaker_db > STRONG_DB) & (depth < SLIGHT_DB)
+        joins = is_shallow | is_hull | (strongest_db - weaker_db > SIDELOBE_DB)
         touches = np.diff(self.region) == 0
         if lines:
             one = np.flatnonzero((np.diff(measured) == 1) & touches[measured[:-1]])
             are_clear = (lines.clarity[one] > 0) & (lines.clarity[one + 1] > 0)
-            joins[measured[one]] = lines.are_same(one, one + 1) | (is_shallow[measured[one]] & ~are_clear)
+            turns = are_clear & is_hull[measured[one]] & lines.may_be_one_hull(one, one + 1)
+            joins[measured[one]] = lines.are_same(one, one + 1) | turns | (is_shallow[measured[one]] & ~are_clear)
         # An object's sidelobes would otherwise be a bridge to the next object.
         joins &= (main[:-1] < 0) == (main[1:] < 0)
         return joins & touches

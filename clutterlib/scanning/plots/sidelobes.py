@@ -6,7 +6,8 @@ from clutterlib.scanning.plots.lines import Lines
 from clutterlib.tracking.beam import wrapped
 from clutterlib.tracking.pairs import best_of_each, pairs_within
 
-SIDELOBE_CELLS = 48
+SIDELOBE_CELLS = 256
+NEAR_CELLS, FAR_DB = 48, 27.0  # a sidelobe beyond so many cells is this much weaker than its main lobe
 # A sidelobe is this much weaker than its main lobe: where their cells touch, across a gap, and where neither moves.
 TOUCHING_DB, APART_DB, STILL_DB = 13.0, 20.0, 30.0
 ECHO_PROMINENCE = 0.7  # along another peak's line, where clutter has 0 ± 0.6
@@ -30,7 +31,7 @@ def main_lobes(lines: Lines, place: np.ndarray, low_cells: np.ndarray) -> tuple[
     if not len(weak):
         return main, most_excess
     copies, copy = np.unique(weak, return_inverse=True)
-    apart = np.median(np.abs(wrapped(lines.bins[weak] - lines.bins[strong], lines.size)), axis=1)
+    apart = lines.bins_apart(weak, strong)
     is_outshone = (lines.clarity[copies] <= 0) | (np.bincount(copy, apart <= COPY_BINS) > 0)
     lines.avoid(weak[is_outshone[copy]], lines.bins[strong[is_outshone[copy]]])
     most_excess[copies] = lines.excess(copies)
@@ -51,6 +52,7 @@ def _copies(
     is_still = np.abs(wrapped(lines.bins, lines.size)).mean(axis=1) < 0.5
     apart_db = np.where(is_still[strong], STILL_DB, APART_DB)
     needed_db = np.where(low_cells[strong] == low_cells[weak], TOUCHING_DB, apart_db)
+    needed_db = np.maximum(needed_db, FAR_DB * (np.abs(place[strong] - place[weak]) > NEAR_CELLS))
     copy_db = lines.level_db(weak, lines.bins[strong])
     is_lit = lines.is_lit[strong]
     prominence = (lines.prominence(weak, lines.bins[strong]) * is_lit).sum(axis=1) / is_lit.sum(axis=1)

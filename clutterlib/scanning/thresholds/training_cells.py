@@ -110,7 +110,7 @@ def is_crowded(clutter: np.ndarray, scores: np.ndarray, power_db: np.ndarray, mo
     own = _cell_power_db(scores, power_db)
     weakest_near = ndimage.minimum_filter1d(np.nan_to_num(own, nan=np.inf), POWER_MEDIAN_CELLS)
     stands_out = (own - local_power_db(scores, power_db) > PEAK_DB) | (own - weakest_near > EDGE_DB)
-    is_strong = _row_quantiles(scores, 0.5) > model.threshold(BEYOND_SPIKES_PFA).value
+    is_strong = row_quantiles(scores, 0.5) > model.threshold(BEYOND_SPIKES_PFA).value
     return bool(np.mean(stands_out & is_strong) >= CROWD_SHARE)
 
 
@@ -150,7 +150,7 @@ def without_peaks(scores: np.ndarray, model: Pool) -> np.ndarray:
 
 
 def _cell_power_db(scores: np.ndarray, power_db: np.ndarray) -> np.ndarray:
-    return _row_quantiles(np.where(np.isfinite(scores), power_db, np.nan), 0.5)
+    return row_quantiles(np.where(np.isfinite(scores), power_db, np.nan), 0.5)
 
 
 def _high_level(clutter: np.ndarray, cell_power_db: np.ndarray, *, fallback: float) -> np.ndarray:
@@ -158,7 +158,7 @@ def _high_level(clutter: np.ndarray, cell_power_db: np.ndarray, *, fallback: flo
 
     With too few such cells it is the level of all those within reach, and at least `fallback`.
     """
-    own = _row_quantiles(clutter, 1 - HIGH_PFA)
+    own = row_quantiles(clutter, 1 - HIGH_PFA)
     held = np.isfinite(clutter).sum(axis=1)
     own[held < LEAST_CLUTTER_SHARE * held.max()] = np.nan
 
@@ -170,10 +170,10 @@ def _high_level(clutter: np.ndarray, cell_power_db: np.ndarray, *, fallback: flo
     near = within_reach(own)
     alike = np.where(np.abs(within_reach(cell_power_db) - cell_power_db[:, None]) <= ALIKE_DB, near, np.nan)
     has_peers = np.isfinite(alike).sum(axis=1) >= FEWEST_PEERS
-    return np.where(has_peers, _row_quantiles(alike, 0.5), np.fmax(_row_quantiles(near, 0.5), fallback))
+    return np.where(has_peers, row_quantiles(alike, 0.5), np.fmax(row_quantiles(near, 0.5), fallback))
 
 
-def _row_quantiles(values: np.ndarray, share: float) -> np.ndarray:
+def row_quantiles(values: np.ndarray, share: float) -> np.ndarray:
     """Of each row's numbers; NaN for a row with none. NumPy's `nanquantile` goes row by row, and warns."""
     rank = np.rint(share * (np.isfinite(values).sum(axis=1, keepdims=True) - 1)).astype(int)
     return np.take_along_axis(np.sort(values, axis=1), rank, axis=1)[:, 0]
