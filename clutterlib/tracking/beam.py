@@ -25,7 +25,6 @@ DRIFT_MPS = 0.1
 CRUISING_MPS2 = 0.04
 MANOEUVRING_MPS2 = 0.7
 EDGE_CELLS = 1.0
-TRAIT_MPS = 1.3
 TRAIT_DB = 6.0
 
 # A plot as a chain of recordings holds it.
@@ -109,8 +108,8 @@ class Beam:
         cell = plots["cell"].astype(float)
         excess = plots["strength"].astype(float) - LEAST_STRENGTH
         boldness = excess * (1 - 1 / OBJECT_EXCESS) - math.log(OBJECT_EXCESS)
-        # Doppler aliases, so it is a point on a circle.
-        circle = self.prf / (self.hz_per_mps or 1) / (2 * np.pi * TRAIT_MPS)
+        # Doppler aliases, so it is a point on a circle, whose arcs are in m/s.
+        circle = self.prf / (self.hz_per_mps or 1) / (2 * np.pi)
         doppler = circle * np.exp(2j * np.pi * self.clear_doppler_hz(plots) / self.prf)
         return Plots(
             number=plots["number"],
@@ -121,9 +120,8 @@ class Beam:
             shadow=np.maximum(cell - plots["near_skirt_cell"], plots["far_skirt_cell"] - cell) + 1,
             evidence=boldness - math.log(PLOTS_A_CELL),
             boldness=boldness,
-            traits=np.array(
-                [1.5 * np.log(excess + 2), np.fmax(plots["scr_db"], 0) / TRAIT_DB, doppler.real, doppler.imag]
-            ),
+            traits=np.array([1.5 * np.log(excess + 2), np.fmax(plots["scr_db"], 0) / TRAIT_DB]),
+            signature=doppler,
         )
 
     def doppler_apart_mps(self, one_hz: np.ndarray, other_hz: np.ndarray) -> np.ndarray:

@@ -30,7 +30,8 @@ MOST_MISMATCH = 5.0  # that unlike traits can count against a plot
 # from one that was just seen, and from one that has long been missed.
 NEW_OBJECT = (4.0, 0.5)
 SENIORITY = 2.4  # that being established adds to a claim
-TRAIT_MEMORY = 0.6
+TRAIT_MEMORY, SIGNATURE_MEMORY = 0.6, 0.3
+FIRST_WANDER, LEAST_WANDER = 0.6, 0.08
 PATIENT_PLOTS = 5  # a path with fewer lasts through a shorter fade, or it would wait for any object that passes
 TENTATIVE_PLOTS = 24  # that a tentative path remembers
 _MISS = math.log(1 - SEEN_SHARE)
@@ -48,7 +49,8 @@ class Plots(NamedTuple):
     shadow: np.ndarray  # the distance within which it hides other objects
     evidence: np.ndarray  # the log-likelihood ratio of its strength, and less the log of the density of clutter's plots
     boldness: np.ndarray  # that ratio alone
-    traits: np.ndarray  # (traits, plots), in which one object's plots differ by about 1; NaN where not known
+    traits: np.ndarray  # (traits, plots), in which one object's plots differ by about 1
+    signature: np.ndarray  # complex, or NaN. Unlike a trait, it doesn't change as an object fades
 
     def take(self, index: np.ndarray) -> "Plots":
         return Plots(*[field.take(index, -1) for field in self])
@@ -68,6 +70,8 @@ class _Paths(NamedTuple):
     seen: np.ndarray  # the share of its latest looks that gave it a plot
     radius: np.ndarray
     traits: np.ndarray
+    signature: np.ndarray
+    wander: np.ndarray  # the mean square by which its signature changes
     track: np.ndarray  # its key in `Linker._tracks`, or _TENTATIVE
     root: np.ndarray  # its first plot. Tentative paths that share any plot share this one
     recent: np.ndarray  # (TENTATIVE_PLOTS, paths): its plots, the latest last, after as many -1 as are needed
@@ -84,6 +88,8 @@ class _Pairs(NamedTuple):
     state: np.ndarray
     merit: np.ndarray
     mismatch: np.ndarray  # of their traits, as a loss of log-likelihood
+    change: np.ndarray  # the squared distance between their signatures, or NaN
+    discord: np.ndarray  # the loss for that
 
 
 @dataclass(slots=True)
@@ -135,9 +141,20 @@ class Linker:
         recent[-1] = plots.number
         state = self.motion.born(plots.position, plots.variance)
         tentative = np.full(len(plots.time), _TENTATIVE)
-        seen = np.full(len(plots.time), SEEN_SHARE)
-        merit = plots.boldness
-        return _Paths(state, merit, merit, seen, plots.radius, plots.traits, tentative, plots.number, recent)
+        same = np.ones(len(plots.time))
+        return _Paths(
+            state=state,
+            merit=plots.boldness,
+            peak=plots.boldness,
+            seen=SEEN_SHARE * same,
+            radius=plots.radius,
+            traits=plots.traits,
+            signature=plots.signature,
+            wander=FIRST_WANDER * same,
+            track=tentative,
+            root=plots.number,
+            recent=recent,
+        )
 
     def _look(self, plots: Plots, born: _Paths, first: int) -> None:
         """`born` has the path that each of `plots` would start, from its index `first` on."""
@@ -159,7 +176,7 @@ class Linker:
         is_track = paths.track[pairs.path] != _TENTATIVE
         assigned = self._assigned(paths, plots, pairs, is_track)
         is_free[pairs.plot[assigned]] = False
-        worth = pairs.merit - pairs.mismatch
+        worth = pairs.merit - pairs.mismatch - pairs.discord
         offers = (~is_track & is_free[pairs.plot] & (worth > plots.boldness[pairs.plot])).nonzero()[0]
         chosen = np.concatenate([assigned, offers[best_of_each(pairs.plot[offers], worth[offers])]])
         is_free[pairs.plot[chosen]] = False
@@ -181,8 +198,10 @@ class Linker:
         state, log_density = self.motion.updated(paths.state.take(path, -1), plots.position.take(plot, -1), variance)
         merit = paths.merit[path] + math.log(SEEN_SHARE) + log_density + plots.evidence[plot]
         differences = plots.traits.take(plot, -1) - paths.traits.take(path, -1)
-        mismatch = np.minimum(0.5 * np.fmax(differences * differences, 0).sum(axis=0), MOST_MISMATCH)
-        return _Pairs(path, plot, state, merit, mismatch)
+        mismatch = np.minimum(0.5 * (differences * differences).sum(axis=0), MOST_MISMATCH)
+        change = np.abs(plots.signature[plot] - paths.signature[path]) ** 2
+        discord = 2 * np.log1p(np.fmax(change, 0) / (3 * paths.wander[path]))  # Student's t, of 3 degrees of freedom
+        return _Pairs(path, plot, state, merit, mismatch, change, discord)
 
     def _assigned(self, paths: _Paths, plots: Plots, pairs: _Pairs, is_track: np.ndarray) -> np.ndarray:
         """The pairs in which a track gets its plot."""
@@ -191,6 +210,7 @@ class Linker:
         gain = pairs.merit - merit - _MISS - np.maximum(plots.boldness[pairs.plot] - counted, 0)  # over a miss
         # A miss is less likely for a track that is nearly always seen.
         gain += logit(np.clip(paths.seen[pairs.path], SEEN_SHARE, MOST_SEEN_SHARE)) - logit(SEEN_SHARE)
+        gain -= pairs.discord
         # One that stays can't be led astray, so it takes a plot whatever its traits.
         doubt = pairs.mismatch * self.motion.chance_of_moving(paths.state)[pairs.path]
         wanted = (is_track & (gain > doubt)).nonzero()[0]
@@ -252,19 +272,26 @@ class Linker:
 def _grown(paths: _Paths, plots: Plots, pairs: _Pairs, chosen: np.ndarray) -> _Paths:
     """The path of each chosen pair, with its plot."""
     path, plot, merit = pairs.path[chosen], pairs.plot[chosen], pairs.merit[chosen]
-    earlier, latest = paths.traits.take(path, -1), plots.traits.take(plot, -1)
-    blended = latest + TRAIT_MEMORY * (earlier - latest)
+    wander = _blended(paths.wander[path], pairs.change[chosen], TRAIT_MEMORY)
     return _Paths(
         state=pairs.state.take(chosen, -1),
         merit=merit,
         peak=np.maximum(paths.peak[path], merit),
         seen=1 - SEEN_MEMORY * (1 - paths.seen[path]),
         radius=TRAIT_MEMORY * paths.radius[path] + (1 - TRAIT_MEMORY) * plots.radius[plot],
-        traits=np.where(np.isnan(blended), np.fmax(earlier, latest), blended),
+        traits=TRAIT_MEMORY * paths.traits.take(path, -1) + (1 - TRAIT_MEMORY) * plots.traits.take(plot, -1),
+        signature=_blended(paths.signature[path], plots.signature[plot], SIGNATURE_MEMORY),
+        wander=np.clip(wander, LEAST_WANDER, FIRST_WANDER),
         track=paths.track[path],
         root=paths.root[path],
         recent=np.concatenate([paths.recent[1:].take(path, -1), plots.number[None, plot]]),
     )
+
+
+def _blended(earlier: np.ndarray, latest: np.ndarray, memory: float) -> np.ndarray:
+    """Where one is NaN, it is the other."""
+    blend = latest + memory * (earlier - latest)
+    return np.where(np.isnan(blend), np.fmax(earlier, latest), blend)
 
 
 def _assignment(track: np.ndarray, plot: np.ndarray, claim: np.ndarray) -> np.ndarray:

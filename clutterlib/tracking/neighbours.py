@@ -77,8 +77,11 @@ def _is_from_outside(plots: np.ndarray, longer: np.ndarray, beam: Beam) -> bool:
     """Whether it is the sidelobes of the longer track's object, before that enters the cells or after it leaves."""
     is_before = np.median(plots["clock_s"]) < np.median(longer["clock_s"])
     end = longer[:END_PLOTS] if is_before else longer[::-1][:END_PLOTS]
+    if min(end["cell"][0] - beam.cells[0], beam.cells[-1] - end["cell"][0]) > OUTSIDE_CELLS / 2:
+        return False
     is_close = np.abs(plots["clock_s"] - end["clock_s"][0]) < OUTSIDE_LOOKS * beam.look_s
     is_close &= np.abs(plots["cell"] - end["cell"][0]) < OUTSIDE_CELLS
+    is_close &= (plots["clock_s"] - end["clock_s"][0]) * (-1 if is_before else 1) > -OVERHANG_LOOKS * beam.look_s
     apart_mps = beam.doppler_apart_mps(beam.clear_doppler_hz(plots)[:, None], beam.clear_doppler_hz(end))
     is_weak = plots["scr_db"] < np.fmax.reduce(end["scr_db"]) - OUTSIDE_DB
     is_copy = is_close & is_weak & (apart_mps < SURGE_MPS / 2).any(axis=1)

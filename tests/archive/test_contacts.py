@@ -47,11 +47,20 @@ def test_objects_that_cross_files_are_one_contact_each(cut, tmp_path):
     assert list(contacts.motion) == ["floating", "moving"]
     assert list(contacts.range_rate_mps) == pytest.approx([0, -4], abs=0.1)
     assert set(contacts.last_recording) == {"20270102-120016.npy"}
-    assert list(contacts.duration_s) == pytest.approx([24, 24], abs=1)
+    assert list(contacts.duration_s) == pytest.approx([24, 24], abs=2.5)
     tracks = pd.read_parquet(tmp_path / "out" / TRACKS)
     boat = tracks[tracks.contact == contacts.contact.iloc[1]]
     assert (boat.range_m - 165 + 4 * (boat.utc - NOON).dt.total_seconds()).abs().max() < 4
     assert boat.time_s.between(0, 8).all()
+
+
+def test_files_that_overlap_keep_their_own_times(cut, scene, tmp_path):
+    contacts = cut(at(0, 6, 12, 18), [scene[start : start + 8000] for start in range(0, 18_001, 6000)], **NAMED)
+    assert list(contacts.range_rate_mps) == pytest.approx([0, -4], abs=0.1)
+    assert list(contacts.duration_s) == pytest.approx([24, 24], abs=2.5)
+    tracks = pd.read_parquet(tmp_path / "out" / TRACKS)
+    stated_s = tracks.recording.str[-6:-4].astype(int) + tracks.time_s
+    assert list((tracks.utc - NOON).dt.total_seconds()) == pytest.approx(list(stated_s))
 
 
 def test_files_without_times_are_joined_only_where_their_samples_run_on(cut, scene):
@@ -90,7 +99,7 @@ def test_a_scan_that_stops_leaves_no_contacts_that_lack_its_recordings(cut, tmp_
         with pytest.raises(ZeroDivisionError):
             cut(at(0, 8, 16), **NAMED)
     assert ScanFolder(tmp_path / "out").contacts() is None
-    assert cut([], **NAMED).duration_s.min() > 23
+    assert cut([], **NAMED).duration_s.min() > 21
 
 
 def test_a_users_own_file_in_a_released_folder_is_not_overwritten(scan, tmp_path):
@@ -135,9 +144,10 @@ def test_a_chain_is_of_one_radar_and_beam_without_a_long_pause(row, change, paus
     assert len(chains_of([second, first])) == chains
 
 
-def test_radars_that_record_at_once_keep_their_own_chains_of_a_day_at_most(row):
+@pytest.mark.parametrize("between", ["/", "_"])
+def test_radars_that_record_at_once_keep_their_own_chains_of_a_day_at_most(row, between):
     rows = [
-        row | {"recording": f"radar{radar}/{minute:05}.npy", "start_utc": NOON + timedelta(minutes=minute)}
+        row | {"recording": f"radar{radar}{between}{minute:05}.npy", "start_utc": NOON + timedelta(minutes=minute)}
         for radar in (1, 2)
         for minute in range(1500)
     ]

@@ -79,7 +79,8 @@ def test_rays_statistics_name_each_stage_with_its_rows_and_a_loop_gives_the_same
     assert status == 0, errors
     rows = re.findall(r"MapBatches\((\w+)\).*?Total output num rows: (\d+)", said, re.DOTALL)
     # 262 windows in 260 cells: two blocks of 32.768 s, and slabs of 256 windows.
-    assert rows == [("AllStages", "4"), ("Plan", "1"), ("Survey", "2"), ("Score", "2"), ("DecideAndDescribe", "1")]
+    scoring = [("AllStages", "4"), ("Plan", "1"), ("Survey", "2"), ("Score", "2"), ("DecideAndDescribe", "1")]
+    assert rows == [*scoring, ("Link", "4")]
 
     code = "import sys, atexit; atexit.register(lambda: print('ray' in sys.modules)); import clutterlib.__main__"
     command = [sys.executable, "-c", code, "scan", "in", "--out", "loop", "--prf=1000"]

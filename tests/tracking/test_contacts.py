@@ -114,6 +114,21 @@ def test_a_boat_is_followed_through_a_ship_and_a_wake_on_it_is_no_contact():
     assert (boat["duration_s"], hull["length_m"]) == (pytest.approx(24, abs=3), pytest.approx(90, abs=12))
 
 
+def test_a_boat_whose_sidelobes_fill_every_cell_is_still_one_contact():
+    iq, t = sea(11, 20, 14)
+    range_m = 30 + 2 * t + surge(t, 0.1, 3)
+    phase = np.exp(-4j * np.pi * range_m / WAVELENGTH_M)[:, None]
+    (boat,) = found(scan(iq + echo_at(range_m, 35, 14) + 8 * phase * np.cos(2 * np.arange(14))))
+    assert (boat["range_rate_mps"], boat["duration_s"]) == pytest.approx((2, 20), rel=0.05)
+
+
+@pytest.mark.parametrize("cells", [1, 2, 4])
+def test_a_boat_that_passes_through_a_few_cells_has_its_dopplers_speed(cells):
+    iq, t = sea(12, 30, cells)
+    (boat,) = found(scan(iq + echo_at(-40 + 3 * t + surge(t, 0.05, 3), 10, cells)))
+    assert (boat["motion"], boat["range_rate_mps"]) == ("moving", pytest.approx(3, abs=0.2))
+
+
 def test_a_float_that_no_event_shows_is_found_over_a_minute():
     iq, t = sea(4, 90, 12)
     iq += echo_at(45 + surge(t, 0.4, 6), -29, 12)

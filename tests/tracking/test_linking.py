@@ -41,6 +41,7 @@ def plots_of(paths, seed, looks=60, seen=0.9):
         evidence=-np.log(DENSITY) * same,
         boldness=0 * same,
         traits=np.empty((0, len(time))),
+        signature=np.nan * same,
     )
     return plots, owner
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from clutterlib.scanning.evidence import Evidence
 from clutterlib.scanning.plots.looks import Looks, clutter_power_db, fused, look_edges, looks_of
-from clutterlib.scanning.plots.measuring import Columns, plots_of
+from clutterlib.scanning.plots.measuring import Attention, Columns, plots_of
 from clutterlib.scanning.score import Scores
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.pool import Pool
@@ -23,9 +23,21 @@ from clutterlib.storage.schemas import PLOTS, Summary
 BOLD_EXCESS = 6.0  # at a high peak,
 LASTING_EXCESS = 1.0  # or where the mean excess is high
 LASTING_LOOKS = 15  # over this long.
+MOST_BOLD_CELLS = 5  # that one small object fills
 # So many looks are read at once. Few cells are read for long, as each reading has a fixed cost.
 CELL_LOOKS_AT_ONCE = 2**11
 LOOKS_AT_ONCE = (4, 32)
+
+
+def _attention(excess: np.ndarray) -> Attention:
+    """`excess` is (cells, looks), and 0 where it is low."""
+    nearby = ndimage.maximum_filter1d(excess, 3, axis=0)
+    is_lasting = ndimage.uniform_filter1d(nearby.clip(0, 3), LASTING_LOOKS) > LASTING_EXCESS
+    is_bold = excess > BOLD_EXCESS
+    runs, count = ndimage.label(is_bold, [[0, 1, 0]] * 3)
+    widths = np.bincount(runs.ravel())
+    one_object_cells = min(np.median(widths[1:]) + 1, MOST_BOLD_CELLS) if count else 0
+    return Attention((nearby > BOLD_EXCESS) | is_lasting, is_bold, is_bold & (widths > one_object_cells)[runs])
 
 
 @dataclass
@@ -77,9 +89,7 @@ class PlotFinder:
         pulses = extent.windows.pulses_of(edges[:-1], edges[1:])
         middles = (pulses.start + pulses.stop) / 2
         excess = np.fmax(looks.excess, 0)
-        lasting = ndimage.uniform_filter1d(ndimage.maximum_filter1d(excess, 3, axis=0).clip(0, 3), LASTING_LOOKS)
-        may_be_object = ndimage.maximum_filter1d(excess, 3, axis=0) > BOLD_EXCESS
-        may_be_object |= lasting > LASTING_EXCESS
+        attention = _attention(excess)
         floor_db = clutter_power_db(looks)
         step = int(np.clip(CELL_LOOKS_AT_ONCE // len(excess), *LOOKS_AT_ONCE))
         step = step if extent.sensor.measures_doppler else len(middles)
@@ -89,7 +99,9 @@ class PlotFinder:
             if excess[:, own].any():
                 some = Looks(*(array[:, own] for array in looks))
                 spectra_at = partial(self._spectra, middles[own])
-                parts = plots_of(some, may_be_object[:, own], floor_db, spectra_at, self.assumes_carrier)
+                parts = plots_of(
+                    some, Attention(*(mask[:, own] for mask in attention)), floor_db, spectra_at, self.assumes_carrier
+                )
                 found += [part | {"pulse": middles[own][part["look"]]} for part in parts]
         if found:
             columns = {name: np.concatenate([part[name] for part in found]) for name in found[0]}

@@ -15,6 +15,7 @@ LEAST_CLARITY = -0.5  # of a line among sidelobes that makes a plot; clutter has
 EXCESS_A_PROMINENCE = 4.0
 SAME_LINE_BINS = 2
 STEADY_BINS = 0.4  # a line so steady is no chance, however faint
+WIDEST_BINS = 16
 SURGE_BINS = 6  # by which a line may move between two frames of a look
 NOTCH_BINS = 6
 ROUGH_SEA, SEA_MARGIN = 0.4, 1.5  # a sea's mean prominence over the first counts so many times against a line
@@ -40,13 +41,17 @@ class Lines:
     def _follow(self, peaks: np.ndarray, merit: np.ndarray, discount: np.ndarray) -> None:
         """Where a clear line doesn't show, it is taken to be where it shows best. `discount` is (bins,)."""
         bins = merit.argmax(axis=-1)
-        prominence = self.prominence(peaks, bins) - discount[bins] - np.log(np.log(self.size) / np.log(256))
+        prominence = self._prominence(peaks, bins) - discount[bins] - np.log(np.log(self.size) / np.log(256))
         best = np.sort(prominence)[:, -BEST_FRAMES:]
         self.clarity[peaks] = best.mean(axis=1) - CLEAR_PROMINENCE
         is_clear = self.clarity[peaks, None] > 0
         self.is_lit[peaks] = is_clear & (prominence >= np.minimum(best[:, :1], LIT_PROMINENCE))
         clearest = np.take_along_axis(bins, prominence.argmax(axis=1)[:, None], axis=1)
         self.bins[peaks] = np.where(is_clear & ~self.is_lit[peaks], clearest, bins)
+
+    def avoid_sea(self, peaks: np.ndarray) -> None:
+        """Each of `peaks` takes its best line but for the sea's."""
+        self._follow(peaks, self.spectra.merit[peaks] - self._sea, self._sea)
 
     def avoid(self, peaks: np.ndarray, bins: np.ndarray) -> None:
         """Each of `peaks` takes its best line away from the sea's, and from its one or more rows of `bins`."""
@@ -68,8 +73,13 @@ class Lines:
         """That is reached in BEST_FRAMES."""
         return DB * np.sort(self.along(self.spectra.level, peaks, bins))[:, -BEST_FRAMES]
 
-    def prominence(self, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    def _prominence(self, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
         return self.along(self.spectra.level, peaks, bins) - self.along(self.spectra.background, peaks, bins)
+
+    def contrast(self, peaks: np.ndarray, bins: np.ndarray) -> np.ndarray:
+        """The prominence over the bins just beside, which a narrow sea nearby doesn't raise."""
+        level, *beside = (self.along(self.spectra.level, peaks, bins + step) for step in (0, -3, -2, 2, 3))
+        return level - np.mean(beside, axis=0)
 
     def bins_apart(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return np.median(np.abs(wrapped(self.bins[one] - self.bins[other], self.size)), axis=1)
@@ -90,6 +100,7 @@ class Lines:
         offset = np.clip((above - below) / (2 * np.maximum(2 * top - below - above, 1e-6)), -0.5, 0.5)
         middle, spread = self._middle(self.bins[peaks] + offset)
         spread[(self.clarity[peaks] <= 0) & (spread > STEADY_BINS)] = np.nan
+        spread[spread > WIDEST_BINS] = np.nan  # two lines take turns
         return wrapped(middle, self.size) * self.spectra.bin_hz, spread * self.spectra.bin_hz
 
     def pictures(self, peaks: np.ndarray, doppler_hz: np.ndarray) -> np.ndarray:

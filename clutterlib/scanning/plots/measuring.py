@@ -1,51 +1,99 @@
 """The plots of some looks, as columns: where each is, how strong, and its Doppler."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from clutterlib.scanning.events.carrier_doubt import SEA_CELLS, reaches_high_doppler
+from clutterlib.scanning.plots.close_look import SPILL_CELLS, line_peaks, second_lines
 from clutterlib.scanning.plots.lines import Lines
 from clutterlib.scanning.plots.looks import Looks
-from clutterlib.scanning.plots.peaks import Peaks, place_of
-from clutterlib.scanning.plots.second_lines import second_lines
+from clutterlib.scanning.plots.peaks import WIDEST_POINT_CELLS, Bodies, Peaks, place_of
 from clutterlib.sensors.interface import Spectra
 from clutterlib.tracking.beam import LEAST_STRENGTH
 
 LOUD_DB = 8.0  # over the clutter; such a cell may hide a weaker object
 MOST_SECOND_EXCESS = 12.0
+BOAT_HZ = 50.0  # beyond it, the cells around a line are measured too. A float's place is averaged along its track
 SEA_LOOKS = 12
 
 Columns = dict[str, np.ndarray]
 
 
+class Attention(NamedTuple):
+    """Where the samples are worth reading again. Each is (cells, looks)."""
+
+    may_be_object: np.ndarray  # a peak's Doppler is measured here
+    is_bold: np.ndarray
+    may_be_two: np.ndarray  # bold over more cells than one object fills
+
+
 def plots_of(
     looks: Looks,
-    may_be_object: np.ndarray,
+    attention: Attention,
     floor_db: np.ndarray,
     spectra_at: Callable[[np.ndarray, np.ndarray], Spectra | None],
     assumes_carrier: bool,
 ) -> list[Columns]:
     """Cells and looks count from the first of `looks`, in `spectra_at(cells, looks)` and in the column `look` too.
 
-    Doppler is measured where `may_be_object`, (cells, looks). `floor_db` is the clutter's power, (cells,).
+    `floor_db` is the clutter's power, (cells,).
     """
     # Where no cell holds clutter alone, the weakest one stands in for it, but gives no SCR.
     over_db = looks.power_db - np.nan_to_num(floor_db, nan=np.nanmin(looks.power_db))[:, None]
     peaks = Peaks(looks.excess, over_db)
-    measured = np.flatnonzero(may_be_object[peaks.cell, peaks.look])
-    loud_look, loud_cell = np.nonzero((may_be_object & (over_db > LOUD_DB) & (looks.excess > 0)).T)
+    measured = np.flatnonzero(attention.may_be_object[peaks.cell, peaks.look])
     sea_cell, sea_look = _sea_sample(looks)
-    cells, in_looks = (peaks.cell[measured], loud_cell, sea_cell), (peaks.look[measured], loud_look, sea_look)
-    lines = loud = None
-    if len(measured) and (spectra := spectra_at(np.concatenate(cells), np.concatenate(in_looks))):
-        of_peaks, of_loud, sea = spectra.split([len(own) for own in cells])
-        lines, loud = Lines(of_peaks, sea), Lines(of_loud, sea)
+    wanted = np.append(peaks.cell[measured], sea_cell), np.append(peaks.look[measured], sea_look)
+    if not (len(measured) and (spectra := spectra_at(*wanted))):
+        return [_with_doppler(_of_bodies(peaks, peaks.bodies(measured, None), looks, floor_db, assumes_carrier))]
+    of_peaks, sea = spectra.split([len(measured), len(sea_cell)])
+    lines = Lines(of_peaks, sea)
     bodies = peaks.bodies(measured, lines)
+    plots = _of_bodies(peaks, bodies, looks, floor_db, assumes_carrier)
+    _, own, line = np.intersect1d(bodies.peak, measured, assume_unique=True, return_indices=True)
+    cell, look = peaks.cell[measured[line]], peaks.look[measured[line]]
+    plots = _with_doppler(plots, (own, lines, line, floor_db[cell]))
+
+    is_boat = (lines.clarity[line] > 0) & (np.abs(plots["doppler_hz"][own]) > BOAT_HZ)
+    near_boats = np.zeros_like(attention.is_bold)
+    near_boats[cell[is_boat], look[is_boat]] = True
+    near_boats = ndimage.maximum_filter1d(near_boats, 2 * SPILL_CELLS + 1, axis=0) & attention.is_bold
+    is_loud = attention.may_be_object & (over_db > LOUD_DB) & (looks.excess > 0)
+    close_look, close_cell = np.nonzero((near_boats | is_loud | attention.may_be_two).T)
+    if not (len(close_cell) and (spectra := spectra_at(close_cell, close_look))):
+        return [plots]
+    close = Lines(spectra, sea)
+    close_place = place_of(close_cell, close_look)
+    is_point = is_boat & (bodies.width[own] <= WIDEST_POINT_CELLS)
+    offset, level_db = line_peaks(close, close_place, lines.bins[line[is_point]], place_of(cell, look)[is_point])
+    points = own[is_point]
+    plots["cell"][points] = np.where(np.isnan(offset), plots["cell"][points], cell[is_point] + offset)
+    plots["scr_db"][points] = np.fmax(plots["scr_db"][points], level_db - floor_db[cell[is_point]])
+
+    known_place = place_of(peaks.cell, peaks.look)[measured[bodies.parts]]
+    second, offset = second_lines(close, close_place, lines, bodies.parts, known_place)
+    at = close_cell[second], close_look[second]
+    hidden = {
+        "look": at[1],
+        **dict.fromkeys(("cell", "near_skirt_cell", "far_skirt_cell"), at[0] + offset),
+        "width_cells": np.ones(len(second)),
+        "score": looks.score[at],
+        "strength": LEAST_STRENGTH + np.minimum(close.excess(second), MOST_SECOND_EXCESS),
+        "scr_db": np.full(len(second), np.nan),
+        "may_be_sea": np.full(len(second), assumes_carrier),
+        "is_second_line": np.ones(len(second), bool),
+    }
+    return [plots, _with_doppler(hidden, (np.arange(len(second)), close, second, floor_db[at[0]]))]
+
+
+def _of_bodies(peaks: Peaks, bodies: Bodies, looks: Looks, floor_db: np.ndarray, assumes_carrier: bool) -> Columns:
     at = peaks.cell[bodies.peak], peaks.look[bodies.peak]
     is_wide = bodies.far_skirt - bodies.near_skirt + 1 >= SEA_CELLS
     ratio = 10 ** ((looks.power_db[at] - floor_db[at[0]]) / 10) - 1
-    plots = {
+    return {
         "look": at[1],
         "cell": bodies.cell,
         "width_cells": bodies.width,
@@ -57,26 +105,6 @@ def plots_of(
         "may_be_sea": assumes_carrier & (looks.by_model[at] | is_wide),
         "is_second_line": np.zeros(len(ratio), bool),
     }
-    if not (lines and loud):
-        return [_with_doppler(plots)]
-    _, own, line = np.intersect1d(bodies.peak, measured, assume_unique=True, return_indices=True)
-    plots = _with_doppler(plots, (own, lines, line, floor_db[at[0][own]]))
-    if not len(loud_cell):
-        return [plots]
-    known_place = place_of(peaks.cell, peaks.look)[measured[bodies.parts]]
-    second, offset = second_lines(loud, place_of(loud_cell, loud_look), lines, bodies.parts, known_place)
-    at = loud_cell[second], loud_look[second]
-    hidden = {
-        "look": at[1],
-        **dict.fromkeys(("cell", "near_skirt_cell", "far_skirt_cell"), at[0] + offset),
-        "width_cells": np.ones(len(second)),
-        "score": looks.score[at],
-        "strength": LEAST_STRENGTH + np.minimum(loud.excess(second), MOST_SECOND_EXCESS),
-        "scr_db": np.full(len(second), np.nan),
-        "may_be_sea": np.full(len(second), assumes_carrier),
-        "is_second_line": np.ones(len(second), bool),
-    }
-    return [plots, _with_doppler(hidden, (np.arange(len(second)), loud, second, floor_db[at[0]]))]
 
 
 def _sea_sample(looks: Looks) -> tuple[np.ndarray, np.ndarray]:

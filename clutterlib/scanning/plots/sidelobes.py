@@ -31,9 +31,11 @@ def main_lobes(lines: Lines, place: np.ndarray, low_cells: np.ndarray) -> tuple[
     if not len(weak):
         return main, most_excess
     copies, copy = np.unique(weak, return_inverse=True)
-    apart = lines.bins_apart(weak, strong)
+    main_bins = lines.bins[strong]
+    lines.avoid_sea(copies)
+    apart = np.median(np.abs(wrapped(lines.bins[weak] - main_bins, lines.size)), axis=1)
     is_outshone = (lines.clarity[copies] <= 0) | (np.bincount(copy, apart <= COPY_BINS) > 0)
-    lines.avoid(weak[is_outshone[copy]], lines.bins[strong[is_outshone[copy]]])
+    lines.avoid(weak[is_outshone[copy]], main_bins[is_outshone[copy]])
     most_excess[copies] = lines.excess(copies)
     is_sidelobe = most_excess[copies] <= 0
     sidelobes = copies[is_sidelobe]
@@ -55,11 +57,12 @@ def _copies(
     needed_db = np.maximum(needed_db, FAR_DB * (np.abs(place[strong] - place[weak]) > NEAR_CELLS))
     copy_db = lines.level_db(weak, lines.bins[strong])
     is_lit = lines.is_lit[strong]
-    prominence = (lines.prominence(weak, lines.bins[strong]) * is_lit).sum(axis=1) / is_lit.sum(axis=1)
+    prominence = (lines.contrast(weak, lines.bins[strong]) * is_lit).sum(axis=1) / is_lit.sum(axis=1)
     is_copy = (own_db[strong] - copy_db > needed_db) & (prominence > ECHO_PROMINENCE)
     strong, weak, copy_db = strong[is_copy], weak[is_copy], copy_db[is_copy]
     # Sidelobes come in crowds. A bold line alone, or far above the rest, is an object with the same Doppler.
     others = np.bincount(strong)[strong] - 1
     others_db = (np.bincount(strong, copy_db)[strong] - copy_db) / np.maximum(others, 1)
     is_object = (lines.clarity[weak] > BOLD_CLARITY) & ((others == 0) | (copy_db - others_db > OVER_SIDELOBES_DB))
+    is_object &= lines.bins_apart(weak, strong) <= COPY_BINS
     return strong[~is_object], weak[~is_object]

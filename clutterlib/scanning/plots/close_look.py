@@ -1,13 +1,33 @@
-"""Objects within a stronger echo, such as a boat abreast of a ship. Each shows as a second Doppler line."""
+"""A close look at a strong echo's cells: where its line peaks, and whether another object's lies within it."""
 
 import numpy as np
+from scipy.special import logsumexp
 
-from clutterlib.scanning.plots.lines import Lines
+from clutterlib.scanning.plots.lines import DB, Lines
 from clutterlib.scanning.plots.sidelobes import FAR_DB, NEAR_CELLS, SIDELOBE_CELLS
 from clutterlib.tracking.pairs import best_of_each, pairs_within
 
+SPILL_CELLS = 3
 LEAST_CLARITY = 0.2
 MIRROR_DB = 20.0  # under a line, or more, lies the image that a receiver's imbalance leaves
+
+
+def line_peaks(
+    close: Lines, place: np.ndarray, bins: np.ndarray, line_place: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each line at `bins`: how far from its place it is strongest, and its level there in dB. Or NaN.
+
+    A bold object scores alike wherever it spills, and the sea may have more power there. Its line says where it is.
+    """
+    offset, level_db = np.full((2, len(bins)), np.nan)
+    line, cell = pairs_within(line_place - SPILL_CELLS, line_place + SPILL_CELLS, place)
+    own_db = DB * logsumexp(close.along(close.spectra.level, cell, bins[line]), axis=1, b=1 / bins.shape[1])
+    best = best_of_each(line, own_db)
+    level_db[line[best]] = own_db[best]
+    weights = 10 ** ((own_db - level_db[line]) / 10)
+    moments = np.bincount(line, weights * (place[cell] - line_place[line]))
+    offset[line[best]] = moments[line[best]] / np.bincount(line, weights)[line[best]]
+    return offset, level_db
 
 
 def second_lines(
