@@ -27,6 +27,7 @@ function contactColumns(view, pages) {
   const columns = {
     Contact: (contact) => contact.contact,
     Motion: (contact) => contact.motion,
+    "Expected false": (contact) => expected(contact.expected_false),
     "Best in": (contact) => (view.is_index ? linkTo(contact.home, contact, pages) : null),
     "Start (UTC)": (contact) => (contact.start_utc !== null && contact.time_unit === "s" ? utc(contact.start_utc) : null),
     When: (contact) => (view.is_index && contact.origin_ms !== null ? null : contact.recordings > 1 ? `${contact.recordings} recordings` : when(contact)),
@@ -37,7 +38,6 @@ function contactColumns(view, pages) {
     "Azimuth (°)": (contact) => contact.azimuth_deg?.toFixed(1),
     "Length (m)": (contact) => contact.length_m?.toFixed(0),
     "SCR (dB)": (contact) => (contact.scr_db === null ? null : signed(contact.scr_db, 0)),
-    "Expected false": (contact) => expected(contact.expected_false),
   };
   return Object.entries(columns).filter(([, cell]) => view.contacts.some((contact) => cell(contact) != null));
 }
