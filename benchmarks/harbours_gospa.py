@@ -29,11 +29,11 @@ TUNING_SEEDS = range(1000, 1010)
 # `plots_to_confirm` and `tentative_looks` may gain only when they rise together.
 TUNED = Rival(
     least_strength=5,
-    process_noise=0.03,
+    process_noise=0.1,
     range_deviation_m=4,
-    speed_deviation_mps=8,
+    speed_deviation_mps=12,
     gate=2.5,
-    plots_to_confirm=8,
+    plots_to_confirm=11,
     tentative_looks=9,
     confirmed_looks=12,
 )

@@ -13,6 +13,7 @@ from clutterlib.tracking.chains import Chain, duration_s
 from clutterlib.tracking.kinematics import MOVING, Kinematics, kinematics
 
 STEP_S = 1.0  # between the rows of a track, where looks are much shorter
+END_FADES = 2.0  # objects seldom come or go, so a fade may well be this many times the longest that was seen
 CLEAR_PLOTS = 5  # a contact shows best where so many plots in a row are the strongest
 
 
@@ -108,11 +109,11 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
 def _fades_at_ends(seen_s: np.ndarray, beam: Beam, clock: _Clock) -> tuple[int, int]:
     """The looks from the scan's start to a standing object's first plot, and from its last to the scan's end.
 
-    Each is 0 unless the object fades for as long at another time. Then it was more likely there than not.
+    Each is 0 unless the object fades for nearly as long at another time. Then it was more likely there than not.
     """
     longest_fade_s = np.diff(seen_s).max(initial=0)
     unseen_s = seen_s[0] - clock.scanned_s[0], clock.scanned_s[1] - seen_s[-1]
-    before, after = (int(max(own / beam.look_s - 0.5, 0)) if own <= longest_fade_s else 0 for own in unseen_s)
+    before, after = (int(max(own / beam.look_s - 0.5, 0)) if own <= END_FADES * longest_fade_s else 0 for own in unseen_s)
     return before, after
 
 
