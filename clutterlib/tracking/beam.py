@@ -84,7 +84,7 @@ class Beam:
     @property
     def cells_a_metre(self) -> float:
         """As far as the motion of objects is concerned. A sonar's cells scale with what it looks for."""
-        return 1 / (self.cell_m if self.cell_m and self.hz_per_mps else USUAL_CELL_M)
+        return 1 / (abs(self.cell_m) if self.cell_m and self.hz_per_mps else USUAL_CELL_M)
 
     @property
     def motion(self) -> Motion:

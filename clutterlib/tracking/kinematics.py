@@ -125,14 +125,14 @@ def _unaliased(
         fits = np.abs(aliased_mps - middle_mps) < STRAY_MPS
         return np.where(fits, aliased_mps, np.nan) if fits.sum() > is_clear.sum() / 2 else None
     walk_mps = walk * beam.cell_m
-    error_mps = line.slope_error * beam.cell_m
+    error_mps = line.slope_error * abs(beam.cell_m)
     # The edge of the cells holds the walk back, by up to all of the speed.
     held_back_mps = beam.is_at_edge(plots).mean() * abs(np.median(aliased_mps[is_clear]))
     error_mps += held_back_mps / 3
     for sign in (1, -1):  # some receivers swap I and Q
         excess_mps = wrapped(sign * aliased_mps - walk_mps, period_mps)
         fits = np.abs(excess_mps) < STRAY_MPS + 3 * error_mps
-        allowed_mps = AGREEMENT_MPS + 3 * error_mps + slack_cells_a_second * beam.cell_m
+        allowed_mps = AGREEMENT_MPS + 3 * error_mps + slack_cells_a_second * abs(beam.cell_m)
         if fits.sum() > is_clear.sum() / 2 and abs(np.mean(excess_mps[fits])) < allowed_mps:
             return np.where(fits, walk_mps + excess_mps, np.nan)
     return None

@@ -113,7 +113,9 @@ def _fades_at_ends(seen_s: np.ndarray, beam: Beam, clock: _Clock) -> tuple[int, 
     """
     longest_fade_s = np.diff(seen_s).max(initial=0)
     unseen_s = seen_s[0] - clock.scanned_s[0], clock.scanned_s[1] - seen_s[-1]
-    before, after = (int(max(own / beam.look_s - 0.5, 0)) if own <= END_FADES * longest_fade_s else 0 for own in unseen_s)
+    before, after = (
+        int(max(own / beam.look_s - 0.5, 0)) if own <= END_FADES * longest_fade_s else 0 for own in unseen_s
+    )
     return before, after
 
 
@@ -170,7 +172,7 @@ def _contact_row(plots: np.ndarray, moved: Kinematics, track: dict[str, np.ndarr
         "start_range_m": track["range_m"][0],
         "end_range_m": track["range_m"][-1],
         "range_rate_mps": moved.mean_rate_mps,
-        "length_m": beam.cell_m and _length_cells(plots, moved, beam) * beam.cell_m,
+        "length_m": beam.cell_m and _length_cells(plots, moved, beam) * abs(beam.cell_m),
         "scr_db": float(np.median(measured_db)) if len(measured_db) else None,
         "plots": len(plots),
     }

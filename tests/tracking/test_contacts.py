@@ -10,6 +10,7 @@ from geographiclib.geodesic import Geodesic
 
 import clutterlib
 from benchmarks.other_sea import CARRIER, PRF, SEA_POWER, WAVELENGTH_M, calm_sea, echo_at, sea, surge
+from benchmarks.samples import as_cells
 from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import CONTACTS, PLOTS, TRACKS
 from clutterlib.tracking.chains import Chain
@@ -148,6 +149,11 @@ def test_floats_that_bob_alike_stay_apart():
     iq, t = sea(5, 16, 48)
     iq += sum(echo_at(CELL_M * cell + surge(t, 0.4, 6), 3, 48) for cell in range(4, 44, 4))
     assert [row["cell"] for row in found(scan(iq))] == list(range(4, 44, 4))
+
+
+def test_a_reference_of_a_milder_sea_makes_no_contacts_of_a_real_one(real):
+    reference = clutterlib.from_array(sea(2, 30, 8)[0], prf=PRF, carrier=CARRIER)
+    assert not found(scan(as_cells(real("ipix-30-cell14"), 6).T, reference=reference))
 
 
 def test_a_calm_sea_at_a_low_carrier_is_no_contact_when_the_carrier_is_assumed():

@@ -10,10 +10,10 @@ import pyarrow as pa
 from scipy import ndimage
 
 from clutterlib.scanning.evidence import Evidence
-from clutterlib.scanning.plots.looks import Looks, clutter_power_db, fused, look_edges, looks_of
+from clutterlib.scanning.plots.looks import Looks, against_own_sea, clutter_power_db, fused, look_edges, looks_of
 from clutterlib.scanning.plots.measuring import Attention, Columns, plots_of
 from clutterlib.scanning.score import Scores
-from clutterlib.scanning.thresholds.cfar import Decisions
+from clutterlib.scanning.thresholds.cfar import REFERENCE, Decisions
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.sensors.area import Channel
 from clutterlib.sensors.interface import Spectra
@@ -54,11 +54,13 @@ class PlotFinder:
         self._bands = defaultdict[Channel, list[Looks]](list)
         self._windows = range(0)
         self._plots = self._looks = 0
+        self._has_reference = False
 
     def push(self, decisions: Decisions) -> None:
         if decisions.area.windows != self._windows:
             self._find()
             self._windows = decisions.area.windows
+        self._has_reference |= bool((decisions.source[np.isfinite(decisions.score)] == REFERENCE).any())
         self._bands[decisions.area.channel].append(looks_of(decisions, self.scores.extent, self.model))
 
     def close(self) -> Summary:
@@ -83,6 +85,8 @@ class PlotFinder:
             return
         extent = self.scores.extent
         looks = fused([Looks(*map(np.concatenate, zip(*bands, strict=True))) for bands in self._bands.values()])
+        if self._has_reference:
+            looks = against_own_sea(looks)
         self._bands.clear()
         self._looks += int(np.isfinite(looks.excess).sum())
         edges = self._windows.start + look_edges(len(self._windows), extent)

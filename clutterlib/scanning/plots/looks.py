@@ -11,10 +11,11 @@ from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
-from clutterlib.scanning.thresholds.training_cells import row_quantiles
+from clutterlib.scanning.thresholds.training_cells import FEWEST_CLUTTER_CELLS, row_quantiles
 from clutterlib.tracking.beam import PLOT_SHARE
 
 UNDENIABLE_DB, UNDENIABLE_PFA = 15.0, 1e-5
+MOST_SHARED_EXCESS = 4.0
 SEA_SHARE = 0.5  # of a cell's looks are low, if it holds clutter alone
 FLOOR_CELLS = 7
 
@@ -94,6 +95,17 @@ def fused(channels: Sequence[Looks]) -> Looks:
     excess = np.maximum(highest - np.log(count), np.nansum(excess, axis=0) / count)
     power = np.nansum(10 ** (power_db.astype(float) / 10), axis=0) / count
     return Looks(score, excess, 10 * np.log10(np.where(power > 0, power, np.nan)), by_model)
+
+
+def against_own_sea(looks: Looks) -> Looks:
+    """Less the excess that most cells share, as when a reference is of a milder sea. That would add up along any path.
+
+    It takes only so much, as most cells may hold objects.
+    """
+    by_cell = row_quantiles(looks.excess, 1 - PLOT_SHARE)
+    if np.isfinite(by_cell).sum() < FEWEST_CLUTTER_CELLS:
+        return looks
+    return looks._replace(excess=looks.excess - np.clip(np.nanmedian(by_cell), 0, MOST_SHARED_EXCESS))
 
 
 def clutter_power_db(looks: Looks) -> np.ndarray:
