@@ -17,6 +17,7 @@ LEAST_SPEED_MPS = 0.15
 FASTEST_SWAY_MPS = 1.5
 LEAST_WALK_CELLS = 1.5
 AGREEMENT_MPS = 0.25  # between the Doppler and the walk, beyond the walk's own error
+SEEN_BEYOND_CELLS = 3.0
 STRAY_MPS = 2.0  # a Doppler this far from the walk is another echo's
 FINEST_CELL_M = 1.0  # that a recording with no range axis is believed to have
 
@@ -126,9 +127,7 @@ def _unaliased(
         return np.where(fits, aliased_mps, np.nan) if fits.sum() > is_clear.sum() / 2 else None
     walk_mps = walk * beam.cell_m
     error_mps = line.slope_error * abs(beam.cell_m)
-    # The edge of the cells holds the walk back, by up to all of the speed.
-    held_back_mps = beam.is_at_edge(plots).mean() * abs(np.median(aliased_mps[is_clear]))
-    error_mps += held_back_mps / 3
+    error_mps += _held_back_mps(plots, beam, abs(np.median(aliased_mps[is_clear]))) / 3
     for sign in (1, -1):  # some receivers swap I and Q
         excess_mps = wrapped(sign * aliased_mps - walk_mps, period_mps)
         fits = np.abs(excess_mps) < STRAY_MPS + 3 * error_mps
@@ -136,6 +135,14 @@ def _unaliased(
         if fits.sum() > is_clear.sum() / 2 and abs(np.mean(excess_mps[fits])) < allowed_mps:
             return np.where(fits, walk_mps + excess_mps, np.nan)
     return None
+
+
+def _held_back_mps(plots: np.ndarray, beam: Beam, speed_mps: float) -> float:
+    """How much of its speed the walk may lack, as an object just beyond the first or last cell shows in that cell."""
+    at_edge = plots[beam.is_at_edge(plots)]
+    edges = len(np.unique(at_edge["cell"] > (beam.cells[0] + beam.cells[-1]) / 2))
+    unseen_m = edges * SEEN_BEYOND_CELLS / beam.cells_a_metre
+    return float(min(len(at_edge) / len(plots) * speed_mps, unseen_m / (np.ptp(plots["clock_s"]) + beam.look_s)))
 
 
 def _standing_kind(plots: np.ndarray, beam: Beam) -> str | None:

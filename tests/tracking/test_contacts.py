@@ -130,6 +130,13 @@ def test_a_boat_that_passes_through_a_few_cells_has_its_dopplers_speed(cells):
     assert (boat["motion"], boat["range_rate_mps"]) == ("moving", pytest.approx(3, abs=0.2))
 
 
+@pytest.mark.parametrize("cell", [0, 5])
+def test_a_line_that_goes_nowhere_is_not_moving(cell):
+    iq, t = sea(13, 24, 12)
+    (pump,) = found(scan(iq + echo_at(0 * t + CELL_M * cell, 0, 12) * np.exp(2j * np.pi * 190 * t)[:, None]))
+    assert (pump["motion"], pump["range_rate_mps"]) == ("floating", 0)
+
+
 def test_a_float_that_no_event_shows_is_found_over_a_minute():
     iq, t = sea(4, 90, 12)
     iq += echo_at(45 + surge(t, 0.4, 6), -29, 12)
