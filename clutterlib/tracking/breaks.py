@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from clutterlib.tracking.beam import Beam
-from clutterlib.tracking.kinematics import fit_line
-from clutterlib.tracking.neighbours import END_PLOTS, OVERHANG_LOOKS, UNDER_WAY_MPS
+from clutterlib.tracking.kinematics import SEEN_BEYOND_CELLS, fit_line
+from clutterlib.tracking.neighbours import END_PLOTS, OVERHANG_LOOKS, SURGE_MPS, UNDER_WAY_MPS
 from clutterlib.tracking.pairs import pairs_within
 
 LONGEST_BREAK = 1.5  # times the longest fade that the linker follows a track through
@@ -49,6 +49,11 @@ def _lines_misfit(ends: tuple[np.ndarray, np.ndarray], beam: Beam) -> float:
     surer = min(one, other, key=lambda line: line.slope_error)
     slopes = np.array([surer.slope, (one.slope + other.slope) / 2])
     slack = 1 + max(np.median(end["width_cells"]) for end in ends) / 2 + min(2 * surer.slope_error * apart_s, 3)
+    # A boat shows for a while at the edge of masked or dead cells, which bends both lines. Its Doppler is not bent.
+    apart_mps = beam.doppler_apart_mps(beam.clear_doppler_hz(ends[0])[:, None], beam.clear_doppler_hz(ends[1]))
+    is_under_way = min(abs(one.slope), abs(other.slope)) > UNDER_WAY_MPS * beam.cells_a_metre
+    if is_under_way and one.slope * other.slope > 0 and np.mean(apart_mps < SURGE_MPS / 2) > 0.5:
+        slack += SEEN_BEYOND_CELLS
     place = np.abs(other.cell - one.cell - slopes * apart_s).min() / slack
     change = UNDER_WAY_MPS * beam.cells_a_metre + SPEED_CHANGE * max(abs(one.slope), abs(other.slope))
     speed = abs(other.slope - one.slope) / (change + 3 * slope_error)

@@ -11,7 +11,7 @@ from geographiclib.geodesic import Geodesic
 import clutterlib
 from benchmarks.other_sea import CARRIER, PRF, SEA_POWER, WAVELENGTH_M, calm_sea, echo_at, sea, surge
 from benchmarks.samples import as_cells
-from clutterlib.sensors.recording import Position
+from clutterlib.sensors.recording import Position, Zone
 from clutterlib.storage.schemas import CONTACTS, PLOTS, TRACKS
 from clutterlib.tracking.chains import Chain
 from clutterlib.tracking.contacts import link
@@ -135,6 +135,13 @@ def test_a_line_that_goes_nowhere_is_not_moving(cell):
     iq, t = sea(13, 24, 12)
     (pump,) = found(scan(iq + echo_at(0 * t + CELL_M * cell, 0, 12) * np.exp(2j * np.pi * 190 * t)[:, None]))
     assert (pump["motion"], pump["range_rate_mps"]) == ("floating", 0)
+
+
+def test_a_boat_that_crosses_a_mask_stays_one_contact():
+    iq, t = sea(14, 40, 20)
+    recording = clutterlib.from_array(iq + echo_at(50 + 5 * t, 8, 20, cell_m=15), prf=PRF, carrier=CARRIER)
+    (boat,) = found(clutterlib.scan(replace(recording, range_m=15.0 * np.arange(20), masks=(Zone((120, 180), None),))))
+    assert (boat["range_rate_mps"], boat["duration_s"]) == pytest.approx((5, 40), rel=0.05)
 
 
 def test_a_float_that_no_event_shows_is_found_over_a_minute():
