@@ -37,11 +37,10 @@ class Extent:
     @classmethod
     def of_columns(cls, row: Mapping[str, Any]) -> "Extent":
         """The inverse of `columns`."""
-        prf = row["prf_hz"]
         return cls(
             SENSORS[row["kind"]],
             tuple(map(channel_named, row["pols"])),
-            Windows(round(row["window_s"] * prf), round(row["hop_s"] * prf), prf),
+            Windows.of_columns(row),
             range(row["first_cell"], row["last_cell"] + 1),
             range(row["first_window"], row["last_window"] + 1),
             tuple(range(run["first_pulse"], run["first_pulse"] + run["pulses"]) for run in row.get("stretches") or ()),

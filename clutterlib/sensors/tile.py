@@ -5,7 +5,7 @@ Each sensor has its own kind of tile.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,12 @@ class Windows:
     length: int
     hop: int
     prf: float
+
+    @classmethod
+    def of_columns(cls, row: Mapping[str, Any]) -> "Windows":
+        """From a recording's row."""
+        prf = row["prf_hz"]
+        return cls(round(row["window_s"] * prf), round(row["hop_s"] * prf), prf)
 
     @property
     def length_s(self) -> float:

@@ -68,14 +68,13 @@ class Beam:
     def of(cls, row: Mapping[str, Any]) -> "Beam":
         """From a recording's row."""
         sensor = SENSORS[row["kind"]]
-        prf = row["prf_hz"]
-        windows = Windows(round(row["window_s"] * prf), round(row["hop_s"] * prf), prf)
+        windows = Windows.of_columns(row)
         return cls(
             look_s=sensor.look_windows(windows) * windows.hop_s,
             longest_fade=sensor.longest_fade_looks,
             cells=range(row["first_cell"], row["last_cell"] + 1),
             cell_m=row["cell_m"],
-            prf=prf,
+            prf=windows.prf,
             hz_per_mps=hz_per_mps(row["carrier_hz"]) if sensor.measures_doppler else None,
             knows_carrier="carrier_hz" not in row["assumed"],
             knows_time=sensor.measures_doppler or "prf_hz" not in row["assumed"],

@@ -22,11 +22,9 @@ def line_peaks(
     offset, level_db = np.full((2, len(bins)), np.nan)
     line, cell = pairs_within(line_place - SPILL_CELLS, line_place + SPILL_CELLS, place)
     own_db = DB * logsumexp(close.along(close.spectra.level, cell, bins[line]), axis=1, b=1 / bins.shape[1])
-    best = best_of_each(line, own_db)
+    best, from_best = _centroids(line, own_db, place[cell])
     level_db[line[best]] = own_db[best]
-    weights = 10 ** ((own_db - level_db[line]) / 10)
-    moments = np.bincount(line, weights * (place[cell] - line_place[line]))
-    offset[line[best]] = moments[line[best]] / np.bincount(line, weights)[line[best]]
+    offset[line[best]] = place[cell[best]] - line_place[line[best]] + from_best
     return offset, level_db
 
 
@@ -51,8 +49,13 @@ def second_lines(
         return found, np.empty(0)
     is_same = (np.diff(place[found]) == 1) & loud.are_same(found[:-1], found[1:])
     echo = np.append(0, (~is_same).cumsum())
-    level_db = loud.level_db(found, loud.bins[found])
-    best = best_of_each(echo, level_db)
-    weights = 10 ** ((level_db - level_db[best][echo]) / 10)
-    offset = place[found] - place[found[best]][echo]
-    return found[best], np.bincount(echo, weights * offset) / np.bincount(echo, weights)
+    best, from_best = _centroids(echo, loud.level_db(found, loud.bins[found]), place[found])
+    return found[best], from_best
+
+
+def _centroids(group: np.ndarray, level_db: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The index of each group's strongest cell, and how far from that cell the group's centre of power lies."""
+    best = best_of_each(group, level_db)
+    own = group[best].searchsorted(group)
+    weights = 10 ** ((level_db - level_db[best][own]) / 10)
+    return best, np.bincount(own, weights * (place - place[best][own])) / np.bincount(own, weights)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from clutterlib.detectors.interface import LONG_WINDOWS
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.integration import Spans
@@ -49,9 +48,7 @@ def looks_of(decisions: Decisions, extent: Extent, model: Pool) -> Looks:
             level[like], scale[like], shape[like] = pool.tail(PLOT_SHARE, length)
             uses_long_head[like] = pool.uses_long_head(length)
             by_model[like] = pool is model
-    score = spans.mean(decisions.score)
-    if uses_long_head.any():
-        score = np.where(uses_long_head, spans.mean(decisions.long_score, LONG_WINDOWS), score)
+    score = spans.evidence(decisions.score, decisions.long_score, uses_long_head)
     excess = _excess(score, level, scale, shape)
     power_db = _mean_power_db(decisions, edges)
     return Looks(score, np.fmax(excess, _undeniable_excess(score, power_db, spans, model)), power_db, by_model)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clutterlib.detectors.interface import LONG_WINDOWS
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores, Scores
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
@@ -130,9 +129,7 @@ def set_thresholds(
             runs_index[like] = len(clutter_runs)
             clutter_runs.append(pool.clutter_runs)
             expected_runs += pool.clutter_runs.per_window * np.count_nonzero(like[1])
-    integrated = spans.mean(block.score[rows])
-    if uses_long_head.any():
-        integrated = np.where(uses_long_head, spans.mean(block.long_score[rows], LONG_WINDOWS), integrated)
+    integrated = spans.evidence(block.score[rows], block.long_score[rows], uses_long_head)
     given = (score, block.power_db[rows, columns], block.long_score[rows, columns])
     by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
     return Decisions(area, *given, *by_window, clutter_runs, expected_runs, pools)

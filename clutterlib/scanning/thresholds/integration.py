@@ -56,6 +56,11 @@ class Spans(NamedTuple):
         total = np.take_along_axis(sums, self.first + counts, axis=1) - np.take_along_axis(sums, self.first, axis=1)
         return np.where(counts, total / np.maximum(counts, 1), np.nan).astype(np.float32)
 
+    def evidence(self, scores: np.ndarray, long_scores: np.ndarray, uses_long_head: np.ndarray) -> np.ndarray:
+        """Each span's mean score, or its mean long score where it `uses_long_head`."""
+        means = self.mean(scores)
+        return np.where(uses_long_head, self.mean(long_scores, LONG_WINDOWS), means) if uses_long_head.any() else means
+
 
 def integrate(scores: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     """For each window of (cells, windows): the mean of the `length` scores around it, and their number."""
