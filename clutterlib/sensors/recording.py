@@ -1,7 +1,7 @@
 """The one type that every reader returns."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -55,12 +55,19 @@ class Sighting(NamedTuple):
 class Sonar:
     sample_rate: float
     samples: int  # in a ping
-    band_hz: tuple[float, float]
-    pulse: np.ndarray | None  # that raw pings must be matched-filtered with
+    band_hz: tuple[float, float]  # as transmitted, also for pings at baseband
+    pulse: np.ndarray | None  # that raw pings must be matched-filtered with; complex if they are, and of unit energy
     first_range_m: float  # of a ping's first sample; NaN if it is not known
     sound_speed: float
     objects: tuple[Sighting, ...] | None
     records: Records | None = None  # once it has been cut for a model
+    baseband_hz: float | None = None  # the frequency that is zero in complex pings; None for real ones
+    is_envelope: bool = False  # the samples are amplitudes with no phase, and the band is one over the pulse's length
+    # The channels that are sampled otherwise or have another band or pulse. All have the same first range.
+    unlike_channels: Mapping[Polarisation, "Sonar"] = field(default_factory=dict)
+
+    def of_channel(self, channel: Polarisation) -> "Sonar":
+        return self.unlike_channels.get(channel, self)
 
     def range_m(self, samples: np.ndarray) -> np.ndarray:
         return self.first_range_m + samples / self.sample_rate * self.sound_speed / 2
@@ -70,8 +77,8 @@ class Sonar:
 class Recording:
     """Samples stay on disk until they are asked for.
 
-    A sonar's pulses are its pings. Its one cell is the whole ping, until it is cut into a model's records. Its
-    `read_parts` takes samples in place of cells, and gives no Q.
+    A sonar's pulses are its pings, and its polarisations are its channels. Its one cell is the whole ping, until it is
+    cut for a model. Its `read_parts` takes samples in place of cells, and for real pings gives a Q with no columns.
     """
 
     name: str
@@ -140,9 +147,12 @@ class Recording:
             raise self.lacks(pol)
         return pol or self.polarisations[0]
 
-    def read_pings(self, *, pings: slice = slice(None), samples: slice = slice(None)) -> np.ndarray:
-        """A sonar's samples as stored, (pings, samples)."""
-        return self.read_parts(None, samples, pings)[0]
+    def read_pings(
+        self, channel: Polarisation = None, *, pings: slice = slice(None), samples: slice = slice(None)
+    ) -> np.ndarray:
+        """A sonar's samples, (pings, samples): real ones as stored, or complex. `channel` defaults to the first."""
+        in_phase, quadrature = self.read_parts(self.polarisation(channel), samples, pings)
+        return in_phase + np.complex64(1j) * quadrature if quadrature.size else in_phase
 
     def holding(self, held: dict[Polarisation, Parts], first_cell: int, first_pulse: int) -> "Recording":
         """The same recording with these samples in memory. No others can be read from it."""
