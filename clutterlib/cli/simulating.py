@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address
-from clutterlib.sensors.site import Hints
+from clutterlib.sensors.site import Hints, check_radar_carrier
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.receiver import Fault
 from clutterlib.storage.locations import locate
@@ -38,7 +38,7 @@ def radar(
     from clutterlib.simulate.radar.scene import Scene, write_scene
     from clutterlib.simulate.truth_file import truth_path
 
-    Hints(prf, carrier)
+    check_radar_carrier(Hints(prf, carrier).carrier)
     sampled = Radar(round(seconds * prf) if math.isfinite(seconds * prf) else 0, cells, prf, carrier)
     labels = write_scene(Scene(seed, sampled, sea, targets, boats, scr_db, land, rain, tuple(fault or ()), pump), out)
     terminal.say(f"Wrote {out} and {truth_path(out)}.")

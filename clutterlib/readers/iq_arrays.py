@@ -1,13 +1,14 @@
 """From arrays of I/Q, wherever they are stored, to a radar's recording."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.readers.ping_arrays import holds_pings, ping_recording
+from clutterlib.readers.ping_arrays import Stated, is_sonars, ping_recording
+from clutterlib.readers.ping_layouts import FEWEST_SAMPLES, has_long_rows, holds_pings, is_unlike_radar
 from clutterlib.readers.variables import Variable
 from clutterlib.sensors.recording import (
     CARRIER_ASSUMED,
@@ -18,7 +19,7 @@ from clutterlib.sensors.recording import (
     believed,
     other_kind,
 )
-from clutterlib.sensors.site import Hints, Pulse
+from clutterlib.sensors.site import Hints, Pulse, check_radar_carrier, site_of
 from clutterlib.units import IPIX_CARRIER_HZ
 
 
@@ -32,6 +33,12 @@ class Samples:
     parts: Callable[[slice, slice], tuple[np.ndarray, np.ndarray]]  # cells and pulses to I and Q, (pulses, cells)
 
 
+def are_parts(in_phase: Variable, quadrature: Variable) -> bool:
+    """Whether two arrays can be the I and the Q of one."""
+    is_real = {in_phase.dtype.kind, quadrature.dtype.kind} <= set("iuf")
+    return is_real and in_phase.shape == quadrature.shape != ()
+
+
 def samples_of(variable: Variable, quadrature: Variable | None = None) -> Samples | None:
     """The I/Q in an array, or None if it holds none.
 
@@ -39,7 +46,7 @@ def samples_of(variable: Variable, quadrature: Variable | None = None) -> Sample
     """
     kinds = {part.dtype.kind for part in (variable, quadrature or variable)}
     if quadrature:
-        grid = variable.shape if variable.shape == quadrature.shape and kinds <= set("iuf") else ()
+        grid = variable.shape if are_parts(variable, quadrature) else ()
     else:
         has_pairs = kinds <= set("iuf") and variable.shape[-1:] == (2,)
         grid = variable.shape if kinds == {"c"} else variable.shape[:-1] if has_pairs else ()
@@ -68,7 +75,8 @@ def cube_error(name: str, subject: str, cube: Variable, remedy: str = "") -> Rec
     return RecordingError(
         f"{name}: {subject} is a radar cube of {' × '.join(f'{length:,}' for length in cube.shape)}, with more axes "
         "than pulses × cells. Save one channel or beam, with its frames joined, as pulses × cells. "
-        f"An FMCW radar's chirps need their range transform first.{remedy}"
+        f"An FMCW radar's chirps need their range transform first. "
+        f"A sonar's channels × pings × samples need --sample-rate.{remedy}"
     )
 
 
@@ -86,10 +94,14 @@ def array_recording(
     notes: list[str] = []
     assumed = fields.pop("assumed", {})
     first = next(iter(channels.values()))
+    rate = believed(prf, hints.prf, PRF_LIMITS_HZ, "--prf", notes)
+    may_be_pings = not (carrier >= CARRIER_LIMITS_HZ[0] or rate) and not 1 < first.cells < FEWEST_SAMPLES
+    for_pings = " If it holds a sonar's complex pings, give --sample-rate HZ and --carrier HZ." * may_be_pings
     if hints.model_kind == "sonar":
-        raise other_kind(name, "radar", hints.model_kind)
-    if (rate := believed(prf, hints.prf, PRF_LIMITS_HZ, "--prf", notes)) is None:
-        raise UsageError(f"{name}: it doesn't say its pulse rate. Give it with --prf HZ.")
+        raise UsageError(f"{other_kind(name, 'radar', hints.model_kind)}{for_pings}")
+    if rate is None:
+        raise UsageError(f"{name}: it doesn't say its pulse rate. Give it with --prf HZ.{for_pings}")
+    check_radar_carrier(hints.carrier)
     if (frequency := believed(carrier, hints.carrier, CARRIER_LIMITS_HZ, "--carrier", notes)) is None:
         assumed["carrier_hz"] = CARRIER_ASSUMED
     return Recording(
@@ -110,37 +122,57 @@ def array_recording(
 
 def lone_array(name: str, format: str, variable: Variable, hints: Hints) -> Recording:
     """The recording in a file of one array, which may be a radar's I/Q or a sonar's pings."""
-    if holds_pings(variable) and hints.expects_sonar:
-        return ping_recording(name, format, variable, hints, {})
+    if _is_pings(name, variable, hints):
+        return ping_recording(name, format, variable, hints, Stated())
     if is_cube(variable):
         raise cube_error(name, "its array", variable)
     if not (samples := samples_of(variable)):
         raise RecordingError(
             f"{name}: its array is not I/Q ({variable.dtype}, of the shape {variable.shape}). Save pulses or "
             "pulses × cells, either complex or real with a last axis of I and Q. "
-            "A sonar's pings × samples need --sample-rate and a sonar model, not a radar model."
+            "A sonar's pings × samples need --sample-rate."
         )
     return array_recording(name, format, {None: samples}, hints)
+
+
+def _is_pings(name: str, variable: Variable, hints: Hints) -> bool:
+    if hints.wants_pulse:
+        return holds_pings(variable, fewest_samples=2)
+    if not holds_pings(variable):
+        return False
+    if is_unlike_radar(variable):
+        return hints.expects_sonar
+    return is_sonars(name, Stated(), hints) and bool(hints.sonar_carriers or has_long_rows(variable))
 
 
 def from_array(
     samples: np.ndarray,
     *,
     prf: float | None = None,
-    carrier: float | None = None,
+    carrier: float | Sequence[float] | None = None,
     sample_rate: float | None = None,
     pulse: np.ndarray | None = None,
+    ping_rate: float | None = None,
+    sound_speed: float | None = None,
+    first_range_m: float | None = None,
+    channels: Sequence[str] | None = None,
     name: str = "array",
 ) -> Recording:
     """Makes a recording from samples in memory. Masked samples count as missing.
 
     Args:
         samples: A radar's I/Q, (pulses,) or (pulses, cells), complex or real with a last axis of I and Q. Or a sonar's
-            pings, real (pings, samples).
+            pings, real or complex: (samples,), (pings, samples) or (channels, pings, samples).
         prf: The radar's pulse rate, in Hz.
-        carrier: The radar's carrier, in Hz. By default 9.39e9.
+        carrier: In Hz. A radar's is by default 9.39e9. Complex pings are at baseband about it, and may have one for
+            each channel.
         sample_rate: The sonar's sample rate, in Hz. Give it in place of `prf`.
-        pulse: The sonar's transmitted waveform, at the same rate, if the pings are not yet matched-filtered.
+        pulse: The sonar's transmitted waveform, at the same rate, if the pings are not yet matched-filtered. It may
+            have a row for each channel.
+        ping_rate: In Hz. Without it, times are counted in pings.
+        sound_speed: In m/s. By default 1,500.
+        first_range_m: The range of a ping's first sample. By default 0, given a pulse or a sound speed.
+        channels: The names of the sonar's channels. By default ch0, ch1 and so on.
         name: The recording's name in the results.
 
     Returns:
@@ -159,6 +191,14 @@ def from_array(
     if np.ma.isMaskedArray(samples):
         samples = np.ma.filled(samples.astype(np.result_type(samples, np.float32)), np.nan)
     samples = np.asarray(samples)
-    transmitted = None if pulse is None else Pulse(tuple(np.ravel(pulse).tolist()), None)
-    hints = Hints(prf, carrier, sample_rate=sample_rate, pulse=transmitted)
+    carriers = [] if carrier is None else np.ravel(carrier).tolist()
+    site = site_of(
+        ping_rate=ping_rate,
+        sound_speed=sound_speed,
+        first_range_m=first_range_m,
+        channels=() if channels is None else channels,
+        carriers=carriers if carriers[1:] else (),
+    )
+    transmitted = None if pulse is None else Pulse.of(np.asarray(pulse), None)
+    hints = Hints(prf, carriers[0] if len(carriers) == 1 else None, None, site, sample_rate, transmitted)
     return lone_array(name, "array", Variable.of(lambda: samples), hints)

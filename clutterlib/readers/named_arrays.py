@@ -7,15 +7,14 @@ log, a reference pulse.
 import math
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from clutterlib.errors import RecordingError
 from clutterlib.readers import sdrdsp
 from clutterlib.readers.azimuth import with_azimuth
-from clutterlib.readers.iq_arrays import Samples, array_recording, cube_error, is_cube, samples_of
-from clutterlib.readers.ping_arrays import FEWEST_SAMPLES, OBJECTS, holds_pings, ping_recording
+from clutterlib.readers.iq_arrays import Samples, are_parts, array_recording, cube_error, is_cube, samples_of
+from clutterlib.readers.named_pings import pings_among
 from clutterlib.readers.variables import Variable, choose, has_word, scalar
 from clutterlib.sensors.radar.staring_check import other_quantities
 from clutterlib.sensors.recording import POLARISATIONS, Polarisation, Recording
@@ -36,28 +35,18 @@ _AUXILIARY = re.compile(
 _JUDGED_ROWS = 2048
 _FEWEST_ECHO_PULSES = 512  # beside a cube
 
-PONDEX_VARIABLE, PONDEX_SAMPLE_RATE = "new_data", 100_000.0
-_SCALARS = {
-    "sample_rate": "(sampl(e|ing)_?(rate|freq(uency)?)|fs)",
-    "ping_rate": "(ping_?rate|prf)",
-    "sound_speed": "sound_?speed",
-    "first_range_m": "first_range_m",
-    "raw": "raw",
-}
-_ARRAYS = ("pulse", "band_hz", OBJECTS)
-_LARGEST_VALUES = 2**22  # of any of those arrays
-
 
 def recording_among(variables: dict[str, Variable], name: str, format: str, hints: Hints) -> Recording:
     """The recording in a file's variables: a sonar's pings, or else a radar's I/Q."""
     arrays = {key: value for key, value in variables.items() if "@" not in key}
-    found = _arrays_of_iq(arrays)
+    partners = {key: partner for key in arrays if (partner := _partner(key, arrays))}
+    found = _arrays_of_iq(arrays, partners)
     iq_values = max((samples.pulses * samples.cells for samples in found.values()), default=0)
-    if pings := _pings_among(variables, name, format, hints, iq_values):
+    if pings := pings_among(variables, partners, name, format, hints, iq_values):
         return pings
     alone = {key: {_polarisation_of(key): found[key]} for key in found}
     if hints.variable not in found:  # an array that is named in full is believed to be the echo
-        found = {key: own for key, own in found.items() if _partner(key, arrays) or not _is_auxiliary(key, arrays)}
+        found = {key: own for key, own in found.items() if key in partners or not _is_auxiliary(key, arrays)}
     if not (hints.variable and found) or hints.variable in {key for key in arrays if is_cube(arrays[key])}:
         _refuse_cube(name, arrays, {} if hints.variable else found)
     candidates = _by_polarisation(found)
@@ -66,7 +55,7 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
         raise RecordingError(
             f"{name}: it holds no I/Q, only {held}. Save pulses or pulses × cells, as complex values, as real ones "
             "with a last axis of I and Q, or as two arrays named I and Q. "
-            "A sonar's pings × samples need --sample-rate and a sonar model, not a radar model."
+            "A sonar's pings × samples need --sample-rate."
         )
     shapes = {key: (one.pulses, one.cells) for key, channels in candidates.items() for one in channels.values()}
     chosen = choose(shapes, name, hints.variable, "I/Q", also=alone)
@@ -76,9 +65,8 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
     return with_azimuth(recording, arrays | sdrdsp.scanning_azimuth(arrays))
 
 
-def _arrays_of_iq(variables: dict[str, Variable]) -> dict[str, Samples]:
+def _arrays_of_iq(variables: dict[str, Variable], partners: Mapping[str, str]) -> dict[str, Samples]:
     """Each array that can be I/Q, by name. A pair of arrays goes by the name of its I."""
-    partners = {key: partner for key in variables if (partner := _partner(key, variables))}
     found = {
         key: samples_of(variable, variables[partners[key]] if key in partners else None)
         for key, variable in variables.items()
@@ -93,7 +81,7 @@ def _partner(key: str, variables: dict[str, Variable]) -> str | None:
     for in_phase, quadrature in _PAIRS:
         for match in re.finditer(in_phase, key):
             other = key[: match.start()] + quadrature + key[match.end() :]
-            if other in variables and samples_of(variables[key], variables[other]):
+            if other in variables and are_parts(variables[key], variables[other]):
                 return other
     return None
 
@@ -140,58 +128,3 @@ def _refuse_cube(name: str, arrays: Mapping[str, Variable], found: Mapping[str, 
             return
     remedy = f" If {' or '.join(found)} is the echo, choose it with --variable NAME." if found else ""
     raise cube_error(name, largest, arrays[largest], remedy)
-
-
-def _pings_among(
-    variables: dict[str, Variable], name: str, format: str, hints: Hints, iq_values: int
-) -> Recording | None:
-    """The sonar recording among the variables, or None if nothing says that the file is a sonar's.
-
-    `iq_values` is the size of the largest array that could be I/Q. If that is smaller than the pings, it is a track or
-    a gain.
-    """
-    arrays = {key: own for key in _ARRAYS for own in variables if re.search(rf"(?i)(^|[./@]){key}$", own)}
-    of_pulse = {key: value for key, value in variables.items() if key.startswith(f"{arrays.get('pulse')}@")}
-    others = {key: value for key, value in variables.items() if hints.wants_pulse or key not in of_pulse}
-    scalars = {key: scalar(others, words) for key, words in _SCALARS.items()}
-    scalars["pulse_rate"] = scalar(of_pulse, _SCALARS["sample_rate"])
-    stated: dict[str, Any] = {key: value for key, value in scalars.items() if math.isfinite(value)}
-    real = {key: value for key, value in variables.items() if holds_pings(value) and "@" not in key}
-    candidates = {key: value for key, value in real.items() if key not in arrays.values()} or real
-    assumed = {}
-    if PONDEX_VARIABLE in candidates and not ("sample_rate" in stated or hints.sample_rate):
-        stated["sample_rate"] = PONDEX_SAMPLE_RATE
-        assumed["sample_rate_hz"] = "The sample rate is assumed to be PondEx's, 100 kHz; --sample-rate HZ sets it."
-    is_radar = iq_values and (hints.prf or hints.model_kind == "radar")
-    largest = max((math.prod(value.shape) for value in candidates.values()), default=0)
-    if is_radar or largest <= iq_values or not (hints.expects_sonar or "sample_rate" in stated):
-        return None
-    if hints.wants_pulse and arrays.get("pulse") in real:
-        chosen = arrays["pulse"]
-        stated["sample_rate"] = stated.get("pulse_rate", stated.get("sample_rate", math.nan))
-    else:
-        offered = candidates if hints.variable or hints.wants_pulse else _likely_pings(candidates)
-        chosen = choose({key: value.shape for key, value in offered.items()}, name, hints.variable, "pings")
-        for key, own in arrays.items():
-            if variables[own].dtype.kind in "iufc" and math.prod(variables[own].shape) < _LARGEST_VALUES:
-                stated[key] = variables[own].whole() if key == "pulse" else variables[own].whole().real.ravel()
-    if hints.wants_pulse:
-        stated = {key: stated[key] for key in stated.keys() & {"sample_rate"}}
-    return ping_recording(name, format, variables[chosen], hints, stated, details={"variable": chosen}, assumed=assumed)
-
-
-def _likely_pings(candidates: dict[str, Variable]) -> dict[str, Variable]:
-    """The arrays named `pings`; or else all but a matrix's axes, and tables with a row for each of its pings."""
-    if named := {key: value for key, value in candidates.items() if re.search(r"(?i)(^|[./])pings?$", key)}:
-        return named
-    wide = [value.shape for value in candidates.values() if len(value.shape) == 2 and value.shape[1] >= FEWEST_SAMPLES]
-
-    def is_axis(variable: Variable) -> bool:
-        if variable.shape in wide:
-            return False
-        if any(variable.shape[0] == pings for pings, _ in wide):
-            return True
-        is_along = any(variable.shape == (samples,) for _, samples in wide)
-        return is_along and bool((np.diff(variable.take((slice(64),)).astype(float)) > 0).all())
-
-    return {key: value for key, value in candidates.items() if not is_axis(value)}

@@ -10,12 +10,14 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Protocol
 
+import numpy as np
+
 from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
 from clutterlib.readers import formats
 from clutterlib.readers.formats import raw, text
 from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Recording
-from clutterlib.sensors.site import Hints, Pulse, RawLayout, Site, read_site
+from clutterlib.sensors.site import Hints, Pulse, RawLayout, Site, check_radar_carrier, read_site
 from clutterlib.storage.locations import Place, Stat, is_within, locate, stat_of
 
 START_BYTES = 2**14
@@ -117,6 +119,8 @@ class Source:
         self._confine([self.path])
         recording = hints.site.applied_to(self._read(hints)) if hints.site else self._read(hints)
         self._confine(recording.files)
+        if not recording.sonar:
+            check_radar_carrier(hints.carrier)
         return for_model(recording, hints.model_kind, hints.records) if hints.model_kind else recording
 
     def _confine(self, files: Sequence[Place]) -> None:
@@ -177,8 +181,8 @@ def open_recording(
     Args:
         path: A file or URI: IPIX, MATLAB, HDF5, netCDF, NumPy, SigMF, WAV, text, or raw binary with `radar`.
         prf: The radar's pulse rate, in Hz.
-        carrier: The radar's carrier, in Hz. By default 9.39e9.
-        variable: The name of the array to read, in a file that holds several.
+        carrier: In Hz. A radar's is by default 9.39e9. A sonar's complex pings are at baseband about it.
+        variable: The name of the array, or of the sonar's channel, to read, in a file that holds several.
         radar: A YAML site file that describes the radar or sonar.
         sample_rate: The sonar's sample rate, in Hz.
         pulse: A file with the sonar's transmitted waveform, if the pings are not yet matched-filtered.
@@ -219,20 +223,20 @@ def hints_from(
 
 
 def _read_pulse(source: Source) -> Pulse:
-    """The transmitted pulse, which is stored as one ping is. If its file states no rate, it has the pings' rate."""
+    """The transmitted pulse, stored as a ping is, or a row for each channel. Its file need state no rate."""
     unstated = SAMPLE_RATE_LIMITS_HZ[0]
     try:
         held = source.open(Hints(sample_rate=unstated, wants_pulse=True))
     except ClutterError as error:
         raise UsageError(f"--pulse {error}") from error
-    if not held.sonar or held.pulses > 1 or held.sonar.samples > MOST_PULSE_SAMPLES:
+    if not held.sonar or held.polarisations[1:] or held.pulses * held.sonar.samples > MOST_PULSE_SAMPLES:
         raise UsageError(
-            f"--pulse {source.name}: not one real waveform of up to {MOST_PULSE_SAMPLES:,} samples. Save that alone."
+            f"--pulse {source.name}: not a waveform of up to {MOST_PULSE_SAMPLES:,} samples. Save that alone."
         )
-    samples = held.read_pings()[0]
+    rows = held.read_pings()
     rate = held.sonar.sample_rate
-    silence = samples.mean() if samples.dtype.kind == "u" else 0
-    return Pulse(tuple((samples.astype(float) - silence).tolist()), None if rate == unstated else rate)
+    silence = rows.mean(axis=1, keepdims=True) if rows.dtype.kind == "u" else 0
+    return Pulse.of(rows.astype(np.result_type(rows, float)) - silence, None if rate == unstated else rate)
 
 
 def holds_recording(file: Place, hints: Hints) -> bool:

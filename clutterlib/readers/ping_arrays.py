@@ -1,163 +1,311 @@
-"""From an array of real samples, pings × samples, to a sonar's recording: its rates, its pulse and its band."""
+"""From an array of pings to a sonar's recording: its rates, ranges, channels, pulse and band."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clutterlib.errors import RecordingError, TooLargeError, UsageError
+from clutterlib.readers.ping_bands import Band, band_of_pings, band_of_pulse
+from clutterlib.readers.ping_layouts import complex_of, has_pairs, pings_by_channel
+from clutterlib.readers.replicas import replica_of, waveforms_by_channel
 from clutterlib.readers.variables import Variable
 from clutterlib.sensors.recording import (
     PING_RATE_LIMITS_HZ,
+    PRF_LIMITS_HZ,
     SAMPLE_RATE_LIMITS_HZ,
+    SONAR_CARRIER_LIMITS_HZ,
+    SOUND_SPEED_LIMITS,
     Parts,
     Polarisation,
     Recording,
     Sighting,
     Sonar,
     believed,
+    is_sonar_carrier,
 )
 from clutterlib.sensors.site import Hints, Pulse, Site
 
-FEWEST_SAMPLES, MOST_SAMPLES = 16, 2**27  # in a ping
+MOST_SAMPLES = 2**27  # in a ping
 SOUND_SPEED = 1500.0  # m/s
-PING_RATE_ASSUMED = "The ping rate is not known, so times count pings; `ping_rate` in a --sonar file sets it."
-SOUND_SPEED_LIMITS = (300.0, 2000.0)
 OBJECTS = "simulated_objects"  # the variable that holds a simulated file's truth
-
-# A band is where the smoothed spectrum comes this near its top. A pulse's skirts fall more slowly than filtered pings'.
-PULSE_DB, PINGS_DB = 15.0, 30.0
-_JUDGED_PINGS, _JUDGED_SPANS = 8, 16  # from which the band is judged: pings, and spans in each
-_SPAN_SAMPLES = 2**15
-_SHORTEST_FRAME, _LONGEST_FRAME = 256, 4096
-_ENVELOPE_SYMMETRY = 0.7  # a Rayleigh envelope has 0.56, and a waveform 1
+PING_RATE_ASSUMED = "The ping rate is not known, so times count pings; `ping_rate` in a --sonar file sets it."
+RANGE_ASSUMED = "A ping's first sample is assumed to be at 0 m; `first_range_m` in a --sonar file sets it."
+SOUND_SPEED_ASSUMED = "Sound is assumed to travel at 1,500 m/s; `sound_speed` in a --sonar file sets it."
+CARRIER_ASSUMED = "The carrier is not known, so only the band's width is; --carrier HZ sets it."
+_MOST_SAMPLES_A_CYCLE = 50  # of the carrier. With more, it is a radar's carrier in MHz
 
 
-def holds_pings(variable: Variable) -> bool:
-    """Whether an array can be pings: real, and long enough. Two columns are taken for I and Q instead."""
-    is_long = max(variable.shape, default=0) >= FEWEST_SAMPLES and variable.shape[-1] != 2
-    return variable.dtype.kind in "iuf" and len(variable.shape) in (1, 2) and is_long
+@dataclass(frozen=True)
+class Stated:
+    """What a file says of itself, in Hz, m and m/s. What it doesn't say is NaN, None or empty."""
+
+    sample_rate: float = math.nan
+    ping_rate: float = math.nan
+    prf: float = math.nan  # a radar's word, which a sonar's file may use for its ping rate
+    sound_speed: float = math.nan
+    first_range_m: float = math.nan
+    carriers: tuple[float, ...] = ()  # one for all channels, or one for each
+    band_hz: tuple[float, ...] = ()  # likewise, in pairs
+    is_raw: bool | None = None
+    pulse: np.ndarray | None = None
+    pulse_rate: float = math.nan
+    objects: np.ndarray | None = None
+    channels: tuple[str, ...] = ()  # their names
+    names_pings: bool = False  # its echo's array is named so
+
+
+class Channel(NamedTuple):
+    pings: Variable  # (pings, samples), real or complex
+    sonar: Sonar
+
+
+def is_sonars(name: str, stated: Stated, hints: Hints) -> bool:
+    """Whether complex samples, or a cube, are a sonar's and not a radar's.
+
+    The file is believed first, and then the user. The model that is named has no say, nor has a sample rate alone.
+    """
+    if hints.wants_pulse:
+        return True
+    carrier = max(stated.carriers, default=math.nan)
+    if carrier > SONAR_CARRIER_LIMITS_HZ[1]:
+        return False
+    if (
+        stated.names_pings
+        or stated.ping_rate > 0
+        or SOUND_SPEED_LIMITS[0] <= stated.sound_speed <= SOUND_SPEED_LIMITS[1]
+    ):
+        return True
+    if stated.prf >= PRF_LIMITS_HZ[0] or (hints.carrier and not is_sonar_carrier(hints.carrier)):
+        return False
+    if is_sonar_carrier(carrier) and stated.sample_rate < _MOST_SAMPLES_A_CYCLE * carrier:
+        if hints.prf:
+            raise UsageError(
+                f"{name}: its carrier, {carrier:g} Hz, is a sonar's, and --prf is for a radar. "
+                "Leave out --prf; or if it is a radar's, give its carrier with --carrier HZ."
+            )
+        return True
+    has_carrier_and_rate = bool(hints.sonar_carriers) and stated.sample_rate > 0
+    return not hints.prf and bool(hints.sample_rate or hints.pulse or has_carrier_and_rate)
 
 
 def ping_recording(
-    name: str, format: str, variable: Variable, hints: Hints, stated: Mapping[str, Any], **fields: Any
+    name: str, format: str, variable: Variable, hints: Hints, stated: Stated, **fields: Any
 ) -> Recording:
-    """A sonar's recording.
-
-    `stated` is what the file says, under the names that docs/sonar.md lists. `fields` go to the `Recording`.
-    """
-    notes: list[str] = []
+    """The recording of the channel that `hints.variable` names, or else of all. `fields` go to the `Recording`."""
+    notes = list(fields.pop("notes", ()))
     assumed = fields.pop("assumed", {})
     site = hints.site or Site()
-    rate = believed(stated.get("sample_rate", np.nan), hints.sample_rate, SAMPLE_RATE_LIMITS_HZ, "--sample-rate", notes)
+    rate = believed(stated.sample_rate, hints.sample_rate, SAMPLE_RATE_LIMITS_HZ, "--sample-rate", notes)
     if rate is None:
         raise UsageError(f"{name}: it doesn't say its sample rate. Give it with --sample-rate HZ.")
-    variable = _as_pings(name, variable, site.ping_samples, notes)
-    pings, samples = variable.shape
-    if samples > MOST_SAMPLES:
+    details = fields.pop("details", {}) | {"samples": variable.dtype.name}
+    carriers = _carriers(stated, hints, notes) if variable.dtype.kind == "c" or has_pairs(variable) else None
+    if has_pairs(variable):
+        if not (carriers or hints.wants_pulse):
+            raise UsageError(
+                f"{name}: its last axis has two values. If they are I and Q, give --carrier HZ; "
+                "if they are channels or pings, transpose it."
+            )
+        variable = complex_of(variable)
+    names = site.channels or stated.channels
+    arrays = pings_by_channel(name, variable, site.ping_samples, len(names or carriers or ()), notes)
+    if (samples := arrays[0].shape[1]) > MOST_SAMPLES:
         raise TooLargeError(
             f"{name}: a ping has {samples:,} samples, and the limit is {MOST_SAMPLES:,}. "
             "If it holds many pings, give `ping_samples` in a --sonar file."
         )
-    ping_rate = believed(stated.get("ping_rate", np.nan), site.ping_rate, PING_RATE_LIMITS_HZ, "ping_rate", notes)
+    pulse = _pulse_to_use(name, hints.pulse, stated, notes)
+    first_m, speed = _range_axis(name, stated, site, rate, pulse is not None, assumed)
+    shared = Sonar(float(rate), samples, (0, rate / 2), None, first_m, speed, _sightings(name, stated.objects))
+    if carriers == ():
+        assumed["carrier_hz"] = CARRIER_ASSUMED
+    count = len(arrays)
+    own_carriers = [None] * count if carriers is None else _for_each(name, "carrier", carriers or [math.nan], count)
+    own_pulses = _pulses_by_channel(name, pulse, count, is_complex=carriers is not None)
+    own_bands = _stated_bands(name, stated.band_hz, count)
+    rows = {channel: row for row, channel in enumerate(_channel_names(name, names, count))}
+    channels = {}
+    for channel, row in chosen_channels(name, rows, hints.variable).items():
+        sonar = shared
+        if not hints.wants_pulse:
+            sonar = _described(name, arrays[row], shared, own_carriers[row], own_pulses[row], own_bands[row])
+        channels[channel] = Channel(arrays[row], sonar)
+    in_file = stated.ping_rate if stated.ping_rate > 0 else stated.prf
+    ping_rate = believed(in_file, site.ping_rate, PING_RATE_LIMITS_HZ, "ping_rate", notes)
     if not ping_rate and site.ping_samples:
         ping_rate = rate / site.ping_samples
-    if not ping_rate:
-        assumed["prf_hz"] = PING_RATE_ASSUMED
-    pulse = _pulse_to_use(name, hints.pulse, stated, rate, notes)
-    first_m, speed = stated.get("first_range_m", np.nan), stated.get("sound_speed", SOUND_SPEED)
-    if site.range and not np.isfinite(first_m):
-        first_m, speed = site.range.first_m, 2 * rate * site.range.step_m
-    if not SOUND_SPEED_LIMITS[0] <= speed <= SOUND_SPEED_LIMITS[1] and not site.range:
-        raise RecordingError(f"{name}: its sound_speed is {speed:g}. Give it in m/s.")
-    if pulse is not None:
-        band = _occupied(np.pad(pulse, max(len(pulse), _SHORTEST_FRAME))[None], rate, PULSE_DB)
-    elif len(band := tuple(stated.get("band_hz", ()))) != 2:
-        band = (0, rate / 2) if hints.wants_pulse else _band_of_pings(name, variable, rate)
+    return sonar_recording(name, format, channels, ping_rate, details=details, assumed=assumed, notes=notes, **fields)
 
-    def read_parts(pol: Polarisation, samples: slice, pings: slice) -> Parts:
-        values = variable.take((pings, samples))
-        return values, np.zeros((len(values), 0), values.dtype)
+
+def sonar_recording(
+    name: str,
+    format: str,
+    channels: Mapping[Polarisation, Channel],
+    ping_rate: float | None,
+    *,
+    assumed: dict[str, str],
+    notes: Sequence[str],
+    **fields: Any,
+) -> Recording:
+    """The recording of channels that have the same pings and first range. `fields` go to the `Recording`."""
+    pings, first = next(iter(channels.values()))
+    unlike = {key: own.sonar for key, own in channels.items() if not _are_alike(own.sonar, first)}
+
+    def read_parts(channel: Polarisation, samples: slice, pings: slice) -> Parts:
+        values = channels[channel].pings.take((pings, samples))
+        return (values.real, values.imag) if np.iscomplexobj(values) else (values, values[:, :0])
 
     return Recording(
         name=name,
         format=format,
-        pulses=pings,
+        pulses=pings.shape[0],
         cells=1,
         prf=float(ping_rate or 1),
-        carrier=sum(band) / 2,
-        polarisations=(None,),
+        carrier=first.baseband_hz or sum(first.band_hz) / 2,
+        polarisations=tuple(channels),
         read_parts=read_parts,
-        range_m=np.array([first_m]) if np.isfinite(first_m) else None,
-        details=fields.pop("details", {}) | {"samples": variable.dtype.name},
-        assumed=assumed,
-        notes=tuple(notes),
-        sonar=Sonar(float(rate), samples, band, pulse, first_m, speed, _sightings(name, stated.get(OBJECTS))),
+        range_m=np.array([first.first_range_m]) if np.isfinite(first.first_range_m) else None,
+        assumed=assumed if ping_rate else {"prf_hz": PING_RATE_ASSUMED} | assumed,
+        notes=tuple(dict.fromkeys(notes)),
+        sonar=replace(first, unlike_channels=unlike),
         **fields,
     )
 
 
-def _as_pings(name: str, variable: Variable, ping_samples: int | None, notes: list[str]) -> Variable:
-    """The array as pings × samples. A continuous recording is cut every `ping_samples`."""
-    if len(variable.shape) == 2 and 1 not in variable.shape:
-        rows, samples = variable.shape
-        if samples < FEWEST_SAMPLES:
-            raise RecordingError(
-                f"{name}: it has {rows:,} pings of {samples} samples. Transpose it to pings × samples."
-            )
-        if ping_samples and samples >= 2 * ping_samples:
-            raise RecordingError(
-                f"{name}: ping_samples cuts one continuous channel, and it has {rows:,}. Save each as a file."
-            )
-        return variable
-    total = max(variable.shape)
-
-    def span_of(span: slice) -> np.ndarray:
-        return variable.take(tuple(span if size == total else 0 for size in variable.shape))
-
-    length = ping_samples or total
-    if total < length:
-        raise RecordingError(f"{name}: its {total:,} samples are under one ping of {length:,}. Correct ping_samples.")
-    if total % length:
-        notes.append(f"The last {total % length:,} samples are less than a ping, and were left out.")
-
-    def take(index: tuple[Any, ...]) -> np.ndarray:
-        pings, samples = range(total // length)[index[0]], range(length)[index[1]]
-        spans = (slice(ping * length + samples.start, ping * length + samples.stop) for ping in pings)
-        return np.array([span_of(span) for span in spans], variable.dtype).reshape(len(pings), -1)
-
-    return Variable((total // length, length), variable.dtype, take)
+def chosen_channels(name: str, channels: dict[Any, Any], asked: str | None) -> dict[Any, Any]:
+    """The channel that `--variable` asks for, or else all. Of several names, parted by commas, the first that fits."""
+    if not asked or None in channels:
+        return channels
+    by_name = {channel.lower(): channel for channel in channels}
+    for one in asked.split(","):
+        if channel := by_name.get(one.strip().lower()):
+            return {channel: channels[channel]}
+    raise UsageError(
+        f"{name}: it has no channel named {asked}, only {', '.join(channels)}. Choose one with --variable NAME."
+    )
 
 
-def _pulse_to_use(
-    name: str, given: Pulse | None, stated: Mapping[str, Any], rate: float, notes: list[str]
-) -> np.ndarray | None:
-    """The matched filter's pulse, at the pings' rate and with unit energy. None if the pings are already filtered."""
-    is_raw = stated.get("raw")
-    own = stated.get("pulse")
-    if given and is_raw == 0:
+def numbered_channels(count: int) -> tuple[str, ...]:
+    return tuple(f"ch{row}" for row in range(count))
+
+
+def _channel_names(name: str, told: tuple[str, ...], count: int) -> tuple[Polarisation, ...]:
+    if told and len(told) != count:
+        raise UsageError(f"{name}: it has {count} channel(s), and {len(told)} are named. Correct `channels`.")
+    return told or (numbered_channels(count) if count > 1 else (None,))
+
+
+def _are_alike(one: Sonar, other: Sonar) -> bool:
+    facts = ("sample_rate", "samples", "band_hz", "pulse", "sound_speed", "baseband_hz", "is_envelope")
+    return all(np.array_equal(getattr(one, fact), getattr(other, fact)) for fact in facts)
+
+
+def _for_each(name: str, what: str, values: Sequence[Any], channels: int) -> Sequence[Any]:
+    if len(set(values)) == 1:
+        return [values[0]] * channels
+    if len(values) != channels:
+        raise RecordingError(
+            f"{name}: it has {len(values)} values of its {what}, for {channels} channel(s). Give one, or one for each."
+        )
+    return values
+
+
+def _carriers(stated: Stated, hints: Hints, notes: list[str]) -> tuple[float, ...]:
+    """Of complex pings; empty if nothing says."""
+    if not (stated.carriers and all(map(is_sonar_carrier, stated.carriers))):
+        return hints.sonar_carriers
+    believed(stated.carriers[0], hints.carrier, SONAR_CARRIER_LIMITS_HZ, "--carrier", notes)
+    return stated.carriers
+
+
+def _pulse_to_use(name: str, given: Pulse | None, stated: Stated, notes: list[str]) -> tuple[np.ndarray, float] | None:
+    """The transmitted waveform and its own sample rate, if it has one. None if the pings are already filtered."""
+    if given and stated.is_raw is False:
         notes.append("The file says that it is already matched-filtered, so --pulse was not used.")
         return None
-    if not given and own is not None and is_raw is None:
+    if given:
+        return np.array(given.samples), given.sample_rate or math.nan
+    if stated.pulse is not None and stated.is_raw is None:
         notes.append("The file holds a pulse, but is taken as matched-filtered. If it is raw, name it in --pulse too.")
-    if not (given or is_raw):
+    if not stated.is_raw:
         return None
-    if not given and own is None:
+    if stated.pulse is None:
         raise UsageError(f"{name}: it says that it is raw, and holds no pulse. Give one with --pulse FILE.")
-    rows = np.atleast_2d(np.squeeze(given.samples if given else np.asarray(own)))
-    if np.iscomplexobj(rows) or (rows[1:] != rows[0]).any():
-        raise RecordingError(f"{name}: its pulse is not one real waveform. Give the transmitted waveform alone.")
-    pulse, pulse_rate = rows[0].astype(float), given.sample_rate if given else stated.get("pulse_rate")
-    if pulse_rate and not math.isclose(pulse_rate, rate, rel_tol=1e-6):
-        from scipy import signal  # it takes a second, which `clutter info` seldom needs to spend
+    return stated.pulse, stated.pulse_rate
 
-        padded = np.pad(pulse, (0, len(pulse)))
-        pulse = signal.resample(padded, max(round(len(padded) * rate / pulse_rate), 2))
-        pulse = pulse[: len(pulse) // 2]
-    if not 0 < (norm := np.linalg.norm(pulse)) < np.inf:
-        raise RecordingError(f"{name}: its pulse is silent or not finite. Give the transmitted waveform.")
-    return pulse / norm
+
+def _pulses_by_channel(
+    name: str, pulse: tuple[np.ndarray, float] | None, channels: int, *, is_complex: bool
+) -> Sequence[tuple[np.ndarray, float] | None]:
+    if not pulse:
+        return [None] * channels
+    return [(own, pulse[1]) for own in waveforms_by_channel(name, pulse[0], channels, is_complex=is_complex)]
+
+
+def _stated_bands(name: str, band_hz: tuple[float, ...], channels: int) -> Sequence[Band | None]:
+    if not band_hz or len(band_hz) % 2:
+        return [None] * channels
+    bands = [(min(pair), max(pair)) for pair in zip(band_hz[::2], band_hz[1::2], strict=True)]
+    return _for_each(name, "band_hz", bands, channels)
+
+
+def _range_axis(
+    name: str, stated: Stated, site: Site, rate: float, is_raw: bool, assumed: dict[str, str]
+) -> tuple[float, float]:
+    """The range of a ping's first sample, which is NaN if it is not known, and the speed of sound."""
+    if site.range and not math.isfinite(stated.first_range_m):
+        return site.range.first_m, 2 * rate * site.range.step_m
+    speed = stated.sound_speed if math.isfinite(stated.sound_speed) else site.sound_speed
+    if speed is not None and not SOUND_SPEED_LIMITS[0] <= speed <= SOUND_SPEED_LIMITS[1] and not site.range:
+        raise RecordingError(f"{name}: its sound_speed is {speed:g}. Give it in m/s.")
+    first_m = stated.first_range_m if math.isfinite(stated.first_range_m) else site.first_range_m
+    if first_m is None:
+        if not (is_raw or speed):
+            return math.nan, SOUND_SPEED
+        assumed["range_m"] = RANGE_ASSUMED
+    if not speed:
+        assumed["sound_speed"] = SOUND_SPEED_ASSUMED
+    return first_m or 0.0, speed or SOUND_SPEED
+
+
+def _described(
+    name: str,
+    pings: Variable,
+    sonar: Sonar,
+    carrier: float | None,
+    pulse: tuple[np.ndarray, float] | None,
+    stated_band: Band | None,
+) -> Sonar:
+    """`sonar` with one channel's pulse and band. `carrier` is None for real pings, and NaN if it is not known."""
+    rate = sonar.sample_rate
+    replica = None if pulse is None else replica_of(name, pulse[0], pulse[1] if pulse[1] > 0 else rate, rate, carrier)
+    if carrier is not None and math.isnan(carrier):  # any will do that keeps the band above 0 Hz
+        carrier = sum(stated_band) / 2 if stated_band and stated_band[0] > 0 else rate
+    zero_hz = carrier or 0.0
+    if replica is not None:
+        low, high = band_of_pulse(replica, rate)
+    elif stated_band:
+        low, high = _as_sampled(name, stated_band, rate, carrier)
+    else:
+        low, high = band_of_pings(name, pings, rate, zero_hz)
+    return replace(sonar, band_hz=(zero_hz + low, zero_hz + high), pulse=replica, baseband_hz=carrier)
+
+
+def _as_sampled(name: str, band: Band, rate: float, carrier: float | None) -> Band:
+    """A stated band about the carrier of complex pings, which may state it so themselves."""
+    low, high = band
+    if not low < high:
+        raise RecordingError(f"{name}: its band_hz is {low:g} to {high:g}. Give the lowest and highest frequency.")
+    if carrier is None or low < 0:
+        return band
+    if abs((low + high) / 2 - carrier) > rate / 2:
+        raise RecordingError(
+            f"{name}: its band_hz, {low:g} to {high:g}, is not about its carrier, {carrier:g} Hz. Correct one of them."
+        )
+    return low - carrier, high - carrier
 
 
 def _sightings(name: str, truth: np.ndarray | None) -> tuple[Sighting, ...] | None:
@@ -169,57 +317,3 @@ def _sightings(name: str, truth: np.ndarray | None) -> tuple[Sighting, ...] | No
         raise RecordingError(
             f"{name}: its `{OBJECTS}` is not rows of {', '.join(Sighting._fields)}. Rename it."
         ) from error
-
-
-def _band_of_pings(name: str, pings: Variable, rate: float) -> tuple[float, float]:
-    """The band that the pings hold, in Hz. It refuses an envelope, and pings that are stored as columns."""
-    count, length = pings.shape
-    if not count * length:
-        return 0.0, rate / 2
-    sample, least = _loudest_spans(pings)
-    low, middle, high = np.quantile(sample, [0.01, 0.5, 0.99])
-    if least >= 0 and 0 < middle - low < _ENVELOPE_SYMMETRY * (high - middle):
-        raise RecordingError(f"{name}: its samples are an envelope, never under zero. Give the waveforms.")
-    band = _occupied(sample, rate, PINGS_DB)
-    if not band[0] and count >= _SHORTEST_FRAME:
-        columns = _finite(pings.take((slice(_LONGEST_FRAME), slice(length // 2, length // 2 + _JUDGED_PINGS))))
-        if _occupied(columns.T, rate, PINGS_DB)[0]:
-            raise RecordingError(
-                f"{name}: its columns hold a band, and its rows don't. Transpose it to pings × samples."
-            )
-    return band
-
-
-def _loudest_spans(pings: Variable) -> tuple[np.ndarray, float]:
-    """The loudest spans, (spans, samples), from all along a few pings, and the least value in any span.
-
-    The start alone would not do: a long recording may open with silence, or with a click.
-    """
-    count, length = pings.shape
-    chosen = slice(None, None, math.ceil(count / _JUDGED_PINGS))
-    starts = np.linspace(
-        0, max(length - _SPAN_SAMPLES, 0), min(math.ceil(length / _SPAN_SAMPLES), _JUDGED_SPANS)
-    ).astype(int)
-    spans = np.concatenate(
-        [_finite(pings.take((chosen, slice(start, start + _SPAN_SAMPLES)))) for start in starts.tolist()]
-    )
-    loudness = spans.var(axis=1)
-    loudest = np.argsort(loudness)[-_JUDGED_PINGS:]
-    return spans[loudest[loudness[loudest] >= 0.01 * loudness.max()]], float(spans.min())
-
-
-def _finite(samples: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(samples.astype(float), nan=0, posinf=0, neginf=0).clip(-1e100, 1e100)
-
-
-def _occupied(samples: np.ndarray, rate: float, within_db: float) -> tuple[float, float]:
-    """The band, in Hz, in which the spectrum of (pings, samples) comes within `within_db` of its top."""
-    length = samples.shape[1]
-    frame = min(length, int(np.clip(length // 16 * 2, _SHORTEST_FRAME, _LONGEST_FRAME)))
-    centred = samples - samples.mean(axis=1, keepdims=True)
-    frames = np.lib.stride_tricks.sliding_window_view(centred, frame, axis=1)[:, :: frame // 4]
-    power = np.sum(np.abs(np.fft.rfft(frames * np.blackman(frame))) ** 2, axis=(0, 1))
-    # The top is that of a dozen bins, so that a tone doesn't set it.
-    top = np.sort(power)[-min(12, len(power))]
-    held = np.flatnonzero(power >= top * 10 ** (-within_db / 10)) * rate / frame
-    return float(held[0]), float(held[-1])

@@ -41,6 +41,15 @@ class Variable:
         array = load()
         return cls(array.shape, array.dtype, lambda index: load()[index])
 
+    def at(self, axis: int, position: int) -> "Variable":
+        """The array without `axis`, at one position along it."""
+
+        def take(index: tuple[Any, ...]) -> np.ndarray:
+            index += (slice(None),) * (axis - len(index))
+            return self.take((*index[:axis], position, *index[axis:]))
+
+        return Variable(self.shape[:axis] + self.shape[axis + 1 :], self.dtype, take, self.units)
+
     def whole(self) -> np.ndarray:
         return np.asarray(self.take((slice(None),) * len(self.shape)))
 

@@ -15,6 +15,8 @@ from clutterlib.storage.locations import Place
 
 PRF_LIMITS_HZ = (200.0, 100_000.0)
 CARRIER_LIMITS_HZ = (1e9, 1e11)
+SONAR_CARRIER_LIMITS_HZ = (100.0, 1e7)
+SOUND_SPEED_LIMITS = (300.0, 2000.0)  # m/s
 SAMPLE_RATE_LIMITS_HZ = (100.0, 1e8)
 PING_RATE_LIMITS_HZ = (1e-3, 1e3)
 CARRIER_ASSUMED = "The carrier is assumed to be 9.39 GHz; --carrier HZ sets it."
@@ -152,7 +154,11 @@ class Recording:
     ) -> np.ndarray:
         """A sonar's samples, (pings, samples): real ones as stored, or complex. `channel` defaults to the first."""
         in_phase, quadrature = self.read_parts(self.polarisation(channel), samples, pings)
-        return in_phase + np.complex64(1j) * quadrature if quadrature.size else in_phase
+        if quadrature.shape != in_phase.shape or not in_phase.size:
+            return in_phase
+        values = np.empty(in_phase.shape, np.result_type(in_phase, np.complex64))
+        values.real, values.imag = in_phase, quadrature
+        return values
 
     def holding(self, held: dict[Polarisation, Parts], first_cell: int, first_pulse: int) -> "Recording":
         """The same recording with these samples in memory. No others can be read from it."""
@@ -175,6 +181,10 @@ def other_kind(name: str, kind: str, model_kind: str) -> UsageError:
         f"{name}: it is a {kind} recording, and the model is a {model_kind} model. "
         f"Give a {kind} model, such as the shipped one, `{kind}`."
     )
+
+
+def is_sonar_carrier(hz: float) -> bool:
+    return SONAR_CARRIER_LIMITS_HZ[0] <= hz <= SONAR_CARRIER_LIMITS_HZ[1]
 
 
 def believed(

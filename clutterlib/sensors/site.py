@@ -7,10 +7,19 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
 
 from clutterlib.errors import RecordingError, UsageError
 from clutterlib.sensors.recording import (
@@ -19,16 +28,42 @@ from clutterlib.sensors.recording import (
     PING_RATE_LIMITS_HZ,
     PRF_LIMITS_HZ,
     SAMPLE_RATE_LIMITS_HZ,
+    SONAR_CARRIER_LIMITS_HZ,
+    SOUND_SPEED_LIMITS,
     Position,
     Recording,
     Zone,
+    is_sonar_carrier,
 )
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.storage.locations import Place
 from clutterlib.storage.yaml_files import Section, complaint_about, read_keys
 
+_CARRIER_LIMITS = "a radar's from {:g} to {:g}, or a sonar's from {:g} to {:g}".format(
+    *CARRIER_LIMITS_HZ, *SONAR_CARRIER_LIMITS_HZ
+)
+
+
+def _is_carrier(hz: float) -> bool:
+    return is_sonar_carrier(hz) or CARRIER_LIMITS_HZ[0] <= hz <= CARRIER_LIMITS_HZ[1]
+
+
+def _either_carrier(hz: float) -> float:
+    if not _is_carrier(hz):
+        raise ValueError(f"give it in Hz, {_CARRIER_LIMITS}")
+    return hz
+
+
+def _later_key(default: Any = None, **limits: Any) -> Any:
+    """A key that is not stored unless it is given, so that results from before it existed still match their site."""
+    return Field(default=default, exclude_if=lambda value: value == default, **limits)
+
+
 Prf = Annotated[float, Field(ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1])]
 Carrier = Annotated[float, Field(ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1])]
+SonarCarrier = Annotated[float, Field(ge=SONAR_CARRIER_LIMITS_HZ[0], le=SONAR_CARRIER_LIMITS_HZ[1])]
+EitherCarrier = Annotated[float, Field(ge=SONAR_CARRIER_LIMITS_HZ[0]), AfterValidator(_either_carrier)]
+ChannelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,39}$")]  # it goes into file names
 SampleRate = Annotated[float, Field(ge=SAMPLE_RATE_LIMITS_HZ[0], le=SAMPLE_RATE_LIMITS_HZ[1])]
 Bearing = Annotated[float, Field(ge=0, le=360)]
 _DIGITS = {"%Y": 4, "%y": 2, "%j": 3, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 2}
@@ -76,11 +111,15 @@ class Mask(Section):
 class Site(Section):
     format_version: Literal[1] = 1
     prf: Prf | None = None
-    carrier: Carrier | None = None
+    carrier: EitherCarrier | None = None
     variable: str | None = None
     sample_rate: SampleRate | None = None
     ping_rate: float | None = Field(default=None, ge=PING_RATE_LIMITS_HZ[0], le=PING_RATE_LIMITS_HZ[1])
     ping_samples: int | None = Field(default=None, ge=16)  # from one ping to the next, in a continuous recording
+    sound_speed: float | None = _later_key(ge=SOUND_SPEED_LIMITS[0], le=SOUND_SPEED_LIMITS[1])
+    first_range_m: FiniteFloat | None = _later_key()  # of a ping's first sample
+    channels: tuple[ChannelName, ...] = _later_key(())
+    carriers: tuple[SonarCarrier, ...] = _later_key(())  # one for each channel
     range: RangeAxis | None = None
     azimuth_deg: Bearing | None = None
     position: SitePosition | None = None
@@ -89,6 +128,16 @@ class Site(Section):
     start_from_name: str | None = None
     raw: RawLayout | None = None
     masks: tuple[Mask, ...] = ()
+
+    @model_validator(mode="after")
+    def _says_each_once(self) -> "Site":
+        if self.range and (self.sound_speed or self.first_range_m is not None):
+            raise ValueError("give range, or first_range_m and sound_speed, not both")
+        if self.carrier and self.carriers:
+            raise ValueError("give carrier or carriers, not both")
+        if len({channel.lower() for channel in self.channels}) < len(self.channels):
+            raise ValueError("channels must have different names")
+        return self
 
     @model_validator(mode="after")
     def _has_one_start(self) -> "Site":
@@ -101,7 +150,7 @@ class Site(Section):
 
     def applied_to(self, recording: Recording) -> Recording:
         """Fills in what the file doesn't say, or only lets one assume, and adds the masks."""
-        if self.range and (recording.range_m is None or "range_m" in recording.assumed):
+        if self.range and not recording.sonar and (recording.range_m is None or "range_m" in recording.assumed):
             recording = _told(recording, range_m=self.range.first_m + self.range.step_m * np.arange(recording.cells))
         if (self.start or self.start_from_name) and (not recording.start_utc or "start_utc" in recording.assumed):
             recording = _told(recording, start_utc=(self.start or self._start_in(recording.name)).astimezone(UTC))
@@ -145,11 +194,30 @@ def read_site(path: Place) -> Site:
         raise UsageError(f"{path}: {complaint_about(Site, error)}. Correct it.") from error
 
 
+def site_of(**keys: Any) -> Site:
+    """A description from a function's arguments."""
+    try:
+        return Site.model_validate(keys)
+    except ValidationError as error:
+        raise UsageError(f"{complaint_about(Site, error)}. Correct it.") from error
+
+
+def check_radar_carrier(hz: float | None) -> None:
+    if hz is not None and is_sonar_carrier(hz):
+        low, high = CARRIER_LIMITS_HZ
+        raise UsageError(f"--carrier {hz:g}: out of range for a radar. Give it in Hz, from {low:g} to {high:g}.")
+
+
 class Pulse(NamedTuple):
     """What a sonar transmits."""
 
-    samples: tuple[float, ...]
+    samples: tuple[Any, ...]  # real or complex; or a tuple of them for each channel
     sample_rate: float | None  # None: that of the pings
+
+    @classmethod
+    def of(cls, waveforms: np.ndarray, sample_rate: float | None) -> "Pulse":
+        rows = np.atleast_1d(np.squeeze(waveforms))
+        return cls(tuple(rows.tolist() if rows.ndim == 1 else map(tuple, rows.tolist())), sample_rate)
 
 
 @dataclass(frozen=True)
@@ -170,11 +238,19 @@ class Hints:
     def __post_init__(self) -> None:
         for option, value, (low, high) in (
             ("--prf", self.prf, PRF_LIMITS_HZ),
-            ("--carrier", self.carrier, CARRIER_LIMITS_HZ),
             ("--sample-rate", self.sample_rate, SAMPLE_RATE_LIMITS_HZ),
         ):
             if value is not None and not low <= value <= high:
                 raise UsageError(f"{option} {value:g}: out of range. Give it in Hz, from {low:g} to {high:g}.")
+        if self.carrier is not None and not _is_carrier(self.carrier):
+            raise UsageError(f"--carrier {self.carrier:g}: out of range. Give it in Hz, {_CARRIER_LIMITS}.")
+
+    @property
+    def sonar_carriers(self) -> tuple[float, ...]:
+        """One for all channels, or one for each; none if the user gave none, or a radar's."""
+        if self.carrier:
+            return (self.carrier,) if is_sonar_carrier(self.carrier) else ()
+        return self.site.carriers if self.site else ()
 
     @property
     def expects_sonar(self) -> bool:

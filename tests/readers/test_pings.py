@@ -104,8 +104,9 @@ def test_a_continuous_recording_is_cut_into_pings_and_placed_in_range(tmp_path):
     assert (recording.prf, "last 7 samples" in recording.notes[0]) == (10, True)
     assert for_model(recording, "sonar", SEA.records).range_m[0] == pytest.approx(100 + 0.02 * 750.5)
     wavfile.write(tmp_path / "a.wav", 40_000, PINGS.reshape(2, -1).T)
-    with pytest.raises(clutterlib.RecordingError, match="one continuous channel, and it has 2"):
-        clutterlib.open(tmp_path / "a.wav", radar=tmp_path / "s.yaml")
+    recording = clutterlib.open(tmp_path / "a.wav", radar=tmp_path / "s.yaml")
+    assert recording.polarisations == ("ch0", "ch1")
+    np.testing.assert_array_equal(recording.read_pings("ch1"), PINGS[2:])
 
 
 @pytest.mark.parametrize("pulse_rate", [40_000, 1_000_000])

@@ -11,7 +11,7 @@ from scipy.io import savemat
 
 from clutterlib.errors import UsageError
 from clutterlib.readers import pondex
-from clutterlib.readers.named_arrays import PONDEX_VARIABLE
+from clutterlib.readers.named_pings import PONDEX_VARIABLE
 from clutterlib.simulate.sonar.echoes import Echoes, energy_of
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.storage.locations import Place, files_under, publish

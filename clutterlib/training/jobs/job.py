@@ -17,7 +17,7 @@ from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.readers import pondex
 from clutterlib.scanning.settings import PFA_LIMITS
 from clutterlib.sensors.recording import POLARISATIONS
-from clutterlib.sensors.site import Carrier, Prf, SampleRate
+from clutterlib.sensors.site import Carrier, EitherCarrier, Prf, SampleRate
 from clutterlib.sensors.tile import WindowSpec
 from clutterlib.simulate.radar.clips import Mix
 from clutterlib.simulate.sonar.setup import Case, Level, Setup
@@ -42,7 +42,7 @@ class Data(Section):
     pols: Annotated[tuple[str, ...], OneOrMore] = ()  # none: each that a file has
     radar: str | None = None
     prf: Prf | None = None
-    carrier: Carrier | None = None
+    carrier: EitherCarrier | None = None
     sample_rate: SampleRate | None = None
     pulse: str | None = None
     variable: str | dict[str, str] | None = None  # for every recording, or by recording
