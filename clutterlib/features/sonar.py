@@ -66,7 +66,8 @@ class CepstrumSpec(_AnyBand):
         bins = iq.shape[-1]
         half_step = torch.exp(-0.5j * np.pi * torch.arange(bins, device=iq.device) / bins)
         terms = (torch.fft.rfft(level, 2 * bins)[..., :bins] * half_step).real * np.sqrt(2 / bins)
-        first, later = terms[..., 1 : 1 + self.terms], terms[..., 1 + self.terms :]
+        first_later = min(1 + self.terms, bins - 1)  # a short record has fewer terms
+        first, later = terms[..., 1:first_later], terms[..., first_later:]
         return torch.cat([first, nn.functional.adaptive_max_pool1d(later.abs(), self.blocks)], -1)[:, 0]
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clutterlib.errors import RecordingError, UsageError
-from clutterlib.sensors.recording import Recording, Sighting, Sonar
+from clutterlib.errors import ClutterError, RecordingError, UsageError
+from clutterlib.sensors.recording import Polarisation, Recording, Sighting, Sonar
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.truth import Label, Truth
 
@@ -36,30 +36,17 @@ def records_of(recording: Recording) -> Records:
     return records
 
 
-def cut_into_records(recording: Recording, records: Records) -> Recording:
-    """The same pings, with a cell for each record. Refuses those that lack what the model needs."""
-    name = recording.name
+def record_starts(recording: Recording) -> np.ndarray:
+    """The first sample of each of its records, in its first channel."""
     sonar = sonar_of(recording)
-    low, high = records.band_hz
-    own_low, own_high = sonar.band_hz
-    needed = f"the model's band is {low:g} to {high:g} Hz"
-    slack = BAND_TOLERANCE * (high - low)
-    if sonar.sample_rate / 2 < high:
-        raise UsageError(
-            f"{name}: its sample rate is {sonar.sample_rate:g} Hz, and {needed}, which takes {2 * high:g} Hz or more "
-            f"(it was trained at {records.sample_rate:g}). Train a model for this sonar."
-        )
-    if own_low > low + slack or own_high < high - slack:
-        raise UsageError(
-            f"{name}: its band is {own_low:.0f} to {own_high:.0f} Hz, and {needed}. "
-            "Check the sample rate, or train a model for this sonar."
-        )
-    if sonar.samples < (length := records.samples_at(sonar.sample_rate)):
-        swapped = " If its axes are swapped, transpose it." * (recording.pulses >= length)
-        raise RecordingError(
-            f"{name}: a ping has {sonar.samples:,} samples, and the model's record of {records.duration_s * 1e3:.4g} "
-            f"ms takes {length:,} at {sonar.sample_rate:g} Hz. Give longer pings, or train a model for these.{swapped}"
-        )
+    return records_of(recording).starts(sonar.samples, sonar.sample_rate)
+
+
+def cut_into_records(recording: Recording, records: Records) -> Recording:
+    """The channels that suit the model, with a cell for each record. Refuses a recording in which none does."""
+    recording = _suitable_channels(recording, records)
+    sonar = sonar_of(recording)
+    length = records.samples_at(sonar.sample_rate)
     starts = records.starts(sonar.samples, sonar.sample_rate)
     return replace(
         recording,
@@ -68,6 +55,60 @@ def cut_into_records(recording: Recording, records: Records) -> Recording:
         truth=recording.truth if sonar.objects is None else truth_of(sonar.objects, starts, length, recording.prf),
         sonar=replace(sonar, records=records),
     )
+
+
+def _suitable_channels(recording: Recording, records: Records) -> Recording:
+    sonar = sonar_of(recording)
+    faults = {channel: _fault(recording, sonar.of_channel(channel), records) for channel in recording.polarisations}
+    if not (unsuitable := {channel: fault for channel, fault in faults.items() if fault}):
+        return recording
+    kept = {channel: sonar.of_channel(channel) for channel in faults if channel not in unsuitable}
+    if not kept:
+        raise next(iter(unsuitable.values()))
+    note = f"The model doesn't suit the band or the pings of {', '.join(map(str, unsuitable))}, so they are left out."
+    first, *others = kept
+    return replace(
+        recording,
+        polarisations=tuple(kept),
+        carrier=sum(kept[first].band_hz) / 2,
+        sonar=replace(kept[first], unlike_channels={channel: kept[channel] for channel in others}),
+        notes=(*recording.notes, note),
+    )
+
+
+def envelope_error(name: str) -> UsageError:
+    return UsageError(
+        f"{name}: its pings are envelopes, and an object is known by its echo's spectrum, which they lack. "
+        "Give raw or complex pings, or scan these with the `echo` model."
+    )
+
+
+def _fault(recording: Recording, sonar: Sonar, records: Records) -> ClutterError | None:
+    """Why the model can't judge the channel that `sonar` describes, if it can't."""
+    name = recording.name
+    low, high = records.band_hz
+    own_low, own_high = sonar.band_hz
+    needed = f"the model's band is {low:g} to {high:g} Hz"
+    slack = BAND_TOLERANCE * (high - low)
+    if sonar.is_envelope:
+        return envelope_error(name)
+    if sonar.baseband_hz is None and sonar.sample_rate / 2 < high:
+        return UsageError(
+            f"{name}: its sample rate is {sonar.sample_rate:g} Hz, and {needed}, which takes {2 * high:g} Hz or more "
+            f"(it was trained at {records.sample_rate:g}). Train a model for this sonar."
+        )
+    if own_low > low + slack or own_high < high - slack:
+        return UsageError(
+            f"{name}: its band is {own_low:.0f} to {own_high:.0f} Hz, and {needed}. "
+            "Check the sample rate, or train a model for this sonar."
+        )
+    if sonar.samples < (length := records.samples_at(sonar.sample_rate)):
+        swapped = " If its axes are swapped, transpose it." * (recording.pulses >= length)
+        return RecordingError(
+            f"{name}: a ping has {sonar.samples:,} samples, and the model's record of {records.duration_s * 1e3:.4g} "
+            f"ms takes {length:,} at {sonar.sample_rate:g} Hz. Give longer pings, or train a model for these.{swapped}"
+        )
+    return None
 
 
 def truth_of(objects: Sequence[Sighting], starts: np.ndarray, length: int, ping_rate: float) -> Truth:
@@ -85,18 +126,20 @@ def truth_of(objects: Sequence[Sighting], starts: np.ndarray, length: int, ping_
 
 
 class _Stretch:
-    """The samples of some pings that a run of records needs, with zero for any that is not finite."""
+    """The samples of some pings that some records need, with zero for any that is not finite or not recorded."""
 
-    def __init__(self, recording: Recording, cells: slice, pings: slice) -> None:
-        sonar = sonar_of(recording)
+    def __init__(self, recording: Recording, channel: Polarisation, starts: np.ndarray, pings: slice) -> None:
+        """`starts` rise, and count the samples of the recording's first channel."""
+        self.sonar = sonar = sonar_of(recording).of_channel(channel)
         self.layout = records_of(recording)
-        self.pulse = sonar.pulse
-        self.starts = self.layout.starts(sonar.samples, sonar.sample_rate)[cells]
+        self.starts = np.rint(starts * (sonar.sample_rate / sonar_of(recording).sample_rate)).astype(int)
         self.length = self.layout.samples_at(sonar.sample_rate)
         self.tail = 0 if sonar.pulse is None else len(sonar.pulse) - 1
-        span = slice(self.starts[0], self.starts[-1] + self.length + self.tail)
-        stored = recording.read_pings(pings=pings, samples=span)
+        stop = self.starts[-1] + self.length
+        stored = recording.read_pings(channel, pings=pings, samples=slice(self.starts[0], stop + self.tail))
         self.samples = stored.astype(np.result_type(stored, np.float32))
+        if (missing := stop - self.starts[0] - stored.shape[1]) > 0:  # this channel ends before the first one does
+            self.samples = np.pad(self.samples, ((0, 0), (0, missing)))
         self.is_bad = ~(np.abs(self.samples) < 1e30)
         self.samples[self.is_bad] = 0
 
@@ -107,31 +150,41 @@ class _Stretch:
         return views.swapaxes(0, 1)[self.starts - self.starts[0]]
 
     def baseband(self) -> np.ndarray:
-        filtered = self.samples if self.pulse is None else matched_filter(self.samples.astype(float), self.pulse)
-        return self.layout.baseband(self.cut(filtered))
+        sonar = self.sonar
+        filtered = self.samples if sonar.pulse is None else matched_filter(self.samples, sonar.pulse)
+        if sonar.baseband_hz is None:
+            return self.layout.baseband(self.cut(filtered))
+        return self.layout.baseband_of_complex(self.cut(filtered), sonar.sample_rate, sonar.baseband_hz)
 
 
-def read_baseband(recording: Recording, cells: slice, pings: slice) -> np.ndarray:
-    """Complex64 (cells, pings, bins), and finite."""
-    return _Stretch(recording, cells, pings).baseband()
+def read_baseband(recording: Recording, cells: slice, pings: slice, channel: Polarisation = None) -> np.ndarray:
+    """Complex64 (cells, pings, bins), and finite. `channel` defaults to the first."""
+    return _Stretch(recording, channel, record_starts(recording)[cells], pings).baseband()
 
 
-def read_records(recording: Recording, cells: slice, pings: slice) -> RecordsRead:
-    stretch = _Stretch(recording, cells, pings)
+def read_records(recording: Recording, cells: slice, pings: slice, channel: Polarisation = None) -> RecordsRead:
+    return read_records_at(recording, record_starts(recording)[cells], pings, channel)
+
+
+def read_records_at(recording: Recording, starts: np.ndarray, pings: slice, channel: Polarisation) -> RecordsRead:
+    """Records that begin at any rising samples of the first channel, and not only where the cells do."""
+    stretch = _Stretch(recording, channel, starts, pings)
     records = stretch.cut(stretch.samples)
-    top, bottom = records.max(axis=-1, keepdims=True), records.min(axis=-1, keepdims=True)
-    whole = stretch.length // FLAT_SAMPLES * FLAT_SAMPLES
-    pieces = records[..., :whole].reshape(*records.shape[:2], -1, FLAT_SAMPLES)
+    in_phase = records.real
+    top, bottom = in_phase.max(axis=-1, keepdims=True), in_phase.min(axis=-1, keepdims=True)
+    piece = min(FLAT_SAMPLES, stretch.length)
+    pieces = records[..., : stretch.length // piece * piece].reshape(*records.shape[:2], -1, piece)
     return RecordsRead(
         baseband=stretch.baseband(),
         not_finite=np.asarray(stretch.cut(stretch.is_bad, stretch.tail).any(axis=-1)),
         flat_share=np.mean(np.all(pieces == pieces[..., :1], axis=-1), axis=-1),
-        clipped_share=np.mean((records == top) | (records == bottom), axis=-1),
+        clipped_share=np.mean((in_phase == top) | (in_phase == bottom), axis=-1),
     )
 
 
 def matched_filter(raw: np.ndarray, pulse: np.ndarray) -> np.ndarray:
-    """(pings, samples), convolved with the time-reversed pulse. An echo peaks at the sample where it begins."""
+    """(pings, samples), correlated with the pulse. An echo peaks at the sample where it begins."""
     from scipy import signal  # it takes a second, which `clutter info` has no need to spend
 
-    return signal.oaconvolve(raw, pulse[None, ::-1], axes=1)[:, len(pulse) - 1 :]
+    precise = raw.astype(np.result_type(raw, float))
+    return signal.oaconvolve(precise, pulse[None, ::-1].conj(), axes=1)[:, len(pulse) - 1 :]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-FEWEST_BINS, MOST_SAMPLES = 64, 2**16
+FEWEST_BINS, MOST_SAMPLES = 8, 2**16
 _ROUNDING = 1e-9
 
 
@@ -19,7 +19,8 @@ def bins_within(band_hz: tuple[float, float], samples: int, sample_rate: float) 
 class Records:
     """The length and band of a sonar model's records.
 
-    A detector sees a record as complex baseband: the inverse DFT of its in-band bins, lowest first.
+    A detector sees a record as complex baseband: the inverse DFT of its in-band bins, lowest first. `sample_rate` and
+    `samples` are those of a real waveform, also where the model was trained on complex pings.
     """
 
     sample_rate: float
@@ -81,3 +82,13 @@ class Records:
         centred = (records - records.mean(axis=-1, keepdims=True)).astype(np.float32, copy=False)
         spectrum = fft.rfft(centred)[..., self.bins.start : self.bins.stop]
         return fft.ifft(spectrum * (self.samples / records.shape[-1]), len(self.bins), overwrite_x=True)
+
+    def baseband_of_complex(self, records: np.ndarray, sample_rate: float, zero_hz: float) -> np.ndarray:
+        """As `baseband`, from complex (..., samples) in which the frequency `zero_hz` is zero."""
+        from scipy import fft
+
+        length = records.shape[-1]
+        mixer = np.exp(-2j * np.pi * (self.lowest_hz - zero_hz) / sample_rate * np.arange(length))
+        spectrum = fft.fft((records * mixer).astype(np.complex64))[..., : len(self.bins)]
+        # A real waveform has half of its amplitude at negative frequencies.
+        return fft.ifft(spectrum * (self.samples / length / 2), len(self.bins), overwrite_x=True)

@@ -1,4 +1,4 @@
-"""A sonar, its geometry, the object that it looks for, and the cases to train on. docs/sonar.md explains each."""
+"""A sonar, its geometry, the object that it looks for, and the cases to train on. See docs/sonar-objects.md."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,6 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, P
 
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.storage.yaml_files import Section
+
+FEWEST_BINS = 64  # in a record, for a network to find a cylinder's highlights in it
 
 PRESETS: dict[str, dict[str, Any]] = {
     "sea": {},
@@ -105,7 +107,10 @@ class Setup(Section):
         }
         for fault in (fault for fault, holds in faults.items() if holds):
             raise ValueError(fault)
-        self.records  # noqa: B018 (it checks the band)
+        if (bins := len(self.records.bins)) < FEWEST_BINS:
+            raise ValueError(
+                f"record_samples must give {FEWEST_BINS} or more bins in the band; {self.record_samples:,} give {bins}"
+            )
         return self
 
     @property
