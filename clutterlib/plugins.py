@@ -41,6 +41,7 @@ _BUILT_IN = {
         "alexnet": "networks.baselines:AlexNetSize",
         "bilstm": "networks.baselines:BiLstmSize",
         "highlight-net": "networks.highlights:HighlightNetSize",
+        "gate-net": "gate_net:GateNet",
         "logistic": "learners:Logistic",
         "boosting": "learners:Boosting",
         "peak": "classical.cfar:PeakOverRms",

@@ -70,7 +70,7 @@ class Design(BaseModel):
 
     kind: Literal["radar", "sonar", "table"]
     window: WindowSpec
-    records: Records | None  # a sonar model's
+    records: Records | None  # a sonar model's, unless it is for any band
     columns: tuple[str, ...] | None  # a table's
     detector: DetectorChoice
     features: FeaturesChoice | None  # unless the detector measures windows itself
@@ -80,7 +80,10 @@ class Design(BaseModel):
     @model_validator(mode="after")
     def _parts_fit(self) -> "Design":
         plugin = self.detector.create()
-        if (self.records is None, self.columns is None) != (self.kind != "sonar", self.kind != "table"):
+        has_records = self.kind == "sonar" and not getattr(plugin, "takes_gates", False)
+        if self.records and not has_records and self.kind == "sonar":
+            raise ValueError(f"detector: {self.detector.name} is the `echo` model's, which needs no training")
+        if (self.records is None, self.columns is None) != (not has_records, self.kind != "table"):
             raise ValueError("kind: a sonar model has records, a table's has columns, and no other has either")
         if self.features and not isinstance(self.features.create(), Features | RecordFeatures):
             raise ValueError(f"features: {self.features.name} has no build method")

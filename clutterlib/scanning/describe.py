@@ -81,13 +81,15 @@ def scores_table(scores: Scores, decisions: Decisions, schema: pa.Schema) -> pa.
         "detected": decisions.detected[scored],
         "score_long": pa.array(decisions.long_score[scored], from_pandas=True),
     }
+    if decisions.peak_range_m is not None:
+        columns["peak_range_m"] = pa.array(decisions.peak_range_m[scored], from_pandas=True)
     return pa.table(columns).select(schema.names).cast(schema)
 
 
 def _event_columns(event: Event, scores: Scores, summary: Summary) -> Row:
     windows = scores.extent.windows
     pulses = windows.pulses_of(event.windows.start, event.windows.stop)
-    range_m = scores.range_m[event.cell]
+    range_m = scores.range_m[event.cell] if np.isnan(event.peak_range_m) else event.peak_range_m
     began = summary["start_utc"]
     return {
         "pol": channel_name(event.channel),

@@ -14,7 +14,7 @@ from clutterlib.errors import RecordingError, UsageError
 from clutterlib.scanning.settings import Settings
 from clutterlib.sensors.area import Area, Channel, channel_name, channel_named, overlap, polarisations_of
 from clutterlib.sensors.interface import Sensor
-from clutterlib.sensors.kinds import SENSORS, sensor_of
+from clutterlib.sensors.kinds import sensor_in, sensor_of
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import Summary
@@ -38,7 +38,7 @@ class Extent:
     def of_columns(cls, row: Mapping[str, Any]) -> "Extent":
         """The inverse of `columns`."""
         return cls(
-            SENSORS[row["kind"]],
+            sensor_in(row),
             tuple(map(channel_named, row["pols"])),
             Windows.of_columns(row),
             range(row["first_cell"], row["last_cell"] + 1),
@@ -50,6 +50,7 @@ class Extent:
         """As the recording's row has it."""
         return {
             "kind": self.sensor.kind,
+            "sensor": self.sensor.name,
             "pols": [channel_name(channel) for channel in self.channels],
             "prf_hz": self.windows.prf,
             "window_s": self.windows.length_s,

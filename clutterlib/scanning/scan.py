@@ -11,19 +11,20 @@ from clutterlib.detectors.bundle import bundle_version, load_scanner
 from clutterlib.detectors.interface import Detector
 from clutterlib.detectors.network import best_device
 from clutterlib.errors import UsageError
+from clutterlib.scanning.choice import model_for
 from clutterlib.scanning.decide import decide
 from clutterlib.scanning.describe import describe, scores_table, summarise_scoring
 from clutterlib.scanning.evidence import SampleEvidence
 from clutterlib.scanning.plan import Extent, in_memory, plan
-from clutterlib.scanning.plots.finding import PlotFinder
+from clutterlib.scanning.plots.echo_finding import plot_finder
 from clutterlib.scanning.score import ScoreGrid, score_slab
-from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings
+from clutterlib.scanning.settings import DEFAULT_PFA, Settings
 from clutterlib.scanning.survey import survey
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference, reference_extent
 from clutterlib.sensors.area import polarisations_of
-from clutterlib.sensors.kinds import SENSORS, for_model
+from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.storage.schemas import PLOTS, Summary, scores_schema
@@ -47,7 +48,7 @@ class ScanResult:
 def scan(
     recording: Recording,
     *,
-    model: str | os.PathLike[str] = DEFAULT_MODEL,
+    model: str | os.PathLike[str] | None = None,
     pfa: float = DEFAULT_PFA,
     integrate: float | None = None,
     pol: str | Sequence[str] | None = None,
@@ -58,7 +59,7 @@ def scan(
 
     Args:
         recording: From `clutterlib.open` or `clutterlib.from_array`.
-        model: A shipped model's name, or a bundle's folder or URI.
+        model: A shipped model's name, or a bundle's folder or URI. By default, the shipped one for this recording.
         pfa: The share of clutter windows that may be detected.
         integrate: Seconds of data that each decision rests on; 0 is one window. By default 2, or 0 for a sonar.
         pol: The polarisations to scan; by default, all that the recording has.
@@ -79,18 +80,20 @@ def scan(
     for given in [recording] if reference is None else [recording, reference]:
         if not isinstance(given, Recording):
             raise UsageError(f"{type(given).__name__}: not a recording. Use clutterlib.open or clutterlib.from_array.")
+    model = model_for(recording) if model is None else model
     detector, model_pool = _load(os.fspath(model), bundle_version(model), best_device(), half)
     manifest = model_pool.manifest
     pols = (pol,) if isinstance(pol, str) else tuple(pol or ())
-    settings = Settings(pfa, SENSORS[manifest.kind].integration_s(integrate), pols)
+    settings = Settings(pfa, model_pool.sensor.integration_s(integrate), pols)
     recording = for_model(recording, manifest.kind, manifest.records)
-    extent = in_memory(recording.name, plan(recording, manifest, settings))
     clutter = None
     if reference:
-        reference = for_model(reference, manifest.kind, manifest.records)
+        reference = model_pool.sensor.as_reference(for_model(reference, manifest.kind, manifest.records))
         grid, _ = survey_and_score(reference, detector, reference_extent(plan(reference, manifest, settings)))
-        clutter = Reference.of(grid, model_pool)
+        clutter = Reference.of(reference, grid, model_pool)
         clutter.check(settings.integrate)
+        recording = clutter.beside(recording)
+    extent = in_memory(recording.name, plan(recording, manifest, settings))
     return scan_extent(recording, extent, detector, model_pool, settings, clutter)
 
 
@@ -113,10 +116,10 @@ def scan_extent(
     grid, surveyed = survey_and_score(recording, detector, extent)
     summary = summarise_scoring(recording, grid, surveyed, model, settings)
     tables: list[pa.Table] = []
-    schema = scores_schema(model.manifest.has_long_head)
+    schema = scores_schema(model.manifest.has_long_head, model.sensor.measures_peaks)
     plots = [PLOTS.empty_table()]
     evidence = SampleEvidence(recording, surveyed, extent)
-    finder = PlotFinder(grid, model, evidence, "carrier_hz" in summary["assumed"], plots.append)
+    finder = plot_finder(model.sensor)(grid, model, evidence, summary, plots.append)
 
     def keep(decisions: Decisions) -> None:
         tables.append(scores_table(grid, decisions, schema))

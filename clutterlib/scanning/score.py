@@ -6,7 +6,7 @@ A `ScoreGrid` then joins a recording's slabs for the decide stage.
 import io
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -35,6 +35,7 @@ class TileScores:
     dropped: int = 0  # samples filled in
     interference: int = 0
     seconds: float = 0.0  # that the detector took
+    peak_range_m: np.ndarray | None = None  # float32, from a sensor that measures peaks
 
     @classmethod
     def joined(cls, area: Area, tiles: Iterable[tuple[Area, "TileScores"]]) -> "TileScores":
@@ -43,6 +44,7 @@ class TileScores:
         unscored = np.zeros(area.shape, np.uint8)
         dropped = interference = 0
         seconds = 0.0
+        peak_range_m = None
         for own, tile in tiles:
             target = (own & area).within(area)
             source = (own & area).within(own)
@@ -53,17 +55,19 @@ class TileScores:
             dropped += tile.dropped
             interference += tile.interference
             seconds += tile.seconds
-        return cls(score, power_db, unscored, long_score, dropped, interference, seconds)
+            if tile.peak_range_m is not None:
+                peak_range_m = np.full(area.shape, np.nan, np.float32) if peak_range_m is None else peak_range_m
+                peak_range_m[target] = tile.peak_range_m[source]
+        return cls(score, power_db, unscored, long_score, dropped, interference, seconds, peak_range_m)
 
     def to_bytes(self) -> bytes:
-        np.savez(file := io.BytesIO(), **vars(self))
+        np.savez(file := io.BytesIO(), **{name: value for name, value in vars(self).items() if value is not None})
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "TileScores":
         with np.load(io.BytesIO(content)) as held:
-            values = [held[field.name] for field in fields(cls)]
-        return cls(*(value if value.ndim else value.item() for value in values))
+            return cls(**{name: value if value.ndim else value.item() for name, value in held.items()})
 
 
 def pulses_read(recording: Recording, detector: Needs, area: Area) -> slice:
@@ -102,7 +106,8 @@ def read_tile(
     read.unscored[masked(recording, windows, slice(area.cells.start, area.cells.stop), pulses)] = Unscored.MASKED
     power_db = (10 * np.log10(np.maximum(read.power, np.finfo(float).tiny))).astype(np.float32)
     no_scores = np.full(area.shape, np.nan, np.float32)
-    return read.tile, TileScores(no_scores, power_db, read.unscored, no_scores, read.dropped, read.interference)
+    known = TileScores(no_scores, power_db, read.unscored, no_scores, read.dropped, read.interference)
+    return read.tile, replace(known, peak_range_m=read.peak_range_m)
 
 
 def score_tile(name: str, detector: Detector, tile: Tile, known: TileScores) -> TileScores:
@@ -126,7 +131,8 @@ class AreaScores(NamedTuple):
 
     score: np.ndarray  # float32; NaN where unscored
     power_db: np.ndarray
-    long_score: np.ndarray  # as in `TileScores`
+    long_score: np.ndarray  # as in `TileScores`, and so is the next
+    peak_range_m: np.ndarray | None = None
 
 
 class Scores(Protocol):
@@ -180,12 +186,14 @@ class ScoreGrid:
         rows, _ = area.within(self.extent.whole(area.channel))
         codes = _with_saturation(joined.unscored, self._saturated[area.channel][rows])
         score = np.where(codes == Unscored.NO, joined.score, np.nan)
-        return AreaScores(score, joined.power_db, joined.long_score), codes
+        return AreaScores(score, joined.power_db, joined.long_score, joined.peak_range_m), codes
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         """All scores, powers, `Unscored` codes and long scores, each (channels, cells, windows)."""
         read = [self.read_with_codes(self.extent.whole(channel)) for channel in self.extent.channels]
-        score, power_db, long_score, codes = map(np.stack, zip(*((*own, codes) for own, codes in read), strict=True))
+        score, power_db, long_score, codes = map(
+            np.stack, zip(*((*own[:3], codes) for own, codes in read), strict=True)
+        )
         return score, power_db, codes, long_score
 
 

@@ -20,7 +20,7 @@ from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import SURVEYS, Row, Summary
 from clutterlib.tracking.chains import SAME_BEAM_DEG
 
-_READ = ("score", "power_db", "score_long")  # the fields of `AreaScores`; only some models give the last
+_READ = ("score", "power_db", "score_long", "peak_range_m")  # the fields of `AreaScores`; some models lack the last two
 
 
 class StoredScores:
@@ -48,9 +48,10 @@ class StoredScores:
             cells, times, ranges, *values = (column.to_numpy() for column in rows.columns)
             row = cells - area.cells.start
             column = np.rint(times / hop_s).astype(int) - area.windows.start
-            arrays[: len(stored), row, column] = values
+            for name, own in zip(stored, values, strict=True):
+                arrays[_READ.index(name), row, column] = own
             self.range_m[cells] = ranges
-        return AreaScores(*arrays)
+        return AreaScores(*arrays[: 3 + self.extent.sensor.measures_peaks])
 
 
 def surveys_table(name: str, prf: float, survey: Survey) -> pa.Table:

@@ -24,6 +24,8 @@ TILE_SAMPLES = 2**19  # it changes speed and memory, never a score
 MOST_FILLED = 0.1  # of a sound window's samples, that may have been lost
 MOST_CLIPPED = 0.3  # of its values, that may lie at the converter's limits
 
+ReferenceArrays = dict[str, np.ndarray]  # what a sensor keeps of a reference, beside its scores
+
 
 class Unscored(IntEnum):
     """Why a window has no score. Such a window is never detected, and sets no threshold."""
@@ -36,6 +38,9 @@ class Unscored(IntEnum):
     TURNING = 5
     NO_SCORE = 6  # the samples are sound, but this detector gave NaN
     MASKED = 7
+    TRANSMIT = 8
+    ROLL_OFF = 9  # the matched filter runs off the end of the ping
+    NO_REFERENCE = 10  # the reference has no such range
 
     @property
     def reason(self) -> str:
@@ -48,6 +53,9 @@ class Unscored(IntEnum):
             "antenna turning",
             "no score",
             "masked",
+            "transmit pulse",
+            "filter's roll-off",
+            "not in the reference",
         )[self]
 
 
@@ -59,6 +67,7 @@ class TileRead(NamedTuple):
     unscored: np.ndarray  # uint8 codes of `Unscored`
     dropped: int = 0  # lost samples that were filled in
     interference: int = 0  # samples of interference that were filled in
+    peak_range_m: np.ndarray | None = None  # of each window's highest echo, from a sensor that `measures_peaks`
 
 
 class Echo(NamedTuple):
@@ -104,11 +113,14 @@ class Spectra(NamedTuple):
 class Sensor(ABC):
     """One kind of instrument. An instance holds no state."""
 
+    name: str  # as the `sensor` column has it
     kind: str  # as recordings, bundles and the `kind` column name it
     default_integrate_s: float
     dwells: bool  # an object stays in a cell for many windows, so that its scores form a patch
     measures_doppler: bool  # so its scores depend on the pulse rate and the carrier
     longest_fade_looks: int  # for which an object may give no plot, and still be one contact
+    measures_peaks = False  # it places an echo more finely than a cell
+    resolves_echoes = False  # a cell is a few resolutions long, so an echo fills many and one window can prove it
     longest_days: float = math.inf  # of a recording
 
     def integration_s(self, asked: float | None) -> float:
@@ -117,6 +129,17 @@ class Sensor(ABC):
     @abstractmethod
     def prepare(self, recording: Recording, records: Records | None) -> Recording:
         """The recording with the cells that a model scores. Refuses one that only looks like this sensor's."""
+
+    def as_reference(self, recording: Recording) -> Recording:
+        """A prepared recording, as it is scored to be a reference."""
+        return recording
+
+    def reference_arrays(self, recording: Recording) -> ReferenceArrays:
+        return {}
+
+    def against(self, recording: Recording, reference: str, arrays: ReferenceArrays) -> Recording:
+        """A prepared recording, as it is scored beside the reference of this name. Refuses one that is unlike it."""
+        return recording
 
     @abstractmethod
     def windows(self, recording: Recording, window: WindowSpec) -> Windows:

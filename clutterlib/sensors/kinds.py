@@ -1,5 +1,6 @@
 """The sensors by name. A new kind of instrument is one more entry here."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -8,21 +9,32 @@ import numpy as np
 from clutterlib.sensors.interface import Sensor
 from clutterlib.sensors.radar.sensor import StaringRadar
 from clutterlib.sensors.recording import Recording, other_kind
+from clutterlib.sensors.sonar.gated_sensor import GatedSonar
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.sonar.sensor import ActiveSonar
 
-SENSORS: dict[str, Sensor] = {sensor.kind: sensor for sensor in (StaringRadar(), ActiveSonar())}
+SENSORS: dict[str, Sensor] = {sensor.name: sensor for sensor in (StaringRadar(), ActiveSonar(), GatedSonar())}
 
 
 def sensor_of(recording: Recording) -> Sensor:
-    return SENSORS[recording.kind]
+    return SENSORS["echo" if recording.sonar and recording.sonar.gates else recording.kind]
+
+
+def sensor_for(kind: str, records: Records | None) -> Sensor:
+    """Of a model. A sonar's that has no records is for any band."""
+    return SENSORS["echo" if kind == "sonar" and not records else kind]
+
+
+def sensor_in(row: Mapping[str, Any]) -> Sensor:
+    """Of a recording's row. One of format version 1 has only its kind."""
+    return SENSORS[row.get("sensor") or row["kind"]]
 
 
 def for_model(recording: Recording, kind: str, records: Records | None) -> Recording:
     """The recording as a model of this kind scans it. Refuses one of another kind."""
     if recording.kind != kind:
         raise other_kind(recording.name, recording.kind, kind)
-    return sensor_of(recording).prepare(recording, records)
+    return sensor_for(kind, records).prepare(recording, records)
 
 
 def header_of(recording: Recording) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clutterlib.errors import RecordingError, TooLargeError, UsageError
+from clutterlib.sensors.sonar.gates import Gates
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.truth import Truth
 from clutterlib.storage.locations import Place
@@ -62,7 +63,8 @@ class Sonar:
     first_range_m: float  # of a ping's first sample; NaN if it is not known
     sound_speed: float
     objects: tuple[Sighting, ...] | None
-    records: Records | None = None  # once it has been cut for a model
+    records: Records | None = None  # once it has been cut for a model of one band,
+    gates: Gates | None = None  # or for one of any band
     baseband_hz: float | None = None  # the frequency that is zero in complex pings; None for real ones
     is_envelope: bool = False  # the samples are amplitudes with no phase, and the band is one over the pulse's length
     # The channels that are sampled otherwise or have another band or pulse. All have the same first range.

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from clutterlib.sensors.sonar.gates import GATE_SAMPLES
 from clutterlib.sensors.sonar.records import Records
 
 
@@ -164,3 +165,25 @@ class SonarTile(Tile):
             return features.build_for_records(self.records)
         # The plug-in call of a radar, with the band's width for `prf` and its lowest frequency for `carrier`.
         return features.build(pulses=len(self.records.bins), prf=self.sample_rate, carrier=self.records.lowest_hz)
+
+
+@dataclass(frozen=True)
+class GateTile(Tile):
+    """Each range gate's equalised samples, ping after ping. Its two layers stand where polarisations do.
+
+    Time is counted in pings, as every band looks alike here.
+    """
+
+    @property
+    def sample_rate(self) -> float:
+        return GATE_SAMPLES
+
+    @property
+    def waveform(self) -> Hashable:
+        return GATE_SAMPLES
+
+    def feature_map(self, features: Any, window: WindowSpec) -> Any:
+        raise TypeError("a model of any band measures its gates itself")
+
+
+ONE_PING = WindowSpec(1, 1)  # the window of a `GateTile`

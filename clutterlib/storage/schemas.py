@@ -37,9 +37,10 @@ SCORES = pa.schema(
 )
 
 
-def scores_schema(has_long_head: bool) -> pa.Schema:
-    """A folder's scores all come from one model, so they all have the long head's column, or none has."""
-    return SCORES.append(pa.field("score_long", _SCORE)) if has_long_head else SCORES
+def scores_schema(has_long_head: bool, has_peaks: bool) -> pa.Schema:
+    """A folder's scores all come from one model, so they all have each of these columns, or none has."""
+    optional = {"score_long": has_long_head, "peak_range_m": has_peaks}
+    return pa.schema([*SCORES, *(pa.field(name, _SCORE) for name, is_held in optional.items() if is_held)])
 
 
 EVENTS = pa.schema(
@@ -181,6 +182,7 @@ class Summary(TypedDict, total=False):
     path: Annotated[str, _TEXT]
     files: Annotated[list[Row], _records(name=_TEXT, bytes=_COUNT, modified_ns=_COUNT)]
     kind: Annotated[str, _TEXT]
+    sensor: Annotated[str, _TEXT]
     sonar: Annotated[
         Row | None,
         pa.struct(
@@ -211,6 +213,8 @@ class Summary(TypedDict, total=False):
     start_utc: Annotated[datetime | None, _TIME]
     first_range_m: Annotated[float | None, _REAL]
     cell_m: Annotated[float | None, _REAL]
+    pulse_cells: Annotated[float | None, _REAL]
+    persistence: Annotated[float | None, _REAL]
     azimuth_deg: Annotated[float | None, _REAL]
     edges: Annotated[bytes | None, pa.binary()]
     assumed: Annotated[list[str], pa.list_(_TEXT)]
@@ -268,6 +272,7 @@ RECORDINGS = pa.schema({key: hint.__metadata__[0] for key, hint in Summary.__ann
 # The columns that say which windows of a recording are scanned.
 EXTENT_COLUMNS = (
     "kind",
+    "sensor",
     "pols",
     "prf_hz",
     "window_s",

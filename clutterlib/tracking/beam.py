@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 
-from clutterlib.sensors.kinds import SENSORS
+from clutterlib.sensors.kinds import sensor_in
 from clutterlib.sensors.tile import Windows
 from clutterlib.tracking.linking import Plots
 from clutterlib.tracking.motion import Motion
@@ -63,11 +63,15 @@ class Beam:
     hz_per_mps: float | None  # None for a sensor that measures no Doppler
     knows_carrier: bool
     knows_time: bool  # or else seconds count pings
+    has_peaks: bool  # a plot's range is finer than its cell
+
+    least_strength: ClassVar = LEAST_STRENGTH
+    plots_a_cell: ClassVar = PLOTS_A_CELL
 
     @classmethod
-    def of(cls, row: Mapping[str, Any]) -> "Beam":
+    def of(cls, row: Mapping[str, Any]) -> Self:
         """From a recording's row."""
-        sensor = SENSORS[row["kind"]]
+        sensor = sensor_in(row)
         windows = Windows.of_columns(row)
         return cls(
             look_s=sensor.look_windows(windows) * windows.hop_s,
@@ -78,6 +82,7 @@ class Beam:
             hz_per_mps=hz_per_mps(row["carrier_hz"]) if sensor.measures_doppler else None,
             knows_carrier="carrier_hz" not in row["assumed"],
             knows_time=sensor.measures_doppler or "prf_hz" not in row["assumed"],
+            has_peaks=sensor.measures_peaks,
         )
 
     @property
@@ -95,6 +100,18 @@ class Beam:
         faintness = np.exp((LEAST_STRENGTH - plots["strength"]) / 6)
         return (0.25 + 0.15 * faintness) ** 2 + (0.06 * plots["width_cells"]) ** 2 + (SWAY_M * self.cells_a_metre) ** 2
 
+    def is_seabed(self, plots: np.ndarray, looks: float) -> bool:
+        """Whether a contact is fixed however its range changes. `looks` is how many the scan has."""
+        return False
+
+    def body_cells(self, plots: np.ndarray, cells_a_second: np.ndarray) -> tuple[float, float]:
+        """How far an object reaches before its place, and behind it. No object is shorter than a cell.
+
+        That is less what the pulse and its own motion add to a plot's width.
+        """
+        half = max(float(np.median(plots["width_cells"] - np.abs(cells_a_second) * self.look_s)) - 1, 1) / 2
+        return half, half
+
     def is_at_edge(self, plots: np.ndarray) -> np.ndarray:
         """An object beyond the first or last cell shows there, so such a plot may not be where its object is."""
         return (plots["cell"] <= self.cells[0] + EDGE_CELLS) | (plots["cell"] >= self.cells[-1] - EDGE_CELLS)
@@ -105,7 +122,7 @@ class Beam:
 
     def points(self, plots: np.ndarray) -> Plots:
         cell = plots["cell"].astype(float)
-        excess = plots["strength"].astype(float) - LEAST_STRENGTH
+        excess = plots["strength"].astype(float) - self.least_strength
         boldness = excess * (1 - 1 / OBJECT_EXCESS) - math.log(OBJECT_EXCESS)
         # Doppler aliases, so it is a point on a circle, whose arcs are in m/s.
         circle = self.prf / (self.hz_per_mps or 1) / (2 * np.pi)
@@ -117,7 +134,7 @@ class Beam:
             variance=self.variance(plots).astype(float),
             radius=plots["width_cells"] / 2.0,
             shadow=np.maximum(cell - plots["near_skirt_cell"], plots["far_skirt_cell"] - cell) + 1,
-            evidence=boldness - math.log(PLOTS_A_CELL),
+            evidence=boldness - math.log(self.plots_a_cell),
             boldness=boldness,
             traits=np.array([1.5 * np.log(excess + 2), np.fmax(plots["scr_db"], 0) / TRAIT_DB]),
             signature=doppler,

@@ -22,7 +22,19 @@ MOST_RADARS = 32  # of one kind, that record at once
 LEAST_COHERENCE = 0.6
 LEAST_SURPRISE = 9.0  # −ln of the chance that unrelated pulses agree as well
 
-_ALIKE = ("kind", "cells", "first_cell", "last_cell", "pols", "carrier_hz", "window_s", "hop_s", "prf_hz", "cell_m")
+_ALIKE = (
+    "kind",
+    "sensor",
+    "cells",
+    "first_cell",
+    "last_cell",
+    "pols",
+    "carrier_hz",
+    "window_s",
+    "hop_s",
+    "prf_hz",
+    "cell_m",
+)
 CHAIN_COLUMNS = (
     *_ALIKE,
     "recording",
@@ -35,6 +47,7 @@ CHAIN_COLUMNS = (
     "edges",
     "assumed",
     "looks",
+    "persistence",
 )
 
 
@@ -74,7 +87,7 @@ def _order(row: Summary) -> tuple[datetime, str]:
 
 def _radar(row: Summary) -> str:
     """What the recordings of one radar share. Their folders may differ in their numbers, as dated ones do."""
-    values = [row[key] for key in (*_ALIKE, "first_range_m")]  # type: ignore[literal-required]
+    values = [row.get(key) for key in (*_ALIKE, "first_range_m")]
     folder = re.sub(r"\d+", "", row["recording"].rpartition("/")[0])
     return repr([folder, *(f"{value:.4g}" if isinstance(value, float) else value for value in values)])
 

@@ -1,15 +1,19 @@
 """The link stage: from the plots of a chain of recordings to its contacts and their tracks."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
+from clutterlib.sensors.kinds import sensor_in
 from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.beam import Beam, plots_in
 from clutterlib.tracking.chains import Chain
+from clutterlib.tracking.echo_beam import EchoBeam
+from clutterlib.tracking.echo_following import EchoFollower
 from clutterlib.tracking.false_contacts import ClutterTracks
 from clutterlib.tracking.following import Follower
 from clutterlib.tracking.tables import Contact, Linked, tables_of
@@ -21,8 +25,9 @@ WRONG_CARRIER = 0.1  # the chance that a narrow echo is the sea at a lower carri
 
 def link(chain: Chain, plots_of: Callable[[Summary], Iterable[pa.Table]], position: Position | None) -> Linked:
     """`plots_of` gives a recording's plots in the order of time, in tables of whole looks. One is held at a time."""
-    beam = Beam.of(chain.rows[0])
-    follower = Follower(chain, beam)
+    resolves_echoes = sensor_in(chain.rows[0]).resolves_echoes
+    beam = (EchoBeam if resolves_echoes else Beam).of(chain.rows[0])
+    follower = (EchoFollower if resolves_echoes else Follower)(chain, beam)
     starts_s = np.append(chain.starts_s(), np.inf)
     for index, row in enumerate(chain.rows):
         first = 0
@@ -34,7 +39,16 @@ def link(chain: Chain, plots_of: Callable[[Summary], Iterable[pa.Table]], positi
             first += len(plots)
             follower.push(plots[plots["clock_s"] < starts_s[index + 1]])  # where files overlap, the later one holds
     follower.finish()
-    return tables_of(_judged(follower, chain), chain, beam, position)
+    return tables_of((_judged_alone if resolves_echoes else _judged)(follower, chain), chain, beam, position)
+
+
+def _judged_alone(follower: Follower, chain: Chain) -> list[Contact]:
+    """As `_judged`, where a merit already says how rare a track is."""
+    contacts = []
+    for plots, rarity in sorted(follower.objects, key=lambda candidate: candidate.plots["number"][0]):
+        looks = Chain(chain.rows[plots["recording"][0] : plots["recording"][-1] + 1]).looks
+        contacts.append(Contact(plots, looks * math.exp(-rarity), looks))
+    return [contact for contact in contacts if contact.expected_false < MOST_EXPECTED_FALSE]
 
 
 def _judged(follower: Follower, chain: Chain) -> list[Contact]:

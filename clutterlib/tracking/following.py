@@ -45,7 +45,7 @@ class Follower:
     def finish(self) -> None:
         """Ends the tracks of one azimuth."""
         self._keep(self._linker.finish())
-        self.objects += objects_among(self._tracks, self._beam)
+        self.objects += self._objects_among(self._tracks)
         self._tracks = []
 
     def _hold(self, plots: np.ndarray) -> None:
@@ -66,12 +66,18 @@ class Follower:
         for track in tracks:
             plots = self._rows(track.plots)
             recording = int(plots["recording"][0])
-            looks = 1 + np.ptp(plots["clock_s"]) / self._beam.look_s
-            merit = tempered(track.merit, min(looks, 2 * len(plots)))  # two spikes are brief, however far apart
+            merit = self._merit(track, plots)
             if merit < self._least_merits[recording]:
                 self.merits[recording].append(merit)
             else:
                 self._tracks.append(Candidate(self._trimmed(plots), merit))
+
+    def _merit(self, track: Track, plots: np.ndarray) -> float:
+        looks = 1 + np.ptp(plots["clock_s"]) / self._beam.look_s
+        return tempered(track.merit, min(looks, 2 * len(plots)))  # two spikes are brief, however far apart
+
+    def _objects_among(self, tracks: list[Candidate]) -> list[Candidate]:
+        return objects_among(tracks, self._beam)
 
     def _trimmed(self, plots: np.ndarray) -> np.ndarray:
         """Without the clutter at its ends, or the echoes of a moving object from beyond the first or last cell."""

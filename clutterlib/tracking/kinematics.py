@@ -58,8 +58,13 @@ def _weighted_lines(clock_s: np.ndarray, cell: np.ndarray, weights: np.ndarray, 
     return mean_s, mean_cell, (weights * offset_s * (cell - mean_cell[..., None])).sum(-1) / information, information
 
 
-def kinematics(plots: np.ndarray, beam: Beam) -> Kinematics:
+def kinematics(plots: np.ndarray, beam: Beam, scanned_looks: float) -> Kinematics:
     cell, walk = _smoothed(plots, beam)
+    still = np.zeros(len(plots))
+    if beam.is_seabed(plots, scanned_looks):
+        return Kinematics(FIXED, cell, still, still, 0.0)
+    if len(plots) == 1 and beam.has_peaks:
+        return Kinematics(None, cell, still, still + np.nan, np.nan)
     line = fit_line(plots, beam)
     duration_s = np.ptp(plots["clock_s"]) + beam.look_s
     slack_cells = np.median(plots["width_cells"] - 1) / 2  # a long object's middle wanders as its parts fade
@@ -75,7 +80,6 @@ def kinematics(plots: np.ndarray, beam: Beam) -> Kinematics:
         moves |= walks and np.mean(np.abs(doppler_mps[is_clear])) > 3 * LEAST_SPEED_MPS
         known_mps = np.interp(plots["clock_s"], plots["clock_s"][is_clear], doppler_mps[is_clear])
     if not moves:
-        still = np.zeros(len(plots))
         return Kinematics(_standing_kind(plots, beam), still + line.cell, still, still, 0.0)
     # Each plot stands for the time up to its neighbours, so that a fade doesn't bias the mean.
     time_s = np.gradient(plots["clock_s"]) if len(plots) > 1 else None

@@ -33,7 +33,7 @@ def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Posit
     rows = list[Row]()
     tracks = [TRACKS.empty_table()]
     for number, contact in enumerate(contacts, start=1):
-        moved = kinematics(contact.plots, beam)
+        moved = kinematics(contact.plots, beam, np.ptp(clock.scanned_s) / beam.look_s)
         track = _track(contact.plots, moved, beam, clock)
         track |= _places(track["range_m"], track["azimuth_deg"], position)
         tracks.append(_track_table(number, track, clock))
@@ -86,8 +86,11 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
     step_s = every * beam.look_s
     # Looks fall out of step from one file to the next. Rows still leave no time between them.
     spacing_s = np.maximum(np.diff(clock_s, prepend=clock_s[0]), np.diff(clock_s, append=clock_s[-1]))
-    half_cells = (_length_cells(plots, moved, beam) - 1 + np.abs(moved.cells_a_second[plot]) * step_s) / 2
-    cell_m = beam.cell_m or 0
+    travel_cells = np.abs(moved.cells_a_second[plot]) * step_s
+    nearer, farther = (cells + (travel_cells - 1) / 2 for cells in beam.body_cells(plots, moved.cells_a_second))
+    range_m = plots["range_m"][plot] + (cell - plots["cell"][plot]) * (beam.cell_m or 0)
+    if beam.has_peaks:
+        range_m = np.interp(clock_s, seen_s, plots["range_m"] if np.ptp(moved.cell) else _median_range_m(plots))
     of_plots = {name: plots[name] for name in ("plot", "score", "strength")} | {
         "doppler_hz": beam.clear_doppler_hz(plots)
     }
@@ -97,9 +100,9 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
         "time_s": clock_s - clock.starts_s[recording],
         "step_s": np.maximum(np.minimum(spacing_s, 1.5 * step_s), step_s),
         "cell": np.rint(cell),
-        "first_cell": np.rint(np.maximum(cell - half_cells, 0)),
-        "last_cell": np.rint(np.minimum(cell + half_cells, clock.last_cell)),
-        "range_m": plots["range_m"][plot] + (cell - plots["cell"][plot]) * cell_m,
+        "first_cell": np.rint(np.maximum(cell - nearer, 0)),
+        "last_cell": np.rint(np.minimum(cell + farther, clock.last_cell)),
+        "range_m": range_m,
         "azimuth_deg": plots["azimuth_deg"][plot],
         "range_rate_mps": np.interp(clock_s, seen_s, moved.rate_mps),
         **{name: np.where(looks[plot] == kept, values[plot], np.nan) for name, values in of_plots.items()},
@@ -119,9 +122,9 @@ def _fades_at_ends(seen_s: np.ndarray, beam: Beam, clock: _Clock) -> tuple[int, 
     return before, after
 
 
-def _length_cells(plots: np.ndarray, moved: Kinematics, beam: Beam) -> float:
-    """Less what the pulse and its own motion add to a plot's width. No object is shorter than a cell."""
-    return max(float(np.median(plots["width_cells"] - np.abs(moved.cells_a_second) * beam.look_s)) - 1, 1)
+def _median_range_m(plots: np.ndarray) -> np.ndarray:
+    """For each plot, the range that one of them has, as the mean of two highlights would be on neither."""
+    return np.full(len(plots), np.quantile(plots["range_m"], 0.5, method="nearest"))
 
 
 def _places(range_m: np.ndarray, azimuth_deg: np.ndarray, position: Position | None) -> dict[str, np.ndarray]:
@@ -172,7 +175,7 @@ def _contact_row(plots: np.ndarray, moved: Kinematics, track: dict[str, np.ndarr
         "start_range_m": track["range_m"][0],
         "end_range_m": track["range_m"][-1],
         "range_rate_mps": moved.mean_rate_mps,
-        "length_m": beam.cell_m and _length_cells(plots, moved, beam) * abs(beam.cell_m),
+        "length_m": beam.cell_m and sum(beam.body_cells(plots, moved.cells_a_second)) * abs(beam.cell_m),
         "scr_db": float(np.median(measured_db)) if len(measured_db) else None,
         "plots": len(plots),
     }

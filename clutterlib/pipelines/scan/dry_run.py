@@ -21,7 +21,7 @@ from clutterlib.scanning.plan import plan
 from clutterlib.scanning.request import Request
 from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.settings import Settings
-from clutterlib.sensors.kinds import SENSORS, for_model
+from clutterlib.sensors.kinds import for_model, sensor_for
 from clutterlib.sensors.recording import Recording
 
 OPENING_S = 30.0  # after which the inputs not yet opened are judged by their size
@@ -136,7 +136,8 @@ def _seconds_a_window(bundle: Bundle, prf: float, half: bool) -> float:
 
 def _noise_for(needs: Manifest, prf: float) -> Recording:
     cells = max(TRIAL_CELLS, needs.fewest_cells)
-    shape, rates = SENSORS[needs.kind].trial_array(needs.window.at(prf), needs.records, cells, TRIAL_WINDOWS)
+    sensor = sensor_for(needs.kind, needs.records)
+    shape, rates = sensor.trial_array(needs.window.at(prf), needs.records, cells, TRIAL_WINDOWS)
     noise = from_array(np.random.default_rng(0).standard_normal(shape, np.float32), **rates)
     pols = needs.polarisations or (None,)
     recording = replace(noise, polarisations=pols, read_parts=lambda _, *place: noise.read_parts(None, *place))

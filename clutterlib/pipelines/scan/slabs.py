@@ -25,7 +25,7 @@ from clutterlib.scanning.request import patience_s
 from clutterlib.scanning.score import TileScores, read_tiles, score_tile
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
 from clutterlib.sensors.interface import Unscored
-from clutterlib.sensors.kinds import SENSORS, sensor_of
+from clutterlib.sensors.kinds import sensor_for, sensor_of
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.radar.corrections.surveying import survey_block
 from clutterlib.sensors.site import Hints
@@ -117,7 +117,7 @@ class Scorer:
             )
         iq = np.array(samples, np.float32, order="C").view(np.complex64)[..., 0]
         own = slice(slab["cells_before"], slab["cells_before"] + slab["cells"])
-        sensor = SENSORS[self.manifest.kind]
+        sensor = sensor_for(self.manifest.kind, self.manifest.records)
         tile = sensor.make_tile(iq, own, float(slab["prf_hz"]), float(slab["carrier_hz"]), self.manifest.records)
         no_scores = slab["power_db"] * np.nan
         known = TileScores(no_scores, slab["power_db"], slab["unscored"], no_scores)

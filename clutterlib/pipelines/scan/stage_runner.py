@@ -34,7 +34,7 @@ from clutterlib.scanning.decide import DecisionNote, decide
 from clutterlib.scanning.describe import describe, scores_table, summarise_scoring
 from clutterlib.scanning.evidence import Evidence, SampleEvidence
 from clutterlib.scanning.plan import Extent, plan
-from clutterlib.scanning.plots.finding import PlotFinder
+from clutterlib.scanning.plots.echo_finding import plot_finder
 from clutterlib.scanning.request import THRESHOLD_SETTINGS
 from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.score import ScoreGrid, Scores, TileScores, score_slab
@@ -71,7 +71,7 @@ from clutterlib.storage.scan_folder import (
 from clutterlib.storage.schemas import Row, Summary
 from clutterlib.tracking.archive import link_stored
 
-PIECES_VERSION = 5  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
+PIECES_VERSION = 6  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
 BACKGROUND_NICENESS = 10
 _WHOLE_BLOCK = 2**26  # rows in a group of plots; the linker takes whole looks
 # A dictionary only pays for the columns that repeat.
@@ -232,6 +232,7 @@ class StageRunner:
 
     def _open_and_plan(self, source: Source, is_reference: bool) -> Planned:
         recording, version = open_watched(source, self.request.hints)
+        recording = self.model.sensor.as_reference(recording) if is_reference else self._beside_reference(recording)
         settings = Settings(pols=self.request.settings.pols) if is_reference else self.request.settings
         extent = plan(recording, self.config.bundle.manifest, settings)
         manifest = self.config.manifest
@@ -243,6 +244,9 @@ class StageRunner:
             source, recording, version, reference_extent(extent) if is_reference else extent, is_reference, pieces
         )
 
+    def _beside_reference(self, recording: Recording) -> Recording:
+        return self.reference.beside(recording) if self.reference else recording
+
     def _reopen(self, row: Row, summary: Summary) -> Recording | None:
         source = source_in(row, self.config.roots, self.request.within)
         with suppress(ClutterError):
@@ -251,14 +255,14 @@ class StageRunner:
                     return None
             recording, _ = open_watched(source, replace(self.request.hints, variable=summary["variable"]))
             # An earlier release joined captures across their gaps, and so numbered the pulses otherwise.
-            return recording if recording.pulses == summary["pulses"] else None
+            return self._beside_reference(recording) if recording.pulses == summary["pulses"] else None
         return None
 
     def _finish(self, planned: Planned, grid: ScoreGrid, survey: Survey) -> Row:
         recording = planned.recording
         planned.check_unchanged()
         if planned.is_reference:
-            publish(self.folder.path / REFERENCE, Reference.of(grid, self.model).to_bytes())
+            publish(self.folder.path / REFERENCE, Reference.of(recording, grid, self.model).to_bytes())
             return {}
         summary = summarise_scoring(recording, grid, survey, self.model, self.request.settings)
         summary |= {"path": planned.source.printable_path, "files": planned.version}
@@ -271,7 +275,7 @@ class StageRunner:
     ) -> Row:
         """Decides and describes, and writes the results where the driver can commit them."""
         settings = self.request.settings
-        schema = schemas.scores_schema(self.model.manifest.has_long_head)
+        schema = schemas.scores_schema(self.model.manifest.has_long_head, self.model.sensor.measures_peaks)
         with ExitStack() as files:
 
             def writer_of(part: str, schema: pa.Schema, repeating: list[str]) -> pq.ParquetWriter:
@@ -283,7 +287,7 @@ class StageRunner:
             if not has_plots:
                 plots = writer_of(PLOTS, schemas.PLOTS, ["recording"])
                 keep_plots = partial(plots.write_table, row_group_size=_WHOLE_BLOCK)
-                finder = PlotFinder(scores, self.model, evidence, "carrier_hz" in summary["assumed"], keep_plots)
+                finder = plot_finder(self.model.sensor)(scores, self.model, evidence, summary, keep_plots)
 
             def keep(decisions: Decisions) -> None:
                 writer.write_table(scores_table(scores, decisions, schema))

@@ -26,6 +26,7 @@ class Event:
     windows: range
     passage: range | None  # the windows in which it goes through `cell`, if it doesn't stay there
     peak_score: float
+    peak_range_m: float  # NaN unless the sensor measures it
     expected_false: float
     source: int  # of its threshold: an index into SOURCES
 
@@ -84,6 +85,7 @@ def _event(found: Sequence[ScoreRun], expected_runs: float) -> Event:
         windows=range(min(hit.start for hit in hits), max(hit.stop for hit in hits)),
         passage=range(clear.start, clear.stop) if passes else None,
         peak_score=max(hit.peak_score for hit in hits),
+        peak_range_m=clear.peak_range_m,
         expected_false=float(expected_runs * _share_of_clutter(found)),
         source=largest.source,
     )

@@ -28,6 +28,7 @@ class Hit(NamedTuple):
     clear_score: float
     clear_window: int
     best_window: int  # that has the highest score of its own
+    peak_range_m: float  # in that window; NaN unless the sensor measures it
 
 
 @dataclass(slots=True)
@@ -124,5 +125,7 @@ def _hits(decisions: Decisions, row: int, within: slice) -> list[Hit]:
         total = float(strength[start:stop].sum(dtype=float))
         peak = float(scores[order[-1]])
         best = start + int(decisions.score[row, within][start:stop].argmax())
-        hits.append(Hit(first + start, first + stop, total, peak, float(scores[clear]), first + clear, first + best))
+        range_m = np.nan if decisions.peak_range_m is None else float(decisions.peak_range_m[row, within.start + best])
+        span = first + start, first + stop
+        hits.append(Hit(*span, total, peak, float(scores[clear]), first + clear, first + best, range_m))
     return hits

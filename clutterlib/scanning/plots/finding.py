@@ -47,7 +47,7 @@ class PlotFinder:
     scores: Scores
     model: Pool
     evidence: Evidence
-    assumes_carrier: bool
+    summary: Summary  # the recording's row so far
     on_plots: Callable[[pa.Table], object]
 
     def __post_init__(self) -> None:
@@ -55,13 +55,17 @@ class PlotFinder:
         self._windows = range(0)
         self._plots = self._looks = 0
         self._has_reference = False
+        self.assumes_carrier = "carrier_hz" in self.summary["assumed"]
 
     def push(self, decisions: Decisions) -> None:
         if decisions.area.windows != self._windows:
             self._find()
             self._windows = decisions.area.windows
         self._has_reference |= bool((decisions.source[np.isfinite(decisions.score)] == REFERENCE).any())
-        self._bands[decisions.area.channel].append(looks_of(decisions, self.scores.extent, self.model))
+        self._bands[decisions.area.channel].append(self._looks_of(decisions))
+
+    def _looks_of(self, decisions: Decisions) -> Looks:
+        return looks_of(decisions, self.scores.extent, self.model)
 
     def close(self) -> Summary:
         """What linking needs of the recording's row."""
@@ -84,19 +88,25 @@ class PlotFinder:
         if not self._bands:
             return
         extent = self.scores.extent
-        looks = fused([Looks(*map(np.concatenate, zip(*bands, strict=True))) for bands in self._bands.values()])
-        if self._has_reference:
-            looks = against_own_sea(looks)
+        channels = [Looks(*map(np.concatenate, zip(*bands, strict=True))) for bands in self._bands.values()]
         self._bands.clear()
-        self._looks += int(np.isfinite(looks.excess).sum())
+        self._looks += int(np.any([np.isfinite(looks.excess) for looks in channels], axis=0).sum())
         edges = self._windows.start + look_edges(len(self._windows), extent)
         pulses = extent.windows.pulses_of(edges[:-1], edges[1:])
         middles = (pulses.start + pulses.stop) / 2
+        if found := self._plots_in(channels, middles):
+            columns = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
+            self._plots += len(columns["cell"])
+            self.on_plots(self._table(columns).take(np.lexsort((columns["cell"], columns["pulse"]))))
+
+    def _plots_in(self, channels: list[Looks], middles: np.ndarray) -> list[Columns]:
+        """`middles` has the pulse at the middle of each look, which each plot gets as its `pulse`."""
+        looks = against_own_sea(fused(channels)) if self._has_reference else fused(channels)
         excess = np.fmax(looks.excess, 0)
         attention = _attention(excess)
         floor_db = clutter_power_db(looks)
         step = int(np.clip(CELL_LOOKS_AT_ONCE // len(excess), *LOOKS_AT_ONCE))
-        step = step if extent.sensor.measures_doppler else len(middles)
+        step = step if self.scores.extent.sensor.measures_doppler else len(middles)
         found = list[Columns]()
         for first in range(0, len(middles), step):
             own = slice(first, first + step)
@@ -107,10 +117,7 @@ class PlotFinder:
                     some, Attention(*(mask[:, own] for mask in attention)), floor_db, spectra_at, self.assumes_carrier
                 )
                 found += [part | {"pulse": middles[own][part["look"]]} for part in parts]
-        if found:
-            columns = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
-            self._plots += len(columns["cell"])
-            self.on_plots(self._table(columns).take(np.lexsort((columns["cell"], columns["pulse"]))))
+        return found
 
     def _spectra(self, middles: np.ndarray, cells: np.ndarray, looks: np.ndarray) -> Spectra | None:
         return self.evidence.spectra(self.scores.extent.cells.start + cells, middles[looks])
@@ -122,9 +129,10 @@ class PlotFinder:
             columns[name] = columns[name] + extent.cells.start
         pulses, look = np.unique(columns["pulse"], return_inverse=True)
         known = np.flatnonzero(np.isfinite(self.scores.range_m))
+        cell_range_m = np.interp(columns["cell"], known, self.scores.range_m[known]) if len(known) else np.nan
         columns |= {
             "time_s": columns["pulse"] / extent.windows.prf,
-            "range_m": np.interp(columns["cell"], known, self.scores.range_m[known]) if len(known) else look * np.nan,
+            "range_m": np.where(np.isnan(columns["peak_range_m"]), cell_range_m, columns["peak_range_m"]),
             "azimuth_deg": self.evidence.azimuth_deg(pulses.astype(int))[look],
             "recording": np.full(len(look), self.scores.name, object),
         }

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from clutterlib.quantiles import row_quantiles
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
-from clutterlib.scanning.thresholds.training_cells import FEWEST_CLUTTER_CELLS, row_quantiles
+from clutterlib.scanning.thresholds.training_cells import FEWEST_CLUTTER_CELLS
 from clutterlib.tracking.beam import PLOT_SHARE
 
 UNDENIABLE_DB, UNDENIABLE_PFA = 15.0, 1e-5
@@ -26,6 +27,7 @@ class Looks(NamedTuple):
     excess: np.ndarray  # −ln of how much rarer that is in clutter than the least that makes a plot
     power_db: np.ndarray
     by_model: np.ndarray  # the clutter that judged it is the model's
+    peak_range_m: np.ndarray  # NaN unless the sensor measures it
 
 
 def look_edges(windows: int, extent: Extent) -> np.ndarray:
@@ -49,9 +51,11 @@ def looks_of(decisions: Decisions, extent: Extent, model: Pool) -> Looks:
             uses_long_head[like] = pool.uses_long_head(length)
             by_model[like] = pool is model
     score = spans.evidence(decisions.score, decisions.long_score, uses_long_head)
-    excess = _excess(score, level, scale, shape)
+    excess = excess_of(score, level, scale, shape)
     power_db = _mean_power_db(decisions, edges)
-    return Looks(score, np.fmax(excess, _undeniable_excess(score, power_db, spans, model)), power_db, by_model)
+    excess = np.fmax(excess, _undeniable_excess(score, power_db, spans, model))
+    peak_range_m = np.full_like(score, np.nan) if decisions.peak_range_m is None else decisions.peak_range_m[:, middles]
+    return Looks(score, excess, power_db, by_model, peak_range_m)
 
 
 def _undeniable_excess(score: np.ndarray, power_db: np.ndarray, spans: Spans, model: Pool) -> np.ndarray:
@@ -64,11 +68,11 @@ def _undeniable_excess(score: np.ndarray, power_db: np.ndarray, spans: Spans, mo
     is_loud = power_db > typical_db + UNDENIABLE_DB
     for length in np.unique(spans.length[is_loud & (spans.length > 0)]).tolist():
         like = is_loud & (spans.length == length) & (score > model.threshold(UNDENIABLE_PFA, length).value)
-        excess[like] = _excess(score[like], *model.tail(PLOT_SHARE, length))
+        excess[like] = excess_of(score[like], *model.tail(PLOT_SHARE, length))
     return excess
 
 
-def _excess(score: np.ndarray, level: Any, scale: Any, shape: Any) -> np.ndarray:
+def excess_of(score: np.ndarray, level: Any, scale: Any, shape: Any) -> np.ndarray:
     """Under a Pareto tail, and linear below its level."""
     linear = (score - level) / scale
     return np.minimum(linear, np.log1p(shape * np.maximum(linear, 0)) / shape)
@@ -85,13 +89,14 @@ def fused(channels: Sequence[Looks]) -> Looks:
     """An object may show in one polarisation or in all. The best of several counts for less, as clutter's is higher."""
     if len(channels) == 1:
         return channels[0]
-    score, excess, power_db, by_model = (np.stack(arrays) for arrays in zip(*channels, strict=True))
+    score, excess, power_db, by_model, peak_range_m = (np.stack(arrays) for arrays in zip(*channels, strict=True))
     count = np.maximum(np.isfinite(excess).sum(axis=0), 1)
     best = np.nan_to_num(excess, nan=-np.inf).argmax(axis=0)[None]
-    score, highest, by_model = (np.take_along_axis(array, best, 0)[0] for array in (score, excess, by_model))
+    of_best = (np.take_along_axis(array, best, 0)[0] for array in (score, excess, by_model, peak_range_m))
+    score, highest, by_model, peak_range_m = of_best
     excess = np.maximum(highest - np.log(count), np.nansum(excess, axis=0) / count)
     power = np.nansum(10 ** (power_db.astype(float) / 10), axis=0) / count
-    return Looks(score, excess, 10 * np.log10(np.where(power > 0, power, np.nan)), by_model)
+    return Looks(score, excess, 10 * np.log10(np.where(power > 0, power, np.nan)), by_model, peak_range_m)
 
 
 def against_own_sea(looks: Looks) -> Looks:

@@ -10,6 +10,7 @@ import numpy as np
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores, Scores
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
+from clutterlib.scanning.thresholds.gate_pool import GatePool
 from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.scanning.thresholds.training_cells import REACH_CELLS, TrainingCells
@@ -35,6 +36,7 @@ class ScoreBlock(NamedTuple):
     score: np.ndarray  # float32 (cells, windows); NaN where unscored
     power_db: np.ndarray
     long_score: np.ndarray
+    peak_range_m: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Decisions:
     clutter_runs: list[ClutterRuns]
     expected_runs: float  # that clutter alone would form here
     pools: dict[int, Pool]  # by row, the clutter that judges it wherever that is enough
+    peak_range_m: np.ndarray | None
 
     @property
     def detected(self) -> np.ndarray:
@@ -110,14 +113,16 @@ def set_thresholds(
     expected_runs = 0.0
     training = Area(area.channel, block.held.cells, block.training).within(block.held)
     trained_on = AreaScores(block.score[training], block.power_db[training], block.long_score[training])
-    cells = None
+    cells: TrainingCells | GatePool | None = None
+    find_clutter = GatePool.of_scan if sensor.resolves_echoes else TrainingCells
     pools = dict[int, Pool]()
     for row in np.flatnonzero(lengths.any(axis=1)).tolist():
         if reference:
             own_source, own_pool = REFERENCE, reference
         else:
-            cells = cells or TrainingCells(trained_on, sensor, windows, model)
+            cells = cells or find_clutter(trained_on, sensor, windows, model)
             own_source, own_pool = CELLS, cells.pool_for(rows.start + row)
+        own_source = MODEL if own_pool.rests_on_model else own_source
         pools[row] = own_pool
         for averaged in (np.flatnonzero(np.bincount(lengths[row])[1:]) + 1).tolist():
             like = row, lengths[row] == averaged
@@ -132,4 +137,5 @@ def set_thresholds(
     integrated = spans.evidence(block.score[rows], block.long_score[rows], uses_long_head)
     given = (score, block.power_db[rows, columns], block.long_score[rows, columns])
     by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
-    return Decisions(area, *given, *by_window, clutter_runs, expected_runs, pools)
+    peak_range_m = None if block.peak_range_m is None else block.peak_range_m[rows, columns]
+    return Decisions(area, *given, *by_window, clutter_runs, expected_runs, pools, peak_range_m)

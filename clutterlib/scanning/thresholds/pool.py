@@ -13,7 +13,7 @@ from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold, at_rank, threshold_from
 from clutterlib.scanning.thresholds.integration import moving_means
 from clutterlib.sensors.blocks import runs
-from clutterlib.sensors.kinds import SENSORS
+from clutterlib.sensors.kinds import sensor_for
 from clutterlib.units import nyquist_mps
 
 MIN_INDEPENDENT = 16  # averages that share no pulse; fewer say too little about a tail
@@ -75,6 +75,8 @@ class Pool:
 
     `overlap` is a window's length over its hop. `long_series` holds a long head's scores of the same windows.
     """
+
+    rests_on_model = False  # most of its scores are the model's own
 
     def __init__(self, series: np.ndarray, overlap: float, long_series: np.ndarray | None = None) -> None:
         self.series = series
@@ -145,7 +147,7 @@ class ModelPool(Pool):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle.clutter_scores, bundle.manifest.window.overlap, bundle.long_clutter_scores)
         self.manifest = bundle.manifest
-        self.sensor = SENSORS[bundle.manifest.kind]
+        self.sensor = sensor_for(bundle.manifest.kind, bundle.manifest.records)
         self.tail = lru_cache(REMEMBERED)(self._hard_tail)  # type: ignore[method-assign]
 
     def _hard_tail(self, share: float, length: int) -> Tail:

@@ -10,12 +10,16 @@ from clutterlib.errors import RecordingError, UsageError
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores, ScoreGrid, Scores
 from clutterlib.scanning.thresholds.cfar import block_areas
+from clutterlib.scanning.thresholds.gate_pool import GatePool
 from clutterlib.scanning.thresholds.pool import MIN_INDEPENDENT, ModelPool, Pool
 from clutterlib.scanning.thresholds.training_cells import TrainingCells, local_power_db
 from clutterlib.sensors.area import Area, Channel, channel_name, channel_named
+from clutterlib.sensors.interface import ReferenceArrays
+from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import Windows
 
 MOST_WINDOWS = 2**21  # of each channel, which are held in memory
+_SENSOR = "sensor."  # before the name of each of its arrays
 
 
 def reference_extent(whole: Extent) -> Extent:
@@ -31,15 +35,16 @@ class Reference:
     power_db: dict[Channel, np.ndarray]  # around each cell, (cells,); NaN where it is not known
     long_series: dict[Channel, np.ndarray]  # a long head's scores; NaN without one
     model: ModelPool
+    arrays: ReferenceArrays  # what else the sensor keeps of it
 
     @classmethod
-    def of(cls, grid: ScoreGrid, model: ModelPool) -> "Reference":
+    def of(cls, recording: Recording, grid: ScoreGrid, model: ModelPool) -> "Reference":
         scores, power_db, _, long_scores = grid.arrays()
         series = dict(zip(grid.extent.channels, scores, strict=True))
         cell_power_db = dict(zip(series, map(local_power_db, scores, power_db), strict=True))
-        return cls(
-            grid.name, grid.extent.windows, series, cell_power_db, dict(zip(series, long_scores, strict=True)), model
-        )
+        long_series = dict(zip(series, long_scores, strict=True))
+        arrays = model.sensor.reference_arrays(recording)
+        return cls(grid.name, grid.extent.windows, series, cell_power_db, long_series, model, arrays)
 
     def to_bytes(self) -> bytes:
         np.savez(
@@ -51,6 +56,7 @@ class Reference:
             long_scores=list(self.long_series.values()),
             pulses=[self.windows.length, self.windows.hop],
             prf=self.windows.prf,
+            **{_SENSOR + key: array for key, array in self.arrays.items()},  # type: ignore[arg-type]
         )
         return file.getvalue()
 
@@ -63,11 +69,18 @@ class Reference:
             long_scores = held.get("long_scores", np.full_like(held["scores"], np.nan))
             cell_power_db, long_series = (dict(zip(series, own, strict=True)) for own in (power_db, long_scores))
             windows = Windows(*held["pulses"].tolist(), float(held["prf"]))  # type: ignore[call-arg]
-            return cls(str(held["name"]), windows, series, cell_power_db, long_series, model)
+            arrays = {key.removeprefix(_SENSOR): held[key] for key in held if key.startswith(_SENSOR)}
+            return cls(str(held["name"]), windows, series, cell_power_db, long_series, model, arrays)
+
+    def beside(self, recording: Recording) -> Recording:
+        """The recording as it is scored with this reference."""
+        return self.model.sensor.against(recording, self.name, self.arrays)
 
     @cached_property
     def pools(self) -> dict[Channel, Pool]:
         """Its clutter alone: targets and land are taken out, as they are from a recording's own cells."""
+        if self.model.sensor.resolves_echoes:
+            return {channel: GatePool.of_reference(scores, self.model) for channel, scores in self.series.items()}
         overlap = self.windows.overlap
         return {channel: Pool(self._clutter(channel), overlap, long) for channel, long in self.long_series.items()}
 

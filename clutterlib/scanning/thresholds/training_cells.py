@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from clutterlib.detectors.interface import LONG_WINDOWS
+from clutterlib.quantiles import row_quantiles
 from clutterlib.scanning.score import AreaScores
 from clutterlib.scanning.thresholds.integration import integrate, moving_means
 from clutterlib.scanning.thresholds.patches import targets_among
@@ -47,7 +48,7 @@ class TrainingCells:
     """The clutter of one channel over one block of time. The arrays of `given` are (cells, windows)."""
 
     def __init__(self, given: AreaScores, sensor: Sensor, windows: Windows, model: Pool) -> None:
-        scores, power_db, long_scores = given
+        scores, power_db, long_scores = given[:3]
         self.power_db = local_power_db(scores, power_db)
         if not sensor.dwells:
             self.clutter = without_peaks(scores, model)
@@ -171,9 +172,3 @@ def _high_level(clutter: np.ndarray, cell_power_db: np.ndarray, *, fallback: flo
     alike = np.where(np.abs(within_reach(cell_power_db) - cell_power_db[:, None]) <= ALIKE_DB, near, np.nan)
     has_peers = np.isfinite(alike).sum(axis=1) >= FEWEST_PEERS
     return np.where(has_peers, row_quantiles(alike, 0.5), np.fmax(row_quantiles(near, 0.5), fallback))
-
-
-def row_quantiles(values: np.ndarray, share: float) -> np.ndarray:
-    """Of each row's numbers; NaN for a row with none. NumPy's `nanquantile` goes row by row, and warns."""
-    rank = np.rint(share * (np.isfinite(values).sum(axis=1, keepdims=True) - 1)).astype(int)
-    return np.take_along_axis(np.sort(values, axis=1), rank, axis=1)[:, 0]

@@ -28,7 +28,7 @@ MOST_PULSES_WITH_NEIGHBOURS = 2**16  # in a tile
 
 
 class StaringRadar(Sensor):
-    kind = "radar"
+    name = kind = "radar"
     default_integrate_s = 2.0
     dwells = True
     measures_doppler = True

@@ -1,0 +1,94 @@
+"""The clutter of a sonar's range gates. They have been equalised, so one pool serves them all."""
+
+from functools import cached_property, lru_cache
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from clutterlib.quantiles import row_quantiles
+from clutterlib.scanning.score import AreaScores
+from clutterlib.scanning.thresholds.pool import Pool
+from clutterlib.sensors.interface import Sensor
+from clutterlib.sensors.tile import Windows
+from clutterlib.tracking.echo_beam import ECHO_PLOT_SHARE
+
+# The model's own clutter is added, so that a small pool has a tail and a very steady one has no hair trigger.
+FEWEST_MODEL_SCORES, MODEL_SHARE = 1000, 0.1
+OBJECT_CHANCE = 0.02  # that clutter reaches the level of an object anywhere in the pool
+HIGH_SHARE = 0.05
+OBJECT_REACH = (5, 5)  # the gates and pings about an object, in which it may lie under that level
+FEWEST_STANDING_PINGS = 8
+PERSISTING_REACH = (5, 3)  # the gates about a high score, and the pings after it
+
+
+class GatePool(Pool):
+    """`clutter` is (gates, pings), and NaN where there is none."""
+
+    def __init__(self, clutter: np.ndarray, model: Pool) -> None:
+        self.clutter = clutter
+        own = int(np.isfinite(clutter).sum())
+        added = max(FEWEST_MODEL_SCORES, round(MODEL_SHARE * own))
+        self.rests_on_model = own < added
+        pings = clutter.shape[1]
+        rows = np.pad(_spread_sample(model, added), (0, -added % pings), constant_values=np.nan).reshape(-1, pings)
+        super().__init__(np.vstack([clutter, rows]), overlap=1.0)
+
+    @classmethod
+    def of_scan(cls, given: AreaScores, sensor: Sensor, windows: Windows, model: Pool) -> Self:
+        """Clutter's scores are about exponential, with a mean of 1, and wider in clutter unlike the model's."""
+        scores = given.score
+        high = model.threshold(HIGH_SHARE).value
+        is_standing = (row_quantiles(scores, 0.5) > high)[:, None] & (scores.shape[1] >= FEWEST_STANDING_PINGS)
+        rest = np.where(ndimage.maximum_filter1d(is_standing, OBJECT_REACH[0], axis=0), np.nan, scores)
+        is_obvious = _objects(rest, high, _object_level(rest, 1.0))
+        width = _width(np.where(is_obvious, np.nan, rest))
+        return cls(np.where(_objects(rest, high, _object_level(rest, width)), np.nan, rest), model)
+
+    @classmethod
+    def of_reference(cls, scores: np.ndarray, model: Pool) -> Self:
+        """The user says that it is clutter, so only what is far beyond the rest is left out."""
+        level = _object_level(scores, 2 * _width(scores))
+        return cls(np.where(_objects(scores, model.threshold(HIGH_SHARE).value, level), np.nan, scores), model)
+
+    def pool_for(self, cell: int) -> Self:
+        return self
+
+    @cached_property
+    def persistence(self) -> float:
+        """The chance that a plot of clutter is soon followed by another at about its range."""
+        is_high = self.clutter > self.tail(ECHO_PLOT_SHARE, 1).level
+        gates, pings = PERSISTING_REACH
+        is_near = ndimage.maximum_filter1d(is_high, gates, axis=0)
+        is_followed = np.zeros_like(is_high)
+        for later in range(1, pings + 1):
+            is_followed[:, :-later] |= is_near[:, later:]
+        return float(((is_high & is_followed).sum() + 1) / (is_high[:, :-1].sum() + 2))
+
+
+@lru_cache(maxsize=4)
+def _spread_sample(model: Pool, count: int) -> np.ndarray:
+    """Evenly spaced quantiles of the model's clutter, in no order."""
+    rising = np.sort(model.series, axis=None)[: model.size]
+    return np.random.default_rng(0).permutation(rising[((np.arange(count) + 0.5) / count * len(rising)).astype(int)])
+
+
+def _width(scores: np.ndarray) -> float:
+    """The scale of their tail, and at least that of the model's."""
+    known = scores[np.isfinite(scores)]
+    if len(known) < FEWEST_MODEL_SCORES:
+        return 1.0
+    lower, upper = np.quantile(known, [0.9, 0.99])
+    return max(float(upper - lower) / np.log(10), 1.0)
+
+
+def _object_level(scores: np.ndarray, width: float) -> float:
+    return width * np.log(max(np.isfinite(scores).sum(), FEWEST_MODEL_SCORES) / OBJECT_CHANCE)
+
+
+def _objects(scores: np.ndarray, high: float, level: float) -> np.ndarray:
+    """The patches of scores over `high` that reach `level`, and the windows about them."""
+    if not (is_object := scores > level).any():
+        return is_object
+    patches = ndimage.binary_propagation(is_object, np.ones((3, 3)), mask=scores > high)
+    return ndimage.maximum_filter(patches, OBJECT_REACH)

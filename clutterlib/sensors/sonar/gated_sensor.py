@@ -1,0 +1,157 @@
+"""The sensor of the `echo` model, for a sonar of any band. A cell is a range gate, and a window is one ping."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clutterlib.sensors.area import Area, overlap
+from clutterlib.sensors.interface import Echo, Measurement, ReferenceArrays, TileRead, Unscored
+from clutterlib.sensors.radar.corrections.survey import Survey
+from clutterlib.sensors.recording import Polarisation, Recording
+from clutterlib.sensors.sonar import reference_pings
+from clutterlib.sensors.sonar.baseband import channel_of, cut_into_gates, gates_of, power_db, read_gates
+from clutterlib.sensors.sonar.echogram import echogram
+from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, ReferencePings
+from clutterlib.sensors.sonar.ping_blocks import block_pings, read_block
+from clutterlib.sensors.sonar.pinging import PingingSensor
+from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.sonar.transmit import pulse_gates
+from clutterlib.sensors.tile import GateTile, Tile, Windows
+from clutterlib.sensors.truth import Label, Truth
+from clutterlib.storage.schemas import Row, Summary
+
+FEWEST_BLOCK_PINGS = 64  # a shorter slab is judged with the pings before it, or after
+EXCERPT_GATES = 16
+
+
+class GatedSonar(PingingSensor):
+    name = "echo"
+    resolves_echoes = True
+
+    def prepare(self, recording: Recording, records: Records | None) -> Recording:
+        return _with_truth(cut_into_gates(recording))
+
+    def as_reference(self, recording: Recording) -> Recording:
+        return reference_pings.against_other_half(recording)
+
+    def reference_arrays(self, recording: Recording) -> ReferenceArrays:
+        return reference_pings.arrays_of(recording)
+
+    def against(self, recording: Recording, reference: str, arrays: ReferenceArrays) -> Recording:
+        return _with_truth(reference_pings.against(recording, reference, arrays))
+
+    def slab_shape(self, cells: int, windows: Windows) -> tuple[int, int]:
+        return cells, block_pings(cells)
+
+    def load_slab(
+        self, recording: Recording, windows: Windows, slab: Area, neighbour_cells: int
+    ) -> tuple[Recording, tuple[int, int]]:
+        return recording, (len(slab.cells), block_pings(recording.cells))
+
+    def read_tile(
+        self, recording: Recording, survey: Survey, windows: Windows, area: Area, cells: slice, ahead: int, device: str
+    ) -> TileRead:
+        """Whole pings are read, whichever cells are asked for, as each gate is judged by the ranges around it."""
+        (channel,) = area.channel
+        references = gates_of(recording).references or (ReferencePings(area.windows, {}),)
+        parts = [
+            _equalised(recording, channel, pings, reference)
+            for reference in references
+            if (pings := overlap(reference.pings, area.windows))
+        ]
+        level, change, level_db, peak, unscored = (
+            parts[0] if len(parts) == 1 else map(np.vstack, zip(*parts, strict=True))
+        )
+        own = slice(area.cells.start, area.cells.stop)
+        iq = np.stack([layer[:, cells].swapaxes(0, 1) for layer in (level, change)])
+        sonar = channel_of(recording, channel)
+        peak_samples = (peak[:, own] + np.array(area.cells)) * gates_of(recording).duration_s * sonar.sample_rate
+        return TileRead(
+            tile=GateTile(iq.reshape(*iq.shape[:2], -1), slice(own.start - cells.start, own.stop - cells.start)),
+            power=10 ** (level_db[:, own].T.astype(float) / 10),
+            unscored=unscored[:, own].T.copy(),
+            peak_range_m=sonar.range_m(peak_samples.T),
+        )
+
+    def make_tile(self, iq: np.ndarray, to_score: slice, prf: float, carrier: float, records: Records | None) -> Tile:
+        return GateTile(iq, to_score)
+
+    def measure(
+        self, recording: Recording, survey: Survey, windows: Windows, span: range, echoes: Sequence[Echo], excerpts: int
+    ) -> list[Measurement]:
+        return [Measurement({}, _excerpt(recording, echo) if n < excerpts else None) for n, echo in enumerate(echoes)]
+
+    def trial_array(
+        self, windows: Windows, records: Records | None, cells: int, count: int
+    ) -> tuple[tuple[int, ...], dict[str, Any]]:
+        return (count, 16 * cells * 2 * GATE_RESOLUTIONS), {"sample_rate": 1e5}
+
+    def summary(self, recording: Recording, scanned: Area) -> Summary:
+        (channel,) = scanned.channel
+        sonar = channel_of(recording, channel)
+        duration_s = gates_of(recording).duration_s
+
+        def envelope(cells: range, pings: range) -> np.ndarray:
+            return np.abs(read_gates(recording, channel, pings, cells).iq).swapaxes(0, 1)
+
+        return {
+            "pulse_cells": max(pulse_gates(recording, own) for own in recording.polarisations) or None,
+            "sonar": {
+                "sample_rate_hz": sonar.sample_rate,
+                "ping_samples": sonar.samples,
+                "was_raw": sonar.pulse is not None,
+                "record_s": min(EXCERPT_GATES, recording.cells) * duration_s,
+                "lowest_hz": sum(sonar.band_hz) / 2 - GATE_SAMPLES / duration_s / 2,
+                **echogram(scanned, envelope, GATE_SAMPLES),
+            },
+        }
+
+
+def _equalised(
+    recording: Recording, channel: Polarisation, pings: range, reference: ReferencePings
+) -> tuple[np.ndarray, ...]:
+    """The two layers, the power in dB, the peaks and the `Unscored` codes; each is (pings, gates, ...)."""
+    fewest = min(FEWEST_BLOCK_PINGS, block_pings(recording.cells))
+    available = overlap(reference.pings, range(recording.pulses)) if reference.backgrounds else range(recording.pulses)
+    first = max(min(pings.start, pings.stop - fewest), available.start)
+    read_pings = overlap(range(first, max(pings.stop, first + fewest)), available)
+    read, block = read_block(recording, channel, read_pings)
+    background = reference.backgrounds.get(channel)
+    layers, change_peak = block.equalised(background)
+    if background:  # the reference's own transmit pulse may ring for longer
+        is_unknown = np.isnan(background.level.level_db)
+        is_early = np.arange(len(is_unknown)) < is_unknown.argmin()
+        cause = np.where(is_early, Unscored.TRANSMIT, Unscored.NO_REFERENCE)
+        read.unscored[:] = np.where(is_unknown & (read.unscored == Unscored.NO), cause, read.unscored)
+    peak = np.where(np.isnan(change_peak), read.peak, change_peak)
+    rows = slice(pings.start - first, pings.stop - first)
+    return tuple(array[rows] for array in (*layers, power_db(read.iq), peak, read.unscored))
+
+
+def _excerpt(recording: Recording, echo: Echo) -> Row:
+    """The gates about the echo, shifted so that their lowest frequency is zero."""
+    first = max(min(echo.cell - EXCERPT_GATES // 2, recording.cells - EXCERPT_GATES), 0)
+    ping = echo.clear_window
+    cells = range(recording.cells)[first : first + EXCERPT_GATES]
+    iq = read_gates(recording, echo.pol, range(ping, ping + 1), cells).iq.ravel()
+    iq[1::2] *= -1
+    return {"start_s": ping / recording.prf, "i": iq.real.copy(), "q": iq.imag.copy()}
+
+
+def _with_truth(recording: Recording) -> Recording:
+    """Every simulated object is an echo. It is spread over gates that its highlights may miss, so none is a target."""
+    sonar = channel_of(recording, None)
+    if sonar.objects is None:
+        return recording
+    gate_samples = gates_of(recording).duration_s * sonar.sample_rate
+    labels = (
+        Label(cell, seen.first_ping / recording.prf, seen.stop_ping / recording.prf, "ignore", f"object {number}")
+        for number, seen in enumerate(sonar.objects)
+        for cell in range(recording.cells)[
+            max(int(seen.first_sample / gate_samples), 0) : math.ceil(seen.stop_sample / gate_samples)
+        ]
+    )
+    return replace(recording, truth=Truth("simulated", tuple(labels)))
