@@ -10,7 +10,6 @@ from clutterlib.cli import terminal
 from clutterlib.cli.options import Address, Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
 from clutterlib.errors import ClutterError
 from clutterlib.scanning.settings import (
-    DEFAULT_MODEL,
     DEFAULT_PFA,
     DEFAULT_TIMEOUT_S,
     Settings,
@@ -38,8 +37,12 @@ def scan(
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Recordings, folders, globs or URIs.")],
     out: Annotated[str, Option(metavar="DIR", help="The folder or URI for the tables and the report.")],
     model: Annotated[
-        str, Option(metavar="BUNDLE|NAME", help="A bundle's folder, or a shipped model: radar or sonar.")
-    ] = DEFAULT_MODEL,
+        str | None,
+        Option(
+            metavar="BUNDLE|NAME",
+            help="A bundle's folder, or radar, sonar or echo. Default: the one that suits the first recording.",
+        ),
+    ] = None,
     pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
     integrate: Annotated[
         float | None, Option(metavar="SECONDS", help="Decide on this much data at a time. Default: 2; for a sonar, 0.")
@@ -77,14 +80,11 @@ def scan(
     spans = parse_span("--cells", cells, int), parse_span("--time", time, float)
     settings = Settings(pfa, integrate or 0, tuple(pol or ()), *spans, half)
     hints = hints_from(prf, carrier, variable, radar, sample_rate, pulse)
-    from clutterlib.detectors.bundle import load_scanner
     from clutterlib.pipelines.scan.archive_scan import Resources, scan_archive
     from clutterlib.scanning.request import Request
-    from clutterlib.sensors.kinds import SENSORS
 
-    sensor = SENSORS[load_scanner(model).manifest.kind]
-    settings = replace(settings, integrate=sensor.integration_s(integrate))
     request = Request(paths, locate(out), model, settings, hints, reference, timeout)
+    request = replace(request, integrates_as_usual=integrate is None)
     if dry_run:
         from clutterlib.pipelines.scan.dry_run import estimate
 

@@ -9,7 +9,8 @@ from typing import Any
 from clutterlib.detectors.bundle import Bundle
 from clutterlib.errors import UsageError
 from clutterlib.readers.opening import Source, Version
-from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_TIMEOUT_S, Settings
+from clutterlib.scanning.settings import DEFAULT_TIMEOUT_S, Settings
+from clutterlib.sensors.kinds import sensor_for
 from clutterlib.sensors.recording import Position
 from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
@@ -24,13 +25,14 @@ _MOST_BYTES_AT_ONCE = 2**32
 class Request:
     paths: Sequence[str | Place]
     out: Place
-    model: str | Place = DEFAULT_MODEL
+    model: str | Place | None = None  # None: the shipped one for the first recording
     settings: Settings = field(default_factory=Settings)
     hints: Hints = field(default_factory=Hints)
     reference: str | None = None
     timeout_s: float = DEFAULT_TIMEOUT_S
     within: Place | None = None  # no recording outside this folder is read
     in_background: bool = False  # its workers give way to other processes
+    integrates_as_usual: bool = False  # the model's sensor sets `settings.integrate`
 
     def __post_init__(self) -> None:
         if not 1 <= self.timeout_s <= 10**6:
@@ -42,7 +44,9 @@ class Request:
 
     def for_model(self, bundle: Bundle) -> "Request":
         manifest = bundle.manifest
-        return replace(self, hints=replace(self.hints, model_kind=manifest.kind, records=manifest.records))
+        hints = replace(self.hints, model_kind=manifest.kind, records=manifest.records)
+        usual = replace(self.settings, integrate=sensor_for(manifest.kind, manifest.records).default_integrate_s)
+        return replace(self, hints=hints, settings=usual if self.integrates_as_usual else self.settings)
 
     def changes_thresholds_of(self, earlier: dict[str, Any]) -> bool:
         return any(earlier["settings"][key] != getattr(self.settings, key) for key in THRESHOLD_SETTINGS)

@@ -191,10 +191,8 @@ class ScoreGrid:
     def arrays(self) -> tuple[np.ndarray, ...]:
         """All scores, powers, `Unscored` codes and long scores, each (channels, cells, windows)."""
         read = [self.read_with_codes(self.extent.whole(channel)) for channel in self.extent.channels]
-        score, power_db, long_score, codes = map(
-            np.stack, zip(*((*own[:3], codes) for own, codes in read), strict=True)
-        )
-        return score, power_db, codes, long_score
+        by_channel = ((own.score, own.power_db, codes, own.long_score) for own, codes in read)
+        return tuple(map(np.stack, zip(*by_channel, strict=True)))
 
 
 def _with_saturation(codes: np.ndarray, saturated: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Following a sonar's echoes. One ping can prove an object, so a track is judged by counting what clutter would give."""
+"""Following a sonar's echoes. One ping can prove an object, so a track is judged by how rare it is in clutter."""
 
 import math
 

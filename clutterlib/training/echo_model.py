@@ -20,8 +20,8 @@ GATES = 256
 PINGS = (1, 4, 16, 64, 64)  # that a recording may have
 ECHOES_A_PING = 3
 REFERENCE_SHARE = 0.4  # of the places, that have one
-# A gate holds a target if an echo adds more than the first to the clutter, and is clutter if it adds less than the last.
-TARGET_DB, CLUTTER_DB = -1.0, -6.0
+TARGET_DB = -1.0  # over the clutter, that an echo adds to a gate which is a target
+CLUTTER_DB = -6.0  # a gate to which it adds less is clutter
 CALIBRATION_PINGS = 128  # of one gate of each place
 
 DESIGN = Design(

@@ -5,8 +5,9 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner
+from clutterlib.detectors.bundle import Bundle, as_begun, load_scanner, shipped_names
 from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot_write
+from clutterlib.pipelines.scan.model_choice import model_for_archive
 from clutterlib.pipelines.scan.scan_sandbox import in_sandbox
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.opening import Version, as_failure, source_of
@@ -17,8 +18,8 @@ from clutterlib.scanning.request import Request, patience_s, refuse_to_mix
 from clutterlib.scanning.resume import Backlog, Task
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.thresholds.reference import reference_extent
-from clutterlib.storage.locations import Place
-from clutterlib.storage.scan_folder import REFERENCE, ScanFolder
+from clutterlib.storage.locations import Place, files_under
+from clutterlib.storage.scan_folder import REFERENCE, SCORES, ScanFolder
 
 
 @dataclass(frozen=True)
@@ -60,17 +61,26 @@ class Preflight:
     """It writes nothing, and opens recordings only in the sandbox."""
 
     def __init__(self, request: Request) -> None:
-        self.bundle = load_scanner(request.model)
-        self.request = request.for_model(self.bundle)
         self.folder = ScanFolder(request.out)
         self.reference_windows = 0
         try:
             self.earlier = self.folder.earlier()
         except OSError as error:
             raise cannot_write(request.out, error) from error
+        sources = None
+        if (model := self._model_so_far() if request.model is None else request.model) is None:
+            sources = find_sources(request.paths, request.hints, request.within)
+            model = model_for_archive(sources, request)
+        self.bundle = load_scanner(model)
+        self.request = request.for_model(self.bundle)
         # New thresholds need only the stored scores, so for them the archive's folders may since have been emptied.
         may_be_empty = self.earlier is not None and self.request.changes_thresholds_of(self.earlier)
-        self.sources = find_sources(request.paths, request.hints, request.within, may_be_empty=may_be_empty)
+        self.sources = sources or find_sources(request.paths, request.hints, request.within, may_be_empty=may_be_empty)
+
+    def _model_so_far(self) -> str | None:
+        """The shipped model that has scored the folder's results, if one has."""
+        name = self.earlier and self.earlier["model"]["name"]
+        return name if name in shipped_names() and any(files_under(self.folder.path / SCORES)) else None
 
     def read_folder(self) -> Work:
         """Refuses to mix this scan with an earlier one. A scan locks a used folder first."""

@@ -175,9 +175,8 @@ class _Stretch:
         """A gate is judged by the samples that hold the first of an echo from it."""
         sonar = self.sonar
         energy = np.cumsum(np.abs(sonar.pulse) ** 2) if sonar.pulse is not None else np.ones(1)
-        edges = np.arange(self.cells.start, self.cells.stop + 1) * self.gate_samples + energy.searchsorted(
-            LEAST_OVERLAP
-        )
+        delay = energy.searchsorted(LEAST_OVERLAP)
+        edges = np.arange(self.cells.start, self.cells.stop + 1) * self.gate_samples + delay
         recorded = np.count_nonzero(edges[:-1] + self.gate_samples / 2 < sonar.samples)
         codes = np.full((len(own), len(self.cells)), Unscored.ROLL_OFF, np.uint8)
         if not recorded:

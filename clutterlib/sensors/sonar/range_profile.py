@@ -98,9 +98,8 @@ def _contrast(swings_db: np.ndarray, fewest_gates: int) -> np.ndarray:
     """From each gate's power over its usual level, (pings, gates). Only the upward swings make false alarms."""
     is_known = np.isfinite(swings_db)
     sample_db = swings_db[is_known][:: max(swings_db.size // 2**14, 1)]
-    highest_db = (
-        3 * max(np.quantile(sample_db, 0.84), 2 * SPECKLE_RISE_DB) if sample_db.size else 0
-    )  # or it's an object
+    upper_db = np.quantile(sample_db, 0.84) if sample_db.size else 0
+    highest_db = 3 * max(upper_db, 2 * SPECKLE_RISE_DB)  # more may be an object
     rises_db = np.minimum(np.fmax(swings_db, 0), highest_db)
     gates = max(SPREAD_WINDOWS // len(swings_db), fewest_gates) | 1
     total_db, count = (

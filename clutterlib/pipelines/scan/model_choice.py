@@ -1,0 +1,35 @@
+"""The shipped model for an archive, where the user names none."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from clutterlib.errors import ClutterError
+from clutterlib.pipelines.scan.scan_sandbox import in_sandbox
+from clutterlib.readers.opening import Source
+from clutterlib.readers.sandbox import packed
+from clutterlib.readers.watched_reading import open_watched
+from clutterlib.scanning.choice import model_for
+from clutterlib.scanning.request import Request, patience_s
+from clutterlib.sensors.site import Hints
+
+TRIED_FILES = 4
+
+
+def model_for_archive(sources: Sequence[Source], request: Request) -> str:
+    """That of the first recording that opens. What is wrong with a file is left for the scan to report."""
+    hints = request.hints
+    if hints.prf and not hints.expects_sonar:
+        return "radar"
+    for source in sources[:TRIED_FILES]:
+        row = {"recording": source.name, "patience_s": patience_s(request.timeout_s, source.size)}
+        with suppress(ClutterError):
+            return in_sandbox(packed(partial(replace, hints)), partial(_model_for_file, source), row)
+    return "echo" if hints.expects_sonar else "radar"
+
+
+def _model_for_file(source: Source, hints: Hints) -> str:
+    with suppress(ClutterError):  # a file that can be either is a radar's
+        return model_for(open_watched(source, replace(hints, model_kind="radar"))[0])
+    return model_for(open_watched(source, hints)[0])
