@@ -14,8 +14,8 @@ from clutterlib.sensors.tile import ONE_PING, Tile, Windows
 
 MEASURES = 6  # of each layer; the first is the peak
 LOG_POWER_LIMITS = (-5.0, 5.0)  # of the network's inputs
-# The network's answer stops growing for a strong echo. So the log of the peak's power beyond this is added to it.
-STRONG_LOG_POWER, STRONG_WEIGHT = 3.5, 4.0
+# The network's answer stops growing for a strong echo. So a parabola is added, in the peak's log power beyond this.
+STRONG_LOG_POWER, STRONG_SLOPE, STRONG_CURVATURE = 3.5, 4.0, 2.0
 SCORED_AT_ONCE = 4096
 BATCH = 2048
 KNOTS, RAREST_SCORES = 40, 30  # of the map to rarities, and the clutter scores that lie beyond the last
@@ -84,8 +84,8 @@ class GateNet:
 def _inputs(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What the network takes, and what is added to its answer."""
     vectors = vectors.astype(np.float32)
-    peak = np.maximum(vectors[:, 0], vectors[:, MEASURES])
-    return vectors.clip(*LOG_POWER_LIMITS), STRONG_WEIGHT * np.maximum(peak - STRONG_LOG_POWER, 0)
+    beyond = np.maximum(np.maximum(vectors[:, 0], vectors[:, MEASURES]) - STRONG_LOG_POWER, 0)
+    return vectors.clip(*LOG_POWER_LIMITS), beyond * (STRONG_SLOPE + STRONG_CURVATURE * beyond)
 
 
 def _logits(state: State, vectors: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.special import betaln
 
 from clutterlib.tracking.beam import Beam
 from clutterlib.tracking.chains import Chain
@@ -24,7 +25,7 @@ class EchoFollower(Follower):
     def __init__(self, chain: Chain, beam: Beam) -> None:
         super().__init__(chain, beam)
         self._least_merits = [math.log(max(row["looks"], 1)) for row in chain.rows]
-        self._persistences = [row["persistence"] or 0.0 for row in chain.rows]
+        self._persistences = [row["persistence"] for row in chain.rows]
 
     def _merit(self, track: Track, plots: np.ndarray) -> float:
         return rarity(plots, self._beam.look_s, self._persistences[plots["recording"][0]])
@@ -60,9 +61,15 @@ def rarity(plots: np.ndarray, look_s: float, persistence: float) -> float:
     speeds = np.diff(plots["cell"]) / pings
     reach = LEAST_REACH_GATES + 2 * np.median(np.abs(np.diff(speeds, prepend=speeds[0])))
     others = np.arange(len(plots))
-    follows = persistence + math.e * reach * pings.sum() / np.maximum(others, 1) * np.exp(-strengths)
+    follows = _persisting(persistence, np.maximum(others, 1)) + math.e * reach * pings.sum() / np.maximum(others, 1) * np.exp(-strengths)
     choices = np.where(others > 0, 4 * (1 + 2 * abs(np.median(speeds))), 2)  # of k, and of a speed
     return float(np.max(strengths - others * np.log(np.minimum(follows, 1)) - np.log(choices)))
+
+
+def _persisting(persistence: float, steps: np.ndarray) -> np.ndarray:
+    """The chance for each step, in a run of so many. Some glints last far longer than most, so it follows a beta law."""
+    shapes = 1 / (1 - persistence), 1 / persistence
+    return np.exp((betaln(shapes[0] + steps, shapes[1]) - betaln(*shapes)) / steps)
 
 
 def _belongs_to(plots: np.ndarray, host: np.ndarray, fade_s: float) -> bool:

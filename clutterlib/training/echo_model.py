@@ -19,7 +19,7 @@ from clutterlib.storage.locations import locate
 GATES = 256
 PINGS = (1, 4, 16, 64, 64)  # that a recording may have
 ECHOES_A_PING = 3
-REFERENCE_SHARE = 0.4  # of the places, that have one
+REFERENCE_SHARE = 0.2  # of the places without fixed structure, that have one all the same
 TARGET_DB = -1.0  # over the clutter, that an echo adds to a gate which is a target
 CLUTTER_DB = -6.0  # a gate to which it adds less is clutter
 CALIBRATION_PINGS = 128  # of one gate of each place
@@ -50,13 +50,18 @@ def _tile(pings: np.ndarray, reference: np.ndarray | None) -> GateTile:
     return GateTile(layers.swapaxes(1, 2).reshape(2, GATES, -1), slice(None))
 
 
+def _reference(rng: np.random.Generator, place: Place) -> np.ndarray | None:
+    """Without one, structure that stands out is an object, and would be mislabelled."""
+    return place.pings(rng, max(PINGS)) if place.structure.any() or rng.random() < REFERENCE_SHARE else None
+
+
 def _examples(seed: tuple[int, ...]) -> Examples:
     """Of one place, as a scan would measure them."""
     rng = np.random.default_rng(seed)
     place = Place.drawn(rng, GATES)
     count = rng.choice(PINGS)
     echoes = place.echoes(rng, count, ECHOES_A_PING)
-    reference = place.pings(rng, max(PINGS)) if rng.random() < REFERENCE_SHARE else None
+    reference = _reference(rng, place)
     vectors = vectors_of(DESIGN.detector.create(), ONE_PING, _tile(place.pings(rng, count) + echoes, reference))
     clutter_db = 10 * np.log10(place.level[GATE_SAMPLES // 2 :: GATE_SAMPLES] + 1)
     added_db = (power_db(echoes.reshape(count, GATES, GATE_SAMPLES)) - clutter_db).T
@@ -72,7 +77,8 @@ def train_echo_model(folder: str, *, places: int = 600, calibration_places: int 
     series = []
     for number in range(calibration_places):
         rng = np.random.default_rng((seed, 1, number))
-        scores = detector.score(_tile(Place.drawn(rng, GATES).pings(rng, CALIBRATION_PINGS), None))
+        place = Place.drawn(rng, GATES)
+        scores = detector.score(_tile(place.pings(rng, CALIBRATION_PINGS), _reference(rng, place)))
         series.append(scores[rng.integers(GATES)])
     job = {"places": places, "calibration_places": calibration_places}
     save_bundle(locate(folder), DESIGN, state, np.array(series), radars=(), seed=seed, job=job, seen=())

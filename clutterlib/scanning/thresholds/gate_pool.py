@@ -20,6 +20,7 @@ HIGH_SHARE = 0.05
 OBJECT_REACH = (5, 5)  # the gates and pings about an object, in which it may lie under that level
 FEWEST_STANDING_PINGS = 8
 PERSISTING_REACH = (5, 3)  # the gates about a high score, and the pings after it
+LEAST_PERSISTENCE = 0.03
 
 
 class GatePool(Pool):
@@ -56,14 +57,16 @@ class GatePool(Pool):
 
     @cached_property
     def persistence(self) -> float:
-        """The chance that a plot of clutter is soon followed by another at about its range."""
+        """The chance that a plot of clutter is soon followed by another at about its range, beyond coincidence."""
         is_high = self.clutter > self.tail(ECHO_PLOT_SHARE, 1).level
         gates, pings = PERSISTING_REACH
         is_near = ndimage.maximum_filter1d(is_high, gates, axis=0)
         is_followed = np.zeros_like(is_high)
         for later in range(1, pings + 1):
             is_followed[:, :-later] |= is_near[:, later:]
-        return float(((is_high & is_followed).sum() + 1) / (is_high[:, :-1].sum() + 2))
+        followed = ((is_high & is_followed).sum() + 1) / (is_high[:, :-1].sum() + 2)
+        by_chance = 1 - (1 - ECHO_PLOT_SHARE) ** (gates * pings)
+        return float(max((followed - by_chance) / (1 - by_chance), LEAST_PERSISTENCE))
 
 
 @lru_cache(maxsize=4)

@@ -13,6 +13,7 @@ from clutterlib.sensors.recording import Polarisation, Recording, Sonar
 from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, MOST_GATES, Gates
 
 FEWEST_GATES = 4
+ENOUGH_GATES, FEWEST_RESOLUTIONS = 32, 2  # a ping that would have fewer gates gets shorter ones, down to this
 SAMPLES_AT_ONCE = 2**19
 MARGIN_GATES = 16  # beyond which the band's edges ring no more
 LEAST_OVERLAP = 0.2  # of the pulse's energy, that must have been recorded for an echo to be judged
@@ -49,7 +50,9 @@ def cut_into_gates(recording: Recording, duration_s: float | None = None) -> Rec
     ping_s = max(own.samples / own.sample_rate for own in channels)
     if duration_s is None:
         narrowest = min(channels, key=bandwidth_hz)
-        wanted_s = max(GATE_RESOLUTIONS / bandwidth_hz(narrowest), ping_s / MOST_GATES)
+        resolution_s = 1 / bandwidth_hz(narrowest)
+        wanted_s = min(GATE_RESOLUTIONS * resolution_s, ping_s / ENOUGH_GATES)
+        wanted_s = max(wanted_s, FEWEST_RESOLUTIONS * resolution_s, ping_s / MOST_GATES)
         # Whole samples, in a number that keeps the transforms fast.
         duration_s = scipy.fft.next_fast_len(max(round(wanted_s * narrowest.sample_rate), 1)) / narrowest.sample_rate
     count = round(ping_s / duration_s)

@@ -5,17 +5,21 @@ is taken out, in which a much weaker object shows. That echo is always the pings
 of one degree in the water or air would turn its phase.
 """
 
+import math
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from clutterlib.quantiles import row_medians
+from clutterlib.sensors.blocks import even_edges
 from clutterlib.sensors.sonar.baseband import peak_places, power_db
 from clutterlib.sensors.sonar.gates import Background, Profile
 from clutterlib.sensors.sonar.range_profile import fit_profile
 
 FEWEST_STEADY_PINGS = 8
+STEADY_PINGS = 32  # over which structure is taken not to drift
 STEADY_SHARE_DB = -6.0  # of a gate's power, that keeps its phase
 DEEPEST_CANCELLING_DB = -15.0  # structure drifts by more than what lies below
 FEWEST_GAIN_GATES = 128  # for one ping's own gain to be known
@@ -46,7 +50,7 @@ class PingBlock:
         level, is_standing = fit_profile(self.power_db, is_reference=is_reference)
         is_steady = np.zeros(len(is_standing), bool)
         if self.may_be_steady:
-            is_steady = power_db(self._steady_echo[None])[0] > self.typical_db + STEADY_SHARE_DB
+            is_steady = row_medians(power_db(self._steady_echoes).T) > self.typical_db + STEADY_SHARE_DB
             is_steady &= is_reference | ~is_standing
         change = level
         if is_steady.any():
@@ -73,16 +77,23 @@ class PingBlock:
         return Equalised(layers, np.where(shows_best, peak_places(np.abs(left)), change_peak))
 
     @cached_property
-    def _steady_echo(self) -> np.ndarray:
-        """(gates, samples): the mean over the pings, in which those that hold an object count for little."""
+    def _spells(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(even_edges(len(self.iq), len(self.iq) / STEADY_PINGS))]
+
+    @cached_property
+    def _steady_echoes(self) -> np.ndarray:
+        """(spells, gates, samples): the mean of each spell's pings. Those that hold an object count for little."""
         weights = np.nan_to_num(_amplitude(2 * np.minimum(self.typical_db + 3 - self.power_db, 0)))
-        weights /= np.maximum(weights.sum(axis=0), 1e-6)
-        return np.einsum("pg,pgs->gs", weights, self.iq.view(np.float32)).view(np.complex64)
+        parts = self.iq.view(np.float32)
+        shares = (weights[spell] / np.maximum(weights[spell].sum(axis=0), 1e-6) for spell in self._spells)
+        means = [np.einsum("pg,pgs->gs", own, parts[spell]) for own, spell in zip(shares, self._spells, strict=True)]
+        return np.array(means).view(np.complex64)
 
     def _without_steady_echo(self, is_steady: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        left = self.iq - self._steady_echo * is_steady[:, None]
-        # The mean has taken a share of each ping with it.
-        left *= np.where(is_steady, np.sqrt(len(left) / (len(left) - 1)), 1).astype(np.float32)[:, None]
+        left = self.iq.copy()
+        for spell, echo in zip(self._spells, self._steady_echoes, strict=True):
+            pings = spell.stop - spell.start  # the mean takes a share of each with it
+            left[spell, is_steady] = (left[spell, is_steady] - echo[is_steady]) * math.sqrt(pings / (pings - 1))
         return left, np.where(self.is_sound, power_db(left), np.nan)
 
     def _fitted_to(self, reference: Background) -> Background:

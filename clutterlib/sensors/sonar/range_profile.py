@@ -1,5 +1,6 @@
 """The level and the spread of clutter in each gate, from the other pings at its range and from the ranges around it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ REACH_GATES, GUARD_GATES = 12, 1  # of the running median along range
 STEEPEST_RISE_DB = 2.0  # a gate, that is not an echo's front
 # A hump in that median is an object, such as a school, if it is this high and no wider than this share of the ping.
 NARROW_HUMP, WIDE_HUMP = (12.0, 0.1), (20.0, 0.4)
+CUT_HUMP = (30.0, 0.2)  # the same, for one that the end of the ping cuts short
 HUMP_FOOT = 0.2  # of its height
 LEAST_BALANCE = 0.3  # where along a hump its energy is centred. Less is a seabed's front with its long tail
 STANDING_DB, STANDING_DEVIATIONS = 3.0, 4.0  # over the ranges around it, for an echo that is in every ping
@@ -81,17 +83,26 @@ def _structure_share(power_db: np.ndarray, over_db: np.ndarray) -> float:
 def _without_objects(around_db: np.ndarray) -> np.ndarray:
     """The running median, less what is too long for it to ignore: schools, and the front of the seabed."""
     floor_db = around_db.copy()
-    peaks, humps = scipy.signal.find_peaks(around_db, prominence=NARROW_HUMP[0], width=0, rel_height=1 - HUMP_FOOT)
-    for index in range(len(peaks)):
-        height_db, share = humps["prominences"][index], humps["widths"][index] / len(around_db)
-        hump = slice(int(humps["left_ips"][index]) + 1, int(humps["right_ips"][index]) + 1)
-        energy = 10 ** ((around_db[hump] - around_db[peaks[index]]) / 10)
-        balance = np.average(np.linspace(0, 1, len(energy)), weights=energy)
-        is_narrow = share <= NARROW_HUMP[1]
-        if is_narrow or (height_db >= WIDE_HUMP[0] and share <= WIDE_HUMP[1] and balance >= LEAST_BALANCE):
-            floor_db[hump] = np.minimum(floor_db[hump], humps["width_heights"][index])
+    # The ping may end on the seabed. So it is taken to fall again, though only a great rise is believed there.
+    closed_db = np.append(around_db, around_db[-max(round(CUT_HUMP[1] * len(around_db)), 2) :].min())
+    for level_db, least_db in ((around_db, NARROW_HUMP[0]), (closed_db, CUT_HUMP[0])):
+        for hump, foot_db in _humps(level_db, least_db):
+            floor_db[hump] = np.minimum(floor_db[hump], foot_db)
     ramp_db = STEEPEST_RISE_DB * np.arange(len(floor_db))
     return np.minimum.accumulate(floor_db - ramp_db) + ramp_db
+
+
+def _humps(level_db: np.ndarray, least_db: float) -> Iterator[tuple[slice, float]]:
+    """The gates of each that is an object, and the level at its foot."""
+    peaks, humps = scipy.signal.find_peaks(level_db, prominence=least_db, width=0, rel_height=1 - HUMP_FOOT)
+    for index, peak in enumerate(peaks):
+        height_db, share = humps["prominences"][index], humps["widths"][index] / len(level_db)
+        hump = slice(int(humps["left_ips"][index]) + 1, int(humps["right_ips"][index]) + 1)
+        energy = 10 ** ((level_db[hump] - level_db[peak]) / 10)
+        balance = np.average(np.linspace(0, 1, len(energy)), weights=energy)
+        is_wide_object = height_db >= WIDE_HUMP[0] and share <= WIDE_HUMP[1] and balance >= LEAST_BALANCE
+        if share <= NARROW_HUMP[1] or is_wide_object:
+            yield hump, humps["width_heights"][index]
 
 
 def _contrast(swings_db: np.ndarray, fewest_gates: int) -> np.ndarray:

@@ -32,7 +32,7 @@ class Place:
     def drawn(cls, rng: np.random.Generator, gates: int) -> "Place":
         samples = gates * GATE_SAMPLES
         # The band that is stated is often wider than the one that comes back.
-        offsets = np.fft.fftfreq(samples, 1 / SAMPLES_A_RESOLUTION) / (rng.uniform(0.55, 1.05) / 2)
+        offsets = np.fft.fftfreq(samples, 1 / SAMPLES_A_RESOLUTION) / (rng.triangular(0.3, 1, 1.2) / 2)
         response = np.exp(-(np.abs(offsets) ** rng.choice([2, 4, 20])))
         response /= np.sqrt(np.mean(response**2))
         level_db = rng.uniform(0, 40) - rng.uniform(0, 40) * np.linspace(0, 1, samples) ** rng.uniform(0.4, 1)
@@ -58,12 +58,12 @@ class Place:
         samples = len(self.level)
         scatterers = np.zeros((count, samples), complex)
         for ping in np.repeat(range(count), a_ping):
-            length = 1 if rng.random() < 0.5 else round(SAMPLES_A_RESOLUTION * log_uniform(rng, 1, 40))
+            length = 1 if rng.random() < 0.5 else round(SAMPLES_A_RESOLUTION * log_uniform(rng, 1, 44))
             shape = _speckle(rng, (length,)) * (rng.random(length) < rng.choice([1, 4 / length]))
             shape[0] += not shape.any()
             first = rng.integers(samples - length)
             # A longer echo can be found at less power in each resolution.
-            strength_db = rng.uniform(4, 20) if rng.random() < 0.9 else rng.uniform(20, 50)
+            strength_db = rng.uniform(4, 20) if rng.random() < 0.9 else rng.uniform(20, 45)
             energy = 10 ** (strength_db / 10) * (self.level[first] + 1) * SAMPLES_A_RESOLUTION * length**0.4
             scatterers[ping, first : first + length] += shape * np.sqrt(energy) / np.linalg.norm(shape)
         return self._received(scatterers)
