@@ -14,7 +14,7 @@ from clutterlib.sensors.tile import ONE_PING, Tile, Windows
 
 MEASURES = 6  # of each layer; the first is the peak
 LOG_POWER_LIMITS = (-5.0, 5.0)  # of the network's inputs
-# The network's answer stops growing for a strong echo. So a parabola is added, in the peak's log power beyond this.
+# The network's answer stops growing for a strong echo. So a parabola is added, in the peak's log power over this.
 STRONG_LOG_POWER, STRONG_SLOPE, STRONG_CURVATURE = 3.5, 4.0, 2.0
 SCORED_AT_ONCE = 4096
 BATCH = 2048
@@ -53,14 +53,14 @@ class GateNet:
         torch.manual_seed(0)
         layers = [nn.Linear(*sizes) for sizes in pairwise((vectors.shape[1], self.width, self.width, 1))]
         network = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
-        inputs, strong = map(torch.from_numpy, _inputs(vectors))
+        inputs = torch.from_numpy(_inputs(vectors))
         labels = torch.from_numpy(is_target).float()
         batches = [batch for _ in range(self.epochs) for batch in torch.randperm(len(labels)).split(BATCH)]
         optimiser = torch.optim.AdamW(network.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=len(batches))
         for batch in batches:
             optimiser.zero_grad()
-            logits = network(inputs[batch])[:, 0] + strong[batch]
+            logits = network(inputs[batch])[:, 0]
             nn.functional.binary_cross_entropy_with_logits(logits, labels[batch]).backward()
             optimiser.step()
             schedule.step()
@@ -76,23 +76,22 @@ class GateNet:
 
         def rarity(vectors: np.ndarray) -> np.ndarray:
             logits = _logits(state, vectors)
-            return np.interp(logits, knots, rarities) + slope * np.maximum(logits - knots[-1], 0)
+            learned = np.interp(logits, knots, rarities) + slope * np.maximum(logits - knots[-1], 0)
+            over = np.maximum(np.maximum(vectors[:, 0], vectors[:, MEASURES]) - STRONG_LOG_POWER, 0)
+            return learned + over * (STRONG_SLOPE + STRONG_CURVATURE * over)
 
         return rarity
 
 
-def _inputs(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What the network takes, and what is added to its answer."""
-    vectors = vectors.astype(np.float32)
-    beyond = np.maximum(np.maximum(vectors[:, 0], vectors[:, MEASURES]) - STRONG_LOG_POWER, 0)
-    return vectors.clip(*LOG_POWER_LIMITS), beyond * (STRONG_SLOPE + STRONG_CURVATURE * beyond)
+def _inputs(vectors: np.ndarray) -> np.ndarray:
+    return vectors.astype(np.float32).clip(*LOG_POWER_LIMITS)
 
 
 def _logits(state: State, vectors: np.ndarray) -> np.ndarray:
     logits = np.empty(len(vectors), np.float32)
     for first in range(0, len(vectors), SCORED_AT_ONCE):
-        values, strong = _inputs(vectors[first : first + SCORED_AT_ONCE])
+        values = _inputs(vectors[first : first + SCORED_AT_ONCE])
         for layer in range(2):
             values = np.maximum(values @ state[f"weights{layer}"] + state[f"bias{layer}"], 0)
-        logits[first : first + SCORED_AT_ONCE] = values @ state["weights2"][:, 0] + state["bias2"] + strong
+        logits[first : first + SCORED_AT_ONCE] = values @ state["weights2"][:, 0] + state["bias2"]
     return logits

@@ -100,9 +100,9 @@ class Beam:
         faintness = np.exp((LEAST_STRENGTH - plots["strength"]) / 6)
         return (0.25 + 0.15 * faintness) ** 2 + (0.06 * plots["width_cells"]) ** 2 + (SWAY_M * self.cells_a_metre) ** 2
 
-    def is_seabed(self, plots: np.ndarray, looks: float) -> bool:
-        """Whether a contact is fixed however its range changes. `looks` is how many the scan has."""
-        return False
+    def seabed_among(self, contacts: list[np.ndarray], looks: float) -> int | None:
+        """The index of the contact that is fixed however its range changes. `looks` is how many the scan has."""
+        return None
 
     def body_cells(self, plots: np.ndarray, cells_a_second: np.ndarray) -> tuple[float, float]:
         """How far an object reaches before its place, and behind it. No object is shorter than a cell.

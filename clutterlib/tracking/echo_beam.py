@@ -14,7 +14,7 @@ GATES_A_PING = (1.5, 6.0)  # the least and the most that this speed is taken to 
 DRIFT, CRUISING, MANOEUVRING = 0.1, 0.05, 0.4  # as shares of that speed
 
 SEABED_SEEN_SHARE = 0.8  # of the pings
-SEABED_WIDTH_GATES = 2
+SEABED_WIDTH_GATES = 3
 TAILED_DB, TAIL_RATIO = 15.0, 2.0  # a seabed is this strong, and reaches this many times as far behind its peak,
 UNMISTAKABLE_DB = 45.0  # or so strong that its sidelobes hide that
 
@@ -39,14 +39,23 @@ class EchoBeam(Beam):
         width = float(np.median(plots["width_cells"])) - 1
         return 0.5 + width * nearer / (nearer + farther), 0.5 + width * farther / (nearer + farther)
 
-    def is_seabed(self, plots: np.ndarray, looks: float) -> bool:
-        width = np.median(plots["width_cells"])
-        if len(plots) < SEABED_SEEN_SHARE * looks or width < SEABED_WIDTH_GATES:
-            return False
-        nearer, farther = _skirt_cells(plots)
-        scr_db = np.median(np.nan_to_num(plots["scr_db"]))
-        has_tail = farther > TAIL_RATIO * nearer and width < (nearer + farther) / 2
-        return bool(scr_db > (TAILED_DB if has_tail else UNMISTAKABLE_DB))
+    def seabed_among(self, contacts: list[np.ndarray], looks: float) -> int | None:
+        """It is the strongest of the long echoes that are in nearly every ping."""
+        lasting = (index for index, plots in enumerate(contacts) if len(plots) >= SEABED_SEEN_SHARE * looks)
+        like_seabed = (index for index in lasting if _is_like_seabed(contacts[index]))
+        return max(like_seabed, key=lambda index: _scr_db(contacts[index]), default=None)
+
+
+def _scr_db(plots: np.ndarray) -> float:
+    return float(np.median(np.nan_to_num(plots["scr_db"])))
+
+
+def _is_like_seabed(plots: np.ndarray) -> bool:
+    width = np.median(plots["width_cells"])
+    nearer, farther = _skirt_cells(plots)
+    if width >= SEABED_WIDTH_GATES and _scr_db(plots) > UNMISTAKABLE_DB:
+        return True
+    return bool(farther > TAIL_RATIO * nearer and 1 < width < farther and _scr_db(plots) > TAILED_DB)
 
 
 def _skirt_cells(plots: np.ndarray) -> tuple[float, float]:

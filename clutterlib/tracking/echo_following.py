@@ -61,7 +61,9 @@ def rarity(plots: np.ndarray, look_s: float, persistence: float) -> float:
     speeds = np.diff(plots["cell"]) / pings
     reach = LEAST_REACH_GATES + 2 * np.median(np.abs(np.diff(speeds, prepend=speeds[0])))
     others = np.arange(len(plots))
-    follows = _persisting(persistence, np.maximum(others, 1)) + math.e * reach * pings.sum() / np.maximum(others, 1) * np.exp(-strengths)
+    follows = _persisting(persistence, np.maximum(others, 1)) + math.e * reach * pings.sum() / np.maximum(
+        others, 1
+    ) * np.exp(-strengths)
     choices = np.where(others > 0, 4 * (1 + 2 * abs(np.median(speeds))), 2)  # of k, and of a speed
     return float(np.max(strengths - others * np.log(np.minimum(follows, 1)) - np.log(choices)))
 

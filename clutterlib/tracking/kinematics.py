@@ -58,10 +58,10 @@ def _weighted_lines(clock_s: np.ndarray, cell: np.ndarray, weights: np.ndarray, 
     return mean_s, mean_cell, (weights * offset_s * (cell - mean_cell[..., None])).sum(-1) / information, information
 
 
-def kinematics(plots: np.ndarray, beam: Beam, scanned_looks: float) -> Kinematics:
+def kinematics(plots: np.ndarray, beam: Beam, *, is_seabed: bool = False) -> Kinematics:
     cell, walk = _smoothed(plots, beam)
     still = np.zeros(len(plots))
-    if beam.is_seabed(plots, scanned_looks):
+    if is_seabed:
         return Kinematics(FIXED, cell, still, still, 0.0)
     if len(plots) == 1 and beam.has_peaks:
         return Kinematics(None, cell, still, still + np.nan, np.nan)

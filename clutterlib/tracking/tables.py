@@ -32,8 +32,9 @@ def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Posit
     clock = _Clock(chain, beam)
     rows = list[Row]()
     tracks = [TRACKS.empty_table()]
+    seabed = beam.seabed_among([contact.plots for contact in contacts], np.ptp(clock.scanned_s) / beam.look_s)
     for number, contact in enumerate(contacts, start=1):
-        moved = kinematics(contact.plots, beam, np.ptp(clock.scanned_s) / beam.look_s)
+        moved = kinematics(contact.plots, beam, is_seabed=number - 1 == seabed)
         track = _track(contact.plots, moved, beam, clock)
         track |= _places(track["range_m"], track["azimuth_deg"], position)
         tracks.append(_track_table(number, track, clock))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from clutterlib.quantiles import row_medians
+from clutterlib.quantiles import row_medians, row_quantiles
 from clutterlib.scanning.plots.looks import Looks
 from clutterlib.scanning.plots.measuring import Columns
 from clutterlib.sensors.blocks import runs
@@ -15,10 +15,11 @@ from clutterlib.tracking.pairs import best_of_each
 SKIRT_EXCESS = -1.5  # down to which a gate beside an echo belongs to it
 BOLD_EXCESS = 6.0
 PEAK_EXCESS = 2.0  # under an echo's highest, or under BOLD_EXCESS, a gate is not its peak however loud
-GAP_SHARE = 0.25  # of a run's length, across which it takes in the next
+GAP_SHARE, WIDEST_GAP = 0.25, 8  # of a run's length, and in gates, across which it takes in the next
+PATCH_GATES = 8  # clutter is seldom high for longer, so each further patch of an echo adds to its strength
 # Real sidelobes are far above a replica's. They reach about a pulse, or this far where the pulse is not known.
 SIDELOBE_DB, SIDELOBE_PULSES, SIDELOBE_GATES = 28.0, 1.2, 64
-OWN_PEAK_DB = 20.0  # over the gates on both sides, for a peak to be an object within another's echo or sidelobes
+OWN_PEAK_DB = 20.0  # over the lower gates on each side, for a peak to be an object within another's echo or sidelobes
 SIDE_GATES = np.arange(2, 10)
 BODY_SHARE = 0.9  # of an echo's energy lies within its width
 
@@ -54,7 +55,9 @@ def echoes_in(looks: Looks, pulse_gates: float | None) -> Columns:
     is_kept = (power_db.take(peak) > shadow_db.take(peak)) | _is_own_peak(peak, excess, power_db)
     is_body = ~ndimage.maximum_filter1d(is_own_peak, 5)
     width = _widths(place, echo, np.where(is_body, power_db.take(place) - power_db.take(peak)[echo], np.nan))
+    patches = np.bincount(echo, np.fmax(excess.take(place), 0).clip(max=BOLD_EXCESS)) / PATCH_GATES
     strongest = np.fmax.reduceat(excess.take(place), np.flatnonzero(np.diff(echo, prepend=-1)))
+    strongest = strongest + np.maximum(patches - BOLD_EXCESS, 0)
 
     def with_inner(of_echoes: np.ndarray, of_inner: np.ndarray) -> np.ndarray:
         return np.append(of_echoes[is_kept], of_inner)
@@ -84,7 +87,7 @@ def _high_runs(excess: np.ndarray) -> _Runs:
     ping, start, stop = ping[is_high], start[is_high], stop[is_high]
     while len(start):
         lengths = stop - start
-        most_gap = 1 + GAP_SHARE * np.maximum(lengths[:-1], lengths[1:])
+        most_gap = np.minimum(1 + GAP_SHARE * np.maximum(lengths[:-1], lengths[1:]), WIDEST_GAP)
         is_apart = (start[1:] - stop[:-1] > most_gap) | (np.diff(ping) > 0)
         if is_apart.all():
             break
@@ -109,7 +112,8 @@ def _peaks(
 def _is_own_peak(place: np.ndarray, excess: np.ndarray, power_db: np.ndarray) -> np.ndarray:
     own_db = power_db.take(place)
     is_peak = (excess.take(place) > 0) & ~(power_db.take(place - 1) > own_db) & ~(power_db.take(place + 1) >= own_db)
-    before_db, after_db = (row_medians(power_db.take(place[is_peak, None] + side * SIDE_GATES)) for side in (-1, 1))
+    sides = -SIDE_GATES, SIDE_GATES
+    before_db, after_db = (row_quantiles(power_db.take(place[is_peak, None] + side), 0.25) for side in sides)
     is_peak[is_peak] = own_db[is_peak] > np.fmax(before_db, after_db) + OWN_PEAK_DB
     return is_peak
 

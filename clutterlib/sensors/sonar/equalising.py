@@ -16,7 +16,7 @@ from clutterlib.quantiles import row_medians
 from clutterlib.sensors.blocks import even_edges
 from clutterlib.sensors.sonar.baseband import peak_places, power_db
 from clutterlib.sensors.sonar.gates import Background, Profile
-from clutterlib.sensors.sonar.range_profile import fit_profile
+from clutterlib.sensors.sonar.range_profile import STANDING_DB, fit_profile
 
 FEWEST_STEADY_PINGS = 8
 STEADY_PINGS = 32  # over which structure is taken not to drift
@@ -47,14 +47,17 @@ class PingBlock:
             self.iq = iq * _amplitude(-gain_db)[:, None, None]
 
     def background(self, *, is_reference: bool) -> Background:
-        level, is_standing = fit_profile(self.power_db, is_reference=is_reference)
+        level, is_standing, around_db = fit_profile(self.power_db, is_reference=is_reference)
         is_steady = np.zeros(len(is_standing), bool)
         if self.may_be_steady:
             is_steady = row_medians(power_db(self._steady_echoes).T) > self.typical_db + STEADY_SHARE_DB
             is_steady &= is_reference | ~is_standing
         change = level
         if is_steady.any():
-            change, _ = fit_profile(self._without_steady_echo(is_steady)[1], is_reference=is_reference)
+            left_db = self._without_steady_echo(is_steady)[1]
+            # Structure that only trembles is no object, unless that alone stands out from the ranges around it.
+            may_stand = row_medians(left_db.T) > around_db + STANDING_DB
+            change = fit_profile(left_db, is_reference=is_reference, may_stand=may_stand).profile
             change = _no_deeper_than(change, level, is_steady, DEEPEST_CANCELLING_DB)
         if is_reference:
             level, change = _spread_to_neighbours(level), _spread_to_neighbours(change)

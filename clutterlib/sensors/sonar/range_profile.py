@@ -30,16 +30,20 @@ CONTRAST_LIMITS = (0.35, 1.1)
 class FittedProfile(NamedTuple):
     profile: Profile
     is_standing: np.ndarray  # (gates,): it holds an echo that is in most pings, and stands out along range
+    around_db: np.ndarray  # (gates,): the level of the ranges around it
 
 
-def fit_profile(power_db: np.ndarray, *, is_reference: bool) -> FittedProfile:
-    """From (pings, gates), with NaN where unscored. Standing echoes are clutter only in a reference."""
+def fit_profile(power_db: np.ndarray, *, is_reference: bool, may_stand: np.ndarray | None = None) -> FittedProfile:
+    """From (pings, gates), with NaN where unscored. Standing echoes are clutter only in a reference.
+
+    With `may_stand`, (gates,), a standing echo must reach one of those gates.
+    """
     typical_db = row_medians(power_db.T)
     is_live = np.isfinite(typical_db)
-    level_db, contrast = np.full((2, len(typical_db)), np.nan, np.float32)
+    level_db, contrast, surroundings_db = np.full((3, len(typical_db)), np.nan, np.float32)
     is_standing = np.zeros(len(typical_db), bool)
     if not is_live.any():
-        return FittedProfile(Profile(level_db, contrast), is_standing)
+        return FittedProfile(Profile(level_db, contrast), is_standing, surroundings_db)
     power_db, typical_db = power_db[:, is_live], typical_db[is_live]
     around_db = _running_median(typical_db)
     over_db = typical_db - around_db
@@ -56,11 +60,14 @@ def fit_profile(power_db: np.ndarray, *, is_reference: bool) -> FittedProfile:
     else:
         floor_db = _without_objects(around_db)
         stands |= floor_db < around_db - STANDING_DB
+        if may_stand is not None:
+            stands = scipy.ndimage.binary_propagation(stands & may_stand[is_live], mask=stands)
+        surroundings_db[is_live] = floor_db
         level_db[is_live] = np.where(stands, floor_db, usual_db)
         swings_db[:, stands] = np.nan
     contrast[is_live] = _contrast(swings_db, 1 if is_reference else OWN_SPREAD_GATES)
     is_standing[is_live] = stands
-    return FittedProfile(Profile(level_db, contrast), is_standing)
+    return FittedProfile(Profile(level_db, contrast), is_standing, surroundings_db)
 
 
 def _running_median(level_db: np.ndarray) -> np.ndarray:
