@@ -1,11 +1,11 @@
-"""Reading an array that is compressed in chunks, as HDF5 and netCDF-4 allow.
+"""Reading an array that is compressed in chunks, as HDF5, netCDF-4 and Zarr allow.
 
 Their libraries unpack a whole chunk for any part of it, and forget it when the file is closed. A chunk may span many
 of a scan's slabs, so the chunks that were last unpacked are kept here.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -62,7 +62,11 @@ def keeping_chunks(variable: Variable, chunk_shape: Sequence[int], path: Place, 
         blocks[:] = newest_first[: np.count_nonzero(sizes <= KEPT_BYTES)]
         return found
 
-    return replace(variable, take=take)
+    return replace(variable, take=take, chunks=())
+
+
+def with_chunks_kept(variables: Mapping[str, Variable], path: Place) -> dict[str, Variable]:
+    return {key: keeping_chunks(own, own.chunks, path, key) if own.chunks else own for key, own in variables.items()}
 
 
 def _whole_chunks(span: range, chunk: int, length: int) -> range:

@@ -11,8 +11,9 @@ from fsspec.utils import glob_translate
 from clutterlib.errors import UsageError
 from clutterlib.readers.formats import sigmf
 from clutterlib.readers.opening import Source, holds_recording, printable, source_of
+from clutterlib.readers.stores import files_and_stores_under, is_store
 from clutterlib.sensors.site import Hints
-from clutterlib.storage.locations import Place, Stat, files_under, is_within, locate, resolved
+from clutterlib.storage.locations import Place, Stat, is_within, locate, resolved
 
 # Paths under a folder, each with its size and time if a listing gave them.
 Found = Iterator[tuple[str, Stat | None]]
@@ -44,7 +45,7 @@ def find_sources(
 
 def _expand(place: Place, hints: Hints, follows_links: bool, may_be_empty: bool) -> list[Source]:
     under, pattern = (place, "") if place.exists() else _fixed_part(place)
-    if not pattern and not place.is_dir():
+    if not pattern and (not place.is_dir() or is_store(place)):
         return [source_of(place)]
     found = dict(_matches(under, pattern, hints, follows_links) if pattern else _recordings_under(under, "", hints))
     if not found and pattern:
@@ -77,10 +78,13 @@ def _matches(under: Place, pattern: str, hints: Hints, follows_links: bool) -> F
     # With **, glob could go round in links for ever.
     if isinstance(under, Path) and follows_links and not (only_folders or "**" in pattern):
         for name in glob.iglob(pattern, root_dir=under):  # noqa: PTH207
-            yield from _recordings_under(under, f"{name}/", hints) if (under / name).is_dir() else [(name, None)]
+            is_folder = (under / name).is_dir() and not is_store(under / name)
+            yield from _recordings_under(under, f"{name}/", hints) if is_folder else [(name, None)]
         return
     matches = re.compile(glob_translate(pattern)).match
-    for name, stat in files_under(under, lambda folder: _is_not_searched(folder) and "/." not in f"/{pattern}"):
+    for name, stat in files_and_stores_under(
+        under, lambda folder: _is_not_searched(folder) and "/." not in f"/{pattern}"
+    ):
         in_match = any(matches(name[: slash.start()]) for slash in re.finditer("/", name))
         is_hidden = "/." in f"/{name}" and "/." not in f"/{pattern}"  # which a glob on disk passes over
         if (
@@ -99,6 +103,6 @@ def _is_not_searched(folder: str) -> bool:
 def _recordings_under(under: Place, folder: str, hints: Hints) -> Found:
     return (
         (folder + name, stat)
-        for name, stat in files_under(under / folder, _is_not_searched)
+        for name, stat in files_and_stores_under(under / folder, _is_not_searched)
         if name.endswith("/") or holds_recording(under / folder / name, hints)
     )

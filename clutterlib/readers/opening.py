@@ -4,7 +4,7 @@ import os
 import pkgutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -13,8 +13,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
-from clutterlib.readers import formats
-from clutterlib.readers.formats import raw, text
+from clutterlib.readers import formats, stores
+from clutterlib.readers.formats import raw, text, zarr_store
 from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Recording
 from clutterlib.sensors.site import Hints, Pulse, RawLayout, Site, check_radar_carrier, read_site
@@ -66,8 +66,11 @@ class Reader(Protocol):
 @cache
 def _readers() -> list[Reader]:
     """The readers of other packages, which may take over a built-in format, and then every module in `formats/`."""
-    names = [module.name for module in pkgutil.iter_modules(formats.__path__) if module.name != "raw"]
-    # SigMF's samples may begin with any bytes, and text has no mark of its own. A site file alone chooses `raw`.
+    # A site file alone chooses `raw`, and a store is a folder.
+    names = [
+        module.name for module in pkgutil.iter_modules(formats.__path__) if module.name not in ("raw", "zarr_store")
+    ]
+    # SigMF's samples may begin with any bytes, and text has no mark of its own.
     names.sort(key=lambda name: (name != "sigmf", name == "text"))
     built_in: list[Any] = [import_module(f"{formats.__name__}.{name}") for name in names]
     return [*map(_loaded, entry_points(group="clutterlib.readers")), *built_in]
@@ -106,7 +109,7 @@ class Source:
     def size(self) -> int:
         """In bytes; 0 if it can't be found, which opening it will report."""
         with suppress(OSError):
-            if stat := self.listed or stat_of(self.path):
+            if stat := self.listed or stores.stat_of_recording(self.path):
                 return stat.st_size
         return 0
 
@@ -117,6 +120,8 @@ class Source:
     def open(self, hints: Hints) -> Recording:
         """The recording, prepared for the model that `hints` names, if any."""
         self._confine([self.path])
+        if self.within and stores.is_store(self.path):
+            self._confine(stores.links_in(self.path))
         recording = hints.site.applied_to(self._read(hints)) if hints.site else self._read(hints)
         self._confine(recording.files)
         if not recording.sonar:
@@ -130,6 +135,8 @@ class Source:
     def _read(self, hints: Hints) -> Recording:
         path, name = self.path, self.name
         try:
+            if stores.is_store(path):
+                return replace(zarr_store.read(path, name, hints), files=stores.files_of(path))
             if not path.is_file():
                 if not path.exists():
                     raise MissingFileError(f"{name}: no such file ({self.printable_path}). Check the path.")
@@ -153,7 +160,7 @@ class Source:
             raise RecordingError(f"{name}: a gzip that doesn't hold samples as text. Unpack it.")
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
         raise RecordingError(
-            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, netCDF, NumPy, SigMF or WAV file, "
+            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, netCDF, Zarr, NumPy, SigMF, Simrad or WAV file, "
             "two columns of text, or a raw layout with --radar. A table to train on needs a column named label."
         )
 
@@ -179,7 +186,8 @@ def open_recording(
     What the file itself states is believed over the arguments.
 
     Args:
-        path: A file or URI: IPIX, MATLAB, HDF5, netCDF, NumPy, SigMF, WAV, text, or raw binary with `radar`.
+        path: A file or URI: IPIX, MATLAB, HDF5, netCDF, Zarr, NumPy, SigMF, Simrad, WAV, text, or raw binary with
+            `radar`.
         prf: The radar's pulse rate, in Hz.
         carrier: In Hz. A radar's is by default 9.39e9. A sonar's complex pings are at baseband about it.
         variable: The name of the array, or of the sonar's channel, to read, in a file that holds several.
@@ -244,7 +252,7 @@ def holds_recording(file: Place, hints: Hints) -> bool:
     suffix = file.suffix.lower()
     if file.name.startswith("."):
         return False
-    if _raw_layout(file, hints) or any(suffix in reader.SUFFIXES for reader in _readers()):
+    if _raw_layout(file, hints) or suffix == stores.SUFFIX or any(suffix in reader.SUFFIXES for reader in _readers()):
         return True
     sharing = [reader for reader in _readers() if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
     try:
@@ -271,16 +279,16 @@ def version_of(source: Source, recording: Recording) -> Version:
     others = [
         _entry(file.name if file.parent == source.path.parent else str(file), stat_of(file))
         for file in recording.files
-        if file != source.path
+        if file != source.path and source.path.suffix.lower() != stores.SUFFIX
     ]
-    return [_entry(None, stat_of(source.path)), *others]
+    return [_entry(None, stores.stat_of_recording(source.path)), *others]
 
 
 def is_unchanged(source: Source, version: Version) -> bool:
     """Whether the files still have the sizes and times of `version`. It opens none of them."""
 
     def now(name: str | None) -> Stat | None:
-        return stat_of(source.path.parent / name) if name else source.listed or stat_of(source.path)
+        return stat_of(source.path.parent / name) if name else source.listed or stores.stat_of_recording(source.path)
 
     return all(entry == _entry(entry["name"], now(entry["name"])) for entry in version)
 

@@ -35,6 +35,7 @@ class Variable:
     dtype: np.dtype
     take: Callable[[tuple[Any, ...]], np.ndarray]
     units: str = ""  # as the file states them
+    chunks: tuple[int, ...] = ()  # the shape of the pieces that it is compressed in, if they are not yet kept
 
     @classmethod
     def of(cls, load: Callable[[], np.ndarray]) -> "Variable":

@@ -1,4 +1,4 @@
-"""HDF5 files, and netCDF-4, which is HDF5 with conventions."""
+"""HDF5 files, and netCDF-4, which is HDF5 with conventions, such as echopype's."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from clutterlib.readers.chunks import keeping_chunks
+from clutterlib.readers.chunks import with_chunks_kept
 from clutterlib.readers.formats import netcdf
 from clutterlib.readers.named_arrays import recording_among
+from clutterlib.readers.simrad.beam_groups import groups_in
+from clutterlib.readers.simrad.recording import simrad_recording
 from clutterlib.readers.variables import Variable, named_failures
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.site import Hints
@@ -26,7 +28,11 @@ def recognises(path: Place, start: bytes) -> bool:
 
 def read(path: Place, name: str, hints: Hints) -> Recording:
     with named_failures(name):
-        format, variables = _hdf5_or_netcdf(path)
+        variables = hdf5_variables(path, is_matlab=False)
+    if groups_in(variables):
+        return simrad_recording(name, "netcdf", variables, path, hints)
+    with named_failures(name):
+        format, variables = _hdf5_or_netcdf(path, with_chunks_kept(variables, path))
     return recording_among(variables, name, format, hints)
 
 
@@ -38,12 +44,11 @@ def _opened_hdf5(path: Place) -> Iterator[Any]:
         yield file
 
 
-def _hdf5_or_netcdf(path: Place) -> tuple[str, dict[str, Variable]]:
+def _hdf5_or_netcdf(path: Place, variables: dict[str, Variable]) -> tuple[str, dict[str, Variable]]:
     """The format's name and the variables.
 
     In a netCDF-4 file, netCDF's library reads the real arrays, but only those that the file itself holds.
     """
-    variables = hdf5_variables(path, is_matlab=False)
     with _opened_hdf5(path) as file:
         holders = [file, *(file[key] for key in variables if "@" not in key)]
         if not any(netcdf.MARKS & set(holder.attrs) for holder in holders):
@@ -80,10 +85,9 @@ def hdf5_variables(path: Place, is_matlab: bool) -> dict[str, Variable]:
             take = partial(_take_hdf5, path, key, len(shape), axes, is_matlab)
             units = node.attrs.get("units", node.attrs.get("unit", ""))
             units = units.decode(errors="replace") if isinstance(units, bytes) else str(units)
-            variable = Variable(tuple(shape[a] for a in axes), dtype, take, units)
-            if node.compression:
-                chunk = node.chunks[::-1] if is_matlab else node.chunks
-                variable = keeping_chunks(variable, [chunk[a] for a in axes], path, key)
+            chunk = (node.chunks[::-1] if is_matlab else node.chunks) if node.compression else None
+            chunks = tuple(chunk[a] for a in axes) if chunk else ()
+            variable = Variable(tuple(shape[a] for a in axes), dtype, take, units, chunks)
             variables[key.replace("/", ".") if is_matlab else key] = variable
 
     with _opened_hdf5(path) as file:

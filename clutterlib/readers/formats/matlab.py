@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from clutterlib.readers.chunks import with_chunks_kept
 from clutterlib.readers.formats import hdf5
 from clutterlib.readers.named_arrays import recording_among
 from clutterlib.readers.variables import (
@@ -93,8 +94,10 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
     with path.open("rb") as file, named_failures(name):
         if _is_version_4(start := file.read(_HEADER_BYTES)):
             variables = unpacked_variables(path, _unpack_version_4)
+        elif start[-4:] in MARKS:
+            variables = mat_variables(path, name)
         else:
-            variables = mat_variables(path, name) if start[-4:] in MARKS else hdf5.hdf5_variables(path, is_matlab=True)
+            variables = with_chunks_kept(hdf5.hdf5_variables(path, is_matlab=True), path)
     return recording_among(variables, name, "mat", hints)
 
 

@@ -92,6 +92,8 @@ def _fault(recording: Recording, sonar: Sonar, records: Records) -> ClutterError
     slack = BAND_TOLERANCE * (high - low)
     if sonar.is_envelope:
         return envelope_error(name)
+    if "carrier_hz" in recording.assumed:
+        return UsageError(f"{name}: it doesn't say its carrier, and {needed}. Give it with --carrier HZ.")
     if sonar.baseband_hz is None and sonar.sample_rate / 2 < high:
         return UsageError(
             f"{name}: its sample rate is {sonar.sample_rate:g} Hz, and {needed}, which takes {2 * high:g} Hz or more "
