@@ -20,15 +20,19 @@ if TYPE_CHECKING:
 Words = Annotated[list[str] | None, Argument(metavar="[JOB.yaml]", show_default=False)]
 Out = Annotated[str | None, Option(metavar="DIR", help="Default: runs/ and the job's name.")]
 Data = Annotated[list[str] | None, Option(metavar="PATH...", help="Recordings: files, folders or globs. Or a table.")]
+Empty = Annotated[
+    list[str] | None,
+    Option(metavar="PATH", help="A sonar's pings without the object that --data holds; repeat for more."),
+]
 Labels = Annotated[str | None, Option(metavar="CSV", help="Rows of recording, cell, start_s, end_s, label; or marks.")]
-Pols = Annotated[list[str] | None, Option("--pol", metavar="HH", help="A polarisation, or HV+VH; repeat for more.")]
-Pfa = Annotated[float | None, Option(help="The rate that Pd is reported at. Default: 1e-3.")]
+Pols = Annotated[list[str] | None, Option("--pol", metavar="HH", help="A channel, or HV+VH; repeat for more.")]
+Pfa = Annotated[float | None, Option(help="The rate that Pd is reported at. Default: 1e-3, or 1e-2 for an object.")]
 SplitName = Annotated[
-    str | None, Option("--split", metavar="NAME", help="For recordings: time (the default), recording, paper or marks.")
+    str | None, Option("--split", metavar="NAME", help="For recordings: time, marks, aspect, recording or paper.")
 ]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key of the job.")]
 
-_DATA_OPTIONS = ("labels", "pols", "prf", "carrier", "variable", "radar", "sample_rate", "pulse")
+_DATA_OPTIONS = ("empty", "labels", "pols", "prf", "carrier", "variable", "radar", "sample_rate", "pulse")
 
 app = typer.Typer()
 
@@ -48,6 +52,8 @@ def _draft(given: dict[str, Any], own_options: dict[str, Any], *, trains: bool) 
     data = given["data"]
     if len(jobs := jobs_among(words, data)) > 1:
         raise UsageError(f"{jobs[1]}: a second job, or a recording. Give one job, and recordings after --data.")
+    if given["empty"] and (loose := [word for word in words if word not in jobs]):
+        raise UsageError(f"{loose[0]}: it may belong to --data or to --empty. Put one of them before each recording.")
     options = own_options | {f"data.{key}": given[key] for key in _DATA_OPTIONS} | {"split.name": given["split"]}
     options["data.paths"] = data and [*data, *(word for word in words if word not in jobs)]
     changes = [{key: value for key, value in options.items() if value not in (None, [], ())}]
@@ -55,8 +61,17 @@ def _draft(given: dict[str, Any], own_options: dict[str, Any], *, trains: bool) 
     if jobs:
         return reduce(Draft.changed, changes, read_job(locate(jobs[0])))
     bare = reduce(Draft.changed, changes, Draft("the job", {}))
-    inputs = Draft("the job", {"data": bare.fields.get("data")}).job()
-    return reduce(Draft.changed, changes, default_job(inputs.data, kind_of_data(inputs), trains=trains))
+    inputs = bare.inputs()
+    kind = kind_of_data(inputs)
+    if inputs.data.empty and kind == "radar":
+        raise UsageError("--empty: it is for a sonar's pings. Give a radar's clutter with --data.")
+    if kind in ("sonar", "object") and bare.fields.keys() & {"sonar", "object", "model"}:  # --set has chosen the way
+        kind = "object" if "object" in bare.fields or _is_object_model(bare) else "sonar"
+    return reduce(Draft.changed, changes, default_job(inputs.data, kind, trains=trains))
+
+
+def _is_object_model(draft: "Draft") -> bool:
+    return "model" in draft.fields and draft.job().object is not None
 
 
 def _folder(out: str | None, draft: "Draft", command: str) -> Place:
@@ -65,12 +80,13 @@ def _folder(out: str | None, draft: "Draft", command: str) -> Place:
 
 
 @app.command("tune", help="Search a job's keys with Ray Tune, and write the best job and its bundle.")
-@app.command("train", help="Train a detector and write its bundle. With no job, fine-tune the shipped model on --data.")
+@app.command("train", help="Train a detector and write its bundle. With no job, it chooses one that suits --data.")
 def train_or_tune(
     context: typer.Context,
     words: Words = None,
     out: Out = None,
     data: Data = None,
+    empty: Empty = None,
     labels: Labels = None,
     pols: Pols = None,
     pfa: Pfa = None,
@@ -116,6 +132,7 @@ def compare_detectors(
     words: Words = None,
     out: Out = None,
     data: Data = None,
+    empty: Empty = None,
     labels: Labels = None,
     detectors: Annotated[
         list[str] | None, Option("--detector", metavar="NAME|BUNDLE", help="One to compare; repeat for more.")

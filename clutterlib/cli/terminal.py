@@ -25,6 +25,7 @@ SHOWN_CAUSES = 20  # of each kind of caveat
 _PARTS = {
     "time": "the held-out time",
     "recording": "the held-out recordings",
+    "aspect": "the held-out aspects",
     "paper": "the paper's shuffled split, which leaks",
     "sea": "held-out simulated seas",
     "angle": "unseen angles",
@@ -36,10 +37,12 @@ _PARTS = {
 _BESIDE = {
     "start_model": "The model it started from",
     "time_split": "Trained again on a time-ordered split",
+    "aspect_split": "Trained again, and tested on held-out aspects",
     "angle_split": "Trained again, and tested on unseen angles",
     "blocks_split": "Trained again, and tested on the last block of each label's rows",
     "baseline": "The baseline, peak over RMS",
 }
+_HARD_CLUTTER = {"labelled": "Of the labelled clutter", "at_its_range": "At the object's range without it"}
 _CLUTTER = {"held_out": "the held-out clutter", "quiet": "its quieter half", "simulated": "simulated clutter"}
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 _out, _err = Console(**_PLAIN), Console(stderr=True, **_PLAIN)
@@ -188,6 +191,8 @@ def show_metrics(metrics: dict[str, Any]) -> None:
     for key, words in _BESIDE.items():
         if key in metrics:
             say(f"{words}, {_figures(metrics[key])}")
+    for kind, own in metrics.get("hard_clutter", {}).items():
+        say(f"{_HARD_CLUTTER[kind]}, {own['detected']:.1%} of {own['windows']:,} held-out windows are detected.")
     for case, own in metrics.get("cases", {}).items():
         baseline = (
             f"; the baseline's AUC is {metrics['baseline']['cases'][case]['auc']:.3f}" if "baseline" in metrics else ""

@@ -18,7 +18,7 @@ from clutterlib.training.examples.sources import ExampleSource
 from clutterlib.training.folders import with_retired_model
 from clutterlib.training.jobs.draft import Draft, starting_model
 from clutterlib.training.jobs.job import MOST_RUNS, Job
-from clutterlib.training.labelled_data import LabelledRecording, kind_of, tested_on
+from clutterlib.training.labelled_data import LabelledRecording, examples_kind, kind_of, tested_on
 from clutterlib.training.planning import EXAMPLE_SOURCES, plan_run, too_few, with_baseline
 from clutterlib.training.run import TrainingRun, digest
 from clutterlib.training.splits import CLUTTER, SPLITS, TARGET, Part, Split, honest_split
@@ -33,6 +33,7 @@ _SHARED = (
     "search",
     "evaluate",
     "sonar",
+    "object",
     "seabed",
     "transfer",
     "format_version",
@@ -66,7 +67,7 @@ def plan_comparison(draft: Draft, recordings: Recordings) -> tuple[list[Compared
         The runs, and a note on each of the usual detectors that was left out because it does not suit the data.
     """
     job = draft.job()
-    source = EXAMPLE_SOURCES[kind_of(job)]
+    source = EXAMPLE_SOURCES[examples_kind(job)]
     conditions = _conditions(job, recordings)
     own_detector: list[Any] = [{}] if draft.fields.keys() & {"detector", "model"} else []
     named = job.evaluate.detectors or own_detector
@@ -149,7 +150,9 @@ def _splits(job: Job, test_data: str) -> Iterator[tuple[Split, range]]:
             f"evaluate.splits: {name} doesn't suit {test_data}. Choose from {', '.join(SPLITS[test_data])}."
         )
     for name in dict.fromkeys([*asked, *filter(None, (honest_split(name, test_data) for name in asked))]):
-        seeds = range(job.seed, job.seed + (job.evaluate.seeds if name in asked or test_data == "recordings" else 1))
+        seeds = range(
+            job.seed, job.seed + (job.evaluate.seeds if name in asked or test_data in ("recordings", "object") else 1)
+        )
         folds = range(job.split.folds) if name == "blocks" and job.split.fold is None else [job.split.fold]
         yield from ((replace(job.split, name=name, fold=fold), seeds) for fold in folds)  # type: ignore[arg-type]
 

@@ -61,8 +61,8 @@ SIMULATED_WINDOWS = 6  # disjoint windows in each cell
 
 
 def is_checked(run: TrainingRun) -> bool:
-    """Only training on recordings is checked: a simulation has no wrong labels, and a table has no clutter."""
-    return run.trains and bool(run.recordings)
+    """A simulation has no wrong labels, a table has no clutter, and no simulated target stands for a user's object."""
+    return run.trains and bool(run.recordings) and not run.job.object
 
 
 def reference_of(run: TrainingRun) -> Bundle | None:

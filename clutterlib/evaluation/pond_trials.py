@@ -23,6 +23,7 @@ from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.storage.locations import Place
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.roc import auc
+from clutterlib.training.selector import fit_against, screen
 
 SET_SHARE = 0.7  # of the cylinder's pings, in each of the paper's two sets
 # The weights of paths 2 and 3: 33 pairs.
@@ -105,11 +106,6 @@ def _trial(pond: Pond, job: Job, protocol: str, trial: int) -> tuple[dict[str, A
     rng = np.random.default_rng([job.seed, trial])
     learner = job.detector.create()
     cylinder, rock, test_rock, simulated = pond
-
-    def fit(positives: np.ndarray, *negatives: np.ndarray) -> State:
-        vectors = np.concatenate([positives, *negatives], dtype=float)
-        return learner.fit(vectors, np.arange(len(vectors)) < len(positives))
-
     count = len(cylinder.vectors)
     if protocol == HONEST:
         selecting = _orientations(rng, cylinder, 0.5)
@@ -119,15 +115,14 @@ def _trial(pond: Pond, job: Job, protocol: str, trial: int) -> tuple[dict[str, A
         selecting, tested = (rng.permutation(count) < round(SET_SHARE * count) for _ in range(2))
         calibrating = np.ones(len(rock.vectors), bool)
     rocks = [rock.vectors[~calibrating] if protocol == HONEST else rock.vectors]
-    selector = fit(cylinder.vectors[selecting], *rocks)
-    accepted = learner.scorer(selector)(simulated) > 0
+    accepted, selector = screen(learner, simulated, cylinder.vectors[selecting], rocks[0])
     if not accepted.any():
         raise UsageError(
             f"transfer: in trial {trial} the selector accepts no simulated spectrum, as none is like the measured "
             "cylinder's. Check the `sonar` settings against the pond."
         )
     rocks += [test_rock.vectors] * (protocol == SEEN_ROCK)
-    state = fit(simulated[accepted], simulated[~accepted], *rocks)
+    state = fit_against(learner, simulated[accepted], simulated[~accepted], *rocks)
     score = learner.scorer(state)
     target = score(cylinder.vectors[tested])
     clutter = score(test_rock.vectors)

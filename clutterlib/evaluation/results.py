@@ -30,6 +30,7 @@ from clutterlib.scanning.thresholds.false_alarm_control import Threshold, paper_
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.storage.locations import Place, publish, publishing
 from clutterlib.storage.schemas import Row
+from clutterlib.training.examples.objects import hard_clutter
 from clutterlib.training.folders import RunFolder
 from clutterlib.training.jobs.job import Job
 from clutterlib.training.run import TrainingRun
@@ -77,6 +78,7 @@ def run_metrics(run: TrainingRun, folder: RunFolder, score_test_examples: Callab
     elif run.counts[Part.TEST, TARGET]:
         scores = RunScores(run.job.seed, tested_windows(_test_rows(folder)), [threshold])
         (figures,) = WindowMetrics([scores], [run.job.pfa], run.job.window).rows(["all"])
+        figures |= {"hard_clutter": _on_hard_clutter(run, folder, threshold)} if run.job.object else {}
     else:
         figures = _on_simulated_targets(run, folder, threshold, score_test_examples())
     is_table = run.design.columns is not None
@@ -93,7 +95,23 @@ def run_metrics(run: TrainingRun, folder: RunFolder, score_test_examples: Callab
 def _on_marks(folder: RunFolder, threshold: Threshold) -> dict[str, Any]:
     """For each label that the test part has: its `windows`, and the share of them that is `detected`."""
     scores = _test_rows(folder).groupby("label")["score"]
-    return {label: {"windows": len(own), "detected": float(np.mean(own > threshold.value))} for label, own in scores}
+    return {label: _detected(own, threshold) for label, own in scores}
+
+
+def _on_hard_clutter(run: TrainingRun, folder: RunFolder, threshold: Threshold) -> dict[str, Any]:
+    """As `_on_marks`, for each kind of clutter that is likely to pass for an object."""
+    tested = _test_rows(folder).query("label == 'clutter'")
+    scores = defaultdict[str, list[float]](list)
+    for item in run.recordings:
+        own = tested[tested["recording"] == item.recording.name]
+        pings = np.rint(own["time_s"] * item.recording.prf).astype(int)
+        for kind, mask in hard_clutter(run, item).items():
+            scores[kind] += own["score"][mask[own["cell"], pings]].tolist()
+    return {kind: _detected(np.array(own), threshold) for kind, own in scores.items() if own}
+
+
+def _detected(scores: np.ndarray, threshold: Threshold) -> dict[str, Any]:
+    return {"windows": len(scores), "detected": float(np.mean(scores > threshold.value))}
 
 
 def _without_rocks(run: TrainingRun, tested: pd.DataFrame) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from clutterlib.storage.yaml_files import dump_yaml
 from clutterlib.training.jobs.files import DATA_FILES, parse_setting, read_job
 
 PATIENCE_S = 300.0  # with a head that doesn't answer, while its job is followed
-_LEFT_IN_PLACE = {"paths", "data", "reference", "out"}  # too large to send, or written by the job
+_LEFT_IN_PLACE = {"paths", "data", "empty", "reference", "out"}  # too large to send, or written by the job
 _MAY_BE_BUNDLES = {"model", "detectors"}
 
 

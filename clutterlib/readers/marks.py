@@ -1,6 +1,7 @@
 """A marks file: the contacts that a user has marked in a report as target, clutter or unsure.
 
 It has the columns of a labels file, and `mark` and `marks_version`. What it leaves unmarked is not known to be clutter.
+A sonar's cells depend on the model, so its rows also have `near_ms` and `far_ms`, which any model can place.
 """
 
 import math
@@ -13,7 +14,6 @@ from typing import Literal
 
 from clutterlib.errors import UsageError, nearest, other_format_version
 from clutterlib.readers.labels import (
-    COLUMNS,
     SPILL_CELLS,
     Row,
     cell_of,
@@ -25,12 +25,14 @@ from clutterlib.readers.labels import (
 from clutterlib.readers.tables import decimal_mark, plain_number
 from clutterlib.sensors.kinds import sensor_of
 from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.sonar.pings import cell_delays_ms
 from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage.locations import Place, Stat, stat_of
 
 VERSION = 1
 VERSION_COLUMN = "marks_version"
 TIME_COLUMNS = ("start_s", "end_s")
+DELAY_COLUMNS = ("near_ms", "far_ms")  # after the ping's first sample
 KINDS: dict[str, Literal["target", "clutter", "ignore"]] = {
     "target": "target",
     "clutter": "clutter",
@@ -66,7 +68,8 @@ class Marks:
     def truth_of(self, recording: Recording) -> Truth:
         """Its marks and nothing else. Each label's `what` names its mark."""
         cells = range(recording.cells)
-        labels = [_label(place, fields, recording) for place, fields in self.rows[recording.name]]
+        rows = self.rows[recording.name]
+        labels = dict.fromkeys(label for place, fields in rows for label in _labels(place, fields, recording))
         spill = SPILL_CELLS[recording.kind]
         beside_targets = [
             replace(label, cell=cell, label="spill")
@@ -97,7 +100,9 @@ def _read(path: Place, version: Stat | None) -> Marks | None:
         raise UsageError(f"{path.name}: it has a header but no marks. Mark some contacts, and save it again.")
     by_recording: dict[str, list[Row]] = {}
     for row in _with_plain_times(rows):
-        for column in (column for column in COLUMNS if not row.fields[column]):  # in a labels file it would mean "all"
+        has_delays = any(row.fields.get(column) for column in DELAY_COLUMNS)
+        needed = ("recording", *TIME_COLUMNS, "label", *(DELAY_COLUMNS if has_delays else ["cell"]))
+        for column in (column for column in needed if not row.fields.get(column)):  # a labels file would mean "all"
             raise UsageError(f"{row.place}: its {column} is empty. Fill it in, or delete the row.")
         by_recording.setdefault(row.fields["recording"], []).append(row)
     return Marks(path.name, by_recording)
@@ -111,7 +116,7 @@ def _with_plain_times(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _label(place: str, fields: dict[str, str], recording: Recording) -> Label:
+def _labels(place: str, fields: dict[str, str], recording: Recording) -> list[Label]:
     if not (label := KINDS.get(fields["label"].lower())):
         raise UsageError(f"{place}: the label {fields['label']!r} is unknown. Write {', '.join(KINDS)}.")
     duration = recording.duration_s
@@ -130,4 +135,28 @@ def _label(place: str, fields: dict[str, str], recording: Recording) -> Label:
         start, end = (math.floor(time_s * recording.prf + 0.6) / recording.prf for time_s in (start, end))
     number = re.sub(r"[.,]0*$", "", fields.get("mark", ""))
     what = f"mark {number}" if number else place
-    return Label(cell_of(place, fields["cell"], recording), min(start, duration), min(end, duration), label, what)
+    if fields.get(DELAY_COLUMNS[0]):
+        cells = _cells_at_delays(place, fields, recording)
+    else:
+        cells = [cell_of(place, fields["cell"], recording)]
+    return [Label(cell, min(start, duration), min(end, duration), label, what) for cell in cells]
+
+
+def _cells_at_delays(place: str, fields: dict[str, str], recording: Recording) -> list[int]:
+    """Those whose middles lie between the row's delays, or else the nearest."""
+    if not recording.sonar:
+        raise UsageError(f"{place}: near_ms and far_ms are a sonar's, and {recording.name} is a radar's. Empty them.")
+    try:
+        near, far = (float(fields[column].replace(",", ".")) for column in DELAY_COLUMNS)
+    except ValueError as error:
+        raise UsageError(f"{place}: its near_ms or far_ms is not a number. Give the echo's delays.") from error
+    first, step = cell_delays_ms(recording)
+    ping_ms = max(1e3 * recording.sonar.samples / recording.sonar.sample_rate, first + step * recording.cells)
+    if not (0 <= near < far < math.inf and near < ping_ms):
+        raise UsageError(
+            f"{place}: {near:g} to {far:g} ms is no part of a ping of {recording.name}. "
+            "Give the file, and the --sample-rate or --sonar, that the scan had."
+        )
+    cells = range(recording.cells)
+    within = cells[max(math.ceil((near - first) / step), 0) : max(math.ceil((far - first) / step), 0)]
+    return list(within) or [min(max(round(((near + far) / 2 - first) / step), 0), cells[-1])]

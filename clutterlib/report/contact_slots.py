@@ -22,6 +22,7 @@ _MODULES = (
     "footprints",
     "marks_file",
     "mark_store",
+    "mark_delays",
     "marks",
     "mark_controls",
     "range_time",

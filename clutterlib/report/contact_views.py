@@ -22,7 +22,11 @@ from clutterlib.report.verdicts import verdict
 from clutterlib.storage.scan_folder import PAGES, file_name
 from clutterlib.storage.schemas import CONVINCING, Row, Summary
 
-IDENTITY_COLUMNS = ("path", "files")  # of a recording's row, which `Identity.of` reads beside its name
+IDENTITY_COLUMNS = (
+    "path",
+    "files",
+    "cell_delays_ms",
+)  # of a recording's row, which `Identity.of` reads beside its name
 LISTED_IN_INDEX = 1000
 SPECTROGRAMS_IN_INDEX = 50
 # Each contact gets an equal share of a page's points and looks, within these limits.
@@ -40,17 +44,19 @@ _RANKING = ("contact", "expected_false_in_archive")
 
 
 class Identity(NamedTuple):
-    """What a browser keeps a recording's marks under. No model or setting changes it."""
+    """What a browser keeps a recording's marks under. No model or setting changes its key."""
 
     name: str
     key: str  # tells it from other files of that name
     folder: str  # the same for all recordings that are named from one folder
+    cell_delays_ms: list[float] | None  # a sonar's cells depend on the model, so its marks are placed by these
 
     @classmethod
     def of(cls, row: Summary) -> "Identity":
         name = row["recording"]
         path = posixpath.normpath(row.get("path") or "")
-        return cls(name, digest_of(name, path, row.get("files")), digest_of(path.rpartition(name)[0]))
+        key = digest_of(name, path, row.get("files"))
+        return cls(name, key, digest_of(path.rpartition(name)[0]), row.get("cell_delays_ms"))
 
 
 def digest_of(*values: object) -> str:

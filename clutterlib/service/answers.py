@@ -128,6 +128,6 @@ def _view_of(result: ScanResult, files: Sequence[Upload]) -> Row:
     """An upload has no path or time, so the browser keeps its marks by its name and content."""
     name = result.summary["recording"]
     contents = sorted(hashlib.sha256(np.frombuffer(upload.content, np.uint8).data).digest() for upload in files)
-    identity = Identity(name, digest_of(name, contents), folder="")
+    identity = Identity(name, digest_of(name, contents), folder="", cell_delays_ms=result.summary.get("cell_delays_ms"))
     contacts = Contacts.of_recording(result.summary, identity, result.contacts, result.tracks, result.plots)
     return contacts.view(contacts.for_page(name))

@@ -213,6 +213,7 @@ class Summary(TypedDict, total=False):
     start_utc: Annotated[datetime | None, _TIME]
     first_range_m: Annotated[float | None, _REAL]
     cell_m: Annotated[float | None, _REAL]
+    cell_delays_ms: Annotated[list[float] | None, pa.list_(_REAL)]
     pulse_cells: Annotated[float | None, _REAL]
     persistence: Annotated[float | None, _REAL]
     azimuth_deg: Annotated[float | None, _REAL]

@@ -85,6 +85,8 @@ def as_begun_in(out: Place, draft: Draft) -> Draft:
     A release may have replaced that model since. The folder's recipe has the hash of each model that it starts from.
     """
     manifest = own_manifest(out, MANIFEST, FORMAT, FORMAT_VERSION, ()) or {"recipe": {}}
+    if "sonar" in manifest["recipe"] and draft.fields.get("object") == {}:  # 0.1.0 took any pings that held its band
+        draft = draft.changed({"object": None, "sonar": {}, "model": manifest["recipe"].get("model") and "sonar"})
     begun_with = [value for key, value in flattened(manifest["recipe"]) if key.rpartition(".")[2] == "model"]
     if any(begun_with) and (model := draft.fields.get("model")) in shipped_names():
         for retired in retired_bundles(model):

@@ -12,17 +12,23 @@ from clutterlib.errors import RecordingError, UsageError, first_complaint, neare
 from clutterlib.plugins import DetectorChoice
 from clutterlib.scanning.plan import in_memory, plan
 from clutterlib.scanning.settings import Settings
+from clutterlib.training.examples.object_source import OwnObject
 from clutterlib.training.examples.seabeds import Seabeds
 from clutterlib.training.examples.seas import Seas
 from clutterlib.training.examples.sources import ExampleSource
 from clutterlib.training.examples.table_rows import TableRows
 from clutterlib.training.jobs.draft import starting_model
 from clutterlib.training.jobs.job import Job
-from clutterlib.training.labelled_data import LabelledRecording, kind_of
+from clutterlib.training.labelled_data import LabelledRecording, examples_kind
 from clutterlib.training.run import SHORTEST_CUT_MARK, TrainingRun
-from clutterlib.training.splits import CLUTTER, TARGET, Part
+from clutterlib.training.splits import CLUTTER, SHORTEST_CUT_SIGHTING, TARGET, Part
 
-EXAMPLE_SOURCES: dict[str, type[ExampleSource]] = {source.kind: source for source in (Seas, Seabeds, TableRows)}
+EXAMPLE_SOURCES: dict[str, type[ExampleSource]] = {
+    "radar": Seas,
+    "sonar": Seabeds,
+    "object": OwnObject,
+    "table": TableRows,
+}
 FEWEST_WINDOWS = 16  # of clutter in each part; in a null test, of each label
 NULL_SEEDS = 100  # that are tried, for random labels that give each part enough of both
 
@@ -53,7 +59,7 @@ def plan_run(
         job = job.model_copy(
             update={"simulation": simulation, "seabed": job.seabed.model_copy(update={"train_pairs": 0})}
         )
-    source = EXAMPLE_SOURCES[kind_of(job)](job, held_out_job or job, recordings)
+    source = EXAMPLE_SOURCES[examples_kind(job)](job, held_out_job or job, recordings)
     run = TrainingRun(source, _shapeless_design(source), tuple(recordings), start)
     _check_inputs(run)
     run = replace(run, design=run.design.model_copy(update={"example_shape": source.example_shape(run.design)}))
@@ -66,14 +72,14 @@ def plan_run(
 
 def design_of(job: Job) -> Design:
     """The design of a job that needs no recording to know the shape of its examples."""
-    source = EXAMPLE_SOURCES[kind_of(job)](job, job, ())
+    source = EXAMPLE_SOURCES[examples_kind(job)](job, job, ())
     design = _shapeless_design(source)
     return design.model_copy(update={"example_shape": source.example_shape(design)})
 
 
 def with_baseline(job: Job) -> Job:
     """The same job for the baseline detector of its kind of data."""
-    baseline = DetectorChoice(name=EXAMPLE_SOURCES[kind_of(job)].baseline)
+    baseline = DetectorChoice(name=EXAMPLE_SOURCES[examples_kind(job)].baseline)
     return job.model_copy(update={"detector": baseline, "features": None, "model": None, "retired_model": None})
 
 
@@ -86,6 +92,12 @@ def too_few(run: TrainingRun, part: Part, kind: int) -> UsageError:
             f"Mark some {wanted} that lasts {SHORTEST_CUT_MARK} seconds or pings, or more. "
             "`clutter train` needs only one kind of mark, and shows how much of it each model detects."
         )
+    needed = f"{FEWEST_WINDOWS} or more" if kind == CLUTTER else "some"
+    if run.job.object:
+        return UsageError(
+            f"split: the {part.name.lower()} part has {run.counts[part, kind]} records of {wanted} and needs {needed}. "
+            f"Give more pings: an echo is cut into parts if it lasts {SHORTEST_CUT_SIGHTING} pings or more."
+        )
     items = [item for item in run.recordings if part in run.spans_s(item)]
     start, end = run.spans_s(items[0])[part]
     labels = [(label, *run.spans_s(item)[part]) for item in items for label in item.truth.labels]
@@ -93,7 +105,6 @@ def too_few(run: TrainingRun, part: Part, kind: int) -> UsageError:
     in_the_way = [x.what for x, start, end in labels if x.label != wanted and x.start_s < end and x.end_s > start]
     blamed = list(dict.fromkeys(own + in_the_way))
     because = f", given {'; '.join(blamed[:4])}{' and more' if blamed[4:] else ''}" if blamed else ""
-    needed = f"{FEWEST_WINDOWS} or more" if kind == CLUTTER else "some"
     return UsageError(
         f"split: the {part.name.lower()} part ({start:.4g} to {max(end, start):.4g} s of {items[0].recording.name}) "
         f"has {run.counts[part, kind]} windows of {wanted} and needs {needed}{because}. "
@@ -143,9 +154,9 @@ def _check_inputs(run: TrainingRun) -> None:
                 "windows or more for each. Make it a larger multiple of compute.workers."
             )
     for item in run.recordings:
-        pols = tuple(pol for channel in run.channels(item) for pol in channel if pol)
+        channels = tuple(run.channels(item))
         try:
-            in_memory(item.recording.name, plan(item.recording, run.design, Settings(pols=pols)))
+            in_memory(item.recording.name, replace(plan(item.recording, run.design, Settings()), channels=channels))
         except RecordingError as error:
             raise UsageError(f"{run.job.detector.name}: {error}") from error
 
@@ -161,7 +172,7 @@ def _check_start(run: TrainingRun, start: Bundle) -> None:
     for item, seen in (
         (item, seen) for item in run.recordings for seen in start.manifest.seen if seen.sha256 == item.sha256
     ):
-        if run.job.split.name == "marks" or seen.trained is not None:
+        if run.job.split.cuts_each_mark or seen.trained is not None:
             _check_stretches(run, start, item, seen)
             continue
         spans = run.spans_s(item)
@@ -208,6 +219,8 @@ def _check_split(run: TrainingRun) -> None:
     for part in _parts_used(run):
         if run.counts[part, CLUTTER] < FEWEST_WINDOWS:
             raise too_few(run, part, CLUTTER)
+        if run.job.object and not run.counts[part, TARGET]:
+            raise too_few(run, part, TARGET)
 
 
 def _check_marks(run: TrainingRun) -> None:

@@ -22,6 +22,7 @@ from clutterlib.training.labelled_data import LabelledRecording, listed
 from clutterlib.training.splits import (
     CLUTTER,
     NEITHER,
+    SHORTEST_CUT_SIGHTING,
     TARGET,
     Part,
     mark_numbers,
@@ -53,7 +54,7 @@ class TrainingRun:
 
     @property
     def simulator(self) -> Simulator:
-        """The source of any run but one on a table, which is always its sensor's simulator."""
+        """The source of any run but one on a table or on an `object`, which is always its sensor's simulator."""
         return cast(Simulator, self.source)
 
     @property
@@ -122,11 +123,14 @@ class TrainingRun:
         classes = window_classes(item.truth, recording.cells, windows.starts_s(recording.pulses), windows.length_s)
         if self.is_null_test:
             classes = null_classes(classes, windows, rng)
-        if self.job.split.name != "marks":
+        if not self.job.split.cuts_each_mark:
             return classes, self.job.split.parts(classes, windows, self.spans_s(item), rng)
-        shortest_s = SHORTEST_CUT_MARK * (1 if sensor_of(recording).dwells else windows.hop_s)
+        shortest, spill_cells = SHORTEST_CUT_MARK, SPILL_CELLS[recording.kind]
+        if self.job.object:  # its labels already leave out what an echo spills into, so only overlapping records count
+            shortest, spill_cells = SHORTEST_CUT_SIGHTING, 1
+        shortest_s = shortest * (1 if sensor_of(recording).dwells else windows.hop_s)
         return classes, self.job.split.parts_of_marks(
-            item.truth, classes, windows, shortest_s=shortest_s, spill_cells=SPILL_CELLS[recording.kind]
+            item.truth, classes, windows, shortest_s=shortest_s, spill_cells=spill_cells
         )
 
     def stretches(self, item: LabelledRecording, part: Part) -> tuple[Stretch, ...]:
@@ -169,7 +173,8 @@ class TrainingRun:
             if end - start < self._window_s(item):
                 notes.append(f"{item.recording.name} is too short to have a test window.")
         if (lost := self.counts[Part.TEST].sum() - tested) > 0:
-            notes.append(f"{lost:,} test windows are dead, saturated, masked or NaN, and are left out.")
+            causes = "in the transmit pulse, " * (self.design.kind == "sonar") + "dead, saturated, masked or NaN"
+            notes.append(f"{lost:,} test windows are {causes}, and are left out.")
         return notes
 
     def _marks_not_trained_on(self) -> list[str]:
@@ -190,7 +195,7 @@ class TrainingRun:
 
     def _seen_of(self, item: LabelledRecording) -> Seen:
         parts = (Part.TRAIN, self.calibration_part)
-        if self.job.split.name != "marks":
+        if not self.job.split.cuts_each_mark:
             shares = [self.spans_s(item)[part][1] / item.recording.duration_s for part in parts]
             return Seen(sha256=item.sha256, trained_share=shares[0], validated_share=shares[1])
         trained, validated = (self.stretches(item, part) for part in parts)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal
 
@@ -17,12 +17,14 @@ NEITHER, CLUTTER, TARGET = -1, 0, 1  # the classes of a window
 SPLITS = {
     "recordings": ("time", "recording", "paper"),
     "marks": ("marks", "time", "recording"),
+    "object": ("aspect", "recording", "paper"),
     "seabeds": ("angle", "paper", "halves"),
     "table": ("given", "blocks", "paper"),
 }
 LEAKING = ("paper", "halves", "given")
 GAP_SHARE = 0.02  # of a recording, between two parts
 LONGEST_GAP_S = 4.0
+SHORTEST_CUT_SIGHTING = 12  # pings, so that each part has one
 NULL_BLOCK_S = 4.0
 _ROUNDING_S = 1e-9
 
@@ -121,10 +123,11 @@ class Split:
     `time` cuts each recording into training, validation and test, in that order, with gaps between.
     `recording` tests on whole recordings, and cuts the others in time. `paper` shuffles overlapping
     windows, which leaks, and has no validation part. `marks` cuts each mark in time, as `time` cuts a recording.
-    The others are for independent examples.
+    `aspect` does the same for a sonar's object and its background, and leaves a gap at the end too, as a turntable's
+    last ping is next to its first. The others are for independent examples.
     """
 
-    name: Literal["time", "recording", "paper", "marks", "angle", "halves", "given", "blocks"] = "time"
+    name: Literal["time", "recording", "paper", "marks", "aspect", "angle", "halves", "given", "blocks"] = "time"
     validation: float = 0.2
     test: float = 0.3
     gap_s: float | None = None  # never under one window
@@ -140,6 +143,10 @@ class Split:
         if self.gap_s is not None and self.gap_s < 0:
             raise ValueError(f"gap_s can't be negative, as {self.gap_s} is")
 
+    @property
+    def cuts_each_mark(self) -> bool:
+        return self.name in ("marks", "aspect")
+
     def tested(self, recordings: Sequence[str]) -> set[str]:
         """The names, among these, of the recordings that are held out whole."""
         if self.name != "recording":
@@ -153,13 +160,23 @@ class Split:
             return {Part.TEST: (0.0, duration_s)}
         if self.name == "paper":
             return dict.fromkeys((Part.TRAIN, Part.TEST), (0.0, duration_s))
-        gap = max(window_s, min(GAP_SHARE * duration_s, LONGEST_GAP_S) if self.gap_s is None else self.gap_s)
+        usual_gap = GAP_SHARE * duration_s if self.name == "aspect" else min(GAP_SHARE * duration_s, LONGEST_GAP_S)
+        gap = max(window_s, usual_gap if self.gap_s is None else self.gap_s)
         if self.name == "recording":
             middle = duration_s * (1 - self.validation / (1 - self.test))
             return {Part.TRAIN: (0.0, middle - gap), Part.VALIDATION: (middle, duration_s)}
         middle = duration_s * (1 - self.test - self.validation)
         late = duration_s * (1 - self.test)
-        return {Part.TRAIN: (0.0, middle - gap), Part.VALIDATION: (middle, late - gap), Part.TEST: (late, duration_s)}
+        end = duration_s - gap * (self.name == "aspect")
+        return {Part.TRAIN: (0.0, middle - gap), Part.VALIDATION: (middle, late - gap), Part.TEST: (late, end)}
+
+    def trains_on(self, sighting: range, pings: int, ping_rate: float) -> np.ndarray:
+        """Which of a recording's pings, (pings,), are the training part of a sighting. A shuffle counts as `aspect`."""
+        split = replace(self, name="aspect") if self.name == "paper" else self
+        cut = sighting if split.cuts_each_mark and len(sighting) >= SHORTEST_CUT_SIGHTING else range(pings)
+        _, end_s = split.spans_s(len(cut) / ping_rate, 1 / ping_rate, tested_whole=False)[Part.TRAIN]
+        ping = np.arange(pings)
+        return (ping >= sighting.start) & (ping < min(sighting.stop, cut.start + int(end_s * ping_rate + 1e-6)))
 
     def parts(
         self, classes: np.ndarray, windows: Windows, spans_s: dict[Part, tuple[float, float]], rng: np.random.Generator
@@ -182,8 +199,8 @@ class Split:
     ) -> np.ndarray:
         """As `parts`, with each mark cut by its own times, so that a mark is learned from wherever it lies.
 
-        A mark under `shortest_s` is trained on whole. Two marks may hold one echo, so a window is left out if it is
-        within `spill_cells` of one of an earlier part, and shares a pulse with it.
+        A mark under `shortest_s` is trained on whole, or under `aspect` is cut with its recording. Two marks may hold
+        one echo, so a window is left out if it is within `spill_cells` of one of an earlier part, and shares a pulse.
         """
         starts_s = np.arange(classes.shape[1]) * windows.hop / windows.prf
         numbers = np.where(classes == NEITHER, -1, mark_numbers(truth, len(classes), starts_s))
@@ -192,7 +209,9 @@ class Split:
         for own, labels in zip(by_time, marks, strict=False):
             first_s = min(label.start_s for label in labels)
             length_s = max(label.end_s for label in labels) - first_s
-            if length_s < shortest_s:
+            if self.name == "aspect" and length_s < shortest_s - _ROUNDING_S:
+                first_s, length_s = 0.0, len(starts_s) * windows.hop_s
+            elif self.name == "marks" and length_s < shortest_s:
                 own[:] = Part.TRAIN
                 continue
             into_s = starts_s - first_s + _ROUNDING_S

@@ -9,7 +9,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.sonar_objects import planned
 from clutterlib.report.pages import write_report
+from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
+from clutterlib.training.splits import TARGET
 from tests.report.linked_folders import SECONDS, Thing, link, scanned_folder
 
 ODD_NAME = '</script><img src=x onerror="document.title=1">, <!--end of contacts--> é.npy'
@@ -213,3 +217,28 @@ def test_what_isnt_known_is_left_out(page, tmp_path):
         page.click('[data-contact="2"] td')
         expect(page.locator(".evidence svg")).to_have_count(2)
         assert not re.search("null|undefined|NaN|Range \\(|UTC|Doppler|Plan", page.inner_html("#contacts"))
+
+
+def test_a_mark_on_the_echo_models_contact_shows_on_the_cylinder_models_and_is_trained_on(page, clutter, tmp_path):
+    (seen,) = write_line(SurveyLine(Setup(), pings=48, targets=1, tcr_db=10), file := tmp_path / "a.h5")
+    reports = {model: tmp_path / model / "report.html" for model in ("echo", "sonar")}
+    for model, report in reports.items():
+        assert clutter("scan", str(file), f"--model={model}", f"--out={report.parent}")[0] == 0
+    page.goto(reports["echo"].as_uri())
+    mark(page, target=1)
+    content = saved(page)
+    page.goto(reports["sonar"].as_uri())
+    assert shown(page) == {1: "target"}
+    assert saved(page) == content
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    load(page, content).wait_for()
+    assert shown(page) == {1: "target"}
+
+    (tmp_path / "marks.csv").write_bytes(content)
+    run = planned({"data": {"paths": str(file), "labels": str(tmp_path / "marks.csv")}})
+    (item,) = run.recordings
+    cells, pings = (run.classes_and_parts(item)[0] == TARGET).nonzero()
+    near, far = map(item.recording.sonar.range_m, (seen.first_sample, seen.stop_sample))
+    assert all(near - 2 < range_m < far + 2 for range_m in item.recording.range_m[cells])
+    assert seen.first_ping - 2 <= pings.min() < pings.max() < seen.stop_ping + 2

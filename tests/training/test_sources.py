@@ -140,7 +140,7 @@ def test_a_sonar_job_survives_being_written_out():
     assert draft_of(job.as_trained()).job() == job
 
 
-@pytest.mark.parametrize("kind", EXAMPLE_SOURCES)
+@pytest.mark.parametrize("kind", sorted(EXAMPLE_SOURCES.keys() - {"object"}))  # whose examples are its recordings'
 def test_every_source_makes_the_same_examples_again_in_its_designs_shape(kind, tmp_path):
     pd.DataFrame({"a": np.arange(60) / 7, "label": np.arange(60) % 2}).to_csv(tmp_path / "t.csv", index=False)
     jobs = {

@@ -22,7 +22,7 @@ RANGES = {
     "integer": lambda low, high: tune.randint(int(low), int(high) + 1),
 }
 # Changing one of these would change what a trial is judged on, or would change nothing.
-_FIXED = ("data", "split", "compute", "search", "evaluate", "sonar", "transfer", "pfa", "format_version")
+_FIXED = ("data", "split", "compute", "search", "evaluate", "sonar", "object", "transfer", "pfa", "format_version")
 _NETWORK_SPACE = {
     "training.learning_rate": {"log": [1e-4, 5e-3]},
     "training.class_weights.clutter": [1, 3, 10],

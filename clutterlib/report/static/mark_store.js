@@ -1,5 +1,5 @@
 // The marks that a browser keeps, of all archives. Each is an item of its own, so that two tabs never undo each other.
-// A mark is { id, label, footprint, recordings: { key: { name, folder, isReplaced } } }. Ids sort by age.
+// A mark is { id, label, footprint, recordings: { key: { name, folder, cellDelays, isReplaced } } }. Ids sort by age.
 const MARK_PREFIX = "clutterlib-mark-1:";
 const unkept = new Map(); // marks that the browser refused to keep, which last while the page is open
 let marksMade = 0;

@@ -1,5 +1,6 @@
 // The marks of one page: which of the stored marks are its own, and which contacts they lie on.
 import { areaOf, durationOf, footprintOf, footprintOfContact, inRecordings, outsideTimesOf, overlapOf, rowsOf } from "./footprints.js";
+import { cellsAt, delaysOf, inCellsOf } from "./mark_delays.js";
 import { dropMark, newMarkId, storeMark, storedMarks } from "./mark_store.js";
 
 const SHOWN_SHARE = 0.5; // of the shorter one's time, that a mark and a contact must share; tracks that cross share less
@@ -71,7 +72,7 @@ export class Marks {
 
   // Reads the store again, which another tab may have changed.
   read() {
-    this.stored = storedMarks();
+    this.stored = storedMarks().map((mark) => inCellsOf(mark, this.byKey));
     this.own = this.stored.filter((mark) => Object.keys(this.#ownPart(mark)).length);
     this.shown = new Map();
     for (const mark of this.own) {
@@ -92,7 +93,8 @@ export class Marks {
 
   // `known` describes the recordings that this page doesn't have.
   #add(label, footprint, known = {}) {
-    const described = (key) => known[key] ?? { name: this.byKey.get(key).name, folder: this.byKey.get(key).folder, isReplaced: false };
+    const asStored = ({ name, folder, cell_delays_ms: cellDelays }) => ({ name, folder, cellDelays, isReplaced: false });
+    const described = (key) => known[key] ?? asStored(this.byKey.get(key));
     const recordings = Object.fromEntries(Object.keys(footprint).map((key) => [key, described(key)]));
     if (Object.keys(footprint).length) storeMark({ id: newMarkId(), label, footprint, recordings });
   }
@@ -122,12 +124,17 @@ export class Marks {
   }
 
   // The rest is in a file's terms: a mark is { label, rows }, and rows name their recordings.
-  #named(mark, footprint) {
-    return { label: mark.label, rows: rowsOf(footprint).map(([key, ...rest]) => [mark.recordings[key].name, ...rest]) };
+  #named({ asMade: { label, footprint, recordings } }, isKept) {
+    const named = ([key, cell, ...times]) => [recordings[key].name, cell, ...times, ...delaysOf(cell, recordings[key].cellDelays)];
+    return { label, rows: rowsOf(inRecordings(footprint, isKept)).map(named) };
   }
 
   #placed(rows) {
-    return footprintOf(rows.filter(([name]) => this.byName.has(name)).map(([name, ...rest]) => [this.byName.get(name).key, ...rest]));
+    const placed = ([name, cell, start, end, ...delays]) => {
+      const { key, cell_delays_ms: cellDelays } = this.byName.get(name);
+      return cellsAt(cell, delays, cellDelays).map((own) => [key, own, start, end]);
+    };
+    return footprintOf(rows.filter(([name]) => this.byName.has(name)).flatMap(placed));
   }
 
   #holds(label, footprint) {
@@ -136,13 +143,13 @@ export class Marks {
   }
 
   get toSave() {
-    return this.own.map((mark) => this.#named(mark, this.#ownPart(mark)));
+    return this.own.map((mark) => this.#named(mark, (key) => this.#isOwn(mark, key)));
   }
 
   // Marks of other files that have these recordings' names, unless they have been taken over already.
   get ofNamesakes() {
     const isNamesake = (mark, key) => !this.byKey.has(key) && this.byName.has(mark.recordings[key].name);
-    const named = this.stored.map((mark) => this.#named(mark, inRecordings(mark.footprint, (key) => isNamesake(mark, key))));
+    const named = this.stored.map((mark) => this.#named(mark, (key) => isNamesake(mark, key)));
     return named.filter(({ label, rows }) => !this.#holds(label, this.#placed(rows)));
   }
 

@@ -10,6 +10,7 @@ import numpy as np
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores, Scores
 from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
+from clutterlib.scanning.thresholds.fixed_structure import if_harder
 from clutterlib.scanning.thresholds.gate_pool import GatePool
 from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
@@ -118,11 +119,12 @@ def set_thresholds(
     pools = dict[int, Pool]()
     for row in np.flatnonzero(lengths.any(axis=1)).tolist():
         if reference:
-            own_source, own_pool = REFERENCE, reference
+            own_source, own_pool = REFERENCE, reference.for_cell(area.cells[row])
         else:
             cells = cells or find_clutter(trained_on, sensor, windows, model)
             own_source, own_pool = CELLS, cells.pool_for(rows.start + row)
-        own_source = MODEL if own_pool.rests_on_model else own_source
+            own_pool = if_harder(own_pool, model) if model.is_measured else own_pool
+        own_source = MODEL if own_pool is model or own_pool.rests_on_model else own_source
         pools[row] = own_pool
         for averaged in (np.flatnonzero(np.bincount(lengths[row])[1:]) + 1).tolist():
             like = row, lengths[row] == averaged

@@ -76,6 +76,7 @@ class Pool:
     `overlap` is a window's length over its hop. `long_series` holds a long head's scores of the same windows.
     """
 
+    is_measured = False  # it is a model's, and holds the user's own clutter
     rests_on_model = False  # most of its scores are the model's own
 
     def __init__(self, series: np.ndarray, overlap: float, long_series: np.ndarray | None = None) -> None:
@@ -95,6 +96,10 @@ class Pool:
         part._has_long_head = self._has_long_head
         part._rest_on(lambda length: _Evidence(*(array[rows] for array in self._evidence(length))))
         return part
+
+    def for_cell(self, cell: int) -> "Pool":
+        """As a reference, the pool that judges this cell."""
+        return self
 
     @cached_property
     def size(self) -> int:
@@ -147,6 +152,7 @@ class ModelPool(Pool):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle.clutter_scores, bundle.manifest.window.overlap, bundle.long_clutter_scores)
         self.manifest = bundle.manifest
+        self.is_measured = bool(bundle.manifest.job.get("object"))
         self.sensor = sensor_for(bundle.manifest.kind, bundle.manifest.records)
         self.tail = lru_cache(REMEMBERED)(self._hard_tail)  # type: ignore[method-assign]
 

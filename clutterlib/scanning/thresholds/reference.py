@@ -10,6 +10,7 @@ from clutterlib.errors import RecordingError, UsageError
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores, ScoreGrid, Scores
 from clutterlib.scanning.thresholds.cfar import block_areas
+from clutterlib.scanning.thresholds.fixed_structure import RangeByRangePool
 from clutterlib.scanning.thresholds.gate_pool import GatePool
 from clutterlib.scanning.thresholds.pool import MIN_INDEPENDENT, ModelPool, Pool
 from clutterlib.scanning.thresholds.training_cells import TrainingCells, local_power_db
@@ -81,6 +82,8 @@ class Reference:
         """Its clutter alone: targets and land are taken out, as they are from a recording's own cells."""
         if self.model.sensor.resolves_echoes:
             return {channel: GatePool.of_reference(scores, self.model) for channel, scores in self.series.items()}
+        if self.model.is_measured:
+            return {channel: RangeByRangePool(self._clutter(channel), own) for channel, own in self.series.items()}
         overlap = self.windows.overlap
         return {channel: Pool(self._clutter(channel), overlap, long) for channel, long in self.long_series.items()}
 

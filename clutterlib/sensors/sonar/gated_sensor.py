@@ -17,6 +17,7 @@ from clutterlib.sensors.sonar.echogram import echogram
 from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, ReferencePings
 from clutterlib.sensors.sonar.ping_blocks import block_pings, read_block
 from clutterlib.sensors.sonar.pinging import PingingSensor
+from clutterlib.sensors.sonar.pings import cell_delays_ms
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.sonar.transmit import pulse_gates
 from clutterlib.sensors.tile import GateTile, Tile, Windows
@@ -99,6 +100,7 @@ class GatedSonar(PingingSensor):
 
         return {
             "pulse_cells": max(pulse_gates(recording, own) for own in recording.polarisations) or None,
+            "cell_delays_ms": cell_delays_ms(recording),
             "sonar": {
                 "sample_rate_hz": sonar.sample_rate,
                 "ping_samples": sonar.samples,

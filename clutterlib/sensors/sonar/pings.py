@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from clutterlib.errors import ClutterError, RecordingError, UsageError
+from clutterlib.sensors.interface import MOST_CLIPPED, MOST_FILLED, Unscored
 from clutterlib.sensors.recording import Polarisation, Recording, Sighting, Sonar
 from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.sonar.transmit import scorable_samples
 from clutterlib.sensors.truth import Label, Truth
 
 BAND_TOLERANCE = 0.05  # of the model's band, that may be missing at each end
 FLAT_SAMPLES = 32  # equal ones in a row are padding or a dropout, never an echo
+MOST_TRANSMIT = 0.25  # of a record, so that the transmit pulse stays out of the middle half, which its cell stands for
+HEAD_SAMPLES = 2**20  # of a ping, in which the transmit pulse is looked for
+
+# By channel. Every tile asks for it, and finding it means reading some pings.
+_transmit_samples = WeakKeyDictionary[Recording, dict[Polarisation, int]]()
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,18 @@ class RecordsRead:
     not_finite: np.ndarray
     flat_share: np.ndarray
     clipped_share: np.ndarray
+    transmit_share: np.ndarray  # (cells, 1); those samples are blanked
+
+    @property
+    def unscored(self) -> np.ndarray:
+        """Uint8 codes of `Unscored`."""
+        causes = {
+            Unscored.TRANSMIT: self.transmit_share > MOST_TRANSMIT,
+            Unscored.NOT_FINITE: self.not_finite,
+            Unscored.DEAD: self.flat_share > MOST_FILLED,
+            Unscored.SATURATED: self.clipped_share > MOST_CLIPPED,
+        }
+        return np.select(list(causes.values()), list(causes)).astype(np.uint8)
 
 
 def sonar_of(recording: Recording) -> Sonar:
@@ -42,6 +62,16 @@ def record_starts(recording: Recording) -> np.ndarray:
     return records_of(recording).starts(sonar.samples, sonar.sample_rate)
 
 
+def cell_delays_ms(recording: Recording) -> list[float]:
+    """From a ping's first sample to the middle of its first cell, and from each cell to the next: gates or records."""
+    sonar = sonar_of(recording)
+    if sonar.gates:
+        return [500 * sonar.gates.duration_s, 1e3 * sonar.gates.duration_s]
+    duration_s = records_of(recording).duration_s
+    last_start_s = record_starts(recording)[-1] / sonar.sample_rate
+    return [500 * duration_s, 1e3 * float(last_start_s / max(recording.cells - 1, 1) or duration_s)]
+
+
 def cut_into_records(recording: Recording, records: Records) -> Recording:
     """The channels that suit the model, with a cell for each record. Refuses a recording in which none does."""
     recording = _suitable_channels(recording, records)
@@ -53,7 +83,7 @@ def cut_into_records(recording: Recording, records: Records) -> Recording:
         cells=len(starts),
         range_m=sonar.range_m(starts + length / 2) if np.isfinite(sonar.first_range_m) else None,
         truth=recording.truth if sonar.objects is None else truth_of(sonar.objects, starts, length, recording.prf),
-        sonar=replace(sonar, records=records),
+        sonar=replace(sonar, records=records, gates=None),
     )
 
 
@@ -127,6 +157,16 @@ def truth_of(objects: Sequence[Sighting], starts: np.ndarray, length: int, ping_
     return Truth("simulated", tuple(labels))
 
 
+def transmit_samples(recording: Recording, channel: Polarisation) -> int:
+    """How many of a ping's first samples the transmit pulse fills."""
+    known = _transmit_samples.setdefault(recording, {})
+    if (channel := recording.polarisation(channel)) not in known:
+        sonar = sonar_of(recording).of_channel(channel)
+        head = replace(sonar, samples=min(sonar.samples, HEAD_SAMPLES), unlike_channels={})
+        known[channel] = scorable_samples(replace(recording, polarisations=(channel,), sonar=head), channel).start
+    return known[channel]
+
+
 class _Stretch:
     """The samples of some pings that some records need, with zero for any that is not finite or not recorded."""
 
@@ -136,6 +176,7 @@ class _Stretch:
         self.layout = records_of(recording)
         self.starts = np.rint(starts * (sonar.sample_rate / sonar_of(recording).sample_rate)).astype(int)
         self.length = self.layout.samples_at(sonar.sample_rate)
+        self.blanked = (transmit_samples(recording, channel) - self.starts).clip(0, self.length)  # of each record
         self.tail = 0 if sonar.pulse is None else len(sonar.pulse) - 1
         stop = self.starts[-1] + self.length
         stored = recording.read_pings(channel, pings=pings, samples=slice(self.starts[0], stop + self.tail))
@@ -154,9 +195,13 @@ class _Stretch:
     def baseband(self) -> np.ndarray:
         sonar = self.sonar
         filtered = self.samples if sonar.pulse is None else matched_filter(self.samples, sonar.pulse)
+        records = self.cut(filtered)
+        for cell in np.flatnonzero(self.blanked):  # with the mean of the rest, as an offset would make a step
+            blanked, rest = np.split(records[cell], [self.blanked[cell]], axis=-1)
+            blanked[:] = rest.mean(axis=-1, keepdims=True) if rest.size else 0
         if sonar.baseband_hz is None:
-            return self.layout.baseband(self.cut(filtered))
-        return self.layout.baseband_of_complex(self.cut(filtered), sonar.sample_rate, sonar.baseband_hz)
+            return self.layout.baseband(records)
+        return self.layout.baseband_of_complex(records, sonar.sample_rate, sonar.baseband_hz)
 
 
 def read_baseband(recording: Recording, cells: slice, pings: slice, channel: Polarisation = None) -> np.ndarray:
@@ -181,6 +226,7 @@ def read_records_at(recording: Recording, starts: np.ndarray, pings: slice, chan
         not_finite=np.asarray(stretch.cut(stretch.is_bad, stretch.tail).any(axis=-1)),
         flat_share=np.mean(np.all(pieces == pieces[..., :1], axis=-1), axis=-1),
         clipped_share=np.mean((in_phase == top) | (in_phase == bottom), axis=-1),
+        transmit_share=stretch.blanked[:, None] / stretch.length,
     )
 
 

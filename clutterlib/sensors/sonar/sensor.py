@@ -7,12 +7,19 @@ import numpy as np
 
 from clutterlib.sensors import interface
 from clutterlib.sensors.area import Area
-from clutterlib.sensors.interface import MOST_CLIPPED, MOST_FILLED, Echo, Measurement, TileRead, Unscored
+from clutterlib.sensors.interface import Echo, Measurement, TileRead
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sonar.echogram import echogram
 from clutterlib.sensors.sonar.pinging import PingingSensor
-from clutterlib.sensors.sonar.pings import cut_into_records, read_baseband, read_records, records_of, sonar_of
+from clutterlib.sensors.sonar.pings import (
+    cell_delays_ms,
+    cut_into_records,
+    read_baseband,
+    read_records,
+    records_of,
+    sonar_of,
+)
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import SonarTile, Tile, Windows
 from clutterlib.storage.schemas import Row, Summary
@@ -41,16 +48,11 @@ class ActiveSonar(PingingSensor):
     ) -> TileRead:
         records = records_of(recording)
         own = slice(area.cells.start - cells.start, area.cells.stop - cells.start)
-        read = read_records(recording, cells, slice(area.windows.start, area.windows.stop))
-        causes = {
-            Unscored.NOT_FINITE: read.not_finite,
-            Unscored.DEAD: read.flat_share > MOST_FILLED,
-            Unscored.SATURATED: read.clipped_share > MOST_CLIPPED,
-        }
+        read = read_records(recording, cells, slice(area.windows.start, area.windows.stop), area.channel[0])
         return TileRead(
             tile=SonarTile.of_records(records, read.baseband, own),
             power=np.mean(np.abs(read.baseband[own]).astype(float) ** 2, axis=-1) * records.power_ratio,
-            unscored=np.select(list(causes.values()), list(causes)).astype(np.uint8)[own],
+            unscored=read.unscored[own],
             peak_range_m=_peak_range_m(recording, area.cells, read.baseband[own]),
         )
 
@@ -78,11 +80,12 @@ class ActiveSonar(PingingSensor):
 
         def envelope(cells: range, pings: range) -> np.ndarray:
             place = slice(cells.start, cells.stop), slice(pings.start, pings.stop, pings.step)
-            whole = np.abs(read_baseband(recording, *place))
+            whole = np.abs(read_baseband(recording, *place, scanned.channel[0]))
             quarter = whole.shape[2] // 4  # a cell stands for the middle half of its record
             return whole[..., quarter:-quarter] if recording.cells > 1 else whole
 
         return {
+            "cell_delays_ms": cell_delays_ms(recording),
             "sonar": {
                 "sample_rate_hz": sonar.sample_rate,
                 "ping_samples": sonar.samples,
@@ -90,7 +93,7 @@ class ActiveSonar(PingingSensor):
                 "record_s": records.duration_s,
                 "lowest_hz": records.lowest_hz,
                 **echogram(scanned, envelope, len(records.bins)),
-            }
+            },
         }
 
 
@@ -111,5 +114,5 @@ def _peak_range_m(recording: Recording, cells: range, baseband: np.ndarray) -> n
 def _clearest_record(recording: Recording, echo: Echo) -> Row:
     """The echo's excerpt, at baseband."""
     ping = echo.clear_window
-    iq = read_baseband(recording, slice(echo.cell, echo.cell + 1), slice(ping, ping + 1))[0, 0]
+    iq = read_baseband(recording, slice(echo.cell, echo.cell + 1), slice(ping, ping + 1), echo.pol)[0, 0]
     return {"start_s": ping / recording.prf, "i": iq.real.copy(), "q": iq.imag.copy()}

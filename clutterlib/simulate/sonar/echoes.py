@@ -18,7 +18,12 @@ MOST_HIGHLIGHTS = 6  # of a rock, which has at least two
 
 
 def form_function(
-    frequency_hz: ArrayLike, aspect_deg: ArrayLike, *, length_m: float, radius_m: float, sound_speed: float
+    frequency_hz: ArrayLike,
+    aspect_deg: ArrayLike,
+    *,
+    length_m: float | np.ndarray,
+    radius_m: float | np.ndarray,
+    sound_speed: float,
 ) -> np.ndarray:
     """The scattering amplitude F in metres, broadcast over frequency and aspect θ: 0° end-on, 90° broadside.
 
@@ -86,6 +91,23 @@ def energy_of(spectra: np.ndarray) -> np.ndarray:
     return np.sum(spectra.real**2 + spectra.imag**2, axis=-1, keepdims=True)
 
 
+def delay_phases(hz: np.ndarray, delay_s: ArrayLike) -> np.ndarray:
+    """exp(−j2πfτ), complex64 (..., frequencies), for delays (...)."""
+    cycles = np.asarray(delay_s)[..., None] * hz
+    phase = (2 * np.pi * (np.rint(cycles) - cycles)).astype(np.float32)
+    return np.cos(phase) + np.complex64(1j) * np.sin(phase)
+
+
+def point_highlights(
+    rng: np.random.Generator, hz: np.ndarray, reach_s: np.ndarray, *, fewest: int, most: int
+) -> np.ndarray:
+    """Spectra (n, frequencies) of points with Gaussian amplitudes, whose delays lie within ± `reach_s`, (n, 1)."""
+    count = len(reach_s)
+    amplitudes = rng.standard_normal((count, most, 2), np.float32).view(np.complex64)
+    amplitudes[np.arange(most) >= rng.integers(fewest, most + 1, (count, 1))] = 0
+    return np.sum(amplitudes * delay_phases(hz, reach_s * rng.uniform(-1, 1, (count, most))), axis=1)
+
+
 class Echoes:
     """Makes spectra, (n, bins), over the swept bins of a ping of `samples`. The arguments of its methods are (n,)."""
 
@@ -99,9 +121,7 @@ class Echoes:
         self.weighting = np.abs(self.pulse) ** 2  # the matched filter's W(f), with a mean of 1
 
     def delay(self, delay_s: ArrayLike) -> np.ndarray:
-        cycles = np.asarray(delay_s)[..., None] * self.hz
-        phase = (2 * np.pi * (np.rint(cycles) - cycles)).astype(np.float32)
-        return np.cos(phase) + np.complex64(1j) * np.sin(phase)
+        return delay_phases(self.hz, delay_s)
 
     def paths(self, range_m: np.ndarray, reflection: ArrayLike | None = None) -> np.ndarray:
         """M = 1 + (c₂ + c₃) z + c₂c₃ z², where z is one bounce on the seabed beside the direct path.
@@ -123,11 +143,9 @@ class Echoes:
         )
 
     def rocks(self, rng: np.random.Generator, count: int, *, tilted: bool) -> np.ndarray:
-        """Point highlights with Gaussian amplitudes, at any level. A tilt is (f / mid-band)^γ, with γ within ±1."""
+        """Point highlights, at any level. A tilt is (f / mid-band)^γ, with γ within ±1."""
         reach_s = rng.uniform(*self.setup.rock_size_m, (count, 1)) / self.setup.sound_speed
-        amplitudes = rng.standard_normal((count, MOST_HIGHLIGHTS, 2), np.float32).view(np.complex64)
-        amplitudes[np.arange(MOST_HIGHLIGHTS) >= rng.integers(2, MOST_HIGHLIGHTS + 1, (count, 1))] = 0
-        spectra = np.sum(amplitudes * self.delay(reach_s * rng.uniform(-1, 1, (count, MOST_HIGHLIGHTS))), axis=1)
+        spectra = point_highlights(rng, self.hz, reach_s, fewest=2, most=MOST_HIGHLIGHTS)
         return spectra * (self.hz / np.mean(self.setup.sweep_hz)) ** (tilted * rng.uniform(-1, 1, (count, 1)))
 
     def received(self, scattered: np.ndarray, range_m: np.ndarray, delay_s: np.ndarray) -> np.ndarray:

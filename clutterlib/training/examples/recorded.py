@@ -16,6 +16,7 @@ from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Recording
 from clutterlib.training.examples.marked import marked_shards
+from clutterlib.training.examples.objects import object_shards
 from clutterlib.training.examples.sources import IS_SIMULATED, Batch, Shards, Simulator
 from clutterlib.training.labelled_data import LabelledRecording
 from clutterlib.training.run import TrainingRun
@@ -39,6 +40,8 @@ def examples_of(run: TrainingRun, part: Part, surveys: Surveys) -> Shards:
     recorded = other = Shards([], 0)
     if run.is_on_marks and part == Part.TRAIN:
         recorded = marked_shards(run, surveys)
+    elif run.job.object and part == Part.TRAIN and not run.is_null_test:
+        recorded = object_shards(run)
     elif run.recordings and not (run.is_on_marks and part == Part.TEST):
         recorded = _recorded_shards(run, part, surveys, seed)
     if part == Part.TRAIN or run.is_on_marks or not run.recordings:

@@ -73,6 +73,10 @@ class ExampleSource(ABC):
         """The `score` and `label` of the rows that stand in for a validation part, if the source has no such part."""
         return None
 
+    def augmented(self, tile: Tile, classes: np.ndarray) -> tuple[Tile, np.ndarray]:
+        """A tile and its windows' classes as the next pass over them shows them."""
+        return tile, classes
+
     def design_fields(self) -> dict[str, Any]:
         """The fields of a `Design` that only this kind of data fills."""
         return {}
@@ -123,10 +127,6 @@ class Simulator(ExampleSource):
         self, design: Design, part: Part, rng: np.random.Generator, tile: Any, row: int, wanted: np.ndarray
     ) -> Tile:
         """A tile that scores only the cell `row` of `tile`, with a simulated target in its `wanted` windows."""
-
-    def augmented(self, tile: Tile, classes: np.ndarray) -> tuple[Tile, np.ndarray]:
-        """A tile and its windows' classes as the next pass over them shows them."""
-        return tile, classes
 
     @abstractmethod
     def in_other_clutter(self, rng: np.random.Generator, clips: Any) -> Tile:

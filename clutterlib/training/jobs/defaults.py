@@ -4,7 +4,9 @@ from typing import Any
 
 from clutterlib.detectors.interface import Learner, Network, Statistic
 from clutterlib.plugins import FeaturesChoice
-from clutterlib.training.jobs.job import Job
+from clutterlib.sensors.recording import POLARISATIONS
+from clutterlib.sensors.tile import WindowSpec
+from clutterlib.training.jobs.job import Job, are_polarisations
 from clutterlib.training.labelled_data import table_of, tested_on
 from clutterlib.training.splits import SPLITS
 
@@ -29,6 +31,12 @@ ON_MARKS = {
     "keep": "last",
     "max_windows": 30_000,
 }
+
+
+def _needing_a_sonar(job: Job) -> str | None:
+    if job.transfer:
+        return "transfer: it needs a `sonar`. Add one, such as `sonar: pond`."
+    return "seabed: it needs a `sonar`. Add one, such as `sonar: sea`." if job.seabed.train_pairs else None
 
 
 class Defaults:
@@ -57,9 +65,9 @@ class Defaults:
 
     def fault(self, job: Job) -> str | None:
         """What is wrong, if the job has a key that doesn't suit this kind."""
-        if job.transfer:
-            return "transfer: it needs a `sonar`. Add one, such as `sonar: pond`."
-        return "seabed: it needs a `sonar`. Add one, such as `sonar: sea`." if job.seabed.train_pairs else None
+        for pol in (pol for pol in job.data.pols if not are_polarisations(pol)):
+            return f"data.pols: {pol} is none of {', '.join(POLARISATIONS)}, nor several of them such as HV+VH."
+        return _needing_a_sonar(job)
 
     def takes_features(self, plugin: Any) -> bool:
         """A statistic measures a radar's windows itself."""
@@ -118,6 +126,38 @@ class SonarDefaults(Defaults):
         return isinstance(plugin, Network | Learner)
 
 
+class ObjectDefaults(SonarDefaults):
+    """A job on a user's own object has no simulated sonar. Its records are chosen once its pings are open."""
+
+    learner_features = "envelope"
+
+    def without_job(self) -> Keys:
+        return {"object": {}}
+
+    def of_job(self, job: Job) -> Keys:
+        return {
+            "pfa": 1e-2,  # one turn of a turntable is too short to show less
+            "detector": {"name": "boosting", "rounds": 100, "learning_rate": 0.15, "leaves": 15},
+            "split": {"name": SPLITS["object"][0]},
+        }
+
+    def of_model(self, manifest: Keys) -> Keys:
+        return {"training": FINE_TUNING | {"max_windows": None}, "object": manifest["job"]["object"]}
+
+    def fault(self, job: Job) -> str | None:
+        assert job.object is not None
+        if job.sonar:
+            return (
+                "sonar: `object` and --empty learn a measured object, and `sonar` or the model `sonar` a simulated "
+                "cylinder. Leave out one of them."
+            )
+        if job.simulation.train_seas or job.simulation.targets:
+            return "simulation: a job on an `object` takes only simulation.echoes. Leave out the others."
+        if job.window != WindowSpec() and not job.object.record_samples:
+            return "window: a sonar's is one record. Set object.record_samples instead."
+        return _needing_a_sonar(job)
+
+
 class TableDefaults(Defaults):
     """A table's columns are its features."""
 
@@ -128,4 +168,4 @@ class TableDefaults(Defaults):
         return False
 
 
-DEFAULTS = {"radar": Defaults(), "sonar": SonarDefaults(), "table": TableDefaults()}
+DEFAULTS = {"radar": Defaults(), "sonar": SonarDefaults(), "object": ObjectDefaults(), "table": TableDefaults()}

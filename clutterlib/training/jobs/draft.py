@@ -22,7 +22,7 @@ from clutterlib.plugins import DetectorChoice
 from clutterlib.storage.yaml_files import complaint_about
 from clutterlib.training.jobs.defaults import DEFAULTS, Defaults
 from clutterlib.training.jobs.job import Data, Job
-from clutterlib.training.labelled_data import kind_of, tested_on
+from clutterlib.training.labelled_data import examples_kind, tested_on
 from clutterlib.training.splits import SPLITS
 
 NAMED = ("detector", "features", "split")  # sections that may be given by their name alone
@@ -85,8 +85,10 @@ class Draft:
             fields = _starting_from(model, fields)
             if model.sha256 != starting_model(fields["model"]).sha256:
                 fields["retired_model"] = model.sha256
+        if self._validated(fields).data.empty:
+            fields = {"object": {}} | fields
         job = self._validated(fields)
-        defaults = DEFAULTS[kind_of(job)]
+        defaults = DEFAULTS[examples_kind(job)]
         if tested_on(job) == "marks":
             fields = _merged(_merged(fields, defaults.of_marks()), given)
         if fields.get("seabed", {}).get("train_pairs", 0) is None:  # a written job's null stands for the default
@@ -100,6 +102,10 @@ class Draft:
         if job.features and not features and not self.inherits_features:
             raise UsageError(f"{self.origin}: features: {job.detector.name} takes none here. Leave them out.")
         return job.model_copy(update={"features": features})
+
+    def inputs(self) -> Job:
+        """A job of its `data` alone, which is enough to open the recordings and see what kind they are."""
+        return self._validated({"data": self.fields.get("data") or {}})
 
     def _model(self, fields: dict[str, Any], retired_model: str | None) -> Bundle:
         """A job that spells out the detector and features of an earlier release's model means that model."""
@@ -123,7 +129,9 @@ class Draft:
 def default_job(data: Data, kind: str, *, trains: bool) -> Draft:
     """The job of a command that was given none. Training fine-tunes the shipped model of the data's kind, if any."""
     fields = DEFAULTS[kind].without_job()
-    if trains and any("+" in pol for pol in data.pols):  # the shipped model has no channel for a second polarisation
+    if (
+        trains and kind != "object" and any("+" in pol for pol in data.pols)
+    ):  # the shipped model has no channel for a second polarisation
         fields |= {"simulation": {"targets": 8}, "training": {"keep": "best", "max_windows": 30_000}}
     elif trains and data.paths and kind in shipped_names():
         fields["model"] = kind
@@ -133,7 +141,8 @@ def default_job(data: Data, kind: str, *, trains: bool) -> Draft:
 def _starting_from(model: Bundle, fields: dict[str, Any]) -> dict[str, Any]:
     manifest = model.manifest.model_dump(mode="json")
     design = {key: manifest[key] for key in ("detector", "features")}
-    return _merged(DEFAULTS[manifest["kind"]].of_model(manifest), design | fields)
+    kind = "object" if manifest["job"].get("object") else manifest["kind"]
+    return _merged(DEFAULTS[kind].of_model(manifest), design | fields)
 
 
 def starting_model(model: str, retired_model: str | None = None) -> Bundle:

@@ -12,6 +12,7 @@ from clutterlib.storage.yaml_files import dump_yaml, parse_yaml, read_keys
 from clutterlib.training.jobs.draft import Draft
 from clutterlib.training.jobs.job import Job
 
+DATA_LISTS = ("paths", "empty")  # the keys of `data` that name recordings
 DATA_FILES = ("labels", "radar", "pulse")  # the keys of `data` that each name one small file
 _LEAD_TO_MODELS = ("model", "evaluate", "detectors", "grid", "search", "space")
 
@@ -35,7 +36,7 @@ def read_job(path: Place) -> Draft:
     """
     fields = read_keys(path, "job")
     if isinstance(data := fields.get("data"), dict):
-        data |= {key: _under(path.parent, data[key]) for key in ("paths", *DATA_FILES) if key in data}
+        data |= {key: _under(path.parent, data[key]) for key in (*DATA_LISTS, *DATA_FILES) if key in data}
     return Draft(str(path), _with_models_under(path.parent, fields))
 
 
@@ -47,7 +48,7 @@ def read_setup(job: str | None, preset: str | None, settings: Sequence[str]) -> 
     for key, value in map(parse_setting, settings):
         draft = draft.changed({f"sonar.{key.removeprefix('sonar.')}": value})
     if not (setup := draft.job().sonar):
-        raise UsageError(f"{job}: it starts from a radar model. Give a job with a `sonar`.")
+        raise UsageError(f"{job}: its model describes no sonar to simulate. Give a job with a `sonar`.")
     return setup
 
 
@@ -75,7 +76,7 @@ def job_file(job: Job) -> bytes:
     """The job in full, with paths that hold wherever the file is put."""
     fields = job.as_trained()
     data = fields["data"]
-    data["paths"] = [str(locate(path).absolute()) for path in data["paths"]]
+    data |= {key: [str(locate(path).absolute()) for path in data[key]] for key in DATA_LISTS}
     data |= {key: data[key] and str(locate(data[key]).resolve()) for key in DATA_FILES}
     if job.model and job.model not in shipped_names():
         fields["model"] = str(locate(job.model).resolve())

@@ -18,9 +18,10 @@ from clutterlib.readers import pondex
 from clutterlib.scanning.settings import PFA_LIMITS
 from clutterlib.sensors.recording import POLARISATIONS
 from clutterlib.sensors.site import Carrier, EitherCarrier, Prf, SampleRate
+from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import WindowSpec
 from clutterlib.simulate.radar.clips import Mix
-from clutterlib.simulate.sonar.setup import Case, Level, Setup
+from clutterlib.simulate.sonar.setup import Case, Level, Setup, Span
 from clutterlib.storage.locations import without_credentials
 from clutterlib.storage.yaml_files import Section
 from clutterlib.training.identity import added_defaults
@@ -34,10 +35,15 @@ Pfa = Annotated[float, Field(ge=PFA_LIMITS[0], le=PFA_LIMITS[1])]
 OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 
 
+def are_polarisations(pol: str) -> bool:
+    return set(pol.upper().split("+")) <= set(POLARISATIONS)
+
+
 class Data(Section):
     """The recordings or the table, and what their files may not say themselves."""
 
     paths: Annotated[tuple[str, ...], OneOrMore] = ()
+    empty: Annotated[tuple[str, ...], OneOrMore] = ()  # a sonar's recordings without the object that the others hold
     labels: str | None = None
     pols: Annotated[tuple[str, ...], OneOrMore] = ()  # none: each that a file has
     radar: str | None = None
@@ -50,10 +56,8 @@ class Data(Section):
     @field_validator("pols")
     @classmethod
     def _known(cls, pols: tuple[str, ...]) -> tuple[str, ...]:
-        for pol in pols:
-            if not set(pol.upper().split("+")) <= set(POLARISATIONS):
-                raise ValueError(f"{pol} is none of {', '.join(POLARISATIONS)}, nor several of them such as HV+VH")
-        return tuple(dict.fromkeys(pol.upper() for pol in pols))
+        """A radar's polarisations may be in any case. A sonar names its own channels."""
+        return tuple(dict.fromkeys(pol.upper() if are_polarisations(pol) else pol for pol in pols))
 
 
 class SimulatedRadar(Section):
@@ -78,6 +82,19 @@ class Simulation(Section):
     hardest_share: float = Field(default=1 / 3, gt=0, le=1)
     radars: tuple[SimulatedRadar, ...] = ()  # none: the recordings', or else IPIX
     mix: Mix = Mix()
+    echoes: int = Field(default=2_000, ge=0, le=10**5)  # of a job on an `object`, that its selector screens
+
+
+class MeasuredObject(Section):
+    """The records of a job on a user's own object. What is not given is taken from the pings."""
+
+    band_hz: Span | None = None
+    sample_rate: PositiveFloat | None = None  # at which `record_samples` are counted
+    record_samples: PositiveInt | None = None
+
+    @classmethod
+    def of_records(cls, records: Records) -> "MeasuredObject":
+        return cls(band_hz=records.band_hz, sample_rate=records.sample_rate, record_samples=records.samples)
 
 
 class Seabed(Section):
@@ -186,6 +203,7 @@ class Job(Section):
     features: FeaturesChoice | None = None
     simulation: Simulation = Simulation()
     sonar: Setup | None = None  # makes it a sonar job
+    object: MeasuredObject | None = None  # makes it a sonar job that learns a measured object, and needs no `sonar`
     seabed: Seabed = Seabed()
     transfer: Transfer | None = None
     training: Training = Training()
@@ -214,6 +232,5 @@ class Job(Section):
     def as_trained(self) -> dict[str, Any]:
         """The keys that `clutter train` reads. They are stored in bundles, which are shared."""
         unused = {"search", "evaluate"} | (set() if self.sonar else {"sonar", "seabed", "transfer"})
-        if not self.retired_model:
-            unused.add("retired_model")
+        unused |= {key for key in ("retired_model", "object") if not getattr(self, key)}
         return dict(json.loads(without_credentials(self.model_dump_json(exclude=unused))))
