@@ -15,8 +15,9 @@ DRIFT, CRUISING, MANOEUVRING = 0.1, 0.05, 0.4  # as shares of that speed
 
 SEABED_SEEN_SHARE = 0.8  # of the pings
 SEABED_WIDTH_GATES = 3
-TAILED_DB, TAIL_RATIO = 15.0, 2.0  # a seabed is this strong, and reaches this many times as far behind its peak,
-UNMISTAKABLE_DB = 45.0  # or so strong that its sidelobes hide that
+# Over the ranges around it, if it reaches TAIL_RATIO times as far behind its peak as before, and if sidelobes hide that.
+TAILED_DB, UNTAILED_DB = 15.0, 30.0
+TAIL_RATIO = 2.0
 
 
 class EchoBeam(Beam):
@@ -53,9 +54,9 @@ def _scr_db(plots: np.ndarray) -> float:
 def _is_like_seabed(plots: np.ndarray) -> bool:
     width = np.median(plots["width_cells"])
     nearer, farther = _skirt_cells(plots)
-    if width >= SEABED_WIDTH_GATES and _scr_db(plots) > UNMISTAKABLE_DB:
-        return True
-    return bool(farther > TAIL_RATIO * nearer and 1 < width < farther and _scr_db(plots) > TAILED_DB)
+    has_tail = farther > TAIL_RATIO * nearer
+    is_sharp = width <= (nearer + farther) / 2  # a school is about as loud all along
+    return bool(width >= SEABED_WIDTH_GATES and is_sharp and _scr_db(plots) > (TAILED_DB if has_tail else UNTAILED_DB))
 
 
 def _skirt_cells(plots: np.ndarray) -> tuple[float, float]:

@@ -61,15 +61,14 @@ def rarity(plots: np.ndarray, look_s: float, persistence: float) -> float:
     speeds = np.diff(plots["cell"]) / pings
     reach = LEAST_REACH_GATES + 2 * np.median(np.abs(np.diff(speeds, prepend=speeds[0])))
     others = np.arange(len(plots))
-    follows = _persisting(persistence, np.maximum(others, 1)) + math.e * reach * pings.sum() / np.maximum(
-        others, 1
-    ) * np.exp(-strengths)
+    steps = np.maximum(others, 1)
+    follows = _persisting(persistence, steps) + math.e * reach * pings.sum() / steps * np.exp(-strengths)
     choices = np.where(others > 0, 4 * (1 + 2 * abs(np.median(speeds))), 2)  # of k, and of a speed
     return float(np.max(strengths - others * np.log(np.minimum(follows, 1)) - np.log(choices)))
 
 
 def _persisting(persistence: float, steps: np.ndarray) -> np.ndarray:
-    """The chance for each step, in a run of so many. Some glints last far longer than most, so it follows a beta law."""
+    """The chance for each step, in a run of so many. Some glints last far longer than most, so it has a beta law."""
     shapes = 1 / (1 - persistence), 1 / persistence
     return np.exp((betaln(shapes[0] + steps, shapes[1]) - betaln(*shapes)) / steps)
 

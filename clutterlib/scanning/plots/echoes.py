@@ -80,14 +80,13 @@ def echoes_in(looks: Looks, pulse_gates: float | None) -> Columns:
 
 
 def _high_runs(excess: np.ndarray) -> _Runs:
-    """Those of (pings, gates) that are high enough for a plot. A long one is joined to those close to it."""
+    """Those of (pings, gates) that make a plot. A long one takes in those close behind it, as its tail."""
     ping, start, stop = runs(excess > SKIRT_EXCESS)
     start, stop = start + ping * excess.shape[1], stop + ping * excess.shape[1]
     is_high = np.fmax.reduceat(excess.ravel(), start) > 0 if len(start) else np.zeros(0, bool)
     ping, start, stop = ping[is_high], start[is_high], stop[is_high]
     while len(start):
-        lengths = stop - start
-        most_gap = np.minimum(1 + GAP_SHARE * np.maximum(lengths[:-1], lengths[1:]), WIDEST_GAP)
+        most_gap = np.minimum(1 + GAP_SHARE * (stop - start)[:-1], WIDEST_GAP)
         is_apart = (start[1:] - stop[:-1] > most_gap) | (np.diff(ping) > 0)
         if is_apart.all():
             break

@@ -8,13 +8,16 @@ from scipy import ndimage
 
 from clutterlib.quantiles import row_quantiles
 from clutterlib.scanning.score import AreaScores
-from clutterlib.scanning.thresholds.pool import Pool
+from clutterlib.scanning.thresholds.pool import Pool, Tail
+from clutterlib.scanning.thresholds.false_alarm_control import Threshold
 from clutterlib.sensors.interface import Sensor
 from clutterlib.sensors.tile import Windows
 from clutterlib.tracking.echo_beam import ECHO_PLOT_SHARE
 
-# The model's own clutter is added, so that a small pool has a tail and a very steady one has no hair trigger.
-FEWEST_MODEL_SCORES, MODEL_SHARE = 1000, 0.1
+MODEL_SCORES = 1000  # of the model's own clutter are added, so that a small pool has a tail
+# In the model's clutter a score of s has the chance exp(−s). Clutter may be wider than that. But if it is much
+# narrower it is fixed structure, whose slightest drift would then be detected.
+LEAST_WIDTH = 0.6
 OBJECT_CHANCE = 0.02  # that clutter reaches the level of an object anywhere in the pool
 HIGH_SHARE = 0.05
 OBJECT_REACH = (5, 5)  # the gates and pings about an object, in which it may lie under that level
@@ -29,15 +32,14 @@ class GatePool(Pool):
     def __init__(self, clutter: np.ndarray, model: Pool) -> None:
         self.clutter = clutter
         own = int(np.isfinite(clutter).sum())
-        added = max(FEWEST_MODEL_SCORES, round(MODEL_SHARE * own))
-        self.rests_on_model = own < added
+        self.rests_on_model = own < MODEL_SCORES
         pings = clutter.shape[1]
-        rows = np.pad(_spread_sample(model, added), (0, -added % pings), constant_values=np.nan).reshape(-1, pings)
+        rows = np.pad(_spread_sample(model), (0, -MODEL_SCORES % pings), constant_values=np.nan).reshape(-1, pings)
         super().__init__(np.vstack([clutter, rows]), overlap=1.0)
 
     @classmethod
     def of_scan(cls, given: AreaScores, sensor: Sensor, windows: Windows, model: Pool) -> Self:
-        """Clutter's scores are about exponential, with a mean of 1, and wider in clutter unlike the model's."""
+        """Objects are left out: those that stand at one range, and those that clutter is unlikely to match."""
         scores = given.score
         high = model.threshold(HIGH_SHARE).value
         is_standing = (row_quantiles(scores, 0.5) > high)[:, None] & (scores.shape[1] >= FEWEST_STANDING_PINGS)
@@ -51,6 +53,14 @@ class GatePool(Pool):
         """The user says that it is clutter, so only what is far beyond the rest is left out."""
         level = _object_level(scores, 2 * _width(scores))
         return cls(np.where(_objects(scores, model.threshold(HIGH_SHARE).value, level), np.nan, scores), model)
+
+    def threshold(self, pfa: float, length: int = 1) -> Threshold:
+        own = super().threshold(pfa, length)
+        return own._replace(value=max(own.value, -LEAST_WIDTH * np.log(pfa) / length))
+
+    def tail(self, share: float, length: int) -> Tail:
+        level, scale, shape = super().tail(share, length)
+        return Tail(max(level, -LEAST_WIDTH * np.log(share)), max(scale, LEAST_WIDTH), shape)
 
     def pool_for(self, cell: int) -> Self:
         return self
@@ -70,23 +80,23 @@ class GatePool(Pool):
 
 
 @lru_cache(maxsize=4)
-def _spread_sample(model: Pool, count: int) -> np.ndarray:
+def _spread_sample(model: Pool) -> np.ndarray:
     """Evenly spaced quantiles of the model's clutter, in no order."""
-    rising = np.sort(model.series, axis=None)[: model.size]
-    return np.random.default_rng(0).permutation(rising[((np.arange(count) + 0.5) / count * len(rising)).astype(int)])
+    shares = (np.arange(MODEL_SCORES) + 0.5) / MODEL_SCORES
+    return np.random.default_rng(0).permutation(np.nanquantile(model.series, shares)).astype(np.float32)
 
 
 def _width(scores: np.ndarray) -> float:
     """The scale of their tail, and at least that of the model's."""
     known = scores[np.isfinite(scores)]
-    if len(known) < FEWEST_MODEL_SCORES:
+    if len(known) < MODEL_SCORES:
         return 1.0
     lower, upper = np.quantile(known, [0.9, 0.99])
     return max(float(upper - lower) / np.log(10), 1.0)
 
 
 def _object_level(scores: np.ndarray, width: float) -> float:
-    return width * np.log(max(np.isfinite(scores).sum(), FEWEST_MODEL_SCORES) / OBJECT_CHANCE)
+    return width * np.log(max(np.isfinite(scores).sum(), MODEL_SCORES) / OBJECT_CHANCE)
 
 
 def _objects(scores: np.ndarray, high: float, level: float) -> np.ndarray:

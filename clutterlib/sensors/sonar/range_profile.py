@@ -46,6 +46,9 @@ def fit_profile(power_db: np.ndarray, *, is_reference: bool, may_stand: np.ndarr
         return FittedProfile(Profile(level_db, contrast), is_standing, surroundings_db)
     power_db, typical_db = power_db[:, is_live], typical_db[is_live]
     around_db = _running_median(typical_db)
+    if not is_live[0]:  # what still falls after the blanked gates is the transmit pulse's ringing
+        ringing = np.argmax(np.append(np.diff(typical_db) > 0, True))
+        around_db[:ringing] = np.maximum(around_db, typical_db)[:ringing]
     over_db = typical_db - around_db
     middle_db, upper_db = np.quantile(over_db, [0.5, 0.75])
     deviation_db = (upper_db - middle_db) / 0.6745

@@ -20,7 +20,8 @@ from clutterlib.sensors.sonar.baseband import (
 OVER_PING_DB = 20.0  # the transmit pulse is this much louder than most of the ping,
 OVER_NEXT_DB = 12.0  # and it rings for as long as it is this much louder than what follows
 EARLY_PULSES = 3.0  # it arrives within so many lengths of the pulse,
-EARLY_SHARE = 0.1  # or within this share of a ping whose start is not known
+EARLY_SHARE = 0.1  # or within this share of a ping whose start is not known,
+QUIET_DB = 6.0  # if the ping is this much quieter before it than after
 LATEST_SHARE = 1 / 3
 RINGING_PULSES = 2.0  # it rings for at most so long,
 RINGING_GATES, RINGING_SHARE = 16, 0.15  # or after a short pulse for the lesser of these
@@ -39,13 +40,13 @@ def transmit_gates(recording: Recording, channel: Polarisation, read: GatedPings
     typical_db = row_medians(np.where(read.unscored == Unscored.NO, power_db(read.iq), np.nan).T)
     gates = len(typical_db)
     pulse = max(pulse_gates(recording, channel), 1)
-    early = EARLY_PULSES * pulse
     sonar = channel_of(recording, channel)
+    early = EARLY_PULSES * pulse if sonar.pulse is not None else min(RINGING_GATES, EARLY_SHARE * gates)
     if "range_m" in recording.assumed or np.isnan(sonar.first_range_m):
-        early = max(early, EARLY_SHARE * gates)
+        latest = max(early, EARLY_SHARE * gates)
     else:
-        early -= 2 * sonar.first_range_m / sonar.sound_speed / gates_of(recording).duration_s
-    head_db = typical_db[: max(math.ceil(min(early, LATEST_SHARE * gates)), 0)]
+        latest = early - 2 * sonar.first_range_m / sonar.sound_speed / gates_of(recording).duration_s
+    head_db = typical_db[: max(math.ceil(min(latest, LATEST_SHARE * gates)), 0)]
     if not np.isfinite(head_db).any():
         return 0
     peak = int(np.nanargmax(head_db))
@@ -54,6 +55,8 @@ def transmit_gates(recording: Recording, channel: Polarisation, read: GatedPings
     # A receiver may be turned down while it transmits, so the seabed can be louder.
     is_first = peak <= pulse or head_db[peak] == np.nanmax(typical_db)
     if not (is_first and head_db[peak] > max(np.nanmedian(typical_db) + OVER_PING_DB, next_db + OVER_NEXT_DB)):
+        return 0
+    if peak > early and not row_medians(head_db[None, :peak])[0] < next_db - QUIET_DB:
         return 0
     stop = peak + 1 + math.ceil(pulse)
     while stop < min(limit + 1, gates) and typical_db[stop] > next_db + OVER_NEXT_DB:

@@ -21,7 +21,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 class Place:
     """A sonar at one site. Arrays are (samples,)."""
 
-    response: np.ndarray  # of the matched filter and the transducer, by frequency
+    response: np.ndarray  # of the filter and the transducer by frequency; twice as long, so that no echo wraps
     k_shape: float
     patch_samples: int  # that share one texture
     level: np.ndarray  # the reverberation's power, over the noise's
@@ -32,7 +32,7 @@ class Place:
     def drawn(cls, rng: np.random.Generator, gates: int) -> "Place":
         samples = gates * GATE_SAMPLES
         # The band that is stated is often wider than the one that comes back.
-        offsets = np.fft.fftfreq(samples, 1 / SAMPLES_A_RESOLUTION) / (rng.triangular(0.3, 1, 1.2) / 2)
+        offsets = np.fft.fftfreq(2 * samples, 1 / SAMPLES_A_RESOLUTION) / (rng.triangular(0.3, 1, 1.2) / 2)
         response = np.exp(-(np.abs(offsets) ** rng.choice([2, 4, 20])))
         response /= np.sqrt(np.mean(response**2))
         level_db = rng.uniform(0, 40) - rng.uniform(0, 40) * np.linspace(0, 1, samples) ** rng.uniform(0.4, 1)
@@ -69,7 +69,8 @@ class Place:
         return self._received(scatterers)
 
     def _received(self, scatterers: np.ndarray) -> np.ndarray:
-        return scipy.fft.ifft(scipy.fft.fft(scatterers.astype(np.complex64)) * self.response.astype(np.float32))
+        spectrum = scipy.fft.fft(scatterers.astype(np.complex64), len(self.response))
+        return scipy.fft.ifft(spectrum * self.response.astype(np.float32))[:, : len(self.level)]
 
 
 def _speckle(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
