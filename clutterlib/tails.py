@@ -25,7 +25,7 @@ class ParetoTail:
 
     def share_above(self, value: float) -> float:
         if value <= self.values[self._fitted]:
-            return float(np.mean(self.values >= value))
+            return 1 - float(self.values[::-1].searchsorted(value)) / len(self.values)
         scales, weights = self._posterior
         survival = (1 + _SHAPES * (value - self.values[self._fitted]) / scales) ** (-1 / _SHAPES)
         return float((self._fitted + 1) / len(self.values) * np.sum(weights * survival))

@@ -61,7 +61,7 @@ class StatisticDetector(Detector):
         scores = np.full(len(vectors), np.nan, np.float32)
         finite = np.isfinite(vectors).all(axis=1)
         if finite.any():
-            scores[finite] = self._scorer(vectors[finite].astype(float))
+            scores[finite] = self._scorer((vectors if finite.all() else vectors[finite]).astype(float))
         return scores
 
 

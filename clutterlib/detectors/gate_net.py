@@ -25,7 +25,7 @@ KNOTS, RAREST_SCORES = 40, 30  # of the map to rarities, and the clutter scores 
 class GateNet:
     """Its score is a rarity: −ln of the share of the training clutter that scores as high."""
 
-    width: int = option(32, ge=1, le=1024)
+    width: int = option(16, ge=1, le=1024)
     epochs: int = option(4, ge=1)
 
     kind = "sonar"
@@ -92,6 +92,8 @@ def _logits(state: State, vectors: np.ndarray) -> np.ndarray:
     for first in range(0, len(vectors), SCORED_AT_ONCE):
         values = _inputs(vectors[first : first + SCORED_AT_ONCE])
         for layer in range(2):
-            values = np.maximum(values @ state[f"weights{layer}"] + state[f"bias{layer}"], 0)
+            values = values @ state[f"weights{layer}"]
+            values += state[f"bias{layer}"]
+            np.maximum(values, 0, out=values)
         logits[first : first + SCORED_AT_ONCE] = values @ state["weights2"][:, 0] + state["bias2"]
     return logits

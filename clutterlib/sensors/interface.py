@@ -121,6 +121,8 @@ class Sensor(ABC):
     longest_fade_looks: int  # for which an object may give no plot, and still be one contact
     measures_peaks = False  # it places an echo more finely than a cell
     resolves_echoes = False  # a cell is a few resolutions long, so an echo fills many and one window can prove it
+    window_work = 1.0  # that scoring a window takes, over a radar's
+    deciding_share = 0.1  # of the work of scoring, that new thresholds take
     longest_days: float = math.inf  # of a recording
 
     def integration_s(self, asked: float | None) -> float:

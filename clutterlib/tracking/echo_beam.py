@@ -15,9 +15,9 @@ DRIFT, CRUISING, MANOEUVRING = 0.1, 0.05, 0.4  # as shares of that speed
 
 SEABED_SEEN_SHARE = 0.8  # of the pings
 SEABED_WIDTH_GATES = 3
-# Over the ranges around it, if it reaches TAIL_RATIO times as far behind its peak as before, and if sidelobes hide that.
-TAILED_DB, UNTAILED_DB = 15.0, 30.0
-TAIL_RATIO = 2.0
+TAIL_RATIO = 2.0  # it reaches this many times as far behind its peak as before,
+TAILED_DB = 15.0  # and is this strong,
+UNTAILED_DB = 30.0  # or so strong that its sidelobes hide that
 
 
 class EchoBeam(Beam):

@@ -28,7 +28,6 @@ from clutterlib.tracking.archive import ArchiveLinks
 SMALL_SCAN_WINDOWS = 2**20
 SMALL_LINKING_PLOTS = 2**21
 FILE_WINDOWS = 500  # the work that any file takes, in windows
-DECIDING_SHARE = 0.1  # of a scan's work, that new thresholds take
 TRIED_FIRST = 8  # inputs of a large scan, until one opens, before any worker is started
 
 
@@ -126,15 +125,16 @@ class _ArchiveScan:
         """
         backlog = self.backlog
         stored = sum(backlog.done[task.source.name]["windows"] for task in backlog.tasks if task.rethreshold)
-        work = FILE_WINDOWS * len(backlog.tasks) + DECIDING_SHARE * stored
-        work += self.preflight.reference_windows if reference else 0
+        window_work = self.preflight.sensor.window_work
+        work = FILE_WINDOWS * len(backlog.tasks) + window_work * self.preflight.sensor.deciding_share * stored
+        work += window_work * self.preflight.reference_windows if reference else 0
         refused = list[tuple[Source, ClutterError]]()
         wants_ray = self._wants_ray
         to_score = sorted((task for task in backlog.tasks if task.score), key=lambda task: -task.size)
         for tried, task in enumerate(to_score[: TRIED_FIRST if wants_ray or work > SMALL_SCAN_WINDOWS else None]):
             try:
                 windows = self.preflight.examine(task, self.bundle, self.request.settings).extent.size
-                work += windows * sum(other.size for other in to_score[tried:]) / max(task.size, 1)
+                work += window_work * windows * sum(other.size for other in to_score[tried:]) / max(task.size, 1)
                 break
             except ClutterError as error:
                 refused.append((task.source, error))

@@ -12,7 +12,7 @@ from joblib import cpu_count
 
 from clutterlib.detectors.bundle import Bundle, Manifest
 from clutterlib.errors import ClutterError
-from clutterlib.pipelines.scan.archive_scan import DECIDING_SHARE, FILE_WINDOWS, SMALL_SCAN_WINDOWS
+from clutterlib.pipelines.scan.archive_scan import FILE_WINDOWS, SMALL_SCAN_WINDOWS
 from clutterlib.pipelines.scan.local_driver import local_workers
 from clutterlib.pipelines.scan.preflight import Preflight, exit_status
 from clutterlib.pipelines.scan.scan_sandbox import SANDBOX
@@ -100,6 +100,8 @@ def estimate(request: Request) -> Estimate:
     )
     windows = round(by_rate.total() * scale)
     recordings = len(backlog.tasks) - len(failures)
+    sensor = preflight.sensor
+    work = sensor.window_work * (windows + sensor.deciding_share * stored) + FILE_WINDOWS * recordings
     return Estimate(
         to_score=len(tasks),
         to_rethreshold=len(again),
@@ -110,9 +112,9 @@ def estimate(request: Request) -> Estimate:
         windows=windows,
         output_bytes=round(output * scale),
         core_seconds=float(
-            window_s * (windows + (windows + stored) * DECIDING_SHARE) + SECONDS_A_RECORDING * recordings
+            window_s * (windows + (windows + stored) * sensor.deciding_share) + SECONDS_A_RECORDING * recordings
         ),
-        is_small=windows + DECIDING_SHARE * stored + FILE_WINDOWS * recordings <= SMALL_SCAN_WINDOWS,
+        is_small=work <= SMALL_SCAN_WINDOWS,
         exit_status=exit_status(failures, len(preflight.sources) + len(again)),
     )
 

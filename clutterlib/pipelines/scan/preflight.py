@@ -18,6 +18,7 @@ from clutterlib.scanning.request import Request, patience_s, refuse_to_mix
 from clutterlib.scanning.resume import Backlog, Task
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.thresholds.reference import reference_extent
+from clutterlib.sensors.kinds import sensor_for
 from clutterlib.storage.locations import Place, files_under
 from clutterlib.storage.scan_folder import REFERENCE, SCORES, ScanFolder
 
@@ -72,6 +73,7 @@ class Preflight:
             sources = find_sources(request.paths, request.hints, request.within)
             model = model_for_archive(sources, request)
         self.bundle = load_scanner(model)
+        self.sensor = sensor_for(self.bundle.manifest.kind, self.bundle.manifest.records)
         self.request = request.for_model(self.bundle)
         # New thresholds need only the stored scores, so for them the archive's folders may since have been emptied.
         may_be_empty = self.earlier is not None and self.request.changes_thresholds_of(self.earlier)

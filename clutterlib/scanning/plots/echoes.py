@@ -41,12 +41,13 @@ def echoes_in(looks: Looks, pulse_gates: float | None) -> Columns:
     """Their columns as plots. `cell` and `look` count from the first of `looks`."""
     margin = SIDE_GATES[-1] + 1
     score, excess, power_db, range_m = (
-        np.pad(array.T, ((0, 0), (margin, margin)), constant_values=np.nan)
+        np.ascontiguousarray(np.pad(array.T, ((0, 0), (margin, margin)), constant_values=np.nan))
         for array in (looks.score, looks.excess, looks.power_db, looks.peak_range_m)
     )
     gates = excess.shape[1]
     reach = round(SIDELOBE_PULSES * pulse_gates) + 1 if pulse_gates else SIDELOBE_GATES
-    shadow_db = ndimage.maximum_filter1d(np.where(excess > BOLD_EXCESS, power_db, -np.inf), 2 * reach + 1) - SIDELOBE_DB
+    bold_db = np.where(excess > BOLD_EXCESS, power_db, np.float32(-np.inf))
+    shadow_db = ndimage.maximum_filter1d(bold_db, 2 * reach + 1) - SIDELOBE_DB
     echoes = _high_runs(excess)
     place, echo = echoes.gates()
     peak = _peaks(place, echo, score, excess, power_db)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -112,32 +112,37 @@ def set_thresholds(
     extrapolated = np.zeros(area.shape, bool)
     clutter_runs = list[ClutterRuns]()
     expected_runs = 0.0
-    training = Area(area.channel, block.held.cells, block.training).within(block.held)
-    trained_on = AreaScores(block.score[training], block.power_db[training], block.long_score[training])
-    cells: TrainingCells | GatePool | None = None
-    find_clutter = GatePool.of_scan if sensor.resolves_echoes else TrainingCells
-    pools = dict[int, Pool]()
-    for row in np.flatnonzero(lengths.any(axis=1)).tolist():
-        if reference:
-            own_source, own_pool = REFERENCE, reference.for_cell(area.cells[row])
-        else:
-            cells = cells or find_clutter(trained_on, sensor, windows, model)
-            own_source, own_pool = CELLS, cells.pool_for(rows.start + row)
-            own_pool = if_harder(own_pool, model) if model.is_measured else own_pool
-        own_source = MODEL if own_pool is model or own_pool.rests_on_model else own_source
-        pools[row] = own_pool
-        for averaged in (np.flatnonzero(np.bincount(lengths[row])[1:]) + 1).tolist():
-            like = row, lengths[row] == averaged
-            source[like], pool = (own_source, own_pool) if own_pool.supports(averaged) else (MODEL, model)
-            threshold[like], extrapolated[like] = pool.threshold(pfa, averaged)
-            uses_long_head[like] = pool.uses_long_head(averaged)
-            pool_windows[like] = pool.size
-            excess[like] = score[like] - pool.clutter_runs.level
-            runs_index[like] = len(clutter_runs)
+    pools = _pools(block, np.flatnonzero(lengths.any(axis=1)).tolist(), sensor, windows, model, reference)
+    for own_pool, group in groupby(pools, pools.__getitem__):
+        own_source = MODEL if own_pool is model or own_pool.rests_on_model else REFERENCE if reference else CELLS
+        first, *others = group
+        own = slice(first, max(others, default=first) + 1)
+        for averaged in (np.flatnonzero(np.bincount(lengths[own].ravel())[1:]) + 1).tolist():
+            like = lengths[own] == averaged
+            source[own][like], pool = (own_source, own_pool) if own_pool.supports(averaged) else (MODEL, model)
+            threshold[own][like], extrapolated[own][like] = pool.threshold(pfa, averaged)
+            uses_long_head[own][like] = pool.uses_long_head(averaged)
+            pool_windows[own][like] = pool.size
+            excess[own][like] = score[own][like] - pool.clutter_runs.level
+            runs_index[own][like] = len(clutter_runs)
             clutter_runs.append(pool.clutter_runs)
-            expected_runs += pool.clutter_runs.per_window * np.count_nonzero(like[1])
+            expected_runs += pool.clutter_runs.per_window * np.count_nonzero(like)
     integrated = spans.evidence(block.score[rows], block.long_score[rows], uses_long_head)
     given = (score, block.power_db[rows, columns], block.long_score[rows, columns])
     by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
     peak_range_m = None if block.peak_range_m is None else block.peak_range_m[rows, columns]
     return Decisions(area, *given, *by_window, clutter_runs, expected_runs, pools, peak_range_m)
+
+
+def _pools(
+    block: ScoreBlock, rows: list[int], sensor: Sensor, windows: Windows, model: Pool, reference: Pool | None
+) -> dict[int, Pool]:
+    """The clutter for each of these rows of the block's area."""
+    area = block.area
+    if reference or not rows:
+        return {row: reference.for_cell(area.cells[row]) for row in rows} if reference else {}
+    training = Area(area.channel, block.held.cells, block.training).within(block.held)
+    trained_on = AreaScores(block.score[training], block.power_db[training], block.long_score[training])
+    cells = (GatePool.of_scan if sensor.resolves_echoes else TrainingCells)(trained_on, sensor, windows, model)
+    pools = {row: cells.pool_for(area.cells[row] - block.held.cells.start) for row in rows}
+    return {row: if_harder(pool, model) for row, pool in pools.items()} if model.is_measured else pools

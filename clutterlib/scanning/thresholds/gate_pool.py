@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from clutterlib.quantiles import row_quantiles
 from clutterlib.scanning.score import AreaScores
-from clutterlib.scanning.thresholds.pool import Pool, Tail
 from clutterlib.scanning.thresholds.false_alarm_control import Threshold
+from clutterlib.scanning.thresholds.pool import Pool, Tail
 from clutterlib.sensors.interface import Sensor
 from clutterlib.sensors.tile import Windows
 from clutterlib.tracking.echo_beam import ECHO_PLOT_SHARE
@@ -44,9 +44,10 @@ class GatePool(Pool):
         high = model.threshold(HIGH_SHARE).value
         is_standing = (row_quantiles(scores, 0.5) > high)[:, None] & (scores.shape[1] >= FEWEST_STANDING_PINGS)
         rest = np.where(ndimage.maximum_filter1d(is_standing, OBJECT_REACH[0], axis=0), np.nan, scores)
-        is_obvious = _objects(rest, high, _object_level(rest, 1.0))
-        width = _width(np.where(is_obvious, np.nan, rest))
-        return cls(np.where(_objects(rest, high, _object_level(rest, width)), np.nan, rest), model)
+        clutter = np.where(_objects(rest, high, _object_level(rest, 1.0)), np.nan, rest)
+        if (width := _width(clutter)) > 1:
+            clutter = np.where(_objects(rest, high, _object_level(rest, width)), np.nan, rest)
+        return cls(clutter, model)
 
     @classmethod
     def of_reference(cls, scores: np.ndarray, model: Pool) -> Self:
@@ -103,5 +104,6 @@ def _objects(scores: np.ndarray, high: float, level: float) -> np.ndarray:
     """The patches of scores over `high` that reach `level`, and the windows about them."""
     if not (is_object := scores > level).any():
         return is_object
-    patches = ndimage.binary_propagation(is_object, np.ones((3, 3)), mask=scores > high)
-    return ndimage.maximum_filter(patches, OBJECT_REACH)
+    patches, count = ndimage.label(scores > high, np.ones((3, 3)))
+    holds_object = np.bincount(patches[is_object], minlength=count + 1) > 0
+    return ndimage.maximum_filter(holds_object[patches], OBJECT_REACH)

@@ -17,7 +17,7 @@ ENOUGH_GATES, FEWEST_RESOLUTIONS = 32, 2  # a ping that would have fewer gates g
 SAMPLES_AT_ONCE = 2**19
 MARGIN_GATES = 16  # beyond which the band's edges ring no more
 LEAST_OVERLAP = 0.2  # of the pulse's energy, that must have been recorded for an echo to be judged
-FLAT_SHARE = 0.9  # of a gate's samples equal the one before, in padding or a dropout
+FLAT_SHARE = 0.85  # of a gate's samples equal the one before, in padding or a dropout
 _LARGEST_SAMPLE = 1e15  # its power still fits in single precision
 
 
@@ -168,7 +168,7 @@ class _Stretch:
             spectrum = scipy.fft.fft(samples, overwrite_x=True)
         else:
             if own.size:  # an offset would make a step at each end
-                own -= np.median(own[:, :: max(own.shape[1] // 251, 1) | 1], axis=1, keepdims=True)
+                own -= np.median(_some_of(own), axis=1, keepdims=True)
             spectrum = scipy.fft.rfft(samples)
         shifted = np.zeros((len(samples), self.outputs), np.complex64)
         shifted[:, self.output_bins] = spectrum[:, self.bins] * self.weights
@@ -191,19 +191,25 @@ class _Stretch:
                 return np.zeros((len(own), recorded))
             return np.add.reduceat(flags[:, : edges[-1]], edges[:-1], axis=1, dtype=int) / np.maximum(np.diff(edges), 1)
 
-        repeats = np.ones(own.shape, bool)
+        repeats = np.zeros(own.shape, bool)
         repeats[:, 1:] = own[:, 1:] == own[:, :-1]
-        in_phase = own.real
-        at_limits = (in_phase == in_phase.max(axis=1)[:, None]) | (in_phase == in_phase.min(axis=1)[:, None])
-        at_limits &= in_phase != 0
+        if sonar.is_envelope:  # a clipped one is flat too
+            repeats &= (own < own.max(axis=1, keepdims=True)) | (own == 0)
+        some = _some_of(own.real)
+        at_limits = (some == some.max(axis=1, keepdims=True)) | (some == some.min(axis=1, keepdims=True))
         causes = {
             Unscored.NOT_FINITE: share_of(is_bad) > 0,
+            Unscored.DEAD: share_of(repeats) >= FLAT_SHARE,
             # A clipped echo is still an echo, so only a ping that is clipped all along is left out.
-            Unscored.SATURATED: (at_limits.mean(axis=1) > MOST_CLIPPED)[:, None],
-            Unscored.DEAD: (share_of(repeats) >= FLAT_SHARE) & (share_of(at_limits) == 0),
+            Unscored.SATURATED: ((at_limits & (some != 0)).mean(axis=1) > MOST_CLIPPED)[:, None],
         }
         codes[:, :recorded] = np.select(list(causes.values()), list(causes))
         return codes
+
+
+def _some_of(samples: np.ndarray) -> np.ndarray:
+    """A few hundred of each ping's. The step is odd, as a carrier may be a quarter of the sample rate."""
+    return samples[:, :: samples.shape[1] // 256 | 1]
 
 
 def _smooth_step(share: np.ndarray) -> np.ndarray:

@@ -31,6 +31,8 @@ EXCERPT_GATES = 16
 class GatedSonar(PingingSensor):
     name = "echo"
     resolves_echoes = True
+    window_work = 1 / 16
+    deciding_share = 1.0
 
     def prepare(self, recording: Recording, records: Records | None) -> Recording:
         return _with_truth(cut_into_gates(recording))
