@@ -22,6 +22,8 @@ _SHORTEST_FRAME = 16
 _LINE_BINS = 13  # a median over so many bins takes out a tone
 _NOISE_FLATNESS = 0.3  # a frame's geometric mean power over its mean; white noise has 0.56
 _OVER_FLOOR = 8.0  # what is less than this above the noise floor is noise
+_SLIGHT_SHARE = 0.02  # of the strongest run's energy
+_DIP_DB = 20.0  # under the top
 _NARROW_SHARE = 0.15  # of its own frequency
 _UNSWEPT_CYCLES = 3.0  # a pulse's length times its bandwidth, under which it is taken for CW
 _ENVELOPE_SYMMETRY = 0.7  # a Rayleigh envelope has 0.56, and a waveform 1
@@ -86,12 +88,23 @@ def _occupied(samples: np.ndarray, rate: float, baseband_hz: float = 0.0) -> Ban
     if smooth.max() < _OVER_FLOOR * floor < power.max() / _OVER_FLOOR:  # the band itself is as thin as a tone
         smooth = power
     top = smooth.max()
-    edges = _edges(hz, smooth, max(top * 10 ** (-PINGS_DB / 10), min(_OVER_FLOOR * floor, top / _OVER_FLOOR)))
+    least = max(top * 10 ** (-PINGS_DB / 10), min(_OVER_FLOOR * floor, top / _OVER_FLOOR))
+    edges = _edges(hz, _without_slight_runs(smooth, least), least)
+    if not edges[0]:  # rumble, which even a matched filter lets through, if a dip parts it from the band
+        dips = hz[(hz < hz[smooth.argmax()]) & (smooth < top * 10 ** (-_DIP_DB / 10))]
+        edges = float(dips.max(initial=0)), edges[1]
     inside = (edges[0] <= hz) & (hz <= edges[1])
     if not top or _width(_core(hz, smooth * inside)) > _NARROW_SHARE * (baseband_hz + sum(edges) / 2):
         return edges  # a wide band may slope, which would pass for sidelobes
     core = _core(hz, power * inside)
     return core if _is_mostly_sidelobes(edges, core) else edges
+
+
+def _without_slight_runs(power: np.ndarray, least: float) -> np.ndarray:
+    """Zero in each run of bins over `least` that has little of the energy, as the skirt of a strong tone has."""
+    runs = np.cumsum(power < least)
+    energy = np.bincount(runs, power)
+    return np.where(energy[runs] >= _SLIGHT_SHARE * energy.max(), power, 0)
 
 
 def _typical_spectrum(samples: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:

@@ -64,16 +64,15 @@ def pings_by_channel(
     if len(shape) == 2 and 1 in shape:
         variable = variable.at(shape.index(1), 0)
     if len(variable.shape) == 1:
-        return [_cut(name, variable, ping_samples or variable.shape[0], notes)]
+        return [in_pings(name, variable, ping_samples or variable.shape[0], notes)]
     if shape[-1] < FEWEST_SAMPLES:
         layout = "channels × " * (len(shape) == 3) + "pings × samples"
         raise RecordingError(f"{name}: it has {shape[-2]:,} pings of {shape[-1]} samples. Transpose it to {layout}.")
-    if len(shape) == 3:
-        channels = [variable.at(0, row) for row in range(shape[0])]
-    elif ping_samples and shape[1] >= 2 * ping_samples:
-        channels = [_cut(name, variable.at(0, row), ping_samples, notes) for row in range(shape[0])]
-    else:
-        return [variable]
+    if len(shape) == 2:
+        if not ping_samples or shape[1] < 2 * ping_samples:
+            return [variable]
+        variable = in_pings(name, variable, ping_samples, notes)
+    channels = [variable.at(0, row) for row in range(shape[0])]
     if not channels:
         raise RecordingError(f"{name}: it holds no samples. Export the recording again.")
     pings, samples = channels[0].shape
@@ -85,19 +84,22 @@ def pings_by_channel(
     return channels
 
 
-def _cut(name: str, stream: Variable, length: int, notes: list[str]) -> Variable:
-    (total,) = stream.shape
+def in_pings(name: str, stream: Variable, length: int, notes: list[str]) -> Variable:
+    """(..., pings, `length`), from continuous (..., samples)."""
+    *channels, total = stream.shape
     if total < length:
         raise RecordingError(f"{name}: its {total:,} samples are under one ping of {length:,}. Correct ping_samples.")
     if total % length:
         notes.append(f"The last {total % length:,} samples are less than a ping, and were left out.")
-    return Variable((total // length, length), stream.dtype, partial(_take_pings, stream, length))
+    return Variable((*channels, total // length, length), stream.dtype, partial(_take_pings, stream, length))
 
 
-def _take_pings(stream: Variable, length: int, index: tuple[slice, slice]) -> np.ndarray:
-    pings, samples = range(stream.shape[0] // length)[index[0]], range(length)[index[1]]
+def _take_pings(stream: Variable, length: int, index: tuple[Any, ...]) -> np.ndarray:
+    """Of one channel."""
+    *channel, chosen_pings, chosen_samples = index
+    pings, samples = range(stream.shape[-1] // length)[chosen_pings], range(length)[chosen_samples]
     if pings and 0 < pings.step * length <= _MOST_WASTE * len(samples):
-        span = stream.take((slice(pings[0] * length, (pings[-1] + 1) * length),))
-        return span.reshape(-1, length)[:: pings.step, index[1]]
+        span = stream.take((*channel, slice(pings[0] * length, (pings[-1] + 1) * length)))
+        return span.reshape(-1, length)[:: pings.step, chosen_samples]
     spans = (slice(ping * length + samples.start, ping * length + samples.stop, samples.step) for ping in pings)
-    return np.array([stream.take((span,)) for span in spans], stream.dtype).reshape(len(pings), len(samples))
+    return np.array([stream.take((*channel, span)) for span in spans], stream.dtype).reshape(len(pings), len(samples))

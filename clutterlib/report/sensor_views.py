@@ -88,12 +88,15 @@ class SonarView(SensorView):
         return "ping" if "prf_hz" in row["assumed"] else "s"
 
     def info_lines(self, facts: Row) -> dict[str, str]:
-        filtering = "raw" if facts["raw"] else "matched-filtered"
-        return {
-            "pings": f"{facts['pulses']:,} at {_rate(facts, 'prf_hz')}, {filtering}",
-            "each": f"{facts['samples']:,} samples at {_rate(facts, 'sample_rate_hz')}{_reach(facts)}",
-            "band": "{:.0f} to {:.0f} Hz".format(*facts["band_hz"]),
-        }
+        pings = f"{facts['pulses']:,} at {_rate(facts, 'prf_hz')}"
+        if facts["channels"]:
+            channels = {name: _sampling_lines(facts | own) for name, own in facts["channels"].items()}
+            lines = {"pings": pings} | {name: "{}; {}; {}".format(*own) for name, own in channels.items()}
+        else:
+            form, each, band = _sampling_lines(facts)
+            lines = {"pings": f"{pings}, {form}", "each": each, "band": band}
+        speed = marked(facts, "sound_speed", f"{facts['sound_speed']:g} m/s")
+        return lines | ({"sound speed": speed} if facts["range_m"] else {})
 
     def heading(self, row: Summary) -> str:
         sonar = row["sonar"] or {}
@@ -146,6 +149,15 @@ def marked(facts: Row, key: str, text: str) -> str:
 
 def _rate(facts: Row, key: str) -> str:
     return marked(facts, key, f"{facts[key]:g} Hz")
+
+
+def _sampling_lines(facts: Row) -> tuple[str, str, str]:
+    """A sonar channel's form, samples and band."""
+    form = "envelopes" if facts["envelope"] else "raw" if facts["raw"] else "matched-filtered"
+    band = "{:.0f} to {:.0f} Hz".format(*facts["band_hz"])
+    if facts["baseband_hz"] is not None:
+        band += marked(facts, "carrier_hz", f", complex about {facts['baseband_hz']:.0f} Hz")
+    return form, f"{facts['samples']:,} samples at {_rate(facts, 'sample_rate_hz')}{_reach(facts)}", band
 
 
 def _reach(facts: Row) -> str:

@@ -181,7 +181,7 @@ class Recording:
 def other_kind(name: str, kind: str, model_kind: str) -> UsageError:
     return UsageError(
         f"{name}: it is a {kind} recording, and the model is a {model_kind} model. "
-        f"Give a {kind} model, such as the shipped one, `{kind}`."
+        f"Give a {kind} model, such as the shipped `{'echo' if kind == 'sonar' else kind}`."
     )
 
 

@@ -174,7 +174,7 @@ def test_a_wrong_file_or_call_names_its_cause(clutter, scene_file):
         cut.write(whole.read(20_058))
     for command, status, cause in (
         ("a.npy --model sonar", 2, "--sample-rate HZ"),
-        ("a.wav", 2, "sonar recording, and the model is a radar model"),
+        ("a.wav --model radar", 2, "sonar recording, and the model is a radar model"),
         (f"{scene_file} --model sonar", 2, "radar recording, and the model is a sonar model"),
         ("iq.npy --model sonar --sample-rate 4e4", 2, "radar recording, and the model is a sonar model"),
         ("two.npz --model sonar", 2, "port (4 × 4,000), starboard"),

@@ -1,15 +1,17 @@
-"""SigMF: interleaved I and Q in `NAME.sigmf-data`, described by `NAME.sigmf-meta`. Its channels are cells.
+"""SigMF: interleaved I and Q in `NAME.sigmf-data`, described by `NAME.sigmf-meta`. A radar's channels are cells.
 
 The two files lie side by side, or in a tar archive named `.sigmf`. The captures of a file are placed on one clock.
 """
 
 import json
+import math
 import re
 import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +20,21 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from clutterlib.errors import RecordingError, first_complaint
 from clutterlib.readers.iq_arrays import array_recording, samples_of
-from clutterlib.readers.variables import Inflated, Openable, check_size, choose, named_failures, stored_array
+from clutterlib.readers.ping_arrays import Stated, is_sonars, numbered_channels, ping_recording
+from clutterlib.readers.ping_layouts import complex_of, in_pings
+from clutterlib.readers.variables import (
+    Inflated,
+    Openable,
+    Variable,
+    check_size,
+    choose,
+    named_failures,
+    packed_strides,
+    stored_array,
+)
 from clutterlib.sensors.gaps import with_gaps
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.site import Hints
+from clutterlib.sensors.site import Hints, Site
 from clutterlib.storage.locations import Place
 
 JITTER_S = 0.002  # a timestamp this near the end of the capture before it marks no gap
@@ -84,25 +97,73 @@ def read(path: Place, name: str, hints: Hints) -> Recording:
     captures = meta.captures or [Capture.model_validate({})]
     if any(capture.header_bytes for capture in captures[1:]):
         raise RecordingError(f"{name}: it has headers between its captures. Save the samples alone.")
-    dtype = _sample_type(name, whole.datatype)
+    dtype, is_complex = _sample_type(name, whole.datatype)
+    frame = (whole.channels, 2) if is_complex else (whole.channels,)
     header_bytes = captures[0].header_bytes
-    pulses, spare = divmod(dataset.size - header_bytes - whole.trailing_bytes, 2 * whole.channels * dtype.itemsize)
-    if spare or pulses < 0:
+    count, spare = divmod(dataset.size - header_bytes - whole.trailing_bytes, math.prod(frame) * dtype.itemsize)
+    if spare or count < 0:
         raise RecordingError(f"{name}: truncated, as its samples end in the middle of a pulse. Copy it again.")
-    stored = stored_array(dataset.source, dataset.first_byte + header_bytes, dtype, (pulses, whole.channels, 2))
-    samples = samples_of(stored)
+    first_byte = dataset.first_byte + header_bytes
+    carrier = captures[0].frequency
+    stated = Stated(whole.sample_rate, carriers=(carrier,) if carrier > 0 else ())
+    if is_sonars(name, stated, hints) or (hints.expects_sonar and not is_complex):
+        frame_bytes, *inner_bytes = packed_strides(dtype, (count, *frame))
+        strides = (inner_bytes[0], frame_bytes, *inner_bytes[1:])
+        by_channel = stored_array(dataset.source, first_byte, dtype, (whole.channels, count, *frame[1:]), strides)
+        pings = complex_of(by_channel) if is_complex else by_channel
+        return _as_pings(name, pings, hints, stated, captures, whole.offset, dataset.files)
+    if not is_complex:
+        raise RecordingError(
+            f"{name}: its datatype {whole.datatype} is not I/Q. Save a complex one, such as cf32_le. "
+            "A sonar's pings need --sample-rate."
+        )
+    samples = samples_of(stored_array(dataset.source, first_byte, dtype, (count, *frame)))
     assert samples is not None
     packed = array_recording(
-        name, "sigmf", {None: samples}, hints, prf=whole.sample_rate, carrier=captures[0].frequency, files=dataset.files
+        name, "sigmf", {None: samples}, hints, prf=whole.sample_rate, carrier=carrier, files=dataset.files
     )
-    return _on_one_clock(packed, captures, whole.offset)
+    start_utc, stretches, notes = _on_one_clock(packed.pulses, packed.prf, captures, whole.offset)
+    return with_gaps(replace(packed, start_utc=start_utc, notes=(*packed.notes, *notes)), stretches)
 
 
-def _sample_type(name: str, datatype: str) -> np.dtype:
-    """The type of each I and each Q."""
-    if not (kind := re.fullmatch(r"c([iu]8|[iu]16_[lb]e|[iuf]32_[lb]e|f64_[lb]e)", datatype.replace("8_le", "8"))):
+def _as_pings(
+    name: str,
+    by_channel: Variable,
+    hints: Hints,
+    stated: Stated,
+    captures: Sequence[Capture],
+    offset: int,
+    files: tuple[Place, ...],
+) -> Recording:
+    """A sonar's recording, from (channels, samples). Without `ping_samples`, a ping lasts until the next gap."""
+    channels, count = by_channel.shape
+    if not count:
+        raise RecordingError(f"{name}: it holds no samples. Export the recording again.")
+    rate = stated.sample_rate if stated.sample_rate > 0 else hints.sample_rate or 1.0  # with neither, it is refused
+    start_utc, stretches, notes = _on_one_clock(count, rate, captures, offset)
+    site = hints.site or Site()
+    length = site.ping_samples or len(stretches[0])
+    if stretches[1:]:
+        if any(len(stretch) % length for stretch in stretches[:-1]):
+            raise RecordingError(
+                f"{name}: its captures are not whole pings of {length:,} samples. Correct ping_samples."
+            )
+        pings_before_last = sum(map(len, stretches[:-1])) // length
+        stated = replace(stated, ping_rate=pings_before_last * rate / stretches[-1].start)
+        if len({after.start - before.start for before, after in pairwise(stretches)}) > 1 or len(stretches[0]) > length:
+            notes.append("Its pings are taken to be evenly spaced, which its captures are not quite.")
+    if channels > 1:
+        stated = replace(stated, channels=numbered_channels(channels))
+    pings = in_pings(name, by_channel, length, notes)
+    return ping_recording(name, "sigmf", pings, hints, stated, start_utc=start_utc, notes=notes, files=files)
+
+
+def _sample_type(name: str, datatype: str) -> tuple[np.dtype, bool]:
+    """The type of each real value, and whether they come in pairs of I and Q."""
+    if not (kind := re.fullmatch(r"[cr]([iu]8|[iu]16_[lb]e|[iuf]32_[lb]e|f64_[lb]e)", datatype.replace("8_le", "8"))):
         raise RecordingError(f"{name}: its datatype {datatype} is not I/Q. Save a complex one, such as cf32_le.")
-    return np.dtype(f"{'>' if kind[1].endswith('be') else '<'}{kind[1][0]}{int(kind[1][1:3]) // 8}")
+    order = ">" if kind[1].endswith("be") else "<"
+    return np.dtype(f"{order}{kind[1][0]}{int(kind[1][1:3]) // 8}"), datatype.startswith("c")
 
 
 def _from_pair(path: Place, name: str) -> tuple[Meta, Dataset]:
@@ -151,8 +212,10 @@ def _parsed(name: str, content: bytes) -> Meta:
         raise RecordingError(f"{name}: its SigMF description is damaged ({cause}). Correct it.") from error
 
 
-def _on_one_clock(packed: Recording, captures: Sequence[Capture], offset: int) -> Recording:
-    """The recording with its start time, and with gaps between its captures. `offset` numbers its first sample."""
+def _on_one_clock(
+    count: int, rate: float, captures: Sequence[Capture], offset: int
+) -> tuple[datetime | None, list[range], list[str]]:
+    """The start of `count` samples, their stretches between gaps, and notes. `offset` numbers the first sample."""
     ordered = sorted(captures, key=lambda capture: capture.sample_start)
     if ordered[0].sample_start < offset:  # some writers count from the file's start, whatever its offset
         offset = 0
@@ -163,13 +226,13 @@ def _on_one_clock(packed: Recording, captures: Sequence[Capture], offset: int) -
     before = ordered[0]
     for capture in ordered:
         stored = capture.sample_start - offset
-        if stored >= packed.pulses:
+        if stored >= count:
             break
         gap = _counted_gap(before, capture)
         if gap is None and capture.start and start_utc:
-            late_s = (capture.start - start_utc).total_seconds() - (stored + skipped) / packed.prf
-            is_on_time = -LARGEST_OVERLAP_S < late_s <= max(JITTER_S, 1 / packed.prf)
-            gap = 0 if is_on_time else round(late_s * packed.prf)
+            late_s = (capture.start - start_utc).total_seconds() - (stored + skipped) / rate
+            is_on_time = -LARGEST_OVERLAP_S < late_s <= max(JITTER_S, 1 / rate)
+            gap = 0 if is_on_time else round(late_s * rate)
         is_retuned = abs(capture.frequency - before.frequency) > 0
         if (gap or is_retuned) and stored + skipped > stretch_start:
             stretches.append(range(stretch_start, stored + skipped))
@@ -180,10 +243,10 @@ def _on_one_clock(packed: Recording, captures: Sequence[Capture], offset: int) -
         if is_retuned:
             notes.append("Its captures have different carriers, and all are scanned at the first one's.")
         if capture.start and not start_utc:
-            start_utc = capture.start - timedelta(seconds=(stored + skipped) / packed.prf)
+            start_utc = capture.start - timedelta(seconds=(stored + skipped) / rate)
         before = capture
-    stretches.append(range(stretch_start, packed.pulses + skipped))
-    return with_gaps(replace(packed, start_utc=start_utc, notes=(*packed.notes, *dict.fromkeys(notes))), stretches)
+    stretches.append(range(stretch_start, count + skipped))
+    return start_utc, stretches, list(dict.fromkeys(notes))
 
 
 def _counted_gap(before: Capture, capture: Capture) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from clutterlib.sensors.interface import Sensor
-from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.recording import Recording, Sonar
 from clutterlib.sensors.sonar.pings import sonar_of
 from clutterlib.sensors.tile import Windows, WindowSpec
 
@@ -34,12 +34,23 @@ class PingingSensor(Sensor):
 
     def header(self, recording: Recording) -> dict[str, Any]:
         sonar = sonar_of(recording)
-        has_range = np.isfinite(sonar.first_range_m)
+        named = [channel for channel in recording.polarisations if channel]
         return {
-            "samples": sonar.samples,
-            "sample_rate_hz": sonar.sample_rate,
-            "band_hz": list(sonar.band_hz),
-            "raw": sonar.pulse is not None,
-            "range_m": sonar.range_m(np.array([0, sonar.samples])).tolist() if has_range else None,
+            **_sampling_of(sonar),
+            "sound_speed": sonar.sound_speed,
+            "channels": {channel: _sampling_of(sonar.of_channel(channel)) for channel in named},
             "objects": None if sonar.objects is None else [seen._asdict() for seen in sonar.objects],
         }
+
+
+def _sampling_of(sonar: Sonar) -> dict[str, Any]:
+    has_range = np.isfinite(sonar.first_range_m)
+    return {
+        "samples": sonar.samples,
+        "sample_rate_hz": sonar.sample_rate,
+        "band_hz": list(sonar.band_hz),
+        "baseband_hz": sonar.baseband_hz,
+        "raw": sonar.pulse is not None,
+        "envelope": sonar.is_envelope,
+        "range_m": sonar.range_m(np.array([0, sonar.samples])).tolist() if has_range else None,
+    }
