@@ -13,6 +13,7 @@ from benchmarks.features.inputs import Inputs
 
 GROUPS = {
     "readers": readers.formats,
+    "pings": readers.pings,
     "info": readers.info,
     "library": scans.library,
     "command": scans.command,

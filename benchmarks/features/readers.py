@@ -15,6 +15,7 @@ from scipy.io import wavfile
 import clutterlib
 from benchmarks.archives import WRITERS
 from benchmarks.features.rows import clutter, compared, python
+from benchmarks.simrad_files import Channel, write_ek80
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.scanning.plan import plan
 from clutterlib.scanning.settings import Settings
@@ -120,6 +121,64 @@ def formats(inputs):
     yield compared(
         "IPIX", ipix.name, partial(read_as_scanned, ipix.path, model), "netCDF4", partial(whole_netcdf, ipix.path)
     )
+
+
+class NoisyChannel(Channel):
+    """Its pings are plain noise, which is quick to make."""
+
+    def received(self, rng):
+        return rng.standard_normal((self.samples, 2), np.float32).view(np.complex64)[:, 0]
+
+
+def read_pings(path, site=None):
+    """Opens the file and reads each channel, 100 pings at a time."""
+    os.utime(path / "zarr.json" if path.is_dir() else path)
+    recording = clutterlib.open(path, radar=site)
+    for channel in recording.polarisations:
+        for first in range(0, recording.pulses, 100):
+            recording.read_pings(channel, pings=slice(first, first + 100))
+
+
+def pings(inputs):
+    rng = np.random.default_rng(0)
+    (site := inputs.new_folder() / "site.yaml").write_text("ping_samples: 20000\n")
+    for count in (4, inputs.scaled(2000, 8)):
+        shape = f"{count:,} pings × 20,000"
+        counts = rng.integers(-999, 999, (count * 20_000, 2), np.int16)
+        for name, samples in (("WAV, continuous", counts[:, 0]), ("WAV, 2 channels", counts)):
+            wavfile.write(path := inputs.new_folder() / "pings.wav", 192_000, samples)
+            yield compared(name, shape, partial(read_pings, path, site), "SciPy", partial(wavfile.read, path))
+            path.unlink()
+        iq = counts.astype(np.float32).view(np.complex64).reshape(count, -1)
+        np.savez(path := inputs.new_folder() / "pings.npz", iq=iq, fs=125e3, carrier=120e3)
+        yield compared(".npz, complex pings", shape, partial(read_pings, path), "NumPy", partial(NUMPY_ZIP[1], path))
+        path.unlink()
+    for count in (4, inputs.scaled(100, 8)):
+        yield from simrad(inputs.new_folder(), count)
+
+
+def simrad(folder, count):
+    """The peer is echopype, which loads the same samples and averages their quadrants."""
+    import echopype
+
+    def load(open_file):
+        beam = open_file()["Sonar/Beam_group1"]
+        return (beam["backscatter_r"] + 1j * beam["backscatter_i"]).mean("beam").to_numpy()
+
+    times_s = tuple(range(count))
+    channels = [
+        NoisyChannel(khz, "FM", (750 * khz, 1250 * khz), samples=samples, times_s=times_s)
+        for khz, samples in ((70, 10_000), (120, 20_000))
+    ]
+    write_ek80(raw := folder / "a.raw", channels)
+    parse = partial(echopype.open_raw, raw, "EK80")
+    parsed = parse()
+    parsed.to_netcdf(netcdf := folder / "a.nc")
+    parsed.to_zarr(store := folder / "a.zarr")
+    shape = f"2 channels × {count:,} pings × up to 20,000"
+    for name, path in ((".raw", raw), ("netCDF", netcdf), ("Zarr", store)):
+        peer = partial(load, parse if path is raw else partial(echopype.open_converted, path))
+        yield compared(f"EK80, {name}", shape, partial(read_pings, path), "echopype", peer)
 
 
 def info(inputs):

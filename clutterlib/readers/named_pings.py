@@ -164,7 +164,9 @@ def _likely_pings(candidates: Variables) -> Variables:
             return False
         if any(variable.shape[0] == axes[-2] for axes in wide):
             return True
-        is_along = is_real and any(variable.shape == axes[-1:] for axes in wide)
+        if not is_real:
+            return any(_size(variable) < math.prod(axes) for axes in wide)
+        is_along = any(variable.shape == axes[-1:] for axes in wide)
         return is_along and bool((np.diff(variable.take((slice(64),)).astype(float)) > 0).all())
 
     return {key: own for key, own in candidates.items() if not is_axis(own)}

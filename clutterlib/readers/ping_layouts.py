@@ -10,7 +10,8 @@ from clutterlib.readers.variables import Variable
 
 FEWEST_SAMPLES = 16  # in a ping
 FEW_CHANNELS = 8  # more, if they outnumber the pings, may be the pings
-_MOST_WASTE = 4  # a span of pings is read whole if that is at most so many times the samples wanted
+# A run of pings is read whole if it is this short, or at most so many times the samples wanted.
+_SHORT_RUN_SAMPLES, _MOST_WASTE = 2**22, 4
 
 
 def has_pairs(variable: Variable) -> bool:
@@ -98,8 +99,9 @@ def _take_pings(stream: Variable, length: int, index: tuple[Any, ...]) -> np.nda
     """Of one channel."""
     *channel, chosen_pings, chosen_samples = index
     pings, samples = range(stream.shape[-1] // length)[chosen_pings], range(length)[chosen_samples]
-    if pings and 0 < pings.step * length <= _MOST_WASTE * len(samples):
-        span = stream.take((*channel, slice(pings[0] * length, (pings[-1] + 1) * length)))
-        return span.reshape(-1, length)[:: pings.step, chosen_samples]
+    run = range(pings[0] * length, (pings[-1] + 1) * length) if pings else range(0)
+    if 0 < len(run) <= max(_SHORT_RUN_SAMPLES, _MOST_WASTE * len(pings) * len(samples)):
+        whole = stream.take((*channel, slice(run.start, run.stop))).reshape(-1, length)
+        return np.ascontiguousarray(whole[:: pings.step, chosen_samples])
     spans = (slice(ping * length + samples.start, ping * length + samples.stop, samples.step) for ping in pings)
     return np.array([stream.take((*channel, span)) for span in spans], stream.dtype).reshape(len(pings), len(samples))

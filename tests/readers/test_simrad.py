@@ -3,20 +3,20 @@
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import numpy as np
 import pytest
+import zarr
 
 import clutterlib
+from benchmarks.simrad_files import SOUND_SPEED, START, Channel, write_ek60, write_ek80
 from clutterlib.readers.finding import find_sources
 from clutterlib.readers.formats import simrad_raw
 from clutterlib.readers.opening import Source, is_unchanged, version_of
 from clutterlib.readers.simrad.ping_times import on_one_clock
 from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import files_under, locate, publish
-from tests.readers.simrad_files import SOUND_SPEED, START, Channel, write_ek60, write_ek80
 
 echopype = pytest.importorskip("echopype", reason="the extra `simrad` is not installed")
 pytestmark = pytest.mark.filterwarnings("ignore:::zarr", "ignore:::echopype", "ignore:::xarray")
@@ -202,13 +202,17 @@ def test_a_store_leads_nowhere_outside_its_folder(folder, tmp_path):
         Source(store, "a.zarr", within=tmp_path).open(Hints())
 
 
-def test_each_form_is_read_from_a_bucket(folder, bucket):
-    names = [name for name, _ in files_under(folder, lambda inner: inner == "Platform") if name.startswith("EK60")]
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda name: publish(locate(bucket) / name, (folder / name).read_bytes()), names))
+def test_each_form_is_read_from_a_bucket(folder, tmp_path, bucket):
+    """The store is a small one, as each of echopype's hundred files would be uploaded alone."""
+    group = zarr.create_group(tmp_path / "a.zarr", attributes={"fs": 4e4})
+    group.create_array("pings", data=np.random.default_rng(0).normal(size=(2, 100)))
+    for name in ("EK60.nc", "EK60.raw"):
+        shutil.copy(folder / name, tmp_path)
+    for name, _ in files_under(tmp_path):
+        publish(locate(bucket) / name, (tmp_path / name).read_bytes())
     sources = find_sources([bucket])
-    assert [source.name for source in sources] == ["EK60.nc", "EK60.raw", "EK60.zarr"]
+    assert [source.name for source in sources] == ["EK60.nc", "EK60.raw", "a.zarr"]
     for source in sources:
         recording = source.open(Hints())
-        np.testing.assert_array_equal(recording.read_pings(), clutterlib.open(folder / source.name).read_pings())
+        np.testing.assert_array_equal(recording.read_pings(), clutterlib.open(tmp_path / source.name).read_pings())
         assert is_unchanged(source, version_of(source, recording))

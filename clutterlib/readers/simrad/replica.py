@@ -1,4 +1,4 @@
-"""An EK80's pulse as its receiver records it, after Andersen et al. (2024), Methods Ecol. Evol. 15, 317."""
+"""An EK80's pulse as its receiver records it: the transmitted sweep, through its WBT and PC filters."""
 
 import math
 from collections.abc import Sequence

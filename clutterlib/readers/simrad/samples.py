@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from clutterlib.readers.chunks import keeping_chunks
+from clutterlib.readers.chunks import KEPT_BYTES, keeping_chunks
 from clutterlib.readers.simrad.beam_groups import Series, Variables
 from clutterlib.readers.variables import Variable
 from clutterlib.storage.locations import Place
@@ -24,7 +24,11 @@ def stored_samples(variables: Variables, series: Series, path: Place) -> Variabl
     imaginary = variables.get(f"{series.group}/backscatter_i")
     dtype = np.dtype(np.complex64 if imaginary else np.float32)
     reduced = Variable(real.shape[1:3], dtype, partial(_take_reduced, real, imaginary, series.row, dtype))
-    return keeping_chunks(reduced, real.chunks[1:3], path, f"{series.group}/{series.row}") if real.chunks else reduced
+    if not real.chunks:
+        return reduced
+    pings, samples = real.chunks[1:3]
+    parts = math.ceil(2 * pings * real.shape[2] * dtype.itemsize / KEPT_BYTES)  # so that two runs of whole pings fit
+    return keeping_chunks(reduced, (math.ceil(pings / parts), samples), path, f"{series.group}/{series.row}")
 
 
 def _take_reduced(

@@ -1,7 +1,7 @@
 """Writes small `.raw` files as a Simrad EK60 and EK80 would, for echopype to read."""
 
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -78,7 +78,7 @@ def _tag(name, inner="", **attributes):
 def _pings(channels):
     """In order of time: the channel's number, the time, and its settings for that ping."""
     pings = [
-        (number, time_s, Channel(**vars(channel) | channel.changes.get(ping, {})))
+        (number, time_s, replace(channel, **channel.changes.get(ping, {})))
         for number, channel in enumerate(channels, start=1)
         for ping, time_s in enumerate(channel.times_s)
     ]
