@@ -25,6 +25,7 @@ _NOISE_FLATNESS = 0.3  # a frame's geometric mean power over its mean; white noi
 _OVER_FLOOR = 8.0  # what is less than this above the noise floor is noise
 _SLIGHT_SHARE = 0.02  # of the strongest run's energy
 _DIP_DB = 20.0  # under the top
+_SHOULDER_DB, _SKIRT_SHARE = 10.0, 0.25  # a side is steep if it comes this near the top within this share of the band
 _NARROW_SHARE = 0.15  # of its own frequency
 _UNSWEPT_CYCLES = 3.0  # a pulse's length times its bandwidth, under which it is taken for CW
 _ENVELOPE_SYMMETRY = 0.7  # a Rayleigh envelope has 0.56, and a waveform 1
@@ -34,7 +35,7 @@ def band_of_pulse(pulse: np.ndarray, rate: float) -> Band:
     """A sweep's band, or about one over the length of a CW pulse or of a phase code's chip."""
     hz, power = _spectra(pulse, rate, max(8 * len(pulse), 1024))
     core = _core(hz, power)
-    edges = _edges(hz, power, power.max() * 10 ** (-PULSE_DB / 10))
+    edges = _edges(hz, power, _under(power.max(), PULSE_DB))
     duration_s = np.sum(np.abs(pulse) ** 2) / np.max(np.abs(pulse) ** 2) / rate
     is_unswept = _width(core) * duration_s < _UNSWEPT_CYCLES
     return core if is_unswept or _is_mostly_sidelobes(edges, core) else edges
@@ -86,24 +87,38 @@ def _occupied(samples: np.ndarray, rate: float, baseband_hz: float = 0.0) -> Ban
     hz, power = _typical_spectrum(samples, rate)
     smooth = np.median(sliding_window_view(np.pad(power, _LINE_BINS // 2, "reflect"), _LINE_BINS), axis=1)
     floor = np.quantile(smooth, 0.1)
-    if smooth.max() < _OVER_FLOOR * floor < power.max() / _OVER_FLOOR:  # the band itself is as thin as a tone
+    if smooth.max() < min(_OVER_FLOOR * floor, power.max() / _OVER_FLOOR):  # the band is as thin as a tone
         smooth = power
     top = smooth.max()
-    least = max(top * 10 ** (-PINGS_DB / 10), min(_OVER_FLOOR * floor, top / _OVER_FLOOR))
+    least = max(_under(top, PINGS_DB), min(_OVER_FLOOR * floor, top / _OVER_FLOOR))
     edges = _edges(hz, _without_slight_runs(smooth, least), least)
     if not edges[0]:  # rumble, which even a matched filter lets through, if a dip parts it from the band
-        dips = hz[(hz < hz[smooth.argmax()]) & (smooth < top * 10 ** (-_DIP_DB / 10))]
+        dips = hz[(hz < hz[smooth.argmax()]) & (smooth < _under(top, _DIP_DB))]
         edges = float(dips.max(initial=0)), edges[1]
     inside = (edges[0] <= hz) & (hz <= edges[1])
-    if not top or _width(_core(hz, smooth * inside)) > _NARROW_SHARE * (baseband_hz + sum(edges) / 2):
-        return edges  # a wide band may slope, which would pass for sidelobes
-    core = _core(hz, power * inside)
-    return core if _is_mostly_sidelobes(edges, core) else edges
+    if top and _width(_core(hz, smooth * inside)) < _NARROW_SHARE * (baseband_hz + sum(edges) / 2):
+        core = _core(hz, power * inside)  # a wide band may slope, which would pass for sidelobes
+        if _is_mostly_sidelobes(edges, core):
+            return core
+    return _without_skirts(hz, smooth * inside, edges, least)
+
+
+def _without_skirts(hz: np.ndarray, power: np.ndarray, edges: Band, least: float) -> Band:
+    """A steep side of the band ends where a pulse's would. A gentle one is a slope within the band, and stays."""
+    shoulders = _edges(hz, power, max(_under(power.max(), _SHOULDER_DB), least))
+    as_pulse = _edges(hz, power, max(_under(power.max(), PULSE_DB), least))
+    is_steep = np.abs(np.subtract(shoulders, edges)) < _SKIRT_SHARE * _width(edges)
+    low, high = np.where(is_steep, as_pulse, edges).tolist()
+    return low, high
+
+
+def _under(power: float, decibels: float) -> float:
+    return power * 10 ** (-decibels / 10)
 
 
 def _without_slight_runs(power: np.ndarray, least: float) -> np.ndarray:
     """Zero in each run of bins over `least` that has little of the energy, as the skirt of a strong tone has."""
-    runs = np.cumsum(power < least)
+    runs = np.cumsum(power < least / 3)  # a chance dip doesn't end one
     energy = np.bincount(runs, power)
     return np.where(energy[runs] >= _SLIGHT_SHARE * energy.max(), power, 0)
 

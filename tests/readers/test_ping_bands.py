@@ -55,6 +55,21 @@ def test_a_phase_codes_band_is_about_one_over_its_chip():
     assert high - low == pytest.approx(RATE / 20, rel=0.2)
 
 
+@pytest.mark.parametrize("slope_db", [0, 10, 20, 25])
+def test_a_band_that_slopes_keeps_its_weak_end(slope_db):
+    hz = np.fft.rfftfreq(8000, 1 / RATE)
+    gain = 10 ** (np.interp(hz, (10e3, 30e3), (0, -slope_db), -200, -200) / 20)
+    pings = np.fft.irfft(np.fft.rfft(np.random.default_rng(0).normal(size=(8, 8000))) * gain)
+    np.testing.assert_allclose(band_of(pings), (10e3, 30e3), atol=500)
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize("shape", [(1, 400), (1, 30_000), (300, 400)])
+def test_white_noise_fills_the_band(shape, is_complex):
+    for seed in range(5):
+        assert np.ptp(band_of(white(np.random.default_rng(seed), shape, is_complex))) > 0.49 * RATE * (1 + is_complex)
+
+
 @pytest.mark.parametrize("disturbance", ["tone", "offset", "noise", "silence"])
 def test_a_disturbance_is_not_taken_for_the_band(disturbance):
     rng = np.random.default_rng(0)
