@@ -60,7 +60,7 @@ def compare(
 
 def _show_missed(title: str, fates: "Fates", own: Place, other: Place) -> None:
     from clutterlib.cli.contact_tables import Columns, show_table
-    from clutterlib.report.sensor_views import format_expected
+    from clutterlib.report.notation import format_expected
 
     last: Columns = {
         ("expected", "false"): lambda contact: format_expected(contact["expected_false_in_archive"]),

@@ -1,20 +1,23 @@
 """Contacts on the terminal, in 80 columns."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from clutterlib.cli.terminal import counted, say, say_each
-from clutterlib.report.sensor_views import format_expected, format_span, time_unit
+from clutterlib.report.notation import format_expected, format_length, format_range, format_span, format_time
+from clutterlib.report.sensor_views import described
 from clutterlib.storage.locations import Place
 from clutterlib.storage.schemas import CONVINCING, Row, Summary
 from clutterlib.tracking.finished_scan import FinishedScan, NotLinkedError
 
 SHOWN_FOUND = 20
 SHOWN_DOUBTFUL = 3
+WIDTH = 80
+SPARE_COLUMNS = ("cell", "length", "rate")  # left out in this order, where spans make a table too wide
 
 # The two lines of a column's heading, and its text for a contact.
 Columns = dict[tuple[str, str], Callable[[Row], str]]
@@ -40,7 +43,7 @@ def show_contacts(folder: Place, recordings: list[Summary]) -> None:
     say(f"{counted(len(found), 'contact')} found{scope}{doubt}")
     shown = pa.concat_tables([found[:SHOWN_FOUND].sort_by("contact"), doubtful[:SHOWN_DOUBTFUL]])
     last: Columns = {
-        ("length", "m"): lambda contact: _number(contact["length_m"], ".0f"),
+        ("length", "m"): lambda contact: _number(contact["length_m"], f".{contact['length_decimals']}f"),
         ("expected", "false"): lambda contact: format_expected(contact["expected_false_in_archive"]),
     }
     show_table(shown, recordings, last)
@@ -58,12 +61,15 @@ def show_table(contacts: pa.Table, recordings: list[Summary], last: Columns) -> 
     by_name = {row["recording"]: row for row in recordings}
     groups = defaultdict[str, list[Row]](list)
     for contact in contacts.to_pylist():
-        groups[contact["first_recording"]].append(contact)
+        groups[contact["first_recording"]].append(described(contact, by_name[contact["first_recording"]]))
     rows = [contact for group in groups.values() for contact in group]
-    columns = _first_columns({name: by_name[name] for name in groups}) | last
+    columns = _first_columns(in_seconds=all(contact["time_unit"] == "s" for contact in rows)) | last
     texts = [[*heading, *map(text_of, rows)] for heading, text_of in columns.items()]
-    aligned = [_aligned(column) for column in texts if any(column[2:])]
-    table = (" " + "  ".join(line).rstrip() for line in zip(*aligned, strict=True))
+    aligned = {column[0]: _aligned(column) for column in texts if any(column[2:])}
+    for spare in SPARE_COLUMNS if "spans" in aligned else ():
+        if sum(len(column[0]) + 2 for column in aligned.values()) - 1 > WIDTH:
+            aligned.pop(spare, None)
+    table = (" " + "  ".join(line).rstrip() for line in zip(*aligned.values(), strict=True))
     lines = [next(table), next(table)]
     for name, group in groups.items():
         if len(recordings) > 1 or group[0]["start_utc"]:
@@ -72,22 +78,19 @@ def show_table(contacts: pa.Table, recordings: list[Summary], last: Columns) -> 
     say_each(lines)
 
 
-def _first_columns(recordings: Mapping[str, Summary]) -> Columns:
-    units = {name: time_unit(row) for name, row in recordings.items()}
-    in_seconds = set(units.values()) == {"s"}
-
+def _first_columns(*, in_seconds: bool) -> Columns:
     def when(contact: Row) -> str:
-        start = contact["start_s"]
-        end = start + contact["duration_s"]
-        return f"{start:.1f}-{end:.1f}" if in_seconds else format_span(start, end, units[contact["first_recording"]])
+        ends = contact["start_s"], contact["start_s"] + contact["duration_s"]
+        return "-".join(format_time(end, contact) for end in ends) if in_seconds else format_span(*ends, contact)
 
     return {
         ("contact", ""): lambda contact: str(contact["contact"]),
         ("motion", ""): lambda contact: contact["motion"] or "",
         ("cell", ""): lambda contact: str(contact["cell"]),
         ("range", "m"): _range,
+        ("spans", "m"): lambda contact: "-".join(format_length(edge, contact) for edge in contact["span_m"] or ()),
         ("time", "s") if in_seconds else ("when", ""): when,
-        ("rate", "m/s"): lambda contact: _number(contact["range_rate_mps"], "+z.1f"),
+        ("rate", "m/s"): lambda contact: _number(contact["range_rate_mps"], f"+z.{contact['rate_decimals']}f"),
     }
 
 
@@ -95,7 +98,9 @@ def _range(contact: Row) -> str:
     start, end = contact["start_range_m"], contact["end_range_m"]
     if start is None or end is None:
         return ""
-    return f"{start:.0f}-{end:.0f}" if contact["motion"] == "moving" else f"{(start + end) / 2:.0f}"
+    first, last, middle = (format_range(metres, contact) for metres in (start, end, (start + end) / 2))
+    changes = contact["motion"] == "moving" or (contact["span_m"] and first != last)
+    return f"{first}-{last}" if changes else middle
 
 
 def _number(value: float | None, spec: str) -> str:

@@ -126,16 +126,18 @@ def show_description(facts: dict[str, Any]) -> None:
 
 
 def show_recording(row: "Summary") -> None:
-    from clutterlib.report.sensor_views import VIEWS
+    from clutterlib.report.sensor_views import notation_of, view_of
+    from clutterlib.report.unscored import blind_zones_text, faults_text
 
     sources = " and ".join(dict.fromkeys(entry["source"] for entry in row["thresholds"]))
-    span = VIEWS[row["kind"]].decision_length(row)
+    span = view_of(row).decision_length(row)
     extrapolated = ", extrapolated" if any(entry["extrapolated_windows"] for entry in row["thresholds"]) else ""
     say(
         f"{row['recording']}: {row['detections']:,} of {row['windows']:,} windows detected at Pfa {row['pfa']:g}, "
         f"over {span}; threshold from {sources}{extrapolated}."
     )
-    for remark in [*row["notes"], *([f"Left unscored: {row['unscored']}."] if row["unscored"] else [])]:
+    unscored = {"Left unscored": faults_text(row), "Unscored by design": blind_zones_text(row, notation_of(row))}
+    for remark in [*row["notes"], *(f"{lead}: {words}." for lead, words in unscored.items() if words)]:
         say(f"  {remark}")
 
 
@@ -153,30 +155,34 @@ def show_caveats(caveats: "list[Caveat]", recordings: int) -> None:
 
 
 def show_events(title: str, events: list[dict[str, Any]]) -> None:
-    from clutterlib.report.sensor_views import format_expected, format_span
+    from clutterlib.report.notation import format_expected, format_range, format_span, format_time
 
     if not events:
         say("No events.")
         return
     in_seconds = all(event["time_unit"] == "s" for event in events)
-    headings = ("cell", "range\nm", "time\ns" if in_seconds else "when", "Doppler\nHz", "expected\nfalse")
+
+    def when(event: dict[str, Any]) -> str:
+        ends = event["start_s"], event["end_s"]
+        return "-".join(format_time(end, event) for end in ends) if in_seconds else format_span(*ends, event)
+
+    columns = {
+        "cell": [str(event["cell"]) for event in events],
+        "range\nm": ["" if event["range_m"] is None else format_range(event["range_m"], event) for event in events],
+        "time\ns" if in_seconds else "when": [*map(when, events)],
+        "Doppler\nHz": ["" if event["doppler_hz"] is None else f"{event['doppler_hz']:+.0f}" for event in events],
+        "expected\nfalse": [format_expected(event["expected_false"]) for event in events],
+    }
+    filled = {heading: texts for heading, texts in columns.items() if any(texts)}
     table = Table(
         Column("recording", overflow="fold"),
-        *(Column(heading, justify="right", no_wrap=True) for heading in headings),
+        *(Column(heading, justify="right", no_wrap=True) for heading in filled),
         box=None,
         title=title,
         title_justify="left",
     )
-    for event in events:
-        start, end = event["start_s"], event["end_s"]
-        table.add_row(
-            _printable(event["recording"]),
-            str(event["cell"]),
-            "" if event["range_m"] is None else f"{event['range_m']:.0f}",
-            f"{start:.1f}-{end:.1f}" if in_seconds else format_span(start, end, event["time_unit"]),
-            "" if event["doppler_hz"] is None else f"{event['doppler_hz']:+.0f}",
-            format_expected(event["expected_false"]),
-        )
+    for event, *texts in zip(events, *filled.values(), strict=True):
+        table.add_row(_printable(event["recording"]), *texts)
     _out.print(table)
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from clutterlib.report.unscored import fault_counts
 from clutterlib.storage.schemas import Summary
 
 FAILED = "failed"
@@ -37,9 +38,8 @@ def _caveats_of(row: Summary) -> Iterator[tuple[str, str]]:
         without_remedy = row["error"].removeprefix(f"{row['recording']}: ").partition(". ")[0]
         # A message may quote its file's path, which would make each file a cause of its own.
         yield FAILED, without_remedy.replace(f" ({row['path']})", "").removesuffix(".")
-    if row["unscored_windows"]:
-        kind = MOSTLY_UNSCORED if row["unscored_windows"] > row["windows"] else PARTLY_UNSCORED
-        for reason_and_count in (row["unscored"] or "").split("; "):
-            yield kind, reason_and_count.rpartition(": ")[0]
+    faults = fault_counts(row)
+    for reason in faults:
+        yield MOSTLY_UNSCORED if sum(faults.values()) > row["windows"] else PARTLY_UNSCORED, reason
     for note in row["notes"] or ():
         yield NOTED, note.removesuffix(".")

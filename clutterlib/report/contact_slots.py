@@ -26,6 +26,7 @@ _MODULES = (
     "marks",
     "mark_controls",
     "range_time",
+    "echogram",
     "plan",
     "evidence",
     "contact_table",

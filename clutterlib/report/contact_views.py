@@ -15,18 +15,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clutterlib.report.sensor_views import TimeUnit, time_unit
+from clutterlib.report.sensor_views import described
 from clutterlib.report.spectrograms import Look, PlotsOf, spectrograms
 from clutterlib.report.stored_tracks import Part, Tracks
 from clutterlib.report.verdicts import verdict
 from clutterlib.storage.scan_folder import PAGES, file_name
 from clutterlib.storage.schemas import CONVINCING, Row, Summary
 
-IDENTITY_COLUMNS = (
-    "path",
-    "files",
-    "cell_delays_ms",
-)  # of a recording's row, which `Identity.of` reads beside its name
+# Of a recording's row, which `Identity.of` reads beside its name.
+IDENTITY_COLUMNS = ("path", "files", "cell_delays_ms")
 LISTED_IN_INDEX = 1000
 SPECTROGRAMS_IN_INDEX = 50
 # Each contact gets an equal share of a page's points and looks, within these limits.
@@ -37,7 +34,6 @@ MARKED_RECORDINGS_A_PAGE = 16
 MARKED_ROWS_IN_INDEX = 1_000_000
 MOST_LINKS = 6
 MOST_FOLDERS = 100
-_CURVE_DECIMALS = {"time_s": 2, "cell": 0, "range_m": 1, "east_m": 1, "north_m": 1, "doppler_hz": 1, "strength": 1}
 _ANCHOR = ("east_m", "north_m", "latitude", "longitude")
 _TIMES = ("start_utc", "end_utc")
 _RANKING = ("contact", "expected_false_in_archive")
@@ -104,7 +100,7 @@ class Contacts:
         tracks: Their tracks.
         plots_of: Gives the plots of a recording, by its name.
         recordings: The identity of every recording that was linked.
-        units: Each recording's unit of time, by its name.
+        rows: Each one's row by its name, with the columns that its view's notation needs.
     """
 
     def __init__(
@@ -113,24 +109,24 @@ class Contacts:
         tracks: Tracks,
         plots_of: PlotsOf,
         recordings: Iterable[Identity],
-        units: dict[str, TimeUnit],
+        rows: dict[str, Summary],
     ) -> None:
         self.tracks = tracks
         self.plots_of = plots_of
         self.identities = {identity.name: identity for identity in recordings}
-        self.units = units
         # The pages of a lone recording need no other's marks.
         folders = {identity.folder for identity in self.identities.values() if len(self.identities) > 1}
         self.folders = sorted(folders)[:MOST_FOLDERS]
         self.in_archive = dict(zip(*(contacts[name].to_pylist() for name in _RANKING), strict=True))
-        self.facts = {row["contact"]: row for row in _facts(contacts) if self._is_in_scan(row["contact"])}
+        in_scan = (contact for contact in _facts(contacts) if self._is_in_scan(contact["contact"]))
+        self.facts = {contact["contact"]: described(contact, rows[contact["recording"]]) for contact in in_scan}
 
     @classmethod
     def of_recording(
         cls, row: Summary, identity: Identity, contacts: pa.Table, tracks: pa.Table, plots: pa.Table
     ) -> "Contacts":
         """For the results of one recording, in memory."""
-        return cls(contacts, Tracks([tracks]), lambda _: [plots], [identity], {identity.name: time_unit(row)})
+        return cls(contacts, Tracks([tracks]), lambda _: [plots], [identity], {identity.name: row})
 
     def _is_in_scan(self, contact: int) -> bool:
         parts = self.tracks.of_contact.get(contact, ())
@@ -183,7 +179,6 @@ class Contacts:
             entry.facts
             | self._curves(entry, points)
             | {
-                "time_unit": self.units[entry.home.recording],
                 "recordings": entry.recordings,
                 "home": _link(entry.home.recording),
                 "links": [_link(name) for name in entry.linked],
@@ -209,12 +204,13 @@ class Contacts:
         stop = entry.drawn[-1].stop
         indices = np.linspace(start, stop - 1, min(points, stop - start)).round().astype(int)
         rows, _ = self.tracks.select(entry.drawn, indices)
-        known = [name for name in _CURVE_DECIMALS if np.isfinite(rows[name]).any()]
+        decimals = _curve_decimals(entry.facts)
+        known = [name for name in decimals if np.isfinite(rows[name]).any()]
         origin_ms = rows[0]["utc"] / 1e3 - 1e3 * rows[0]["time_s"]
-        has_clock = np.isfinite(origin_ms) and self.units[entry.home.recording] == "s"
+        has_clock = np.isfinite(origin_ms) and entry.facts["time_unit"] == "s"
         placed = rows[np.isfinite(rows["latitude"] + rows["east_m"])]
         return {
-            "track": {name: _plain(rows[name].round(_CURVE_DECIMALS[name])) for name in known},
+            "track": {name: _plain(rows[name].round(decimals[name])) for name in known},
             "origin_ms": round(origin_ms) if has_clock else None,
             "anchor": {name: float(placed[0][name]) for name in _ANCHOR} if len(placed) else None,
         }
@@ -237,6 +233,16 @@ def _facts(contacts: pa.Table) -> list[Row]:
     columns = {name: contacts[name] for name in contacts.column_names if name != "expected_false_in_archive"}
     columns |= {name: pc.divide(contacts[name].cast(pa.int64()), 1000) for name in _TIMES}
     return pa.table(columns).to_pylist()
+
+
+def _curve_decimals(contact: Row) -> dict[str, int]:
+    """For each column of its track that is drawn."""
+    return {
+        "time_s": contact["time_decimals"] + 1,
+        **dict.fromkeys(("cell", "first_cell", "last_cell"), 0),
+        **dict.fromkeys(("range_m", "east_m", "north_m"), max(contact["range_decimals"], 1)),
+        **dict.fromkeys(("doppler_hz", "strength"), 1),
+    }
 
 
 def _share(whole: int, among: int, limits: tuple[int, int]) -> int:

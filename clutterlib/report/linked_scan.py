@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from clutterlib.errors import UsageError
 from clutterlib.report.contact_views import IDENTITY_COLUMNS, Contacts, Identity
-from clutterlib.report.sensor_views import TIME_UNIT_COLUMNS, time_unit
+from clutterlib.report.sensor_views import NOTATION_COLUMNS
 from clutterlib.report.spectrograms import SPECTRUM_COLUMNS
 from clutterlib.report.stored_tracks import TRACK_COLUMNS, Tracks
 from clutterlib.storage.scan_folder import CONTACTS, PLOTS, TRACKS, ScanFolder, file_name, read_pieces
 from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.finished_scan import FinishedScan, NotLinkedError
 
-COLUMNS_FOR_CONTACTS = ("recording", "status", *IDENTITY_COLUMNS, *TIME_UNIT_COLUMNS)
+COLUMNS_FOR_CONTACTS = ("recording", "status", *IDENTITY_COLUMNS, *NOTATION_COLUMNS)
 
 
 def linked_contacts(folder: ScanFolder) -> pa.Table | None:
@@ -42,5 +42,4 @@ def read_contacts(folder: ScanFolder, recordings: Sequence[Summary]) -> Contacts
         return name in tracks.of_recording or file_name(PLOTS, name) in with_plots
 
     scanned = [row for row in recordings if row["status"] == "ok" and was_linked(row["recording"])]
-    units = {row["recording"]: time_unit(row) for row in scanned}
-    return Contacts(contacts, tracks, plots_of, map(Identity.of, scanned), units)
+    return Contacts(contacts, tracks, plots_of, map(Identity.of, scanned), {row["recording"]: row for row in scanned})

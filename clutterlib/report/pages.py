@@ -19,7 +19,9 @@ from markupsafe import Markup
 from clutterlib.report import contact_slots, plots
 from clutterlib.report.contact_views import IDENTITY_COLUMNS, Contacts
 from clutterlib.report.linked_scan import read_contacts
-from clutterlib.report.sensor_views import TIME_UNIT_COLUMNS, VIEWS, format_expected, format_span, time_unit
+from clutterlib.report.notation import format_expected, format_range, format_span, format_time
+from clutterlib.report.sensor_views import NOTATION_COLUMNS, RangePictures, notation_of, view_of
+from clutterlib.report.unscored import BLIND_ZONES, blind_zones_text, faults_text
 from clutterlib.storage import schemas
 from clutterlib.storage.locations import Place, publish
 from clutterlib.storage.scan_folder import (
@@ -43,24 +45,20 @@ LISTED_EVENTS = 50
 
 RANKED_EVENTS = 100
 EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it
-RANKING_COLUMNS = ("recording", "status", "events", "least_expected_false", "clutter_runs", *TIME_UNIT_COLUMNS)
+RANKING_COLUMNS = ("recording", "status", "events", "least_expected_false", "clutter_runs", *NOTATION_COLUMNS)
 _COLUMNS = (*RANKING_COLUMNS, "error", "windows", "detections", "unscored", *THRESHOLD_COLUMNS, *IDENTITY_COLUMNS)
-_CAVEAT_COLUMNS = ("unscored_windows", "notes")
-_TIME_UNIT = pa.field("time_unit", pa.string())
+_EVENT_NOTATION = pa.schema({"time_unit": pa.string(), "time_decimals": pa.int8(), "range_decimals": pa.int8()})
 
 
 def pictures_of(
     row: Summary, scores: Iterable[pa.Table], events: pa.Table, excerpts: pa.Table
-) -> tuple[list[tuple[str | None, Markup]], list[tuple[Row, Markup]]]:
-    """Each polarisation with its maps, and each of the first events with its picture."""
-    view = VIEWS[row["kind"]]
+) -> tuple[RangePictures, list[tuple[Row, Markup]]]:
+    """The pictures over range and time, and each of the first events with its picture."""
+    view = view_of(row)
     first_events = events.take(pc.subtract(excerpts["rank"], 1)).to_pylist()
-    pictured = [(event, view.event_picture(one, row)) for event, one in zip(first_events, _rows(excerpts), strict=True)]
-    drawn = []
-    for pol, own in plots.gather_maps(scores, row).items():
-        marked = [event for event, _ in pictured if event["pol"] == pol]
-        drawn.append((pol, plots.range_time(own, marked, view.level_map(own), in_pings=time_unit(row) == "ping")))
-    return drawn, pictured
+    with_excerpts = zip(first_events, _rows(excerpts), strict=True)
+    pictured = [(event, view.event_picture(event, excerpt, row)) for event, excerpt in with_excerpts]
+    return view.range_pictures(row, scores, first_events), pictured
 
 
 def _rows(table: pa.Table) -> Iterator[Row]:
@@ -72,16 +70,19 @@ def _rows(table: pa.Table) -> Iterator[Row]:
 def recording_page(
     manifest: dict[str, Any], row: Summary, scores: Place, events: pa.Table, excerpts: pa.Table
 ) -> bytes:
-    drawn, pictured = pictures_of(row, read_pieces(scores, plots.MAP_COLUMNS), events, excerpts)
-    unit = time_unit(row)
+    drawn, pictured = pictures_of(row, read_pieces(scores, plots.PICTURE_COLUMNS), events, excerpts)
+    notation = notation_of(row)
     return render(
         "recording.html",
         manifest=manifest,
         recording=row,
         link_to_index=LINK_TO_INDEX,
-        maps=drawn,
-        time_unit=unit,
-        events=[event | {"time_unit": unit} for event in events[:LISTED_EVENTS].to_pylist()],
+        maps=drawn.maps,
+        echograms=drawn.echograms,
+        notation=notation,
+        blind_zones=blind_zones_text(row, notation),
+        faulty_stretches=[one for one in row["unscored_stretches"] if one["reason"] not in BLIND_ZONES],
+        events=[event | notation for event in events[:LISTED_EVENTS].to_pylist()],
         convincing_count=np.count_nonzero(events["expected_false"].to_numpy() < CONVINCING),
         pictured=pictured,
     )
@@ -106,7 +107,7 @@ def write_report(out: Place) -> Overview:
     folder = ScanFolder(out)
     manifest = folder.manifest()
     folder.check_report()
-    overview = _overview_of(folder, manifest, folder.recordings(_COLUMNS + _CAVEAT_COLUMNS))
+    overview = _overview_of(folder, manifest, folder.recordings((*_COLUMNS, "notes")))
     contacts = read_contacts(folder, overview.recordings)
     is_alone = len(overview.recordings) == len(overview.scanned) == 1
     pages = folder.names_in(PAGES)
@@ -214,20 +215,22 @@ def ranked_events(
 
     An event's `expected_false` over its recording's `clutter_runs` is the share of clutter's runs as large as it.
     That share, times the runs of the whole archive, is how many as strong the archive's clutter would give.
-    Each event also gets its recording's `time_unit`.
+    Each event also gets the notation of its recording's times and ranges.
     """
     all_runs = sum(row["clutter_runs"] for row in scanned)
     column = schemas.EVENTS.get_field_index("expected_false")
 
     def restated(row: Summary) -> pa.Table:
         events = read_table(folder.file(EVENTS, row["recording"]))[:each]
-        events = events.append_column(_TIME_UNIT, pa.repeat(time_unit(row), len(events)))
+        notation: Row = {**notation_of(row)}
+        for field in _EVENT_NOTATION:
+            events = events.append_column(field, pa.repeat(pa.scalar(notation[field.name], field.type), len(events)))
         return events.set_column(column, "expected_false", pc.multiply(events[column], all_runs / row["clutter_runs"]))
 
     eventful = (row for row in scanned if row["events"])
     best = sorted(eventful, key=lambda row: (row["least_expected_false"] or 0) / row["clutter_runs"])[:count]
     with ThreadPoolExecutor(folder.threads) as pool:
-        tables = [schemas.EVENTS.append(_TIME_UNIT).empty_table(), *pool.map(restated, best)]
+        tables = [pa.schema([*schemas.EVENTS, *_EVENT_NOTATION]).empty_table(), *pool.map(restated, best)]
     return pa.concat_tables(tables).sort_by("expected_false")[:count]
 
 
@@ -242,10 +245,13 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"span": format_span, "views": VIEWS, "contacts_slot": contact_slots.EMPTY_SLOT}
+_TEMPLATES.globals |= {"span": format_span, "view_of": view_of, "contacts_slot": contact_slots.EMPTY_SLOT}
 _TEMPLATES.filters |= {
     "png": lambda content: "data:image/png;base64," + base64.b64encode(content).decode(),
     "show": lambda value, spec: "n/a" if value is None else format(value, spec),
     "expected": format_expected,
+    "metres": lambda value, notation: "n/a" if value is None else format_range(value, notation),
+    "seconds": format_time,
+    "faults": faults_text,
     "link": lambda recording: f"{PAGES}/{file_name(PAGES, recording)}",
 }

@@ -1,27 +1,53 @@
 """How each kind of sensor is shown, in the report and on the terminal. A new sensor is one more view here."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from collections.abc import Iterable
+from functools import partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from markupsafe import Markup
 
 from clutterlib.report import plots
-from clutterlib.report.plots import Maps
+from clutterlib.report.echograms import Echogram
+from clutterlib.report.notation import Notation, cell_edges_m, decimals_for
+from clutterlib.report.plots import Maps, RangeScale
+from clutterlib.report.svg import Limits
+from clutterlib.sensors.kinds import sensor_in
+from clutterlib.sensors.sonar.echogram import FEW_PINGS
+from clutterlib.sensors.sonar.gates import excerpt_gates
 from clutterlib.storage.schemas import Row, Summary
 
-# Without a ping rate, a sonar's `*_s` columns hold ping numbers, not seconds.
-TimeUnit = Literal["s", "ping"]
-TIME_UNIT_COLUMNS = ("kind", "assumed")  # of a recording's row, which `time_unit` reads
+# Of a recording's row, all that a view's `notation` and `span_m` read.
+NOTATION_COLUMNS = ("kind", "sensor", "assumed", "prf_hz", "first_range_m", "cell_m")
+LONG_GATES = 3  # a contact that fills more is given with its span
+
+ByPolarisation = list[tuple[str | None, Markup]]
+
+
+class RangePictures(NamedTuple):
+    maps: ByPolarisation  # of detections
+    echograms: ByPolarisation  # a radar has none, as its maps show its power
 
 
 class SensorView(ABC):
     """The words and pictures that differ between sensors. `row` is a recording's stored row."""
 
+    channel_word: ClassVar[str]
     events_note = ""  # under a table of events
+    own_clutter_note = (  # what the threshold source `cells` is
+        "nearby cells of the same polarisation or channel, less the cell itself, its neighbours, "
+        "and all whose scores show a target."
+    )
 
-    def time_unit(self, row: Summary) -> TimeUnit:
-        return "s"
+    @abstractmethod
+    def notation(self, row: Summary) -> Notation:
+        """The unit of its times, and how many decimals its cells and windows are worth."""
+
+    def span_m(self, contact: Row, row: Summary) -> Limits | None:
+        """The nearest and farthest range that a contact fills, where its own range and length don't tell them."""
+        return None
 
     @abstractmethod
     def info_lines(self, facts: Row) -> dict[str, str]:
@@ -40,16 +66,23 @@ class SensorView(ABC):
         """How Pd and Pfa were counted, to follow "Figures are over the whole recording, for"."""
 
     @abstractmethod
-    def level_map(self, maps: Maps) -> plots.LevelMap:
-        """The image of the echo's level over range and time."""
+    def range_pictures(self, row: Summary, scores: Iterable[pa.Table], events: list[Row]) -> RangePictures:
+        """The pictures over range and time, with `events` marked. `scores` are pieces of its table."""
 
     @abstractmethod
-    def event_picture(self, excerpt: Row, row: Summary) -> Markup:
+    def event_picture(self, event: Row, excerpt: Row, row: Summary) -> Markup:
         """The picture of one event, from its row of the excerpts."""
 
 
 class RadarView(SensorView):
+    channel_word = "Polarisation"
     events_note = "Land and other fixed echoes are real, and are listed too, at 0 Hz."
+
+    def notation(self, row: Summary) -> Notation:
+        decimals = decimals_for(row.get("cell_m"))
+        return Notation(
+            time_unit="s", time_decimals=1, range_decimals=decimals, length_decimals=decimals, rate_decimals=1
+        )
 
     def info_lines(self, facts: Row) -> dict[str, str]:
         return {
@@ -75,17 +108,29 @@ class RadarView(SensorView):
             "recording's realised Pfa is rough."
         )
 
-    def level_map(self, maps: Maps) -> plots.LevelMap:
-        limits_db = plots.padded(np.nanpercentile(maps.power_db, 1), np.nanpercentile(maps.power_db, 99.8), share=0)
-        return plots.LevelMap("Power", maps.power_db, limits_db, height=250 if maps.full[0] > 2 else 110)
+    def range_pictures(self, row: Summary, scores: Iterable[pa.Table], events: list[Row]) -> RangePictures:
+        maps = plots.gather_maps(scores, row)
+        return RangePictures([(pol, plots.range_time(own, _in(pol, events))) for pol, own in maps.items()], [])
 
-    def event_picture(self, excerpt: Row, row: Summary) -> Markup:
+    def event_picture(self, event: Row, excerpt: Row, row: Summary) -> Markup:
         return plots.scalogram_and_track(excerpt, row["prf_hz"], row["carrier_hz"])
 
 
 class SonarView(SensorView):
-    def time_unit(self, row: Summary) -> TimeUnit:
-        return "ping" if "prf_hz" in row["assumed"] else "s"
+    """What the views of both sonar sensors share."""
+
+    channel_word = "Channel"
+    peaks_a_cell: ClassVar[int]  # the places within a cell that are worth telling apart
+
+    def notation(self, row: Summary) -> Notation:
+        cell_m = row.get("cell_m")
+        return Notation(
+            time_unit="ping" if "prf_hz" in row["assumed"] else "s",
+            time_decimals=max(decimals_for(1 / row["prf_hz"]), 1),
+            range_decimals=decimals_for(cell_m / self.peaks_a_cell) if cell_m else 1,
+            length_decimals=decimals_for(cell_m and cell_m / 2),
+            rate_decimals=2,
+        )
 
     def info_lines(self, facts: Row) -> dict[str, str]:
         pings = f"{facts['pulses']:,} at {_rate(facts, 'prf_hz')}"
@@ -102,13 +147,55 @@ class SonarView(SensorView):
         sonar = row["sonar"] or {}
         return (
             f"{row['pulses']:,} {'raw ' * sonar['was_raw']}ping{'s' * (row['pulses'] != 1)} of "
-            f"{sonar['ping_samples']:,} samples at {sonar['sample_rate_hz']:g} Hz · Pfa {row['pfa']:g} asked · "
-            f"a cell is a record of {1e3 * sonar['record_s']:.3g} ms"
-        ) + ", which overlaps the next by half" * (row["cells"] > 1)
+            f"{sonar['ping_samples']:,} samples at {sonar['sample_rate_hz']:.7g} Hz · Pfa {row['pfa']:g} asked · "
+            f"a cell is {self._cell_words(row, sonar)}"
+        )
 
     def decision_length(self, row: Summary) -> str:
         pings = round(row["integrate_s"] * row["prf_hz"])
         return f"{pings} ping{'s' * (pings > 1)}"
+
+    def range_pictures(self, row: Summary, scores: Iterable[pa.Table], events: list[Row]) -> RangePictures:
+        echograms = {pol: Echogram(row, pol) for pol in row["pols"]}
+        maps = dict[str | None, Maps]()
+        scale = _stored_scale(row)
+        for pol, piece in plots.by_polarisation(scores):
+            maps[pol] = maps.get(pol) or Maps(row)
+            maps[pol].add(piece)
+            if scale and sensor_in(row).resolves_echoes:
+                echograms[pol].add_detections(piece, scale)
+        scale = scale or _scale_of_cells(maps[None])
+        in_pings = self.notation(row)["time_unit"] == "ping"
+        has_few_pings = row["last_window"] - row["first_window"] < FEW_PINGS
+        draw = plots.scores_by_range if has_few_pings else partial(plots.detections_by_range, in_pings=in_pings)
+        return RangePictures(
+            [(pol, draw(own, _in(pol, events), scale)) for pol, own in maps.items()],
+            [(pol, echogram.picture(scale, in_pings=in_pings)) for pol, echogram in echograms.items()],
+        )
+
+    def event_picture(self, event: Row, excerpt: Row, row: Summary) -> Markup:
+        sonar = row["sonar"] or {}
+        lowest_hz = sonar.get("lowest_hz")
+        if of_channels := sonar.get("channels_lowest_hz"):
+            lowest_hz = of_channels[row["pols"].index(event["pol"])]
+        range_m = None
+        if (scale := _stored_scale(row)) and scale.range_m:
+            middle_m = float(np.interp(self._excerpt_middle(event["cell"], row), scale.cells, scale.range_m))
+            reach_m = sonar["record_s"] * sonar["sound_speed"] / 4
+            range_m = middle_m - reach_m, middle_m + reach_m
+        return plots.spectrum_and_envelope(excerpt, lowest_hz, sonar["record_s"], range_m)
+
+    @abstractmethod
+    def _cell_words(self, row: Summary, sonar: Row) -> str:
+        """To follow "a cell is"."""
+
+    @abstractmethod
+    def _excerpt_middle(self, cell: int, row: Summary) -> float:
+        """In cells, for an event in `cell`."""
+
+
+class RecordsView(SonarView):
+    peaks_a_cell = 100
 
     def truth_note(self, row: Summary) -> str:
         return (
@@ -116,30 +203,75 @@ class SonarView(SensorView):
             "clutter; rocks count as clutter."
         )
 
-    def level_map(self, maps: Maps) -> plots.LevelMap:
-        sonar = maps.summary["sonar"] or {}
-        shades = np.frombuffer(sonar["echogram"], np.uint8).reshape(-1, sonar["echogram_pings"])
-        level_db = np.interp(shades, (0, 255), (-sonar["echogram_db"], 0))
-        return plots.LevelMap("Echogram", level_db, (min(float(np.percentile(level_db, 5)), -1), 0), height=250)
+    def _cell_words(self, row: Summary, sonar: Row) -> str:
+        overlap = ", which overlaps the next by half" * (row["cells"] > 1)
+        return f"a record of {1e3 * sonar['record_s']:.3g} ms{overlap}"
 
-    def event_picture(self, excerpt: Row, row: Summary) -> Markup:
-        sonar = row["sonar"] or {}
-        return plots.spectrum_and_envelope(excerpt, sonar["lowest_hz"], sonar["record_s"])
+    def _excerpt_middle(self, cell: int, row: Summary) -> float:
+        return cell
 
 
-VIEWS: dict[str, SensorView] = {"radar": RadarView(), "sonar": SonarView()}
+class GatesView(SonarView):
+    peaks_a_cell = 10
+    events_note = "The seabed is a real echo, and is listed too."
+    own_clutter_note = "the gates of the same channel at all ranges, less those whose scores show an object."
+
+    def span_m(self, contact: Row, row: Summary) -> Limits | None:
+        if not (cell_m := row.get("cell_m")):
+            return None
+        is_long = round(contact["length_m"] / cell_m) > LONG_GATES
+        has_slope = contact["motion"] == "fixed" and contact["last_cell"] - contact["first_cell"] >= LONG_GATES
+        if not ((is_long or has_slope) and (edges_m := cell_edges_m(row, contact["first_cell"], contact["last_cell"]))):
+            return None
+        ranges_m = (*edges_m, contact["start_range_m"], contact["end_range_m"])
+        return min(ranges_m), max(ranges_m)
+
+    def truth_note(self, row: Summary) -> str:
+        return (
+            f"{self.decision_length(row)} a decision. The truth doesn't say in which gates an object's highlights lie, "
+            "so there is no Pd. Pfa is over the gates that no cylinder or rock reaches."
+        )
+
+    def _cell_words(self, row: Summary, sonar: Row) -> str:
+        gate_s = sonar["record_s"] / len(excerpt_gates(0, row["cells"]))
+        return f"a range gate of {1e3 * gate_s:.3g} ms" + (f", or {row['cell_m']:.3g} m" if row["cell_m"] else "")
+
+    def _excerpt_middle(self, cell: int, row: Summary) -> float:
+        return float(np.mean(excerpt_gates(cell, row["cells"])))
 
 
-def time_unit(row: Summary) -> TimeUnit:
-    return VIEWS[row["kind"]].time_unit(row)
+VIEWS: dict[str, SensorView] = {"radar": RadarView(), "sonar": RecordsView(), "echo": GatesView()}
 
 
-def format_span(start: float, end: float, unit: TimeUnit) -> str:
-    """Such as "1.5 to 4.0 s", "ping 7" or "pings 7 to 9". `end` is just after the last ping."""
-    if unit == "s":
-        return f"{start:.1f} to {end:.1f} s"
-    first, last = round(start), round(end) - 1
-    return f"ping {first}" if first == last else f"pings {first} to {last}"
+def view_of(row: Summary) -> SensorView:
+    return VIEWS[sensor_in(row).name]
+
+
+def notation_of(row: Summary) -> Notation:
+    return view_of(row).notation(row)
+
+
+def described(contact: Row, row: Summary) -> Row:
+    """A contact with the notation of its recording, and its `span_m`."""
+    return {**contact, **notation_of(row), "span_m": view_of(row).span_m(contact, row)}
+
+
+def _in(pol: str | None, events: list[Row]) -> list[Row]:
+    return [event for event in events if event["pol"] == pol]
+
+
+def _stored_scale(row: Summary) -> RangeScale | None:
+    """At the edges of a sonar's echogram. Release 0.1.0 stored none."""
+    sonar = row["sonar"] or {}
+    return RangeScale(cells, sonar["echogram_range_m"]) if (cells := sonar.get("echogram_cells")) else None
+
+
+def _scale_of_cells(maps: Maps) -> RangeScale:
+    """From the ranges of the cells that were scored."""
+    if len(known := np.flatnonzero(np.isfinite(maps.range_m))) < 2:
+        return RangeScale(maps.cells, None)
+    near_m, far_m = np.polyval(np.polyfit(maps.first[0] + known, maps.range_m[known], 1), maps.cells).tolist()
+    return RangeScale(maps.cells, (near_m, far_m))
 
 
 def marked(facts: Row, key: str, text: str) -> str:
@@ -163,8 +295,3 @@ def _sampling_lines(facts: Row) -> tuple[str, str, str]:
 def _reach(facts: Row) -> str:
     ranges = facts["range_m"]
     return marked(facts, "range_m", f", from {ranges[0]:g} to {ranges[-1]:g} m") if ranges else ""
-
-
-def format_expected(expected: float) -> str:
-    """An expected number of false events. The estimate is not good to more digits, nor far into its tail."""
-    return "< 1e-6" if expected < 1e-6 else f"{expected:.2g}" if expected < 10 else f"{expected:.0f}"

@@ -1,6 +1,6 @@
 """Axes as inline SVG. Matplotlib takes longer to load, and to draw a figure, than a short recording takes to scan.
 
-No text of the user's is drawn, so none can be taken for markup.
+Text is drawn as it is given, so any that is the user's must be escaped first.
 """
 
 import base64
@@ -16,6 +16,7 @@ from markupsafe import Markup
 from PIL import Image, ImageColor
 
 INK, GREY, UNSCORED = "#1c2530", "#7d8894", "#b8bcc2"
+HALO = 'stroke="#fff" stroke-width="3" paint-order="stroke"'  # for text on a picture
 SHADES = 63  # of a colour map; the eye sees no more, and more would make the page larger
 # Even steps along Matplotlib's colour maps of these names.
 VIRIDIS = "#440154 #482475 #414487 #355f8d #2a788e #21918c #22a884 #44bf70 #7ad151 #bddf26 #fde725"
@@ -25,9 +26,9 @@ Limits = tuple[float, float]
 Ticks = Iterable[tuple[float, str]]
 
 
-def picture(width: int, height: int, description: str, *parts: str) -> Markup:
-    start = f'<svg viewBox="0 0 {width} {height}" role="img" aria-label="{description}" font-size="13" fill="{INK}">'
-    return Markup(f"{start}{''.join(parts)}</svg>")
+def picture(width: int, height: int, description: str, *parts: str, attributes: str = "") -> Markup:
+    start = f'<svg viewBox="0 0 {width} {height}" role="img" aria-label="{description}" font-size="13" fill="{INK}"'
+    return Markup(f"{start} {attributes}>{''.join(parts)}</svg>")
 
 
 def text(x: float, y: float, words: str, anchor: str = "middle", style: str = "") -> str:
@@ -64,8 +65,8 @@ def png_source(values: np.ndarray, limits: Limits, colours: str) -> str:
 
 def _share(value: float, limits: Limits) -> float:
     """How far `value` lies from the first limit towards the second, from 0 to 1."""
-    low, high = limits
-    return 1.0 if value >= high else 0.0 if value <= low else float((value - low) / (high - low))
+    first, second = limits
+    return min(max(float((value - first) / (second - first)), 0.0), 1.0) if first != second else 1.0
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from clutterlib.report.sensor_views import format_expected, format_span
+from clutterlib.report.notation import format_expected, format_length, format_range, format_span
 from clutterlib.storage.schemas import Row
 
 NOT_LINKED = (
@@ -33,11 +33,14 @@ def verdict(contacts: list[Row], found: int, *, is_index: bool) -> str:
 
 def _described(contact: Row) -> str:
     """Such as "floating in cell 7 (2679 m), 0.0 to 64.0 s"."""
-    ends = dict.fromkeys(f"{contact[end]:.0f}" for end in ("start_range_m", "end_range_m") if contact[end] is not None)
-    ranges = list(ends) if contact["motion"] == "moving" else list(ends)[:1]
+    known = [contact[end] for end in ("start_range_m", "end_range_m") if contact[end] is not None]
+    ends = list(dict.fromkeys(format_range(metres, contact) for metres in known))
+    ranges = ends if contact["motion"] == "moving" else ends[:1]
+    if contact["span_m"] and contact["motion"] != "moving":
+        ranges = [format_length(edge_m, contact) for edge_m in contact["span_m"]]
     place = f"in cell {contact['cell']}" + f" ({' to '.join(ranges)} m)" * bool(ranges)
     if contact["recordings"] > 1:
         time = f"through {contact['recordings']:,} recordings"
     else:
-        time = format_span(contact["start_s"], contact["end_s"], contact["time_unit"])
+        time = format_span(contact["start_s"], contact["end_s"], contact)
     return f"{contact['motion'] or ''} {place}, {time}".lstrip()

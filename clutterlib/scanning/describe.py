@@ -137,7 +137,7 @@ def summarise_scoring(
         "truth_source": truth.source if truth else None,
         "truth": [asdict(label) for label in truth.labels] if truth else None,
     }
-    return summary | extent.columns() | extent.sensor.summary(recording, extent.whole(extent.channels[0]))
+    return summary | extent.columns() | extent.sensor.summary(recording, [*map(extent.whole, extent.channels)])
 
 
 def _notes(recording: Recording, model: ModelPool, settings: Settings) -> Iterator[str]:

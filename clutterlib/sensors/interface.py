@@ -215,8 +215,8 @@ class Sensor(ABC):
     ) -> tuple[tuple[int, ...], dict[str, Any]]:
         """The shape and the `from_array` options of up to `count` windows, on which a dry run times a model."""
 
-    def summary(self, recording: Recording, scanned: Area) -> "Summary":
-        """The columns of a recording's row that only this sensor fills."""
+    def summary(self, recording: Recording, scanned: Sequence[Area]) -> "Summary":
+        """The columns of a recording's row that only this sensor fills. `scanned` has an area for each channel."""
         return {"sonar": None}
 
     def header(self, recording: Recording) -> dict[str, Any]:

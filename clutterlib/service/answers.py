@@ -12,7 +12,8 @@ from clutterlib.errors import TooLargeError
 from clutterlib.readers.iq_arrays import from_array
 from clutterlib.report.contact_views import Contacts, Identity, digest_of
 from clutterlib.report.pages import pictures_of
-from clutterlib.report.sensor_views import time_unit
+from clutterlib.report.sensor_views import notation_of, view_of
+from clutterlib.report.unscored import blind_zones_text, faults_text
 from clutterlib.scanning.decide import decide
 from clutterlib.scanning.plan import Extent, plan
 from clutterlib.scanning.scan import ScanResult, scan_extent, survey_and_score
@@ -100,16 +101,18 @@ def detect(
     row: dict = dict(result.summary)
     source = _report(result.summary, count)
     pictures = list[Picture]()
+    echograms = list[Picture]()
     if options.pictures:
-        maps, pictured = pictures_of(result.summary, [result.scores], result.events, result.excerpts)
-        pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in maps]
+        drawn, pictured = pictures_of(result.summary, [result.scores], result.events, result.excerpts)
+        pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in drawn.maps]
+        echograms = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in drawn.echograms]
         pictures += [Picture(pol=event["pol"], rank=event["rank"], svg=svg) for event, svg in pictured]
     names = {key: upload.name for key, upload in beside.items()}
-    unit = {"time_unit": time_unit(result.summary)}
+    notation = notation_of(result.summary)
     own = {
         "found": count_found(result.contacts),
         "contact_count": len(result.contacts),
-        "contacts": [contact | unit for contact in result.contacts[:MOST_LISTED].to_pylist()],
+        "contacts": [contact | notation for contact in result.contacts[:MOST_LISTED].to_pylist()],
         "tracks": result.tracks.to_pylist() if options.tracks else None,
         "model": model.info,
         "site_file": names.get("radar"),
@@ -117,14 +120,18 @@ def detect(
         "threshold_source": source,
         "notes": [wording(note) for note in row["notes"]],
         "event_count": row["events"],
-        "events": [event | unit for event in result.events[:MOST_LISTED].to_pylist()],
+        "events": [event | notation for event in result.events[:MOST_LISTED].to_pylist()],
         "pictures": pictures,
-        "view": _view_of(result, files) if options.pictures else None,
+        "echograms": echograms,
+        "decision_length": view_of(result.summary).decision_length(result.summary),
+        "faults": faults_text(result.summary) or None,
+        "blind_zones": blind_zones_text(result.summary, notation) or None,
+        "view": _contact_view(result, files) if options.pictures else None,
     }
     return Answer(Detection.model_validate(row | own).model_dump_json().encode())
 
 
-def _view_of(result: ScanResult, files: Sequence[Upload]) -> Row:
+def _contact_view(result: ScanResult, files: Sequence[Upload]) -> Row:
     """An upload has no path or time, so the browser keeps its marks by its name and content."""
     name = result.summary["recording"]
     contents = sorted(hashlib.sha256(np.frombuffer(upload.content, np.uint8).data).digest() for upload in files)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
 from clutterlib.errors import ClutterError, MachineError, TooLargeError
-from clutterlib.report.sensor_views import TimeUnit
+from clutterlib.report.notation import TimeUnit
 from clutterlib.scanning.settings import (
     DEFAULT_MODEL,
     DEFAULT_PFA,
@@ -199,6 +199,8 @@ class Event(BaseModel):
     start_s: float
     end_s: float
     time_unit: TimeUnit = Field(description="Of `start_s` and `end_s`: `ping` for a sonar whose ping rate is not known")
+    time_decimals: int = Field(description="As many as its times are worth")
+    range_decimals: int = Field(description="As many as its range is worth")
     start_utc: datetime | None
     azimuth_deg: float | None
     peak_score: float
@@ -243,15 +245,19 @@ class Detection(BaseModel):
     pulse_file: str | None = Field(description="The name of the pulse file that it was read with")
     pfa: float
     integrate_s: float
+    decision_length: str = Field(description="How much data each decision rests on, in words")
     windows: int
     detections: int
     threshold_source: str = Field(description="`cells` or `model`: that of most windows")
     thresholds: list[dict[str, str | int | float | None]]
-    unscored: str | None
+    unscored: str | None = Field(description="Each reason, with its count of windows")
+    faults: str | None = Field(description="The same, less the blind zones")
+    blind_zones: str | None = Field(description="Where a sonar's transmit pulse and its filter's roll-off lie")
     notes: list[str]
     event_count: int
     events: list[Event] = Field(description="The first 1,000, the least likely to be false first")
     pictures: list[Picture]
+    echograms: list[Picture] = Field(description="With `pictures=true`: one for each of a sonar's channels")
     view: dict[str, Any] | None = Field(description="With `pictures=true`: what the page draws. Its form may change")
 
 

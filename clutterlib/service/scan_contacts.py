@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from clutterlib.report.linked_scan import COLUMNS_FOR_CONTACTS, linked_contacts, read_contacts
-from clutterlib.report.sensor_views import TIME_UNIT_COLUMNS, time_unit
+from clutterlib.report.sensor_views import NOTATION_COLUMNS, notation_of
 from clutterlib.report.verdicts import NOT_LINKED
 from clutterlib.service.messages import ContactPage, RefusedError, TrackPage
 from clutterlib.storage.scan_folder import COMMITS, PAGES, TRACKS, ScanFolder, file_name, read_table, whole_table
@@ -25,7 +25,7 @@ def contact_page(folder: ScanFolder, offset: int, limit: int) -> ContactPage:
         return ContactPage.model_validate(_NOT_LINKED | {"found": None, "offset": offset, "contacts": None})
     rows = contacts.sort_by("expected_false_in_archive")[offset : offset + limit].to_pylist()
     units = {
-        name: time_unit(read_table(folder.file(COMMITS, name), TIME_UNIT_COLUMNS).to_pylist()[0])
+        name: notation_of(read_table(folder.file(COMMITS, name), NOTATION_COLUMNS).to_pylist()[0])["time_unit"]
         for name in {row["recording"] for row in rows}
     }
     for row in rows:

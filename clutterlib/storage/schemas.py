@@ -195,6 +195,12 @@ class Summary(TypedDict, total=False):
                 "echogram": pa.binary(),
                 "echogram_pings": _INDEX,
                 "echogram_db": _REAL,
+                # The rest is null in rows of release 0.1.0.
+                "echogram_top_db": pa.list_(_REAL),  # for each of `pols`
+                "echogram_cells": pa.list_(_REAL),  # at its near and far edge, as is the next
+                "echogram_range_m": pa.list_(_REAL),
+                "sound_speed": _REAL,
+                "channels_lowest_hz": pa.list_(_REAL),  # for each of `pols`; null where an excerpt has no spectrum
             }
         ),
     ]

@@ -12,7 +12,6 @@ from clutterlib.cli.terminal import show_events
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.report.pages import partial_report, write_report
 from clutterlib.report.plots import Maps, gather_maps, range_time
-from clutterlib.report.sensor_views import VIEWS
 from clutterlib.scanning.request import Request
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
@@ -87,7 +86,7 @@ def test_a_boats_marker_lies_on_its_trail():
     maps = Maps(extent | {"kind": "radar", "sonar": None, "truth": None})
     maps.add(scores)
     boat = {"rank": 1, "cell": 2, "first_cell": 0, "last_cell": 14, "start_s": 0, "end_s": 75}
-    svg = ElementTree.fromstring(range_time(maps, [boat], VIEWS["radar"].level_map(maps), in_pings=False))
+    svg = ElementTree.fromstring(range_time(maps, [boat]))
     left, top, width, height = (float(svg.findall("image")[-1].get(key)) for key in ("x", "y", "width", "height"))
     ring = svg.find("g/circle")
     assert float(ring.get("cx")) == pytest.approx(left + width * 37.5 / 100, abs=0.1)
@@ -108,7 +107,7 @@ def test_clutter_alone_gives_as_many_events_as_the_archives_expected_false_says(
     _, staging = folder.begin(Request([], tmp_path).description(bundle, None))
     for number, runs in enumerate(rng.choice([20, 2000], 150).tolist()):
         stage, expected = StagedResult(staging, str(number)), np.sort(rng.random(runs))[:12] * runs
-        event = {"recording": stage.recording, "cell": runs, "first_cell": 0, "last_cell": 0}
+        event = {"recording": stage.recording, "cell": runs, "first_cell": 0, "last_cell": 0, "start_s": 0, "end_s": 1}
         write_table(
             stage.file("events"), pa.Table.from_pylist([event | {"expected_false": x} for x in expected], EVENTS)
         )

@@ -30,7 +30,8 @@ export function roundTicks([low, high], most, leastStep = 1e-6) {
 
 // The name and ticks of an axis of time, which is in seconds or pings.
 export function timeScale(limits, unit, most) {
-  if (unit === "ping") return ["Ping", roundTicks(limits, most, 1)];
+  // A ping's number stands at its middle.
+  if (unit === "ping") return ["Ping", roundTicks(limits.map((limit) => limit - 0.5), most, 1).map(([ping, words]) => [ping + 0.5, words])];
   const [name, seconds] = limits[1] - limits[0] > 7200 ? ["Time (h)", 3600] : ["Time (s)", 1];
   const ticks = roundTicks(limits.map((limit) => limit / seconds), most);
   return [name, ticks.map(([value, words]) => [value * seconds, words])];

@@ -11,15 +11,16 @@ function signed(value, decimals) {
   return Number(size) ? `${value < 0 ? "−" : "+"}${size}` : size;
 }
 
-function lasting({ duration_s, time_unit }) {
+function lasting({ duration_s, time_unit, time_decimals }) {
   if (time_unit !== "s") return null;
-  if (duration_s < 600) return `${duration_s.toFixed(0)} s`;
+  if (duration_s < 600) return `${duration_s.toFixed(duration_s < 10 ? time_decimals : 0)} s`;
   return duration_s < 7200 ? `${(duration_s / 60).toFixed(0)} min` : `${(duration_s / 3600).toFixed(1)} h`;
 }
 
-function rangesOf({ start_range_m, end_range_m, motion }) {
+function rangesOf({ start_range_m, end_range_m, motion, range_decimals, span_m }) {
   if (start_range_m === null) return null;
-  return motion === "moving" ? `${start_range_m.toFixed(0)} → ${end_range_m.toFixed(0)}` : ((start_range_m + end_range_m) / 2).toFixed(0);
+  const [start, end, middle] = [start_range_m, end_range_m, (start_range_m + end_range_m) / 2].map((metres) => metres.toFixed(range_decimals));
+  return motion === "moving" || (span_m && start !== end) ? `${start} → ${end}` : middle;
 }
 
 // A column that no contact fills is left out.
@@ -34,9 +35,10 @@ function contactColumns(view, pages) {
     Lasts: lasting,
     Cell: (contact) => contact.cell,
     "Range (m)": rangesOf,
-    "Range rate (m/s)": (contact) => (contact.range_rate_mps === null ? null : signed(contact.range_rate_mps, 1)),
+    "Spans (m)": (contact) => contact.span_m?.map((metres) => Math.max(metres, 0).toFixed(contact.length_decimals)).join("–"),
+    "Range rate (m/s)": (contact) => (contact.range_rate_mps === null ? null : signed(contact.range_rate_mps, contact.rate_decimals)),
     "Azimuth (°)": (contact) => contact.azimuth_deg?.toFixed(1),
-    "Length (m)": (contact) => contact.length_m?.toFixed(0),
+    "Length (m)": (contact) => contact.length_m?.toFixed(contact.length_decimals),
     "SCR (dB)": (contact) => (contact.scr_db === null ? null : signed(contact.scr_db, 0)),
   };
   return Object.entries(columns).filter(([, cell]) => view.contacts.some((contact) => cell(contact) != null));

@@ -1,5 +1,6 @@
 // Shows a view of contacts, as report/contact_views.py makes it: the maps, the table, the evidence and the marks.
 import { ContactTable } from "./contact_table.js";
+import { echogramMaps } from "./echogram.js";
 import { element } from "./elements.js";
 import { evidenceOf } from "./evidence.js";
 import { markControls } from "./mark_controls.js";
@@ -16,14 +17,16 @@ function guideTo(view) {
   return `${listed}Click a row or a track for its evidence. “Expected false” is how many contacts this strong ${clutter} would give. Range rate is positive going away.`;
 }
 
-// `level` is the image of a recording's map, `pages` the address of the recordings' pages, and `prefix` starts all ids.
+// `level` is the image of a radar's map, and `echograms` are a sonar's pictures.
+// `pages` is the address of the recordings' pages, and `prefix` starts all ids.
 // Returns a function that opens a contact by its number.
-export function showContacts(container, view, { level = null, pages = "", prefix = "" } = {}) {
+export function showContacts(container, view, { level = null, echograms = [], pages = "", prefix = "" } = {}) {
   const marks = new Marks(view);
   const placed = view.contacts.filter(isPlaced);
   const timed = view.contacts.filter(isTimed);
   const width = MAPS_WIDTH - (placed.length ? PLAN_WIDTH : 0);
-  const map = level ? recordingMap(view, level, width) : timed.length ? archiveTimeline(timed, width) : null;
+  const ownMap = echograms.length ? echogramMaps(view, echograms) : level && recordingMap(view, level, width);
+  const map = ownMap ?? (timed.length ? archiveTimeline(timed, width) : null);
   const plan = element("div", { className: "plan", hidden: !placed.length });
   const maps = element("div", { className: "maps" }, map?.node ?? "", plan);
   const evidence = element("figure", { className: "evidence" });

@@ -23,8 +23,9 @@ export function expected(count) {
   return count < 10 ? count.toPrecision(2) : count.toFixed(0);
 }
 
-export function when({ start_s, end_s, time_unit }) {
-  if (time_unit === "s") return `${start_s.toFixed(1)}–${end_s.toFixed(1)} s`;
+// Events and contacts carry their recording's unit of time, and the decimals that its times and ranges are worth.
+export function when({ start_s, end_s, time_unit, time_decimals }) {
+  if (time_unit === "s") return `${start_s.toFixed(time_decimals)}–${end_s.toFixed(time_decimals)} s`;
   const first = Math.round(start_s);
   const last = Math.round(end_s) - 1;
   return first >= last ? `ping ${first}` : `pings ${first}–${last}`;

@@ -8,10 +8,10 @@ const EVIDENCE_WIDTH = 1320;
 export const linkTo = ({ name, page }, contact, pages) => element("a", { href: `${pages}${page}#contact-${contact.contact}` }, name);
 
 // A panel is { name, width, title, times, axis, limits, draw }.
-function curvePanels({ track }) {
-  const times = limitsOf(track.time_s, 2, 0.02);
+function curvePanels({ track, time_unit, time_decimals, range_decimals }) {
+  const times = limitsOf(track.time_s, time_unit === "s" ? 20 / 10 ** time_decimals : 2, 0.02);
   const path = (axes, values, through, className) => shape("path", { d: through(axes.pixels(track.time_s, values)), class: className });
-  const [places, axis, leastSpan] = track.range_m ? [track.range_m, "Range (m)", 30] : [track.cell, "Cell", 4];
+  const [places, axis, leastSpan] = track.range_m ? [track.range_m, "Range (m)", 30 / 10 ** range_decimals] : [track.cell, "Cell", 4];
   const seen = places.map((place, index) => ((track.strength?.[index] ?? null) === null ? null : place));
   const curve = (values, dotted = values) => (axes) => [path(axes, values, lineThrough, "curve"), path(axes, dotted, dotsAt, "dots")];
   return [
@@ -39,7 +39,7 @@ function panelPicture(panel, width, contact) {
     ...panel.draw(axes),
     axes.frame(panel.title),
     axes.below(...timeScale(panel.times, contact.time_unit, width / 60)),
-    axes.beside(panel.axis, roundTicks(panel.limits, 5, 1)),
+    axes.beside(panel.axis, roundTicks(panel.limits, 5, panel.axis === "Cell" ? 1 : undefined)),
   );
   node.style.flex = `${width} 1 ${0.75 * width}px`;
   return node;
@@ -72,7 +72,8 @@ function remarksOn(contact, view, pages) {
 
 // `pages` is the address of the folder with the recordings' pages.
 export function evidenceOf(contact, view, pages) {
-  const panels = [...curvePanels(contact), ...(contact.spectrogram ? [spectrogramPanel(contact)] : [])];
+  const hasCurves = contact.track.time_s.length > 1;
+  const panels = [...(hasCurves ? curvePanels(contact) : []), ...(contact.spectrogram ? [spectrogramPanel(contact)] : [])];
   const unit = EVIDENCE_WIDTH / panels.reduce((sum, panel) => sum + panel.width, 0);
   const pictures = panels.map((panel) => panelPicture(panel, Math.round(unit * panel.width), contact));
   return [captionOf(contact), element("div", { className: "panels" }, ...pictures), remarksOn(contact, view, pages)];

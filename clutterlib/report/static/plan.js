@@ -46,7 +46,7 @@ function rings(axes, [east, north]) {
   const bearing = Math.atan2(east, north) + (Math.abs(east) > Math.abs(north) === east * north > 0 ? -0.4 : 0.4); // off the beam
   return multiples([step, 1.5 * span], step).flatMap((metres) => {
     const r = axes.x(metres) - x;
-    const words = step >= 1000 ? `${metres / 1000} km` : `${metres} m`;
+    const words = step >= 1000 ? `${metres / 1000} km` : `${Number(metres.toPrecision(10))} m`;
     const [labelX, labelY] = [x + r * Math.sin(bearing), y - r * Math.cos(bearing)];
     const fits = labelX > axes.left + 24 && labelX < axes.right - 24 && labelY > axes.top + 8 && labelY < axes.bottom - 8;
     return [shape("circle", { cx: x, cy: y, r, class: "grid" }), fits ? label(labelX, labelY, words, "middle", { class: "faint" }) : ""];
@@ -71,7 +71,7 @@ function shortestFirst(contacts) {
 
 export function planView(contacts) {
   const [easts, norths] = ["east_m", "north_m"].map((column) => [0, ...contacts.flatMap(({ track }) => track[column])]);
-  const span = Math.max(...[easts, norths].map((values) => limitsOf(values, 50, 0.1)).map(([low, high]) => high - low));
+  const span = Math.max(...[easts, norths].map((values) => limitsOf(values, 50 / 10 ** contacts[0].range_decimals, 0.1)).map(([low, high]) => high - low));
   const side = MAP_HEIGHT - 72;
   const axes = new Axes(100, 28, side, side, limitsOf(easts, span, 0), limitsOf(norths, span, 0));
   const site = siteOf(contacts[0]);

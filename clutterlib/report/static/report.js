@@ -4,6 +4,7 @@ import { showContacts } from "./contacts.js";
 const reportView = JSON.parse(document.getElementById("contacts-view").textContent);
 const openContact = showContacts(document.getElementById("contacts"), reportView, {
   level: document.querySelector("image[data-scales]"),
+  echograms: [...document.querySelectorAll("svg.echogram")],
   pages: reportView.is_index ? "pages/" : "",
 });
 const followAddress = () => openContact(location.hash.replace("#contact-", ""))?.scrollIntoView({ block: "nearest" });

@@ -74,11 +74,12 @@ class PlotFinder:
         range_m = self.scores.range_m[extent.cells.start : extent.cells.stop]
         known = np.flatnonzero(np.isfinite(range_m))
         cell_m = float(np.median(np.diff(range_m[known]) / np.diff(known))) if len(known) > 1 else None
+        first_range_m = float(range_m[known[0]] - extent.cells[known[0]] * (cell_m or 0)) if len(known) else None
         azimuth_deg = self.evidence.azimuth_deg(np.array([(extent.pulses.start + extent.pulses.stop) // 2]))[0]
         return {
             "plots": self._plots,
             "looks": self._looks,
-            "first_range_m": float(range_m[known[0]] - known[0] * (cell_m or 0)) if len(known) else None,
+            "first_range_m": first_range_m,
             "cell_m": cell_m or None,
             "azimuth_deg": None if np.isnan(azimuth_deg) else float(azimuth_deg),
             "edges": self.evidence.edges(),

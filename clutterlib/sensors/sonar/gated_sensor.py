@@ -10,11 +10,11 @@ import numpy as np
 from clutterlib.sensors.area import Area, overlap
 from clutterlib.sensors.interface import Echo, Measurement, ReferenceArrays, TileRead, Unscored
 from clutterlib.sensors.radar.corrections.survey import Survey
-from clutterlib.sensors.recording import Polarisation, Recording
+from clutterlib.sensors.recording import Polarisation, Recording, Sonar
 from clutterlib.sensors.sonar import reference_pings
-from clutterlib.sensors.sonar.baseband import channel_of, cut_into_gates, gates_of, power_db, read_gates
-from clutterlib.sensors.sonar.echogram import echogram
-from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, ReferencePings
+from clutterlib.sensors.sonar.baseband import bandwidth_hz, channel_of, cut_into_gates, gates_of, power_db, read_gates
+from clutterlib.sensors.sonar.echogram import CellLayout, sonar_columns
+from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, ReferencePings, excerpt_gates
 from clutterlib.sensors.sonar.ping_blocks import block_pings, read_block
 from clutterlib.sensors.sonar.pinging import PingingSensor
 from clutterlib.sensors.sonar.pings import cell_delays_ms
@@ -25,7 +25,6 @@ from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage.schemas import Row, Summary
 
 FEWEST_BLOCK_PINGS = 64  # a shorter slab is judged with the pings before it, or after
-EXCERPT_GATES = 16
 
 
 class GatedSonar(PingingSensor):
@@ -92,26 +91,30 @@ class GatedSonar(PingingSensor):
     ) -> tuple[tuple[int, ...], dict[str, Any]]:
         return (count, 16 * cells * 2 * GATE_RESOLUTIONS), {"sample_rate": 1e5}
 
-    def summary(self, recording: Recording, scanned: Area) -> Summary:
-        (channel,) = scanned.channel
-        sonar = channel_of(recording, channel)
+    def summary(self, recording: Recording, scanned: Sequence[Area]) -> Summary:
         duration_s = gates_of(recording).duration_s
 
-        def envelope(cells: range, pings: range) -> np.ndarray:
+        def envelope(channel: Polarisation, cells: range, pings: range) -> np.ndarray:
             return np.abs(read_gates(recording, channel, pings, cells).iq).swapaxes(0, 1)
 
+        length = duration_s * channel_of(recording, None).sample_rate
+        layout = CellLayout(np.arange(recording.cells) * length, length, GATE_SAMPLES)
+        of_excerpts = {
+            "record_s": len(excerpt_gates(0, recording.cells)) * duration_s,
+            "channels_lowest_hz": [_lowest_hz(channel_of(recording, area.channel[0]), duration_s) for area in scanned],
+        }
         return {
             "pulse_cells": max(pulse_gates(recording, own) for own in recording.polarisations) or None,
             "cell_delays_ms": cell_delays_ms(recording),
-            "sonar": {
-                "sample_rate_hz": sonar.sample_rate,
-                "ping_samples": sonar.samples,
-                "was_raw": sonar.pulse is not None,
-                "record_s": min(EXCERPT_GATES, recording.cells) * duration_s,
-                "lowest_hz": sum(sonar.band_hz) / 2 - GATE_SAMPLES / duration_s / 2,
-                **echogram(scanned, envelope, GATE_SAMPLES),
-            },
+            "sonar": sonar_columns(recording, scanned, layout, envelope) | of_excerpts,
         }
+
+
+def _lowest_hz(sonar: Sonar, gate_s: float) -> float | None:
+    """The frequency that is zero in an excerpt. None if that holds only amplitudes, or the highest of many samples."""
+    if sonar.is_envelope or round(gate_s * bandwidth_hz(sonar) / GATE_RESOLUTIONS) > 1:
+        return None
+    return sum(sonar.band_hz) / 2 - GATE_SAMPLES / gate_s / 2
 
 
 def _equalised(
@@ -137,9 +140,8 @@ def _equalised(
 
 def _excerpt(recording: Recording, echo: Echo) -> Row:
     """The gates about the echo, shifted so that their lowest frequency is zero."""
-    first = max(min(echo.cell - EXCERPT_GATES // 2, recording.cells - EXCERPT_GATES), 0)
     ping = echo.clear_window
-    cells = range(recording.cells)[first : first + EXCERPT_GATES]
+    cells = excerpt_gates(echo.cell, recording.cells)
     iq = read_gates(recording, echo.pol, range(ping, ping + 1), cells).iq.ravel()
     iq[1::2] *= -1
     return {"start_s": ping / recording.prf, "i": iq.real.copy(), "q": iq.imag.copy()}

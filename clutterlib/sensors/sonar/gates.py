@@ -9,6 +9,7 @@ import numpy as np
 GATE_RESOLUTIONS = 4  # a resolution is one over the bandwidth
 GATE_SAMPLES = 8  # at baseband
 MOST_GATES = 2**14  # a longer ping gets longer gates
+EXCERPT_GATES = 16
 
 
 class Profile(NamedTuple):
@@ -40,3 +41,9 @@ class Gates:
     duration_s: float
     count: int
     references: tuple[ReferencePings, ...] = field(default=(), repr=False)
+
+
+def excerpt_gates(gate: int, count: int) -> range:
+    """The gates whose samples are kept of an event in `gate`, in a ping of `count`."""
+    first = max(min(gate - EXCERPT_GATES // 2, count - EXCERPT_GATES), 0)
+    return range(count)[first : first + EXCERPT_GATES]

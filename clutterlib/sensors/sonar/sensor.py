@@ -9,14 +9,15 @@ from clutterlib.sensors import interface
 from clutterlib.sensors.area import Area
 from clutterlib.sensors.interface import Echo, Measurement, TileRead
 from clutterlib.sensors.radar.corrections.survey import Survey
-from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.sonar.echogram import echogram
+from clutterlib.sensors.recording import Polarisation, Recording
+from clutterlib.sensors.sonar.echogram import CellLayout, sonar_columns
 from clutterlib.sensors.sonar.pinging import PingingSensor
 from clutterlib.sensors.sonar.pings import (
     cell_delays_ms,
     cut_into_records,
     read_baseband,
     read_records,
+    record_starts,
     records_of,
     sonar_of,
 )
@@ -74,26 +75,19 @@ class ActiveSonar(PingingSensor):
         assert records is not None
         return (count // 4, cells * records.samples), {"sample_rate": records.sample_rate}
 
-    def summary(self, recording: Recording, scanned: Area) -> Summary:
-        sonar = sonar_of(recording)
+    def summary(self, recording: Recording, scanned: Sequence[Area]) -> Summary:
         records = records_of(recording)
 
-        def envelope(cells: range, pings: range) -> np.ndarray:
+        def envelope(channel: Polarisation, cells: range, pings: range) -> np.ndarray:
             place = slice(cells.start, cells.stop), slice(pings.start, pings.stop, pings.step)
-            whole = np.abs(read_baseband(recording, *place, scanned.channel[0]))
-            quarter = whole.shape[2] // 4  # a cell stands for the middle half of its record
-            return whole[..., quarter:-quarter] if recording.cells > 1 else whole
+            return np.abs(read_baseband(recording, *place, channel)) * records.power_ratio**0.5
 
+        length = records.samples_at(sonar_of(recording).sample_rate)
+        layout = CellLayout(record_starts(recording), length, len(records.bins))
+        of_excerpts = {"record_s": records.duration_s, "lowest_hz": records.lowest_hz}
         return {
             "cell_delays_ms": cell_delays_ms(recording),
-            "sonar": {
-                "sample_rate_hz": sonar.sample_rate,
-                "ping_samples": sonar.samples,
-                "was_raw": sonar.pulse is not None,
-                "record_s": records.duration_s,
-                "lowest_hz": records.lowest_hz,
-                **echogram(scanned, envelope, len(records.bins)),
-            },
+            "sonar": sonar_columns(recording, scanned, layout, envelope) | of_excerpts,
         }
 
 

@@ -56,7 +56,7 @@ export function table(headings, rows) {
 
 const EVENT_COLUMNS = {
   Cell: (event) => event.cell,
-  "Range (m)": (event) => event.range_m?.toFixed(0),
+  "Range (m)": (event) => event.range_m?.toFixed(event.range_decimals),
   "Azimuth (°)": (event) => event.azimuth_deg?.toFixed(1),
   "Start (UTC)": (event) => (event.time_unit === "s" ? event.start_utc?.slice(0, 19).replace("T", " ") : null),
   When: when,

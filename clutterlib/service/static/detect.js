@@ -37,11 +37,11 @@ async function detect(getFiles) {
 
 function show(result) {
   const found = result.events.filter((event) => event.expected_false < CONVINCING).length;
-  const remarks = [...result.notes, ...(result.unscored ? [`Left unscored: ${result.unscored}.`] : [])];
+  const remarks = [...result.notes, ...(result.faults ? [`Left unscored: ${result.faults}.`] : [])];
   byId("recording").textContent = result.recording;
   byId("summary").textContent =
     `${result.detections.toLocaleString("en")} of ${result.windows.toLocaleString("en")} windows detected at Pfa ${result.pfa}, ` +
-    `${result.model.kind === "radar" ? `over ${result.integrate_s.toFixed(2)} s` : "in overlapping records"} · threshold from ${result.threshold_source} · model ${result.model.name}` +
+    `over ${result.decision_length} · threshold from ${result.threshold_source} · model ${result.model.name}` +
     (readWith(result) && ` · read with ${readWith(result)}`);
   byId("verdict").classList.toggle("found", result.found > 0);
   byId("verdict").textContent = result.view.verdict;
@@ -49,13 +49,15 @@ function show(result) {
     ? `${counted(found, "event")} that clutter is unlikely to explain.`
     : result.event_count ? "No event stands clear of the clutter." : "No window passed the threshold.";
   byId("notes").replaceChildren(...remarks.map((remark) => element("p", { className: "note" }, remark)));
+  if (result.blind_zones) byId("notes").append(element("p", { className: "quiet" }, `Unscored by design: ${result.blind_zones}.`));
   const showMap = showMaps(result.pictures.filter((picture) => picture.rank === null));
   byId("result").hidden = false;
-  showContacts(byId("contacts"), result.view, { level: byId("map").querySelector("image[data-scales]") });
+  const echograms = result.echograms.map(({ svg }) => element("div", { innerHTML: svg }).firstChild);
+  showContacts(byId("contacts"), result.view, { level: byId("map").querySelector("image[data-scales]"), echograms });
   showEvents(result, showMap);
 }
 
-// The service draws the pictures, and they hold no text of the user's.
+// The service draws the pictures, and escapes any text of the user's in them.
 function showMaps(maps) {
   const buttons = maps.map((map) => element("button", { onclick: () => showMap(map.pol) }, map.pol ?? ""));
   function showMap(pol) {

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clutterlib.sensors.kinds import sensor_in
 from clutterlib.storage.scan_folder import COMMITS, ScanFolder, read_table
 from clutterlib.storage.schemas import Summary
 
 COLUMNS = (
-    *("recording", "path", "files", "kind", "variable", "assumed", "pulses", "cells", "prf_hz", "pols"),
+    *("recording", "path", "files", "kind", "sensor", "variable", "assumed", "pulses", "cells", "prf_hz", "pols"),
+    *("first_range_m", "cell_m"),
     *("first_cell", "last_cell", "first_window", "last_window", "window_s", "hop_s", "windows", "unscored_windows"),
 )
 
@@ -56,15 +58,24 @@ def _have_the_same_samples(first: Summary, second: Summary) -> bool:
 
 
 def restated(tracks: np.ndarray, own: Summary, other: Summary) -> np.ndarray:
-    """Rows of tracks in the other scan's times and cells, which differ if it took another pulse rate or record."""
+    """Rows of tracks in the other scan's times and cells, which differ if it took another pulse rate or model."""
     tracks = tracks.copy()
     for name in ("time_s", "step_s"):
         tracks[name] *= own["prf_hz"] / other["prf_hz"]
-    # Records overlap by half, so the middle of number n of N lies (n + 1) / (N + 1) of the way along the ping.
-    scale = (other["cells"] + 1) / (own["cells"] + 1)
-    for name in ("cell", "first_cell", "last_cell"):
-        tracks[name] = np.rint((tracks[name] + 1) * scale - 1)
+    if (own["cells"], sensor_in(own)) == (other["cells"], sensor_in(other)):
+        return tracks
+    own_overhang, other_overhang = map(_overhang, (own, other))
+    scale = (other["cells"] + 2 * other_overhang) / (own["cells"] + 2 * own_overhang)
+    # A long cell holds many short ones, so the first and last cell are those that hold its edges.
+    for name, edge in (("cell", 0), ("first_cell", -0.499), ("last_cell", 0.499)):
+        place = (tracks[name] + edge + 0.5 + own_overhang) * scale - other_overhang
+        tracks[name] = np.clip(np.floor(place), 0, other["cells"] - 1)
     return tracks
+
+
+def _overhang(row: Summary) -> float:
+    """How far a ping reaches beyond its outer cells, in cells. Records overlap by half, and gates don't."""
+    return 0.0 if sensor_in(row).resolves_echoes else 0.5
 
 
 def was_scored(folder: ScanFolder, row: Summary, tracks: np.ndarray) -> np.ndarray:
