@@ -4,6 +4,7 @@ import pytest
 
 import clutterlib
 from benchmarks.echoes.pings import BANDS, Water
+from clutterlib.sensors.site import Hints
 
 
 def save(path, seed, with_object):
@@ -19,7 +20,7 @@ def test_an_archive_scan_chooses_echo_and_agrees_with_the_library(scan, shared_o
     water = save(path := tmp_path / "object.npz", 1, True)
     save(empty := tmp_path / "empty.npz", 2, False)
     for pfa in (1e-2, 1e-3):
-        assert scan(path, model=None, reference=str(empty), integrate=0, pfa=pfa).exit_status == 0
+        assert scan(path, model=None, hints=Hints(), reference=str(empty), integrate=0, pfa=pfa).exit_status == 0
         expected = clutterlib.scan(clutterlib.open(path), reference=clutterlib.open(empty), pfa=pfa)
         for table in ("scores", "events"):
             stored = pd.read_parquet(tmp_path / "out" / table)

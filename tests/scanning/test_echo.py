@@ -27,7 +27,7 @@ def realised(result):
     return result.summary["detections"] / result.summary["windows"]
 
 
-@pytest.mark.parametrize(("band", "k_shape"), zip(BANDS, (0.5, 50, 1, 5, 0.5), strict=True))
+@pytest.mark.parametrize(("band", "k_shape"), [*zip(BANDS, (0.5, 50, 1, 5, 0.5), strict=True)])
 def test_the_rate_asked_is_given_in_any_band_and_clutter(band, k_shape):
     result = clutterlib.scan(Water(*BANDS[band], k_shape=k_shape, resolutions=600).recording(), pfa=1e-2)
     assert 0.007 < realised(result) < 0.014
@@ -123,7 +123,7 @@ def test_a_reference_takes_out_fixed_structure_range_by_range(pings, gain):
 
 def test_an_object_under_steady_structure_shows_when_that_is_taken_out():
     water = with_structure(1)
-    water.add(PINGS[::5], 550, 28)  # the structure there has 30 dB
+    water.add(PINGS[::5], 550, 25)  # the structure there has 30 dB
     detected, range_m = detected_of(clutterlib.scan(water.recording(), reference=with_structure(2).recording()))
     is_there = detected[:, np.abs(range_m - water.range_m(550)) < water.range_m(4)].any(axis=1)
     assert is_there[::5].mean() > 0.8

@@ -21,7 +21,7 @@ from clutterlib.sensors.sonar.range_profile import STANDING_DB, fit_profile
 FEWEST_STEADY_PINGS = 8
 STEADY_PINGS = 32  # over which structure is taken not to drift
 STEADY_SHARE_DB = -6.0  # of a gate's power, that keeps its phase
-DEEPEST_CANCELLING_DB = -15.0  # structure drifts by more than what lies below
+DEEPEST_CANCELLING_DB = -21.0  # structure drifts by more than what lies below
 FEWEST_GAIN_GATES = 128  # for one ping's own gain to be known
 GAIN_TOLERANCE_DB = 0.5
 NEIGHBOUR_DB = -13.0  # of a reference's echo may move into the next gate
