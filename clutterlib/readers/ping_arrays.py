@@ -34,7 +34,9 @@ OBJECTS = "simulated_objects"  # the variable that holds a simulated file's trut
 PING_RATE_ASSUMED = "The ping rate is not known, so times count pings; `ping_rate` in a --sonar file sets it."
 RANGE_ASSUMED = "A ping's first sample is assumed to be at 0 m; `first_range_m` in a --sonar file sets it."
 SOUND_SPEED_ASSUMED = "Sound is assumed to travel at 1,500 m/s; `sound_speed` in a --sonar file sets it."
-CARRIER_ASSUMED = "The carrier is not known, so only the band's width is; --carrier HZ sets it."
+CARRIER_ASSUMED = (
+    "The carrier is not known, so only the band's width is; --carrier HZ sets it. A radar's I/Q needs --prf instead."
+)
 _MOST_SAMPLES_A_CYCLE = 50  # of the carrier. With more, it is a radar's carrier in MHz
 
 
@@ -146,6 +148,7 @@ def sonar_recording(
     channels: Mapping[Polarisation, Channel],
     ping_rate: float | None,
     *,
+    details: dict[str, str],
     assumed: dict[str, str],
     notes: Sequence[str],
     **fields: Any,
@@ -153,6 +156,8 @@ def sonar_recording(
     """The recording of channels that have the same pings and first range. `fields` go to the `Recording`."""
     pings, first = next(iter(channels.values()))
     unlike = {key: own.sonar for key, own in channels.items() if not _are_alike(own.sonar, first)}
+    if len(channels) == 1 and (only := next(iter(channels))):  # so that runs on two channels of a file differ
+        details = details | {"variable": f"{details.get('variable', '')}/{only}".lstrip("/")}
 
     def read_parts(channel: Polarisation, samples: slice, pings: slice) -> Parts:
         values = channels[channel].pings.take((pings, samples))
@@ -168,6 +173,7 @@ def sonar_recording(
         polarisations=tuple(channels),
         read_parts=read_parts,
         range_m=np.array([first.first_range_m]) if np.isfinite(first.first_range_m) else None,
+        details=details,
         assumed=assumed if ping_rate else {"prf_hz": PING_RATE_ASSUMED} | assumed,
         notes=tuple(dict.fromkeys(notes)),
         sonar=replace(first, unlike_channels=unlike),

@@ -19,8 +19,8 @@ _JUDGED_PINGS, _JUDGED_SPANS = 8, 8  # from which the band is judged: pings, and
 _SPAN_SAMPLES = 2**16
 _FEWEST_IN_COLUMN, _MOST_IN_COLUMN = 256, 4096
 _SHORTEST_FRAME = 16
-_QUANTILE_SAMPLES = 2048
 _LINE_BINS = 13  # a median over so many bins takes out a tone
+_TONE_BINS = 3  # within 10 dB of its peak
 _NOISE_FLATNESS = 0.3  # a frame's geometric mean power over its mean; white noise has 0.56
 _OVER_FLOOR = 8.0  # what is less than this above the noise floor is noise
 _SLIGHT_SHARE = 0.02  # of the strongest run's energy
@@ -49,7 +49,7 @@ def band_of_pings(name: str, pings: Variable, rate: float, baseband_hz: float = 
     sample, least = _loudest_spans(pings)
     if np.iscomplexobj(sample):
         return _occupied(sample, rate, baseband_hz)
-    low, middle, high = np.quantile(_thinned(sample), [0.01, 0.5, 0.99])
+    low, middle, high = np.quantile(sample, [0.01, 0.5, 0.99])
     if least >= 0 and 0 < middle - low < _ENVELOPE_SYMMETRY * (high - middle):
         raise RecordingError(f"{name}: its samples are an envelope, never under zero. Give the waveforms.")
     band = _occupied(sample, rate)
@@ -87,7 +87,8 @@ def _occupied(samples: np.ndarray, rate: float, baseband_hz: float = 0.0) -> Ban
     hz, power = _typical_spectrum(samples, rate)
     smooth = np.median(sliding_window_view(np.pad(power, _LINE_BINS // 2, "reflect"), _LINE_BINS), axis=1)
     floor = np.quantile(smooth, 0.1)
-    if smooth.max() < min(_OVER_FLOOR * floor, power.max() / _OVER_FLOOR):  # the band is as thin as a tone
+    is_tone = np.count_nonzero(power > _under(power.max(), _SHOULDER_DB)) <= _TONE_BINS
+    if not is_tone and smooth.max() < min(_OVER_FLOOR * floor, power.max() / _OVER_FLOOR):  # the median took the band
         smooth = power
     top = smooth.max()
     least = max(_under(top, PINGS_DB), min(_OVER_FLOOR * floor, top / _OVER_FLOOR))
@@ -130,9 +131,9 @@ def _typical_spectrum(samples: np.ndarray, rate: float) -> tuple[np.ndarray, np.
     """
     spans, length = samples.shape
     frame = min(length, max(_fast_length(length // 3), _SHORTEST_FRAME))
-    offset = np.median(_thinned(samples.real), axis=1, keepdims=True)
+    offset = np.median(samples.real, axis=1, keepdims=True)
     if np.iscomplexobj(samples):
-        offset = offset + 1j * np.median(_thinned(samples.imag), axis=1, keepdims=True)
+        offset = offset + 1j * np.median(samples.imag, axis=1, keepdims=True)
     hop = max(frame // (2 if spans > 3 else 4), 1)
     frames = sliding_window_view(samples - offset, frame, axis=1)[:, ::hop] * np.blackman(frame)
     hz, power = _spectra(frames.reshape(-1, frame), rate, frame + frame % 2)
@@ -148,16 +149,6 @@ def _fast_length(most: int) -> int:
     """Up to `most`, with only its first three binary digits, so that its DFT is quick."""
     dropped = max(most.bit_length() - 3, 0)
     return most >> dropped << dropped
-
-
-def _thinned(samples: np.ndarray) -> np.ndarray:
-    """Enough of (spans, samples) for their quantiles. They are drawn at random, as a step could match a tone's."""
-    length = samples.shape[1]
-    return (
-        samples
-        if length <= _QUANTILE_SAMPLES
-        else samples[:, np.random.default_rng(0).integers(length, size=_QUANTILE_SAMPLES)]
-    )
 
 
 def _spectra(samples: np.ndarray, rate: float, length: int) -> tuple[np.ndarray, np.ndarray]:

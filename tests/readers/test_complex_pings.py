@@ -217,6 +217,7 @@ def test_each_channel_may_have_its_own_pulse_and_carrier(tmp_path):
         alone = clutterlib.open(tmp_path / "a.npz", variable=variable)
         assert (alone.polarisations, alone.carrier, alone.sonar.unlike_channels) == (("ch1",), 200e3, {})
         np.testing.assert_array_equal(alone.read_pings(), 2 * PINGS)
+        assert alone.details["variable"] == "pings/ch1"
 
 
 def test_naming_the_channels_settles_the_order_of_the_axes():

@@ -70,6 +70,11 @@ def test_white_noise_fills_the_band(shape, is_complex):
         assert np.ptp(band_of(white(np.random.default_rng(seed), shape, is_complex))) > 0.49 * RATE * (1 + is_complex)
 
 
+def test_a_tone_in_white_noise_is_no_band():
+    pings = white(np.random.default_rng(0), (4, 4000), False) + 0.5 * np.sin(np.arange(4000))
+    assert band_of(pings) == (0, RATE / 2)
+
+
 @pytest.mark.parametrize("disturbance", ["tone", "offset", "noise", "silence"])
 def test_a_disturbance_is_not_taken_for_the_band(disturbance):
     rng = np.random.default_rng(0)

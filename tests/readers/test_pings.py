@@ -152,7 +152,7 @@ def test_records_cover_a_ping_and_overlap_by_about_a_half_or_more(seed):
             {"sample_rate": 40_000, "pulse": signal.chirp(np.arange(400), 0.15, 400, 0.3)},
             r"band is \d+ to 12\d{3}",
         ),
-        (signal.resample(NARROW, 100_000, axis=1), {"sample_rate": 1e6}, r"band is 9\d{3} to 16\d{3}"),
+        (signal.resample(NARROW, 100_000, axis=1), {"sample_rate": 1e6}, r"band is (99|100)\d\d to 1(59|60)\d\d"),
         (np.abs(signal.hilbert(PINGS)), {"sample_rate": 40_000}, "an envelope"),
         (PINGS.T, {"sample_rate": 40_000}, "Transpose it"),
         (PINGS, {"sample_rate": 40_000, "pulse": signal.hilbert(lfm_pulse(SEA))}, "not one real waveform"),

@@ -37,9 +37,14 @@ class Series:
     pings: np.ndarray  # their rows in the group's arrays
     times_s: np.ndarray  # (pings,), since 1970
     nominal_hz: float
-    form: Literal["FM", "CW", "power"]  # the first two are complex
     settings: Settings
     stages: tuple[Stage, ...]  # the receiver's filters, for complex samples
+
+    @property
+    def form(self) -> Literal["FM", "CW", "power"]:
+        if not self.stages:
+            return "power"
+        return "CW" if self.settings.start_hz == self.settings.stop_hz else "FM"
 
 
 def groups_in(variables: Variables) -> list[str]:
@@ -99,24 +104,16 @@ def _in_group(variables: Variables, group: str, notes: list[str]) -> Iterator[Se
             raise UnreadableError(f"the settings of {name} take {len(firsts)} values. Split it where they change.")
         for kind, first in enumerate(firsts):
             own = Settings(*settings[row, pings[first]].tolist())
-            form = "power" if not is_complex else "CW" if own.start_hz == own.stop_hz else "FM"
             alike = pings[kinds.ravel() == kind]
             stages = tuple(held[used[first]] for held, used in filters)
-            yield Series(group, row, alike, times_s[alike], float(nominal_hz[row, 0]), form, own, stages)  # type: ignore[arg-type]
+            yield Series(group, row, alike, times_s[alike], float(nominal_hz[row, 0]), own, stages)
 
 
 def _filters(variables: Variables, channel: str, stage: str, times_s: np.ndarray) -> tuple[list[Stage], np.ndarray]:
     """A channel's different filters at one stage, and which of them was in use at each time."""
     lacking = UnreadableError(f"it lacks the {stage} filter of {channel}. Convert its .raw file again.")
-    keys = next(
-        (
-            keys
-            for ends in _FILTER_NAMES
-            if (keys := [f"Vendor_specific/{stage}_{end}" for end in ends])[0] in variables
-        ),
-        None,
-    )
-    if not keys:
+    namings = ([f"Vendor_specific/{stage}_{end}" for end in ends] for ends in _FILTER_NAMES)
+    if not (keys := next((keys for keys in namings if keys[0] in variables), None)):
         raise lacking
     row = _texts(variables["Vendor_specific/channel"]).index(channel)
     real, imaginary, steps = (np.asarray(variables[key].whole()[row], float) for key in keys)

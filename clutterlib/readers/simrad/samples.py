@@ -53,11 +53,10 @@ def _mean_of_quadrants(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
     """Over the last axis, which has NaN for a quadrant that the transducer lacks, and for an imaginary part of 0."""
     real, imaginary = np.atleast_3d(real, imaginary)
     ones = np.ones(real.shape[-1], real.dtype)  # a product is many times faster than a sum over so short an axis
-    is_held = real == real
+    is_held = ~np.isnan(real)
+    total = np.where(is_held, real, 0) @ ones + 1j * (np.where(np.isnan(imaginary), 0, imaginary) @ ones)
     with np.errstate(invalid="ignore"):
-        return (np.where(is_held, real, 0) @ ones + 1j * (np.where(imaginary == imaginary, imaginary, 0) @ ones)) / (
-            is_held @ ones
-        )
+        return total / (is_held @ ones)
 
 
 def longest_ping(stored: Variable, pings: np.ndarray) -> int:
