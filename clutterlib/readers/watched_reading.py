@@ -1,7 +1,7 @@
 """Reading a recording inside a sandbox, where each call to its reader is timed and whatever it raises is its own."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NoReturn
 
@@ -38,6 +38,13 @@ def open_watched(source: Source, hints: Hints) -> tuple[Recording, Version]:
 
     read_azimuth = recording.read_azimuth and reading(source.name)(recording.read_azimuth)
     return replace(recording, name=source.name, read_parts=read_parts, read_azimuth=read_azimuth), version
+
+
+def open_before_choice(source: Source, hints: Hints) -> Recording:
+    """For choosing a model by the recording. A file that can be either a radar's or a sonar's is a radar's."""
+    with suppress(ClutterError):
+        return open_watched(source, replace(hints, model_kind="radar"))[0]
+    return open_watched(source, hints)[0]
 
 
 def read_header(source: Source, hints: Hints) -> tuple[Recording, Version]:

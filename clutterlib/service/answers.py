@@ -1,6 +1,7 @@
 """A request's result, from the same functions as a scan's."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.thresholds.cfar import Decisions
 from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.sonar.pings import cell_delays_ms
 from clutterlib.service import protocol
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import PICTURED_EVENTS, Answer, Detection, DetectOptions, Picture, RefusedError, Upload
@@ -31,14 +33,19 @@ from clutterlib.storage.schemas import Row, Summary
 
 MOST_LISTED = 1000  # contacts, and events
 LEAST_CELL_WINDOWS = 16  # what a cell counts for, as its threshold costs that much however short it is
+GATES_A_WINDOW = 10  # a range gate of one ping takes far less time than a window, but as much memory in the scores
 
 # The source of most thresholds, the windows scored and detected, and the Pfa asked for.
 Count = Callable[[str, int, int, float], None]
 
 
-def _extent(recording: Recording, model: Model, settings: Settings, limits: Limits) -> Extent:
+def _extent(recording: Recording, model: Model, settings: Settings, limits: Limits, *, as_json: bool = False) -> Extent:
+    """With `as_json` the reply spells out each window, which costs as much for a gate as for any other."""
     extent = plan(recording, model.manifest, settings)
-    if (size := max(extent.size, len(extent.channels) * len(extent.cells) * LEAST_CELL_WINDOWS)) > limits.windows:
+    size = max(extent.size, len(extent.channels) * len(extent.cells) * LEAST_CELL_WINDOWS)
+    if extent.sensor.resolves_echoes:
+        size = max(math.ceil(size / GATES_A_WINDOW), extent.size if as_json else 0)
+    if size > limits.windows:
         raise TooLargeError(
             f"{recording.name}: it counts as {size:,} windows, and the limit is {limits.windows:,}. "
             "Send less at once, or scan it in the archive."
@@ -60,15 +67,16 @@ def infer(
     version: str | None, body: protocol.Body, model: Model, detector: Detector, limits: Limits, count: Count
 ) -> Answer:
     protocol.check_version(model.info, version)
-    request, samples = protocol.parse(body, limits, kind := model.manifest.kind)
+    request, inputs = protocol.parse(body, limits, kind := model.manifest.kind)
     asked = request.parameters
     name, _, _, rate, meaning = protocol.input_spec(kind)
     if getattr(asked, rate) is None:
         raise RefusedError(400, f"parameters.{rate}: it is missing. Give the {meaning} in Hz.")
-    array = from_array(samples, carrier=asked.carrier, name=name, **{rate: getattr(asked, rate)})
+    given = {rate: getattr(asked, rate), "pulse": inputs.get(protocol.PULSE)}
+    array = from_array(inputs[name], carrier=asked.carrier, name=name, **given)
     recording = for_model(array, kind, model.manifest.records)
     settings = Settings(asked.pfa, model.clutter.sensor.integration_s(asked.integrate))
-    extent = _extent(recording, model, settings, limits)
+    extent = _extent(recording, model, settings, limits, as_json=not all(request.is_binary.values()))
     whole = extent.whole(extent.channels[0])
     arrays = {name: np.empty(whole.shape, bool if kind == "BOOL" else "<f4") for name, kind in protocol.OUTPUTS.items()}
 
@@ -79,8 +87,16 @@ def infer(
 
     grid, _ = survey_and_score(recording, detector, extent)
     findings = decide(grid, recording.carrier, settings, model.clutter, None, fill)
-    source = _report(findings.summary, count)
-    return protocol.respond(request, model.info, {name: array.T for name, array in arrays.items()}, source)
+    parameters = {"threshold_source": _report(findings.summary, count), **_cell_delays(recording)}
+    return protocol.respond(request, model.info, {name: array.T for name, array in arrays.items()}, parameters)
+
+
+def _cell_delays(recording: Recording) -> dict[str, float]:
+    """Where a sonar's cells lie in its pings, since the model and the band decide that."""
+    if not recording.sonar:
+        return {}
+    first_ms, step_ms = cell_delays_ms(recording)
+    return {"first_cell_delay_s": first_ms / 1e3, "cell_delay_s": step_ms / 1e3}
 
 
 def detect(

@@ -10,6 +10,7 @@ import logging
 import re
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
@@ -111,6 +112,8 @@ class ScanDriver:
         # Imported here, so that torch is loaded only while a scan runs.
         from clutterlib.detectors.bundle import MANIFEST, copy_bundle, load_scanner
         from clutterlib.pipelines.scan.archive_scan import Resources, scan_archive
+        from clutterlib.pipelines.scan.model_choice import model_for_archive
+        from clutterlib.readers.finding import find_sources
         from clutterlib.readers.opening import hints_from
         from clutterlib.scanning.request import Request
 
@@ -121,19 +124,25 @@ class ScanDriver:
             hints = hints_from(
                 options.prf, options.carrier, options.variable, config.radar, options.sample_rate, config.pulse
             )
+            request = Request([path], out, hints=hints, within=archive, in_background=True)
             # A copy, so that the scan can go on after its model has been replaced.
-            if not ((model := out.parent / "model" / options.model) / MANIFEST).exists():
-                copy_bundle(config.bundles[options.model], model)
+            copies = out.parent / "model"
+            name = options.model or min(folders_in(copies), default=None)
+            name = name or model_for_archive(find_sources([path], hints, archive), request)
+            if not ((model := copies / name) / MANIFEST).exists():
+                copy_bundle(config.bundles[name], model)
+            options = options.model_copy(update={"model": name})
             settings = options.settings(load_scanner(model).manifest.kind)
-            request = Request([path], out, model, settings, hints, within=archive, in_background=True)
+            request = replace(request, model=model, settings=settings)
             outcome = scan_archive(request, Resources(workers=config.scan_workers), on_progress)
         except (ClutterError, OSError) as error:
-            return {"state": "failed", "error": str(error)}
+            return {"state": "failed", "error": str(error), "options": options}
         counts = {"complete": len(outcome.named) - len(outcome.failures), "failed": len(outcome.failures)}
+        ending = {"options": options, **counts}
         if counts["complete"]:
-            return {"state": "finished", "found": scan_contacts.count_found(ScanFolder(out).contacts()), **counts}
+            return {"state": "finished", "found": scan_contacts.count_found(ScanFolder(out).contacts()), **ending}
         name, failure = next(iter(outcome.failures.items()))
-        return {"state": "failed", "error": str(failure), "error_recording": name, **counts}
+        return {"state": "failed", "error": str(failure), "error_recording": name, **ending}
 
 
 class Scans:
@@ -156,7 +165,7 @@ class Scans:
             return RefusedError(409, str(error))
 
     async def start(self, options: ScanOptions) -> Scan:
-        if options.model not in self.config.bundles:
+        if options.model and options.model not in self.config.bundles:
             raise no_such_model(options.model, self.config.bundles)
         try:
             path = self.records.input_of(options)

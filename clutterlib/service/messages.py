@@ -12,14 +12,18 @@ from starlette.exceptions import HTTPException
 from clutterlib.errors import ClutterError, MachineError, TooLargeError
 from clutterlib.report.notation import TimeUnit
 from clutterlib.scanning.settings import (
-    DEFAULT_MODEL,
     DEFAULT_PFA,
     LONGEST_INTEGRATE_S,
     PFA_LIMITS,
     Settings,
 )
 from clutterlib.sensors.kinds import SENSORS
-from clutterlib.sensors.recording import CARRIER_LIMITS_HZ, PRF_LIMITS_HZ, SAMPLE_RATE_LIMITS_HZ
+from clutterlib.sensors.recording import (
+    CARRIER_LIMITS_HZ,
+    PRF_LIMITS_HZ,
+    SAMPLE_RATE_LIMITS_HZ,
+    SONAR_CARRIER_LIMITS_HZ,
+)
 from clutterlib.storage.schemas import CONVINCING
 
 PICTURED_EVENTS = 50
@@ -95,7 +99,11 @@ class Thresholding(BaseModel):
         None, title="Pulse rate (Hz)", ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1], description="Pulse rate in Hz"
     )
     carrier: float | None = Field(
-        None, title="Carrier (Hz)", ge=CARRIER_LIMITS_HZ[0], le=CARRIER_LIMITS_HZ[1], description="In Hz"
+        None,
+        title="Carrier (Hz)",
+        ge=SONAR_CARRIER_LIMITS_HZ[0],
+        le=CARRIER_LIMITS_HZ[1],
+        description="In Hz. A sonar's complex pings are at baseband about it",
     )
     sample_rate: float | None = Field(
         None,
@@ -107,11 +115,15 @@ class Thresholding(BaseModel):
 
 
 class Options(Thresholding):
-    model: Text = Field(DEFAULT_MODEL, title="Model", description="One that /v1/models lists")
+    model: Text | None = Field(
+        None, title="Model", description="One that /v1/models lists. Default: the one that suits the (first) recording"
+    )
     pol: list[Literal["HH", "HV", "VH", "VV"]] = Field(
         [], title="Polarisation", max_length=4, description="Default: all"
     )
-    variable: Text | None = Field(None, title="Variable", description="Which array, in a file that holds several")
+    variable: Text | None = Field(
+        None, title="Variable", description="Which array or sonar channel, in a file that holds several"
+    )
 
     def settings(self, kind: str) -> Settings:
         return Settings(self.pfa, SENSORS[kind].integration_s(self.integrate), tuple(self.pol))

@@ -4,6 +4,7 @@ import json
 import math
 import zlib
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ Length = Annotated[StrictInt, Field(ge=0, le=2**40)]
 
 
 class InputSpec(NamedTuple):
-    """The tensor that one sensor's models take."""
+    """The tensor that one kind of model takes."""
 
     name: str
     shape: list[int]  # -1 for any length
@@ -30,8 +31,10 @@ class InputSpec(NamedTuple):
 
 INPUTS = {
     "radar": InputSpec("iq", [-1, -1, 2], "pulses × cells × 2", "prf", "pulse rate"),
-    "sonar": InputSpec("pings", [-1, -1], "pings × samples", "sample_rate", "sample rate"),
+    "sonar": InputSpec("pings", [-1, -1], "pings × samples, and × 2 if complex", "sample_rate", "sample rate"),
 }
+PULSE = "pulse"  # the optional second input of a sonar model
+_SONAR_AXES = {"pings": 2, PULSE: 1}  # before that of I and Q, which only a complex one has
 
 
 class Part(BaseModel):
@@ -50,7 +53,7 @@ class TensorParameters(Part):
 
 class Input(Part):
     name: Text
-    shape: list[Length] = Field(min_length=2, max_length=3)
+    shape: list[Length] = Field(min_length=1, max_length=3)
     datatype: Literal["FP32"]
     data: list[Any] | None = None
     parameters: TensorParameters = TensorParameters()
@@ -73,8 +76,15 @@ class Parameters(Thresholding, Part):
 class InferenceRequest(Part):
     id: Text | None = None
     parameters: Parameters = Field(default_factory=lambda: Parameters.model_validate({}))
-    inputs: list[Input] = Field(min_length=1, max_length=1)
+    inputs: list[Input] = Field(min_length=1, max_length=2)
     outputs: list[Output] = Field([], max_length=len(OUTPUTS))
+
+    @property
+    def is_binary(self) -> dict[str, bool]:
+        """For each output that the reply is to hold."""
+        asked: dict[str, bool | None] = {output.name: output.parameters.binary_data for output in self.outputs}
+        usual = self.parameters.binary_data_output
+        return {name: usual if own is None else own for name, own in (asked or dict.fromkeys(OUTPUTS)).items()}
 
 
 @dataclass(frozen=True)
@@ -112,8 +122,8 @@ def check_version(model: ModelInfo, asked: str | None) -> None:
         raise RefusedError(404, f"{model.name}: its only version is {version_of(model)}.")
 
 
-def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.ndarray]:
-    """The request, and its samples as float32, in the shape that a model of this kind takes."""
+def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, dict[str, np.ndarray]]:
+    """The request, and its inputs by name, as `from_array` takes them for a model of this kind."""
     content = _decoded(body, limits.body_bytes)
     length = body.header_length or str(len(content))
     if not (length.isascii() and length.isdigit() and len(length) < 12 and int(length) <= len(content)):
@@ -131,16 +141,36 @@ def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.n
         request = InferenceRequest.model_validate_json(header)
     except ValidationError as error:
         raise RefusedError(400, f"{first_complaint(error)}.") from error
-    (tensor,) = request.inputs
+    _check_inputs(request.inputs, kind)
     binary = content[int(length) :]
+    sizes = [tensor.parameters.binary_data_size or 0 for tensor in request.inputs]
+    if sum(sizes) != len(binary):
+        raise RefusedError(400, f"binary_data_size doesn't match the {len(binary):,} bytes after the header.")
+    parts = (binary[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0)))
+    return request, {tensor.name: _values(tensor, part) for tensor, part in zip(request.inputs, parts, strict=True)}
+
+
+def _check_inputs(inputs: list[Input], kind: str) -> None:
     spec = input_spec(kind)
-    if (name := tensor.name) != spec.name:
-        sent = next((f"a {other}" for other in INPUTS if INPUTS[other].name == name), "an unknown")
-        raise RefusedError(400, f"{name}: it is {sent} input, and the model is a {kind} model. Send {spec.name}.")
-    if tensor.shape[2:] != spec.shape[2:]:
-        raise RefusedError(400, f"{name}: its shape is {tensor.shape}. Give {spec.axes}.")
-    if (tensor.parameters.binary_data_size or 0) != len(binary) or len(binary) % 4 or (tensor.data and binary):
-        raise RefusedError(400, f"{name}: binary_data_size doesn't match the {len(binary):,} bytes after the header.")
+    for tensor in inputs:
+        name = tensor.name
+        sent = "sonar" if name == PULSE else next((other for other in INPUTS if INPUTS[other].name == name), None)
+        if sent != kind:
+            what = f"a {sent}" if sent else "an unknown"
+            raise RefusedError(400, f"{name}: it is {what} input, and the model is a {kind} model. Send {spec.name}.")
+        axes = _SONAR_AXES.get(name, 2)
+        if tensor.shape[axes:] != [2] and not (kind == "sonar" and len(tensor.shape) == axes):
+            wanted = "samples, and × 2 if complex" if name == PULSE else spec.axes
+            raise RefusedError(400, f"{name}: its shape is {tensor.shape}. Give {wanted}.")
+    if [tensor.name for tensor in inputs].count(spec.name) != 1:
+        raise RefusedError(400, f"inputs: send {spec.name} once.")
+
+
+def _values(tensor: Input, binary: memoryview) -> np.ndarray:
+    """Float32; or complex64, for a sonar's input that has an axis of I and Q."""
+    name = tensor.name
+    if len(binary) % 4 or (tensor.data and binary):
+        raise RefusedError(400, f"{name}: binary_data_size doesn't match its data.")
     try:
         values = np.require(np.frombuffer(binary, "<f4"), requirements="A") if binary else _numbers(tensor.data or [])
     except (ValueError, TypeError, OverflowError) as error:
@@ -150,7 +180,9 @@ def parse(body: Body, limits: Limits, kind: str) -> tuple[InferenceRequest, np.n
     if not values.size:
         raise RefusedError(400, f"{name}: it holds no samples.")
     tensor.data = None
-    return request, values.reshape(tensor.shape)
+    values = values.reshape(tensor.shape)
+    is_complex = name in _SONAR_AXES and values.ndim > _SONAR_AXES[name]
+    return values.view(np.complex64)[..., 0] if is_complex else values
 
 
 def _numbers(data: list[Any]) -> np.ndarray:
@@ -177,16 +209,17 @@ def _decoded(body: Body, largest_bytes: int) -> memoryview:
     return memoryview(content)
 
 
-def respond(request: InferenceRequest, model: ModelInfo, arrays: dict[str, np.ndarray], source: str) -> Answer:
+def respond(
+    request: InferenceRequest, model: ModelInfo, arrays: dict[str, np.ndarray], parameters: dict[str, Any]
+) -> Answer:
     """The reply with `arrays`, each (windows, cells). JSON has no NaN, so there an unscored window is null."""
-    asked: dict[str, bool | None] = {output.name: output.parameters.binary_data for output in request.outputs}
     outputs = []
     tails = []
-    for name, is_binary in (asked or dict.fromkeys(OUTPUTS)).items():
+    for name, is_binary in request.is_binary.items():
         array = arrays[name]
         output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": list(array.shape)}
         outputs.append(output)
-        if request.parameters.binary_data_output if is_binary is None else is_binary:
+        if is_binary:
             tails.append(array.tobytes())
             output["parameters"] = {"binary_data_size": array.nbytes}
         else:
@@ -195,7 +228,7 @@ def respond(request: InferenceRequest, model: ModelInfo, arrays: dict[str, np.nd
         "model_name": model.name,
         "model_version": version_of(model),
         **({"id": request.id} if request.id else {}),
-        "parameters": {"threshold_source": source, "window_s": model.window_s, "hop_s": model.hop_s},
+        "parameters": parameters | {"window_s": model.window_s, "hop_s": model.hop_s},
         "outputs": outputs,
     }
     header = json.dumps(whole, separators=(",", ":")).encode()

@@ -22,9 +22,11 @@ from clutterlib.detectors.network import NetworkDetector
 from clutterlib.errors import ClutterError
 from clutterlib.pipelines.gpus import own_device
 from clutterlib.readers.machine_faults import machine_fault
+from clutterlib.scanning.choice import model_for
+from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.tile import Tile
 from clutterlib.service import answers, protocol
-from clutterlib.service.config import ServiceConfig
+from clutterlib.service.config import Limits, ServiceConfig
 from clutterlib.service.messages import Answer, DetectOptions, ModelInfo, RefusedError, Upload, out_of_time
 from clutterlib.service.models import HostedModels, Model
 from clutterlib.service.prometheus import WindowMetrics
@@ -32,6 +34,9 @@ from clutterlib.service.uploads import FILES_AT_ONCE, UploadReader
 from clutterlib.service.wording import FOR_TENSORS, Wording
 
 REQUESTS_AT_ONCE = 8
+
+# Gives the last arguments of a function in `answers`, once the request's model is known.
+ScorerOf = Callable[[Model], tuple[Model, Detector, Limits, answers.Count]]
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,10 @@ class Detectors:
         return [model.info for model in self.models.by_name.values()]
 
     async def infer(self, name: str, version: str | None, body: protocol.Body, seconds: float) -> Answer | RefusedError:
-        return await self._answer(name, seconds, partial(answers.infer, version, body), FOR_TENSORS, threading.Event())
+        def work(scorer_of: ScorerOf) -> Answer:
+            return answers.infer(version, body, *scorer_of(self.models[name]))
+
+        return await self._answer(seconds, work, FOR_TENSORS, threading.Event())
 
     async def detect(
         self,
@@ -71,16 +79,20 @@ class Detectors:
         wording: Wording,
         seconds: float,
     ) -> Answer | RefusedError:
-        def work(model: Model, *rest: Any) -> Answer:
-            recording = self.uploads.read(files, site_files, options, model.manifest, abandoned)
-            return answers.detect(recording, files, site_files, options, wording, model, *rest)
+        def work(scorer_of: ScorerOf) -> Answer:
+            model = self.models[options.model] if options.model else None
+            recording = self.uploads.read(files, site_files, options, model.manifest if model else None, abandoned)
+            if not model:
+                model = self.models[model_for(recording)]
+                recording = for_model(recording, model.manifest.kind, model.manifest.records)
+            return answers.detect(recording, files, site_files, options, wording, *scorer_of(model))
 
         abandoned = threading.Event()
         async with self._files:
-            return await self._answer(options.model, seconds, work, wording, abandoned)
+            return await self._answer(seconds, work, wording, abandoned)
 
     async def _answer(
-        self, name: str, seconds: float, work: Callable[..., Answer], wording: Wording, abandoned: threading.Event
+        self, seconds: float, work: Callable[[ScorerOf], Answer], wording: Wording, abandoned: threading.Event
     ) -> Answer | RefusedError:
         """Runs `work` in a thread, which gives up at its next tile once the caller has left or the time is up."""
         loop = asyncio.get_running_loop()
@@ -94,11 +106,13 @@ class Detectors:
                 raise scores
             return np.asarray(scores)
 
+        def scorer_of(model: Model) -> tuple[Model, Any, Limits, answers.Count]:
+            detector = _BatchedDetector(model.detector, partial(score, model))
+            return model, detector, self.limits, partial(self.metrics.count, model.info.name)
+
         def run() -> Answer | RefusedError:
             try:
-                model = self.models[name]
-                detector = _BatchedDetector(model.detector, partial(score, model))
-                return work(model, detector, self.limits, partial(self.metrics.count, name))
+                return work(scorer_of)
             except ClutterError as error:
                 return RefusedError.of(error, wording)
             except RefusedError as error:

@@ -241,7 +241,7 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 @scans_api.post("", status_code=202, response_model=Scan)
 async def start_scan(
-    options: Annotated[ScanOptions, Body(examples=[{"path": "", "model": DEFAULT_MODEL, "pfa": DEFAULT_PFA}])],
+    options: Annotated[ScanOptions, Body(examples=[{"path": "", "pfa": DEFAULT_PFA}])],
     backend: WithBackend,
 ) -> Any:
     """Queues a scan of the archive, or of a path within it."""
@@ -342,7 +342,8 @@ async def model_ready(name: HostedName, request: Request, backend: WithBackend) 
 @inference_api.post("/models/{name}/versions/{version}/infer", include_in_schema=False)
 async def infer(name: HostedName, request: Request, backend: WithBackend) -> Response:
     """Input `iq`, FP32, pulses × cells × 2. Parameters `prf`, `carrier`, `pfa` and `integrate`.
-    A sonar model takes `pings`, FP32, pings × samples and matched-filtered, with `sample_rate`.
+    A sonar model takes `pings`, FP32, pings × samples, with `sample_rate`. Complex pings have a last axis of I and Q,
+    and need `carrier`. Raw pings need a second input, `pulse`: samples, or samples × 2.
 
     Outputs `score`, `threshold`, `detected` and `score_integrated`, each windows × cells. By default, all four.
     """

@@ -19,7 +19,7 @@ from clutterlib.readers.fork_server import ForkServer
 from clutterlib.readers.formats import matlab, sigmf, text
 from clutterlib.readers.opening import Source, as_failure, hints_from
 from clutterlib.readers.sandbox import Sandbox, packed
-from clutterlib.readers.watched_reading import hollow, open_watched, reading
+from clutterlib.readers.watched_reading import hollow, open_before_choice, open_watched, reading
 from clutterlib.sensors.gaps import with_gaps, without_gaps
 from clutterlib.sensors.recording import Parts, Polarisation, Recording
 from clutterlib.sensors.sonar.records import Records
@@ -52,16 +52,19 @@ class UploadReader:
         files: Sequence[Upload],
         site_files: dict[str, Upload],
         options: DetectOptions,
-        model: "Manifest",
+        model: "Manifest | None",
         abandoned: threading.Event,
     ) -> Recording:
-        """The recording, held in memory. `site_files` may hold a site file as `radar`, and a `pulse`."""
+        """The recording, held in memory. `site_files` may hold a site file as `radar`, and a `pulse`.
+
+        It is prepared for `model`, if there is one yet.
+        """
         with tempfile.TemporaryDirectory(prefix="clutterlib-") as folder:
             source = _saved(files, Path(folder))
             try:
                 given = options.model_dump(include={"prf", "carrier", "variable", "sample_rate"})
                 given |= {key: _saved_in(Path(folder, key), upload) for key, upload in site_files.items()}
-                function = partial(_samples, source, given, model.kind, model.records)
+                function = partial(_samples, source, given, (model.kind, model.records) if model else None)
                 answer = self._sandbox.call(source.name, function, READING_SHARE * self.limits.seconds, abandoned)
             except Exception as error:
                 failure = as_failure(source.name, error)
@@ -103,7 +106,9 @@ def _confined(limits: Limits) -> Limits:
     return limits
 
 
-def _samples(source: Source, given: dict[str, Any], kind: str, records: Records | None, limits: Limits) -> Samples:
+def _samples(
+    source: Source, given: dict[str, Any], model: tuple[str, Records | None] | None, limits: Limits
+) -> Samples:
     """Runs in the sandbox. Returns the recording without its readers, its stretches, its samples and its azimuths."""
 
     def check(size: int, limit: int) -> None:
@@ -119,12 +124,16 @@ def _samples(source: Source, given: dict[str, Any], kind: str, records: Records 
                 check(sum(one.file_size for one in members), limit)
             check(text.gunzipped_bytes(path, limits.body_bytes), limits.body_bytes)
             check(matlab.unpacked_bytes(path), limits.unpacked_bytes)
-        hints = replace(hints_from(**given), model_kind=kind, records=records)
-    opened, _ = open_watched(source, hints)
+        hints = hints_from(**given)
+    if model:
+        opened, _ = open_watched(source, replace(hints, model_kind=model[0], records=model[1]))
+    else:
+        opened = open_before_choice(source, hints)
     recording = without_gaps(opened)
     everything = slice(None)
-    width = recording.sonar.samples if recording.sonar else recording.cells
-    check(len(recording.polarisations) * width * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
+    sonar = recording.sonar
+    width = sum(sonar.of_channel(pol).samples if sonar else recording.cells for pol in recording.polarisations)
+    check(width * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
     parts = {pol: recording.read_parts(pol, everything, everything) for pol in recording.polarisations}
     azimuth = recording.read_azimuth(everything) if recording.read_azimuth else None
     return hollow(recording), opened.stretches, parts, azimuth

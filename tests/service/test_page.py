@@ -19,6 +19,7 @@ from clutterlib.simulate.sonar.echoes import lfm_pulse
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 from tests.helpers import committed, noise, recording_of, tone
+from tests.report import sonar_scenes
 
 SITE = """
 prf: 1000
@@ -75,7 +76,7 @@ def page(browser, url):
     page.on("request", lambda request: fetched.append(request.url))
     page.on("pageerror", faults.append)
     page.goto(url)
-    expect(page.locator("[name=model] option")).to_have_text(["radar", "sonar"])
+    expect(page.locator("[name=model] option")).to_have_text(["by the recording", "radar", "sonar", "echo"])
     yield page
     assert page.title() != "1"
     page.close()
@@ -198,6 +199,19 @@ def test_every_event_row_shows_its_picture_and_a_marker_at_its_place(page):
         assert ring["x"] + ring["width"] / 2 == pytest.approx(middle, abs=1)
 
 
+def test_the_page_shows_an_echo_sounders_ping_with_its_contact(page):
+    pings = sonar_scenes.raw_pings(1, 2000, [(0, 1203, 40)])
+    known = {"sample_rate": sonar_scenes.RATE_HZ, "carrier": sonar_scenes.CARRIER_HZ, "sound_speed": 1500}
+    np.savez(file := io.BytesIO(), pings=pings, pulse=sonar_scenes.PULSE, raw=1, **known)
+    page.uncheck("#use-site")
+    page.set_input_files("#file", {"name": "a.npz", "mimeType": "application/octet-stream", "buffer": file.getvalue()})
+    expect(page.locator("#summary")).to_contain_text("model echo")
+    expect(page.get_by_role("img", name="Level against range").locator(".echo .end")).to_be_visible()
+    for table in ("#contacts", "#events"):
+        expect(page.locator(f"{table} tbody tr").first).to_contain_text(re.compile(r"22\.5[56]"))
+    expect(page.locator("#notes .note", has_text="unscored")).to_have_count(0)
+
+
 def test_a_cancelled_scan_has_a_report_of_what_it_finished_and_its_events_lead_there(page):
     row = page.locator("#scans tr", has_text="early")
     row.get_by_role("link", name="Report").click()
@@ -219,14 +233,13 @@ def test_a_double_click_starts_one_scan_which_finishes_and_is_listed_after_a_404
     expect(page.locator("#list-error")).to_contain_text("404")
     expect(page.locator("#list-error")).to_be_hidden()
     before = len(requests.get(f"{url}/v1/scans").json())
-    page.select_option("[name=model]", "sonar")
     fill(page, "sample_rate", "40000")
     page.dblclick("#start button")
     expect(page.locator("#scans tbody tr")).to_have_count(before + 1)
     page.click("#start button")  # a slow double click, after the first has been answered
     expect(page.locator("#scans tbody tr").first).to_contain_text("1 complete, 0 failed")
     scans = requests.get(f"{url}/v1/scans").json()
-    assert len(scans) == before + 1
+    assert (len(scans), scans[0]["options"]["model"]) == (before + 1, "sonar")
 
     described = {"sample_rate": 40_000, "radar": folder / "harbour.yaml", "pulse": folder / "chirp.npy"}
     expected = clutterlib.scan(clutterlib.open(folder / "archive" / PINGS_NAME, **described), model="sonar").events
@@ -275,6 +288,6 @@ def test_every_operation_on_docs_succeeds_as_it_is_shown(page, url, folder):
             operation.get_by_role("button", name="Execute").click()
         assert answer.value.ok, f"{path}: {answer.value.text()}"
         if answer.value.status == 202:
-            assert answer.value.request.post_data_json == {"path": "", "model": "radar", "pfa": 1e-3}
+            assert answer.value.request.post_data_json == {"path": "", "pfa": 1e-3}
             scan_id = answer.value.json()["id"]
         operation.locator(".opblock-summary-control").click()

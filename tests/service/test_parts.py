@@ -124,10 +124,29 @@ def test_a_bad_inference_request_gets_its_cause(given, status, cause):
     assert refused.value.status_code == status
 
 
+@pytest.mark.parametrize(
+    ("kind", "shapes", "cause"),
+    [
+        ("sonar", [("pings", [2, 2, 3])], "× 2 if complex"),
+        ("sonar", [("pings", [4])], "pings × samples"),
+        ("sonar", [("pings", [2, 2]), ("pulse", [1, 4])], "pulse: its shape"),
+        ("sonar", [("pulse", [4])], "send pings once"),
+        ("sonar", [("pings", [2, 2]), ("pings", [2, 2])], "send pings once"),
+        ("radar", [("iq", [2, 2])], "pulses × cells × 2"),
+        ("radar", [("iq", [2, 1, 2]), ("pulse", [4])], "a sonar input"),
+    ],
+)
+def test_inputs_that_dont_suit_the_model_get_their_cause(kind, shapes, cause):
+    inputs = [{"name": name, "datatype": "FP32", "shape": shape, "data": [1, 2, 3, 4]} for name, shape in shapes]
+    with pytest.raises(RefusedError, match=cause):
+        protocol.parse(body(inputs=inputs), Limits(), kind)
+
+
 def test_flat_and_nested_data_are_the_same():
     for given in (body(), body({"data": [[[1, 2]], [[3, None]]]})):
         np.testing.assert_array_equal(
-            protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000), "radar")[1], [[[1, 2]], [[3, np.nan]]]
+            protocol.parse(given, Limits(body_bytes=10**5, json_values=30_000), "radar")[1]["iq"],
+            [[[1, 2]], [[3, np.nan]]],
         )
 
 
@@ -150,7 +169,7 @@ def test_a_request_that_names_no_output_gets_all_that_the_metadata_lists(given):
     model = ModelInfo(name="radar", kind="radar", sha256="0", window_s=1, hop_s=1, polarisations=None)
     listed = [output["name"] for output in protocol.metadata(model)["outputs"]]
     request, _ = protocol.parse(given, Limits(), "radar")
-    answer = protocol.respond(request, model, dict.fromkeys(listed, np.zeros((1, 1))), "model")
+    answer = protocol.respond(request, model, dict.fromkeys(listed, np.zeros((1, 1))), {})
     assert [output["name"] for output in json.loads(answer.body)["outputs"]] == listed
 
 

@@ -26,6 +26,7 @@ from benchmarks.servers import free_ports, infer, replicas_of, scores_in, servic
 from clutterlib.detectors.bundle import SHIPPED, load_bundle, save_bundle
 from clutterlib.detectors.design import Design
 from clutterlib.readers.finding import find_sources
+from tests.report.sonar_scenes import CARRIER_HZ, PULSE, RATE_HZ, SAMPLE_M, raw_pings, recording_of_pings
 
 DASHBOARDS = Path(__file__).parents[2] / "dashboards"
 IQ = sea(0, 6, 4000, floating=1, scr_db=6)
@@ -135,9 +136,9 @@ def test_every_format_is_detected_as_by_the_library(url, folder):
 def test_pings_get_the_librarys_results_as_a_file_and_as_a_tensor(url, tmp_path):
     (path := tmp_path / "a.h5").write_bytes(requests.get(f"{url}/v1/example?kind=sonar").content)
     expected = clutterlib.scan(recording := clutterlib.open(path), model="sonar", pfa=0.01)
-    found = requests.post(f"{url}/v1/detect?model=sonar&pfa=0.01&pictures=true", path.read_bytes()).json()
+    found = requests.post(f"{url}/v1/detect?pfa=0.01&pictures=true", path.read_bytes()).json()
     assert [event["range_m"] for event in found["events"]] == expected.events["range_m"].to_pylist()
-    assert "Echogram" in found["pictures"][0]["svg"]
+    assert "Echogram" in found["echograms"][0]["svg"]
     pings = recording.read_pings(pings=slice(3))
     tensor = {"name": "pings", "datatype": "FP32", "shape": pings.shape, "data": pings.tolist()}
     body = {"inputs": [tensor], "parameters": {"sample_rate": 40_000}}
@@ -147,10 +148,46 @@ def test_pings_get_the_librarys_results_as_a_file_and_as_a_tensor(url, tmp_path)
     assert requests.post(f"{url}/v1/detect?model=sonar&sample_rate=4e4", files=raw).json()["windows"] == 3 * 23
     for refused in (
         requests.post(f"{url}/v2/models/radar/infer", json=body),
-        requests.post(f"{url}/v1/detect", path.read_bytes()),
+        requests.post(f"{url}/v1/detect?model=radar", path.read_bytes()),
         infer(requests, url, IQ, "sonar"),
     ):
         assert (refused.status_code, "radar" in refused.text, "sonar" in refused.text) == (400, True, True)
+
+
+def test_complex_channels_get_the_echo_model_and_the_librarys_results(url):
+    pings = np.stack([raw_pings(12, 1500, [(slice(2, 9), sample, 30)], seed=sample) for sample in (500, 900)])
+    np.savez(file := io.BytesIO(), pings=pings, pulse=PULSE, raw=1, sample_rate=RATE_HZ, sound_speed=1500)
+    found = requests.post(f"{url}/v1/detect", file.getvalue(), params={"carrier": CARRIER_HZ, "pictures": True}).json()
+    expected = clutterlib.scan(recording_of_pings(pings))
+    assert (found["model"]["name"], found["found"], found["faults"]) == ("echo", 2, None)
+    assert sorted(one["start_range_m"] / SAMPLE_M for one in found["contacts"][:2]) == pytest.approx([500, 900], abs=1)
+    assert [one["peak_score"] for one in found["events"]] == pytest.approx(expected.events["peak_score"].to_pylist())
+    assert [picture["pol"] for picture in found["echograms"]] == ["ch0", "ch1"]
+
+
+def test_echo_infers_on_raw_complex_pings_and_its_gates_count_less_than_windows(url):
+    def inferred(pings, **parameters):
+        arrays = {name: own[..., None].astype("<c8").view("<f4") for name, own in (("pings", pings), ("pulse", PULSE))}
+        inputs = [
+            {"name": name, "datatype": "FP32", "shape": own.shape, "parameters": {"binary_data_size": own.nbytes}}
+            for name, own in arrays.items()
+        ]
+        parameters |= {"sample_rate": RATE_HZ, "carrier": CARRIER_HZ}
+        header = json.dumps({"inputs": inputs, "parameters": parameters}).encode()
+        content = b"".join([header, *(own.tobytes() for own in arrays.values())])
+        headers = {"inference-header-content-length": str(len(header))}
+        return requests.post(f"{url}/v2/models/echo/infer", content, headers=headers)
+
+    pings = raw_pings(3, 1500, [(1, 804, 30)])
+    answer = inferred(pings).json()
+    scores = np.array(answer["outputs"][0]["data"], float).reshape(answer["outputs"][0]["shape"])
+    expected = clutterlib.scan(recording_of_pings(pings)).scores["score"].to_numpy()
+    np.testing.assert_allclose(scores.T[np.isfinite(scores.T)], expected, rtol=1e-3, atol=1e-3)  # the pulse is FP32
+    ping, gate = np.unravel_index(np.nanargmax(scores), scores.shape)
+    delay_s = answer["parameters"]["first_cell_delay_s"] + gate * answer["parameters"]["cell_delay_s"]
+    assert (ping, delay_s * RATE_HZ) == (1, pytest.approx(804))
+    many = raw_pings(110, 16_000, [])  # 220,000 gates
+    assert [inferred(many, binary_data_output=is_binary).status_code for is_binary in (True, False)] == [200, 413]
 
 
 def test_bad_files_get_their_cause_and_large_ones_a_413(url, tmp_path):

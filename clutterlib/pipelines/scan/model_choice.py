@@ -9,7 +9,7 @@ from clutterlib.errors import ClutterError
 from clutterlib.pipelines.scan.scan_sandbox import in_sandbox
 from clutterlib.readers.opening import Source
 from clutterlib.readers.sandbox import packed
-from clutterlib.readers.watched_reading import open_watched
+from clutterlib.readers.watched_reading import open_before_choice
 from clutterlib.scanning.choice import model_for
 from clutterlib.scanning.request import Request, patience_s
 from clutterlib.sensors.site import Hints
@@ -30,6 +30,4 @@ def model_for_archive(sources: Sequence[Source], request: Request) -> str:
 
 
 def _model_for_file(source: Source, hints: Hints) -> str:
-    with suppress(ClutterError):  # a file that can be either is a radar's
-        return model_for(open_watched(source, replace(hints, model_kind="radar"))[0])
-    return model_for(open_watched(source, hints)[0])
+    return model_for(open_before_choice(source, hints))

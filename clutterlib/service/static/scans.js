@@ -33,7 +33,7 @@ function cellsOf(scan) {
   return [
     new Date(scan.created).toLocaleString(),
     scan.options.path || "all of it",
-    scan.options.model,
+    scan.options.model ?? "by the recording",
     scan.options.pfa,
     scan.state,
     "",
