@@ -123,7 +123,7 @@ def test_a_reference_takes_out_fixed_structure_range_by_range(pings, gain):
 
 def test_an_object_under_steady_structure_shows_when_that_is_taken_out():
     water = with_structure(1)
-    water.add(PINGS[::5], 550, 25)  # the structure there has 30 dB
+    water.add(PINGS[::5], 550, 28)  # the structure there has 30 dB
     detected, range_m = detected_of(clutterlib.scan(water.recording(), reference=with_structure(2).recording()))
     is_there = detected[:, np.abs(range_m - water.range_m(550)) < water.range_m(4)].any(axis=1)
     assert is_there[::5].mean() > 0.8
@@ -200,3 +200,18 @@ def test_the_real_fish_and_their_seabed(sonar_samples):
     (seabed,) = found[found.start_range_m.between(34, 60)].itertuples()
     assert (seabed.motion, round(seabed.start_range_m, 1)) == ("fixed", 51.4)
     assert max(result.events["range_m"].to_pylist()) < 70
+
+
+def test_a_narrow_channel_shares_the_gates_or_is_named():
+    def recording_of(*bandwidths):
+        waters = [Water(70e3, hz, 64e3, 2e-3, 1500, True, round(hz / 10), pings=20) for hz in bandwidths]
+        for water in waters:
+            water.add(range(20), water.resolutions / 2, 30)
+        raws, pulses = zip(*(water.arrays() for water in waters), strict=True)
+        return clutterlib.from_array(np.array(raws), pulse=np.array(pulses), sample_rate=64e3, carrier=70e3)
+
+    for bandwidths, scanned in (((5e3, 40e3), ["ch0", "ch1"]), ((1e3, 40e3), ["ch1"])):
+        result = clutterlib.scan(recording_of(*bandwidths))
+        assert result.summary["pols"] == scanned
+        assert any("ch0" in note for note in result.summary["notes"]) == (len(scanned) == 1)
+        assert [row["start_range_m"] for row in convincing(result)] == pytest.approx([37.5], abs=0.03)

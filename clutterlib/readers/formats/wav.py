@@ -1,8 +1,8 @@
 """WAV files, of integers or floats, which are read in pieces.
 
 Each channel is a ping, or with `ping_samples` a sonar's channel. Given a pulse rate or a sonar's carrier, two channels
-are I and Q. The header is parsed here, as audio libraries take a truncated file for a whole one, and can't read a
-streamed one to its end.
+are I and Q. The header is parsed here, since a truncated file must be told from a streamed one, whose
+length was never filled in.
 """
 
 import struct

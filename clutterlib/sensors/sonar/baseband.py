@@ -14,6 +14,7 @@ from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, MOST_
 
 FEWEST_GATES = 4
 ENOUGH_GATES, FEWEST_RESOLUTIONS = 32, 2  # a ping that would have fewer gates gets shorter ones, down to this
+MOST_BAND_RATIO = 16  # between channels that share gates
 SAMPLES_AT_ONCE = 2**19
 MARGIN_GATES = 16  # beyond which the band's edges ring no more
 LEAST_OVERLAP = 0.2  # of the pulse's energy, that must have been recorded for an echo to be judged
@@ -43,18 +44,32 @@ def bandwidth_hz(sonar: Sonar) -> float:
     return max(sonar.band_hz[1] - sonar.band_hz[0], sonar.sample_rate / sonar.samples)
 
 
+def of_like_bands(recording: Recording) -> Recording:
+    """Without the channels that are too narrow to share gates with the widest. A note names them."""
+    channels = {channel: channel_of(recording, channel) for channel in recording.polarisations}
+    least_hz = max(map(bandwidth_hz, channels.values())) / MOST_BAND_RATIO
+    kept = {channel: own for channel, own in channels.items() if bandwidth_hz(own) >= least_hz}
+    if not (narrow := [str(channel) for channel in channels if channel not in kept]):
+        return recording
+    note = f"Not scanned, as their bands are far narrower than the others': {', '.join(narrow)}. --variable scans one."
+    first = next(iter(kept.values()))
+    sonar = replace(first, unlike_channels={name: own for name, own in kept.items() if own is not first})
+    return replace(recording, polarisations=tuple(kept), sonar=sonar, notes=(*recording.notes, note))
+
+
 def cut_into_gates(recording: Recording, duration_s: float | None = None) -> Recording:
-    """The same pings, with a cell for each gate. By default the narrowest channel's band sets their duration."""
+    """The same pings, with a cell for each gate. By default the widest channel's band sets their duration."""
     sonar = channel_of(recording, None)
     channels = [channel_of(recording, channel) for channel in recording.polarisations]
     ping_s = max(own.samples / own.sample_rate for own in channels)
     if duration_s is None:
-        narrowest = min(channels, key=bandwidth_hz)
-        resolution_s = 1 / bandwidth_hz(narrowest)
+        widest = max(channels, key=bandwidth_hz)
+        resolution_s = 1 / bandwidth_hz(widest)
         wanted_s = min(GATE_RESOLUTIONS * resolution_s, ping_s / ENOUGH_GATES)
-        wanted_s = max(wanted_s, FEWEST_RESOLUTIONS * resolution_s, ping_s / MOST_GATES)
+        shortest_s = max(FEWEST_RESOLUTIONS * resolution_s, 1 / min(map(bandwidth_hz, channels)), ping_s / MOST_GATES)
         # Whole samples, in a number that keeps the transforms fast.
-        duration_s = scipy.fft.next_fast_len(max(round(wanted_s * narrowest.sample_rate), 1)) / narrowest.sample_rate
+        samples = max(round(max(wanted_s, shortest_s) * widest.sample_rate), 1)
+        duration_s = scipy.fft.next_fast_len(samples) / widest.sample_rate
     count = round(ping_s / duration_s)
     if count < FEWEST_GATES:
         raise RecordingError(

@@ -5,14 +5,12 @@ is taken out, in which a much weaker object shows. That echo is always the pings
 of one degree in the water or air would turn its phase.
 """
 
-import math
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from clutterlib.quantiles import row_medians
+from clutterlib.quantiles import row_medians, row_quantiles
 from clutterlib.sensors.blocks import even_edges
 from clutterlib.sensors.sonar.baseband import peak_places, power_db
 from clutterlib.sensors.sonar.gates import Background, Profile
@@ -21,7 +19,8 @@ from clutterlib.sensors.sonar.range_profile import STANDING_DB, fit_profile
 FEWEST_STEADY_PINGS = 8
 STEADY_PINGS = 32  # over which structure is taken not to drift
 STEADY_SHARE_DB = -6.0  # of a gate's power, that keeps its phase
-DEEPEST_CANCELLING_DB = -21.0  # structure drifts by more than what lies below
+DEEPEST_CANCELLING_DB = -15.0  # structure drifts by more than what lies below
+JITTER_DB = 3.0  # by which what jitter leaves may vary with range
 FEWEST_GAIN_GATES = 128  # for one ping's own gain to be known
 GAIN_TOLERANCE_DB = 0.5
 NEIGHBOUR_DB = -13.0  # of a reference's echo may move into the next gate
@@ -41,6 +40,7 @@ class PingBlock:
         self.typical_db = row_medians(self.power_db.T)
         self.may_be_steady = has_phase and len(iq) >= FEWEST_STEADY_PINGS
         self.iq = iq
+        self._spells = [slice(*ends) for ends in pairwise(even_edges(len(iq), len(iq) / STEADY_PINGS))]
         if np.isfinite(self.typical_db).sum() >= FEWEST_GAIN_GATES:  # bubbles, or a roll, dim a whole ping
             gain_db = np.nan_to_num(row_medians(self.power_db - self.typical_db))
             self.power_db -= gain_db[:, None]
@@ -50,7 +50,7 @@ class PingBlock:
         level, is_standing, around_db = fit_profile(self.power_db, is_reference=is_reference)
         is_steady = np.zeros(len(is_standing), bool)
         if self.may_be_steady:
-            is_steady = row_medians(power_db(self._steady_echoes).T) > self.typical_db + STEADY_SHARE_DB
+            is_steady = self._steady_db() > self.typical_db + STEADY_SHARE_DB
             is_steady &= is_reference | ~is_standing
         change = level
         if is_steady.any():
@@ -72,31 +72,29 @@ class PingBlock:
             layers[1] = layers[0]
             return Equalised(layers, change_peak)
         left, left_db = self._without_steady_echo(is_steady)
-        # These pings may jitter more than the reference's did.
-        cancelled_db = row_medians((row_medians(left_db.T) - level.level_db)[None, is_steady])[0]
-        change = _no_deeper_than(change, level, is_steady, np.fmin(cancelled_db, 0))
+        # These pings may jitter more than the reference's did. That shows where cancelling goes deepest.
+        depths_db = (row_medians(left_db.T) - level.level_db)[None, is_steady]
+        change = _no_deeper_than(change, level, is_steady, np.fmin(row_quantiles(depths_db, 0.1)[0] + JITTER_DB, 0))
         _equalise(left, left_db, change, layers[1])
         shows_best = is_steady & (left_db - change.level_db > self.power_db - level.level_db)
         return Equalised(layers, np.where(shows_best, peak_places(np.abs(left)), change_peak))
 
-    @cached_property
-    def _spells(self) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(even_edges(len(self.iq), len(self.iq) / STEADY_PINGS))]
-
-    @cached_property
-    def _steady_echoes(self) -> np.ndarray:
-        """(spells, gates, samples): the mean of each spell's pings. Those that hold an object count for little."""
+    def _steady_db(self) -> np.ndarray:
+        """(gates,): the power of the mean echo in a typical spell. Pings that hold an object count for little."""
         weights = np.nan_to_num(_amplitude(2 * np.minimum(self.typical_db + 3 - self.power_db, 0)))
         parts = self.iq.view(np.float32)
         shares = (weights[spell] / np.maximum(weights[spell].sum(axis=0), 1e-6) for spell in self._spells)
         means = [np.einsum("pg,pgs->gs", own, parts[spell]) for own, spell in zip(shares, self._spells, strict=True)]
-        return np.array(means).view(np.complex64)
+        return row_medians(power_db(np.array(means).view(np.complex64)).T)
 
     def _without_steady_echo(self, is_steady: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A median, as a mean would leave the ghost of an object in the pings that lack it."""
         left = self.iq.copy()
-        for spell, echo in zip(self._spells, self._steady_echoes, strict=True):
-            pings = spell.stop - spell.start  # the mean takes a share of each with it
-            left[spell, is_steady] = (left[spell, is_steady] - echo[is_steady]) * math.sqrt(pings / (pings - 1))
+        for spell in self._spells:
+            parts = np.ascontiguousarray(left[spell, is_steady]).view(np.float32)
+            known = np.where(self.is_sound[spell, is_steady, None], parts, np.nan).reshape(len(parts), -1)
+            parts -= np.nan_to_num(row_medians(known.T)).reshape(parts.shape[1:])
+            left[spell, is_steady] = parts.view(np.complex64)
         return left, np.where(self.is_sound, power_db(left), np.nan)
 
     def _fitted_to(self, reference: Background) -> Background:

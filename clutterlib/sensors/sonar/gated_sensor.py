@@ -12,7 +12,15 @@ from clutterlib.sensors.interface import Echo, Measurement, ReferenceArrays, Til
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.recording import Polarisation, Recording, Sonar
 from clutterlib.sensors.sonar import reference_pings
-from clutterlib.sensors.sonar.baseband import bandwidth_hz, channel_of, cut_into_gates, gates_of, power_db, read_gates
+from clutterlib.sensors.sonar.baseband import (
+    bandwidth_hz,
+    channel_of,
+    cut_into_gates,
+    gates_of,
+    of_like_bands,
+    power_db,
+    read_gates,
+)
 from clutterlib.sensors.sonar.echogram import CellLayout, sonar_columns
 from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, ReferencePings, excerpt_gates
 from clutterlib.sensors.sonar.ping_blocks import block_pings, read_block
@@ -34,7 +42,7 @@ class GatedSonar(PingingSensor):
     deciding_share = 1.0
 
     def prepare(self, recording: Recording, records: Records | None) -> Recording:
-        return _with_truth(cut_into_gates(recording))
+        return _with_truth(cut_into_gates(of_like_bands(recording)))
 
     def as_reference(self, recording: Recording) -> Recording:
         return reference_pings.against_other_half(recording)

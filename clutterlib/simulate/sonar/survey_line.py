@@ -159,7 +159,7 @@ def write_line(line: SurveyLine, path: Place) -> list[Sighting]:
         OBJECTS: np.reshape(np.array(objects, int), (-1, len(Sighting._fields))),
     }
     stated |= {"pulse": lfm_pulse(setup)} if line.raw else {}
-    stated |= {"first_range_m": line.first_range_m} if line.first_range_m >= 0 else {}
+    stated |= {"first_range_m": line.first_range_m}
     path.parent.mkdir(parents=True, exist_ok=True)
     publish(path, _encoded(path.suffix.lower(), stated))
     if line.raw and path.suffix.lower() in SAMPLES_ONLY_SUFFIXES:
