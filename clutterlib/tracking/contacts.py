@@ -22,24 +22,45 @@ LINKING_VERSION = 1  # raise it whenever the same plots would give other contact
 MOST_EXPECTED_FALSE = 1.0  # of a contact that is listed
 WRONG_CARRIER = 0.1  # the chance that a narrow echo is the sea at a lower carrier than was assumed
 
+PlotsOf = Callable[[Summary], Iterable[pa.Table]]
 
-def link(chain: Chain, plots_of: Callable[[Summary], Iterable[pa.Table]], position: Position | None) -> Linked:
+
+def link(chain: Chain, plots_of: PlotsOf, position: Position | None) -> Linked:
     """`plots_of` gives a recording's plots in the order of time, in tables of whole looks. One is held at a time."""
-    resolves_echoes = sensor_in(chain.rows[0]).resolves_echoes
-    beam = (EchoBeam if resolves_echoes else Beam).of(chain.rows[0])
-    follower = (EchoFollower if resolves_echoes else Follower)(chain, beam)
-    starts_s = np.append(chain.starts_s(), np.inf)
-    for index, row in enumerate(chain.rows):
-        first = 0
-        for table in plots_of(row):
-            plots = plots_in(table)
-            plots["recording"] = index
-            plots["plot"] = first + np.arange(len(plots))
-            plots["clock_s"] = starts_s[index] + plots["time_s"]
-            first += len(plots)
-            follower.push(plots[plots["clock_s"] < starts_s[index + 1]])  # where files overlap, the later one holds
-    follower.finish()
-    return tables_of((_judged_alone if resolves_echoes else _judged)(follower, chain), chain, beam, position)
+    return ChainLinking(chain.rows[0]).finish(chain, plots_of, position)
+
+
+class ChainLinking:
+    """The link stage partway along a chain. A deep copy can be finished while the original waits for more files."""
+
+    def __init__(self, first: Summary) -> None:
+        self.followed = 0  # of the chain's recordings
+        self._resolves_echoes = sensor_in(first).resolves_echoes
+        self._beam = (EchoBeam if self._resolves_echoes else Beam).of(first)
+        self._follower = (EchoFollower if self._resolves_echoes else Follower)(self._beam)
+
+    def follow(self, chain: Chain, plots_of: PlotsOf, stop: int) -> None:
+        """Takes the chain's recordings before the index `stop`, but for those that it has taken."""
+        starts_s = np.append(chain.starts_s(), np.inf)
+        for index in range(self.followed, stop):
+            row = chain.rows[index]
+            self._follower.begin_recording(row)
+            first = 0
+            for table in plots_of(row):
+                plots = plots_in(table)
+                plots["recording"] = index
+                plots["plot"] = first + np.arange(len(plots))
+                plots["clock_s"] = starts_s[index] + plots["time_s"]
+                first += len(plots)
+                # Where files overlap, the later one holds.
+                self._follower.push(plots[plots["clock_s"] < starts_s[index + 1]])
+            self.followed += 1
+
+    def finish(self, chain: Chain, plots_of: PlotsOf, position: Position | None) -> Linked:
+        self.follow(chain, plots_of, len(chain.rows))
+        self._follower.finish()
+        contacts = (_judged_alone if self._resolves_echoes else _judged)(self._follower, chain)
+        return tables_of(contacts, chain, self._beam, position)
 
 
 def _judged_alone(follower: Follower, chain: Chain) -> list[Contact]:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.special import betaln
 
+from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.beam import Beam
-from clutterlib.tracking.chains import Chain
 from clutterlib.tracking.following import Follower
 from clutterlib.tracking.joining import Candidate
 from clutterlib.tracking.linking import Track
@@ -22,10 +22,13 @@ LEAST_INSIDE_SHARE = 0.5
 class EchoFollower(Follower):
     """A track's merit is its rarity: −ln of how many as good clutter would give, for each window."""
 
-    def __init__(self, chain: Chain, beam: Beam) -> None:
-        super().__init__(chain, beam)
-        self._least_merits = [math.log(max(row["looks"], 1)) for row in chain.rows]
-        self._persistences = [row["persistence"] for row in chain.rows]
+    def __init__(self, beam: Beam) -> None:
+        super().__init__(beam)
+        self._persistences = list[float]()  # by recording
+
+    def begin_recording(self, row: Summary) -> None:
+        self._least_merits.append(math.log(max(row["looks"], 1)))
+        self._persistences.append(row["persistence"] or 0.0)
 
     def _merit(self, track: Track, plots: np.ndarray) -> float:
         return rarity(plots, self._beam.look_s, self._persistences[plots["recording"][0]])

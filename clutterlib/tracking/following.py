@@ -4,8 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
+from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.beam import PLOT, Beam, wrapped
-from clutterlib.tracking.chains import SAME_BEAM_DEG, Chain
+from clutterlib.tracking.chains import SAME_BEAM_DEG
 from clutterlib.tracking.false_contacts import least_merit_listed, tempered
 from clutterlib.tracking.joining import Candidate, objects_among
 from clutterlib.tracking.linking import Linker, Track
@@ -18,16 +19,20 @@ PASSING_CELLS = 8  # that a track covers, to count as moving here
 class Follower:
     """Of the tracks that are too weak to be listed, it keeps only the merits."""
 
-    def __init__(self, chain: Chain, beam: Beam) -> None:
+    def __init__(self, beam: Beam) -> None:
         self.objects = list[Candidate]()
         self._tracks = list[Candidate]()
         self.merits = defaultdict[int, list[float]](list)  # by the recording in which the track begins
-        self._least_merits = [least_merit_listed(row["looks"]) for row in chain.rows]
+        self._least_merits = list[float]()  # by recording
         self._beam = beam
         self._linker = Linker(beam.motion, beam.longest_fade)
         self._store = self._held = np.empty(0, PLOT)  # `_held` is the part of `_store` that is filled
         self._pushed = 0
         self._azimuth_deg = np.nan
+
+    def begin_recording(self, row: Summary) -> None:
+        """Before the plots of each of the chain's recordings."""
+        self._least_merits.append(least_merit_listed(row["looks"]))
 
     def push(self, plots: np.ndarray) -> None:
         if not len(plots):
