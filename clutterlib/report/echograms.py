@@ -100,8 +100,12 @@ class Echogram:
             xs, ys = (cells, axes.y_limits[::-1]) if is_curve else ((stretch["start_s"], stretch["end_s"]), cells)
             return *axes.at(xs[0], ys[0]), *axes.at(xs[1], ys[1])
 
+        def is_in_every_ping(stretch: Row) -> bool:
+            return round((stretch["end_s"] - stretch["start_s"]) / self.row["hop_s"]) >= self.pings
+
+        veiled = filter(is_in_every_ping, self.unscored) if is_curve else self.unscored
         by_reason = itemgetter("reason")
-        for reason, stretches in groupby(sorted(self.unscored, key=by_reason), by_reason):
+        for reason, stretches in groupby(sorted(veiled, key=by_reason), by_reason):
             boxes = [corners(stretch) for stretch in stretches]
             path = "".join("M{0:.1f},{1:.1f}H{2:.1f}V{3:.1f}H{0:.1f}z".format(*box) for box in boxes)
             yield f'<path d="{path}" class="unscored" fill="{UNSCORED}" opacity="{0.5 if is_curve else 0.8}"/>'

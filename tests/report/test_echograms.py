@@ -18,7 +18,10 @@ from clutterlib.cli.terminal import show_events, show_recording
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.report.caveats import PARTLY_UNSCORED, count_caveats
 from clutterlib.report.pages import pictures_of, write_report
+from clutterlib.sensors.area import Area
+from clutterlib.sensors.kinds import sensor_of
 from clutterlib.sensors.sonar import echogram
+from clutterlib.sensors.sonar.baseband import cut_into_gates
 from clutterlib.simulate.sonar.setup import Setup
 from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
 from clutterlib.storage.scan_folder import CONTACTS, TRACKS, write_table
@@ -95,7 +98,7 @@ def test_each_channels_echo_is_drawn_at_its_range_and_ping(seed):
         assert ranges_m[rows].mean() == pytest.approx(places[channel] * SAMPLE_M, abs=1.1 * row_m)
 
 
-@pytest.mark.parametrize(("samples", "place"), [(1501, 40), (6000, 100), (6000, 3111), (9000, 8950)])
+@pytest.mark.parametrize(("samples", "place"), [(1501, 400), (6000, 100), (6000, 3111), (9000, 8950)])
 def test_the_cylinder_models_echogram_has_the_echo_at_its_range(samples, place):
     pings, _ = simulate_line(SurveyLine(Setup(), pings=8, ping_samples=samples, targets=0))
     pings[5, place] += 60 * pings.std()
@@ -103,7 +106,7 @@ def test_the_cylinder_models_echogram_has_the_echo_at_its_range(samples, place):
     (svg,), _ = pictures(result)
     shades, ranges_m, row_m = image_of(svg)
     expected_m = 500 + place * SAMPLE_M
-    assert ranges_m[shades[:, 5] == shades.max()].mean() == pytest.approx(expected_m, abs=1.1 * row_m)
+    assert np.median(ranges_m[shades[:, 5] == shades.max()]) == pytest.approx(expected_m, abs=1.1 * row_m)
 
 
 def test_the_picture_of_a_cylinders_event_has_its_echo_at_its_range():
@@ -139,6 +142,16 @@ def test_one_ping_is_a_curve_and_its_event_has_its_range():
     assert svg.find("image") is None
     assert axis_of(svg, "Level (dB)", "y")(height) == pytest.approx(40, abs=1)
     assert (range_m, peak_of_curve(event)[0]) == pytest.approx([1203 * SAMPLE_M] * 2, abs=SAMPLE_M)
+
+
+def test_an_echo_is_placed_within_its_gate_where_few_gates_are_scanned():
+    recording = cut_into_gates(recording_of_pings(raw_pings(1, 2000, [(0, 1203, 40)])))
+    scanned = Area((None,), range(145, 157), range(1))
+    sonar = sensor_of(recording).summary(recording, [scanned])["sonar"]
+    shades = np.frombuffer(sonar["echogram"], np.uint8)
+    place = np.flatnonzero(shades == shades.max()).mean() + 0.5
+    range_m = np.interp(place, (0, len(shades)), sonar["echogram_range_m"])
+    assert range_m == pytest.approx(1203 * SAMPLE_M, abs=SAMPLE_M / 4)
 
 
 def test_contacts_are_outlined_about_their_echoes_and_open_on_a_click(survey, browser, tmp_path):

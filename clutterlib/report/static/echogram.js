@@ -21,12 +21,20 @@ function echoesOf({ track, length_m }, { cells, range_m }) {
   });
 }
 
+// In pixels. Where rows are many pings apart, the echo may leave the straight line between them, as far as the track bends.
+function strayOf(axes, { track }, echoes, pingS) {
+  if (track.time_s.at(-1) - track.time_s[0] < 2 * pingS * echoes.length) return 0;
+  const ys = echoes.map(({ peak }) => axes.y(peak));
+  return Math.max(0, ...ys.slice(2).map((y, index) => Math.abs(ys[index + 1] - (ys[index] + y) / 2) / 2));
+}
+
 function outline(axes, contact, echoes, pingS) {
   const { time_s } = contact.track;
   const xs = [axes.x(time_s[0] - pingS / 2) - CLEARANCE, ...time_s.map((seconds) => axes.x(seconds)), axes.x(time_s.at(-1) + pingS / 2) + CLEARANCE];
   const rows = [echoes[0], ...echoes, echoes.at(-1)];
-  const upper = rows.map(({ near }, index) => [xs[index], axes.y(near) - CLEARANCE]);
-  const lower = rows.map(({ far }, index) => [xs[index], axes.y(far) + CLEARANCE]);
+  const margin = CLEARANCE + (contact.motion === "fixed" ? strayOf(axes, contact, echoes, pingS) : 0);
+  const upper = rows.map(({ near }, index) => [xs[index], axes.y(near) - margin]);
+  const lower = rows.map(({ far }, index) => [xs[index], axes.y(far) + margin]);
   const d = `${lineThrough([...upper, ...lower.toReversed()])}z`;
   const along = (pixels, down) => [0.5, 0.25, 0.75].map((share) => pixels[Math.round(share * (pixels.length - 1))]).map(([x, y]) => [x, y + down]);
   return { shapes: ["casing", "line"].map((name) => shape("path", { d, class: name })), anchors: [...along(upper, 3), ...along(lower, -3)] };

@@ -15,7 +15,7 @@ PIXELS = (480, 360)  # in range, and pings
 FEW_PINGS, FEW_PINGS_ROWS = 5, 2400  # so few are drawn as curves, which show more detail
 MOST_SAMPLES = 2**22  # that are read for a channel, or one ping's if that is more
 SAMPLES_AT_ONCE = 2**18
-SPAN_DB = 153.0  # under the loudest pixel, which may be the transmit pulse
+SPAN_LIMITS_DB = (60.0, 255.0)  # from the loudest pixel, which may be the transmit pulse, to the quietest
 
 # From a channel, cells and pings to (cells, pings, samples). Its mean square over a cell is that cell's power.
 Envelope = Callable[[Polarisation, range, range], np.ndarray]
@@ -42,6 +42,10 @@ class CellLayout(NamedTuple):
         return self.starts[[cells[0], cells[-1]]] + np.array([0, self.length]) - self.step / 2
 
 
+def most_rows(pings: int) -> int:
+    return FEW_PINGS_ROWS if pings <= FEW_PINGS else PIXELS[0]
+
+
 def sonar_columns(recording: Recording, scanned: Sequence[Area], layout: CellLayout, envelope: Envelope) -> Row:
     """What every sonar model keeps in the `sonar` column. `scanned` has the same cells and pings for each channel."""
     sonar = sonar_of(recording)
@@ -49,11 +53,13 @@ def sonar_columns(recording: Recording, scanned: Sequence[Area], layout: CellLay
     windows = scanned[0].windows
     count = min(PIXELS[1], max(MOST_SAMPLES // layout.samples // len(cells), 1))
     pings = windows[:: math.ceil(len(windows) / count)]
-    rows = FEW_PINGS_ROWS if len(windows) <= FEW_PINGS else PIXELS[0]
+    rows = most_rows(len(windows))
     peaks = np.stack([_peaks(envelope, area.channel[0], cells, pings, layout, rows) for area in scanned])
     level_db = 20 * np.log10(peaks.astype(float) + 1e-300)
     top_db = level_db.max(axis=(1, 2))
-    shades = np.clip((level_db - top_db[:, None, None]) / SPAN_DB + 1, 0, 1)
+    under_top_db = top_db[:, None, None] - level_db
+    span_db = float(np.clip(under_top_db.max(initial=0, where=peaks > 0) + 1, *SPAN_LIMITS_DB))
+    shades = np.clip(1 - under_top_db / span_db, 0, 1)
     edges = layout.edges(cells)
     return {
         "sample_rate_hz": sonar.sample_rate,
@@ -62,7 +68,7 @@ def sonar_columns(recording: Recording, scanned: Sequence[Area], layout: CellLay
         "sound_speed": sonar.sound_speed,
         "echogram": np.rint(255 * shades).astype(np.uint8).tobytes(),  # (channels, rows from the nearest, pings)
         "echogram_pings": len(pings),
-        "echogram_db": SPAN_DB,
+        "echogram_db": span_db,
         "echogram_top_db": top_db.tolist(),
         "echogram_cells": ((edges - layout.starts[0] - layout.length / 2) / layout.spacing).tolist(),
         "echogram_range_m": sonar.range_m(edges).tolist() if np.isfinite(sonar.first_range_m) else None,
@@ -70,11 +76,11 @@ def sonar_columns(recording: Recording, scanned: Sequence[Area], layout: CellLay
 
 
 def _peaks(
-    envelope: Envelope, channel: Polarisation, cells: range, pings: range, layout: CellLayout, most_rows: int
+    envelope: Envelope, channel: Polarisation, cells: range, pings: range, layout: CellLayout, most: int
 ) -> np.ndarray:
     """The highest envelope in each of some equal steps of range, (rows, pings)."""
     near, far = layout.edges(cells)
-    rows = min(most_rows, int((far - near) / layout.step + 1e-6))
+    rows = min(most, int((far - near) / layout.step + 1e-6))
     image = np.zeros((rows, len(pings)), np.float32)
     offsets = np.arange(layout.samples) * layout.step
     # A record's ends wrap round, so where records overlap each gives only its middle.

@@ -21,8 +21,8 @@ from clutterlib.sensors.sonar.baseband import (
     power_db,
     read_gates,
 )
-from clutterlib.sensors.sonar.echogram import CellLayout, sonar_columns
-from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, ReferencePings, excerpt_gates
+from clutterlib.sensors.sonar.echogram import CellLayout, most_rows, sonar_columns
+from clutterlib.sensors.sonar.gates import GATE_RESOLUTIONS, GATE_SAMPLES, MOST_GATES, ReferencePings, excerpt_gates
 from clutterlib.sensors.sonar.ping_blocks import block_pings, read_block
 from clutterlib.sensors.sonar.pinging import PingingSensor
 from clutterlib.sensors.sonar.pings import cell_delays_ms
@@ -101,12 +101,18 @@ class GatedSonar(PingingSensor):
 
     def summary(self, recording: Recording, scanned: Sequence[Area]) -> Summary:
         duration_s = gates_of(recording).duration_s
+        length = duration_s * channel_of(recording, None).sample_rate
+        # Where gates are few, each is read in parts, so that an echo is still placed to a pixel.
+        wanted = math.ceil(most_rows(len(scanned[0].windows)) / len(scanned[0].cells) / GATE_SAMPLES)
+        fewest_samples = duration_s * min(channel_of(recording, area.channel[0]).sample_rate for area in scanned)
+        parts = max(min(wanted, int(fewest_samples / 2), MOST_GATES // recording.cells), 1)
+        finer = cut_into_gates(recording, duration_s / parts) if parts > 1 else recording
 
         def envelope(channel: Polarisation, cells: range, pings: range) -> np.ndarray:
-            return np.abs(read_gates(recording, channel, pings, cells).iq).swapaxes(0, 1)
+            iq = read_gates(finer, channel, pings, range(parts * cells.start, parts * cells.stop)).iq
+            return np.abs(iq).reshape(len(pings), len(cells), -1).swapaxes(0, 1)
 
-        length = duration_s * channel_of(recording, None).sample_rate
-        layout = CellLayout(np.arange(recording.cells) * length, length, GATE_SAMPLES)
+        layout = CellLayout(np.arange(recording.cells) * length, length, parts * GATE_SAMPLES)
         of_excerpts = {
             "record_s": len(excerpt_gates(0, recording.cells)) * duration_s,
             "channels_lowest_hz": [_lowest_hz(channel_of(recording, area.channel[0]), duration_s) for area in scanned],
