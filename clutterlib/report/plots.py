@@ -300,7 +300,9 @@ def spectrum_and_envelope(excerpt: Row, lowest_hz: float | None, duration_s: flo
     if lowest_hz is None:
         return picture(650, 194, f"Envelope of event {excerpt['rank']}", *parts)
     khz = (lowest_hz + np.arange(len(spectrum)) / duration_s) / 1e3
-    parts += _curve(204, khz, _under_peak_db(np.abs(spectrum)), (-40, 2), "Frequency (kHz)", "Spectrum (dB)")
+    parts += _curve(
+        204, khz[khz >= 0], _under_peak_db(np.abs(spectrum))[khz >= 0], (-40, 2), "Frequency (kHz)", "Spectrum (dB)"
+    )
     return picture(650, 388, f"Spectrum and envelope of event {excerpt['rank']}", *parts)
 
 

@@ -72,8 +72,7 @@ function remarksOn(contact, view, pages) {
 
 // `pages` is the address of the folder with the recordings' pages.
 export function evidenceOf(contact, view, pages) {
-  const hasCurves = contact.track.time_s.length > 1;
-  const panels = [...(hasCurves ? curvePanels(contact) : []), ...(contact.spectrogram ? [spectrogramPanel(contact)] : [])];
+  const panels = [...curvePanels(contact), ...(contact.spectrogram ? [spectrogramPanel(contact)] : [])];
   const unit = EVIDENCE_WIDTH / panels.reduce((sum, panel) => sum + panel.width, 0);
   const pictures = panels.map((panel) => panelPicture(panel, Math.round(unit * panel.width), contact));
   return [captionOf(contact), element("div", { className: "panels" }, ...pictures), remarksOn(contact, view, pages)];
