@@ -154,11 +154,7 @@ def open_recordings(job: Job) -> list[LabelledRecording]:
     except RecordingError as error:  # a model trained on less than was asked for would be a wrong result
         raise UsageError(str(error)) from error
     if job.object:
-        is_beside_empty = bool(empty) and not data.labels
-        recordings = [
-            replace(own, truth=unlabelled_truth(own, is_empty=own.name in empty, is_beside_empty=is_beside_empty))
-            for own in recordings
-        ]
+        recordings = [replace(own, truth=unlabelled_truth(own, data, is_empty=own.name in empty)) for own in recordings]
     if marks:
         labelled = {own.name: marks.truth_of(own) for own in recordings if own.name in marks.rows}
     else:

@@ -1,5 +1,6 @@
 """The labels of an object's job in the range gates of the `echo` model, with the ranges that they leave open found."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.sensors.sonar.baseband import gates_of
 from clutterlib.sensors.sonar.pings import envelope_error, sonar_of
 from clutterlib.sensors.truth import Label, Truth
-from clutterlib.training.jobs.job import Job
+from clutterlib.training.jobs.job import Data, Job
 from clutterlib.training.objects.ranges import find_object, profile_of
 
 MOST_COMPARED = 8  # stretches of pings without the object, that its range is found against
@@ -34,22 +35,28 @@ class GateLabels:
         return slice(round(label.start_s * self.recording.prf), round(label.end_s * self.recording.prf))
 
 
-def unlabelled_truth(recording: Recording, *, is_empty: bool, is_beside_empty: bool) -> Truth | None:
+def unlabelled_truth(recording: Recording, data: Data, *, is_empty: bool) -> Truth | None:
     """The truth, by gate, of a recording that no label names: a simulated file's own, or what --empty implies."""
     sonar = sonar_of(recording)
-    if is_empty:
-        return Truth("--empty", ())
-    if sonar.objects is not None:
-        gate_samples = gates_of(recording).duration_s * sonar.sample_rate
-        labels = (
-            Label(gate, seen.first_ping / recording.prf, seen.stop_ping / recording.prf, "target", f"cylinder {number}")
-            for number, seen in enumerate(one for one in sonar.objects if one.is_cylinder)
-            for gate in range(recording.cells)
-            if seen.first_sample < (gate + 0.5) * gate_samples < seen.stop_sample
+    gates = range(recording.cells)
+    if sonar.objects is None:
+        everywhere = tuple(Label(gate, 0, recording.duration_s, "target", "--data") for gate in gates)
+        return (
+            Truth("--empty", ())
+            if is_empty
+            else Truth("--data", everywhere)
+            if data.empty and not data.labels
+            else None
         )
-        return Truth("simulated", tuple(labels))
-    everywhere = (Label(gate, 0, recording.duration_s, "target", "--data") for gate in range(recording.cells))
-    return Truth("--data", tuple(everywhere)) if is_beside_empty else None
+    gate_samples = gates_of(recording).duration_s * sonar.sample_rate
+    labels = [] if data.labels else [Label(gate, 0, recording.duration_s, "clutter", "the seabed") for gate in gates]
+    for number, seen in enumerate(sonar.objects):
+        is_target = seen.is_cylinder and not is_empty
+        times = seen.first_ping / recording.prf, seen.stop_ping / recording.prf
+        own = gates[max(int(seen.first_sample / gate_samples), 0) : math.ceil(seen.stop_sample / gate_samples)]
+        if is_target or not data.labels:  # a labels file would take a rock for something to leave out
+            labels += [Label(gate, *times, "target" if is_target else "clutter", f"object {number}") for gate in own]
+    return Truth("simulated", tuple(labels))
 
 
 def gate_labels(job: Job, recording: Recording, truth: Truth) -> GateLabels:
@@ -60,7 +67,12 @@ def gate_labels(job: Job, recording: Recording, truth: Truth) -> GateLabels:
         raise envelope_error(recording.name)
     gates = Counter(replace(label, cell=0) for label in truth.labels)
     whole = {kind: np.zeros(recording.pulses, bool) for kind in ("target", "clutter", "ignore", "spill")}
-    placed = tuple(x for x in truth.labels if x.label == "ignore" or gates[replace(x, cell=0)] < recording.cells)
+    placed = tuple(
+        label
+        for label in truth.labels
+        # A few gates beside a target say nothing that the records beside its own won't.
+        if label.label == "ignore" or (label.label != "spill" and gates[replace(label, cell=0)] < recording.cells)
+    )
     labels = GateLabels(recording, channel, truth.source, placed, whole["target"], whole["clutter"], truth.is_partial)
     for label in (label for label, count in gates.items() if count >= recording.cells):
         whole[label.label][labels.pings_of(label)] = True
@@ -79,10 +91,13 @@ def with_ranges_found(job: Job, recordings: Sequence[GateLabels]) -> tuple[list[
     if not open_stretches:
         return list(recordings), []
     others = [(own, pings) for own in recordings for _, pings in _stretches(job, recordings, own, False) if pings]
-    if not others or not any(pings for *_, pings in open_stretches):
+    name = open_stretches[0][0].recording.name
+    if not any(pings for *_, pings in open_stretches):
+        raise UsageError(f"{name}: no ping of the training part holds the object. Give more pings of it.")
+    if not others:
         raise UsageError(
-            f"{open_stretches[0][0].recording.name}: to find the object's range, the training part needs pings with "
-            "it and pings without it. Give a recording without it with --empty, or mark its contact in a scan's report."
+            f"{name}: to find the object's range, the training part needs pings without it too. "
+            "Give a recording of those with --empty, or mark its contact in a scan's report."
         )
     profiles = [profile_of(own.recording, own.channel, pings) for own, pings in others[:MOST_COMPARED]]
     added: dict[str, list[Label]] = {own.recording.name: [] for own in recordings}

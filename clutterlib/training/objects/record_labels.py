@@ -9,9 +9,10 @@ from scipy import fft, ndimage, stats
 
 from clutterlib.errors import UsageError
 from clutterlib.sensors.blocks import fixed_blocks, runs
+from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sonar.baseband import gates_of
-from clutterlib.sensors.sonar.pings import cut_into_records, read_baseband, record_starts, sonar_of
+from clutterlib.sensors.sonar.pings import cut_into_records, read_baseband, read_records, record_starts, sonar_of
 from clutterlib.sensors.sonar.records import FEWEST_BINS, MOST_SAMPLES, Records
 from clutterlib.sensors.truth import Label, Truth
 from clutterlib.training.jobs.job import MeasuredObject
@@ -90,6 +91,7 @@ def record_labels(own: GateLabels, records: Records) -> RecordLabels:
     is_spill = near_target | _echoes(own, middles_s, records, "spill")[1]
     # A mark is split by its own pings, so the records that overlap its own can't go with the background.
     is_spill |= (near_clutter | ndimage.maximum_filter1d(is_target | is_clutter, 3, axis=0)) & ~is_clutter
+    is_spill |= read_records(recording, slice(None), slice(1), own.channel).unscored == Unscored.TRANSMIT
     if own.is_marked:
         is_spill |= _passing_echoes(recording, own) & ~is_clutter
     labels = (
