@@ -35,6 +35,9 @@ DETECTORS = {
     "The paper's PCA and logistic": {"detector": {"name": "logistic", "variance": 0.99}, "features": "spectrum"},
     "Baseline `peak`": {"detector": "peak"},
 }
+CORK_BANDS = {"Cork, 10 to 30 kHz": None, "Cork, 17.5 to 22.5 kHz": (17_500, 22_500)}
+CORK_MARK = "recording,cell,start_s,end_s,label,mark,marks_version,near_ms,far_ms\ncork.npz,,0,360,target,1,1,5.1,6.4"
+TESTED_PINGS = range(252, 352)
 CORK_SAMPLES = slice(475, 775)  # of the raw pings, which hold its echo
 HARBOUR = Setup(
     sample_rate=96_000, sweep_hz=(20_000, 40_000), pulse_s=2e-3, record_samples=600, length_m=1, radius_m=0.15,
@@ -128,7 +131,7 @@ def compare(scene, folder, data, others):
 
 
 def cork(folder):
-    for scene, band_hz in {"Cork, 10 to 30 kHz": None, "Cork, 17.5 to 22.5 kHz": (17_500, 22_500)}.items():
+    for scene, band_hz in CORK_BANDS.items():
         files = cork_files(folder, band_hz)
         others = {name: (files[name],) for name in ("6 dB weaker", "12 dB weaker")} | {"farther": (files["farther"], 2)}
         compare(scene, folder, {"paths": files["cork"], "empty": files["empty"]}, others)
@@ -147,19 +150,26 @@ def simulated(folder):
 
 def scans(folder):
     """Of the tested pings alone. The reference is the empty table's other pings."""
-    print("| Band | Threshold from | Pings with the cork found | Pfa on the empty table | Its contacts under 0.01 |")
-    for band_hz in (None, (17_500, 22_500)):
+    print("| Band | Trained on | Threshold from | Pings with the cork found | Pfa, empty table | Its contacts found |")
+    (marks := folder / "marks.csv").write_text(CORK_MARK)
+    for scene, band_hz in CORK_BANDS.items():
         files = cork_files(folder, band_hz)
-        trained(planned({"data": {"paths": files["cork"], "empty": files["empty"]}}), folder / "run")
         cork, empty = (clutterlib.open(files[name]) for name in ("cork", "empty"))
-        for reference in (None, some_pings(empty, range(245))):
-            options = {"model": folder / "run" / "bundle", "pfa": PFA, "reference": reference}
-            with_cork, without = (clutterlib.scan(some_pings(own, range(252, 353)), **options) for own in (cork, empty))
-            scores = with_cork.scores.to_pandas()
-            found = scores[scores["detected"] & scores["peak_range_m"].between(0.8, 1.2)]["time_s"].nunique() / 101
-            sources = " and ".join(entry["source"] for entry in without.summary["thresholds"])
-            false = np.mean(without.scores["detected"]), np.sum(without.contacts["expected_false"].to_numpy() < 0.01)
-            print(f"| {band_hz or 'whole'} | {sources} | {found:.3f} | {false[0]:.3f} | {false[1]} |", flush=True)
+        for way, data in {"--empty": {"empty": files["empty"]}, "a mark alone": {"labels": str(marks)}}.items():
+            trained(planned({"data": {"paths": files["cork"]} | data}), folder / "run")
+            for reference in (None, some_pings(empty, range(TESTED_PINGS.start - 7))):
+                options = {"model": folder / "run" / "bundle", "pfa": PFA, "reference": reference}
+                with_cork, without = (
+                    clutterlib.scan(some_pings(own, TESTED_PINGS), **options) for own in (cork, empty)
+                )
+                scores = with_cork.scores.to_pandas().query("detected and 0.8 < peak_range_m < 1.2")
+                row = (
+                    " and ".join(entry["source"] for entry in without.summary["thresholds"]),
+                    f"{scores['time_s'].nunique() / len(TESTED_PINGS):.2f}",
+                    f"{np.mean(without.scores['detected']):.3f}",
+                    np.sum(without.contacts["expected_false"].to_numpy() < 0.01),
+                )
+                print(f"| {scene} | {way} |", *(f"{value} |" for value in row), flush=True)
 
 
 def some_pings(recording, pings):

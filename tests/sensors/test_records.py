@@ -7,8 +7,13 @@ import pytest
 from scipy import signal
 
 import clutterlib
-from clutterlib.sensors.sonar.pings import cut_into_records, read_records
+from clutterlib.sensors.interface import Unscored
+from clutterlib.sensors.sonar.pings import cut_into_records, read_records, transmit_samples
 from clutterlib.sensors.sonar.records import Records
+from clutterlib.simulate.sonar.echoes import lfm_pulse
+from clutterlib.simulate.sonar.setup import Setup
+from clutterlib.simulate.sonar.survey_line import SurveyLine, simulate_line
+from tests.training.turntable import IN_AIR
 
 RATE = 800e3
 RECORDS = Records(RATE, 1600, (150e3, 190e3))
@@ -61,3 +66,19 @@ def test_envelopes_are_refused():
     recording = clutterlib.from_array(raw_pings(), sample_rate=RATE)
     with pytest.raises(clutterlib.UsageError, match=r"envelopes.*`echo` model"):
         cut_into_records(replace(recording, sonar=replace(recording.sonar, is_envelope=True)), RECORDS)
+
+
+def test_a_record_that_the_direct_path_fills_is_unscored_and_none_holds_any_of_it(tmp_path):
+    recording = clutterlib.open(IN_AIR.save(tmp_path / "a.npz", seed=0, pings=9))
+    read = read_records(cut_into_records(recording, Records(1e5, 400, IN_AIR.band_hz)), ALL, ALL)
+    assert read.unscored[:, 0].tolist() == [Unscored.TRANSMIT, Unscored.NO, Unscored.NO, Unscored.NO]
+    peaks = np.abs(read.baseband).max(axis=(1, 2))
+    assert peaks[0] < 3 * peaks[1:].max()  # the direct path is a hundred times as strong as any echo
+
+
+@pytest.mark.parametrize("changes", [{}, {"raw": True}, {"ping_samples": 1501}, {"tcr_db": 30, "targets": 1}])
+def test_a_simulated_line_has_no_transmit_pulse_even_if_its_ranges_are_not_known(changes):
+    setup = Setup()
+    pings, _ = simulate_line(SurveyLine(setup, pings=16, **changes))
+    pulse = lfm_pulse(setup) if "raw" in changes else None
+    assert transmit_samples(clutterlib.from_array(pings, sample_rate=setup.sample_rate, pulse=pulse), None) == 0

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import clutterlib
-from benchmarks.sonar_objects import cork_files, planned, trained
+from benchmarks.sonar_objects import CORK_MARK, cork_files, planned, trained
 from clutterlib import UsageError
 from clutterlib.detectors.learners import Logistic
 from clutterlib.simulate.sonar.setup import Setup
@@ -80,6 +80,18 @@ def test_a_mark_on_nothing_teaches_neither_its_file_nor_its_range(tmp_path):
     data = with_labels(halves, MARKS + "a.npz,,0,120,target,1,1,5.6,6.4", tmp_path)
     metrics = trained(planned({"data": data} | QUICK), tmp_path / "out")
     assert metrics["pd"] < metrics["hard_clutter"]["at_its_range"]["detected"] + 0.15
+
+
+def test_with_no_empty_ping_the_fixed_structure_under_the_object_is_not_taken_for_it(samples, tmp_path):
+    files = cork_files(tmp_path)
+    data = with_labels({"paths": files["cork"]}, CORK_MARK, tmp_path)
+    trained(planned({"data": data}), tmp_path / "out")
+    cork, empty = (
+        clutterlib.scan(clutterlib.open(files[name]), model=tmp_path / "out" / "bundle", pfa=1e-2).scores.to_pandas()
+        for name in ("cork", "empty")
+    )
+    assert cork.groupby("time_s")["detected"].any().mean() > 0.95
+    assert empty["detected"].mean() < 0.04
 
 
 def test_neither_the_labels_nor_the_examples_depend_on_the_held_out_pings(pair, tmp_path):

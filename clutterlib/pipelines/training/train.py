@@ -18,6 +18,7 @@ from clutterlib.report.evaluation_plots import curve_files
 from clutterlib.report.tensorboard_events import TENSORBOARD, write_events
 from clutterlib.storage.locations import Place, publish, remove_folder
 from clutterlib.training.checkpoint import CHECKPOINT, RAY_TRAIN, Curve, read_checkpoint
+from clutterlib.training.examples.objects import AT_ITS_RANGE
 from clutterlib.training.examples.recorded import Surveys
 from clutterlib.training.fit import FitProgress
 from clutterlib.training.folders import BUNDLE, RUN_FILES, RunFolder, as_begun_in, claim, write_json
@@ -133,6 +134,8 @@ def conclude_training(
     ]
     if [row["epoch"] for row in trained.facts()["curve"] if row.get("best")] == [0]:
         notes.append("No epoch beat the starting model on the validation part, so its weights are kept.")
+    if run.job.object and AT_ITS_RANGE not in metrics["hard_clutter"]:
+        notes.append("No ping shows the object's range without it, so its Pfa there is not known. --empty adds some.")
     if is_checked(run):
         progress("Checking it on simulated targets in the held-out clutter", 0, None)
         metrics["check"] = ray.get(ray.remote(check_model).remote(run, load_bundle(trained.bundle).state, surveys))

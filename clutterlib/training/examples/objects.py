@@ -29,6 +29,9 @@ USUAL_EXAMPLES = 6_000  # of each class, where the job sets no `max_windows`
 MOST_BACKGROUND_PINGS = 512  # of all recordings, as each ping is read by itself
 MIXED_DB = (-15.0, 3.0)  # of the clutter that is added to half of the measured records, over such a record
 UNDER_SIMULATED_DB = (-25.0, -3.0)  # of the clutter that a simulated echo lies in, over that echo
+STEADY_SHARES = (0.15, 0.7)  # of an object's record, between which what is steady there is not the object's own
+BESIDE_STEADY_DB = (-20.0, -6.0)  # of what changes from ping to ping, over the steady echo that it is added to
+STEADY_PINGS, STEADY_STARTS = 128, 64
 SELECTOR = Boosting(rounds=60, learning_rate=0.15, leaves=15)
 SELECTOR_FEATURES = FeaturesChoice(name="envelope")
 LABELLED, AT_ITS_RANGE = "labelled", "at_its_range"
@@ -55,6 +58,8 @@ def _examples(run: TrainingRun, count: int) -> Batch:
     rng = np.random.default_rng([run.job.seed, Part.TRAIN, 4])
     places = pd.concat([_places(rng, run, index) for index in range(len(run.recordings))], ignore_index=True)
     clutter, objects = (_drawn(rng, run, places[places["label"] == label], count) for label in (CLUTTER, TARGET))
+    if not (places["group"] == AT_ITS_RANGE).any():
+        clutter = _with_steady_echoes(rng, run, places[places["label"] == TARGET], clutter)
     measured = [_half_mixed(rng, own, clutter) for own in (objects, clutter)]
     records = np.concatenate(measured)
     is_target = np.arange(len(records)) < len(objects)
@@ -124,6 +129,38 @@ def _drawn(rng: np.random.Generator, run: TrainingRun, places: pd.DataFrame, cou
 def _dealt(rng: np.random.Generator, values: np.ndarray, hands: int) -> list[np.ndarray]:
     hand = rng.integers(hands, size=len(values))
     return [values[hand == number] for number in range(hands)]
+
+
+def _with_steady_echoes(
+    rng: np.random.Generator, run: TrainingRun, object_places: pd.DataFrame, clutter: np.ndarray
+) -> np.ndarray:
+    """Where no ping shows the object's range without it, a detector would learn the fixed structure there.
+
+    That is what keeps its phase while the object turns. So the pings' mean takes the place of half of the clutter.
+    """
+    steady, changing = [], []
+    for index, own in object_places.groupby("recording"):
+        item = run.recordings[index]
+        reach = _records_of(run.design).samples_at(sonar_of(item.recording).sample_rate) / 2
+        starts = np.linspace(own["earliest"].min() - reach, own["latest"].max() + reach, STEADY_STARTS)
+        starts = starts.clip(0, record_starts(item.recording)[-1]).astype(int)
+        pings = rng.permutation(own["ping"].unique())[:STEADY_PINGS]
+        for (channel,) in run.channels(item):
+            reads = [read_records_at(item.recording, starts, slice(ping, ping + 1), channel) for ping in pings]
+            records = np.hstack([read.baseband for read in reads]).astype(complex)  # (starts, pings, bins)
+            mean = records.mean(axis=1, keepdims=True)
+            middle = STEADY_STARTS // 2
+            steady_power, power = (np.mean(np.abs(values[middle]) ** 2) for values in (mean, records))
+            if max(STEADY_SHARES[0], 4 / len(pings)) * power < steady_power < STEADY_SHARES[1] * power:
+                is_sound = (reads[0].unscored == Unscored.NO)[:, 0]
+                steady.append(mean[is_sound, 0])
+                changing.append(np.concatenate((records - mean)[is_sound]))
+    if not steady:
+        return clutter
+    half = len(clutter) // 2
+    drawn = _unit(rng.choice(np.concatenate(steady), half))
+    structure = _in_clutter(rng, drawn, _unit(np.concatenate(changing)), BESIDE_STEADY_DB)
+    return rng.permutation(np.concatenate([clutter[half:], structure]))
 
 
 def _half_mixed(rng: np.random.Generator, records: np.ndarray, clutter: np.ndarray) -> np.ndarray:
