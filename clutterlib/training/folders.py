@@ -22,7 +22,7 @@ from clutterlib.storage.lock import own_manifest, sole_writer
 from clutterlib.storage.yaml_files import flattened
 from clutterlib.training.checkpoint import CHECKPOINT
 from clutterlib.training.jobs.draft import Draft
-from clutterlib.training.labelled_data import LabelledRecording
+from clutterlib.training.labelled_data import LabelledRecording, kind_of_data
 from clutterlib.training.run import TrainingRun
 from clutterlib.training.splits import CLUTTER, TARGET, Part
 
@@ -85,7 +85,7 @@ def as_begun_in(out: Place, draft: Draft) -> Draft:
     A release may have replaced that model since. The folder's recipe has the hash of each model that it starts from.
     """
     manifest = own_manifest(out, MANIFEST, FORMAT, FORMAT_VERSION, ()) or {"recipe": {}}
-    if "sonar" in manifest["recipe"] and draft.fields.get("object") == {}:  # 0.1.0 took any pings that held its band
+    if "sonar" in manifest["recipe"] and _is_on_object_by_default(draft):  # 0.1.0 took any pings that held its band
         draft = draft.changed({"object": None, "sonar": {}, "model": manifest["recipe"].get("model") and "sonar"})
     begun_with = [value for key, value in flattened(manifest["recipe"]) if key.rpartition(".")[2] == "model"]
     if any(begun_with) and (model := draft.fields.get("model")) in shipped_names():
@@ -93,6 +93,11 @@ def as_begun_in(out: Place, draft: Draft) -> Draft:
             if retired.sha256 in begun_with:
                 return with_retired_model(draft, retired.sha256)
     return draft
+
+
+def _is_on_object_by_default(draft: Draft) -> bool:
+    inputs = draft.inputs()
+    return draft.fields.get("object") == {} and not inputs.data.empty and kind_of_data(inputs) == "object"
 
 
 def with_retired_model(draft: Draft, sha256: str) -> Draft:

@@ -70,7 +70,7 @@ def test_envelopes_are_refused():
 
 def test_a_record_that_the_direct_path_fills_is_unscored_and_none_holds_any_of_it(tmp_path):
     recording = clutterlib.open(IN_AIR.save(tmp_path / "a.npz", seed=0, pings=9))
-    read = read_records(cut_into_records(recording, Records(1e5, 400, IN_AIR.band_hz)), ALL, ALL)
+    read = read_records(cut_into_records(recording, Records(1e5, 400, recording.sonar.band_hz)), ALL, ALL)
     assert read.unscored[:, 0].tolist() == [Unscored.TRANSMIT, Unscored.NO, Unscored.NO, Unscored.NO]
     peaks = np.abs(read.baseband).max(axis=(1, 2))
     assert peaks[0] < 3 * peaks[1:].max()  # the direct path is a hundred times as strong as any echo

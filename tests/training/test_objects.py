@@ -172,11 +172,16 @@ def test_pings_that_suit_the_cylinder_model_fine_tune_it_unless_an_empty_file_is
     assert [kind_of_data(Draft("", {"data": data}).inputs()) for data in inputs] == ["sonar", "object", "object"]
 
 
-def test_a_folder_that_was_begun_with_the_cylinder_model_goes_on_with_it(tmp_path):
-    write_line(SurveyLine(Setup(), pings=40), file := tmp_path / "a.h5")
-    begun = run_of({"model": "sonar", "data.paths": str(file)})
+def test_a_folder_that_was_begun_with_the_cylinder_model_on_a_wider_band_goes_on_with_it(tmp_path):
+    write_line(
+        SurveyLine(Setup(sample_rate=96e3, sweep_hz=(2e3, 40e3), record_samples=4000), pings=40), tmp_path / "a.h5"
+    )
+    rows = "recording,cell,start_s,end_s,label\na.h5,,,,clutter"
+    data = with_labels({"paths": str(tmp_path / "a.h5")}, rows, tmp_path)
+    begun = run_of({"model": "sonar", "data": data})
     with claim(tmp_path / "out", "train", begun.recipe, writes=()):
-        today = default_job(begun.job.data, "object", trains=True).changed({"data.paths": str(file)})
+        today = default_job(begun.job.data, kind_of_data(begun.job), trains=True).changed({"data": data})
+        assert today.job().object
         assert as_begun_in(tmp_path / "out", today).job() == begun.job
 
 

@@ -176,7 +176,9 @@ class _Stretch:
         self.layout = records_of(recording)
         self.starts = np.rint(starts * (sonar.sample_rate / sonar_of(recording).sample_rate)).astype(int)
         self.length = self.layout.samples_at(sonar.sample_rate)
-        self.blanked = (transmit_samples(recording, channel) - self.starts).clip(0, self.length)  # of each record
+        # A ping of one record has been gated about its echo, which may then be the first and loudest thing in it.
+        transmit = transmit_samples(recording, channel) if recording.cells > 1 else 0
+        self.blanked = (transmit - self.starts).clip(0, self.length)  # of each record
         self.tail = 0 if sonar.pulse is None else len(sonar.pulse) - 1
         stop = self.starts[-1] + self.length
         stored = recording.read_pings(channel, pings=pings, samples=slice(self.starts[0], stop + self.tail))
