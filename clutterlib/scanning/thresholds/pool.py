@@ -162,6 +162,8 @@ class ModelPool(Pool):
         means = self._evidence(self._supported(length)).means
         seas = [row[np.isfinite(row)] for row in means if np.isfinite(row).any()]
         hard_level = float(np.quantile([np.median(sea) for sea in seas], HARD_SEAS)) + tail.scale
+        if self.is_measured:  # each series is one range, and the hardest of them will be scanned again
+            hard_level = max(float(np.quantile(own, 1 - share)) for own in seas) + tail.scale
         return tail._replace(level=max(tail.level, hard_level))
 
     def mismatch(self, prf: float, carrier: float) -> str | None:
