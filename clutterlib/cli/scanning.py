@@ -48,7 +48,7 @@ def scan(
         float | None, Option(metavar="SECONDS", help="Decide on this much data at a time. Default: 2; for a sonar, 0.")
     ] = None,
     pol: Annotated[
-        list[str] | None, Option(metavar="HH", help="A polarisation; repeat for more. Default: all.")
+        list[str] | None, Option(metavar="HH", help="A polarisation or channel; repeat for more. Default: all.")
     ] = None,
     reference: Annotated[
         str | None, Option(metavar="PATH", help="A clutter-only recording that sets the threshold.")

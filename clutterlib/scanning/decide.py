@@ -151,7 +151,7 @@ class Decider:
             "thresholds": [counts.row(*key) for key, counts in self._thresholds.items()],
             "notes": notes,
         }
-        return Findings(find_events(self._runs), summary)
+        return Findings(find_events(self._runs, separates=not self.sensor.resolves_echoes), summary)
 
     def _count_sea(self, scores: np.ndarray) -> int:
         """How many of the scores the model takes for clutter."""

@@ -39,8 +39,10 @@ class Settings:
             raise UsageError(
                 f"--integrate {self.integrate:g}: out of range. Give seconds, from 0 to {LONGEST_INTEGRATE_S:g}."
             )
-        object.__setattr__(self, "pols", tuple(pol.upper() for pol in self.pols))
-        for pol in set(self.pols) - set(POLARISATIONS):
+        # Two letters are a polarisation, and any other name is a sonar's channel.
+        lettered = {pol: pol.upper() for pol in self.pols if len(pol) == 2 and pol.isalpha()}
+        object.__setattr__(self, "pols", tuple(lettered.get(pol, pol) for pol in self.pols))
+        for pol in set(lettered.values()) - set(POLARISATIONS):
             raise UsageError(f"--pol {pol}: no such polarisation. Choose from {', '.join(POLARISATIONS)}.")
 
 

@@ -80,7 +80,8 @@ def kinematics(plots: np.ndarray, beam: Beam, *, is_seabed: bool = False) -> Kin
         moves |= walks and np.mean(np.abs(doppler_mps[is_clear])) > 3 * LEAST_SPEED_MPS
         known_mps = np.interp(plots["clock_s"], plots["clock_s"][is_clear], doppler_mps[is_clear])
     if not moves:
-        return Kinematics(_standing_kind(plots, beam), still + line.cell, still, still, 0.0)
+        middle = np.median(plots["cell"]) if beam.has_peaks else line.cell  # so that it agrees with their range
+        return Kinematics(_standing_kind(plots, beam), still + middle, still, still, 0.0)
     # Each plot stands for the time up to its neighbours, so that a fade doesn't bias the mean.
     time_s = np.gradient(plots["clock_s"]) if len(plots) > 1 else None
     return Kinematics(MOVING, cell, walk, known_mps, float(np.average(known_mps, weights=time_s)))

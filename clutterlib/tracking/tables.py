@@ -13,6 +13,7 @@ from clutterlib.tracking.chains import Chain, duration_s
 from clutterlib.tracking.kinematics import MOVING, Kinematics, kinematics
 
 STEP_S = 1.0  # between the rows of a track, where looks are much shorter
+MOST_STEP_LOOKS = 10
 END_FADES = 2.0  # objects seldom come or go, so a fade may well be this many times the longest that was seen
 CLEAR_PLOTS = 5  # a contact shows best where so many plots in a row are the strongest
 
@@ -75,7 +76,7 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
     """The columns of its rows: one for each plot, and one for each look between them that was recorded."""
     seen_s = plots["clock_s"]
     looks = np.append(0, np.maximum(np.rint(np.diff(seen_s) / beam.look_s), 1).cumsum()).astype(int)
-    every = max(round(STEP_S / beam.look_s), 1)
+    every = int(np.clip(round(STEP_S / beam.look_s), 1, MOST_STEP_LOOKS))
     before, after = (0, 0) if moved.motion == MOVING else _fades_at_ends(seen_s, beam, clock)
     kept = np.unique(np.append(np.arange(-before, looks[-1] + after, every), looks[-1] + after))
     clock_s = np.interp(kept, looks, seen_s) + (kept - np.clip(kept, 0, looks[-1])) * beam.look_s

@@ -31,14 +31,16 @@ class Event:
     source: int  # of its threshold: an index into SOURCES
 
 
-def find_events(finder: RunFinder) -> list[Event]:
+def find_events(finder: RunFinder, *, separates: bool = True) -> list[Event]:
     """Events from the least to the most likely to be false.
 
     An event is judged by its largest run of high one-window scores, not by its peak: a sea spike
     is as high as a target, but brief. `expected_false` is the number of runs that clutter alone
     would form in this recording, times the share of them that are as large.
+    Unless it `separates` them, runs that touch are one event, as the gates of one echo are.
     """
-    targets = (target for region in _regions(finder.finish()) for target in separate_objects(region))
+    regions = _regions(finder.finish())
+    targets = (target for region in regions for target in separate_objects(region)) if separates else regions
     return by_rank(_event(target, finder.expected_runs) for target in targets)
 
 

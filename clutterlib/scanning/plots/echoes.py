@@ -19,7 +19,7 @@ GAP_SHARE, WIDEST_GAP = 0.25, 8  # of a run's length, and in gates, across which
 PATCH_GATES = 8  # clutter is seldom high for longer, so each further patch of an echo adds to its strength
 # Real sidelobes are far above a replica's. They reach about a pulse, or this far where the pulse is not known.
 SIDELOBE_DB, SIDELOBE_PULSES, SIDELOBE_GATES = 28.0, 1.2, 64
-OWN_PEAK_DB = 20.0  # over the lower gates on each side, for a peak to be an object within another's echo or sidelobes
+OWN_PEAK_DB = 18.0  # over the lower gates on each side, for a peak to be an object within another's echo or sidelobes
 SIDE_GATES = np.arange(2, 10)
 BODY_SHARE = 0.9  # of an echo's energy lies within its width
 

@@ -154,12 +154,12 @@ def write_line(line: SurveyLine, path: Place) -> list[Sighting]:
         "pings": pings,
         "sample_rate": setup.sample_rate,
         "band_hz": np.array(setup.sweep_hz),
-        "sound_speed": setup.sound_speed,
         "raw": int(line.raw),
         OBJECTS: np.reshape(np.array(objects, int), (-1, len(Sighting._fields))),
     }
     stated |= {"pulse": lfm_pulse(setup)} if line.raw else {}
-    stated |= {"first_range_m": line.first_range_m}
+    if np.isfinite(line.first_range_m):  # a speed alone would say that the pings start at range 0
+        stated |= {"first_range_m": line.first_range_m, "sound_speed": setup.sound_speed}
     path.parent.mkdir(parents=True, exist_ok=True)
     publish(path, _encoded(path.suffix.lower(), stated))
     if line.raw and path.suffix.lower() in SAMPLES_ONLY_SUFFIXES:
