@@ -87,14 +87,14 @@ def _first_columns(*, in_seconds: bool) -> Columns:
         ("contact", ""): lambda contact: str(contact["contact"]),
         ("motion", ""): lambda contact: contact["motion"] or "",
         ("cell", ""): lambda contact: str(contact["cell"]),
-        ("range", "m"): _range,
+        ("range", "m"): range_text,
         ("spans", "m"): lambda contact: "-".join(format_length(edge, contact) for edge in contact["span_m"] or ()),
         ("time", "s") if in_seconds else ("when", ""): when,
         ("rate", "m/s"): lambda contact: _number(contact["range_rate_mps"], f"+z.{contact['rate_decimals']}f"),
     }
 
 
-def _range(contact: Row) -> str:
+def range_text(contact: Row) -> str:
     start, end = contact["start_range_m"], contact["end_range_m"]
     if start is None or end is None:
         return ""

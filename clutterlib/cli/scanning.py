@@ -1,5 +1,6 @@
 """The commands that fill and show a scan's folder."""
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ from typer import Argument, Option
 
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address, Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
-from clutterlib.errors import ClutterError
+from clutterlib.errors import ClutterError, UsageError
 from clutterlib.scanning.settings import (
     DEFAULT_PFA,
     DEFAULT_TIMEOUT_S,
@@ -57,6 +58,9 @@ def scan(
     time: Annotated[str | None, Option(metavar="START:STOP", help="Only these seconds of each recording.")] = None,
     half: Annotated[bool, Option("--half", help="Run the network in 16 bits, where that is faster.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate time and disk, and write nothing.")] = False,
+    watch: Annotated[
+        bool, Option("--watch", help="Go on until Ctrl-C, and take each file once its recorder has finished it.")
+    ] = False,
     prf: Prf = None,
     carrier: Carrier = None,
     variable: Variable = None,
@@ -73,7 +77,13 @@ def scan(
 ) -> None:
     """Find targets in recordings, and write tables and a report. Run it again to do what is missing."""
     from clutterlib.pipelines.scan.scan_sandbox import SERVER
+    from clutterlib.pipelines.scan.watch.stopping import Stop
 
+    if watch and dry_run:
+        raise UsageError("--watch: a dry run has nothing to wait for. Give one of the two.")
+    if stop := Stop.on_signals() if watch else None:
+        # Or reading a netCDF-4 file would lock out a recorder that opens it again.
+        os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     SERVER.prepare()  # it imports torch while this process does
     from clutterlib.readers.opening import hints_from
 
@@ -89,8 +99,16 @@ def scan(
         from clutterlib.pipelines.scan.dry_run import estimate
 
         raise typer.Exit(_show_estimate(estimate(request), workers))
+    resources = Resources(address, workers, gpus, terminal.say_lines if stats else None)
+    if stop:
+        from clutterlib.cli.watch_log import WatchLog
+        from clutterlib.pipelines.scan.watch.watching import watch_archive
+        from clutterlib.storage.scan_folder import REPORT
+
+        watch_archive(request, resources, log := WatchLog(), stop)
+        log.note(f"Stopped. Report: {request.out / REPORT}")
+        return
     with terminal.progress_bar() as progress:
-        resources = Resources(address, workers, gpus, terminal.say_lines if stats else None)
         outcome = scan_archive(request, resources, progress)
     _show_outcome(outcome, request.out)
     raise typer.Exit(outcome.exit_status)

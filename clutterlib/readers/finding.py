@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,15 +19,29 @@ from clutterlib.storage.locations import Place, Stat, is_within, locate, resolve
 Found = Iterator[tuple[str, Stat | None]]
 
 
+class Lister:
+    """Lists folders for a search. A watch has one that leaves out what it has seen before."""
+
+    def files(self, folder: Place, skips: Callable[[str], bool]) -> Found:
+        return files_and_stores_under(folder, skips)
+
+    def matches(self, folder: Path, pattern: str) -> Iterator[str]:
+        return glob.iglob(pattern, root_dir=folder)  # noqa: PTH207
+
+
 def find_sources(
-    paths: Iterable[str | Place], hints: Hints | None = None, within: Place | None = None, *, may_be_empty: bool = False
+    paths: Iterable[str | Place],
+    hints: Hints | None = None,
+    within: Place | None = None,
+    *,
+    may_be_empty: bool = False,
+    lister: Lister | None = None,
 ) -> list[Source]:
     """The recordings that the paths name. One that is named twice counts once, and any outside `within` is left out."""
     found: dict[str, Source] = {}
     seen: set[Place] = set()
-    for source in (
-        source for path in paths for source in _expand(locate(path), hints or Hints(), not within, may_be_empty)
-    ):
+    options = hints or Hints(), lister or Lister(), not within, may_be_empty
+    for source in (source for path in paths for source in _expand(locate(path), *options)):
         if within and not (is_within(source.path, within) and is_within(source.path.parent, within)):
             continue
         if source.path.suffix == sigmf.DATA and (meta := source.path.with_suffix(sigmf.META)).exists():
@@ -43,11 +57,11 @@ def find_sources(
     return [replace(source, within=within) for source in found.values()]
 
 
-def _expand(place: Place, hints: Hints, follows_links: bool, may_be_empty: bool) -> list[Source]:
+def _expand(place: Place, hints: Hints, lister: Lister, follows_links: bool, may_be_empty: bool) -> list[Source]:
     under, pattern = (place, "") if place.exists() else _fixed_part(place)
     if not pattern and (not place.is_dir() or is_store(place)):
         return [source_of(place)]
-    found = dict(_matches(under, pattern, hints, follows_links) if pattern else _recordings_under(under, "", hints))
+    found = dict(_matches(under, pattern or "**", hints, lister, follows_links))
     if not found and pattern:
         return [source_of(place)]  # which is reported as missing
     if not found and not may_be_empty:
@@ -68,23 +82,21 @@ def _fixed_part(place: Place) -> tuple[Place, str]:
     return fixed
 
 
-def _matches(under: Place, pattern: str, hints: Hints, follows_links: bool) -> Found:
+def _matches(under: Place, pattern: str, hints: Hints, lister: Lister, follows_links: bool) -> Found:
     """The files that a glob matches, and the recordings in the folders that it matches."""
     if only_folders := pattern.split("/")[-1] == "**":  # which means no more than the folders above it
         pattern = pattern[:-2].rstrip("/")
         if not pattern:
-            yield from _recordings_under(under, "", hints)
+            yield from _recordings_under(under, "", hints, lister)
             return
     # With **, glob could go round in links for ever.
     if isinstance(under, Path) and follows_links and not (only_folders or "**" in pattern):
-        for name in glob.iglob(pattern, root_dir=under):  # noqa: PTH207
+        for name in lister.matches(under, pattern):
             is_folder = (under / name).is_dir() and not is_store(under / name)
-            yield from _recordings_under(under, f"{name}/", hints) if is_folder else [(name, None)]
+            yield from _recordings_under(under, f"{name}/", hints, lister) if is_folder else [(name, None)]
         return
     matches = re.compile(glob_translate(pattern)).match
-    for name, stat in files_and_stores_under(
-        under, lambda folder: _is_not_searched(folder) and "/." not in f"/{pattern}"
-    ):
+    for name, stat in lister.files(under, lambda folder: _is_not_searched(folder) and "/." not in f"/{pattern}"):
         in_match = any(matches(name[: slash.start()]) for slash in re.finditer("/", name))
         is_hidden = "/." in f"/{name}" and "/." not in f"/{pattern}"  # which a glob on disk passes over
         if (
@@ -97,12 +109,13 @@ def _matches(under: Place, pattern: str, hints: Hints, follows_links: bool) -> F
 
 def _is_not_searched(folder: str) -> bool:
     """Hidden folders, such as snapshots and wastebaskets, would double an archive."""
-    return folder.startswith(".") or folder == "lost+found"
+    name = folder.rpartition("/")[2]
+    return name.startswith(".") or name == "lost+found"
 
 
-def _recordings_under(under: Place, folder: str, hints: Hints) -> Found:
+def _recordings_under(under: Place, folder: str, hints: Hints, lister: Lister) -> Found:
     return (
         (folder + name, stat)
-        for name, stat in files_and_stores_under(under / folder, _is_not_searched)
+        for name, stat in lister.files(under / folder, _is_not_searched)
         if name.endswith("/") or holds_recording(under / folder / name, hints)
     )

@@ -60,7 +60,7 @@ class Sandbox:
         self.make_host = make_host
         self.memory_bytes = memory_bytes
         self.server = server or ForkServer(__name__)
-        self._idle_s = idle_s
+        self.idle_s = idle_s
         self._idle = list[tuple[Child, bytes]]()  # each with the `make_host` that it has; the warmest last
         self._closed = threading.Event()
 
@@ -80,7 +80,7 @@ class Sandbox:
         for _ in range(TRIES):
             child = None
             try:
-                child, has_host = self._take_idle() or (self.server.fork(partial(serve, self._idle_s)), b"")
+                child, has_host = self._take_idle() or (self.server.fork(partial(serve, self.idle_s)), b"")
                 child.pipe.send((None if make_host == has_host else make_host, function, patience_s))
                 while not child.pipe.poll(0.2):
                     self._check(name, child, closed.is_set() or bool(abandoned and abandoned.is_set()))

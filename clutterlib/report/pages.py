@@ -3,7 +3,7 @@
 import base64
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -104,28 +104,46 @@ def write_report(out: Place) -> Overview:
 
     Pages that exist are kept, as each is committed with its recording. Only their contacts are brought up to date.
     """
-    folder = ScanFolder(out)
-    manifest = folder.manifest()
-    folder.check_report()
-    overview = _overview_of(folder, manifest, folder.recordings((*_COLUMNS, "notes")))
-    contacts = read_contacts(folder, overview.recordings)
-    is_alone = len(overview.recordings) == len(overview.scanned) == 1
-    pages = folder.names_in(PAGES)
-    for name in (name for name in overview.scanned if file_name(PAGES, name) not in pages):
-        (out / PAGES).mkdir(exist_ok=True)
-        publish(folder.file(PAGES, name), _page_from_tables(folder, manifest, name))
-    if contacts:
-        with ThreadPoolExecutor(folder.threads) as pool:
-            list(pool.map(partial(_fill_page, folder, manifest, contacts), contacts.identities))
-    if is_alone:
-        page = _page_with_slot(folder, manifest, overview.scanned[0]).replace(LINK_TO_INDEX.encode(), b"", 1)
-        page = page if contacts else contact_slots.filled(page, contact_slots.EMPTY_SLOT.encode())
-    else:
-        page = _index_page(manifest, overview, contacts)
+    report = Report(ScanFolder(out))
+    report.fill_pages(report.overview.scanned)
+    report.write_index()
+    return report.overview
+
+
+class Report:
+    """A scan's tables as they were when it was made, from which its pages are written."""
+
+    def __init__(self, folder: ScanFolder) -> None:
+        self.folder = folder
+        self.manifest = folder.manifest()
+        folder.check_report()
+        self.overview = _overview_of(folder, self.manifest, folder.recordings((*_COLUMNS, "notes")))
+        self.contacts = read_contacts(folder, self.overview.recordings)
+        self._pages = folder.names_in(PAGES)
+
+    def fill_pages(self, names: Sequence[str]) -> None:
+        """Makes those of these recordings' pages that are missing, and brings their contacts up to date."""
+        folder, contacts = self.folder, self.contacts
+        for name in (name for name in names if file_name(PAGES, name) not in self._pages):
+            (folder.path / PAGES).mkdir(exist_ok=True)
+            publish(folder.file(PAGES, name), _page_from_tables(folder, self.manifest, name))
         if contacts:
-            page = contact_slots.filled(page, _index_slot(overview.report, contacts))
-    publish_if_new(overview.report, page)
-    return overview
+            linked = [name for name in names if name in contacts.identities]
+            with ThreadPoolExecutor(folder.threads) as pool:
+                list(pool.map(partial(_fill_page, folder, self.manifest, contacts), linked))
+
+    def write_index(self) -> None:
+        """That of a lone recording is its page, which must have been filled."""
+        overview, contacts = self.overview, self.contacts
+        if len(overview.recordings) == len(overview.scanned) == 1:
+            page = _page_with_slot(self.folder, self.manifest, overview.scanned[0])
+            page = page.replace(LINK_TO_INDEX.encode(), b"", 1)
+            page = page if contacts else contact_slots.filled(page, contact_slots.EMPTY_SLOT.encode())
+        else:
+            page = _index_page(self.manifest, overview, contacts)
+            if contacts:
+                page = contact_slots.filled(page, _index_slot(overview.report, contacts))
+        publish_if_new(overview.report, page)
 
 
 def _page_from_tables(folder: ScanFolder, manifest: dict[str, Any], name: str) -> bytes:

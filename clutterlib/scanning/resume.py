@@ -26,11 +26,16 @@ class Task:
 
 
 class Backlog:
-    """It reads the folder and looks at sizes and times. It opens no recording."""
+    """It reads the folder and looks at sizes and times. It opens no recording.
 
-    def __init__(self, folder: ScanFolder, sources: Sequence[Source], settings: Settings) -> None:
+    With `only_named`, it passes over the folder's other recordings.
+    """
+
+    def __init__(
+        self, folder: ScanFolder, sources: Sequence[Source], settings: Settings, *, only_named: bool = False
+    ) -> None:
         self.folder = folder
-        rows = folder.recordings(_COLUMNS)
+        rows = folder.recordings(_COLUMNS, {source.name for source in sources} if only_named else None)
         held = {part: folder.names_in(part) for part in (*TABLES, PLOTS)}
         self.failed = {row["recording"]: row for row in rows if row["status"] == "failed"}
         self.committed = {row["recording"]: row for row in rows if row["status"] == "ok"}

@@ -221,13 +221,14 @@ def stat_of(file: Place) -> Stat | None:
 def files_under(folder: Place, skips: Callable[[str], bool] = lambda name: False) -> Iterator[tuple[str, Stat | None]]:
     """Every file at any depth, by its path under `folder`, with its size and time where the listing has them.
 
-    A folder that can't be read is listed with a last `/`. `skips` is asked of each folder's name.
+    A folder that can't be read is listed with a last `/`. `skips` is asked of each folder's path under `folder`.
     """
     if isinstance(folder, Path):
         refused = list[OSError]()
         for parent, folders, names in os.walk(folder, onerror=refused.append):
-            folders[:] = [name for name in folders if not skips(name)]
-            yield from ((Path(parent, name).relative_to(folder).as_posix(), None) for name in names)
+            above = "".join(f"{step}/" for step in Path(parent).relative_to(folder).parts)
+            folders[:] = [name for name in folders if not skips(above + name)]
+            yield from ((above + name, None) for name in names)
         for error in (error for error in refused if not isinstance(error, FileNotFoundError)):
             if Path(error.filename) == folder:
                 raise error
@@ -237,7 +238,7 @@ def files_under(folder: Place, skips: Callable[[str], bool] = lambda name: False
 
     for info in folder.filesystem.get_file_info(FileSelector(folder.address, allow_not_found=True, recursive=True)):
         name = info.path[len(folder.address) :].lstrip("/")
-        if info.is_file and not any(map(skips, name.split("/")[:-1])):
+        if info.is_file and not any(skips(name[: slash.start()]) for slash in re.finditer("/", name)):
             yield name, _stat_of(info)
 
 

@@ -4,11 +4,11 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from clutterlib import __version__
 from clutterlib.errors import UsageError
 from clutterlib.storage.locations import Place, Remote, files_under, publish, remove_folder
-from clutterlib.storage.lock import not_ours, own_manifest
+from clutterlib.storage.lock import LOCK, not_ours, own_manifest
 from clutterlib.storage.schemas import FORMAT_VERSION, RECORDINGS, THRESHOLDS_VERSION, Summary
 
 FORMAT = "clutterlib scan"
@@ -37,6 +37,7 @@ REPORT_MARK = b'<meta name="generator" content="clutterlib">'
 BUCKET_THREADS = 16
 THRESHOLD_COLUMNS = ("pfa", "integrate_asked_s", "thresholds_version")  # of `recordings/`
 _WRITTEN = (REFERENCE, WORK, PAGES, COMMITS, *TABLES, PLOTS, LINKED, CONTACTS, TRACKS)
+OWN_NAMES = (MANIFEST, REPORT, LOCK, *_WRITTEN)  # all that a scan puts in its folder
 _LIVE = ".live"  # marks the staging folder of the one scan whose workers may write
 
 
@@ -103,6 +104,8 @@ class ScanFolder:
 
     path: Place
 
+    keeps_contacts: ClassVar = False  # while they lack the latest recordings
+
     @property
     def threads(self) -> int:
         """Worth using on many small files."""
@@ -138,8 +141,8 @@ class ScanFolder:
     def names_in(self, part: str) -> set[str]:
         return {name for name, _ in files_under(self.path / part) if not name.startswith(".")}
 
-    def recordings(self, columns: Sequence[str] | None = None) -> list[Summary]:
-        """The row of each committed recording, by name. One that can't be parsed is no commit."""
+    def recordings(self, columns: Sequence[str] | None = None, among: Iterable[str] | None = None) -> list[Summary]:
+        """The row of each committed recording, or of those `among` these, by name. A damaged row is no commit."""
 
         def row_in(name: str) -> list[Summary]:
             with suppress(FileNotFoundError):  # withdrawn since the listing
@@ -148,15 +151,16 @@ class ScanFolder:
                     return pq.ParquetFile(content).read(columns, use_threads=False).to_pylist()
             return []
 
+        files = self.names_in(COMMITS) if among is None else [file_name(COMMITS, name) for name in among]
         with ThreadPoolExecutor(self.threads) as pool:
-            rows = [row for found in pool.map(row_in, self.names_in(COMMITS)) for row in found]
+            rows = [row for found in pool.map(row_in, files) for row in found]
         return sorted(rows, key=lambda row: row["recording"])
 
     def row(self, recording: str) -> Summary:
         return read_table(self.file(COMMITS, recording)).to_pylist()[0]
 
     def contacts(self) -> pa.Table | None:
-        """None from the commit of new plots until their scan has ended, and in a folder of format version 1."""
+        """None from a plain scan's commit of new plots until it has ended, and in a folder of format version 1."""
         return read_table(file) if (file := self.path / CONTACTS).exists() else None
 
     def begin(self, description: dict[str, Any]) -> tuple[dict[str, Any], Place]:
@@ -180,7 +184,8 @@ class ScanFolder:
     def commit(self, staged: StagedResult) -> None:
         """Moves what was staged into place. If this is cut short, `recover` completes it."""
         self.file(COMMITS, staged.recording).unlink(missing_ok=True)
-        if staged.file(PLOTS).exists():  # the contacts are now behind, and must not pass for the answer
+        # The contacts are now behind, and must not pass for the answer.
+        if not self.keeps_contacts and staged.file(PLOTS).exists():
             (self.path / CONTACTS).unlink(missing_ok=True)
         for part in (PAGES, *TABLES, PLOTS, COMMITS):
             if staged.file(part).exists():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from clutterlib.errors import ClutterError, UsageError, cannot_write
 from clutterlib.pipelines import Progress
@@ -13,15 +14,15 @@ from clutterlib.pipelines.scan.preflight import Preflight, ScanConfig, exit_stat
 from clutterlib.pipelines.scan.rows import roots_of
 from clutterlib.pipelines.scan.scan_sandbox import SANDBOX
 from clutterlib.pipelines.scan.waves import Driver, Ended, ScanProgress, link_chains, linking_work, scan_in_waves
-from clutterlib.readers.opening import Source
+from clutterlib.readers.opening import Source, source_of
 from clutterlib.report.pages import Overview, write_report
 from clutterlib.scanning.request import Request, differences
-from clutterlib.scanning.resume import Task
 from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference
 from clutterlib.storage.locations import files_under, remove_folder
 from clutterlib.storage.lock import sole_writer, taken
 from clutterlib.storage.scan_folder import PIECES, REFERENCE, WORK, ScanFolder, StagedResult, file_stem
+from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.archive import ArchiveLinks
 
 # Up to this much work, which is about a minute of one core, starting Ray would be a large part of a scan's time.
@@ -61,64 +62,79 @@ def scan_archive(request: Request, resources: Resources | None = None, progress:
     with closing(SANDBOX), ExitStack() as stack:
         preflight = Preflight(request)
         try:
-            return _ArchiveScan(preflight, resources or Resources(), progress, stack).run()
+            return ArchiveScan(preflight, ScanFolder(request.out), resources or Resources(), progress).run(stack)
         except OSError as error:  # those of inputs are failures of single recordings, and never come here
             raise cannot_write(request.out, error) from error
 
 
-class _ArchiveScan:
-    def __init__(self, preflight: Preflight, resources: Resources, progress: Progress, stack: ExitStack) -> None:
+class ArchiveScan:
+    """The steps of a scan. `run` takes each of them once, and a watch repeats some."""
+
+    def __init__(self, preflight: Preflight, folder: ScanFolder, resources: Resources, progress: Progress) -> None:
         self.preflight = preflight
         self.request = preflight.request
+        self.folder = folder
         self.resources = resources
         self.progress = progress
-        self.stack = stack
-        self.folder = ScanFolder(self.request.out)
         self.outcome = Outcome()
 
-    def run(self) -> Outcome:
+    def run(self, locks: ExitStack) -> Outcome:
         folder = self.folder
         outcome = self.outcome
         if self.preflight.earlier:
-            self.confirm_lock = self.stack.enter_context(sole_writer(folder.path))
+            self.confirm_lock = locks.enter_context(sole_writer(folder.path))
             folder.recover()
-        self.backlog, self.bundle, description, reference = self.preflight.read_folder()
-        earlier = self.preflight.earlier
+        self._read_folder()
         if not (self.preflight.sources or self.backlog.tasks):
             raise UsageError("the path holds no recording. Check it.")
-        if reference and not self.backlog.committed and earlier and differences(earlier, description):
-            (folder.path / REFERENCE).unlink(missing_ok=True)
-        if reference and earlier and (folder.path / REFERENCE).exists():
-            self._check_reference()
-            reference = None
-        refused, is_small = self._try_inputs(reference)
+        refused, is_small = self._try_inputs()
         outcome.has_retired_model = self.bundle is not self.preflight.bundle
         outcome.named = list(self.backlog.named)
         outcome.already_done = self.backlog.already_done
         outcome.failures |= {source.name: error for source, error in refused}
         if not self.backlog.tasks and outcome.exit_status == UsageError.exit_status:
             return outcome
-        if not earlier:
-            self.confirm_lock = self.stack.enter_context(sole_writer(folder.path))
+        if not self.preflight.earlier:
+            self.confirm_lock = locks.enter_context(sole_writer(folder.path))
             if folder.earlier():
                 raise taken(folder.path)
-        manifest, self.staging = folder.begin(description)
-        self.backlog.tidy()
+        self._begin()
         for source, error in refused:
             self._record_failure(source, error)
-        portable = replace(self.request, paths=(), out=folder.path.absolute())
-        roots = roots_of(task.source for task in [*self.backlog.tasks, *filter(None, [reference])])
-        config = ScanConfig(portable, self.bundle, manifest, self.staging, roots)
         with ExitStack() as stack:
-            driver = self._scan(config, reference, is_small, stack) if self.backlog.tasks else None
-            self._link(config, driver, stack)
-        # The pieces of a large recording that failed are kept, as the cause may pass.
-        keeps_pieces = outcome.failures and any(files_under(folder.path / PIECES))
-        remove_folder(self.staging if keeps_pieces else folder.path / WORK)
+            driver = self._scan(is_small, stack) if self.backlog.tasks else None
+            links = ArchiveLinks(folder, self.config.manifest)
+            self._link(links.unlinked(), driver, stack)
+            self.confirm_lock()
+            links.publish()
+        self._remove_work(keeps_pieces=bool(outcome.failures))  # of a large recording, as the cause may pass
         outcome.overview = write_report(folder.path)
         return outcome
 
-    def _try_inputs(self, reference: Task | None) -> tuple[list[tuple[Source, ClutterError]], bool]:
+    def _read_folder(self) -> None:
+        """Finds what is left to do. `reference` is None unless it is still to be scored."""
+        self.backlog, self.bundle, self.description, self.reference = self.preflight.read_folder()
+        earlier = self.preflight.earlier
+        stored = self.folder.path / REFERENCE
+        if self.reference and not self.backlog.committed and earlier and differences(earlier, self.description):
+            stored.unlink(missing_ok=True)
+        if self.reference and earlier and stored.exists():
+            self._check_reference()
+            self.reference = None
+
+    def _begin(self) -> None:
+        manifest, self.staging = self.folder.begin(self.description)
+        self.backlog.tidy()
+        portable = replace(self.request, paths=(), out=self.folder.path.absolute())
+        tasks = [*self.backlog.tasks, *filter(None, [self.reference])]
+        roots = roots_of([*map(source_of, self.request.paths), *(task.source for task in tasks)])
+        self.config = ScanConfig(portable, self.bundle, manifest, self.staging, roots)
+
+    def _remove_work(self, *, keeps_pieces: bool) -> None:
+        has_pieces = keeps_pieces and any(files_under(self.folder.path / PIECES))
+        remove_folder(self.staging if has_pieces else self.folder.path / WORK)
+
+    def _try_inputs(self) -> tuple[list[tuple[Source, ClutterError]], bool]:
         """Tries the largest inputs until one opens. Returns those that failed, and whether the scan is small.
 
         So a call with nothing that can be scanned is told so at once. The other inputs are judged by their size.
@@ -127,7 +143,7 @@ class _ArchiveScan:
         stored = sum(backlog.done[task.source.name]["windows"] for task in backlog.tasks if task.rethreshold)
         window_work = self.preflight.sensor.window_work
         work = FILE_WINDOWS * len(backlog.tasks) + window_work * self.preflight.sensor.deciding_share * stored
-        work += window_work * self.preflight.reference_windows if reference else 0
+        work += window_work * self.preflight.reference_windows if self.reference else 0
         refused = list[tuple[Source, ClutterError]]()
         wants_ray = self._wants_ray
         to_score = sorted((task for task in backlog.tasks if task.score), key=lambda task: -task.size)
@@ -145,41 +161,40 @@ class _ArchiveScan:
         reference = Reference.from_bytes((self.folder.path / REFERENCE).read_bytes(), ModelPool(self.bundle))
         reference.check(self.request.settings.integrate)
 
-    def _scan(self, config: ScanConfig, reference: Task | None, is_small: bool, stack: ExitStack) -> Driver:
+    def _scan(self, is_small: bool, stack: ExitStack) -> Driver:
         """Returns the driver, which lasts as long as `stack`."""
         progress = ScanProgress(self.backlog.tasks, self.progress)
-        driver = self._local_driver(config) if is_small else self._start_ray(config, progress, stack)
-        if reference:
-            of_reference = ScanProgress([reference], self.progress, "the reference")
+        driver = self._local_driver if is_small else self._start_ray(progress, stack)
+        if self.reference:
+            of_reference = ScanProgress([self.reference], self.progress, "the reference")
             (ended,) = scan_in_waves(driver, self.request, of_reference, is_reference=True)
             if ended.failure:
                 raise UsageError(f"--reference {ended.failure}")
             self._check_reference()
+            self.reference = None
         self._commit_all(
             stack.enter_context(closing(scan_in_waves(driver, self.request, progress, is_reference=False)))
         )
         return driver
 
-    def _link(self, config: ScanConfig, driver: Driver | None, stack: ExitStack) -> None:
-        """Links the chains that are new, and writes the archive's contacts."""
-        links = ArchiveLinks(self.folder, config.manifest)
-        if chains := links.unlinked():
+    def _link(self, chains: dict[str, list[Summary]], driver: Driver | None, stack: ExitStack) -> None:
+        if chains:
             self.progress("Linking plots into contacts", 0, None)
             if not driver and (self._wants_ray or linking_work(chains) > SMALL_LINKING_PLOTS):
-                driver = self._start_ray(config, ScanProgress([], self.progress), stack)
-            link_chains(driver or self._local_driver(config), chains, self.request.timeout_s)
-        self.confirm_lock()
-        links.publish()
+                driver = self._start_ray(ScanProgress([], self.progress), stack)
+            link_chains(driver or self._local_driver, chains, self.request.timeout_s)
 
     @property
     def _wants_ray(self) -> bool:
         return bool(self.resources.address or self.resources.show_stats or _is_in_cluster())
 
-    def _local_driver(self, config: ScanConfig) -> Driver:
+    @cached_property
+    def _local_driver(self) -> Driver:
         workers, threads = local_workers(self.resources.workers)
-        return LocalDriver(replace(config, on_gpu=self.resources.gpus != 0, threads=threads).make_runner(), workers)
+        config = replace(self.config, on_gpu=self.resources.gpus != 0, threads=threads)
+        return LocalDriver(config.make_runner(), workers)
 
-    def _start_ray(self, config: ScanConfig, progress: ScanProgress, stack: ExitStack) -> Driver:
+    def _start_ray(self, progress: ScanProgress, stack: ExitStack) -> Driver:
         SANDBOX.close()
         self.progress("Starting Ray", 0, None)
         # Imported here, as a small scan needs no Ray.
@@ -189,9 +204,9 @@ class _ArchiveScan:
         from clutterlib.pipelines.scan.ray_driver import RayDriver
 
         stack.enter_context(cluster(self.resources.address))
-        stack.enter_context(metered(progress, file_stem(str(config.request.out))))
+        stack.enter_context(metered(progress, file_stem(str(self.config.request.out))))
         room = room_for_scan(self.resources.workers, self.resources.gpus)
-        config = replace(config, on_gpu=bool(room.gpus_each))
+        config = replace(self.config, on_gpu=bool(room.gpus_each))
         return RayDriver(config.make_runner(), room, self.resources.show_stats)
 
     def _commit_all(self, recordings: Iterator[Ended]) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from clutterlib.errors import ClutterError
 from clutterlib.pipelines.scan.scan_sandbox import in_sandbox
-from clutterlib.readers.opening import Source
+from clutterlib.readers.opening import Source, source_of
 from clutterlib.readers.sandbox import packed
 from clutterlib.readers.watched_reading import open_before_choice
 from clutterlib.scanning.choice import model_for
@@ -18,11 +18,12 @@ TRIED_FILES = 4
 
 
 def model_for_archive(sources: Sequence[Source], request: Request) -> str:
-    """That of the first recording that opens. What is wrong with a file is left for the scan to report."""
+    """That of the first recording that opens, or else the reference. A bad file is left for the scan to report."""
     hints = request.hints
     if hints.prf and not hints.expects_sonar:
         return "radar"
-    for source in sources[:TRIED_FILES]:
+    reference = [source_of(request.reference)] if request.reference else []
+    for source in [*sources[:TRIED_FILES], *reference]:
         row = {"recording": source.name, "patience_s": patience_s(request.timeout_s, source.size)}
         with suppress(ClutterError):
             return in_sandbox(packed(partial(replace, hints)), partial(_model_for_file, source), row)

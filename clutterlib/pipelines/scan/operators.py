@@ -38,7 +38,7 @@ class FatalError(Exception):
 
 
 @lru_cache(maxsize=1)
-def _failures(make_runner: bytes, stage: str) -> dict[str, Row]:
+def _failures(wave: str, stage: str) -> dict[str, Row]:
     """By recording. Otherwise each slab of a file that hangs would wait out the timeout again."""
     return {}
 
@@ -67,7 +67,7 @@ class Operator:
 
     def process(self, row: Row) -> Row:
         name = row["recording"]
-        failures = _failures(self.make_runner, self.stage)
+        failures = _failures(row["wave"], self.stage)
         # Ray would end the worker before its node runs out, and never learn which file was the cause.
         SANDBOX.memory_bytes = self.memory_bytes() / 2
         run_stage = methodcaller("run", self.stage, row)

@@ -10,7 +10,7 @@ from clutterlib.errors import ClutterError, MissingFileError, UsageError, cannot
 from clutterlib.pipelines.scan.model_choice import model_for_archive
 from clutterlib.pipelines.scan.scan_sandbox import in_sandbox
 from clutterlib.readers.finding import find_sources
-from clutterlib.readers.opening import Version, as_failure, source_of
+from clutterlib.readers.opening import Source, Version, as_failure, source_of
 from clutterlib.readers.sandbox import packed
 from clutterlib.readers.watched_reading import read_header
 from clutterlib.scanning.plan import Extent, plan
@@ -59,25 +59,26 @@ class Work(NamedTuple):
 
 
 class Preflight:
-    """It writes nothing, and opens recordings only in the sandbox."""
+    """It writes nothing, and opens recordings only in the sandbox. A watch gives the `sources` that it has found."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, sources: list[Source] | None = None) -> None:
         self.folder = ScanFolder(request.out)
         self.reference_windows = 0
         try:
             self.earlier = self.folder.earlier()
         except OSError as error:
             raise cannot_write(request.out, error) from error
-        sources = None
         if (model := self._model_so_far() if request.model is None else request.model) is None:
-            sources = find_sources(request.paths, request.hints, request.within)
+            sources = find_sources(request.paths, request.hints, request.within) if sources is None else sources
             model = model_for_archive(sources, request)
         self.bundle = load_scanner(model)
         self.sensor = sensor_for(self.bundle.manifest.kind, self.bundle.manifest.records)
         self.request = request.for_model(self.bundle)
         # New thresholds need only the stored scores, so for them the archive's folders may since have been emptied.
         may_be_empty = self.earlier is not None and self.request.changes_thresholds_of(self.earlier)
-        self.sources = sources or find_sources(request.paths, request.hints, request.within, may_be_empty=may_be_empty)
+        if sources is None:
+            sources = find_sources(request.paths, request.hints, request.within, may_be_empty=may_be_empty)
+        self.sources = sources
 
     def _model_so_far(self) -> str | None:
         """The shipped model that has scored the folder's results, if one has."""

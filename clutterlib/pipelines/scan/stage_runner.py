@@ -123,7 +123,7 @@ class StageRunner:
         self.folder = ScanFolder(self.request.out)
         self.model = ModelPool(config.bundle)
         self.on_gpu = config.on_gpu
-        self._planned = lru_cache(maxsize=1)(self._open_and_plan)
+        self._planned = lru_cache(maxsize=1)(lambda wave, *source: self._open_and_plan(*source))
         torch.set_num_threads(config.threads)
         if self.request.in_background:
             os.nice(max(BACKGROUND_NICENESS - os.nice(0), 0))
@@ -225,7 +225,8 @@ class StageRunner:
         return {}
 
     def _open(self, row: Row) -> Planned:
-        planned = self._planned(source_in(row, self.config.roots, self.request.within), row["is_reference"])
+        source = source_in(row, self.config.roots, self.request.within)
+        planned: Planned = self._planned(row["wave"], source, row["is_reference"])
         if row.get("pieces") not in (None, planned.pieces.name):
             planned.check_unchanged(row["pieces"])
         return planned

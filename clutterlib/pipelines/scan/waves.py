@@ -1,6 +1,7 @@
 """The order of an archive scan: its recordings go through the operators in waves, and are committed as they finish."""
 
 import math
+import secrets
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -102,9 +103,10 @@ def scan_in_waves(
 
 def link_chains(driver: Driver, chains: dict[str, list[Summary]], timeout_s: float) -> None:
     """`chains` holds the recordings of each, by the name of its file."""
+    wave = _new_wave()
     rows = [
         {"recording": own[0]["recording"], "file": file, "recordings": [row["recording"] for row in own]}
-        | {"patience_s": timeout_s}
+        | {"wave": wave, "patience_s": timeout_s}
         for file, own in chains.items()
     ]
     for result in driver.run(operators.Link, rows, int(PLOTS_A_TASK * len(rows) / linking_work(chains))):
@@ -117,6 +119,11 @@ def linking_work(chains: dict[str, list[Summary]]) -> int:
     return sum(row["plots"] + FILE_WEIGHT_PLOTS for rows in chains.values() for row in rows)
 
 
+def _new_wave() -> str:
+    """What a worker remembers of a file holds for one wave, as the file may change before another."""
+    return secrets.token_hex(8)
+
+
 class _Wave:
     def __init__(
         self, driver: Driver, request: Request, progress: ScanProgress, tasks: Sequence[Task], is_reference: bool
@@ -124,9 +131,10 @@ class _Wave:
         self.driver = driver
         self.progress = progress
         self.tasks = {task.source.name: task for task in tasks}
+        wave = _new_wave()
         self.rows: dict[str, Row] = {
             name: source_row(task.source)
-            | {"is_reference": is_reference, "patience_s": patience_s(request.timeout_s, task.size)}
+            | {"wave": wave, "is_reference": is_reference, "patience_s": patience_s(request.timeout_s, task.size)}
             for name, task in self.tasks.items()
         }
         self.failures: dict[str, ClutterError] = {}
