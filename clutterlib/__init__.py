@@ -14,13 +14,25 @@ if TYPE_CHECKING:
     from clutterlib.readers.iq_arrays import from_array
     from clutterlib.readers.opening import open_recording as open
     from clutterlib.scanning.scan import scan
+    from clutterlib.scanning.stream import Stream
 
 __version__ = "0.1.0"
-__all__ = ["ClutterError", "RecordingError", "Scorer", "UsageError", "from_array", "open", "read_slabs", "scan"]
+__all__ = [
+    "ClutterError",
+    "RecordingError",
+    "Scorer",
+    "Stream",
+    "UsageError",
+    "from_array",
+    "open",
+    "read_slabs",
+    "scan",
+]
 
 # Loaded on first use, so that light commands don't pay for torch.
 _LAZY = {
     "Scorer": ("clutterlib.pipelines.scan.slabs", "Scorer"),
+    "Stream": ("clutterlib.scanning.stream", "Stream"),
     "read_slabs": ("clutterlib.pipelines.scan.slabs", "read_slabs"),
     "from_array": ("clutterlib.readers.iq_arrays", "from_array"),
     "open": ("clutterlib.readers.opening", "open_recording"),

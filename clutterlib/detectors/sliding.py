@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from clutterlib.detectors.interface import LONG_WINDOWS, Needs
+from clutterlib.detectors.interface import LONG_WINDOWS, Heads, Needs
 from clutterlib.detectors.network import NetworkDetector, Transform, as_input, inference, sent_to
 from clutterlib.features.spectrogram import HOPS_A_WINDOW, Spectrogram, SpectrogramSpec
 from clutterlib.sensors.tile import RadarTile, Tile, WindowSpec
@@ -21,6 +21,14 @@ def in_runs(values: np.ndarray, fill: object) -> np.ndarray:
     """(cells, windows) as (cells, runs, 13). A last run that is short is completed with `fill`."""
     padded = np.pad(values, ((0, 0), (0, -values.shape[1] % LONG_WINDOWS)), constant_values=fill)  # type: ignore[call-overload]
     return padded.reshape(len(values), -1, LONG_WINDOWS)
+
+
+def long_score(heads: Heads) -> torch.Tensor:
+    """The score of each run of 13 windows, (batch, windows − 12).
+
+    The two heads together are more sensitive than either, above all in seas that are new to them.
+    """
+    return (heads.long + heads.window.unfold(1, LONG_WINDOWS, 1).mean(dim=-1)) / 2
 
 
 class SlidingTransform(Transform):
@@ -94,7 +102,7 @@ class SlidingDetector(NetworkDetector):
         with inference():
             heads = [self.network(as_input(part, self.device, self.dtype)) for part in self.transform.along_cells(tile)]
         window, long = map(torch.cat, zip(*heads, strict=True))
-        if long.numel():  # the two together are more sensitive than either, above all in seas that are new to them
-            long = (long + window.unfold(1, LONG_WINDOWS, 1).mean(dim=-1)) / 2
+        if long.numel():
+            long = long_score(Heads(window, long))
         long = nn.functional.pad(long, (0, window.shape[1] - long.shape[1]), value=math.nan)
         return torch.stack([window, long]).cpu().numpy()

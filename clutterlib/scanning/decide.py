@@ -15,9 +15,11 @@ from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.thresholds.cfar import (
     CELLS,
     MODEL,
+    REFERENCE,
     SOURCES,
     Decisions,
     ScoreBlock,
+    clutter_pools,
     score_blocks,
     set_thresholds,
 )
@@ -107,20 +109,12 @@ class Decider:
     def push(self, block: ScoreBlock) -> Decisions:
         """The block's thresholds and detections, which no later block changes."""
         channel = block.area.channel
-        decisions = set_thresholds(
-            block,
-            self.sensor,
-            self.windows,
-            pfa=self.settings.pfa,
-            integrate_s=self.settings.integrate,
-            model=self.model,
-            reference=self.reference.pool_for(channel, self.name) if self.reference else None,
-        )
-        if (decisions.source == MODEL).any() and (mismatch := self.model.mismatch(self.windows.prf, self.carrier)):
-            raise RecordingError(
-                f"{self.name}: this {mismatch}. So the model's threshold doesn't hold, and the recording has too "
-                "little clutter to set one. Check --carrier, give --reference or more cells, or train on this radar."
-            )
+        reference = self.reference.pool_for(channel, self.name) if self.reference else None
+        pools = clutter_pools(block, self.sensor, self.windows, self.model, reference)
+        length = self.windows.within(self.settings.integrate)
+        source = REFERENCE if reference else CELLS
+        decisions = set_thresholds(block, pools, source, pfa=self.settings.pfa, length=length, model=self.model)
+        check_model_holds(self.name, decisions, self.model, self.windows.prf, self.carrier)
         is_scored = np.isfinite(decisions.score)
         for source in np.unique(decisions.source[is_scored]).tolist():
             self._thresholds[channel, source].add(decisions, is_scored & (decisions.source == source))
@@ -166,6 +160,14 @@ class Decider:
                 f"{self.name}: nearly all of the reference {self.reference.name} looks like a target or land, and this "
                 "recording doesn't. It would hide targets. Give a reference of open water, or none."
             )
+
+
+def check_model_holds(name: str, decisions: Decisions, model: ModelPool, prf: float, carrier: float) -> None:
+    if (decisions.source == MODEL).any() and (mismatch := model.mismatch(prf, carrier)):
+        raise RecordingError(
+            f"{name}: this {mismatch}. So the model's threshold doesn't hold, and the recording has too "
+            "little clutter to set one. Check --carrier, give --reference or more cells, or train on this radar."
+        )
 
 
 def decide(

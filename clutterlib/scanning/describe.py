@@ -1,6 +1,6 @@
 """The describe stage: a recording's summary, each event's Doppler and excerpt, and the results as Arrow tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
 from itertools import islice
@@ -22,6 +22,7 @@ from clutterlib.sensors.blocks import runs
 from clutterlib.sensors.interface import Unscored
 from clutterlib.sensors.radar.corrections.survey import Block, Survey
 from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.tile import Windows
 from clutterlib.storage.schemas import CONVINCING, EVENTS, EXCERPTS, Row, Summary
 
 MOST_HUM_LINES = 6
@@ -153,10 +154,14 @@ def _notes(recording: Recording, model: ModelPool, settings: Settings) -> Iterat
 
 
 def _unscored_stretches(grid: ScoreGrid) -> Iterator[Row]:
-    """Adjacent cells that lose the same windows for the same reason make one entry."""
-    pieces = (piece for area, _ in block_areas(grid.extent) for piece in _unscored_in(grid, area))
+    blocks = ((area, grid.read_with_codes(area)[1]) for area, _ in block_areas(grid.extent))
+    return unscored_rows(blocks, grid.extent.windows)
+
+
+def unscored_rows(blocks: Iterable[tuple[Area, np.ndarray]], windows: Windows) -> Iterator[Row]:
+    """From areas and their `Unscored` codes. Adjacent cells that lose the same windows for one reason make one row."""
+    pieces = (piece for area, codes in blocks for piece in _unscored_in(area, codes))
     joined = _joined(_joined(list(islice(pieces, MOST_STRETCHES)), "windows", "cells"), "cells", "windows")
-    windows = grid.extent.windows
     for code, area in sorted(joined, key=lambda one: (one[0], one[1].windows.start, one[1].cells.start)):
         pulses = windows.pulses_of(area.windows.start, area.windows.stop)
         yield {
@@ -169,8 +174,7 @@ def _unscored_stretches(grid: ScoreGrid) -> Iterator[Row]:
         }
 
 
-def _unscored_in(grid: ScoreGrid, area: Area) -> Iterator[tuple[int, Area]]:
-    codes = grid.read_with_codes(area)[1]
+def _unscored_in(area: Area, codes: np.ndarray) -> Iterator[tuple[int, Area]]:
     for code in np.unique(codes[codes != Unscored.NO]).tolist():
         rows = zip(*(array.tolist() for array in runs(codes == code)), strict=True)
         own = [(code, Area(area.channel, area.cells[row : row + 1], area.windows[a:b])) for row, a, b in rows]

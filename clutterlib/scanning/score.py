@@ -80,7 +80,15 @@ def score_slab(recording: Recording, detector: Detector, survey: Survey, extent:
     ahead = read.windows.stop - slab.windows.stop
     tiles = read_tiles(recording, detector, survey, read, ahead, str(detector.device))
     scored = ((area, score_tile(recording.name, detector, tile, known)) for area, tile, known in tiles)
-    return TileScores.joined(slab, scored)
+    return TileScores.joined(slab, ((area, _without_broken_runs(scores)) for area, scores in scored))
+
+
+def _without_broken_runs(scores: TileScores) -> TileScores:
+    """A long score stands only if all of its windows are scored."""
+    if not scores.unscored.any():
+        return scores
+    is_broken = ndimage.maximum_filter1d(scores.unscored, LONG_WINDOWS, origin=-(LONG_WINDOWS // 2)) > 0
+    return replace(scores, long_score=np.where(is_broken, np.float32(np.nan), scores.long_score))
 
 
 def read_tiles(
@@ -121,8 +129,6 @@ def score_tile(name: str, detector: Detector, tile: Tile, known: TileScores) -> 
         raise RecordingError(f"{name}: {error}") from error
     has_no_score = (known.unscored == Unscored.NO) & ~np.isfinite(score)
     unscored = np.where(has_no_score, np.uint8(Unscored.NO_SCORE), known.unscored)
-    if unscored.any():
-        long_score[ndimage.maximum_filter1d(unscored, LONG_WINDOWS, origin=-(LONG_WINDOWS // 2)) > 0] = np.nan
     return replace(known, score=score, unscored=unscored, long_score=long_score, seconds=time.perf_counter() - started)
 
 

@@ -155,6 +155,10 @@ TRACKS = pa.schema(
     }
 )
 
+# A stream's. A contact gets a row whenever it changes.
+LIVE_CONTACTS = pa.schema([*CONTACTS, ("state", _TEXT), ("ended_by", _TEXT)])
+UNSCORED = pa.schema({"reason": _TEXT, "first_cell": _INDEX, "last_cell": _INDEX, "start_s": _REAL, "end_s": _REAL})
+
 SURVEYS = pa.schema({"recording": _TEXT, "pol": _TEXT, "start_s": _REAL, "end_s": _REAL, "block": _TEXT})
 
 

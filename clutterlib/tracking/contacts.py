@@ -16,6 +16,7 @@ from clutterlib.tracking.echo_beam import EchoBeam
 from clutterlib.tracking.echo_following import EchoFollower
 from clutterlib.tracking.false_contacts import ClutterTracks
 from clutterlib.tracking.following import Follower
+from clutterlib.tracking.joining import Candidate
 from clutterlib.tracking.tables import Contact, Linked, tables_of
 
 LINKING_VERSION = 1  # raise it whenever the same plots would give other contacts
@@ -85,9 +86,13 @@ def _judged(follower: Follower, chain: Chain) -> list[Contact]:
         return ClutterTracks(np.concatenate([merits[index] for index in range(first, last + 1)]), looks), looks
 
     contacts = []
-    for plots, merit in sorted(objects, key=lambda candidate: candidate.plots["number"][0]):
-        clutter, looks = clutter_of(*plots["recording"][[0, -1]].tolist())
-        expected_false = clutter.expected_false(merit) + WRONG_CARRIER * (plots["may_be_sea"].mean() > 0.7)
-        if expected_false < MOST_EXPECTED_FALSE:
-            contacts.append(Contact(plots, float(expected_false), looks))
-    return contacts
+    for candidate in sorted(objects, key=lambda candidate: candidate.plots["number"][0]):
+        clutter, looks = clutter_of(*candidate.plots["recording"][[0, -1]].tolist())
+        contacts.append(Contact(candidate.plots, expected_false_of(candidate, clutter), looks))
+    return [contact for contact in contacts if contact.expected_false < MOST_EXPECTED_FALSE]
+
+
+def expected_false_of(candidate: Candidate, clutter: ClutterTracks, times: float = 1.0) -> float:
+    """In so many `times` the looks that formed the clutter's tracks."""
+    may_be_sea = candidate.plots["may_be_sea"].mean() > 0.7
+    return float(times * clutter.expected_false(candidate.merit) + WRONG_CARRIER * may_be_sea)

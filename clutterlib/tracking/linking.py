@@ -7,6 +7,7 @@ merit reaches CONFIRMING becomes a track, and from then on the tracks share out 
 
 import math
 from array import array
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -98,6 +99,10 @@ class _Growing:
     plots_at_peak: int  # those after them are dropped when it ends
     peak: float
 
+    @property
+    def so_far(self) -> Track:
+        return Track(np.array(self.plots[: self.plots_at_peak]), self.peak)
+
 
 class Linker:
     """It holds the numbers of the plots of its live paths, and nothing else of the past."""
@@ -134,6 +139,17 @@ class Linker:
         """The numbers of all the plots that may still be returned in a track."""
         recent = self._paths.recent.ravel() if self._paths else np.empty(0, np.int64)
         return np.concatenate([recent[recent >= 0], *(np.array(track.plots) for track in self._tracks.values())])
+
+    def live_tracks(self) -> list[Track]:
+        """As they would be if they ended now."""
+        return [track.so_far for track in self._tracks.values()]
+
+    def forget_before(self, number: int) -> None:
+        """Lets go of the tracks' plots that have lower numbers, but for each one's latest."""
+        for track in self._tracks.values():
+            old = min(bisect_left(track.plots, number), track.plots_at_peak - 1)
+            del track.plots[:old]
+            track.plots_at_peak -= old
 
     def _born(self, plots: Plots) -> _Paths:
         """The path that each plot would start."""
@@ -265,8 +281,7 @@ class Linker:
         return paths.take(np.flatnonzero((paths.track != _TENTATIVE) | ~np.isin(paths.root, paths.root[best])))
 
     def _end(self, keys: list[int]) -> None:
-        for track in map(self._tracks.pop, keys):
-            self._ended.append(Track(np.array(track.plots[: track.plots_at_peak]), track.peak))
+        self._ended += [self._tracks.pop(key).so_far for key in keys]
 
 
 def _grown(paths: _Paths, plots: Plots, pairs: _Pairs, chosen: np.ndarray) -> _Paths:

@@ -11,7 +11,7 @@ from clutterlib.scanning.events.runs import RunFinder
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores
 from clutterlib.scanning.thresholds import cfar
-from clutterlib.scanning.thresholds.cfar import CELLS, MODEL, score_blocks, set_thresholds
+from clutterlib.scanning.thresholds.cfar import CELLS, MODEL, clutter_pools, score_blocks, set_thresholds
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.sensors.kinds import SENSORS
 from clutterlib.sensors.tile import WindowSpec
@@ -37,9 +37,9 @@ def decided(scores, power_db=0.0, pfa=1e-2, integrate_s=0.0, block_windows=None,
     source = SimpleNamespace(extent=extent, read=lambda area: AreaScores(*(array[place(area)] for array in arrays)))
     joined = {name: np.zeros(scores.shape) for name in ("threshold", "source", "detected", "integrated")}
     for block in score_blocks(source, integrate_s, block_windows):
-        decisions = set_thresholds(
-            block, extent.sensor, extent.windows, pfa=pfa, integrate_s=integrate_s, model=MODEL_POOL
-        )
+        pools = clutter_pools(block, extent.sensor, extent.windows, MODEL_POOL)
+        length = extent.windows.within(integrate_s)
+        decisions = set_thresholds(block, pools, CELLS, pfa=pfa, length=length, model=MODEL_POOL)
         finder.add(decisions)
         for name, array in joined.items():
             array[place(decisions.area)] = getattr(decisions, name)

@@ -4,6 +4,7 @@ Nothing is padded in time, so a score depends on the pulses of its own windows a
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -49,6 +50,14 @@ class AcrossRows(nn.Module):
         return (self.strongest(x.amax(2)) + self.spectrum(x.flatten(2))).relu_()
 
 
+class Carried(NamedTuple):
+    """What the long head still needs of the windows so far. The first axis of each is the batch."""
+
+    shared: torch.Tensor  # (batch, channels, windows, rows)
+    windows: torch.Tensor  # (batch, windows, channels), as is the next
+    tracks: torch.Tensor
+
+
 class Sliding(nn.Module):
     """Maps spectrograms, (batch, channels, windows, rows), to `Heads`."""
 
@@ -70,18 +79,28 @@ class Sliding(nn.Module):
         self.long_logit = nn.Linear(wide, 1)
 
     def forward(self, pictures: torch.Tensor) -> Heads:
+        return self.continued(pictures)[0]
+
+    def continued(self, pictures: torch.Tensor, before: Carried | None = None) -> tuple[Heads, Carried | None]:
+        """With `before`, the heads also cover the 12 windows before these. Fewer than 13 windows carry nothing."""
         shared = self.trunk(pictures)
         windows = self.window(shared)
+        if before:
+            shared, windows = torch.cat([before.shared, shared], dim=2), torch.cat([before.windows, windows], dim=1)
         scores = _logits(self.window_logit, windows)
         if scores.shape[1] < LONG_WINDOWS:
-            return Heads(scores, scores[:, :0])
+            return Heads(scores, scores[:, :0]), None
         tracks = self.track(shared)
+        if before:
+            tracks = torch.cat([before.tracks, tracks], dim=1)
         pooled = [
             _runs(windows, LONG_WINDOWS).mean(dim=2),
             _runs(windows, LONG_WINDOWS).amax(dim=2),  # for a boat that is through the cell in a moment
             _runs(tracks, LONG_WINDOWS - TRACKED_WINDOWS + 1).mean(dim=2),
         ]
-        return Heads(scores, _logits(self.long_logit, self.long(torch.cat(pooled, dim=-1))))
+        heads = Heads(scores, _logits(self.long_logit, self.long(torch.cat(pooled, dim=-1))))
+        last = shared[:, :, 1 - TRACKED_WINDOWS :], windows[:, 1 - LONG_WINDOWS :]
+        return heads, Carried(*last, tracks[:, TRACKED_WINDOWS - LONG_WINDOWS :])
 
     def folded(self) -> "Sliding":
         return with_folded_blocks(self)

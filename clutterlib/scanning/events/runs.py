@@ -89,7 +89,7 @@ class RunFinder:
                 run.hits += (hits := _hits(decisions, row, slice(start, stop)))
                 if not run.clutter:
                     first_hit = row, hits[0].start - area.windows.start
-                    run.clutter = decisions.clutter_runs[decisions.runs_index[first_hit]]
+                    run.clutter = decisions.judges[decisions.judge[first_hit]].clutter_runs
                     run.source = int(decisions.source[first_hit])
             if may_go_on[index]:
                 self._end(self._open.get((area.channel, cell)))

@@ -9,7 +9,7 @@ from clutterlib.scanning.plots.finding import PlotFinder
 from clutterlib.scanning.plots.looks import Looks, excess_of
 from clutterlib.scanning.plots.measuring import Columns
 from clutterlib.scanning.plots.peaks import place_of
-from clutterlib.scanning.thresholds.cfar import Decisions
+from clutterlib.scanning.thresholds.cfar import Decisions, ScoreBlock
 from clutterlib.scanning.thresholds.gate_pool import GatePool
 from clutterlib.sensors.interface import Sensor
 from clutterlib.storage.schemas import Summary
@@ -29,7 +29,7 @@ class EchoFinder(PlotFinder):
     def close(self) -> Summary:
         return super().close() | {"persistence": float(np.mean(self._persistences))}
 
-    def _looks_of(self, decisions: Decisions) -> Looks:
+    def _looks_of(self, decisions: Decisions, around: ScoreBlock | None) -> Looks:
         """A look is one ping, and one pool judges all of a block."""
         score = decisions.score
         excess = np.full_like(score, np.nan)

@@ -13,7 +13,7 @@ from clutterlib.scanning.evidence import Evidence
 from clutterlib.scanning.plots.looks import Looks, against_own_sea, clutter_power_db, fused, look_edges, looks_of
 from clutterlib.scanning.plots.measuring import Attention, Columns, plots_of
 from clutterlib.scanning.score import Scores
-from clutterlib.scanning.thresholds.cfar import REFERENCE, Decisions
+from clutterlib.scanning.thresholds.cfar import REFERENCE, Decisions, ScoreBlock
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.sensors.area import Channel
 from clutterlib.sensors.interface import Spectra
@@ -49,49 +49,55 @@ class PlotFinder:
     evidence: Evidence
     summary: Summary  # the recording's row so far
     on_plots: Callable[[pa.Table], object]
+    memory_looks: int = 0  # that are kept from one block to judge the next, where blocks are short
 
     def __post_init__(self) -> None:
         self._bands = defaultdict[Channel, list[Looks]](list)
         self._windows = range(0)
-        self._plots = self._looks = 0
+        self._earlier: Looks | None = None
+        self._plots = self.looks = 0
         self._has_reference = False
         self.assumes_carrier = "carrier_hz" in self.summary["assumed"]
 
-    def push(self, decisions: Decisions) -> None:
+    def push(self, decisions: Decisions, around: ScoreBlock | None = None) -> None:
+        """A short block needs the scores `around` it, so that each look's evidence is centred on it."""
         if decisions.area.windows != self._windows:
-            self._find()
+            self.find()
             self._windows = decisions.area.windows
         self._has_reference |= bool((decisions.source[np.isfinite(decisions.score)] == REFERENCE).any())
-        self._bands[decisions.area.channel].append(self._looks_of(decisions))
+        self._bands[decisions.area.channel].append(self._looks_of(decisions, around))
 
-    def _looks_of(self, decisions: Decisions) -> Looks:
-        return looks_of(decisions, self.scores.extent, self.model)
+    def _looks_of(self, decisions: Decisions, around: ScoreBlock | None) -> Looks:
+        return looks_of(decisions, self.scores.extent, self.model, around)
 
     def close(self) -> Summary:
         """What linking needs of the recording's row."""
-        self._find()
+        self.find()
+        extent = self.scores.extent
+        azimuth_deg = self.evidence.azimuth_deg(np.array([(extent.pulses.start + extent.pulses.stop) // 2]))[0]
+        return self.range_columns() | {
+            "plots": self._plots,
+            "looks": self.looks,
+            "azimuth_deg": None if np.isnan(azimuth_deg) else float(azimuth_deg),
+            "edges": self.evidence.edges(),
+        }
+
+    def range_columns(self) -> Summary:
         extent = self.scores.extent
         range_m = self.scores.range_m[extent.cells.start : extent.cells.stop]
         known = np.flatnonzero(np.isfinite(range_m))
         cell_m = float(np.median(np.diff(range_m[known]) / np.diff(known))) if len(known) > 1 else None
         first_range_m = float(range_m[known[0]] - extent.cells[known[0]] * (cell_m or 0)) if len(known) else None
-        azimuth_deg = self.evidence.azimuth_deg(np.array([(extent.pulses.start + extent.pulses.stop) // 2]))[0]
-        return {
-            "plots": self._plots,
-            "looks": self._looks,
-            "first_range_m": first_range_m,
-            "cell_m": cell_m or None,
-            "azimuth_deg": None if np.isnan(azimuth_deg) else float(azimuth_deg),
-            "edges": self.evidence.edges(),
-        }
+        return {"first_range_m": first_range_m, "cell_m": cell_m or None}
 
-    def _find(self) -> None:
+    def find(self) -> None:
+        """Hands over the plots of the blocks that have been pushed."""
         if not self._bands:
             return
         extent = self.scores.extent
         channels = [Looks(*map(np.concatenate, zip(*bands, strict=True))) for bands in self._bands.values()]
         self._bands.clear()
-        self._looks += int(np.any([np.isfinite(looks.excess) for looks in channels], axis=0).sum())
+        self.looks += int(np.any([np.isfinite(looks.excess) for looks in channels], axis=0).sum())
         edges = self._windows.start + look_edges(len(self._windows), extent)
         pulses = extent.windows.pulses_of(edges[:-1], edges[1:])
         middles = (pulses.start + pulses.stop) / 2
@@ -102,10 +108,16 @@ class PlotFinder:
 
     def _plots_in(self, channels: list[Looks], middles: np.ndarray) -> list[Columns]:
         """`middles` has the pulse at the middle of each look, which each plot gets as its `pulse`."""
-        looks = against_own_sea(fused(channels)) if self._has_reference else fused(channels)
-        excess = np.fmax(looks.excess, 0)
-        attention = _attention(excess)
+        looks = fused(channels)
+        if self._earlier:
+            looks = Looks(*map(np.hstack, zip(self._earlier, looks, strict=True)))
+        if self.memory_looks:
+            self._earlier = Looks(*(array[:, -self.memory_looks :] for array in looks))
+        looks = against_own_sea(looks) if self._has_reference else looks
+        attention = Attention(*(mask[:, -len(middles) :] for mask in _attention(np.fmax(looks.excess, 0))))
         floor_db = clutter_power_db(looks)
+        looks = Looks(*(array[:, -len(middles) :] for array in looks))
+        excess = np.fmax(looks.excess, 0)
         step = int(np.clip(CELL_LOOKS_AT_ONCE // len(excess), *LOOKS_AT_ONCE))
         step = step if self.scores.extent.sensor.measures_doppler else len(middles)
         found = list[Columns]()

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from clutterlib.quantiles import row_quantiles
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.thresholds.cfar import Decisions
+from clutterlib.scanning.thresholds.cfar import Decisions, ScoreBlock
 from clutterlib.scanning.thresholds.integration import Spans
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.scanning.thresholds.training_cells import FEWEST_CLUTTER_CELLS
@@ -35,22 +35,22 @@ def look_edges(windows: int, extent: Extent) -> np.ndarray:
     return np.append(np.arange(0, windows, extent.sensor.look_windows(extent.windows)), windows)
 
 
-def looks_of(decisions: Decisions, extent: Extent, model: Pool) -> Looks:
+def looks_of(decisions: Decisions, extent: Extent, model: Pool, around: ScoreBlock | None = None) -> Looks:
     """They depend on neither the rate nor the integration time that the decisions were made for."""
     edges = look_edges(len(decisions.area.windows), extent)
     middles = (edges[:-1] + edges[1:]) // 2
-    spans = Spans.around(decisions.score, extent.windows.within(extent.sensor.default_integrate_s))
-    spans = Spans(*(array[:, middles] for array in spans))
+    seen = around or decisions
+    before = decisions.area.windows.start - around.held.windows.start if around else 0
+    spans = Spans.around(seen.score, extent.windows.within(extent.sensor.default_integrate_s))
+    spans = Spans(*(array[:, before + middles] for array in spans))
     level, scale, shape = np.full((3, *spans.length.shape), np.nan, np.float32)
     uses_long_head, by_model = np.zeros((2, *spans.length.shape), bool)
-    for row, own in decisions.pools.items():
-        for length in (np.flatnonzero(np.bincount(spans.length[row])[1:]) + 1).tolist():
-            like = row, spans.length[row] == length
-            pool = own if own.supports(length) else model
-            level[like], scale[like], shape[like] = pool.tail(PLOT_SHARE, length)
-            uses_long_head[like] = pool.uses_long_head(length)
-            by_model[like] = pool is model
-    score = spans.evidence(decisions.score, decisions.long_score, uses_long_head)
+    for length, like, rows in spans.by_length():
+        pools = [decisions.pools[row] if decisions.pools[row].supports(length) else model for row in rows]
+        by_row = np.zeros((len(like), 5), np.float32)
+        by_row[rows] = [(*pool.tail(PLOT_SHARE, length), pool.uses_long_head(length), pool is model) for pool in pools]
+        level[like], scale[like], shape[like], uses_long_head[like], by_model[like] = by_row[like.nonzero()[0]].T
+    score = spans.evidence(seen.score, seen.long_score, uses_long_head)
     excess = excess_of(score, level, scale, shape)
     power_db = _mean_power_db(decisions, edges)
     excess = np.fmax(excess, _undeniable_excess(score, power_db, spans, model))

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, pairwise, product
+from functools import cached_property
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores, Scores
-from clutterlib.scanning.thresholds.clutter_runs import ClutterRuns
 from clutterlib.scanning.thresholds.fixed_structure import if_harder
 from clutterlib.scanning.thresholds.gate_pool import GatePool
 from clutterlib.scanning.thresholds.integration import Spans
@@ -52,17 +52,33 @@ class Decisions:
     threshold: np.ndarray
     source: np.ndarray  # indices into SOURCES
     extrapolated: np.ndarray
-    pool_windows: np.ndarray  # how many clutter scores the threshold rests on
-    excess: np.ndarray  # of the score over the level of its pool's runs
-    runs_index: np.ndarray  # into `clutter_runs`
-    clutter_runs: list[ClutterRuns]
-    expected_runs: float  # that clutter alone would form here
+    judge: np.ndarray  # indices into `judges`
+    judges: list[Pool]  # the clutter that each threshold came from
     pools: dict[int, Pool]  # by row, the clutter that judges it wherever that is enough
     peak_range_m: np.ndarray | None
 
     @property
     def detected(self) -> np.ndarray:
         return self.integrated > self.threshold
+
+    @cached_property
+    def pool_windows(self) -> np.ndarray:
+        """How many clutter scores each threshold rests on."""
+        return self._of_judges([pool.size for pool in self.judges], np.int32)
+
+    @cached_property
+    def excess(self) -> np.ndarray:
+        """Of each score over the level of its clutter's runs."""
+        return self.score - self._of_judges([pool.clutter_runs.level for pool in self.judges], np.float32)
+
+    @property
+    def expected_runs(self) -> float:
+        """That clutter alone would form here."""
+        windows = np.bincount(self.judge[np.isfinite(self.score)], minlength=len(self.judges))
+        return float(windows @ [pool.clutter_runs.per_window for pool in self.judges])
+
+    def _of_judges(self, values: list[float], kind: type) -> np.ndarray:
+        return np.array(values or [0], kind)[self.judge]
 
 
 def block_areas(extent: Extent, block_windows: int | None = None) -> Iterator[tuple[Area, range]]:
@@ -89,60 +105,56 @@ def score_blocks(scores: Scores, integrate_s: float, block_windows: int | None =
         yield ScoreBlock(area, training, held, *scores.read(held))
 
 
+def clutter_pools(
+    block: ScoreBlock, sensor: Sensor, windows: Windows, model: Pool, reference: Pool | None = None
+) -> dict[int, Pool]:
+    """For each row of the block's area: the reference if there is one, and else its training cells."""
+    cells = block.area.cells
+    if reference:
+        return {row: reference.for_cell(cell) for row, cell in enumerate(cells)}
+    training = Area(block.area.channel, block.held.cells, block.training).within(block.held)
+    trained_on = AreaScores(block.score[training], block.power_db[training], block.long_score[training])
+    if not np.isfinite(trained_on.score).any():
+        return dict.fromkeys(range(len(cells)), model)
+    clutter = (GatePool.of_scan if sensor.resolves_echoes else TrainingCells)(trained_on, sensor, windows, model)
+    pools = {row: clutter.pool_for(cell - block.held.cells.start) for row, cell in enumerate(cells)}
+    return {row: if_harder(pool, model) for row, pool in pools.items()} if model.is_measured else pools
+
+
 def set_thresholds(
-    block: ScoreBlock,
-    sensor: Sensor,
-    windows: Windows,
-    *,
-    pfa: float,
-    integrate_s: float,
-    model: Pool,
-    reference: Pool | None = None,
+    block: ScoreBlock, pools: dict[int, Pool], source: int, *, pfa: float, length: int, model: Pool
 ) -> Decisions:
-    """From the reference if there is one, and else from training cells. Where those are too few, from the model."""
+    """For spans of `length` windows, from the `pools` of this `source`. Where they are too small, from the model."""
     area = block.area
     rows, columns = area.within(block.held)
-    score = block.score[rows, columns]
-    spans = Spans(*(array[:, columns] for array in Spans.around(block.score[rows], windows.within(integrate_s))))
-    lengths = spans.length
-    uses_long_head = np.zeros(area.shape, bool)
-    threshold, excess = np.full((2, *area.shape), np.nan, np.float32)
-    pool_windows, runs_index = np.zeros((2, *area.shape), np.int32)
-    source = np.zeros(area.shape, np.uint8)
-    extrapolated = np.zeros(area.shape, bool)
-    clutter_runs = list[ClutterRuns]()
-    expected_runs = 0.0
-    pools = _pools(block, np.flatnonzero(lengths.any(axis=1)).tolist(), sensor, windows, model, reference)
-    for own_pool, group in groupby(pools, pools.__getitem__):
-        own_source = MODEL if own_pool is model or own_pool.rests_on_model else REFERENCE if reference else CELLS
-        first, *others = group
-        own = slice(first, max(others, default=first) + 1)
-        for averaged in (np.flatnonzero(np.bincount(lengths[own].ravel())[1:]) + 1).tolist():
-            like = lengths[own] == averaged
-            source[own][like], pool = (own_source, own_pool) if own_pool.supports(averaged) else (MODEL, model)
-            threshold[own][like], extrapolated[own][like] = pool.threshold(pfa, averaged)
-            uses_long_head[own][like] = pool.uses_long_head(averaged)
-            pool_windows[own][like] = pool.size
-            excess[own][like] = score[own][like] - pool.clutter_runs.level
-            runs_index[own][like] = len(clutter_runs)
-            clutter_runs.append(pool.clutter_runs)
-            expected_runs += pool.clutter_runs.per_window * np.count_nonzero(like)
-    integrated = spans.evidence(block.score[rows], block.long_score[rows], uses_long_head)
-    given = (score, block.power_db[rows, columns], block.long_score[rows, columns])
-    by_window = (integrated, threshold, source, extrapolated, pool_windows, excess, runs_index)
-    peak_range_m = None if block.peak_range_m is None else block.peak_range_m[rows, columns]
-    return Decisions(area, *given, *by_window, clutter_runs, expected_runs, pools, peak_range_m)
-
-
-def _pools(
-    block: ScoreBlock, rows: list[int], sensor: Sensor, windows: Windows, model: Pool, reference: Pool | None
-) -> dict[int, Pool]:
-    """The clutter for each of these rows of the block's area."""
-    area = block.area
-    if reference or not rows:
-        return {row: reference.for_cell(area.cells[row]) for row in rows} if reference else {}
-    training = Area(area.channel, block.held.cells, block.training).within(block.held)
-    trained_on = AreaScores(block.score[training], block.power_db[training], block.long_score[training])
-    cells = (GatePool.of_scan if sensor.resolves_echoes else TrainingCells)(trained_on, sensor, windows, model)
-    pools = {row: cells.pool_for(area.cells[row] - block.held.cells.start) for row in rows}
-    return {row: if_harder(pool, model) for row, pool in pools.items()} if model.is_measured else pools
+    spans = Spans(*(array[:, columns] for array in Spans.around(block.score[rows], length)))
+    judge = np.zeros(area.shape, np.int32)
+    judges = list[Pool]()
+    rules = list[tuple[float, ...]]()
+    for averaged, like, own_rows in spans.by_length():
+        own = [pools[row] if pools[row].supports(averaged) else model for row in own_rows]
+        by_row = np.zeros(len(judge), np.int32)
+        by_row[own_rows] = len(judges) + np.arange(len(own))
+        judge = np.where(like, by_row[:, None], judge)
+        judges += own
+        rules += [
+            (*pool.threshold(pfa, averaged), pool.uses_long_head(averaged), pool is model or pool.rests_on_model)
+            for pool in own
+        ]
+    values, *flags = np.array(rules or [(np.nan, 0, 0, 0)], np.float32).T
+    is_scored = spans.length > 0
+    extrapolated, uses_long_head, by_model = (flag.astype(bool)[judge] & is_scored for flag in flags)
+    return Decisions(
+        area=area,
+        score=block.score[rows, columns],
+        power_db=block.power_db[rows, columns],
+        long_score=block.long_score[rows, columns],
+        integrated=spans.evidence(block.score[rows], block.long_score[rows], uses_long_head),
+        threshold=np.where(is_scored, values[judge], np.float32(np.nan)),
+        source=np.where(by_model, np.uint8(MODEL), np.uint8(source)),
+        extrapolated=extrapolated,
+        judge=judge,
+        judges=judges,
+        pools=pools,
+        peak_range_m=None if block.peak_range_m is None else block.peak_range_m[rows, columns],
+    )

@@ -1,5 +1,6 @@
 """Averaging scores over time. NaN marks an unscored window, and no average reaches across one."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,12 @@ class Spans(NamedTuple):
         stops = np.minimum.accumulate(np.where(gap, index, len(index))[:, ::-1], axis=1)[:, ::-1]
         lengths = np.where(gap, 0, np.minimum(stops - starts, length))
         return cls(np.where(gap, 0, np.clip(index - lengths // 2, starts, stops - lengths)), lengths)
+
+    def by_length(self) -> Iterator[tuple[int, np.ndarray, list[int]]]:
+        """Each length that occurs, where it does, and in which rows."""
+        for length in (np.flatnonzero(np.bincount(self.length.ravel())[1:]) + 1).tolist():
+            like = self.length == length
+            yield length, like, np.flatnonzero(like.any(axis=1)).tolist()
 
     def mean(self, scores: np.ndarray, windows_a_score: int = 1) -> np.ndarray:
         """Of the scores that lie within each span, as float32. NaN where a span is too short for one."""

@@ -65,9 +65,18 @@ def _threshold(evidence: Callable[[int], _Evidence], pfa: float, length: int, sh
     return threshold_from(means, pfa, dependence=len(means) / independent.sum(), shape=shape)
 
 
-def _tail(values: np.ndarray, share: float) -> tuple[float, float]:
-    highest = np.sort(values)[-max(round(share * len(values)), 2) :]
-    return float(highest[0]), max(float(highest.mean() - highest[0]), 1e-6)
+def _independent(evidence: Callable[[int], _Evidence], length: int) -> float:
+    return float(evidence(length).independent.sum())
+
+
+def _tail(evidence: Callable[[int], _Evidence], share: float, length: int, supported: int) -> Tail:
+    means, independent = evidence(supported)
+    means = means[:, :: max(length // 4, 1)]  # neighbours say much the same
+    means = np.sort(means[np.isfinite(means)])
+    means = means[-max(round(share * len(means)), 2) :]
+    level, scale = float(means[0]), max(float(means.mean() - means[0]), 1e-6)
+    highest = share * independent.sum()
+    return Tail(level + scale * np.sqrt((1 - share) / highest), scale, TAIL_SHAPE + 1 / highest)
 
 
 class Pool:
@@ -89,6 +98,8 @@ class Pool:
         # Bounded, as a service's callers choose the keys.
         self._evidence = lru_cache(REMEMBERED)(evidence)
         self._threshold = lru_cache(REMEMBERED)(partial(_threshold, self._evidence))
+        self._tail = lru_cache(REMEMBERED)(partial(_tail, self._evidence))
+        self._independent = lru_cache(REMEMBERED)(partial(_independent, self._evidence))
 
     def of_rows(self, rows: np.ndarray) -> "Pool":
         """The pool of some of the rows. It takes its running means from this one, so they are computed once."""
@@ -106,7 +117,7 @@ class Pool:
         return int(np.count_nonzero(np.isfinite(self.series)))
 
     def supports(self, length: int) -> bool:
-        return bool(self._evidence(length).independent.sum() >= MIN_INDEPENDENT)
+        return self._independent(length) >= MIN_INDEPENDENT
 
     def uses_long_head(self, length: int) -> bool:
         """Whether its threshold for `length` windows is one for long scores."""
@@ -123,11 +134,7 @@ class Pool:
         Evidence adds up over a minute, and so would a level that is a little too low. So it is raised by its error.
         The error in the scale makes the tail heavier, as in `threshold_from`.
         """
-        means, independent = self._evidence(self._supported(length))
-        means = means[:, :: max(length // 4, 1)]  # neighbours say much the same
-        level, scale = _tail(means[np.isfinite(means)], share)
-        highest = share * independent.sum()
-        return Tail(level + scale * np.sqrt((1 - share) / highest), scale, TAIL_SHAPE + 1 / highest)
+        return self._tail(share, length, self._supported(length))
 
     def _supported(self, length: int) -> int:
         fewest = LONG_WINDOWS if self.uses_long_head(length) else 1

@@ -1,0 +1,225 @@
+"""The live driver: it takes a staring radar's pulses as they come, through the stages of a scan."""
+
+import operator
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+
+import numpy as np
+import pyarrow as pa
+
+from clutterlib.detectors.bundle import load_scanner
+from clutterlib.errors import RecordingError, TooLargeError, UsageError
+from clutterlib.readers.iq_arrays import Samples, array_recording
+from clutterlib.scanning.live.samples import LOST
+from clutterlib.scanning.live.spell import Found, Spell
+from clutterlib.scanning.plan import plan
+from clutterlib.scanning.scan import survey_and_score
+from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings
+from clutterlib.scanning.thresholds.pool import ModelPool
+from clutterlib.scanning.thresholds.reference import Reference, reference_extent
+from clutterlib.sensors.interface import Unscored
+from clutterlib.sensors.kinds import for_model
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints, Site, read_site
+from clutterlib.storage.locations import locate
+from clutterlib.storage.schemas import LIVE_CONTACTS, SCORES, TRACKS, UNSCORED
+
+MOST_CELLS = 8192
+LONGEST_BRIDGED_S = 60.0  # a longer gap ends the contacts, and the stream warms up again
+_ENDLESS = 2**53  # pulses
+
+
+@dataclass(frozen=True)
+class StreamUpdate:
+    """What is new. Each table keeps its columns when it is empty; docs/live.md lists them."""
+
+    scores: pa.Table  # a row for each window that has been decided
+    contacts: pa.Table  # a row for each contact that was confirmed, updated or ended
+    tracks: pa.Table  # a row for each contact, about once a second
+    unscored: pa.Table  # a row for each stretch of windows that has no score
+
+
+_NOTHING = StreamUpdate(*(schema.empty_table() for schema in (SCORES, LIVE_CONTACTS, TRACKS, UNSCORED)))
+
+
+class Stream:
+    """Finds targets in a staring radar's pulses as they come, from the past alone.
+
+    Args:
+        prf: The pulse rate in Hz, unless `radar` gives it.
+        carrier: In Hz. By default 9.39e9.
+        pfa: The share of clutter windows that may be detected.
+        integrate: Seconds of data that each decision rests on; 0 is one window. By default 2.
+        model: A shipped radar model's name, or a bundle's folder or URI.
+        radar: A site file, with the range axis, azimuth, position and masks.
+        start_utc: The time of the first pulse. Without it or a `start` in the site file, times in UTC are null.
+        reference: Clutter alone, from the same radar, to set the threshold from. There is then no warm-up.
+        half: Run the network in 16 bits, on a device where that is faster.
+        name: What the `recording` column holds.
+
+    Raises:
+        UsageError: An argument or the model is wrong.
+
+    Example:
+        >>> stream = clutterlib.Stream(prf=1000, carrier=9.39e9, pfa=1e-3)
+        >>> for iq in pieces:  # complex (pulses, cells)
+        ...     print(stream.push(iq).contacts.to_pylist())
+        >>> last = stream.close()
+    """
+
+    def __init__(
+        self,
+        prf: float | None = None,
+        carrier: float | None = None,
+        *,
+        pfa: float = DEFAULT_PFA,
+        integrate: float | None = None,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        radar: str | os.PathLike[str] | Site | None = None,
+        start_utc: datetime | None = None,
+        reference: Recording | None = None,
+        half: bool = False,
+        name: str = "stream",
+    ) -> None:
+        site = radar if isinstance(radar, Site) else Site() if radar is None else read_site(locate(radar))
+        if start_utc and not start_utc.tzinfo:
+            raise UsageError(f"start_utc {start_utc}: it has no time zone. Give one, as datetime.now(UTC) does.")
+        start = start_utc.astimezone(UTC) if start_utc else site.start
+        site = site.model_copy(update={"start": start, "start_from_name": None})
+        self._hints = Hints(site.prf if prf is None else prf, site.carrier if carrier is None else carrier, site=site)
+        self._name = name
+        bundle = load_scanner(model)
+        self._detector, self._model = bundle.detector(half=half), ModelPool(bundle)
+        if self._model.manifest.kind != "radar" or self._model.manifest.polarisations:
+            raise UsageError(f"{model}: a stream is one polarisation of a radar. Give a model for that, such as radar.")
+        self._settings = Settings(pfa, self._model.sensor.integration_s(integrate))
+        self._radar = self._described(cells=1)  # so that what is wrong with it is said at once
+        self._reference = None
+        if reference:
+            reference = for_model(reference, "radar", None)
+            extent = reference_extent(plan(reference, bundle.manifest, self._settings))
+            clutter = Reference.of(reference, survey_and_score(reference, self._detector, extent)[0], self._model)
+            clutter.check(self._settings.integrate)
+            self._reference = clutter.pool_for((None,), name)
+        self._numbers = count(1)
+        self._spell: Spell | None = None
+        self._origin = 0  # the caller's number for pulse 0
+        self._pulses = 0  # so far, lost ones included
+        self._is_closed = False
+
+    def push(self, iq: np.ndarray, first_pulse: int | None = None) -> StreamUpdate:
+        """Takes the next pulses. They are copied, so the array may be used again.
+
+        Args:
+            iq: Complex (pulses, cells), or real (pulses, cells, 2). NaN marks a lost sample.
+            first_pulse: The radar's own count at the first of them. If it has jumped, the pulses between are lost.
+
+        Returns:
+            The `scores`, `contacts`, `tracks` and `unscored` that are new. Most calls have none.
+
+        Raises:
+            RecordingError: If the pulses are no I/Q, or don't follow the last. They are then not taken.
+        """
+        if self._is_closed:
+            raise UsageError(f"{self._name}: it is closed. Make a new Stream.")
+        iq = self._as_pulses(iq)
+        lost = self._lost_before(first_pulse)
+        if not len(iq):
+            return _NOTHING
+        found = Found([], [], [], [])
+        try:
+            if not self._spell:
+                self._radar = self._described(iq.shape[1])
+                self._origin = first_pulse or 0
+            if not self._spell or lost > LONGEST_BRIDGED_S * self._radar.prf:
+                self._begin(self._pulses + lost, found)
+            elif lost:
+                self._take(np.broadcast_to(LOST, (lost, iq.shape[1])), found)
+            self._take(iq, found)
+        except BaseException:
+            self._is_closed = True  # a step was cut short, so nothing after it could be trusted
+            raise
+        return _update_of(found)
+
+    def close(self) -> StreamUpdate:
+        """Decides the windows that are left, and ends every contact. A second call gives nothing."""
+        found = Found([], [], [], [])
+        was_closed, self._is_closed = self._is_closed, True
+        if self._spell and not was_closed:
+            self._spell.end("closing", found)
+        self._spell = None
+        return _update_of(found)
+
+    def _described(self, cells: int) -> Recording:
+        assert self._hints.site is not None
+        samples = Samples(_ENDLESS, cells, "complex64", lambda *_: (np.empty(0), np.empty(0)))
+        return self._hints.site.applied_to(array_recording(self._name, "stream", {None: samples}, self._hints))
+
+    def _as_pulses(self, iq: np.ndarray) -> np.ndarray:
+        if np.ma.isMaskedArray(iq):
+            iq = np.ma.filled(iq.astype(np.result_type(iq, np.float32)), np.nan)
+        iq = np.asarray(iq)
+        cells = self._radar.cells if self._spell else None
+        if iq.dtype.kind in "iuf" and iq.ndim == 3 and iq.shape[2] == 2:
+            iq = np.ascontiguousarray(iq, np.float32).view(np.complex64)[..., 0]
+        elif iq.dtype.kind == "c" and iq.ndim == 1 and cells in (None, 1):
+            iq = iq[:, None]
+        if iq.dtype.kind != "c" or iq.ndim != 2 or not iq.shape[1] or cells not in (None, iq.shape[1]):
+            raise RecordingError(
+                f"{self._name}: a piece is {iq.dtype} {iq.shape}. "
+                f"Give complex (pulses, {cells or 'cells'}), or real with a last axis of I and Q."
+            )
+        if not self._detector.fewest_cells <= iq.shape[1] <= MOST_CELLS:
+            raise (TooLargeError if iq.shape[1] > MOST_CELLS else RecordingError)(
+                f"{self._name}: it has {iq.shape[1]:,} cells. "
+                f"With this model a stream takes {self._detector.fewest_cells} to {MOST_CELLS:,}."
+            )
+        return iq
+
+    def _lost_before(self, first_pulse: int | None) -> int:
+        if first_pulse is None or not self._spell:
+            return 0
+        expected = self._origin + self._pulses
+        if not 0 <= (lost := operator.index(first_pulse) - expected) < _ENDLESS // 2 - self._pulses:
+            raise RecordingError(
+                f"{self._name}: a piece begins at pulse {first_pulse:,}, where {expected:,} comes next. "
+                "Give pieces in order, and drop one that comes late."
+            )
+        return lost
+
+    def _begin(self, first_pulse: int, found: Found) -> None:
+        """Windows stay on the grid that began with the stream."""
+        if self._spell:
+            self._spell.end("gap", found)
+            times = {"start_s": self._pulses / self._radar.prf, "end_s": first_pulse / self._radar.prf}
+            cells = {"first_cell": 0, "last_cell": self._radar.cells - 1}
+            found.unscored.append({"reason": Unscored.DROPPED.reason} | cells | times)
+        hop = self._model.sensor.windows(self._radar, self._detector.window).hop
+        parts = self._detector, self._model, self._settings, self._reference, self._numbers.__next__
+        self._spell = Spell(self._radar, -(-first_pulse // hop), *parts)
+        self._pulses = first_pulse
+
+    def _take(self, iq: np.ndarray, found: Found) -> None:
+        assert self._spell is not None
+        spell = self._spell
+        before_grid = max(spell.ring.held.stop - self._pulses, 0)
+        self._pulses += len(iq)
+        iq = iq[before_grid:]
+        while len(iq) >= (needed := spell.next_step_at - spell.ring.held.stop):
+            spell.ring.add(iq[:needed])
+            spell.step(found)
+            iq = iq[needed:]
+        spell.ring.add(iq)
+
+
+def _update_of(found: Found) -> StreamUpdate:
+    if not any(found):
+        return _NOTHING
+    return StreamUpdate(
+        pa.concat_tables([_NOTHING.scores, *found.scores]),
+        pa.Table.from_pylist(found.contacts, LIVE_CONTACTS),
+        pa.concat_tables([_NOTHING.tracks, *found.tracks]),
+        pa.Table.from_pylist(found.unscored, UNSCORED),
+    )
