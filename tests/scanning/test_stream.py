@@ -167,3 +167,10 @@ def test_the_ring_reads_what_was_added(seed):
         is_held = (pulses >= max(ring.held.stop - 50, 1000)) & (pulses < ring.held.stop)
         expected = np.where(is_held[:, None], added.take(pulses - 1000, axis=0, mode="clip")[:, 1:].imag, np.nan)
         np.testing.assert_array_equal(ring.read_parts(None, slice(1, 3), slice(pulses[0], pulses[-1] + 1))[1], expected)
+
+
+def test_hum_that_switches_on_is_soon_taken_out():
+    iq, time_s = other_sea.sea(3, 30, 12)
+    iq += (10 * np.exp(2j * np.pi * 50 * time_s) * (time_s > 21))[:, None]
+    scores = streamed([iq], pfa=1e-2)[0]["scores"]
+    assert scores.detected[scores.time_s > 22].mean() < 0.1

@@ -20,6 +20,7 @@ PATCH_GATES = 8  # clutter is seldom high for longer, so each further patch of a
 # Real sidelobes are far above a replica's. They reach about a pulse, or this far where the pulse is not known.
 SIDELOBE_DB, SIDELOBE_PULSES, SIDELOBE_GATES = 28.0, 1.2, 64
 OWN_PEAK_DB = 18.0  # over the lower gates on each side, for a peak to be an object within another's echo or sidelobes
+VALLEY_DB = 16.0
 SIDE_GATES = np.arange(2, 10)
 BODY_SHARE = 0.9  # of an echo's energy lies within its width
 
@@ -52,6 +53,7 @@ def echoes_in(looks: Looks, pulse_gates: float | None) -> Columns:
     place, echo = echoes.gates()
     peak = _peaks(place, echo, score, excess, power_db)
     is_own_peak = _is_own_peak(place, excess, power_db) & (np.abs(place - peak[echo]) > 2)
+    is_own_peak[is_own_peak] = _has_valley(place[is_own_peak], peak[echo[is_own_peak]], power_db)
     inner = place[is_own_peak]
     is_kept = (power_db.take(peak) > shadow_db.take(peak)) | _is_own_peak(peak, excess, power_db)
     is_body = ~ndimage.maximum_filter1d(is_own_peak, 5)
@@ -116,6 +118,13 @@ def _is_own_peak(place: np.ndarray, excess: np.ndarray, power_db: np.ndarray) ->
     before_db, after_db = (row_quantiles(power_db.take(place[is_peak, None] + side), 0.25) for side in sides)
     is_peak[is_peak] = own_db[is_peak] > np.fmax(before_db, after_db) + OWN_PEAK_DB
     return is_peak
+
+
+def _has_valley(place: np.ndarray, main: np.ndarray, power_db: np.ndarray) -> np.ndarray:
+    """Between each peak and its echo's `main` one. The speckle of one long echo has none so deep."""
+    steps = np.minimum(np.arange(1, SIDE_GATES[-1] + 1), np.abs(main - place)[:, None])
+    between_db = power_db.take(place[:, None] + np.sign(main - place)[:, None] * steps)
+    return np.fmin.reduce(between_db, axis=1) < power_db.take(place) - VALLEY_DB
 
 
 def _widths(place: np.ndarray, echo: np.ndarray, level_db: np.ndarray) -> np.ndarray:
