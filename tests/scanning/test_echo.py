@@ -9,6 +9,7 @@ from benchmarks.echoes.tables import detected_of
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.scanning.choice import model_for
 from clutterlib.training.echo_model import train_echo_model
+from clutterlib.training.jobs.draft import starting_model
 
 COMPLEX = BANDS["38 kHz, complex"]
 PINGS = np.arange(100)
@@ -215,3 +216,8 @@ def test_a_narrow_channel_shares_the_gates_or_is_named():
         assert result.summary["pols"] == scanned
         assert any("ch0" in note for note in result.summary["notes"]) == (len(scanned) == 1)
         assert [row["start_range_m"] for row in convincing(result)] == pytest.approx([37.5], abs=0.03)
+
+
+def test_training_does_not_start_from_it():
+    with pytest.raises(clutterlib.UsageError, match="for any band"):
+        starting_model("echo")

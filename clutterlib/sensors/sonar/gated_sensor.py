@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,16 @@ from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage.schemas import Row, Summary
 
 FEWEST_BLOCK_PINGS = 64  # a shorter slab is judged with the pings before it, or after
+
+
+class _EqualisedPings(NamedTuple):
+    """The first two axes of each are (pings, gates)."""
+
+    level: np.ndarray
+    change: np.ndarray
+    power_db: np.ndarray
+    peak: np.ndarray
+    unscored: np.ndarray
 
 
 class GatedSonar(PingingSensor):
@@ -72,17 +82,15 @@ class GatedSonar(PingingSensor):
             for reference in references
             if (pings := overlap(reference.pings, area.windows))
         ]
-        level, change, level_db, peak, unscored = (
-            parts[0] if len(parts) == 1 else map(np.vstack, zip(*parts, strict=True))
-        )
+        read = _EqualisedPings(*map(np.vstack, zip(*parts, strict=True))) if parts[1:] else parts[0]
         own = slice(area.cells.start, area.cells.stop)
-        iq = np.stack([layer[:, cells].swapaxes(0, 1) for layer in (level, change)])
+        iq = np.stack([layer[:, cells].swapaxes(0, 1) for layer in (read.level, read.change)])
         sonar = channel_of(recording, channel)
-        peak_samples = (peak[:, own] + np.array(area.cells)) * gates_of(recording).duration_s * sonar.sample_rate
+        peak_samples = (read.peak[:, own] + np.array(area.cells)) * gates_of(recording).duration_s * sonar.sample_rate
         return TileRead(
             tile=GateTile(iq.reshape(*iq.shape[:2], -1), slice(own.start - cells.start, own.stop - cells.start)),
-            power=10 ** (level_db[:, own].T.astype(float) / 10),
-            unscored=unscored[:, own].T.copy(),
+            power=10 ** (read.power_db[:, own].T.astype(float) / 10),
+            unscored=read.unscored[:, own].T.copy(),
             peak_range_m=sonar.range_m(peak_samples.T),
         )
 
@@ -131,10 +139,7 @@ def _lowest_hz(sonar: Sonar, gate_s: float) -> float | None:
     return sum(sonar.band_hz) / 2 - GATE_SAMPLES / gate_s / 2
 
 
-def _equalised(
-    recording: Recording, channel: Polarisation, pings: range, reference: ReferencePings
-) -> tuple[np.ndarray, ...]:
-    """The two layers, the power in dB, the peaks and the `Unscored` codes; each is (pings, gates, ...)."""
+def _equalised(recording: Recording, channel: Polarisation, pings: range, reference: ReferencePings) -> _EqualisedPings:
     fewest = min(FEWEST_BLOCK_PINGS, block_pings(recording.cells))
     available = overlap(reference.pings, range(recording.pulses)) if reference.backgrounds else range(recording.pulses)
     first = max(min(pings.start, pings.stop - fewest), available.start)
@@ -149,7 +154,7 @@ def _equalised(
         read.unscored[:] = np.where(is_unknown & (read.unscored == Unscored.NO), cause, read.unscored)
     peak = np.where(np.isnan(change_peak), read.peak, change_peak)
     rows = slice(pings.start - first, pings.stop - first)
-    return tuple(array[rows] for array in (*layers, power_db(read.iq), peak, read.unscored))
+    return _EqualisedPings(*(array[rows] for array in (*layers, power_db(read.iq), peak, read.unscored)))
 
 
 def _excerpt(recording: Recording, echo: Echo) -> Row:

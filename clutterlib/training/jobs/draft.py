@@ -153,6 +153,11 @@ def starting_model(model: str, retired_model: str | None = None) -> Bundle:
 @cache
 def _cached_bundle(model: str, retired_model: str | None, manifest: bytes | None) -> Bundle:
     bundle = load_bundle(model)
+    if bundle.manifest.kind == "sonar" and not bundle.manifest.records:
+        raise UsageError(
+            f"{model}: this model is for any band, and is neither trained further nor compared here. Leave it out: "
+            "--empty or --labels then gives a detector for your own object."
+        )
     if retired_model and model in shipped_names():
         bundle = as_begun(bundle, retired_model)
         if bundle.sha256 != retired_model:
