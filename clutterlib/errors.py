@@ -50,6 +50,11 @@ def cannot_write(out: object, error: OSError) -> UsageError:
     )
 
 
+def not_written(out: object, error: OSError) -> UsageError:
+    cause = error.strerror or " ".join(str(error).split())
+    return UsageError(f"{out}: not written ({cause}). Check the path, its permissions and free space.")
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     return max(known, key=lambda other: difflib.SequenceMatcher(None, word.lower(), other.lower()).ratio())
 

@@ -1,4 +1,4 @@
-"""The commands that take a scan's contacts elsewhere: to another tool, or beside another scan's."""
+"""The commands that take a scan's contacts or a model to another tool, and contacts beside another scan's."""
 
 import math
 from typing import TYPE_CHECKING, Annotated
@@ -7,6 +7,8 @@ import typer
 from typer import Argument, Option
 
 from clutterlib.cli.terminal import counted, say
+from clutterlib.errors import UsageError
+from clutterlib.sensors.recording import CARRIER_ASSUMED
 from clutterlib.storage.locations import Place, locate
 
 if TYPE_CHECKING:
@@ -17,18 +19,64 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    folder: Annotated[str, Argument(metavar="DIR", help="A scan's folder or URI.")],
-    out: Annotated[str, Option(metavar="FILE", help="Ends in .geojson, .parquet (GeoParquet), .csv or .nmea (TLL).")],
+    out: Annotated[
+        str,
+        Option(
+            metavar="FILE", help="Ends in .geojson, .parquet (GeoParquet), .csv or .nmea (TLL); a model's in .onnx."
+        ),
+    ],
+    folder: Annotated[str | None, Argument(metavar="DIR", help="A scan's folder or URI.")] = None,
     max_expected_false: Annotated[
         float | None,
         Option(metavar="N", help="Only contacts with at most this expected false in the archive. Default: all."),
     ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME|BUNDLE", help="In place of DIR: the network to export as ONNX.")
+    ] = None,
+    prf: Annotated[
+        float | None, Option(metavar="HZ", help="The pulse rate that a radar model is exported for.")
+    ] = None,
+    carrier: Annotated[float | None, Option(metavar="HZ", help="That radar's carrier. Default: 9.39e9.")] = None,
 ) -> None:
-    """Write a scan's contacts for a map, a spreadsheet or a chart plotter."""
+    """Write a scan's contacts for a map, a spreadsheet or a chart plotter; or a model as ONNX."""
+    if folder is not None and model is None:
+        if (prf, carrier) != (None, None) or out.lower().endswith(".onnx"):
+            raise UsageError(
+                f"{folder}: --prf, --carrier and .onnx are for a model. To export one, give it as --model."
+            )
+        _export_contacts(locate(folder), locate(out), math.inf if max_expected_false is None else max_expected_false)
+    elif model is not None and folder is None:
+        if max_expected_false is not None:
+            raise UsageError("--max-expected-false: it is for a scan's contacts, and a model has none. Leave it out.")
+        _export_model(model, locate(out), prf, carrier)
+    else:
+        raise UsageError("export: it writes either contacts or a model. Give a scan's DIR, or else --model NAME.")
+
+
+def _export_model(model: str, file: Place, prf: float | None, carrier: float | None) -> None:
+    from clutterlib.scanning.onnx_export import export_model
+
+    done = export_model(model, file, prf=prf, carrier=carrier)
+    windows = done.windows
+    if done.radar:
+        takes = f"windows of {windows.length:,} pulses, every {windows.hop:,}, at {done.radar[0]:g} Hz"
+    else:
+        takes = f"records of {windows.length:,} baseband samples"
+    say(f"{file}: {done.size / 1e6:.1f} MB, from iq to {' and '.join(done.outputs)}, for {takes}.")
+    if done.difference is None:
+        say("Not checked against the library, as onnxruntime is not installed.")
+    else:
+        say(f"Checked in ONNX Runtime: on noise its scores are within {done.difference:.1g} of the library's.")
+    if done.radar and carrier is None:
+        say(CARRIER_ASSUMED)
+    if done.mismatch:
+        say(f"This {done.mismatch}. So the file holds no thresholds: set one from your own clutter's scores.")
+
+
+def _export_contacts(folder: Place, file: Place, most_expected_false: float) -> None:
     from clutterlib.tracking.export.exporting import export_contacts
 
-    file = locate(out)
-    done = export_contacts(locate(folder), file, math.inf if max_expected_false is None else max_expected_false)
+    done = export_contacts(folder, file, most_expected_false)
     say(f"{file}: {counted(done.found, 'contact')} found, and {done.doubtful:,} doubtful.")
     if done.over_limit:
         say(f"Left out: {done.over_limit:,} over --max-expected-false.")

@@ -68,10 +68,11 @@ def margins(
 ) -> np.ndarray:
     """The target logit minus the clutter logit, for every window in the examples of `batches`."""
     with inference():
-        return torch.cat([_margin(network(as_input(batch, device, dtype))) for batch in batches]).cpu().numpy()
+        return torch.cat([margin(network(as_input(batch, device, dtype))) for batch in batches]).cpu().numpy()
 
 
-def _margin(logits: torch.Tensor | Heads) -> torch.Tensor:
+def margin(logits: torch.Tensor | Heads) -> torch.Tensor:
+    """Each window's score, from a network's output."""
     return logits.window if isinstance(logits, Heads) else logits[:, 1].float() - logits[:, 0].float()
 
 
@@ -99,7 +100,8 @@ class Transform:
     def _build_map(self, tile: Tile) -> nn.Module:
         return tile.feature_map(self.features, self.window)
 
-    def _map_for(self, tile: Tile) -> nn.Module:
+    def map_for(self, tile: Tile) -> nn.Module:
+        """The feature map for the tile's waveform."""
         if (built := self._maps.get(tile.waveform)) is None:
             built = self._build_map(tile).to(self.device).eval()
             self._maps = dict([*self._maps.items(), (tile.waveform, built)][-MOST_WAVEFORMS:])  # drops the oldest
@@ -109,7 +111,7 @@ class Transform:
     def batches(self, tile: Tile, wanted: np.ndarray | None = None) -> Iterator[torch.Tensor]:
         """Cell by cell, the windows that `wanted`, (cells to score, windows), marks; by default all."""
         windows = tile.windows(self.window)
-        transform = self._map_for(tile)
+        transform = self.map_for(tile)
         own = tile.iq[:, tile.cells_to_score]
         iq = sent_to(own if isinstance(own, torch.Tensor) else torch.tensor(own), self.device)
         grid = iq.unfold(-1, windows.length, windows.hop).permute(1, 2, 0, 3)  # (cells, windows, pols, pulses)

@@ -45,7 +45,7 @@ class SlidingTransform(Transform):
     @torch.no_grad()
     def pictures(self, tile: Tile, iq: torch.Tensor) -> torch.Tensor:
         """From some of the tile's samples, (series, polarisations, pulses), to (series, channels, windows, rows)."""
-        spectrogram = self._map_for(tile)
+        spectrogram = self.map_for(tile)
         if self.shares_frames:
             return spectrogram(iq)
         windows = tile.windows(self.window)

@@ -7,7 +7,7 @@ from typing import BinaryIO, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clutterlib.errors import UsageError
+from clutterlib.errors import UsageError, not_written
 from clutterlib.storage import scan_folder
 from clutterlib.storage.locations import Place, publishing, resolved
 from clutterlib.storage.lock import not_ours
@@ -78,8 +78,7 @@ def export_contacts(folder: Place, out: Place, most_expected_false: float = math
             format.write(scan, written.sort_by("contact"), file)
             scan.confirm_unchanged()
     except OSError as error:
-        cause = error.strerror or " ".join(str(error).split())
-        raise UsageError(f"{out}: not written ({cause}). Check the path, its permissions and free space.") from error
+        raise not_written(out, error) from error
     found = int((written["expected_false_in_archive"].to_numpy() < CONVINCING).sum())
     recordings = scan.folder.names_in(scan_folder.COMMITS)  # listed, as reading each row would double the time
     return Exported(
