@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test wheel
+.PHONY: install demo reference test wheel
 
 install: .venv/installed
 
@@ -14,6 +14,9 @@ demo: install
 	rm -rf build/demo
 	$(BIN)/clutter simulate radar --out build/demo/scene.cdf --seed 1 --scr-db -6 --seconds 64
 	$(BIN)/clutter scan build/demo/scene.cdf --out build/demo/scan
+
+reference: install
+	$(BIN)/python docs/python_reference.py > docs/reference/python.md
 
 test: install
 	$(BIN)/ruff check .

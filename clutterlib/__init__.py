@@ -10,38 +10,70 @@ from typing import TYPE_CHECKING, Any
 from clutterlib.errors import ClutterError, RecordingError, UsageError
 
 if TYPE_CHECKING:
+    from clutterlib.api.folder_scan import scan_folder
+    from clutterlib.api.jobs import Evaluation, Training, evaluate, train, tune
+    from clutterlib.api.plotting.curves import plot_roc, plot_track
+    from clutterlib.api.plotting.range_time import plot_range_time
+    from clutterlib.api.plotting.scalogram import plot_scalogram
+    from clutterlib.api.recording import Recording, from_array, open
+    from clutterlib.api.result import Result, load
+    from clutterlib.api.scanning import scan
+    from clutterlib.api.simulating import simulate_pond, simulate_radar, simulate_sonar
     from clutterlib.pipelines.scan.slabs import Scorer, read_slabs
-    from clutterlib.readers.iq_arrays import from_array
-    from clutterlib.readers.opening import open_recording as open
-    from clutterlib.scanning.scan import scan
     from clutterlib.scanning.stream import Stream
 
 __version__ = "0.1.0"
-__all__ = [
+# In the order of docs/reference/python.md, which `make reference` writes from their docstrings.
+__all__ = [  # noqa: RUF022
+    "open",
+    "from_array",
+    "Recording",
+    "scan",
+    "scan_folder",
+    "load",
+    "Result",
+    "Stream",
+    "plot_range_time",
+    "plot_scalogram",
+    "plot_track",
+    "plot_roc",
+    "simulate_radar",
+    "simulate_sonar",
+    "simulate_pond",
+    "train",
+    "tune",
+    "Training",
+    "evaluate",
+    "Evaluation",
+    "read_slabs",
+    "Scorer",
     "ClutterError",
     "RecordingError",
-    "Scorer",
-    "Stream",
     "UsageError",
-    "from_array",
-    "open",
-    "read_slabs",
-    "scan",
 ]
 
-# Loaded on first use, so that light commands don't pay for torch.
+# Loaded on first use, so that light commands don't pay for torch. No name may be that of a sub-package.
 _LAZY = {
-    "Scorer": ("clutterlib.pipelines.scan.slabs", "Scorer"),
-    "Stream": ("clutterlib.scanning.stream", "Stream"),
-    "read_slabs": ("clutterlib.pipelines.scan.slabs", "read_slabs"),
-    "from_array": ("clutterlib.readers.iq_arrays", "from_array"),
-    "open": ("clutterlib.readers.opening", "open_recording"),
-    "scan": ("clutterlib.scanning.scan", "scan"),
+    "api.folder_scan": ["scan_folder"],
+    "api.jobs": ["Evaluation", "Training", "evaluate", "train", "tune"],
+    "api.plotting.curves": ["plot_roc", "plot_track"],
+    "api.plotting.range_time": ["plot_range_time"],
+    "api.plotting.scalogram": ["plot_scalogram"],
+    "api.recording": ["Recording", "from_array", "open"],
+    "api.result": ["Result", "load"],
+    "api.scanning": ["scan"],
+    "api.simulating": ["simulate_pond", "simulate_radar", "simulate_sonar"],
+    "pipelines.scan.slabs": ["Scorer", "read_slabs"],
+    "scanning.stream": ["Stream"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'clutterlib' has no attribute {name!r}")
-    module, attribute = _LAZY[name]
-    return getattr(import_module(module), attribute)
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module 'clutterlib' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

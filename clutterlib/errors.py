@@ -55,6 +55,12 @@ def not_written(out: object, error: OSError) -> UsageError:
     return UsageError(f"{out}: not written ({cause}). Check the path, its permissions and free space.")
 
 
+def file_fault(error: OSError) -> UsageError:
+    return UsageError(
+        f"{error.filename or 'output'}: {error.strerror or error}. Check the path, its permissions and free space."
+    )
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     return max(known, key=lambda other: difflib.SequenceMatcher(None, word.lower(), other.lower()).ratio())
 

@@ -25,6 +25,7 @@ FOLDERS = [
     "evaluation",
     "report",
     "pipelines",
+    "api",
     "service",
     "cli",
 ]

@@ -5,7 +5,7 @@ import gc
 import signal
 import sys
 
-from clutterlib.errors import ClutterError, UsageError
+from clutterlib.errors import ClutterError, UsageError, file_fault
 
 # Of new objects, before the collector looks at them. With Python's 700, a tenth of an import is spent collecting.
 YOUNG_OBJECTS = 50_000
@@ -32,7 +32,5 @@ def _run() -> None:
         terminal.complain(error)
         sys.exit(error.exit_status)
     except OSError as error:
-        terminal.complain(
-            f"{error.filename or 'output'}: {error.strerror or error}. Check the path, its permissions and free space."
-        )
+        terminal.complain(file_fault(error))
         sys.exit(UsageError.exit_status)

@@ -1,7 +1,5 @@
 """The commands that fill and show a scan's folder."""
 
-import os
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,12 +7,10 @@ from typer import Argument, Option
 
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address, Carrier, Prf, PulseFile, RadarFile, SampleRate, Variable
-from clutterlib.errors import ClutterError, UsageError
+from clutterlib.errors import ClutterError
 from clutterlib.scanning.settings import (
     DEFAULT_PFA,
     DEFAULT_TIMEOUT_S,
-    Settings,
-    parse_span,
 )
 from clutterlib.storage.locations import Place, locate
 
@@ -35,6 +31,7 @@ app = typer.Typer()
 
 @app.command()
 def scan(
+    context: typer.Context,
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Recordings, folders, globs or URIs.")],
     out: Annotated[str, Option(metavar="DIR", help="The folder or URI for the tables and the report.")],
     model: Annotated[
@@ -76,25 +73,15 @@ def scan(
     ] = DEFAULT_TIMEOUT_S,
 ) -> None:
     """Find targets in recordings, and write tables and a report. Run it again to do what is missing."""
-    from clutterlib.pipelines.scan.scan_sandbox import SERVER
+    from clutterlib.api.calls import prepare_workers
     from clutterlib.pipelines.scan.watch.stopping import Stop
 
-    if watch and dry_run:
-        raise UsageError("--watch: a dry run has nothing to wait for. Give one of the two.")
-    if stop := Stop.on_signals() if watch else None:
-        # Or reading a netCDF-4 file would lock out a recorder that opens it again.
-        os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
-    SERVER.prepare()  # it imports torch while this process does
-    from clutterlib.readers.opening import hints_from
-
-    spans = parse_span("--cells", cells, int), parse_span("--time", time, float)
-    settings = Settings(pfa, integrate or 0, tuple(pol or ()), *spans, half)
-    hints = hints_from(prf, carrier, variable, radar, sample_rate, pulse)
+    stop = Stop.on_signals() if watch and not dry_run else None
+    prepare_workers(watch=watch)
+    from clutterlib.api.scan_options import request_of
     from clutterlib.pipelines.scan.archive_scan import Resources, scan_archive
-    from clutterlib.scanning.request import Request
 
-    request = Request(paths, locate(out), model, settings, hints, reference, timeout)
-    request = replace(request, integrates_as_usual=integrate is None)
+    request = request_of(context.params)
     if dry_run:
         from clutterlib.pipelines.scan.dry_run import estimate
 

@@ -1,6 +1,5 @@
 """`clutter simulate`."""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +8,6 @@ from typer import Argument, Option
 
 from clutterlib.cli import terminal
 from clutterlib.cli.options import Address
-from clutterlib.sensors.site import Hints, check_radar_carrier
-from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.receiver import Fault
 from clutterlib.storage.locations import locate
 
@@ -19,6 +16,7 @@ app = typer.Typer(no_args_is_help=True, help="Write a simulated recording, with 
 
 @app.command()
 def radar(
+    context: typer.Context,
     out: Annotated[Path, Option(metavar="PATH", help="The .cdf to write; its .truth.csv goes beside it.")],
     seed: int = 0,
     sea: Annotated[str, Option(metavar="calm|moderate|rough")] = "moderate",
@@ -35,12 +33,11 @@ def radar(
     carrier: Annotated[float, Option(metavar="HZ")] = 9.39e9,
 ) -> None:
     """A staring radar's sea, in four polarisations, as an IPIX file."""
-    from clutterlib.simulate.radar.scene import Scene, write_scene
+    from clutterlib.api.simulating import simulate_radar
     from clutterlib.simulate.truth_file import truth_path
 
-    check_radar_carrier(Hints(prf, carrier).carrier)
-    sampled = Radar(round(seconds * prf) if math.isfinite(seconds * prf) else 0, cells, prf, carrier)
-    labels = write_scene(Scene(seed, sampled, sea, targets, boats, scr_db, land, rain, tuple(fault or ()), pump), out)
+    truth = simulate_radar(**context.params).truth
+    labels = truth.labels if truth else ()
     terminal.say(f"Wrote {out} and {truth_path(out)}.")
     for name in dict.fromkeys(label.what for label in labels if label.label == "target"):
         held = sorted({label.cell for label in labels if label.what == name})
@@ -65,11 +62,17 @@ def sonar(
     address: Address = None,
 ) -> None:
     """Pings over a seabed with cylinders and rocks. The truth goes beside each file, as .truth.csv."""
-    from clutterlib.simulate.sonar.survey_line import SAMPLES_ONLY_SUFFIXES, SurveyLine, pulse_path, write_line
+    from clutterlib.simulate.sonar.survey_line import (
+        SAMPLES_ONLY_SUFFIXES,
+        SurveyLine,
+        line_path,
+        pulse_path,
+        write_line,
+    )
     from clutterlib.simulate.truth_file import truth_path
     from clutterlib.training.jobs.files import read_setup
 
-    setup = read_setup(job, preset, [*(settings or ()), *([] if k_shape is None else [f"k_shape={k_shape}"])])
+    setup = read_setup(job, preset, settings, k_shape)
     line = SurveyLine(setup, seed, pings, samples, targets, rocks, tcr_db, raw)
     place = locate(out)
     if files is not None:
@@ -79,7 +82,7 @@ def sonar(
             write_lines(line, place, files, address=address, progress=progress)
         terminal.say(f"Wrote {files:,} files into {place}.")
         return
-    path = place if place.suffix and not place.is_dir() else place / "line-000000.h5"
+    path = line_path(place)
     objects = write_line(line, path)
     terminal.say(f"Wrote {path} and {truth_path(path)}.")
     if raw and path.suffix.lower() in SAMPLES_ONLY_SUFFIXES:
@@ -98,6 +101,6 @@ def pond(
     pings: Annotated[int, Option(help="Along the rail, for each orientation.")] = 1600,
 ) -> None:
     """A stand-in for PondEx in its layout, with other physics than detectors are trained on."""
-    from clutterlib.simulate.sonar.pond import write_stand_in
+    from clutterlib.api.simulating import simulate_pond
 
-    terminal.say(f"Wrote {write_stand_in(locate(out), seed=seed, pings=pings)}.")
+    terminal.say(f"Wrote {simulate_pond(out, seed=seed, pings=pings)}.")

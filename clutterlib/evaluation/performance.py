@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from clutterlib.sensors.truth import Truth
+from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage.schemas import Row, Summary
 from clutterlib.training.splits import CLUTTER, TARGET, window_classes
 
@@ -22,16 +22,28 @@ def ascr_db(target_power: float, clutter_power: float) -> float | None:
     return float(10 * np.log10(excess)) if excess > 0 else None
 
 
+def truth_in(summary: Summary) -> Truth | None:
+    if not summary["truth_source"]:
+        return None
+    return Truth(summary["truth_source"], tuple(Label(**label) for label in summary["truth"] or ()))
+
+
 def classify(
     truth: Truth, cell: np.ndarray, time_s: np.ndarray, *, window_s: float, integrate_s: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which windows, given by cell and start, are target and which clutter. Some are neither.
-
-    No window that may be averaged with a clutter window touches a label.
-    """
+    """Which windows, given by cell and start, are target and which clutter. Some are neither."""
     starts_s, window = np.unique(time_s, return_inverse=True)
-    margin_s = max(integrate_s - window_s, 0)
-    classes = window_classes(truth, int(cell.max()) + 1, starts_s, window_s, margin_s)[cell, window]
+    is_target, is_clutter = window_kinds(
+        truth, int(cell.max()) + 1, starts_s, window_s=window_s, integrate_s=integrate_s
+    )
+    return is_target[cell, window], is_clutter[cell, window]
+
+
+def window_kinds(
+    truth: Truth, cells: int, starts_s: np.ndarray, *, window_s: float, integrate_s: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `classify`, for all (cells, windows). No window that may be averaged with a clutter window touches a label."""
+    classes = window_classes(truth, cells, starts_s, window_s, margin_s=max(integrate_s - window_s, 0))
     return classes == TARGET, classes == CLUTTER
 
 

@@ -3,10 +3,10 @@
 import logging
 import os
 import secrets
-import shutil
 import signal
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -126,10 +126,14 @@ def _joined(address: str) -> Iterator[None]:
 @contextmanager
 def _embedded(min_workers: int) -> Iterator[None]:
     root = tempfile.gettempdir()
-    scratch = Path(tempfile.mkdtemp(prefix="cl", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"))
+    folder = tempfile.TemporaryDirectory(
+        prefix="cl", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp", ignore_cleanup_errors=True
+    )
+    scratch = Path(folder.name)
     others = set(psutil.Process().children(recursive=True))
     forks = scratch / "forks"  # all workers get their sandboxes from this process's server, which imports torch once
     with (
+        folder,  # it is removed last, as the server's thread is woken through its socket there
         environment(_LOCAL_ENVIRONMENT | {SERVER.variable: str(forks)}),
         SERVER.shared(forks),
         ray_internals.loopback_only(),
@@ -145,7 +149,7 @@ def _embedded(min_workers: int) -> Iterator[None]:
             yield
         finally:
             with _uninterrupted():
-                _stop(others, scratch)
+                _stop(others)
 
 
 def _init_quietly(**options: Any) -> None:
@@ -163,12 +167,20 @@ def _init_quietly(**options: Any) -> None:
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)
-        signal.signal(signal.SIGTERM, on_terminate)
+        if _gets_signals():
+            signal.signal(signal.SIGTERM, on_terminate)
+
+
+def _gets_signals() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """Holds Ctrl-C back until the block ends. A cluster that is half started or half stopped crashes or leaks."""
+    if not _gets_signals():
+        yield
+        return
     held: list[int] = []
     handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
     try:
@@ -179,7 +191,7 @@ def _uninterrupted() -> Iterator[None]:
         signal.raise_signal(signal.SIGINT)
 
 
-def _stop(others: set[psutil.Process], scratch: Path) -> None:
+def _stop(others: set[psutil.Process]) -> None:
     """Ends every process that the cluster started."""
     # Listed first: once the raylet has gone, its workers are no longer our descendants.
     started = set(psutil.Process().children(recursive=True)) - others
@@ -188,4 +200,3 @@ def _stop(others: set[psutil.Process], scratch: Path) -> None:
         with suppress(psutil.NoSuchProcess):
             process.kill()
     psutil.wait_procs(started, timeout=2)
-    shutil.rmtree(scratch, ignore_errors=True)

@@ -8,7 +8,7 @@ import ray.data
 from clutterlib.errors import UsageError
 from clutterlib.pipelines import Progress
 from clutterlib.pipelines.cluster import cluster
-from clutterlib.simulate.sonar.survey_line import SurveyLine, write_line
+from clutterlib.simulate.sonar.survey_line import SurveyLine, numbered_line, write_line
 from clutterlib.storage.locations import Place
 
 MOST_FILES = 1_000_000
@@ -26,7 +26,7 @@ def write_lines(line: SurveyLine, folder: Place, files: int, *, address: str | N
         if not folder.is_dir():
             raise UsageError(f"{folder}: a node can't see this folder. Give an --out that all share, such as a bucket.")
         seed = int(np.random.SeedSequence([line.seed, row["id"]]).generate_state(1, np.uint64)[0])
-        write_line(replace(line, seed=seed), folder / f"line-{row['id']:06d}.h5")
+        write_line(replace(line, seed=seed), numbered_line(folder, row["id"]))
         return row
 
     progress("Starting Ray", 0, None)

@@ -89,6 +89,8 @@ class Sandbox:
                 if (status := child.end() if child else -signal.SIGKILL) == -signal.SIGALRM:
                     cause = f"its reader hung, for {patience_s:.0f} s"
                     raise TooLargeError(f"{name}: {cause}. Check the file, or allow it more time.") from None
+                if closed.is_set():  # another try would start a server that nothing ends
+                    raise _unwanted(name) from None
                 continue
             except BaseException:
                 if child:
@@ -113,10 +115,14 @@ class Sandbox:
 
     def _check(self, name: str, child: Child, is_abandoned: bool) -> None:
         if is_abandoned:
-            raise RecordingError(f"{name}: it is no longer wanted.")
+            raise _unwanted(name)
         if child.process.memory_info().rss > self.memory_bytes:
             cause = f"it ran out of memory, at {self.memory_bytes / 2**30:.1f} GB"
             raise TooLargeError(f"{name}: {cause}. Use a machine with more, or split the recording.")
+
+
+def _unwanted(name: str) -> RecordingError:
+    return RecordingError(f"{name}: it is no longer wanted.")
 
 
 def serve(idle_s: float | None, pipe: Connection) -> None:

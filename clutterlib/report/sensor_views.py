@@ -174,6 +174,10 @@ class SonarView(SensorView):
         )
 
     def event_picture(self, event: Row, excerpt: Row, row: Summary) -> Markup:
+        return plots.spectrum_and_envelope(excerpt, *self.excerpt_scales(event, row))
+
+    def excerpt_scales(self, event: Row, row: Summary) -> tuple[float | None, float, Limits | None]:
+        """The frequency that is zero in an event's excerpt, its duration, and the ranges at its ends."""
         sonar = row["sonar"] or {}
         lowest_hz = sonar.get("lowest_hz")
         if of_channels := sonar.get("channels_lowest_hz"):
@@ -183,7 +187,7 @@ class SonarView(SensorView):
             middle_m = float(np.interp(self._excerpt_middle(event["cell"], row), scale.cells, scale.range_m))
             reach_m = sonar["record_s"] * sonar["sound_speed"] / 4
             range_m = middle_m - reach_m, middle_m + reach_m
-        return plots.spectrum_and_envelope(excerpt, lowest_hz, sonar["record_s"], range_m)
+        return lowest_hz, sonar["record_s"], range_m
 
     @abstractmethod
     def _cell_words(self, row: Summary, sonar: Row) -> str:

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -9,14 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
+from clutterlib.errors import ClutterError
+from clutterlib.readers.opening import Source, is_unchanged
+from clutterlib.readers.watched_reading import open_watched, reading
 from clutterlib.scanning.events.grouping import Event
+from clutterlib.scanning.evidence import Evidence, SampleEvidence
 from clutterlib.scanning.plan import Extent
 from clutterlib.scanning.score import AreaScores
+from clutterlib.scanning.thresholds.reference import Reference
 from clutterlib.sensors.area import Area, channel_name
 from clutterlib.sensors.interface import Measurement
 from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.radar.corrections.survey_json import block_from_json, block_to_json
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.site import Hints
 from clutterlib.sensors.tile import Windows
+from clutterlib.storage import scan_folder
+from clutterlib.storage.scan_folder import ScanFolder, read_table
 from clutterlib.storage.schemas import SURVEYS, Row, Summary
 from clutterlib.tracking.chains import SAME_BEAM_DEG
 
@@ -97,3 +108,27 @@ class StoredEvidence:
             if row["start_s"] * self.windows.prf < pulses.stop and pulses.start < row["end_s"] * self.windows.prf:
                 return Measurement(row, self.excerpts_by_rank.get(row["rank"]) if wants_excerpt else None)
         return Measurement({}, None)
+
+
+def reopened(source: Source, hints: Hints, summary: Summary, reference: Reference | None) -> Recording | None:
+    """The recording as it was scored, or None if it is gone or has changed."""
+    with suppress(ClutterError):
+        with reading(source.name):
+            if not is_unchanged(source, summary["files"]):
+                return None
+        recording, _ = open_watched(source, replace(hints, variable=summary["variable"]))
+        # An earlier release joined captures across their gaps, and so numbered the pulses otherwise.
+        if recording.pulses == summary["pulses"]:
+            return reference.beside(recording) if reference else recording
+    return None
+
+
+def evidence_in(folder: ScanFolder, scores: StoredScores, recording: Recording | None) -> Evidence:
+    """From the recording's samples if it is there, and else from the folder's tables."""
+
+    def table(part: str) -> pa.Table:
+        return read_table(folder.file(part, scores.name))
+
+    if recording:
+        return SampleEvidence(recording, survey_in(table(scan_folder.SURVEYS)), scores.extent)
+    return StoredEvidence(table(scan_folder.EVENTS), table(scan_folder.EXCERPTS), scores.extent.windows)

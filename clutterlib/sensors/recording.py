@@ -124,6 +124,10 @@ class Recording:
         return "sonar" if self.sonar else "radar"
 
     @property
+    def time_unit(self) -> str:
+        return "ping" if self.sonar and "prf_hz" in self.assumed else "s"
+
+    @property
     def duration_s(self) -> float:
         return self.pulses / self.prf
 

@@ -3,6 +3,7 @@
 A writer that is killed leaves nothing that must be cleared by hand.
 """
 
+import fcntl
 import json
 import secrets
 import threading
@@ -64,6 +65,22 @@ def sole_writer(folder: Place) -> Iterator[Callable[[], None]]:
         yield lambda: None
 
 
+def is_locked(folder: Place) -> bool:
+    """Whether a writer holds the folder now. It writes nothing. In a bucket, the answer may take a few seconds."""
+    if isinstance(folder, Remote):
+        lease = _Lease(folder)
+        if not (held := lease.others()):
+            return False
+        time.sleep(3 * RENEW_S)
+        return lease.others() != held
+    try:
+        with (folder / LOCK).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def taken(folder: Place) -> UsageError:
     """The error for a folder that another writer holds."""
     return UsageError(f"{folder}: another process is writing here. Wait for it, or give another --out.")
@@ -111,7 +128,7 @@ class _Lease:
                 publish(self.file, secrets.token_bytes(8))
                 self.renewed_at = now
 
-    def _others(self) -> dict[str, bytes]:
+    def others(self) -> dict[str, bytes]:
         leases = {}
         for name, _ in files_under(self.file.parent):
             with suppress(FileNotFoundError):
@@ -119,11 +136,11 @@ class _Lease:
         return {name: content for name, content in leases.items() if name != self.file.name}
 
     def _outwait_others(self) -> None:
-        others = self._others()
+        others = self.others()
         deadline = time.monotonic() + EXPIRY_S
         while others and time.monotonic() < deadline:
             time.sleep(RENEW_S / 2)
-            now = self._others()
+            now = self.others()
             if any(now.get(name, content) != content for name, content in others.items()):
                 raise taken(self.folder)
             others = {name: content for name, content in others.items() if name in now}

@@ -13,5 +13,10 @@ def auc(target: np.ndarray, clutter: np.ndarray) -> float:
 
 
 def roc_pd(target: np.ndarray, clutter: np.ndarray, pfa: float) -> float:
-    """Pd at the lowest threshold that no more than a share `pfa` of these clutter scores exceed."""
-    return float(np.mean(target > np.sort(clutter)[-int(pfa * len(clutter)) - 1]))
+    return float(roc_curve(target, clutter, np.array([pfa]))[0])
+
+
+def roc_curve(target: np.ndarray, clutter: np.ndarray, pfas: np.ndarray) -> np.ndarray:
+    """For each Pfa below 1, Pd at the lowest threshold that no more than that share of these clutter scores exceed."""
+    thresholds = np.sort(clutter)[-(pfas * len(clutter)).astype(int) - 1]
+    return np.array([np.mean(target > threshold) for threshold in thresholds])

@@ -1,8 +1,9 @@
 """Scan folders whose contacts are written by hand, so that what a page should show is known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -56,9 +57,10 @@ def _quiet_scan():
 def scanned_folder(out, names, *, archive="/data", modified_ns=1):
     """Recordings with these names, and no contacts yet."""
     result = _quiet_scan()
+    tables = {name: getattr(result, name) for name in ("scores", "events", "excerpts", "plots")}
     files = [{"name": "any", "bytes": 1, "modified_ns": modified_ns}]
     rows = (result.summary | {"recording": name, "path": f"{archive}/{name}", "files": files} for name in names)
-    return committed(out, load_bundle("radar"), *(replace(result, summary=row) for row in rows))
+    return committed(out, load_bundle("radar"), *(SimpleNamespace(**tables, summary=row) for row in rows))
 
 
 def link(folder, names, things, *, seconds=SECONDS, without=(), rows_a_group=7):

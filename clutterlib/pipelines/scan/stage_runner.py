@@ -8,8 +8,7 @@ import json
 import os
 import socket
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from contextlib import ExitStack
 from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import NamedTuple
@@ -30,17 +29,15 @@ from clutterlib.readers.machine_faults import is_gpu_fault, machine_fault
 from clutterlib.readers.opening import Source, Version, as_failure, is_unchanged
 from clutterlib.readers.watched_reading import open_watched, reading
 from clutterlib.report.pages import recording_page
-from clutterlib.scanning.decide import DecisionNote, decide
-from clutterlib.scanning.describe import describe, scores_table, summarise_scoring
+from clutterlib.scanning.conclude import Scored, conclude
+from clutterlib.scanning.describe import summarise_scoring
 from clutterlib.scanning.evidence import Evidence, SampleEvidence
 from clutterlib.scanning.plan import Extent, plan
-from clutterlib.scanning.plots.echo_finding import plot_finder
 from clutterlib.scanning.request import THRESHOLD_SETTINGS
 from clutterlib.scanning.scan import survey_and_score
 from clutterlib.scanning.score import ScoreGrid, Scores, TileScores, score_slab
 from clutterlib.scanning.settings import Settings
-from clutterlib.scanning.stored_scores import StoredEvidence, StoredScores, survey_in, surveys_table
-from clutterlib.scanning.thresholds.cfar import Decisions
+from clutterlib.scanning.stored_scores import StoredScores, evidence_in, reopened, surveys_table
 from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference, reference_extent
 from clutterlib.sensors.area import Area, channel_name, polarisations_of
@@ -48,7 +45,6 @@ from clutterlib.sensors.radar.corrections.survey import Survey
 from clutterlib.sensors.radar.corrections.survey_json import block_from_json, block_to_json
 from clutterlib.sensors.radar.corrections.surveying import survey_block
 from clutterlib.sensors.recording import Polarisation, Recording
-from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage import schemas
 from clutterlib.storage.locations import Place, publish, publishing
 from clutterlib.storage.scan_folder import (
@@ -64,7 +60,6 @@ from clutterlib.storage.scan_folder import (
     StagedResult,
     is_live,
     read_pieces,
-    read_table,
     whole_table,
     write_table,
 )
@@ -205,16 +200,13 @@ class StageRunner:
         """The recording is read only around its events, and only if it is still the one that was scored."""
         name = row["recording"]
         summary = self.folder.row(name)
-        recording = self._reopen(row, summary) if row["may_read"] else None
+        recording = None
+        if row["may_read"]:
+            source = source_in(row, self.config.roots, self.request.within)
+            recording = reopened(source, self.request.hints, summary, self.reference)
         with whole_table(stored := self.folder.file(SCORES, name)), stored.open("rb") as file:
             scores = StoredScores(summary, file)
-            evidence: Evidence
-            if recording:
-                survey = survey_in(read_table(self.folder.file(SURVEYS, name)))
-                evidence = SampleEvidence(recording, survey, scores.extent)
-            else:
-                events, excerpts = (read_table(self.folder.file(part, name)) for part in (EVENTS, EXCERPTS))
-                evidence = StoredEvidence(events, excerpts, scores.extent.windows)
+            evidence = evidence_in(self.folder, scores, recording)
             # Plots depend on neither the rate nor the integration time.
             is_current = summary.get("thresholds_version") == schemas.THRESHOLDS_VERSION
             has_plots = is_current and self.folder.file(PLOTS, name).exists()
@@ -248,17 +240,6 @@ class StageRunner:
     def _beside_reference(self, recording: Recording) -> Recording:
         return self.reference.beside(recording) if self.reference else recording
 
-    def _reopen(self, row: Row, summary: Summary) -> Recording | None:
-        source = source_in(row, self.config.roots, self.request.within)
-        with suppress(ClutterError):
-            with reading(source.name):
-                if not is_unchanged(source, summary["files"]):
-                    return None
-            recording, _ = open_watched(source, replace(self.request.hints, variable=summary["variable"]))
-            # An earlier release joined captures across their gaps, and so numbered the pulses otherwise.
-            return self._beside_reference(recording) if recording.pulses == summary["pulses"] else None
-        return None
-
     def _finish(self, planned: Planned, grid: ScoreGrid, survey: Survey) -> Row:
         recording = planned.recording
         planned.check_unchanged()
@@ -275,37 +256,23 @@ class StageRunner:
         self, staged: StagedResult, scores: Scores, summary: Summary, evidence: Evidence, *, has_plots: bool = False
     ) -> Row:
         """Decides and describes, and writes the results where the driver can commit them."""
-        settings = self.request.settings
-        schema = schemas.scores_schema(self.model.manifest.has_long_head, self.model.sensor.measures_peaks)
+        scored = Scored(scores, summary, evidence, self.model, self.reference)
         with ExitStack() as files:
 
             def writer_of(part: str, schema: pa.Schema, repeating: list[str]) -> pq.ParquetWriter:
                 file = files.enter_context(publishing(staged.file(part)))
                 return files.enter_context(pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=repeating))
 
-            writer = writer_of(SCORES, schema, _REPEATING)
-            finder = None
+            keep_scores = writer_of(SCORES, scored.schema, _REPEATING).write_table
+            keep_plots = None
             if not has_plots:
                 plots = writer_of(PLOTS, schemas.PLOTS, ["recording"])
                 keep_plots = partial(plots.write_table, row_group_size=_WHOLE_BLOCK)
-                finder = plot_finder(self.model.sensor)(scores, self.model, evidence, summary, keep_plots)
-
-            def keep(decisions: Decisions) -> None:
-                writer.write_table(scores_table(scores, decisions, schema))
-                if finder:
-                    finder.push(decisions)
-
-            findings = decide(scores, summary["carrier_hz"], settings, self.model, self.reference, keep)
-            if finder:
-                summary = summary | finder.close()
-        events, excerpts, summary = describe(findings, scores, summary, evidence, settings.excerpts)
+            events, excerpts, summary = conclude(scored, self.request.settings, keep_scores, keep_plots)
         write_table(staged.file(EVENTS), events)
         write_table(staged.file(EXCERPTS), excerpts)
         summary |= {"performance": None, "thresholds_version": schemas.THRESHOLDS_VERSION}
-        if isinstance(evidence, StoredEvidence):
-            summary["notes"].append(DecisionNote.RECORDING_GONE.value)
-        if summary["truth_source"]:
-            truth = Truth(summary["truth_source"], tuple(Label(**label) for label in summary["truth"] or ()))
+        if truth := performance.truth_in(summary):
             pieces = read_pieces(staged.file(SCORES), performance.COLUMNS)
             summary["performance"] = performance.performance(pieces, summary, truth)
         page = recording_page(self.config.manifest, summary, staged.file(SCORES), events, excerpts)

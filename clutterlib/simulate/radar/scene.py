@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from clutterlib.simulate.radar.clutter import (
 from clutterlib.simulate.radar.processes import Radar
 from clutterlib.simulate.radar.receiver import Fault, digitise
 from clutterlib.simulate.truth_file import check_replaceable, write_truth
-from clutterlib.storage.locations import publish
+from clutterlib.storage.locations import Place, publish
 from clutterlib.units import amplitude_of
 
 MAX_SAMPLES = 2**25  # pulses × cells; a scene is made in memory, at about 200 bytes a sample
@@ -156,7 +155,7 @@ def _labels(radar: Radar, what: str, track: np.ndarray) -> list[Label]:
     ]
 
 
-def write_scene(scene: Scene, path: Path) -> tuple[Label, ...]:
+def write_scene(scene: Scene, path: Place) -> tuple[Label, ...]:
     """Simulates `scene` into `path` and its truth table. It replaces only an earlier simulated scene."""
     if path.suffix.lower() != ".cdf":
         raise UsageError(f"{path}: a scene is an IPIX file. Give --out a name that ends in .cdf.")

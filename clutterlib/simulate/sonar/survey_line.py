@@ -130,6 +130,15 @@ def _place(rng: np.random.Generator, line: SurveyLine) -> tuple[np.ndarray, int]
     return np.sqrt([slant_m**2 - drop_m**2]), round(setup.record_samples / 2 + beyond)
 
 
+def numbered_line(folder: Place, number: int) -> Place:
+    return folder / f"line-{number:06d}.h5"
+
+
+def line_path(out: Place) -> Place:
+    """The file that is named, or the first in the folder that is."""
+    return out if out.suffix and not out.is_dir() else numbered_line(out, 0)
+
+
 def pulse_path(path: Place) -> Place:
     """Where the pulse goes, for raw pings in a format that holds only samples. The dot hides it from a scan."""
     return path.with_name(f".{path.stem}.pulse.npy")

@@ -1,8 +1,11 @@
 """Reading and writing job files, and the settings that --set gives."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from clutterlib.detectors.bundle import MANIFEST, shipped_names
 from clutterlib.errors import UsageError
@@ -25,6 +28,24 @@ def parse_setting(setting: str) -> tuple[str, Any]:
     return key.strip(), parse_yaml(f"--set {setting}", value)
 
 
+def settings_in(given: Mapping[str, Any] | Sequence[str] | None) -> list[tuple[str, Any]]:
+    """The keys and values of a dictionary, or of texts as --set takes them."""
+    if isinstance(given, Mapping):
+        return list(as_plain(given).items())
+    return [parse_setting(str(text)) for text in ([given] if isinstance(given, str) else given or ())]
+
+
+def as_plain(value: Any) -> Any:
+    """A Python caller's value, as a job's file would hold it."""
+    if isinstance(value, Mapping):
+        return {key: as_plain(own) for key, own in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(as_plain, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return str(value) if isinstance(value, os.PathLike) else value
+
+
 def read_job(path: Place) -> Draft:
     """Reads a job's file. Relative paths in it count from the file's folder.
 
@@ -40,12 +61,14 @@ def read_job(path: Place) -> Draft:
     return Draft(str(path), _with_models_under(path.parent, fields))
 
 
-def read_setup(job: str | None, preset: str | None, settings: Sequence[str]) -> Setup:
+def read_setup(
+    job: str | None, preset: str | None, settings: Mapping[str, Any] | Sequence[str] | None, k_shape: float | None
+) -> Setup:
     """A job's `sonar`, or a preset, changed by settings such as `length_m=8`."""
     draft = read_job(locate(job)) if job else Draft("the sonar", {})
     if preset or not (draft.fields.get("sonar") or draft.fields.get("model")):
         draft = draft.changed({"sonar": {"preset": preset or "sea"}})
-    for key, value in map(parse_setting, settings):
+    for key, value in [*settings_in(settings), *([] if k_shape is None else [("k_shape", k_shape)])]:
         draft = draft.changed({f"sonar.{key.removeprefix('sonar.')}": value})
     if not (setup := draft.job().sonar):
         raise UsageError(f"{job}: its model describes no sonar to simulate. Give a job with a `sonar`.")
