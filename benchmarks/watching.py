@@ -43,6 +43,7 @@ from clutterlib.storage.scan_folder import (
 )
 
 CLUTTER = [sys.executable, "-m", "clutterlib"]
+LONGEST_PAUSE_S = 9
 NOON = datetime(2027, 1, 2, 12, tzinfo=UTC)
 SITE = f"{{prf: 1000, carrier: {CARRIER:f}, range: {{first_m: 0, step_m: 7.5}}, start_from_name: '%Y%m%d-%H%M%S'}}"
 
@@ -101,12 +102,15 @@ def _runs(process):
     return False
 
 
-def _record(recorder, folder, files, seed, longest_pause_s):
+def _record(recorder, folder, seed, starts):
+    """Each file begins when its event in `starts` is set, so that the kills fall within it at any speed."""
     rng = random.Random(seed)
-    for number in range(files):
+    for number, start in enumerate(starts):
+        start.wait()
         (day := folder / f"day-{number // 2}").mkdir(parents=True, exist_ok=True)
-        for _ in recorder(day / f"run-{number}", sea(100 * seed + number, 3, 4000, floating=1, scr_db=6)):
-            time.sleep(rng.uniform(0.5, longest_pause_s))
+        iq = np.ascontiguousarray(sea(100 * seed + number, 3, 4000, floating=1, scr_db=6))
+        for _ in recorder(day / f"run-{number}", iq):
+            time.sleep(rng.uniform(0.5, LONGEST_PAUSE_S))
 
 
 def _contacts_of(out):
@@ -115,13 +119,12 @@ def _contacts_of(out):
     return sorted(map(repr, pq.read_table(out / CONTACTS, columns=columns).to_pylist()))
 
 
-def kills(work, files=3, longest_pause_s=9):
+def kills(work, files=3):
     """Each recorder is a process that writes a series. The watcher is killed at seeded moments, and begun again."""
     folder, out = work / "in", work / "in" / "out"
+    starts = [multiprocessing.Event() for _ in range(files)]
     writers = [
-        multiprocessing.Process(
-            target=_record, args=(recorder, folder / recorder.__name__, files, seed, longest_pause_s)
-        )
+        multiprocessing.Process(target=_record, args=(recorder, folder / recorder.__name__, seed, starts), daemon=True)
         for seed, recorder in enumerate(RECORDERS)
     ]
     for writer in writers:
@@ -145,15 +148,19 @@ def kills(work, files=3, longest_pause_s=9):
     while True:
         watchers.append(watcher := Watcher(folder, "--out", out, "--prf", 1000))
         wait_until((out / REPORT).exists, "the first report")
-        if not any(writer.is_alive() for writer in writers):
+        if len(watchers) > 2 * files:
             break
         # Every other kill falls just after a commit, among the others of its round and before their contacts.
         watcher.wait_for("Watching")
+        starts[(len(watchers) - 1) // 2].set()
         deadline = time.monotonic() + (40 if len(watchers) % 2 else rng.uniform(2, 20))
         while time.monotonic() < deadline and not (len(watchers) % 2 and watcher.taken):
             look()
         watcher.end(signal.SIGKILL)
-    deadline = time.monotonic() + 90
+    for writer in writers:
+        writer.join()
+        assert writer.exitcode == 0
+    deadline = time.monotonic() + 180
     while len(ScanFolder(out).names_in(COMMITS)) < files * len(RECORDERS) and time.monotonic() < deadline:
         look()
     watcher.wait_for("Watching")
@@ -166,6 +173,7 @@ def kills(work, files=3, longest_pause_s=9):
     print(f"{len(plain)} files from {len(RECORDERS)} recorders, {len(watchers) - 1} kills; exit status {status}")
     print(f"commits: {len(versions)}; told twice: {[name for name in told if told[name] > 1]}")
     print(f"errors: {sum(watcher.said.count('error:') for watcher in watchers)}; torn or missing reads: {torn_reads}")
+    print(*(line for watcher in watchers for _, line in watcher.lines if "error:" in line), sep="", end="")
     print(f"the same recordings and lengths as a plain scan: {watched == plain}")
     print(f"the same {len(_contacts_of(out))} contacts: {_contacts_of(out) == _contacts_of(work / 'plain')}")
     print(f"largest difference: {largest_difference(tables_of(out), tables_of(work / 'plain')):.1e}")

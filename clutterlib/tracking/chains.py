@@ -98,7 +98,9 @@ def _chains(rows: Sequence[Summary]) -> Iterable[Chain]:
         fitting = [one for one in growing if one[1] < LONGEST_CHAIN_S and _follows(one[0].rows[-1], row)]
         if fitting:
             # Several radars of one kind may record at once. The names of one radar's files are the most alike.
-            own = max(fitting, key=lambda one: _likeness(one[0].rows[-1]["recording"], row["recording"]))
+            own = fitting[0]
+            if fitting[1:]:
+                own = max(fitting, key=lambda one: _likeness(one[0].rows[-1]["recording"], row["recording"]))
             growing = [one for one in growing if one is not own]
         else:
             own = Chain([]), 0.0

@@ -34,6 +34,7 @@ def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Posit
     rows = list[Row]()
     tracks = [TRACKS.empty_table()]
     seabed = beam.seabed_among([contact.plots for contact in contacts], np.ptp(clock.scanned_s) / beam.look_s)
+    all_looks = chain.looks
     for number, contact in enumerate(contacts, start=1):
         moved = kinematics(contact.plots, beam, is_seabed=number - 1 == seabed)
         track = _track(contact.plots, moved, beam, clock)
@@ -42,7 +43,7 @@ def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Posit
         expected = {
             "contact": number,
             "expected_false": contact.expected_false,
-            "expected_false_in_archive": contact.expected_false * chain.looks / contact.looks,
+            "expected_false_in_archive": contact.expected_false * all_looks / contact.looks,
         }
         rows.append(expected | _contact_row(contact.plots, moved, track, beam, clock))
     table = pa.Table.from_pylist(rows, CONTACTS).sort_by("expected_false_in_archive")

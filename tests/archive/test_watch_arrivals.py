@@ -110,17 +110,25 @@ def test_channels_that_are_written_together_do_not_finish_each_other(watch, fold
     assert watch.wait(4 * PAUSE_S) == ["ch1.csv", "ch2.csv"]
 
 
-def test_a_recorder_that_restates_its_length_misleads_once(watch, folder):
+def test_a_recorder_that_restates_its_length_misleads_only_in_its_first_file(watch, folder):
     def saved_again(name):
         for pulses in (500, 1000, 1500):
             np.save(folder / name, IQ[:pulses])
             yield
         np.save(folder / name, IQ)
 
-    assert watch.record(saved_again("run1.npy")) == ["run1.npy"]
+    assert watch.record(saved_again("run1.npy")) == ["run1.npy"] * 2
     assert watch.wait(4 * PAUSE_S) == ["run1.npy"]
     assert watch.record(saved_again("run2.npy")) == []
     assert watch.wait(3) == ["run2.npy"]
+
+
+def test_a_file_that_is_made_ahead_of_time_waits_for_its_turn(watch, folder):
+    long = np.tile(IQ, (30, 1))
+    steps = recorders.preallocated(folder / "next", long)
+    next(steps)
+    assert watch.wait(70) + watch.record(steps) == []
+    assert watch.wait(3) == ["next.npy"]
 
 
 def test_a_damaged_file_is_taken_once_and_again_when_it_is_mended(watch, folder):

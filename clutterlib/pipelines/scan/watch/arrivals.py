@@ -41,6 +41,7 @@ class _File:
     has_writer: bool | None = None
     held_looks: int = 0
     was_renamed: bool = False
+    has_outgrown_a_scan: bool = False
     content: Content | None = None
     probed: FileState | None = None  # as it was when `content` was read
 
@@ -148,6 +149,9 @@ class Arrivals:
         del self._taken[key]
         has_grown = state.size > file.state.size and state.inode == file.state.inode
         if has_grown and now - file.changed_at < LONGEST_PAUSE_S:  # it was taken too soon, and its like must not be
+            if not file.has_outgrown_a_scan:  # once may be a file that was saved again, whose length still holds
+                file.content = None
+            file.has_outgrown_a_scan = True
             file.looked_at = now
             self._note_change(file, state, now)
             self._series_of(file).habits = replace(file.habits)

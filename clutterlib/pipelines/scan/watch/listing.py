@@ -1,7 +1,7 @@
 """The recordings that come to the watched paths and go from them. A file that is known costs only its name."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -56,14 +56,17 @@ class Listing(Lister):
             self._takes_links = True
             found += self._search()
         self._is_first = False
-        self.stats |= {key_of(source.path): source.listed for source in found if source.listed or source.path.exists()}
+        self.stats |= {key_of(source.path): source.listed for source in found if _is_there(source)}
         went = list(self._recordings.keys() - self.stats.keys())
         for key in went:
             self._real_files.discard(self._recordings.pop(key))
         left_inodes = {self._others.pop(key).inode for key in self._others.keys() - self.stats.keys()}
         self._others |= self._examined
-        came = [source for source in found if self._admits(source)]
-        return Changes(came, went + self._paired(came), left_inodes)
+        came = {key_of(source.path): source for source in found if self._admits(source)}
+        for key in self._paired(came.values()):
+            if not came.pop(key, None):
+                went.append(key)
+        return Changes(list(came.values()), went, left_inodes)
 
     def _search(self) -> list[Source]:
         """At the start, two inputs of one name are refused. Later, that must not end the watch."""
@@ -86,7 +89,7 @@ class Listing(Lister):
         self._others.pop(key, None)
         return True
 
-    def _paired(self, came: list[Source]) -> list[str]:
+    def _paired(self, came: Iterable[Source]) -> list[str]:
         """The keys of SigMF samples that stood alone, and now go by their description's name."""
         keys = [key_of(source.path.with_suffix(sigmf.DATA)) for source in came if source.path.suffix == sigmf.META]
         paired = [key for key in keys if key in self._recordings]
@@ -141,3 +144,10 @@ class Listing(Lister):
             return False
         self._examined[key] = other
         return True
+
+
+def _is_there(source: Source) -> bool:
+    """One that can't be asked is left for its scan to report."""
+    with suppress(OSError):
+        return bool(source.listed) or source.path.exists()
+    return True

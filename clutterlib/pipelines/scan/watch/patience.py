@@ -59,8 +59,10 @@ def wait_s(signs: Signs) -> float:
         wait = unsure_s
     elif not content:
         wait = max(DAMAGED_S, UNSURE_PAUSES * habits.pause_s) if is_handed_over or signs.is_succeeded else unsure_s
-    elif content.ends_blank:  # it may have been made while the one before it was recorded
+    elif content.begins_blank:  # it may have been made while the one before it is recorded
         wait = unsure_s + content.duration_s
+    elif content.ends_blank:
+        wait = unsure_s
     elif is_handed_over or _has_full_length(content, habits):
         wait = sure_s
     elif signs.is_succeeded:

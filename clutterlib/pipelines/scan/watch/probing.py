@@ -14,7 +14,7 @@ from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place
 
-BLANK_PULSES = 16  # at a radar recording's end; no receiver gives so many that are all the same
+BLANK_PULSES = 16  # no radar's receiver gives so many that are all the same
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Content:
 
     pulses: int | None  # None for a store, which has its full shape whichever chunks it lacks
     duration_s: float
+    begins_blank: bool
     ends_blank: bool  # as a file does that is made at its full size and then filled
     states_its_length: bool  # and has that length
     other_files: tuple[str, ...] = ()  # that it is read from, named as in a `Version`
@@ -37,20 +38,24 @@ def probe(source: Source, choices: list[Hints], _host: object = None) -> Content
                 is_stated = _states_its_length(source.path, recording)
                 others = tuple(entry["name"] for entry in version[1:])
                 pulses = None if stores.is_store(source.path) else recording.pulses
-                return Content(pulses, recording.duration_s, _ends_blank(recording), is_stated, others)
+                ends_blank = _is_blank(recording, at_end=True)
+                begins_blank = ends_blank and _is_blank(recording, at_end=False)
+                return Content(pulses, recording.duration_s, begins_blank, ends_blank, is_stated, others)
         except ClutterError:
             continue
     return None
 
 
-def _ends_blank(recording: Recording) -> bool:
-    pol = recording.polarisations[0]
-    stop = recording.pulses
-    if recording.sonar:
-        end = recording.read_pings(pol, pings=slice(stop - 1, stop))
-    else:
-        end = recording.read(pol, pulses=slice(max(stop - BLANK_PULSES, 0), stop))
-    return bool(np.isnan(end).all() or (end == end.flat[0]).all())
+def _is_blank(recording: Recording, *, at_end: bool) -> bool:
+    """Whether every channel has one value, or none, throughout its first or last pulses."""
+    count = min(1 if recording.sonar else BLANK_PULSES, recording.pulses)
+    first = recording.pulses - count if at_end else 0
+    span = slice(first, first + count)
+    for pol in recording.polarisations:
+        samples = recording.read_pings(pol, pings=span) if recording.sonar else recording.read(pol, pulses=span)
+        if not (np.isnan(samples).all() or (samples == samples.flat[0]).all()):
+            return False
+    return True
 
 
 def _states_its_length(path: Place, recording: Recording) -> bool:

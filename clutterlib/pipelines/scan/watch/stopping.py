@@ -15,6 +15,7 @@ class Stop:
         self.is_urgent = False
         self._asked_at: float | None = None
         self._is_interruptible = False
+        self._has_ended = False
 
     @classmethod
     def on_signals(cls) -> "Stop":
@@ -28,9 +29,13 @@ class Stop:
             self._asked_at = time.monotonic()
             if self._is_interruptible:
                 raise KeyboardInterrupt
-        elif not self.is_urgent and time.monotonic() - self._asked_at > SAME_REQUEST_S:
+        elif not (self.is_urgent or self._has_ended) and time.monotonic() - self._asked_at > SAME_REQUEST_S:
             self.is_urgent = True
             raise KeyboardInterrupt
+
+    def end(self) -> None:
+        """Nothing interrupts the clean-up that follows."""
+        self._has_ended = True
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:

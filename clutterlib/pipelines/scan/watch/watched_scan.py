@@ -43,6 +43,7 @@ class WatchedScan(ArchiveScan):
         self._failures = dict[Source, ClutterError]()
         folder.recover()
         self._read_folder()
+        self.backlog.folder = folder  # which must see every change, though it needn't keep the backlog's columns
         self._begin()
 
     def renew_thresholds(self) -> int:

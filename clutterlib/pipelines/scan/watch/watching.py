@@ -64,6 +64,8 @@ def watch_archive(request: Request, resources: Resources, listener: Listener, st
                 watch.finish()
         except OSError as error:  # those of inputs never come here
             raise cannot_write(request.out, error) from error
+        finally:
+            stop.end()
 
 
 def _go_on(watch: "Watch", stop: Stop) -> None:
@@ -85,15 +87,15 @@ class Watch:
         if request.model:
             load_scanner(request.model)
         self.listing = Listing(request)
-        changes = self.listing.changes()
         self.confirm_lock = stack.enter_context(sole_writer(request.out))
+        self._listing_fault = ""
+        changes = self._changes() or Changes([], [], set())
         self._start_workers(stack)
         self.arrivals = Arrivals(self._probe)
         self.arrivals.update(changes, self.listing.stats)
         self._latest = list[str]()  # the recordings that were taken since the contacts were written
         self._is_behind = True
         self._publish_at = 0.0
-        self._listing_fault = ""
         self._held_open = set[Source]()
         self._begin(changes.came)
         stack.callback(lambda: self.scan.close())
@@ -194,8 +196,8 @@ class Watch:
         if rows and (rows[0]["status"], rows[0]["path"]) == ("failed", source.printable_path):
             self._is_behind = True
             self.folder.withdraw(source.name)
-        is_paired = source.path.suffix == sigmf.DATA and source.path.exists()
-        if not (rows or is_paired or is_temporary(source.name)):
+        awaited_its_name = source.path.suffix == sigmf.DATA or is_temporary(source.name)
+        if not (rows or awaited_its_name):
             self.listener.note(f"{source.name}: it was deleted or moved before it was scanned.")
 
     def _tell_of_held_files(self) -> None:
@@ -230,4 +232,6 @@ class Watch:
 
 
 def _is_missing(place: Place) -> bool:
-    return not (glob.has_magic(str(place)) or place.exists())
+    with suppress(OSError):  # which its listing reports
+        return not (glob.has_magic(str(place)) or place.exists())
+    return False
