@@ -1,5 +1,6 @@
 """A scan's folder as a watch holds it. A watch is its only writer for days, so it reads each row once."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ class WatchedFolder(ScanFolder):
         if columns is None or among is not None:
             return super().recordings(columns, among)
         if (key := tuple(columns)) not in self._rows:
-            self._rows[key] = {row["recording"]: row for row in super().recordings(columns)}
+            self._rows[key] = _by_name(super().recordings(columns))
         rows = self._rows[key]
         return [rows[name] for name in sorted(rows)]
 
@@ -58,4 +59,9 @@ class WatchedFolder(ScanFolder):
                 (names.add if self.file(part, recording).exists() else names.discard)(file_name(part, recording))
             for columns, rows in self._rows.items():
                 rows.pop(recording, None)
-                rows.update((recording, row) for row in self.recordings(columns, [recording]))
+                rows.update(_by_name(self.recordings(columns, [recording])))
+
+
+def _by_name(rows: list[Summary]) -> dict[str, Any]:
+    """With one copy of the columns' names, which would otherwise take as much memory as the values."""
+    return {row["recording"]: {sys.intern(column): value for column, value in row.items()} for row in rows}

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import clutterlib
 from benchmarks.other_sea import CARRIER, echo_at, sea, surge
 from benchmarks.recorders import held_npy
 from benchmarks.watching import Watcher
@@ -108,6 +109,7 @@ def test_contacts_keep_their_numbers_and_end_as_a_plain_scans(begin, folder, par
     told = begin()
     assert add("120000", parts[0]) == {first: ("120000", "120018"), second: ("110000", "110006")}
     assert (told.taken, told.contacts) == (["120000.npy"], [])
+    assert {first, second} <= {*clutterlib.load(out, partial=True).contacts["contact"].to_pylist()}
     pages = {page: page.read_bytes() for page in out.rglob("*.html")}
     write_report(out)
     assert pages == {page: page.read_bytes() for page in pages}

@@ -182,6 +182,18 @@ def test_it_forgets_the_files_that_a_ring_buffer_deletes(watch, folder):
     assert len(watch.arrivals._taken) == len(watch.listing._recordings) == 2
 
 
+def test_a_file_that_takes_the_place_of_a_deleted_one_was_not_renamed(watch, folder):
+    for name in ("old.npy", "old.log"):
+        np.save(folder / "old.npy", IQ)
+        (folder / "old.log").touch()
+        watch.wait(3)
+        (new := folder / f"new-{name[4:]}.csv").hardlink_to(folder / name)  # as a file system reuses an inode
+        (folder / name).unlink()
+        WRITERS[".csv"](new, IQ)
+        assert watch.wait(PAUSE_S) == []
+        new.unlink()
+
+
 def test_in_a_bucket_a_growing_mirror_waits_and_a_whole_upload_does_not(bucket, tmp_path):
     watch = Polling(bucket, out=locate(bucket) / "out")
     assert watch.wait(1) == []

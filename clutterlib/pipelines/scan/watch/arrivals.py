@@ -68,7 +68,9 @@ class Arrivals:
         """Begins a poll. Returns the files that have gone."""
         gone = [(self._waiting if key in self._waiting else self._taken).pop(key) for key in changes.went]
         now = self._now = self._clock()
-        left_inodes = changes.left_inodes | {file.state.inode for file in gone}
+        # A deleted file's inode is soon another's, so only a temporary file's speaks of a renaming.
+        left = changes.left_inodes | {file.source.name: file.state.inode for file in gone}
+        left_inodes = {inode for name, inode in left.items() if is_temporary(name) or name.startswith(".")}
         for source in changes.came:
             others = (source.path.with_suffix(sigmf.DATA).name,) if source.path.suffix == sigmf.META else ()
             file = self._new(replace(source, listed=None), others, state_of(source.path, others, listed), now)

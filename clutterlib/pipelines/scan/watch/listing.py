@@ -23,7 +23,7 @@ def key_of(place: Place) -> str:
 class Changes(NamedTuple):
     came: list[Source]
     went: list[str]  # by key
-    left_inodes: set[int]  # of files that were no recordings and have gone, perhaps under a recording's name
+    left_inodes: dict[str, int]  # by name, of the other files that have gone, perhaps to become recordings
 
 
 class _Other(NamedTuple):
@@ -60,7 +60,8 @@ class Listing(Lister):
         went = list(self._recordings.keys() - self.stats.keys())
         for key in went:
             self._real_files.discard(self._recordings.pop(key))
-        left_inodes = {self._others.pop(key).inode for key in self._others.keys() - self.stats.keys()}
+        left = self._others.keys() - self.stats.keys()
+        left_inodes = {key.rpartition("/")[2]: self._others.pop(key).inode for key in left}
         self._others |= self._examined
         came = {key_of(source.path): source for source in found if self._admits(source)}
         for key in self._paired(came.values()):

@@ -89,7 +89,7 @@ class Watch:
         self.listing = Listing(request)
         self.confirm_lock = stack.enter_context(sole_writer(request.out))
         self._listing_fault = ""
-        changes = self._changes() or Changes([], [], set())
+        changes = self._changes() or Changes([], [], {})
         self._start_workers(stack)
         self.arrivals = Arrivals(self._probe)
         self.arrivals.update(changes, self.listing.stats)
