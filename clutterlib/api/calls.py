@@ -1,8 +1,10 @@
 """What the Python calls share: their paths, their errors, and what a long one must do that a command's exit does."""
 
+import logging
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -56,7 +58,10 @@ def long_call(progress: ShowProgress) -> Iterator[Progress]:
     """For a call that starts processes. However it ends, it leaves none."""
     from clutterlib.pipelines.scan.scan_sandbox import SANDBOX, SERVER
 
-    with _one_at_a_time, as_product_errors(), _progress_line(progress) as show:
+    with _one_at_a_time, as_product_errors(), _progress_line(progress) as show, warnings.catch_warnings():
+        # In Jupyter, importing Ray asks for widgets, of which these calls show none.
+        warnings.filterwarnings("ignore", "IProgress not found")
+        logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
         try:
             yield show
         finally:

@@ -167,9 +167,9 @@ class SelectedScan:
         held = list[pa.Table]()
         size = 0
         for piece in pieces:
-            if held and len(piece):
+            if held:  # the first piece may be all of a table that is in memory already
                 size += piece.get_total_buffer_size()
                 self.check_fits(what, size, free)
-            if not held or len(piece):
+            if len(piece) or not held:  # one empty piece gives the columns
                 held.append(piece)
-        return pa.concat_tables(held[1:] if held[1:] and not len(held[0]) else held, promote_options="default")
+        return pa.concat_tables(held, promote_options="default")

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clutterlib.api.calls import as_product_errors
 from clutterlib.api.row_filters import Filter, filtered
 from clutterlib.api.sources import Counts, ScanSource
 from clutterlib.errors import MissingFileError, UsageError, nearest
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from clutterlib.scanning.thresholds.reference import Reference
     from clutterlib.tracking.tables import Linked
 
+ROWS_AT_ONCE = 2**16
 KEPT_ROWS = 16  # a sonar's holds its echogram
 
 
@@ -271,16 +273,18 @@ def _still_running(folder: object) -> UsageError:
 
 
 def _read_where(file: Place, where: Filter, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    """Parquet's statistics let it skip the row groups that hold no such row."""
-    with whole_table(file), file.open("rb") as source:
+    """Small row groups are read together, as each reading and each filter has a fixed cost."""
+    with as_product_errors(), whole_table(file), file.open("rb") as source:
         table = pq.ParquetFile(source)
-        groups = range(table.num_row_groups)
-        if where is not None:
+        groups = list(range(table.num_row_groups))
+        at_once = max(ROWS_AT_ONCE * len(groups) // max(table.metadata.num_rows, 1), 1)
+        if where is not None and len(groups) > at_once:  # Parquet's statistics tell which hold no such row
             import pyarrow.dataset as ds  # it loads pandas
 
             fragment = ds.ParquetFileFormat().make_fragment(pa.PythonFile(source, "r"))
-            groups = [group.id for group in fragment.subset(where).row_groups]  # type: ignore[assignment]
-        yield filtered(table.schema_arrow.empty_table(), None, columns)
-        for group in groups:
-            read = table.read_row_group(group, columns if where is None else None, use_threads=False)
+            groups = [group.id for group in fragment.subset(where).row_groups]
+        if not groups:
+            yield filtered(table.schema_arrow.empty_table(), None, columns)
+        for some in (groups[first : first + at_once] for first in range(0, len(groups), at_once)):
+            read = table.read_row_groups(some, columns if where is None else None, use_threads=False)
             yield filtered(read, where, columns)

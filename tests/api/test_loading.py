@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import clutterlib
+from clutterlib.api import stored_scan
 from clutterlib.storage.locations import locate, publish
 from clutterlib.storage.lock import sole_writer
 from clutterlib.storage.scan_folder import ScanFolder
@@ -82,7 +83,8 @@ def test_one_recording_of_many_is_like_its_scan_in_memory_at_any_threshold(archi
     assert one.sel(range_m=slice(350, 370)).scores["cell"].unique().to_pylist() == [4]
 
 
-def test_a_selection_reads_only_its_own_rows(copied):
+def test_a_selection_reads_only_its_own_rows(copied, monkeypatch):
+    monkeypatch.setattr(stored_scan, "ROWS_AT_ONCE", 20)
     folder = ScanFolder(copied)
     folder.file("scores", "a.npy").write_bytes(b"damaged")
     stored = pq.read_table(file := folder.file("scores", "b.npy")).sort_by("time_s")
@@ -91,7 +93,7 @@ def test_a_selection_reads_only_its_own_rows(copied):
     result._repr_html_()
     part = result.sel(recording="b.npy", time=slice(1, 1.3))
     with mock.patch.object(
-        pq.ParquetFile, "read_row_group", autospec=True, side_effect=pq.ParquetFile.read_row_group
+        pq.ParquetFile, "read_row_groups", autospec=True, side_effect=pq.ParquetFile.read_row_groups
     ) as read:
         assert len(part.scores) == 3 * 5
     assert read.call_count == 1
