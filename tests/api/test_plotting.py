@@ -48,6 +48,7 @@ def test_each_plot_draws_on_the_given_axes_and_changes_nothing_else(case):
 def test_a_radars_map_shows_an_echo_at_its_time_and_cell(ax):
     iq = noise(0, 6, 8000) + 50  # the receiver's DC
     iq[4, 5000:5400] += 9 * tone(40, 400)
+    iq[:, 50::100] = np.nan  # lost pulses
     recording = recording_of(iq, name=r"$\frac$")
     clutterlib.plot_range_time(recording.sel(time=slice(3, None), cell=slice(2, None)), ax=ax)
     assert brightest(ax) == pytest.approx([5.2, 4], abs=0.2)

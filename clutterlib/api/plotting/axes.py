@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
+from matplotlib.ticker import MaxNLocator
 
 from clutterlib.errors import UsageError
 
@@ -30,6 +31,14 @@ def set_title(ax: Axes, *words: object) -> None:
 
 def time_label(unit: str) -> str:
     return "Ping" if unit == "ping" else "Time (s)"
+
+
+def label_axes(ax: Axes, across: str, up: str) -> None:
+    """Cells and pings get ticks at whole numbers."""
+    for axis, label in ((ax.xaxis, across), (ax.yaxis, up)):
+        axis.set_label_text(label)
+        if label in ("Cell", "Ping"):
+            axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
 def edges_of(centres: np.ndarray, lone_width: float = 1.0) -> np.ndarray:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 
 from clutterlib.api.against_truth import margins
-from clutterlib.api.plotting.axes import SQUARE, axes_or_new, set_title, time_label
+from clutterlib.api.plotting.axes import SQUARE, axes_or_new, label_axes, set_title, time_label
 from clutterlib.api.result import Result, scan_of
 from clutterlib.errors import UsageError
 from clutterlib.report.sensor_views import notation_of
@@ -81,7 +81,7 @@ def plot_track(
     ax = axes_or_new(ax)
     seen = track["plot"].is_valid().to_numpy().tolist()
     ax.plot(across, up, **{"marker": ".", "markevery": seen, "label": f"contact {contact}"} | style)
-    ax.set(xlabel=labels[x], ylabel=labels[y])
+    label_axes(ax, labels[x], labels[y])
     if {x, y} == {"east_m", "north_m"}:
         ax.set_aspect("equal", adjustable="datalim")
     set_title(ax, first, f"contact {contact}", motion)

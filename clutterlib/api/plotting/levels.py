@@ -37,8 +37,9 @@ def radar_power(part: Part, pol: Polarisation) -> LevelMap:
     for column, (start, stop) in enumerate(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)):
         if any(run.start <= start and stop <= run.stop for run in recording.recorded):
             iq = recording.read(pol, pulses=slice(start, min(stop, start + most)))
-            mean[:, column] = iq.mean(axis=1)
-            variance[:, column] = iq.var(axis=1)
+            sound = np.ma.masked_invalid(iq) if not np.isfinite(iq).all() else iq
+            mean[:, column] = np.ma.filled(sound.mean(axis=1), np.nan)
+            variance[:, column] = np.ma.filled(sound.var(axis=1), np.nan)
     across = 0 if len(cells) >= FEWEST_CELLS_FOR_DC else None
     in_phase, quadrature = (np.ma.median(np.ma.masked_invalid(own), across) for own in (mean.real, mean.imag))
     power = variance + np.abs(mean - np.ma.filled(in_phase + 1j * quadrature, 0)) ** 2

@@ -7,7 +7,7 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
-from clutterlib.api.plotting.axes import axes_or_new, draw_image, edges_of, set_title, time_label
+from clutterlib.api.plotting.axes import axes_or_new, draw_image, edges_of, label_axes, set_title, time_label
 from clutterlib.api.plotting.levels import LevelMap, echogram, radar_power
 from clutterlib.api.recording import Recording
 from clutterlib.api.recording_parts import delays_of_cells_s
@@ -81,7 +81,8 @@ def plot_range_time(
     if marks:
         _draw_marks(ax, *marks, image.time_edges)
     nearest, farthest = sorted(image.range_edges[[0, -1]])
-    ax.set(xlabel=time_label(unit), ylabel=image.range_label, xlim=image.time_edges[[0, -1]])
+    label_axes(ax, time_label(unit), image.range_label)
+    ax.set_xlim(*image.time_edges[[0, -1]])
     ax.set_ylim((farthest, nearest) if kind == "sonar" else (nearest, farthest))
     set_title(ax, name, pol)
     return ax
