@@ -157,7 +157,8 @@ def _numbered(scan: SelectedScan, grid: Grid) -> dict[int, tuple[float, float]]:
     starts = (
         scan.tracks(numbers).group_by("contact", use_threads=False).aggregate([("time_s", "first"), (across, "first")])
     )
-    return {row["contact"]: (row["time_s_first"], row[f"{across}_first"]) for row in starts.to_pylist()}
+    late_s = grid.row["window_s"] / 2 - _middle_s(grid)  # a track's times are those of the middles of looks
+    return {row["contact"]: (row["time_s_first"] - late_s, row[f"{across}_first"]) for row in starts.to_pylist()}
 
 
 def _draw_marks(

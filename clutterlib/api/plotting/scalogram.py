@@ -31,6 +31,7 @@ LINEAR_HZ = 25.0  # at 9.39 GHz. The bank's rows are evenly spaced up to here, a
 SONAR_ROWS = 64
 SONAR_BANDS = 24  # of a wavelet's standard deviation, across the sonar's band
 TOP_PERCENTILE = 99.8
+UNDER_MEDIAN_DB, LOWEST_DB = 10.0, -140.0  # of a sonar's colour bar
 
 
 class _Picture(NamedTuple):
@@ -85,7 +86,10 @@ def plot_scalogram(
     ax = axes_or_new(ax)
     level_db = 10 * np.log10(picture.power + np.finfo(np.float32).tiny)
     level_db -= np.percentile(level_db, TOP_PERCENTILE)
-    limits = {} if "norm" in style else dict(zip(("vmin", "vmax"), SCALOGRAM_DB, strict=True))
+    low_db, high_db = SCALOGRAM_DB
+    if not picture.carrier:  # a whole ping may fall by 100 dB from its transmit pulse
+        low_db = max(min(low_db, np.median(level_db) - UNDER_MEDIAN_DB), LOWEST_DB)
+    limits = {} if "norm" in style else {"vmin": low_db, "vmax": high_db}
     label = "Level (dB)" if colorbar else None
     y_edges = edges_of(picture.frequencies)
     draw_image(ax, picture.x_edges, y_edges, level_db, label, {"cmap": "magma"} | limits | style)
