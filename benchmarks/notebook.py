@@ -5,6 +5,7 @@
 The large recording is the small one repeated, and the large folder holds copies of one result.
 """
 
+import io
 import shutil
 import tempfile
 import time
@@ -33,7 +34,7 @@ def cpu_s(call: Callable[[], object]) -> float:
 def drawn(plot: Callable[..., object], data: object, **options: object) -> None:
     figure = Figure()
     plot(data, ax=figure.add_subplot(), **options)
-    figure.savefig(tempfile.TemporaryFile(), format="png")
+    figure.savefig(io.BytesIO(), format="png")
 
 
 def repeated(recording: clutterlib.Recording, times: int) -> clutterlib.Recording:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clutterlib.api import row_filters
-from clutterlib.api.selection import Selection, pols_among
+from clutterlib.api.selection import Selection, no_ranges, pols_among
 from clutterlib.api.sources import ScanSource
 from clutterlib.errors import UsageError
 from clutterlib.report.sensor_views import notation_of
@@ -100,6 +100,8 @@ class SelectedScan:
         return replace(self, selection=replace(self.selection, pols=pols_among(self.title, asked, held)))
 
     def pieces(self, table: str, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        if self.selection.range_m.is_set and self.source.ranges_m(name) is None:
+            raise no_ranges(name)  # or it would seem to hold nothing there
         if table != EXCERPTS:
             return self.source.pieces(table, name, _FILTERS[table](self.selection), columns)
         of_events = None
