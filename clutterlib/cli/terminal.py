@@ -134,7 +134,7 @@ def show_recording(row: "Summary") -> None:
     extrapolated = ", extrapolated" if any(entry["extrapolated_windows"] for entry in row["thresholds"]) else ""
     say(
         f"{row['recording']}: {row['detections']:,} of {row['windows']:,} windows detected at Pfa {row['pfa']:g}, "
-        f"over {span}; threshold from {sources}{extrapolated}."
+        f"each on {span}; threshold from {sources}{extrapolated}."
     )
     unscored = {"Left unscored": faults_text(row), "Unscored by design": blind_zones_text(row, notation_of(row))}
     for remark in [*row["notes"], *(f"{lead}: {words}." for lead, words in unscored.items() if words)]:

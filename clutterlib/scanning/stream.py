@@ -9,18 +9,13 @@ from itertools import count
 import numpy as np
 import pyarrow as pa
 
-from clutterlib.detectors.bundle import load_scanner
 from clutterlib.errors import RecordingError, TooLargeError, UsageError
 from clutterlib.readers.iq_arrays import Samples, array_recording
 from clutterlib.scanning.live.samples import LOST
 from clutterlib.scanning.live.spell import Found, Spell
-from clutterlib.scanning.plan import plan
-from clutterlib.scanning.scan import survey_and_score
+from clutterlib.scanning.scan import load_model, score_reference
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA, Settings
-from clutterlib.scanning.thresholds.pool import ModelPool
-from clutterlib.scanning.thresholds.reference import Reference, reference_extent
 from clutterlib.sensors.interface import Unscored
-from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.site import Hints, Site, read_site
 from clutterlib.storage.locations import locate
@@ -90,18 +85,14 @@ class Stream:
         site = site.model_copy(update={"start": start, "start_from_name": None})
         self._hints = Hints(site.prf if prf is None else prf, site.carrier if carrier is None else carrier, site=site)
         self._name = name
-        bundle = load_scanner(model)
-        self._detector, self._model = bundle.detector(half=half), ModelPool(bundle)
+        _, self._detector, self._model = load_model(os.fspath(model), half=half)
         if self._model.manifest.kind != "radar" or self._model.manifest.polarisations:
             raise UsageError(f"{model}: a stream is one polarisation of a radar. Give a model for that, such as radar.")
         self._settings = Settings(pfa, self._model.sensor.integration_s(integrate))
         self._radar = self._described(cells=1)  # so that what is wrong with it is said at once
         self._reference = None
         if reference:
-            reference = for_model(reference, "radar", None)
-            extent = reference_extent(plan(reference, bundle.manifest, self._settings))
-            clutter = Reference.of(reference, survey_and_score(reference, self._detector, extent)[0], self._model)
-            clutter.check(self._settings.integrate)
+            clutter = score_reference(reference, self._detector, self._model, self._settings)
             self._reference = clutter.pool_for((None,), name)
         self._numbers = count(1)
         self._spell: Spell | None = None

@@ -225,6 +225,7 @@ class Summary(TypedDict, total=False):
     cell_m: Annotated[float | None, _REAL]
     cell_delays_ms: Annotated[list[float] | None, pa.list_(_REAL)]
     pulse_cells: Annotated[float | None, _REAL]
+    sidelobe_db: Annotated[float | None, _REAL]
     persistence: Annotated[float | None, _REAL]
     azimuth_deg: Annotated[float | None, _REAL]
     edges: Annotated[bytes | None, pa.binary()]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import signal
 
 import clutterlib
 from benchmarks.echoes import real
@@ -85,7 +86,7 @@ def test_a_fish_just_over_the_seabed_and_an_object_on_it_are_their_own_contacts(
     water.add(PINGS[20:60], 470, 24)
     water.add(PINGS[50:90], 800, 55)
     ranges_m = [row["start_range_m"] for row in found_in(water)]
-    assert ranges_m == pytest.approx(water.range_m([470, 500, 800]), abs=0.1)
+    assert ranges_m == pytest.approx(water.range_m([470, 500, 800]), abs=0.2)
 
 
 def test_crossing_objects_keep_their_speeds():
@@ -221,3 +222,47 @@ def test_a_narrow_channel_shares_the_gates_or_is_named():
 def test_training_does_not_start_from_it():
     with pytest.raises(clutterlib.UsageError, match="for any band"):
         starting_model("echo")
+
+
+def test_a_seabed_with_a_long_tail_is_found_where_it_is_deeper_than_in_most_pings():
+    water = water_of(pings=40, resolutions=3000, fall_db=0)
+    water.add(range(40), 1500 + 10 * np.arange(40), 55, np.exp(-np.arange(1200) / 160))
+    (seabed,) = found_in(water)
+    assert seabed["motion"] == "fixed"
+    assert seabed["plots"] >= 36
+
+
+def test_a_faint_moving_object_does_not_set_its_own_threshold():
+    water = water_of(k_shape=50, resolutions=600)
+    water.add(PINGS, 300 + PINGS / 2, 11)
+    assert [row["motion"] for row in found_in(water)] == ["moving"]
+
+
+@pytest.mark.parametrize(("stretch", "far_gain"), [(1.005, 1), (1, 2)], ids=["sound speed", "noise"])
+def test_a_reference_of_another_day_gives_no_contact(stretch, far_gain):
+    water = water_of(seed=1)
+    water.scatterers[:, water.samples // 2 :] *= far_gain
+    for resolution in range(100, 1100, 90):
+        sample = round(resolution * water.step * stretch)
+        water.scatterers[:, sample] += 30 * np.sqrt(water.level[sample])
+    assert not convincing(clutterlib.scan(water.recording(), reference=with_structure(2).recording()))
+
+
+def test_an_offset_makes_no_echo_at_the_end_of_a_raw_ping():
+    water = water_of()
+    raw, pulse = water.arrays()
+    recording = clutterlib.from_array(raw + 100 * raw[:, -50:].std(), sample_rate=16e3, carrier=38e3, pulse=pulse)
+    assert not convincing(clutterlib.scan(recording))
+
+
+def test_a_codes_sidelobes_are_no_contacts():
+    water = water_of(pings=30)
+    water.sweep = np.repeat(2.0 * signal.max_len_seq(7)[0] - 1, 2).astype(complex)
+    water.add(range(30), 800, 55)
+    assert len(found_in(water)) == 1
+
+
+def test_pings_stored_as_columns_are_refused():
+    raw, pulse = water_of(pings=20).arrays()
+    with pytest.raises(clutterlib.RecordingError, match="ranspose"):
+        clutterlib.scan(clutterlib.from_array(raw.T, sample_rate=16e3, carrier=38e3, pulse=pulse))

@@ -41,7 +41,7 @@ class EchoFinder(PlotFinder):
         return Looks(score, excess, power_db, np.zeros(score.shape, bool), decisions.peak_range_m)
 
     def _plots_in(self, channels: list[Looks], middles: np.ndarray) -> list[Columns]:
-        parts = [echoes_in(looks, self.summary["pulse_cells"]) for looks in channels]
+        parts = [echoes_in(looks, self.summary["pulse_cells"], self.summary["sidelobe_db"]) for looks in channels]
         plots = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if len(parts) > 1:
             plots = _strongest_channel(plots, np.repeat(range(len(parts)), [len(part["cell"]) for part in parts]))

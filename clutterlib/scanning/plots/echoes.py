@@ -21,6 +21,8 @@ PATCH_GATES = 8  # clutter is seldom high for longer, so each further patch of a
 SIDELOBE_DB, SIDELOBE_PULSES, SIDELOBE_GATES = 28.0, 1.2, 64
 OWN_PEAK_DB = 18.0  # over the lower gates on each side, for a peak to be an object within another's echo or sidelobes
 VALLEY_DB = 16.0
+NULL_DB = -3.0  # a faint plot so far under the gates around it is the noise in a null of fixed structure
+TAIL_DB = 8.0  # by which the level behind an echo is over that before it
 SIDE_GATES = np.arange(2, 10)
 BODY_SHARE = 0.9  # of an echo's energy lies within its width
 
@@ -38,8 +40,11 @@ class _Runs(NamedTuple):
         return np.arange(len(run)) + (self.stop - lengths.cumsum())[run], run
 
 
-def echoes_in(looks: Looks, pulse_gates: float | None) -> Columns:
-    """Their columns as plots. `cell` and `look` count from the first of `looks`."""
+def echoes_in(looks: Looks, pulse_gates: float | None, sidelobe_db: float | None) -> Columns:
+    """Their columns as plots. `cell` and `look` count from the first of `looks`.
+
+    `sidelobe_db` is how far the replica's own sidelobes lie under its peak.
+    """
     margin = SIDE_GATES[-1] + 1
     score, excess, power_db, range_m = (
         np.ascontiguousarray(np.pad(array.T, ((0, 0), (margin, margin)), constant_values=np.nan))
@@ -48,7 +53,7 @@ def echoes_in(looks: Looks, pulse_gates: float | None) -> Columns:
     gates = excess.shape[1]
     reach = round(SIDELOBE_PULSES * pulse_gates) + 1 if pulse_gates else SIDELOBE_GATES
     bold_db = np.where(excess > BOLD_EXCESS, power_db, np.float32(-np.inf))
-    shadow_db = ndimage.maximum_filter1d(bold_db, 2 * reach + 1) - SIDELOBE_DB
+    shadow_db = ndimage.maximum_filter1d(bold_db, 2 * reach + 1) - min(SIDELOBE_DB, sidelobe_db or np.inf)
     echoes = _high_runs(excess)
     place, echo = echoes.gates()
     peak = _peaks(place, echo, score, excess, power_db)
@@ -67,19 +72,27 @@ def echoes_in(looks: Looks, pulse_gates: float | None) -> Columns:
 
     peak = with_inner(peak, inner)
     near, far = with_inner(echoes.start, inner - 1), with_inner(echoes.stop - 1, inner + 1)
-    around_db = row_medians(power_db.take(np.hstack([near[:, None] - SIDE_GATES, far[:, None] + SIDE_GATES])))
-    return {
+    width = with_inner(width, np.ones(len(inner)))
+    before_db = row_medians(power_db.take(near[:, None] - SIDE_GATES))
+    after_db = row_medians(power_db.take(far[:, None] + SIDE_GATES))
+    # A seabed's tail goes on as background, and what is high just behind its front is a part of it.
+    has_tail = (after_db > before_db + TAIL_DB) & (width > 2)
+    far = np.minimum(far + has_tail * 2 * width, peak - peak % gates + gates - margin - 1)
+    around_db = np.where(has_tail, before_db, row_medians(np.column_stack([before_db, after_db])))
+    plots = {
         "look": peak // gates,
         "cell": peak % gates - float(margin),
         "near_skirt_cell": near % gates - float(margin),
         "far_skirt_cell": far % gates - float(margin),
-        "width_cells": with_inner(width, np.ones(len(inner))),
+        "width_cells": width,
         "peak_range_m": range_m.take(peak),
         "score": score.take(peak),
         "strength": EchoBeam.least_strength + with_inner(strongest, excess.take(inner)),
         "scr_db": power_db.take(peak) - around_db,
         "is_second_line": np.arange(len(peak)) >= is_kept.sum(),
     }
+    is_in_null = (plots["scr_db"] < NULL_DB) & (plots["strength"] < EchoBeam.least_strength + BOLD_EXCESS)
+    return {name: values[~is_in_null] for name, values in plots.items()}
 
 
 def _high_runs(excess: np.ndarray) -> _Runs:

@@ -18,10 +18,12 @@ MODEL_SCORES = 1000  # of the model's own clutter are added, so that a small poo
 # In the model's clutter a score of s has the chance exp(−s). Clutter may be wider than that. But if it is much
 # narrower it is fixed structure, whose slightest drift would then be detected.
 LEAST_WIDTH = 0.6
+LEAST_PLOT_WIDTH = 0.85  # as one noisy gate among steady ones would make a contact
 OBJECT_CHANCE = 0.02  # that clutter reaches the level of an object anywhere in the pool
 HIGH_SHARE = 0.05
 OBJECT_REACH = (5, 5)  # the gates and pings about an object, in which it may lie under that level
 FEWEST_STANDING_PINGS = 8
+TRAIL_REACH, TRAIL_SCORE = (5, 15), 4.6  # the mean over those pings of the highest of those gates; clutter's is 2.3
 PERSISTING_REACH = (5, 3)  # the gates about a high score, and the pings after it
 LEAST_PERSISTENCE = 0.03
 
@@ -39,11 +41,12 @@ class GatePool(Pool):
 
     @classmethod
     def of_scan(cls, given: AreaScores, sensor: Sensor, windows: Windows, model: Pool) -> Self:
-        """Objects are left out: those that stand at one range, and those that clutter is unlikely to match."""
+        """Objects are left out: those that stand, that leave a trail, or that clutter is unlikely to match."""
         scores = given.score
         high = model.threshold(HIGH_SHARE).value
         is_standing = (row_quantiles(scores, 0.5) > high)[:, None] & (scores.shape[1] >= FEWEST_STANDING_PINGS)
         rest = np.where(ndimage.maximum_filter1d(is_standing, OBJECT_REACH[0], axis=0), np.nan, scores)
+        rest[_trails(rest)] = np.nan
         clutter = np.where(_objects(rest, high, _object_level(rest, 1.0)), np.nan, rest)
         if (width := _width(clutter)) > 1:
             clutter = np.where(_objects(rest, high, _object_level(rest, width)), np.nan, rest)
@@ -52,6 +55,8 @@ class GatePool(Pool):
     @classmethod
     def of_reference(cls, scores: np.ndarray, model: Pool) -> Self:
         """The user says that it is clutter, so only what is far beyond the rest is left out."""
+        if scores.shape[1] == 1:  # it had no other half to be scored against
+            return cls(scores * np.nan, model)
         level = _object_level(scores, 2 * _width(scores))
         return cls(np.where(_objects(scores, model.threshold(HIGH_SHARE).value, level), np.nan, scores), model)
 
@@ -61,7 +66,7 @@ class GatePool(Pool):
 
     def tail(self, share: float, length: int) -> Tail:
         level, scale, shape = super().tail(share, length)
-        return Tail(max(level, -LEAST_WIDTH * np.log(share)), max(scale, LEAST_WIDTH), shape)
+        return Tail(max(level, -LEAST_PLOT_WIDTH * np.log(share)), max(scale, LEAST_PLOT_WIDTH), shape)
 
     def pool_for(self, cell: int) -> Self:
         return self
@@ -85,6 +90,17 @@ def _spread_sample(model: Pool) -> np.ndarray:
     """Evenly spaced quantiles of the model's clutter, in no order."""
     shares = (np.arange(MODEL_SCORES) + 0.5) / MODEL_SCORES
     return np.random.default_rng(0).permutation(np.nanquantile(model.series, shares)).astype(np.float32)
+
+
+def _trails(scores: np.ndarray) -> np.ndarray:
+    """Where a faint object keeps near one range for many pings. No one score of it is beyond clutter."""
+    gates, pings = TRAIL_REACH
+    if scores.shape[1] < pings:
+        return np.zeros(scores.shape, bool)
+    highest = ndimage.maximum_filter1d(np.fmax(scores, 0).clip(max=2 * TRAIL_SCORE), gates, axis=0)
+    if not (is_trail := ndimage.uniform_filter1d(highest, pings, mode="constant") > TRAIL_SCORE).any():
+        return is_trail
+    return ndimage.maximum_filter(is_trail, TRAIL_REACH)
 
 
 def _width(scores: np.ndarray) -> float:

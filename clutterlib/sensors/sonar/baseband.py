@@ -62,6 +62,11 @@ def cut_into_gates(recording: Recording, duration_s: float | None = None) -> Rec
     sonar = channel_of(recording, None)
     channels = [channel_of(recording, channel) for channel in recording.polarisations]
     ping_s = max(own.samples / own.sample_rate for own in channels)
+    if any(len(pulse_span(own)) > own.samples for own in channels):
+        raise RecordingError(
+            f"{recording.name}: its pulse is longer than a ping of {sonar.samples:,} samples. "
+            "Check the pulse, or transpose the array to pings × samples."
+        )
     if duration_s is None:
         widest = max(channels, key=bandwidth_hz)
         resolution_s = 1 / bandwidth_hz(widest)
@@ -179,12 +184,12 @@ class _Stretch:
 
     def _filtered(self, samples: np.ndarray, own: np.ndarray) -> np.ndarray:
         """`own` is the part of `samples` that was recorded."""
-        if np.iscomplexobj(samples):
-            spectrum = scipy.fft.fft(samples, overwrite_x=True)
-        else:
-            if own.size:  # an offset would make a step at each end
-                own -= np.median(_some_of(own), axis=1, keepdims=True)
-            spectrum = scipy.fft.rfft(samples)
+        if own.size:  # an offset, or hum, would make a step at each end, which is as broad as any pulse
+            own -= _offsets(_some_of(own))
+            after = samples[:, self.stored.stop - self.start :]
+            last = own[:, -max(round(self.gate_samples), 1) :].mean(axis=1, keepdims=True)
+            after[:] = last * _smooth_step(np.linspace(1, 0, after.shape[1]))
+        spectrum = (scipy.fft.fft if np.iscomplexobj(samples) else scipy.fft.rfft)(samples)
         shifted = np.zeros((len(samples), self.outputs), np.complex64)
         shifted[:, self.output_bins] = spectrum[:, self.bins] * self.weights
         return scipy.fft.ifft(shifted, overwrite_x=True)
@@ -225,6 +230,14 @@ class _Stretch:
 def _some_of(samples: np.ndarray) -> np.ndarray:
     """A few hundred of each ping's. The step is odd, as a carrier may be a quarter of the sample rate."""
     return samples[:, :: samples.shape[1] // 256 | 1]
+
+
+def _offsets(samples: np.ndarray) -> np.ndarray:
+    """(pings, 1). A complex ping's lies in its band, as would any error in it, so it must be beyond doubt."""
+    if not np.iscomplexobj(samples):
+        return np.median(samples, axis=1, keepdims=True)
+    offsets = np.median(samples.real, axis=1, keepdims=True) + 1j * np.median(samples.imag, axis=1, keepdims=True)
+    return offsets * (2 * np.abs(offsets) > np.median(np.abs(samples - offsets), axis=1, keepdims=True))
 
 
 def _smooth_step(share: np.ndarray) -> np.ndarray:

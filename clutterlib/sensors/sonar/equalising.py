@@ -14,7 +14,8 @@ from clutterlib.quantiles import row_medians, row_quantiles
 from clutterlib.sensors.blocks import even_edges
 from clutterlib.sensors.sonar.baseband import peak_places, power_db
 from clutterlib.sensors.sonar.gates import Background, Profile
-from clutterlib.sensors.sonar.range_profile import STANDING_DB, fit_profile
+from clutterlib.sensors.sonar.other_day import level_change_db, with_moved_echoes
+from clutterlib.sensors.sonar.range_profile import STANDING_DB, fit_profile, hollows_db
 
 FEWEST_STEADY_PINGS = 8
 STEADY_PINGS = 32  # over which structure is taken not to drift
@@ -22,7 +23,6 @@ STEADY_SHARE_DB = -6.0  # of a gate's power, that keeps its phase
 DEEPEST_CANCELLING_DB = -15.0  # structure drifts by more than what lies below
 JITTER_DB = 3.0  # by which what jitter leaves may vary with range
 FEWEST_GAIN_GATES = 128  # for one ping's own gain to be known
-GAIN_TOLERANCE_DB = 0.5
 NEIGHBOUR_DB = -13.0  # of a reference's echo may move into the next gate
 
 
@@ -66,7 +66,8 @@ class PingBlock:
     def equalised(self, reference: Background | None = None) -> Equalised:
         level, change, is_steady = self._fitted_to(reference) if reference else self.background(is_reference=False)
         layers = np.empty((2, *self.iq.shape), np.complex64)
-        _equalise(self.iq, self.power_db, level, layers[0])
+        hollow_db = 0 if reference else hollows_db(self.power_db - level.level_db)
+        _equalise(self.iq, self.power_db, level._replace(level_db=level.level_db + hollow_db), layers[0])
         change_peak = np.full(self.power_db.shape, np.nan, np.float32)
         if not (self.may_be_steady and is_steady.any()):
             layers[1] = layers[0]
@@ -75,7 +76,8 @@ class PingBlock:
         # These pings may jitter more than the reference's did. That shows where cancelling goes deepest.
         depths_db = (row_medians(left_db.T) - level.level_db)[None, is_steady]
         change = _no_deeper_than(change, level, is_steady, np.fmin(row_quantiles(depths_db, 0.1)[0] + JITTER_DB, 0))
-        _equalise(left, left_db, change, layers[1])
+        change = self._with_moved_echoes(change, left_db) if reference else change
+        _equalise(left, left_db, change._replace(level_db=change.level_db + hollow_db), layers[1])
         shows_best = is_steady & (left_db - change.level_db > self.power_db - level.level_db)
         return Equalised(layers, np.where(shows_best, peak_places(np.abs(left)), change_peak))
 
@@ -98,15 +100,12 @@ class PingBlock:
         return left, np.where(self.is_sound, power_db(left), np.nan)
 
     def _fitted_to(self, reference: Background) -> Background:
-        """The reference at these pings' gain, if most gates say that it has another."""
-        apart_db = self.typical_db - reference.level.level_db
-        if not np.isfinite(apart_db).any():
-            return reference
-        lower_db, gain_db, upper_db = np.nanquantile(apart_db, [1 / 3, 1 / 2, 2 / 3])
-        if lower_db < GAIN_TOLERANCE_DB and upper_db > -GAIN_TOLERANCE_DB:
-            return reference
-        level, change = (own._replace(level_db=own.level_db + gain_db) for own in reference[:2])
-        return Background(level, change, reference.is_steady)
+        change_db = level_change_db(reference.level.level_db, self.typical_db)
+        level, change = (own._replace(level_db=own.level_db + change_db) for own in reference[:2])
+        return Background(self._with_moved_echoes(level, self.power_db), change, reference.is_steady)
+
+    def _with_moved_echoes(self, profile: Profile, power_db: np.ndarray) -> Profile:
+        return with_moved_echoes(profile, power_db, is_sure=len(power_db) >= FEWEST_STEADY_PINGS)
 
 
 def _amplitude(db: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ from clutterlib.sensors.sonar.ping_blocks import block_pings, read_block
 from clutterlib.sensors.sonar.pinging import PingingSensor
 from clutterlib.sensors.sonar.pings import cell_delays_ms
 from clutterlib.sensors.sonar.records import Records
-from clutterlib.sensors.sonar.transmit import pulse_gates
+from clutterlib.sensors.sonar.transmit import pulse_gates, sidelobe_db
 from clutterlib.sensors.tile import GateTile, Tile, Windows
 from clutterlib.sensors.truth import Label, Truth
 from clutterlib.storage.schemas import Row, Summary
@@ -126,6 +126,7 @@ class GatedSonar(PingingSensor):
             "channels_lowest_hz": [_lowest_hz(channel_of(recording, area.channel[0]), duration_s) for area in scanned],
         }
         return {
+            "sidelobe_db": sidelobe_db(recording),
             "pulse_cells": max(pulse_gates(recording, own) for own in recording.polarisations) or None,
             "cell_delays_ms": cell_delays_ms(recording),
             "sonar": sonar_columns(recording, scanned, layout, envelope) | of_excerpts,

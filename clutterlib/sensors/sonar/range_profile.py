@@ -14,6 +14,7 @@ STEEPEST_RISE_DB = 2.0  # a gate, that is not an echo's front
 # A hump in that median is an object, such as a school, if it is this high and no wider than this share of the ping.
 NARROW_HUMP, WIDE_HUMP = (12.0, 0.1), (20.0, 0.4)
 CUT_HUMP = (30.0, 0.2)  # the same, for one that the end of the ping cuts short
+HOLLOW_DB, HOLLOW_GATES = 18.0, 7  # no speckle stays so far under its level for so long
 HUMP_FOOT = 0.2  # of its height
 LEAST_BALANCE = 0.3  # where along a hump its energy is centred. Less is a seabed's front with its long tail
 STANDING_DB, STANDING_DEVIATIONS = 3.0, 4.0  # over the ranges around it, for an echo that is in every ping
@@ -73,6 +74,22 @@ def fit_profile(power_db: np.ndarray, *, is_reference: bool, may_stand: np.ndarr
     return FittedProfile(Profile(level_db, contrast), is_standing, surroundings_db)
 
 
+def hollows_db(over_db: np.ndarray) -> np.ndarray | float:
+    """By how much to lower the level where a ping lies far under it. `over_db` is (pings, gates).
+
+    There the other pings hold a seabed that is deeper in this one. Its own front would be lost in their tails.
+    """
+    before_db = scipy.ndimage.uniform_filter1d(np.nan_to_num(over_db), HOLLOW_GATES, origin=HOLLOW_GATES // 2)
+    if not (is_hollow := before_db < -HOLLOW_DB).any():
+        return 0.0
+    return _rising_slowly(np.where(is_hollow, before_db + STANDING_DB, np.float32(0)))
+
+
+def _rising_slowly(level_db: np.ndarray) -> np.ndarray:
+    ramp_db = np.float32(STEEPEST_RISE_DB) * np.arange(level_db.shape[-1], dtype=np.float32)
+    return np.minimum.accumulate(level_db - ramp_db, axis=-1) + ramp_db
+
+
 def _running_median(level_db: np.ndarray) -> np.ndarray:
     """Of the gates on both sides, beyond the guard. It follows a steady fall or an edge without bias."""
     reach = int(np.clip(len(level_db) // 3, GUARD_GATES + 1, REACH_GATES))
@@ -98,8 +115,7 @@ def _without_objects(around_db: np.ndarray) -> np.ndarray:
     for level_db, least_db in ((around_db, NARROW_HUMP[0]), (closed_db, CUT_HUMP[0])):
         for hump, foot_db in _humps(level_db, least_db):
             floor_db[hump] = np.minimum(floor_db[hump], foot_db)
-    ramp_db = STEEPEST_RISE_DB * np.arange(len(floor_db))
-    return np.minimum.accumulate(floor_db - ramp_db) + ramp_db
+    return _rising_slowly(floor_db)
 
 
 def _humps(level_db: np.ndarray, least_db: float) -> Iterator[tuple[slice, float]]:
