@@ -24,6 +24,7 @@ HIGH_SHARE = 0.05
 OBJECT_REACH = (5, 5)  # the gates and pings about an object, in which it may lie under that level
 FEWEST_STANDING_PINGS = 8
 TRAIL_REACH, TRAIL_SCORE = (5, 15), 4.6  # the mean over those pings of the highest of those gates; clutter's is 2.3
+FEWEST_TRAIL_GATES = 64  # among fewer, clutter's own lasting glints would leave too mild a pool
 PERSISTING_REACH = (5, 3)  # the gates about a high score, and the pings after it
 LEAST_PERSISTENCE = 0.03
 
@@ -95,7 +96,7 @@ def _spread_sample(model: Pool) -> np.ndarray:
 def _trails(scores: np.ndarray) -> np.ndarray:
     """Where a faint object keeps near one range for many pings. No one score of it is beyond clutter."""
     gates, pings = TRAIL_REACH
-    if scores.shape[1] < pings:
+    if scores.shape[1] < pings or len(scores) < FEWEST_TRAIL_GATES:
         return np.zeros(scores.shape, bool)
     highest = ndimage.maximum_filter1d(np.fmax(scores, 0).clip(max=2 * TRAIL_SCORE), gates, axis=0)
     if not (is_trail := ndimage.uniform_filter1d(highest, pings, mode="constant") > TRAIL_SCORE).any():
