@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from clutterlib.api.simulating import simulate_pond, simulate_radar, simulate_sonar
     from clutterlib.pipelines.scan.slabs import Scorer, read_slabs
     from clutterlib.scanning.stream import Stream
+    from clutterlib.tracking.export.nmea_server import NmeaServer
 
 __version__ = "0.1.0"
 # In the order of docs/reference/python.md, which `make reference` writes from their docstrings.
@@ -33,6 +34,7 @@ __all__ = [  # noqa: RUF022
     "load",
     "Result",
     "Stream",
+    "NmeaServer",
     "plot_range_time",
     "plot_scalogram",
     "plot_track",
@@ -65,6 +67,7 @@ _LAZY = {
     "api.simulating": ["simulate_pond", "simulate_radar", "simulate_sonar"],
     "pipelines.scan.slabs": ["Scorer", "read_slabs"],
     "scanning.stream": ["Stream"],
+    "tracking.export.nmea_server": ["NmeaServer"],
 }
 
 

@@ -9,5 +9,6 @@ applications:
       models: {}  # such as {harbour: /models/harbour/bundle}
       # archive: /data/radar
       # results: /data/scans
+      # nmea_port: 10110  # for chart plotters, which get the contacts of live streams
     deployments:
       - {name: Detectors, num_replicas: 2}

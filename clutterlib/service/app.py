@@ -8,17 +8,18 @@ import io
 import logging
 import math
 import signal
-import socket
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
 import ray
 from ray import serve
+from ray.serve.exceptions import RayServeException
 
 from clutterlib.detectors.bundle import load_bundle
 from clutterlib.errors import ClutterError, UsageError
+from clutterlib.listening import address, listen
 from clutterlib.pipelines.cluster import cluster, environment
 from clutterlib.readers.fork_server import REUSING_MEMORY
 from clutterlib.readers.opening import hints_from
@@ -29,6 +30,7 @@ from clutterlib.service.replica import Detectors
 
 MOST_REPLICAS = 4  # by default, as each takes some 0.6 GB
 SHARE_BESIDE_SCANS = 0.5  # of the GPUs, that replicas may reserve when there is an archive
+STREAMS_END_WITHIN_S = 10.0
 _LOGGING = {"log_level": "WARNING", "enable_access_log": False}
 # The gateway must see a request to refuse it, so Serve holds none back. It mostly waits, so it reserves no CPU.
 _LIGHT_DEPLOYMENT: dict[str, Any] = {"max_ongoing_requests": 1000, "ray_actor_options": {"num_cpus": 0}}
@@ -77,33 +79,42 @@ def application(config: ServiceConfig, replicas: int = 1, gpus_each: float = 0) 
 
 
 def run_service(
-    args: dict[str, Any], *, host: str, port: int, replicas: int | None, on_ready: Callable[[str], None]
+    args: dict[str, Any], *, host: str, port: int, replicas: int | None, on_ready: Callable[[str, str | None], None]
 ) -> None:
-    """Serves until SIGINT or SIGTERM. `on_ready` is given the service's URL."""
+    """Serves until SIGINT or SIGTERM. `on_ready` is given the service's URL, and the address for chart plotters."""
     config = ServiceConfig.checked(args)
     if not (config.token() or is_loopback(host)):
         raise UsageError(f"--host {host}: other machines could reach it. Give --token-file, or set {TOKEN_VARIABLE}.")
     for place in config.models.values():
         load_bundle(place)
     hints_from(radar=config.radar, pulse=config.pulse)
-    port = _free_port(host, port)
+    port = _free_port(host, port, "--host or --port")
+    if config.nmea_port is not None:
+        if config.nmea_port == port:
+            raise UsageError(f"--nmea-port {port}: the service itself listens there. Give another.")
+        nmea_port = _free_port(config.nmea_host, config.nmea_port, "--nmea-host or --nmea-port")
+        config = config.model_copy(update={"nmea_port": nmea_port})
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     with ExitStack() as quiet, environment(_ENVIRONMENT), cluster():
         resources = ray.cluster_resources()
         replicas = replicas or min(int(resources["CPU"]) - 1, MOST_REPLICAS)  # an embedded cluster declares a spare CPU
+        config = config.model_copy(update={"stream_workers": replicas})
         share = gpu_share(replicas, int(resources.get("GPU", 0)), has_archive=bool(config.archive))
         logging.getLogger("ray.serve").disabled = True
         serve.start(http_options={"host": host, "port": port}, logging_config=_LOGGING)
         try:
-            serve.run(application(config, replicas, share), logging_config=_LOGGING)
+            gateway = serve.run(application(config, replicas, share), logging_config=_LOGGING)
         except (RuntimeError, ray.exceptions.RayError) as error:
             if not stopping.is_set():
                 raise ClutterError(f"the service did not start ({str(error).strip().splitlines()[-1]}).") from error
         if not stopping.is_set():
-            on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+            for_plotters = address(config.nmea_host, config.nmea_port) if config.nmea_port else None
+            on_ready(f"http://{address(host, port)}", for_plotters)
             stopping.wait()
+            with suppress(TimeoutError, ray.exceptions.RayError, RayServeException):
+                gateway.stop_streams.remote().result(timeout_s=STREAMS_END_WITHIN_S)
         for redirect in (redirect_stdout, redirect_stderr):  # Ray reports its own controller's end as a failure
             quiet.enter_context(redirect(io.StringIO()))
         serve.shutdown()
@@ -115,12 +126,7 @@ def gpu_share(replicas: int, gpus: int, *, has_archive: bool) -> float:
     return math.floor(1000 * share) / 1000  # rounded down, so that the shares fit a card
 
 
-def _free_port(host: str, port: int) -> int:
+def _free_port(host: str, port: int, options: str) -> int:
     """The port itself if it is free, or any free one for port 0."""
-    try:
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
-            return int(listener.getsockname()[1])
-    except OSError as error:
-        raise UsageError(
-            f"{host}:{port}: can't listen there ({error.strerror}). Give another --host or --port."
-        ) from error
+    with listen(host, port, f"Give another {options}.") as listener:
+        return int(listener.getsockname()[1])

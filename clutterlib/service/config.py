@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, StringConstraints, ValidationError
 
 from clutterlib.errors import UsageError
+from clutterlib.listening import LOOPBACK
 from clutterlib.scanning.settings import SHIPPED_MODELS
 from clutterlib.storage.locations import is_uri, locate
 from clutterlib.storage.yaml_files import Section, complaint_about
@@ -37,6 +38,10 @@ class Limits(Section):
     queue: PositiveInt = 32  # requests that each gateway has in hand
     queued_bytes: PositiveInt = 256 * 2**20
     queued_scans: PositiveInt = 16
+    streams: PositiveInt = 16
+    stream_cells: PositiveInt = 2048  # of all streams together
+    stream_bytes: PositiveInt = 16 * 2**20  # that a stream's frames may be ahead of the updates that it has read
+    idle_seconds: PositiveFloat = 30.0
 
 
 class ServiceConfig(Section):
@@ -48,6 +53,9 @@ class ServiceConfig(Section):
     radar: Location | None = None  # the site file, for uploads and archive scans
     pulse: Location | None = None  # the waveform, if their pings are raw
     scan_workers: PositiveInt | None = None
+    stream_workers: PositiveInt = 2
+    nmea_port: int | None = Field(default=None, ge=0, le=65535)  # for chart plotters
+    nmea_host: str = LOOPBACK
     token_file: Location | None = None
     limits: Limits = Limits()
 

@@ -27,14 +27,16 @@ from clutterlib import __version__
 from clutterlib.report import contact_slots
 from clutterlib.service import routes
 from clutterlib.service.config import ServiceConfig, is_loopback
-from clutterlib.service.messages import Problem, RefusedError
+from clutterlib.service.live.routes import STREAM_PATH, live_api
+from clutterlib.service.live.streams import Streams
+from clutterlib.service.live.tickets import holds_ticket
+from clutterlib.service.messages import Problem, RefusedError, cause_of
 from clutterlib.service.prometheus import RequestMetrics, metrics_page
 from clutterlib.service.wording import CALLER_HEADER, caller_of
 
 STATIC = Path(__file__).parent / "static"
 PROBES = ("/v2/health/live", "/v2/health/ready")
 BODY_SHARE = 0.5  # of a request's time
-LONGEST_CAUSE = 1000
 SMALL_BODY_BYTES = 2**16  # for all but the requests that carry samples
 # Pictures are inline SVG.
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
@@ -63,10 +65,15 @@ _PROBLEM_HEADERS = {
 
 
 class Gateway:
-    """The deployment. Serve calls the method below on the replica, as a FastAPI app can't be pickled."""
+    """The deployment. Serve builds its FastAPI app on the replica, as one can't be pickled."""
 
     def __init__(self, config: ServiceConfig, detectors: DeploymentHandle, scans: DeploymentHandle | None) -> None:
         self.backend = routes.Backend(config, detectors, scans)
+        self.streams = Streams(config)
+
+    async def stop_streams(self) -> None:
+        """Serve would wait for the streams to end, and then cut them off without a word."""
+        await self.streams.stop()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         app: FastAPI = FastAPIOffline(
@@ -79,11 +86,14 @@ class Gateway:
             responses={status: {"model": Problem, "description": words} for status, words in _PROBLEMS.items()},
         )
         app.state.backend = self.backend
+        app.state.streams = self.streams
+        app.state.token = self.backend.config.token()
         app.add_middleware(AdmissionControl, config=self.backend.config)
         app.add_exception_handler(HTTPException, _problem)
         app.add_exception_handler(RequestValidationError, _on_invalid_parameter)
         app.include_router(routes.plain_api)
         app.include_router(routes.scans_api, include_in_schema=bool(self.backend.config.archive))
+        app.include_router(live_api)
         app.include_router(routes.inference_api)
 
         @app.get("/", include_in_schema=False)
@@ -107,8 +117,7 @@ async def _on_invalid_parameter(request: Request, error: Any) -> Response:
 
 def _problem(_: Request | None, error: Any) -> Response:
     """The response to any refused request. Its body is {"error": cause}."""
-    cause = error.detail[:LONGEST_CAUSE].encode(errors="replace").decode()
-    response = JSONResponse({"error": cause}, error.status_code, error.headers)
+    response = JSONResponse({"error": cause_of(error)}, error.status_code, error.headers)
     response.raw_headers += _PROBLEM_HEADERS.get(error.status_code, [])
     return response
 
@@ -124,11 +133,13 @@ class AdmissionControl:
         self.metrics = RequestMetrics(lambda: self.queued)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            return await self._admit_stream(scope, receive, send)
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         path = scope["path"]
         action = path.rpartition("/")[2]
-        carries_samples = scope["method"] == "POST" and action in ("infer", "detect")
+        carries_samples = scope["method"] == "POST" and action in ("infer", "detect", "replay")
         began = time.perf_counter()
         status = 499  # which stands if the caller leaves
 
@@ -156,15 +167,27 @@ class AdmissionControl:
             if path not in (*PROBES, "/metrics"):
                 self.metrics.count(action if carries_samples else "other", status, time.perf_counter() - began)
 
+    async def _admit_stream(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A wrong caller gets an HTTP refusal in place of the handshake. `Streams` keeps the limits."""
+        try:
+            self._check_caller(scope, Headers(scope=scope))
+            if scope["path"] != STREAM_PATH:
+                raise RefusedError(404, f"the only WebSocket is {STREAM_PATH}.")
+        except RefusedError as error:
+            self.metrics.count("stream", error.status_code, 0)
+            return await _problem(None, error)(scope, receive, send)
+        await self.app(scope, receive, send)
+
     def _check_caller(self, scope: Scope, headers: Headers) -> None:
         host = headers.get("host", "")
         # A link may lead to a page; nothing else may come from another site, or from another port of this one.
-        follows_link = scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
+        follows_link = scope.get("method") == "GET" and headers.get("sec-fetch-dest") == "document"
         is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not follows_link
         if is_foreign or headers.get("origin", f"//{host}").partition("//")[2] != host:
             raise RefusedError(403, "a page from another origin may not use this service.")
         if self.token:
-            if not hmac.compare_digest(_token_in(headers), self.token.encode()):
+            has_token = hmac.compare_digest(_token_in(headers), self.token.encode())
+            if not (has_token or holds_ticket(scope.get("subprotocols", ()), self.token)):
                 raise RefusedError(401, "the token is missing or wrong. Send it as `Authorization: Bearer TOKEN`.")
             return
         # The name matters too: a page can make its own name resolve to loopback.

@@ -27,6 +27,7 @@ from clutterlib.sensors.recording import (
 from clutterlib.storage.schemas import CONVINCING
 
 PICTURED_EVENTS = 50
+LONGEST_CAUSE = 1000
 _FOUND_IN_ARCHIVE = f"Contacts whose `expected_false_in_archive` is under {CONVINCING}; null until they are linked"
 Text = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
 
@@ -43,6 +44,11 @@ class RefusedError(HTTPException):
         """The refusal for an error of the library, in the caller's terms."""
         statuses: dict[type[ClutterError], int] = {TooLargeError: 413, MachineError: 503}
         return cls(statuses.get(type(error), 400), reword(str(error)))
+
+
+def cause_of(error: HTTPException) -> str:
+    """What a caller is told: not too long, and valid as UTF-8 whatever names it quotes."""
+    return error.detail[:LONGEST_CAUSE].encode(errors="replace").decode()
 
 
 def no_such_model(name: str, known: Iterable[str]) -> RefusedError:
@@ -82,7 +88,7 @@ class Answer:
 
 
 # The title of each of these options is its label on the page.
-class Thresholding(BaseModel):
+class RadarThresholding(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     pfa: float = Field(
@@ -105,6 +111,9 @@ class Thresholding(BaseModel):
         le=CARRIER_LIMITS_HZ[1],
         description="In Hz. A sonar's complex pings are at baseband about it",
     )
+
+
+class Thresholding(RadarThresholding):
     sample_rate: float | None = Field(
         None,
         title="Sample rate (Hz)",
@@ -229,6 +238,7 @@ class ServiceInfo(BaseModel):
     site_file: str | None = Field(description="The name of the site file that uploads and scans are read with")
     site: dict[str, Any] = Field(description="What that file says")
     pulse_file: str | None = Field(description="The name of the waveform that raw pings are matched-filtered with")
+    nmea_port: int | None = Field(description="The TCP port on which chart plotters get the contacts of live streams")
 
 
 class Picture(BaseModel):

@@ -30,12 +30,30 @@ class RequestMetrics:
             self._seconds.observe(seconds, {"route": route})
 
 
+class StreamMetrics:
+    """The streams that are open, how far behind they are, and how the others ended."""
+
+    def __init__(self, open_streams: Callable[[], int], waiting_bytes: Callable[[], int]) -> None:
+        self._ended = Counter("clutter_ended_streams", "Streams that have ended or were refused", ("code",))
+        opened = Gauge("clutter_open_streams", "Streams that are open")
+        waiting = Gauge("clutter_stream_waiting_bytes", "Frames that no worker has taken yet")
+
+        def set_gauges() -> None:
+            opened.set(open_streams())
+            waiting.set(waiting_bytes())
+
+        keep_setting(set_gauges)
+
+    def count(self, status: int) -> None:
+        self._ended.inc(tags={"code": str(status)})
+
+
 class WindowMetrics:
-    """The windows that a replica has scored and detected."""
+    """The windows that a replica or a stream worker has scored and detected."""
 
     def __init__(self) -> None:
         described = {
-            "clutter_windows": "Windows scored for requests",
+            "clutter_windows": "Windows scored for requests and streams",
             "clutter_detected_windows": "Those that were detected",
             "clutter_allowed_windows": "Those that the Pfa asked for would let through",
         }

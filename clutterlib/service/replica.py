@@ -27,6 +27,7 @@ from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.tile import Tile
 from clutterlib.service import answers, protocol
 from clutterlib.service.config import Limits, ServiceConfig
+from clutterlib.service.live.replay import replay, simulated
 from clutterlib.service.messages import Answer, DetectOptions, ModelInfo, RefusedError, Upload, out_of_time
 from clutterlib.service.models import HostedModels, Model
 from clutterlib.service.prometheus import WindowMetrics
@@ -90,6 +91,29 @@ class Detectors:
         abandoned = threading.Event()
         async with self._files:
             return await self._answer(seconds, work, wording, abandoned)
+
+    async def replay(
+        self,
+        files: Sequence[Upload],
+        site_files: dict[str, Upload],
+        options: DetectOptions,
+        wording: Wording,
+        seconds: float,
+    ) -> Answer | RefusedError:
+        def work(_: ScorerOf) -> Answer:
+            recording = self.uploads.read(files, site_files, options, None, abandoned)
+            return replay(recording, next(iter(options.pol), None), self.limits.body_bytes, wording)
+
+        abandoned = threading.Event()
+        async with self._files:
+            return await self._answer(seconds, work, wording, abandoned)
+
+    async def replay_example(self, seed: int, seconds: float) -> Answer | RefusedError:
+        def work(_: ScorerOf) -> Answer:
+            return replay(simulated(seed), None, self.limits.body_bytes, FOR_TENSORS)
+
+        async with self._files:
+            return await self._answer(seconds, work, FOR_TENSORS, threading.Event())
 
     async def _answer(
         self, seconds: float, work: Callable[[ScorerOf], Answer], wording: Wording, abandoned: threading.Event

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import fastapi
 import numpy as np
@@ -23,9 +23,8 @@ from ray.serve.handle import DeploymentHandle
 from starlette.datastructures import UploadFile
 
 from clutterlib import __version__
-from clutterlib.errors import ClutterError, first_complaint
+from clutterlib.errors import first_complaint
 from clutterlib.scanning.settings import DEFAULT_MODEL, DEFAULT_PFA
-from clutterlib.sensors.site import read_site
 from clutterlib.service import protocol
 from clutterlib.service.config import ServiceConfig
 from clutterlib.service.messages import (
@@ -44,13 +43,12 @@ from clutterlib.service.messages import (
     out_of_time,
     shareable,
 )
-from clutterlib.service.wording import Caller, WithCaller
-from clutterlib.storage.locations import locate
+from clutterlib.service.own_files import as_uploads, reading_own_files, service_info
+from clutterlib.service.wording import Caller, WithCaller, Wording
 
 READY_WITHIN_S = 10.0
 MOST_LOST_REPLICAS = 3  # for one request, so that a request which kills replicas can't go on doing so
 EXAMPLE_SEEDS = 10
-Read = TypeVar("Read")
 
 _EXAMPLE_NAMES = {"radar": "simulated.cdf", "sonar": "simulated.h5"}
 _FILE = {"type": "string", "format": "binary"}
@@ -134,7 +132,7 @@ async def list_models(backend: WithBackend) -> Any:
 @plain_api.get("/service")
 async def describe_service(backend: WithBackend) -> ServiceInfo:
     """Whether it has an archive, and the site file and pulse that it reads recordings with."""
-    return await _reading_own_files(_service_info, backend.config)
+    return await reading_own_files(service_info, backend.config)
 
 
 @plain_api.post(
@@ -148,15 +146,22 @@ async def detect(
     A form may also hold `radar` or `sonar`, the YAML that describes it; `pulse`, for raw pings; and any parameter.
     For a file to try, download one from /v1/example, and set `site` to false.
     """
+    return await backend.score("detect", *await uploaded(options, request, backend, caller))
+
+
+async def uploaded(
+    options: DetectOptions, request: Request, backend: Backend, caller: Caller
+) -> tuple[list[Upload], dict[str, Upload], DetectOptions, Wording]:
+    """A request's recording, its site file and pulse, its options, and the wording of messages about them."""
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         files, site_files, options = await _read_form(request, options)
     else:
         files = [Upload.sent_as(options.name, await request.body())]
         site_files = {}
     if options.site:
-        site_files = await _reading_own_files(_own_site_files, backend.config) | site_files
+        site_files = await reading_own_files(as_uploads, backend.config) | site_files
     wording = caller.for_uploads.about(*(upload.name for upload in (*files, *site_files.values())))
-    return await backend.score("detect", files, site_files, options, wording)
+    return files, site_files, options, wording
 
 
 async def _read_form(request: Request, options: DetectOptions) -> tuple[list[Upload], dict[str, Upload], DetectOptions]:
@@ -184,28 +189,6 @@ async def _as_upload(value: UploadFile | str, name: str) -> Upload:
     if isinstance(value, str):
         return Upload(name, value.encode())
     return Upload.sent_as(value.filename or name, await value.read())
-
-
-async def _reading_own_files(read: Callable[[ServiceConfig], Read], config: ServiceConfig) -> Read:
-    try:
-        return await asyncio.to_thread(read, config)
-    except (OSError, ClutterError) as error:
-        raise RefusedError(409, "the service can't read its own site file or pulse. Tell its operator.") from error
-
-
-def _own_site_files(config: ServiceConfig) -> dict[str, Upload]:
-    """The service's site file and pulse as a caller would send them, since a replica's node may not have them."""
-    places = {key: locate(path) for key, path in (("radar", config.radar), ("pulse", config.pulse)) if path}
-    return {key: Upload(place.name, place.read_bytes()) for key, place in places.items()}
-
-
-def _service_info(config: ServiceConfig) -> ServiceInfo:
-    return ServiceInfo(
-        has_archive=bool(config.archive),
-        site_file=config.radar and locate(config.radar).name,
-        site=read_site(locate(config.radar)).model_dump(mode="json", exclude_defaults=True) if config.radar else {},
-        pulse_file=config.pulse and locate(config.pulse).name,
-    )
 
 
 @plain_api.get("/example", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})

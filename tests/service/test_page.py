@@ -5,15 +5,19 @@ import io
 import json
 import os
 import re
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
 import requests
+from PIL import Image
 from playwright.sync_api import expect
 from scipy import signal
 
 import clutterlib
+from benchmarks.archives import sea
 from benchmarks.servers import service, wait_until
+from benchmarks.service_streams import Client
 from clutterlib.report.pages import write_report
 from clutterlib.simulate.sonar.echoes import lfm_pulse
 from clutterlib.simulate.sonar.setup import Setup
@@ -269,8 +273,54 @@ def test_a_failed_scan_names_the_callers_fields_and_has_a_report(page, url):
     expect(page.locator("body")).to_contain_text("Give it with “Sample rate (Hz)”.")
 
 
+def detected_share(page):
+    """Of each column of the waterfall's picture, the share of pixels that have the colour of a detection."""
+    with urlopen(page.locator("#waterfall image").get_attribute("href")) as picture:  # a data: URL
+        return (np.array(Image.open(picture).convert("RGB")) == (255, 170, 0)).all(axis=-1).mean(axis=0)
+
+
+def test_the_page_replays_a_simulated_scene_until_it_is_stopped_and_then_a_file(page, url, folder):
+    page.select_option("#replay-speed", "16")
+    page.click("#replay-simulated")
+    expect(page.locator("#live-contacts tr.found").first).to_contain_text("tracked")
+    page.click("#live-stop")
+    expect(page.locator("#live-contacts tbody tr").first).to_contain_text("stream ended")
+    expect(page.locator("#waterfall .track").first).to_be_attached()
+
+    page.set_input_files("#replay-file", folder / RAW_NAME)
+    expect(page.locator("#live-status")).to_have_text(re.compile(f"{RAW_NAME} · 5 s · .* the replay has ended"))
+    stream = requests.get(f"{url}/v1/streams").json()[0]
+    assert (stream["cells"], stream["range"], stream["nmea"]) == (6, {"first_m": 300, "step_m": 7.5}, False)
+    updates = requests.get(f"{url}/v1/streams/{stream['id']}").json()["updates"]
+    power_db = np.array([row for update in updates for row in update["scores"]["power_db"]], float).mean(axis=0)
+    assert (np.isnan(power_db[0]), np.nanargmax(power_db)) == (True, 4)
+
+    fill(page, "pfa", "2")
+    page.click("#replay-simulated")
+    expect(page.locator("#live-error")).to_contain_text("less than or equal")
+
+
+def test_the_page_follows_a_radars_stream_which_has_the_services_site(page, url):
+    radar = Client(url, 8, prf=None, name=ODD_NAME)
+    page.locator("#streams tr", has_text=ODD_NAME).get_by_role("button", name="Watch").click()
+    radar.send_all(sea(2, 8, 16_000, floating=1, scr_db=6), 4000)
+    assert radar.end() == 1000
+    expect(page.locator("#live-status")).to_contain_text("its client ended it")
+    (contact,) = {row["contact"]: row for row in radar.rows("contacts")}.values()
+    expect(page.locator("#live-contacts tbody tr")).to_contain_text([f"{contact['end_range_m']:.0f}"])
+    assert contact["end_range_m"] == pytest.approx(300 + 7.5 * contact["cell"], abs=4)
+    np.testing.assert_allclose(detected_share(page), (radar.scores("detected") == 1).mean(axis=0))
+    assert detected_share(page)[contact["cell"]] > 0.3
+
+
+def ended_stream(url):
+    client = Client(url, 6)
+    client.end()
+    return client.ready["stream"]["id"]
+
+
 def test_every_operation_on_docs_succeeds_as_it_is_shown(page, url, folder):
-    """Only what has no example is filled in: a file to upload, and the id of the scan that the example starts."""
+    """Only what has no example is filled in: a file, the id of the scan that the example starts, and a stream's."""
     paths = requests.get(f"{url}/openapi.json").json()["paths"]
     page.goto(f"{url}/docs")
     operations = page.locator(".opblock")
@@ -283,7 +333,7 @@ def test_every_operation_on_docs_succeeds_as_it_is_shown(page, url, folder):
         if path == "/v1/detect":
             operation.locator("input[type=file]").first.set_input_files(folder / RAW_NAME)
         if "{id}" in path:
-            operation.locator("tr[data-param-name=id] input").fill(scan_id)
+            operation.locator("tr[data-param-name=id] input").fill(scan_id if "scans" in path else ended_stream(url))
         with page.expect_response(re.compile("/v[12]")) as answer:
             operation.get_by_role("button", name="Execute").click()
         assert answer.value.ok, f"{path}: {answer.value.text()}"

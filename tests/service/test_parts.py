@@ -37,15 +37,13 @@ def without_ray(monkeypatch):
     monkeypatch.setattr("clutterlib.service.gateway.RequestMetrics", mock.Mock())
 
 
-async def status_of(guard, path="/v1/models", method="GET", client="127.0.0.1", **headers):
+async def status_of(guard, path="/v1/models", method="GET", client="127.0.0.1", kind="http", **headers):
     pairs = [
         (key.replace("_", "-").encode(), value.encode())
         for key, value in ({"host": "localhost:8000", "content_length": "9"} | headers).items()
     ]
     send, receive = mock.AsyncMock(), mock.AsyncMock(return_value={"type": "http.request", "body": bytes(9)})
-    await guard(
-        {"type": "http", "path": path, "method": method, "client": (client, 1), "headers": pairs}, receive, send
-    )
+    await guard({"type": kind, "path": path, "method": method, "client": (client, 1), "headers": pairs}, receive, send)
     return send.call_args_list[0].args[0]["status"]
 
 
@@ -74,6 +72,23 @@ async def status_of(guard, path="/v1/models", method="GET", client="127.0.0.1", 
 def test_who_may_ask(monkeypatch, token, request_, status):
     monkeypatch.setenv("CLUTTERLIB_TOKEN", token)
     assert asyncio.run(status_of(AdmissionControl(Response(), ServiceConfig()), **request_)) == status
+
+
+@pytest.mark.parametrize(
+    ("path", "client", "headers", "status"),
+    [
+        ("/v1/stream", "127.0.0.1", {"origin": "http://localhost:8000"}, 200),
+        ("/v1/stream", "127.0.0.1", {"origin": "http://localhost:9000"}, 403),
+        ("/v1/stream", "127.0.0.1", {"host": "example.org", "origin": "http://example.org"}, 403),
+        ("/v1/stream", "192.0.2.1", {}, 403),
+        ("/v2/health/live", "192.0.2.1", {}, 403),
+        ("/static/live.js", "127.0.0.1", {}, 404),
+    ],
+)
+def test_who_may_open_a_websocket(monkeypatch, path, client, headers, status):
+    monkeypatch.setenv("CLUTTERLIB_TOKEN", "")
+    guard = AdmissionControl(Response(), ServiceConfig())
+    assert asyncio.run(status_of(guard, path, None, client, "websocket", **headers)) == status
 
 
 @pytest.mark.parametrize("limits", [{"queue": 2}, {"queued_bytes": 20}])
@@ -217,6 +232,7 @@ def test_a_replicas_gpu_that_runs_out_of_memory_is_a_503_with_its_cause():
         ("--model mine=gone", "not a model"),
         ("--model a/x --model b/x", "another is named x"),
         ("--archive gone", "no such folder"),
+        ("--nmea-host 127.0.0.2", "Add --nmea-port"),
         ("--limit queu=3", "the nearest is limits.queue"),
     ],
 )

@@ -3,8 +3,10 @@
 import io
 import json
 import os
+import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -12,25 +14,35 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pynmeagps
 import pytest
 import requests
 import yaml
+from websockets.exceptions import InvalidStatus
 
 import clutterlib
 from benchmarks.archives import library_tables, sea, write_broken, write_long, write_small
 from benchmarks.samples import CLEAN_CLUTTER, TARGET
 from benchmarks.servers import free_ports, infer, replicas_of, scores_in, service, titled, wait_until
+from benchmarks.service_streams import Client
 from clutterlib.detectors.bundle import SHIPPED, load_bundle, save_bundle
 from clutterlib.detectors.design import Design
 from clutterlib.readers.finding import find_sources
+from clutterlib.sensors.site import Site
 from tests.report.sonar_scenes import CARRIER_HZ, PULSE, RATE_HZ, SAMPLE_M, raw_pings, recording_of_pings
 
 DASHBOARDS = Path(__file__).parents[2] / "dashboards"
 IQ = sea(0, 6, 4000, floating=1, scr_db=6)
 OPTIONS = ("--archive=archive", "--model=mine/bundle", "--replicas=1")
+STREAM_OPTIONS = ("--nmea-port=0", "--limit=stream_bytes=500000", "--limit=streams=8", "--limit=idle_seconds=15")
+TOKEN = "0123456789abcdef"
+LIVE_IQ = sea(2, 8, 16_000, floating=1, scr_db=6)
+SITE = {"range": {"first_m": 300, "step_m": 7.5}, "azimuth_deg": 0, "position": {"latitude": 44.6, "longitude": -63.4}}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +62,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(folder):
-    with service(*OPTIONS, folder=folder, environment=os.environ | {"RAY_metrics_report_interval_ms": "1000"}) as one:
+    environment = os.environ | {"RAY_metrics_report_interval_ms": "1000"}
+    with service(*OPTIONS, *STREAM_OPTIONS, folder=folder, environment=environment) as one:
         yield one
 
 
@@ -275,6 +288,172 @@ def test_a_model_is_replaced_under_load_and_a_killed_replica_costs_no_answer(ser
     assert set(shifts) == {0, 3}
 
 
+def plotter_of(server):
+    port = re.search(r"chart plotters at 127.0.0.1:(\d+)", server.log.read_text())[1]
+    return socket.create_connection(("127.0.0.1", int(port)), timeout=200)
+
+
+def sentences_until_lost(plotter, count=1):
+    with plotter:
+        told = []
+        for _, sentence in pynmeagps.NMEAReader(plotter.makefile("rb"), quitonerror=pynmeagps.ERR_RAISE):
+            told.append(sentence)
+            if sum(one.status == "L" for one in told) == count:
+                return told
+
+
+def assert_as_the_librarys(client, pieces, **options):
+    """`pieces` holds the samples and the first pulse of each."""
+    stream = clutterlib.Stream(prf=1000, **options)
+    updates = [*(stream.push(*piece) for piece in pieces), stream.close()]
+    scores = pa.concat_tables(update.scores for update in updates).sort_by(
+        [("time_s", "ascending"), ("cell", "ascending")]
+    )
+    is_scored = np.isfinite(client.scores("score"))
+    for name in ("score", "threshold", "detected"):
+        np.testing.assert_allclose(client.scores(name)[is_scored], scores[name].cast("double").to_numpy(), atol=2e-4)
+    for table, keys in {
+        "contacts": ("contact", "state", "end_s"),
+        "tracks": ("time_s", "latitude"),
+        "unscored": ("end_s",),
+    }.items():
+        rows = [row for update in updates for row in getattr(update, table).to_pylist()]
+        for key in keys:
+            assert [row[key] for row in client.rows(table)] == pytest.approx([row[key] for row in rows])
+
+
+# It sends for as long as it lives. It imports no clutterlib, which takes seconds.
+DOOMED_RADAR = """
+import itertools, json, struct, sys, time
+from websockets.sync.client import connect
+with connect(sys.argv[1].replace("http", "ws") + "/v1/stream", proxy=None) as radar:
+    radar.send(sys.argv[2]), radar.recv(), radar.send(struct.pack("<QQ", 0, 0))
+    for first in itertools.count(0, 1000):
+        update = json.loads(radar.recv())
+        print(len(update["tracks"]), flush=True)
+        time.sleep(0.2 * (first > 15_000))
+        with open(sys.argv[3], "rb") as file:
+            file.seek(first % 16_000 * 64)
+            radar.send(struct.pack("<QQ", first, update["taken_bytes"]) + file.read(64_000))
+"""
+
+
+def test_of_eight_streams_one_stalls_and_one_is_killed_and_the_other_six_lose_nothing(server, url, tmp_path):
+    LIVE_IQ.tofile(tmp_path / "iq")
+    plotter = plotter_of(server)
+    opening = json.dumps({"prf": 1000, "cells": 8, "name": "killed", "radar": SITE})
+    command = [sys.executable, "-c", DOOMED_RADAR, url, opening, tmp_path / "iq"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as killed:
+        try:
+            assert any(int(tracks) for tracks in killed.stdout)
+            stalled = Client(url, 8, name="stalled", connection={"max_queue": 1})  # so it soon stops reading its socket
+            six = [Client(url, 8, pfa=0.01 * (1 + index)) for index in range(6)]
+            assert (ninth := Client(url, 8)).close_code() == 4429
+            assert "limit of 8 streams" in ninth.error["error"]
+            stalled.send_all(LIVE_IQ[:7000])
+            for client in six:
+                client.send_all(LIVE_IQ[:7000], 1000)
+        finally:
+            killed.kill()
+
+    def finish(index):
+        six[index].send_all(np.roll(LIVE_IQ, index, axis=1)[7000:], (37, 100, 512, 1000, 3001, 7000)[index])
+        return six[index].end()
+
+    with ThreadPoolExecutor(6) as pool:
+        codes = pool.map(finish, range(6))
+        assert requests.post(f"{url}/v1/detect?prf=1000", npy(IQ)).status_code == 200
+        assert list(codes) == [1000] * 6
+    for index, client in enumerate(six):
+        pieces = [(LIVE_IQ[:7000], None), (np.roll(LIVE_IQ, index, axis=1)[7000:], None)]
+        assert_as_the_librarys(client, pieces, pfa=0.01 * (1 + index))
+    assert "".join(one.status for one in sentences_until_lost(plotter)).strip("T") == "L"  # the killed one's
+    wait_until(lambda: all(one["ended"] for one in requests.get(f"{url}/v1/streams").json()), "the stalled one's end")
+    assert (stalled.close_code(), stalled.taken_bytes) == (4408, stalled.sent_bytes)
+    counted = [f'code="{code}"' for code in (200, 408, 429, 499)]
+    wait_until(lambda: all(re.search(f"ended_streams_total.*{one}", metrics(url)) for one in counted), "the metrics")
+
+
+def metrics(url):
+    time.sleep(0.2)
+    return requests.get(f"{url}/metrics").text
+
+
+def test_a_stream_of_counts_with_a_gap_reaches_its_client_a_follower_and_a_plotter(server, url):
+    counts = np.stack([LIVE_IQ.real, LIVE_IQ.imag], axis=-1).astype("<i2")
+    pieces = [(counts[:13_000], 10**12), (counts[:0], 0), (counts[14_000:], 10**12 + 14_000)]
+    plotter = plotter_of(server)
+    unsent = Client(url, 8, radar=SITE | {"azimuth_deg": 180}, nmea=False)
+    unsent.send_all(LIVE_IQ, 4000)
+    assert (unsent.end(), unsent.rows("contacts")[0]["state"]) == (1000, "confirmed")
+    client = Client(url, 8, sample_type="int16", radar=SITE, start_utc="2026-05-01T14:00:00+02:00")
+    for piece in pieces:
+        client.send(*piece)
+    assert client.end() == 1000
+    assert_as_the_librarys(client, pieces[::2], radar=Site(**SITE))
+    assert client.rows("unscored")
+
+    followed = requests.get(f"{url}/v1/streams/{client.ready['stream']['id']}").json()
+    assert followed["updates"] == [one for one in client.updates if one["scores"] or one["contacts"] or one["unscored"]]
+    *told, lost = sentences_until_lost(plotter)
+    assert [one.targetlat for one in told] == pytest.approx(
+        [row["latitude"] for row in client.rows("tracks")], abs=1e-6
+    )
+    assert (lost.targetnum, lost.targetlat, lost.time.hour) == (told[0].targetnum, told[-1].targetlat, 12)
+
+
+def test_the_client_of_the_docs_runs(url, capsys):
+    page = (DASHBOARDS.parent / "docs/serving.md").read_text()
+    (code,) = (code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "websockets" in code)
+    recording = clutterlib.from_array(LIVE_IQ, prf=1000)
+    with mock.patch("clutterlib.open", return_value=recording):
+        exec(code.replace("127.0.0.1:8000", url.removeprefix("http://")), {})
+    states = [line.split()[1] for line in capsys.readouterr().out.splitlines()]
+    assert (states[0], states[-1]) == ("confirmed", "ended")
+
+
+def test_a_wrong_stream_is_closed_with_its_cause(url):
+    for opening, code, cause in (
+        ({"cells": 3000}, 4413, "limit is 2,048"),
+        ({"cells": 300, "prf": 10_000}, 4413, "counts as 3,000"),
+        ({"prf": None}, 4422, "prf"),
+        ({"model": "mine/bundle"}, 4404, "no such model"),
+        ({"model": "sonar"}, 4400, "radar"),
+        ({"carrier": 1e5}, 4400, "`carrier`"),
+        ({"é" * 200: 1}, 4422, "unknown key"),
+    ):
+        client = Client(url, **{"cells": 8} | opening)
+        assert (client.close_code(), cause in client.error["error"]) == (code, True), client.error
+        assert client.error["error"].startswith(client.socket.close_reason)
+    wide = Client(url, 2000)
+    assert (Client(url, 49).close_code(), wide.end()) == (4429, 1000)
+
+    late = Client(url, 8)
+    late.send(LIVE_IQ[:3000])
+    late.send(LIVE_IQ[:100], first_pulse=5)
+    assert (late.close_code(), "3,000 comes next" in late.error["error"]) == (4400, True)
+    assert_as_the_librarys(late, [(LIVE_IQ[:3000], 0)])
+    deaf = Client(url, 8)
+    for piece in np.split(LIVE_IQ[:8000], 8):
+        deaf.send(piece, heeds_limit=False)
+    assert (deaf.close_code(), deaf.taken_bytes) == (4429, 7 * 64_016)
+    with pytest.raises(InvalidStatus, match="403"):
+        Client(url, 8, connection={"origin": "http://127.0.0.1:1"})
+
+
+def test_a_killed_worker_closes_its_streams_loses_their_contacts_and_is_replaced(server, url):
+    plotter = plotter_of(server)
+    client = Client(url, 8, radar=SITE)
+    client.send_all(LIVE_IQ, 4000)
+    client.catch_up()
+    for worker in titled(server, "ray::StreamWorker"):
+        worker.kill()
+    client.send(LIVE_IQ[:100])
+    assert (client.close_code(), "Open the stream again" in client.error["error"]) == (4503, True)
+    assert len(sentences_until_lost(plotter)) == len(client.rows("tracks")) + 1
+    assert Client(url, 8).end() == 1000
+
+
 def test_schemathesis_finds_no_server_error(url, tmp_path):
     command = [
         Path(sys.executable).with_name("schemathesis"),
@@ -319,20 +498,39 @@ def test_prometheus_has_data_for_every_query_on_the_board(url, tmp_path):
     assert ended(url, scan)["state"] in ("cancelled", "finished")
 
 
+def assert_streams_need_the_token(url):
+    bearer = {"authorization": f"Bearer {TOKEN}"}
+    ticket = requests.post(f"{url}/v1/ticket", headers=bearer).json()["ticket"]
+    for connection in ({"additional_headers": bearer}, {"subprotocols": ["clutterlib", ticket]}):
+        assert Client(url, 0, connection=connection).close_code() == 4422  # let in, and no worker need start
+    for connection in ({}, {"subprotocols": ["clutterlib", TOKEN]}):
+        with pytest.raises(InvalidStatus, match="401"):
+            Client(url, 8, connection=connection)
+    assert {requests.post(f"{url}/v1/ticket").status_code, requests.get(f"{url}/v1/streams").status_code} == {401}
+
+
 def test_it_stops_cleanly_and_a_scan_goes_on_after_the_restart_and_a_lost_driver(server, url, folder):
     scan = requests.post(f"{url}/v1/scans", json={"path": "*/**", "prf": 1000, "pfa": 0.1, "integrate": 0}).json()
     wait_until(lambda: list(folder.glob(f"scans/{scan['id']}/out/.work/staged/*")), "the scan")
     for driver in titled(server, "ray::ScanDriver"):
         with suppress(psutil.NoSuchProcess):  # an earlier scan's
             driver.suspend()  # or so small a scan would finish before the service has stopped
+    plotter = plotter_of(server)
+    live = Client(url, 8, radar=SITE)
+    live.send_all(LIVE_IQ, 4000)
+    live.catch_up()
     started, said = server.children(recursive=True), server.log.read_text()
     server.send_signal(signal.SIGTERM)
+    assert (live.close_code(), live.rows("contacts")[-1]["ended_by"]) == (4503, "closing")
+    assert sentences_until_lost(plotter)
     assert server.wait(200) == 0
     assert [child for child in psutil.wait_procs(started, 5)[1] if child.status() != psutil.STATUS_ZOMBIE] == []
     assert server.log.read_text() == said
     assert json.loads((folder / "scans" / scan["id"] / "request.json").read_text())["scan"]["state"] == "running"
 
-    with service(*OPTIONS, folder=folder) as again:
+    with service(*OPTIONS, folder=folder, environment=os.environ | {"CLUTTERLIB_TOKEN": TOKEN}) as again:
+        assert_streams_need_the_token(again.url)
+        again.url = again.url.replace("//", f"//me:{TOKEN}@")
         wait_until(lambda: titled(again, "ray::ScanDriver"), "the scan's driver")[0].kill()  # Ray starts another
         done, events = ended(again.url, scan), []
         while page := requests.get(

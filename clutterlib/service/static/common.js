@@ -45,6 +45,18 @@ export function chosenOptions() {
   return Object.fromEntries([...new FormData(byId("options"))].filter(([, value]) => value.trim()));
 }
 
+export function roleOf(file, among) {
+  if (/\.ya?ml$/i.test(file.name)) return "radar";
+  return /pulse/i.test(file.name) && among.some((other) => !/pulse|\.ya?ml$/i.test(other.name)) ? "pulse" : "file";
+}
+
+// The body of an upload: a recording, and any site file or pulse.
+export function formOf(files) {
+  const form = new FormData();
+  files.forEach((file) => form.append(roleOf(file, files), file));
+  return form;
+}
+
 export function showError(id, error) {
   Object.assign(byId(id), { hidden: !error, textContent: error?.message ?? "" });
 }

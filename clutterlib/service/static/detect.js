@@ -1,4 +1,4 @@
-import { byId, chosenOptions, eventTable, models, request, service, showError } from "./common.js";
+import { byId, chosenOptions, eventTable, formOf, models, request, roleOf, service, showError } from "./common.js";
 import { showContacts } from "./contacts/contacts.js";
 import { CONVINCING, counted, element, when } from "./contacts/elements.js";
 
@@ -9,11 +9,6 @@ let sentOptions = "";
 let examples = 0;
 let kinds = {};
 
-function roleOf(file, among) {
-  if (/\.ya?ml$/i.test(file.name)) return "radar";
-  return /pulse/i.test(file.name) && among.some((other) => !/pulse|\.ya?ml$/i.test(other.name)) ? "pulse" : "file";
-}
-
 async function detect(getFiles) {
   running.abort();
   const { signal } = (running = new AbortController());
@@ -23,8 +18,7 @@ async function detect(getFiles) {
   byId("status").textContent = "Scanning…";
   try {
     files = await getFiles(signal);
-    const body = new FormData();
-    files.forEach((file) => body.append(roleOf(file, files), file));
+    const body = formOf(files);
     const site = byId("use-site").checked && !isSimulated;
     const query = new URLSearchParams({ ...chosenOptions(), site, pictures: true });
     show(await (await request(`v1/detect?${query}`, { method: "POST", body, signal })).json());
