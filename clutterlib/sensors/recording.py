@@ -11,6 +11,7 @@ import numpy as np
 from clutterlib.errors import RecordingError, TooLargeError, UsageError
 from clutterlib.sensors.sonar.gates import Gates
 from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.sweeps.spokes import Sweeps
 from clutterlib.sensors.truth import Truth
 from clutterlib.storage.locations import Place
 
@@ -83,6 +84,9 @@ class Recording:
 
     A sonar's pulses are its pings, and its polarisations are its channels. Its one cell is the whole ping, until it is
     cut for a model. Its `read_parts` takes samples in place of cells, and for real pings gives a Q with no columns.
+
+    With `sweeps`, its pulses are spokes and `prf` is their mean rate. `read_parts` gives video with such a Q, or I/Q.
+    Once it is prepared for a scan, its cells are range gates and its pulses are sectors; see `sweeps/grid.py`.
     """
 
     name: str
@@ -106,6 +110,7 @@ class Recording:
     assumed: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what else is doubtful
     sonar: Sonar | None = None
+    sweeps: Sweeps | None = None
     files: tuple[Place, ...] = ()  # all that it is read from, where that is more than the one named
     # The runs of pulses that were recorded, if it has gaps. `pulses` then counts those in the gaps too.
     stretches: tuple[range, ...] = ()
@@ -121,7 +126,7 @@ class Recording:
 
     @property
     def kind(self) -> str:
-        return "sonar" if self.sonar else "radar"
+        return "sonar" if self.sonar else "sweeps" if self.sweeps else "radar"
 
     @property
     def time_unit(self) -> str:

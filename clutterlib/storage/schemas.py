@@ -1,5 +1,6 @@
 """The tables that a scan writes. Changing one needs a new FORMAT_VERSION, and a migration."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, TypedDict
 
@@ -17,6 +18,15 @@ _SCORE, _REAL, _TIME = pa.float32(), pa.float64(), pa.timestamp("us", "UTC")
 
 def _records(**fields: pa.DataType) -> pa.DataType:
     return pa.list_(pa.struct(fields))
+
+
+def table_of(columns: Mapping[str, Any], schema: pa.Schema) -> pa.Table:
+    """From arrays of one length. NaN becomes null, and so does a column that is not given."""
+    nulls = pa.nulls(len(next(iter(columns.values()))))
+    arrays = (pa.array(columns[name], from_pandas=True) if name in columns else nulls for name in schema.names)
+    return pa.table(
+        [array.cast(kind, safe=False) for array, kind in zip(arrays, schema.types, strict=True)], schema=schema
+    )
 
 
 SCORES = pa.schema(
@@ -90,6 +100,11 @@ PLOTS = pa.schema(
         "far_skirt_cell": _SCORE,
         "range_m": _REAL,
         "azimuth_deg": _REAL,
+        "sweep": _COUNT,  # the turn of the antenna. It and the next four are null without sweeps
+        "east_m": _REAL,  # from where the radar was at the recording's start
+        "north_m": _REAL,
+        "width_deg": _SCORE,
+        "is_extended": _FLAG,  # a piece of an echo that is larger than any ship
         "doppler_hz": _SCORE,
         "doppler_spread_hz": _SCORE,
         "score": _SCORE,
@@ -123,6 +138,8 @@ CONTACTS = pa.schema(
         "end_range_m": _REAL,
         "azimuth_deg": _REAL,
         "range_rate_mps": _REAL,
+        "speed_mps": _REAL,  # over the ground. It and the next are null without sweeps
+        "course_deg": _REAL,
         "length_m": _REAL,
         "scr_db": _REAL,
         "latitude": _REAL,
@@ -148,6 +165,8 @@ TRACKS = pa.schema(
         "latitude": _REAL,
         "longitude": _REAL,
         "range_rate_mps": _REAL,
+        "speed_mps": _REAL,
+        "course_deg": _REAL,
         "plot": _COUNT,  # the row of its recording's plots. Null where it wasn't seen, as are the columns below
         "doppler_hz": _SCORE,
         "score": _SCORE,
@@ -205,6 +224,22 @@ class Summary(TypedDict, total=False):
                 "echogram_range_m": pa.list_(_REAL),
                 "sound_speed": _REAL,
                 "channels_lowest_hz": pa.list_(_REAL),  # for each of `pols`; null where an excerpt has no spectrum
+            }
+        ),
+    ]
+    sweeps: Annotated[
+        Row | None,
+        pa.struct(
+            {
+                "turn_s": _REAL,
+                "sectors": _INDEX,  # windows of one cell in a turn
+                "first_azimuth_deg": _REAL,  # where window 0 begins
+                "clockwise": _FLAG,
+                "beamwidth_deg": _REAL,
+                "resolution_m": _REAL,
+                "thresholded": _FLAG,
+                "latitude": _REAL,  # of the radar at the start, as is the next
+                "longitude": _REAL,
             }
         ),
     ]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from clutterlib.sensors.recording import Position
-from clutterlib.storage.schemas import CONTACTS, TRACKS, Row
+from clutterlib.storage.schemas import CONTACTS, TRACKS, Row, table_of
 from clutterlib.tracking.beam import Beam
 from clutterlib.tracking.chains import Chain, duration_s
 from clutterlib.tracking.kinematics import MOVING, Kinematics, kinematics
@@ -144,12 +144,9 @@ def _places(range_m: np.ndarray, azimuth_deg: np.ndarray, position: Position | N
 
 
 def _track_table(number: int, track: dict[str, np.ndarray], clock: _Clock) -> pa.Table:
-    columns = {name: pa.array(values, from_pandas=True) for name, values in track.items()}
-    columns["contact"] = pa.repeat(number, len(track["cell"]))
-    first, last = track["recording"][[0, -1]]
-    columns["recording"] = pa.array(clock.names[first : last + 1]).take(track["recording"] - first)
-    columns["utc"] = clock.utc_column(track["clock_s"])
-    return pa.table(columns).select(TRACKS.names).cast(TRACKS)
+    recording = np.array(clock.names, object)[track["recording"]]
+    named = {"contact": np.full(len(recording), number), "recording": recording}
+    return table_of(track | named | {"utc": clock.utc_column(track["clock_s"])}, TRACKS)
 
 
 def _contact_row(plots: np.ndarray, moved: Kinematics, track: dict[str, np.ndarray], beam: Beam, clock: _Clock) -> Row:

@@ -17,7 +17,7 @@ from clutterlib.scanning.thresholds.cfar import REFERENCE, Decisions, ScoreBlock
 from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.sensors.area import Channel
 from clutterlib.sensors.interface import Spectra
-from clutterlib.storage.schemas import PLOTS, Summary
+from clutterlib.storage.schemas import PLOTS, Summary, table_of
 
 # Doppler costs a second reading of the samples, so it is measured only where an object may be:
 BOLD_EXCESS = 6.0  # at a high peak,
@@ -149,5 +149,4 @@ class PlotFinder:
             "azimuth_deg": self.evidence.azimuth_deg(pulses.astype(int))[look],
             "recording": np.full(len(look), self.scores.name, object),
         }
-        arrays = [pa.array(columns[field.name], from_pandas=True).cast(field.type, safe=False) for field in PLOTS]
-        return pa.table(arrays, schema=PLOTS)
+        return table_of(columns, PLOTS)

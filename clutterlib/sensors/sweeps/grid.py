@@ -1,0 +1,8 @@
+"""The grid of a scan of sweeps."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    rows: int
