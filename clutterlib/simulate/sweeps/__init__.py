@@ -1,0 +1,1 @@
+"""A turning beam over travelling waves, with boats, ships, land and rain."""
