@@ -31,7 +31,8 @@ from clutterlib.storage.scan_folder import (
 from clutterlib.storage.schemas import CONVINCING, THRESHOLDS_VERSION, Summary
 from clutterlib.tracking.beam import READ_COLUMNS
 from clutterlib.tracking.chains import CHAIN_COLUMNS, Chain, chains_of
-from clutterlib.tracking.contacts import LINKING_VERSION, MOST_EXPECTED_FALSE, link
+from clutterlib.tracking.contacts import LINKING_VERSION, link
+from clutterlib.tracking.following import MOST_EXPECTED_FALSE
 from clutterlib.tracking.numbering import Numbering
 from clutterlib.tracking.tables import Linked
 

@@ -8,10 +8,13 @@ from scipy.special import betaln
 
 from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.beam import Beam
-from clutterlib.tracking.following import Follower
+from clutterlib.tracking.beam_following import BeamFollower
+from clutterlib.tracking.chains import Chain
+from clutterlib.tracking.following import listed
 from clutterlib.tracking.joining import Candidate
 from clutterlib.tracking.linking import Track
 from clutterlib.tracking.pairs import best_of_each
+from clutterlib.tracking.tables import Contact
 
 LEAST_REACH_GATES = 3  # in which a track's next plot is sought
 TOUCHING_GATES = 2
@@ -19,7 +22,7 @@ AROUND_PLOTS = 5  # whose skirts together are an object's outline at one time
 LEAST_INSIDE_SHARE = 0.5
 
 
-class EchoFollower(Follower):
+class EchoFollower(BeamFollower):
     """A track's merit is its rarity: −ln of how many as good clutter would give, for each window."""
 
     def __init__(self, beam: Beam) -> None:
@@ -29,6 +32,13 @@ class EchoFollower(Follower):
     def begin_recording(self, row: Summary) -> None:
         self._least_merits.append(math.log(max(row["looks"], 1)))
         self._persistences.append(row["persistence"] or 0.0)
+
+    def contacts(self, chain: Chain) -> list[Contact]:
+        contacts = []
+        for plots, merit in self.objects:
+            looks = Chain(chain.rows[plots["recording"][0] : plots["recording"][-1] + 1]).looks
+            contacts.append(Contact(plots, looks * math.exp(-merit), looks))
+        return listed(contacts)
 
     def _merit(self, track: Track, plots: np.ndarray) -> float:
         return rarity(plots, self._beam.look_s, self._persistences[plots["recording"][0]])

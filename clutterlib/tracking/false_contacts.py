@@ -1,5 +1,7 @@
 """How many tracks of a given merit clutter alone would form, judged by the weaker tracks of the same recordings."""
 
+from typing import Protocol
+
 import numpy as np
 
 from clutterlib.tails import ParetoTail
@@ -25,6 +27,10 @@ def tempered(merit: float, looks: float) -> float:
 def least_merit_listed(looks: float) -> float:
     """No track with less merit is rarer than one in this many looks at a cell, however mild the clutter is."""
     return CONFIRMING + float(np.log(max(looks * TRACKS_A_LOOK / 4, 1)))
+
+
+class Clutter(Protocol):
+    def expected_false(self, merit: float) -> float: ...
 
 
 class ClutterTracks:

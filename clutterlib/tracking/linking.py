@@ -35,7 +35,6 @@ TRAIT_MEMORY, SIGNATURE_MEMORY = 0.6, 0.3
 FIRST_WANDER, LEAST_WANDER = 0.6, 0.08
 PATIENT_PLOTS = 5  # a path with fewer lasts through a shorter fade, or it would wait for any object that passes
 TENTATIVE_PLOTS = 24  # that a tentative path remembers
-_MISS = math.log(1 - SEEN_SHARE)
 _TENTATIVE = -1
 
 
@@ -44,8 +43,8 @@ class Plots(NamedTuple):
 
     number: np.ndarray  # int64, the caller's own
     time: np.ndarray  # in looks; the plots of one look have the same
-    position: np.ndarray  # (dimensions, plots)
-    variance: np.ndarray  # of the position along an axis
+    position: np.ndarray  # (dimensions, plots), and then any rows that the motion asks for
+    variance: np.ndarray  # of the position: (plots,) if it is the same along each axis, or else (dimensions, plots)
     radius: np.ndarray
     shadow: np.ndarray  # the distance within which it hides other objects
     evidence: np.ndarray  # the log-likelihood ratio of its strength, and less the log of the density of clutter's plots
@@ -107,10 +106,15 @@ class _Growing:
 class Linker:
     """It holds the numbers of the plots of its live paths, and nothing else of the past."""
 
-    def __init__(self, motion: Motion, longest_fade: float) -> None:
+    def __init__(
+        self, motion: Motion, longest_fade: float, seen_share: float = SEEN_SHARE, confirming: float = CONFIRMING
+    ) -> None:
         """A track ends once it has lost as much merit as `longest_fade` looks without a plot would cost."""
         self.motion = motion
-        self._most_loss = -_MISS * longest_fade
+        self._seen_share = seen_share
+        self._confirming = confirming
+        self._miss = math.log(1 - seen_share)
+        self._most_loss = -self._miss * longest_fade
         self._paths: _Paths | None = None
         self._time = -math.inf
         self._tracks = dict[int, _Growing]()
@@ -140,6 +144,10 @@ class Linker:
         recent = self._paths.recent.ravel() if self._paths else np.empty(0, np.int64)
         return np.concatenate([recent[recent >= 0], *(np.array(track.plots) for track in self._tracks.values())])
 
+    def claimed_plots(self) -> np.ndarray:
+        """The number of the latest plot of each track that is established."""
+        return self._paths.recent[-1, self._paths.merit > ESTABLISHED] if self._paths else np.empty(0, np.int64)
+
     def live_tracks(self) -> list[Track]:
         """As they would be if they ended now."""
         return [track.so_far for track in self._tracks.values()]
@@ -162,7 +170,7 @@ class Linker:
             state=state,
             merit=plots.boldness,
             peak=plots.boldness,
-            seen=SEEN_SHARE * same,
+            seen=self._seen_share * same,
             radius=plots.radius,
             traits=plots.traits,
             signature=plots.signature,
@@ -186,7 +194,7 @@ class Linker:
     def _advanced(self, paths: _Paths, looks: float, plots: Plots, is_free: np.ndarray) -> list[_Paths]:
         """The paths that take no plot in this look, and those that do. It clears `is_free` for the plots they take."""
         if looks > 1.5:  # those between had no plot at all
-            paths = self._living(paths._replace(merit=paths.merit + _MISS * (looks - 1)))
+            paths = self._living(paths._replace(merit=paths.merit + self._miss * (looks - 1)))
         paths = paths._replace(state=self.motion.predicted(paths.state, looks))
         pairs = self._pairs(paths, plots)
         is_track = paths.track[pairs.path] != _TENTATIVE
@@ -199,20 +207,18 @@ class Linker:
         grown = _grown(paths, plots, pairs, chosen)
         self._record(grown, len(assigned))
         takers = pairs.path[assigned]
-        merit = paths.merit + _MISS
-        merit[self._hidden(paths, plots, takers, pairs.plot[assigned])] -= _MISS * (1 - HIDDEN_COST)
+        merit = paths.merit + self._miss
+        merit[self._hidden(paths, plots, takers, pairs.plot[assigned])] -= self._miss * (1 - HIDDEN_COST)
         # A track goes on with its plot alone. A tentative path may also go on without it.
         merit[takers] = np.nan
         return [self._living(paths._replace(merit=merit, seen=SEEN_MEMORY * paths.seen)), grown]
 
     def _pairs(self, paths: _Paths, plots: Plots) -> _Pairs:
-        low, high = self.motion.gate(paths.state)
-        slack = paths.radius + (3 * np.sqrt(plots.variance) + plots.radius).max()
-        path, plot = pairs_within(low - slack, high + slack, plots.position[0])
+        path, plot = self.motion.gated(paths.state, paths.radius, plots.position, plots.variance, plots.radius)
         # Where a part of a long object fades, its middle moves by as much as its radius changes.
-        variance = plots.variance[plot] + (plots.radius[plot] - paths.radius[path]) ** 2
+        variance = plots.variance.take(plot, -1) + (plots.radius[plot] - paths.radius[path]) ** 2
         state, log_density = self.motion.updated(paths.state.take(path, -1), plots.position.take(plot, -1), variance)
-        merit = paths.merit[path] + math.log(SEEN_SHARE) + log_density + plots.evidence[plot]
+        merit = paths.merit[path] + math.log(self._seen_share) + log_density + plots.evidence[plot]
         differences = plots.traits.take(plot, -1) - paths.traits.take(path, -1)
         mismatch = np.minimum(0.5 * (differences * differences).sum(axis=0), MOST_MISMATCH)
         change = np.abs(plots.signature[plot] - paths.signature[path]) ** 2
@@ -223,9 +229,9 @@ class Linker:
         """The pairs in which a track gets its plot."""
         merit = paths.merit[pairs.path]
         counted = np.maximum(NEW_OBJECT[0] - (paths.peak[pairs.path] - merit), NEW_OBJECT[1])
-        gain = pairs.merit - merit - _MISS - np.maximum(plots.boldness[pairs.plot] - counted, 0)  # over a miss
+        gain = pairs.merit - merit - self._miss - np.maximum(plots.boldness[pairs.plot] - counted, 0)  # over a miss
         # A miss is less likely for a track that is nearly always seen.
-        gain += logit(np.clip(paths.seen[pairs.path], SEEN_SHARE, MOST_SEEN_SHARE)) - logit(SEEN_SHARE)
+        gain += logit(np.clip(paths.seen[pairs.path], self._seen_share, MOST_SEEN_SHARE)) - logit(self._seen_share)
         gain -= pairs.discord
         # One that stays can't be led astray, so it takes a plot whatever its traits.
         doubt = pairs.mismatch * self.motion.chance_of_moving(paths.state)[pairs.path]
@@ -254,7 +260,7 @@ class Linker:
         position = self.motion.position(paths.state[..., waiting])
         reach = plots.shadow[casting].max()
         path, plot = pairs_within(position[0] - reach, position[0] + reach, plots.position[0, casting])
-        distance = np.linalg.norm(position[:, path] - plots.position[:, casting[plot]], axis=0)
+        distance = np.linalg.norm(position[:, path] - plots.position[: len(position), casting[plot]], axis=0)
         return np.unique(waiting[path[distance <= plots.shadow[casting[plot]]]])
 
     def _record(self, grown: _Paths, tracks: int) -> None:
@@ -269,7 +275,7 @@ class Linker:
     def _confirmed(self, paths: _Paths) -> _Paths:
         """The best path from each root becomes a track if it has the merit. The others from that root are dropped."""
         is_tentative = paths.track == _TENTATIVE
-        ready = (is_tentative & (paths.merit >= CONFIRMING)).nonzero()[0]
+        ready = (is_tentative & (paths.merit >= self._confirming)).nonzero()[0]
         if not len(ready):
             return paths
         best = ready[best_of_each(paths.root[ready], paths.merit[ready])]

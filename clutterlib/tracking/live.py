@@ -10,42 +10,18 @@ import pyarrow.compute as pc
 
 from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import CONVINCING, Row, Summary
-from clutterlib.tracking.beam import Beam, plots_in
 from clutterlib.tracking.breaks import LONGEST_BREAK
 from clutterlib.tracking.chains import Chain
-from clutterlib.tracking.contacts import MOST_EXPECTED_FALSE, expected_false_of
-from clutterlib.tracking.false_contacts import ClutterTracks
-from clutterlib.tracking.following import Follower
+from clutterlib.tracking.contacts import follower_for
+from clutterlib.tracking.following import listed
 from clutterlib.tracking.joining import Candidate
-from clutterlib.tracking.tables import Contact, tables_of
+from clutterlib.tracking.tables import Contact
 
 MEMORY_LOOKS = 256  # of plots, from which a contact is judged
 # `expected_false` counts the clutter since the stream began: at least the first of these, and at most the second.
 COUNTED_LOOKS = (128, 3600)
 _RARITY = ("expected_false", "expected_false_in_archive")
 _AT_START = ("start_s", "start_utc", "start_range_m")
-
-
-class _LiveFollower(Follower):
-    def __init__(self, beam: Beam) -> None:
-        super().__init__(beam)
-        self._firsts = deque[tuple[float, int]]()  # the time of each push, and the number of its first plot
-
-    def forget_before(self, clock_s: float, now_s: float) -> None:
-        self._firsts.append((now_s, self._pushed))
-        while self._firsts[0][0] < clock_s:
-            self._linker.forget_before(self._firsts.popleft()[1])
-        kept = (track._replace(plots=track.plots[track.plots["clock_s"] >= clock_s]) for track in self._tracks)
-        self._tracks = [track for track in kept if len(track.plots)]
-
-    def so_far(self) -> tuple[list[Candidate], np.ndarray]:
-        """The objects as they would be if the stream ended now, and the plots of the tracks that may go on."""
-        least = self._least_merits[0]
-        live = [(track, self._rows(track.plots)) for track in self._linker.live_tracks() if track.merit >= least]
-        merits = [self._merit(track, plots) for track, plots in live]
-        tracks = [Candidate(self._trimmed(own[1]), merit) for own, merit in zip(live, merits, strict=True)]
-        objects = self._objects_among(self._tracks + [track for track in tracks if track.merit >= least])
-        return objects, np.concatenate([np.empty(0, int), *(track.plots for track, _ in live)])
 
 
 @dataclass
@@ -66,9 +42,9 @@ class LiveContacts:
         self._row = row
         self._position = position
         self._next_number = next_number
-        self._beam = beam = Beam.of(row)
-        self._least_looks = COUNTED_LOOKS[0] * len(beam.cells)
-        self._follower = _LiveFollower(beam)
+        self._follower = follower_for(row)
+        self._look_s = self._follower.look_s
+        self._least_looks = COUNTED_LOOKS[0] * self._follower.places(row)
         self._follower.begin_recording(row | {"looks": self._least_looks})
         self._weak = deque[tuple[float, int, list[float]]]()  # each push's time, the looks before it, and its merits
         self._known = list[_Known]()
@@ -77,22 +53,22 @@ class LiveContacts:
     def push(self, plots: Iterable[pa.Table], row: Summary, contacts: list[Row], tracks: list[pa.Table]) -> None:
         """Takes the plots of the next looks, with the row as it is after them."""
         now_s = row["last_window"] * row["hop_s"]
-        self._follower.forget_before(now_s - MEMORY_LOOKS * self._beam.look_s, now_s)
+        self._follower.forget_before(now_s - MEMORY_LOOKS * self._look_s, now_s)
         for table in plots:
-            own = plots_in(table)
+            own = self._follower.plots_in(table)
             own["plot"] = self._plots + np.arange(len(own))
             own["clock_s"] = own["time_s"]
             self._plots += len(own)
             self._follower.push(own)
         self._weak.append((now_s, self._row["looks"], self._follower.merits.pop(0, [])))
-        while self._weak[0][0] < now_s - COUNTED_LOOKS[1] * self._beam.look_s:
+        while self._weak[0][0] < now_s - COUNTED_LOOKS[1] * self._look_s:
             self._weak.popleft()
         self._row = row
         objects, live_plots = self._follower.so_far()
         claims = self._claims(objects, contacts)
         self._tell_changes(claims, contacts, tracks)
         for known, contact in claims:
-            is_lost = contact.plots["clock_s"][-1] < now_s - LONGEST_BREAK * self._beam.longest_fade * self._beam.look_s
+            is_lost = contact.plots["clock_s"][-1] < now_s - LONGEST_BREAK * self._follower.longest_fade * self._look_s
             if is_lost and not np.isin(known.plots, live_plots).any():
                 _end(known, "fading", contacts)
 
@@ -103,10 +79,11 @@ class LiveContacts:
     def _judged(self, objects: list[Candidate]) -> list[Contact]:
         looks = max(self._row["looks"] - self._weak[0][1], 1)
         merits = [merit for _, _, own in self._weak for merit in own] + [merit for _, merit in objects]
-        clutter = ClutterTracks(np.array(merits), looks)
+        clutter = self._follower.clutter(np.array(merits), looks)
         scale = max(self._least_looks / looks, 1)
-        contacts = (Contact(own.plots, expected_false_of(own, clutter, scale), looks) for own in objects)
-        return sorted((own for own in contacts if own.expected_false < MOST_EXPECTED_FALSE), key=_first_plot)
+        return listed(
+            [Contact(own.plots, self._follower.expected_false(own, clutter, scale), looks) for own in objects]
+        )
 
     def _claims(self, objects: list[Candidate], contacts: list[Row]) -> list[tuple[_Known, Contact]]:
         """Each contact with its object. Where two share one, the earlier keeps it, and the other ends."""
@@ -116,7 +93,7 @@ class LiveContacts:
         for known in self._known:
             shared = [owners[number] for number in known.plots.tolist() if number in owners]
             if not shared:
-                is_old = known.row["end_s"] < self._weak[-1][0] - (MEMORY_LOOKS / 2) * self._beam.look_s
+                is_old = known.row["end_s"] < self._weak[-1][0] - (MEMORY_LOOKS / 2) * self._look_s
                 _end(known, "fading" if is_old else "doubt", contacts)
             elif by_object.setdefault(index := int(np.bincount(shared).argmax()), known) is not known:
                 _end(known, "merging", contacts)
@@ -134,10 +111,10 @@ class LiveContacts:
         if not changed:
             return
         chain = Chain([self._row | {"looks": changed[0][1].looks}])
-        linked = tables_of([contact for _, contact in changed], chain, self._beam, self._position)
+        linked = self._follower.tables([contact for _, contact in changed], chain, self._position)
         index = linked.tracks["contact"].to_numpy() - 1
         time_s = linked.tracks["time_s"].to_numpy()
-        is_new = time_s > np.array([known.tracked_s for known, _ in changed])[index] + self._beam.look_s / 2
+        is_new = time_s > np.array([known.tracked_s for known, _ in changed])[index] + self._look_s / 2
         numbers = pa.array(np.array([known.number for known, _ in changed], np.int32)[index])
         tracks.append(linked.tracks.set_column(0, "contact", numbers).filter(is_new))
         for place, row in enumerate(linked.contacts.take(pc.sort_indices(linked.contacts["contact"])).to_pylist()):
@@ -147,10 +124,6 @@ class LiveContacts:
             known.plots = contact.plots["number"].copy()
             known.tracked_s = max(known.tracked_s, time_s[index == place].max(initial=-np.inf))
             contacts.append(known.row)
-
-
-def _first_plot(contact: Contact) -> int:
-    return int(contact.plots["number"][0])
 
 
 def _is_newer(contact: Contact, known: _Known) -> bool:

@@ -30,7 +30,7 @@ class Linked(NamedTuple):
 
 
 def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Position | None) -> Linked:
-    clock = _Clock(chain, beam)
+    clock = Clock(chain, beam.knows_time)
     rows = list[Row]()
     tracks = [TRACKS.empty_table()]
     seabed = beam.seabed_among([contact.plots for contact in contacts], np.ptp(clock.scanned_s) / beam.look_s)
@@ -38,8 +38,8 @@ def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Posit
     for number, contact in enumerate(contacts, start=1):
         moved = kinematics(contact.plots, beam, is_seabed=number - 1 == seabed)
         track = _track(contact.plots, moved, beam, clock)
-        track |= _places(track["range_m"], track["azimuth_deg"], position)
-        tracks.append(_track_table(number, track, clock))
+        track |= places(track["range_m"], track["azimuth_deg"], position)
+        tracks.append(track_table(number, track, clock))
         expected = {
             "contact": number,
             "expected_false": contact.expected_false,
@@ -50,10 +50,10 @@ def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Posit
     return Linked(table, pa.concat_tables(tracks).combine_chunks())
 
 
-class _Clock:
+class Clock:
     """From a chain's time to a recording's, and to UTC."""
 
-    def __init__(self, chain: Chain, beam: Beam) -> None:
+    def __init__(self, chain: Chain, knows_time: bool) -> None:
         self.names = [row["recording"] for row in chain.rows]
         self.starts_s = chain.starts_s()
         self.durations_s = np.array([duration_s(row) for row in chain.rows])
@@ -61,7 +61,7 @@ class _Clock:
         end_s = self.starts_s[-1] + last["last_window"] * last["hop_s"] + last["window_s"]
         self.scanned_s = first["first_window"] * first["hop_s"], end_s
         self.last_cell = chain.rows[0]["cells"] - 1
-        self._start_utc = chain.rows[0]["start_utc"] if beam.knows_time else None
+        self._start_utc = chain.rows[0]["start_utc"] if knows_time else None
 
     def utc(self, clock_s: float) -> datetime | None:
         return self._start_utc and self._start_utc + timedelta(seconds=clock_s)
@@ -73,7 +73,7 @@ class _Clock:
         return pa.array(pa.scalar(self._start_utc, kind).value + np.rint(clock_s * 1e6).astype(np.int64), kind)
 
 
-def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> dict[str, np.ndarray]:
+def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: Clock) -> dict[str, np.ndarray]:
     """The columns of its rows: one for each plot, and one for each look between them that was recorded."""
     seen_s = plots["clock_s"]
     looks = np.append(0, np.maximum(np.rint(np.diff(seen_s) / beam.look_s), 1).cumsum()).astype(int)
@@ -112,7 +112,7 @@ def _track(plots: np.ndarray, moved: Kinematics, beam: Beam, clock: _Clock) -> d
     }
 
 
-def _fades_at_ends(seen_s: np.ndarray, beam: Beam, clock: _Clock) -> tuple[int, int]:
+def _fades_at_ends(seen_s: np.ndarray, beam: Beam, clock: Clock) -> tuple[int, int]:
     """The looks from the scan's start to a standing object's first plot, and from its last to the scan's end.
 
     Each is 0 unless the object fades for nearly as long at another time. Then it was more likely there than not.
@@ -130,7 +130,7 @@ def _median_range_m(plots: np.ndarray) -> np.ndarray:
     return np.full(len(plots), np.quantile(plots["range_m"], 0.5, method="nearest"))
 
 
-def _places(range_m: np.ndarray, azimuth_deg: np.ndarray, position: Position | None) -> dict[str, np.ndarray]:
+def places(range_m: np.ndarray, azimuth_deg: np.ndarray, position: Position | None) -> dict[str, np.ndarray]:
     """Range is taken as the distance along the surface, and azimuth as the bearing from true north."""
     latitude = longitude = np.full(len(range_m), np.nan)
     if position:
@@ -143,13 +143,13 @@ def _places(range_m: np.ndarray, azimuth_deg: np.ndarray, position: Position | N
     return {"east_m": east_m, "north_m": north_m, "latitude": latitude, "longitude": longitude}
 
 
-def _track_table(number: int, track: dict[str, np.ndarray], clock: _Clock) -> pa.Table:
+def track_table(number: int, track: dict[str, np.ndarray], clock: Clock) -> pa.Table:
     recording = np.array(clock.names, object)[track["recording"]]
     named = {"contact": np.full(len(recording), number), "recording": recording}
     return table_of(track | named | {"utc": clock.utc_column(track["clock_s"])}, TRACKS)
 
 
-def _contact_row(plots: np.ndarray, moved: Kinematics, track: dict[str, np.ndarray], beam: Beam, clock: _Clock) -> Row:
+def _contact_row(plots: np.ndarray, moved: Kinematics, track: dict[str, np.ndarray], beam: Beam, clock: Clock) -> Row:
     first, last = track["recording"][[0, -1]]
     start_s = max(track["time_s"][0] - beam.look_s / 2, 0)
     end_s = min(track["time_s"][-1] + beam.look_s / 2, clock.durations_s[last])
