@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from clutterlib.api.plotting.curves import plot_roc, plot_track
     from clutterlib.api.plotting.range_time import plot_range_time
     from clutterlib.api.plotting.scalogram import plot_scalogram
-    from clutterlib.api.recording import Recording, from_array, open
+    from clutterlib.api.recording import Recording, from_array, from_sweeps, open
     from clutterlib.api.result import Result, load
     from clutterlib.api.scanning import scan
     from clutterlib.api.simulating import simulate_pond, simulate_radar, simulate_sonar
@@ -28,6 +28,7 @@ __version__ = "0.1.0"
 __all__ = [  # noqa: RUF022
     "open",
     "from_array",
+    "from_sweeps",
     "Recording",
     "scan",
     "scan_folder",
@@ -61,7 +62,7 @@ _LAZY = {
     "api.plotting.curves": ["plot_roc", "plot_track"],
     "api.plotting.range_time": ["plot_range_time"],
     "api.plotting.scalogram": ["plot_scalogram"],
-    "api.recording": ["Recording", "from_array", "open"],
+    "api.recording": ["Recording", "from_array", "from_sweeps", "open"],
     "api.result": ["Result", "load"],
     "api.scanning": ["scan"],
     "api.simulating": ["simulate_pond", "simulate_radar", "simulate_sonar"],

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 from clutterlib.api.recording_parts import Part
 from clutterlib.api.selection import Selection, pols_among
-from clutterlib.readers import iq_arrays, opening
+from clutterlib.readers import iq_arrays, opening, sweep_arrays
 from clutterlib.sensors import recording
 
 if TYPE_CHECKING:
@@ -131,3 +131,4 @@ def _for_users(make: Callable[Arguments, recording.Recording], name: str) -> Cal
 
 open = _for_users(opening.open_recording, "open")
 from_array = _for_users(iq_arrays.from_array, "from_array")
+from_sweeps = _for_users(sweep_arrays.from_sweeps, "from_sweeps")

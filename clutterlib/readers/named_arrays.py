@@ -1,7 +1,7 @@
 """Finding the echo in a file of named arrays: MATLAB, HDF5, netCDF or `.npz`.
 
-The echo is a radar's I/Q or a sonar's pings. Such files also hold auxiliary arrays of a like shape: a GPS track, a
-log, a reference pulse.
+The echo is a radar's I/Q or sweeps, or a sonar's pings. Such files also hold auxiliary arrays of a like shape: a GPS
+track, a log, a reference pulse.
 """
 
 import math
@@ -15,6 +15,7 @@ from clutterlib.readers import sdrdsp
 from clutterlib.readers.azimuth import with_azimuth
 from clutterlib.readers.iq_arrays import Samples, are_parts, array_recording, cube_error, is_cube, samples_of
 from clutterlib.readers.named_pings import pings_among
+from clutterlib.readers.sweeps.named import sweeps_among
 from clutterlib.readers.variables import Variable, choose, has_word, scalar
 from clutterlib.sensors.radar.staring_check import other_quantities
 from clutterlib.sensors.recording import POLARISATIONS, Polarisation, Recording
@@ -37,10 +38,12 @@ _FEWEST_ECHO_PULSES = 512  # beside a cube
 
 
 def recording_among(variables: dict[str, Variable], name: str, format: str, hints: Hints) -> Recording:
-    """The recording in a file's variables: a sonar's pings, or else a radar's I/Q."""
+    """The recording in a file's variables: sweeps, a sonar's pings, or else a radar's I/Q."""
     arrays = {key: value for key, value in variables.items() if "@" not in key}
     partners = {key: partner for key in arrays if (partner := _partner(key, arrays))}
     found = _arrays_of_iq(arrays, partners)
+    if sweeps := sweeps_among(variables, partners, name, format, hints, _may_stare(found)):
+        return sweeps
     iq_values = max((samples.pulses * samples.cells for samples in found.values()), default=0)
     if pings := pings_among(variables, partners, name, format, hints, iq_values):
         return pings
@@ -63,6 +66,13 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
     channels, fields = sdrdsp.with_header(variables, chosen, (alone | candidates)[chosen], name, hints)
     recording = array_recording(name, format, channels, hints, details={"variable": chosen}, **stated | fields)
     return with_azimuth(recording, arrays | sdrdsp.scanning_azimuth(arrays))
+
+
+def _may_stare(found: Mapping[str, Samples]) -> bool:
+    """Whether any of these is surely I/Q. Two real columns may be a track."""
+    return any(
+        own.cells > 1 or own.type_name.startswith("complex") or has_word(key, _ECHO) for key, own in found.items()
+    )
 
 
 def _arrays_of_iq(variables: dict[str, Variable], partners: Mapping[str, str]) -> dict[str, Samples]:

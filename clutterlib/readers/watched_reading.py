@@ -37,6 +37,8 @@ def open_watched(source: Source, hints: Hints) -> tuple[Recording, Version]:
             return np.array(in_phase), np.array(quadrature)  # a mapped file is read only when it is touched
 
     read_azimuth = recording.read_azimuth and reading(source.name)(recording.read_azimuth)
+    if sweeps := recording.sweeps:
+        recording = replace(recording, sweeps=replace(sweeps, read_spokes=reading(source.name)(sweeps.read_spokes)))
     return replace(recording, name=source.name, read_parts=read_parts, read_azimuth=read_azimuth), version
 
 
@@ -58,7 +60,8 @@ def read_header(source: Source, hints: Hints) -> tuple[Recording, Version]:
 
 def hollow(recording: Recording) -> Recording:
     """Without its readers, so that it can leave a sandbox."""
-    return replace(recording, read_parts=_no_samples, read_azimuth=None)
+    sweeps = recording.sweeps and replace(recording.sweeps, read_spokes=_no_samples)
+    return replace(recording, read_parts=_no_samples, read_azimuth=None, sweeps=sweeps)
 
 
 def _no_samples(*_: object) -> NoReturn:

@@ -154,10 +154,11 @@ class Site(Section):
             recording = _told(recording, range_m=self.range.first_m + self.range.step_m * np.arange(recording.cells))
         if (self.start or self.start_from_name) and (not recording.start_utc or "start_utc" in recording.assumed):
             recording = _told(recording, start_utc=(self.start or self._start_in(recording.name)).astimezone(UTC))
-        if (bearing := self.azimuth_deg) is not None and not recording.read_azimuth:
+        if (bearing := self.azimuth_deg) is not None and not (recording.read_azimuth or recording.sweeps):
             count = recording.pulses
             recording = replace(recording, read_azimuth=lambda pulses: np.full(len(range(count)[pulses]), bearing))
-        for key, known in (("range_m", recording.range_m is not None), ("azimuth_deg", recording.read_azimuth)):
+        has_azimuth = bool(recording.read_azimuth or recording.sweeps)
+        for key, known in (("range_m", recording.range_m is not None), ("azimuth_deg", has_azimuth)):
             if not known and any(getattr(mask, key) for mask in self.masks):
                 raise UsageError(
                     f"{recording.name}: a mask is by {key}, which this file doesn't say. "
@@ -166,7 +167,7 @@ class Site(Section):
         if self.beamwidth_deg and (not recording.beamwidth_deg or "beamwidth_deg" in recording.assumed):
             recording = _told(recording, beamwidth_deg=self.beamwidth_deg)
         zones = tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks)
-        return replace(recording, masks=zones, position=self.antenna)
+        return replace(recording, masks=zones, position=recording.position or self.antenna)
 
     @property
     def antenna(self) -> Position | None:

@@ -28,6 +28,7 @@ _MOST_ENTRIES, _LONGEST_VALUE = 2**13, 2**26
 
 # An HDF5 file with any of these attributes follows netCDF's conventions.
 MARKS = {"_NCProperties", "_Netcdf4Dimid", "scale_factor", "add_offset", "_FillValue"}
+_CODINGS = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"}
 _LOCK = threading.Lock()  # the library is not safe for threads
 
 
@@ -135,6 +136,9 @@ def _in_group(path: Place, group: Any, prefix: str) -> Iterator[tuple[str, Varia
         if isinstance(held.datatype, np.dtype) and held.datatype.kind in "iuf":
             is_packed = bool({"scale_factor", "add_offset"} & set(held.ncattrs()))
             dtype = np.result_type(held.datatype, np.float64 if is_packed else np.float32)
+            # The library would take a type's highest count for a fill value, and in video that is a strong echo.
+            if name.lower() == "video" and held.datatype.kind in "iu" and not _CODINGS & set(held.ncattrs()):
+                dtype = held.datatype
             take = partial(_take_values, path, prefix + name, dtype)
             variable = Variable(held.shape, dtype, take, str(getattr(held, "units", "")))
             if isinstance(chunk := held.chunking(), list):
@@ -152,4 +156,6 @@ def _attributes(holder: Any, name: str) -> Iterator[tuple[str, Variable]]:
 
 def _take_values(path: Place, key: str, dtype: np.dtype, index: tuple[Any, ...]) -> np.ndarray:
     with _opened(path) as file:
+        if dtype.kind in "iu":
+            return np.ma.getdata(file[key][index or ...])
         return np.ma.filled(np.ma.asarray(file[key][index or ...], dtype), np.nan)
