@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from clutterlib.api.recording import Recording, from_array, from_sweeps, open
     from clutterlib.api.result import Result, load
     from clutterlib.api.scanning import scan
-    from clutterlib.api.simulating import simulate_pond, simulate_radar, simulate_sonar
+    from clutterlib.api.simulating import simulate_pond, simulate_radar, simulate_sonar, simulate_sweeps
     from clutterlib.pipelines.scan.slabs import Scorer, read_slabs
     from clutterlib.scanning.stream import Stream
     from clutterlib.tracking.export.nmea_server import NmeaServer
@@ -41,6 +41,7 @@ __all__ = [  # noqa: RUF022
     "plot_track",
     "plot_roc",
     "simulate_radar",
+    "simulate_sweeps",
     "simulate_sonar",
     "simulate_pond",
     "train",
@@ -65,7 +66,7 @@ _LAZY = {
     "api.recording": ["Recording", "from_array", "from_sweeps", "open"],
     "api.result": ["Result", "load"],
     "api.scanning": ["scan"],
-    "api.simulating": ["simulate_pond", "simulate_radar", "simulate_sonar"],
+    "api.simulating": ["simulate_pond", "simulate_radar", "simulate_sonar", "simulate_sweeps"],
     "pipelines.scan.slabs": ["Scorer", "read_slabs"],
     "scanning.stream": ["Stream"],
     "tracking.export.nmea_server": ["NmeaServer"],

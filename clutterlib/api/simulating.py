@@ -80,6 +80,73 @@ def simulate_radar(
     return _written(write, out, f"scene-{seed}.cdf")
 
 
+def simulate_sweeps(
+    out: PathLike | None = None,
+    *,
+    seed: int = 0,
+    seconds: float = 90.0,
+    sea: str = "moderate",
+    targets: int = 1,
+    boats: int = 3,
+    ships: int = 2,
+    scr_db: float = 14.0,
+    empty: bool = False,
+    land: bool | None = None,
+    rain: bool = False,
+    spokes: int = 1024,
+    cells: int = 400,
+    turn_s: float = 2.5,
+    bits: int = 8,
+    linear: bool = False,
+    blank: bool = False,
+    interference: float = 0.0,
+    own_speed: float = 0.0,
+) -> Recording:
+    """Simulates the sweeps of a rotating radar off a coast, as `clutter simulate sweeps` does.
+
+    Args:
+        out: The .h5 to write. By default, a temporary file that ends with the recording.
+        seed: All that the other arguments leave open is drawn from it.
+        seconds: Its length, which is rounded to whole turns.
+        sea: `calm`, `moderate` or `rough`.
+        targets: How many floating targets.
+        boats: How many small boats, at 3 to 10 m/s. The first one turns.
+        ships: How many ships. The first lies at anchor, and the others are under way.
+        scr_db: The power of each float and boat over the mean sea and noise where it is.
+        empty: Leave out every target, boat and ship.
+        land: Whether there is a coast. By default there is, unless the scene is `empty`.
+        rain: Add showers.
+        spokes: In a turn, on average.
+        cells: In a spoke. They are 7.5 m long, from 60 m.
+        turn_s: The time of one turn of the antenna.
+        bits: Of the video, from 1 to 16. Video of 1 bit is thresholded.
+        linear: Make the video linear in amplitude, and not logarithmic.
+        blank: Don't transmit from 150° to 210° off the bow.
+        interference: How many spokes of a turn another radar saturates, on average.
+        own_speed: Of the radar's platform in m/s, which then goes round a circle.
+
+    Returns:
+        The recording. Its `sweeps.objects` has the true tracks of the boats, then the floats, then the ships.
+
+    Raises:
+        UsageError: An argument is out of range, or `out` is a file that was not simulated.
+
+    Example:
+        >>> scene = clutterlib.simulate_sweeps(seed=1, seconds=30, boats=2)
+    """
+    options = {name: value for name, value in locals().items() if name != "out"}
+    from clutterlib.simulate.sweeps.coastal import CoastalOptions
+    from clutterlib.simulate.sweeps.scene_file import write_scene
+
+    scene = CoastalOptions(**options).scene()
+
+    def write(path: Place) -> Recording:
+        write_scene(scene, path)
+        return open(path)
+
+    return _written(write, out, f"sweeps-{seed}.h5")
+
+
 def simulate_sonar(
     out: PathLike | None = None,
     *,

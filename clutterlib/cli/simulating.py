@@ -45,6 +45,44 @@ def radar(
 
 
 @app.command()
+def sweeps(
+    context: typer.Context,
+    out: Annotated[str, Option(metavar="PATH", help="The .h5 to write, which holds its truth too.")],
+    seed: int = 0,
+    seconds: float = 90.0,
+    sea: Annotated[str, Option(metavar="calm|moderate|rough")] = "moderate",
+    targets: Annotated[int, Option(help="Floating targets.")] = 1,
+    boats: Annotated[int, Option(help="Small boats; the first one turns.")] = 3,
+    ships: Annotated[int, Option(help="Ships; the first lies at anchor.")] = 2,
+    scr_db: Annotated[float, Option(help="Each float's and boat's power over the sea and noise where it is.")] = 14.0,
+    empty: Annotated[bool, Option("--empty", help="No targets, boats or ships.")] = False,
+    land: Annotated[bool | None, Option("--land/--no-land", help="A coast. Default: one, unless --empty.")] = None,
+    rain: Annotated[bool, Option("--rain", help="Add showers.")] = False,
+    spokes: Annotated[int, Option(help="In a turn, on average.")] = 1024,
+    cells: Annotated[int, Option(help="In a spoke, 7.5 m each.")] = 400,
+    turn_s: Annotated[float, Option(metavar="SECONDS", help="One turn of the antenna.")] = 2.5,
+    bits: Annotated[int, Option(help="Of the video, 1 to 16; 1 is thresholded.")] = 8,
+    linear: Annotated[bool, Option("--linear", help="Linear video, in place of logarithmic.")] = False,
+    blank: Annotated[bool, Option("--blank", help="A blank sector astern.")] = False,
+    interference: Annotated[float, Option(metavar="SPOKES", help="That another radar saturates in a turn.")] = 0.0,
+    own_speed: Annotated[float, Option(metavar="M/S", help="Of the radar's platform, which circles.")] = 0.0,
+) -> None:
+    """A rotating radar's sweeps over waves, with a coast, boats and ships."""
+    import numpy as np
+
+    from clutterlib.api.simulating import simulate_sweeps
+
+    truth = simulate_sweeps(**context.params).sweeps
+    terminal.say(f"Wrote {out}.")
+    counts = {"boat": boats, "floating": targets, "ship": ships}
+    names = (f"{kind} {number}" for kind, count in counts.items() for number in range(count))
+    for name, (time_s, east_m, north_m) in zip(names, (truth and truth.objects) or (), strict=False):
+        speed_mps = np.hypot(np.diff(east_m), np.diff(north_m)).sum() / time_s[-1]
+        range_m, bearing_deg = np.hypot(east_m[0], north_m[0]), np.degrees(np.arctan2(east_m[0], north_m[0])) % 360
+        terminal.say(f"  {name}: starts at {range_m:,.0f} m on {bearing_deg:03.0f}°, {speed_mps:.1f} m/s")
+
+
+@app.command()
 def sonar(
     out: Annotated[str, Option(metavar="PATH", help="An .h5, .npz, .mat, .wav or .npy file; or a folder or URI.")],
     job: Annotated[str | None, Argument(metavar="[JOB.yaml]", help="One whose `sonar` is simulated.")] = None,

@@ -21,11 +21,8 @@ def check_replaceable(path: Place) -> None:
     """Refuses to overwrite anything but an earlier simulated file, which is known by the truth that it holds."""
     with suppress(ClutterError):
         recording = open_recording(path)
-        if (
-            recording.sonar.objects is not None
-            if recording.sonar
-            else recording.truth and recording.truth.source == "simulated"
-        ):
+        holder = recording.sonar or recording.sweeps
+        if holder.objects is not None if holder else recording.truth and recording.truth.source == "simulated":
             return
     for file in (file for file in (path, truth_path(path)) if file.exists()):
         raise UsageError(f"{file}: already exists, and is not from a simulated scene. Give another --out.")

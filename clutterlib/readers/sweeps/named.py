@@ -14,6 +14,7 @@ from clutterlib.readers.sweeps.turning import turns_round
 from clutterlib.readers.variables import Variable, choose, scalar
 from clutterlib.sensors.recording import CARRIER_LIMITS_HZ, Recording
 from clutterlib.sensors.site import Hints
+from clutterlib.sensors.sweeps.spokes import TrueTrack
 
 # The names that each array may have, its own first.
 _NAMES = {
@@ -24,6 +25,7 @@ _NAMES = {
     "longitude": ("longitude(_deg)?", "long?"),
     "heading_deg": ("heading_deg", "heading(_rad)?"),
 }
+TRUE_TRACKS = "true_tracks"  # of a simulated scene: (objects, the fields of a `TrueTrack`, times)
 _FEWEST_CELLS = 3  # an array of two columns is a table, or one cell's I and Q
 
 Variables = Mapping[str, Variable]
@@ -61,7 +63,15 @@ def sweeps_among(
         fields["beamwidth_deg"] = beamwidth
     if CARRIER_LIMITS_HZ[0] <= (carrier := scalar(variables, "carrier")) <= CARRIER_LIMITS_HZ[1]:
         fields["carrier"] = carrier
-    return sweeps_recording(name, format, held[key], range_m=ranges, **logs, **fields)  # type: ignore[arg-type]
+    recording = sweeps_recording(name, format, held[key], range_m=ranges, **logs, **fields)  # type: ignore[arg-type]
+    return _with_true_tracks(recording, variables.get(TRUE_TRACKS))
+
+
+def _with_true_tracks(recording: Recording, stored: Variable | None) -> Recording:
+    if not (stored and recording.sweeps and len(stored.shape) == 3 and stored.shape[1] == len(TrueTrack._fields)):
+        return recording
+    objects = tuple(TrueTrack(*own) for own in stored.whole()) if all(stored.shape) else ()
+    return replace(recording, sweeps=replace(recording.sweeps, objects=objects))
 
 
 def _named(names: tuple[str, ...], variables: Variables) -> str | None:

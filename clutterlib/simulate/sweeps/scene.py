@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from clutterlib.errors import UsageError
+from clutterlib.readers.sweep_arrays import as_video, spokes_recording
 from clutterlib.sensors.recording import Position, Recording
 from clutterlib.sensors.sweeps.spokes import Spokes, Sweeps, TrueTrack
 from clutterlib.simulate.sweeps.echoes import Echoes, Turn
@@ -17,7 +18,6 @@ from clutterlib.simulate.sweeps.radar import TurningRadar
 from clutterlib.simulate.sweeps.sea import Sea, Waves, bearing, unit
 from clutterlib.simulate.sweeps.surroundings import Coast, Rain
 
-CARRIER_HZ = 9.41e9
 TRUTH_STEP_S = 0.5
 PLACING_TRIES = 200
 
@@ -76,12 +76,16 @@ class SweepScene:
         ]
         return replace(scene, vessels=(*scene.vessels, *small))
 
-    def placed(self, rng: np.random.Generator, vessel_at: Callable[[complex], Vessel]) -> Vessel:
-        """A vessel from `vessel_at(east + j north)` that stays at sea and in view. If none does, that longest in view."""
+    def placed(self, rng: np.random.Generator, vessel_at: Callable[[complex], Vessel], margin: float = 0) -> Vessel:
+        """A vessel from `vessel_at(east + j north)` that stays at sea and in view, or else the one that best does.
+
+        It keeps this share of the ranges, or three resolutions, from each of their ends.
+        """
         radar = self.radar
         time_s = np.linspace(0, self.duration_s, int(np.clip(self.sweeps, 3, 64)))
         own_m, heading_deg = self.platform.at(time_s), self.platform.course_at(time_s)
-        margin_m = min(3 * radar.resolution_m, radar.cells * radar.cell_m / 4)
+        span_m = radar.cells * radar.cell_m
+        margin_m = np.clip(3 * radar.resolution_m, margin * span_m, span_m / 4)
         nearest_m, farthest_m = radar.range_m[0] + margin_m, radar.range_m[-1] - margin_m
         tried = []
         for _ in range(PLACING_TRIES):
@@ -153,17 +157,17 @@ class SweepScene:
         """The whole scene in memory, with its truth."""
         video = np.concatenate(list(self.video()))
         spokes = Spokes(*map(np.concatenate, zip(*map(self.spokes, range(self.sweeps)), strict=True)))
-        return Recording(
-            name=f"sweeps-{self.seed}",
-            format="simulated sweeps",
-            pulses=len(video),
-            cells=self.radar.cells,
-            prf=self.radar.spokes_a_second,
-            carrier=CARRIER_HZ,
-            polarisations=(None,),
-            read_parts=lambda _, cells, pulses: (video[pulses, cells], video[pulses, :0]),
-            range_m=self.radar.range_m,
-            read_azimuth=spokes.azimuth_deg.__getitem__,
-            position=self.position,
-            sweeps=Sweeps(lambda part: Spokes(*(column[part] for column in spokes)), self.true_tracks()),
+        read_spokes = partial(_some, spokes)
+        recording = spokes_recording(
+            f"sweeps-{self.seed}",
+            "simulated sweeps",
+            len(video),
+            self.radar.range_m,
+            read_spokes,
+            lambda _, cells, pulses: as_video(video[pulses, cells]),
         )
+        return replace(recording, sweeps=Sweeps(read_spokes, self.true_tracks()))
+
+
+def _some(spokes: Spokes, which: slice) -> Spokes:
+    return Spokes(*(column[which] for column in spokes))
