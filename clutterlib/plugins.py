@@ -42,6 +42,7 @@ _BUILT_IN = {
         "bilstm": "networks.baselines:BiLstmSize",
         "highlight-net": "networks.highlights:HighlightNetSize",
         "gate-net": "gate_net:GateNet",
+        "sweep-net": "sweep_net:SweepNet",
         "logistic": "learners:Logistic",
         "boosting": "learners:Boosting",
         "peak": "classical.cfar:PeakOverRms",

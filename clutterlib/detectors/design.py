@@ -25,6 +25,7 @@ from clutterlib.detectors.interface import (
 )
 from clutterlib.detectors.network import NetworkDetector, Transform, as_trained, for_scanning
 from clutterlib.detectors.sliding import SlidingDetector, SlidingTransform
+from clutterlib.detectors.sweep_net import SweepDetector, SweepNet
 from clutterlib.plugins import DetectorChoice, FeaturesChoice
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.tile import Tile, WindowSpec
@@ -68,7 +69,7 @@ class StatisticDetector(Detector):
 class Design(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    kind: Literal["radar", "sonar", "table"]
+    kind: Literal["radar", "sonar", "sweeps", "table"]
     window: WindowSpec
     records: Records | None  # a sonar model's, unless it is for any band
     columns: tuple[str, ...] | None  # a table's
@@ -80,6 +81,10 @@ class Design(BaseModel):
     @model_validator(mode="after")
     def _parts_fit(self) -> "Design":
         plugin = self.detector.create()
+        if isinstance(plugin, SweepNet) != (self.kind == "sweeps"):
+            raise ValueError("detector: sweep-net is the `sweeps` model's, which needs no training and takes no other")
+        if self.kind == "sweeps":
+            return self
         has_records = self.kind == "sonar" and not getattr(plugin, "takes_gates", False)
         if self.records and not has_records and self.kind == "sonar":
             raise ValueError(f"detector: {self.detector.name} is the `echo` model's, which needs no training")
@@ -117,7 +122,7 @@ class Design(BaseModel):
 
     @property
     def learns(self) -> bool:
-        return self.is_network or isinstance(self.detector.create(), Learner)
+        return self.is_network or isinstance(self.detector.create(), Learner | SweepNet)
 
     @property
     def neighbour_cells(self) -> int:
@@ -161,6 +166,8 @@ class Design(BaseModel):
             kind = SlidingDetector if self.has_long_head else NetworkDetector
             return kind(self.network(state), self.features.create(), self, self.example_shape, device, half=half)
         plugin = self.detector.create()
+        if isinstance(plugin, SweepNet):
+            return SweepDetector(state, self)
         measure = (
             partial(self._features_of, self.describer()) if self.features else partial(vectors_of, plugin, self.window)
         )

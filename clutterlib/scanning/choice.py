@@ -13,9 +13,9 @@ SLOWEST_WATER_MPS = 1300.0
 
 
 def model_for(recording: Recording) -> str:
-    """`radar`; `sonar` for pings like those that the cylinder model was trained on; and `echo` for any others."""
+    """A radar's kind; `sonar` for pings like those that the cylinder model was trained on; `echo` for any others."""
     if not (sonar := recording.sonar):
-        return "radar"
+        return recording.kind
     records = _cylinder_records()
     low, high = records.band_hz
     slack = MOST_OTHER_BAND * (high - low)

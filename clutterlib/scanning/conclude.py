@@ -8,7 +8,7 @@ import pyarrow as pa
 from clutterlib.scanning.decide import DecisionNote, decide
 from clutterlib.scanning.describe import Description, describe, scores_table
 from clutterlib.scanning.evidence import Evidence
-from clutterlib.scanning.plots.echo_finding import plot_finder
+from clutterlib.scanning.plots.finders import plot_finder
 from clutterlib.scanning.score import Scores
 from clutterlib.scanning.settings import Settings
 from clutterlib.scanning.stored_scores import StoredEvidence
@@ -33,7 +33,8 @@ class Scored:
     @property
     def schema(self) -> pa.Schema:
         """Of its table of scores."""
-        return scores_schema(self.model.manifest.has_long_head, self.model.sensor.measures_peaks)
+        sensor = self.model.sensor
+        return scores_schema(self.model.manifest.has_long_head, sensor.measures_peaks, sensor.turns)
 
 
 def conclude(scored: Scored, settings: Settings, on_scores: OnTable, on_plots: OnTable | None) -> Description:
@@ -53,7 +54,9 @@ def conclude(scored: Scored, settings: Settings, on_scores: OnTable, on_plots: O
         if finder:
             finder.push(decisions)
 
-    findings = decide(scores, summary["carrier_hz"], settings, scored.model, scored.reference, keep)
+    is_thresholded = (summary.get("sweeps") or {}).get("thresholded", False)
+    judged_by = settings, scored.model, scored.reference
+    findings = decide(scores, summary["carrier_hz"], *judged_by, keep, is_thresholded=is_thresholded)
     if finder:
         summary = summary | finder.close()
     described = describe(findings, scores, summary, scored.evidence, settings.excerpts)

@@ -26,6 +26,7 @@ from clutterlib.scanning.thresholds.cfar import (
 from clutterlib.scanning.thresholds.pool import ModelPool
 from clutterlib.scanning.thresholds.reference import Reference
 from clutterlib.scanning.thresholds.training_cells import OBVIOUS_PFA
+from clutterlib.scanning.thresholds.zones import ZonePools
 from clutterlib.sensors.area import Channel, channel_name
 from clutterlib.sensors.interface import Sensor
 from clutterlib.sensors.tile import Windows
@@ -100,6 +101,7 @@ class Decider:
     settings: Settings
     model: ModelPool
     reference: Reference | None = None
+    is_thresholded: bool = False  # the video of sweeps
 
     def __post_init__(self) -> None:
         self._runs = RunFinder()
@@ -109,12 +111,7 @@ class Decider:
     def push(self, block: ScoreBlock) -> Decisions:
         """The block's thresholds and detections, which no later block changes."""
         channel = block.area.channel
-        reference = self.reference.pool_for(channel, self.name) if self.reference else None
-        pools = clutter_pools(block, self.sensor, self.windows, self.model, reference)
-        length = self.windows.within(self.settings.integrate)
-        source = REFERENCE if reference else CELLS
-        decisions = set_thresholds(block, pools, source, pfa=self.settings.pfa, length=length, model=self.model)
-        check_model_holds(self.name, decisions, self.model, self.windows.prf, self.carrier)
+        decisions = self._by_zone(block) if self.sensor.turns else self._by_cell(block)
         is_scored = np.isfinite(decisions.score)
         for source in np.unique(decisions.source[is_scored]).tolist():
             self._thresholds[channel, source].add(decisions, is_scored & (decisions.source == source))
@@ -145,7 +142,20 @@ class Decider:
             "thresholds": [counts.row(*key) for key, counts in self._thresholds.items()],
             "notes": notes,
         }
-        return Findings(find_events(self._runs, separates=not self.sensor.resolves_echoes), summary)
+        return Findings(find_events(self._runs, separates=not (self.sensor.resolves_echoes or self.sensor.turns)), summary)
+
+    def _by_cell(self, block: ScoreBlock) -> Decisions:
+        reference = self.reference.pool_for(block.area.channel, self.name) if self.reference else None
+        pools = clutter_pools(block, self.sensor, self.windows, self.model, reference)
+        length = self.windows.within(self.settings.integrate)
+        source = REFERENCE if reference else CELLS
+        decisions = set_thresholds(block, pools, source, pfa=self.settings.pfa, length=length, model=self.model)
+        check_model_holds(self.name, decisions, self.model, self.windows.prf, self.carrier)
+        return decisions
+
+    def _by_zone(self, block: ScoreBlock) -> Decisions:
+        pools = ZonePools.of(block, self.windows.turn, integrates=self.settings.integrate > 0)
+        return pools.decisions(block, self.settings.pfa, is_thresholded=self.is_thresholded)
 
     def _count_sea(self, scores: np.ndarray) -> int:
         """How many of the scores the model takes for clutter."""
@@ -177,17 +187,18 @@ def decide(
     model: ModelPool,
     reference: Reference | None,
     on_block: Callable[[Decisions], object],
+    *,
+    is_thresholded: bool = False,
 ) -> Findings:
     """Pushes all of a recording's blocks through a `Decider`, and hands each block's decisions to `on_block`."""
     extent = scores.extent
     is_reference = bool(reference and reference.is_of(scores))
     usable_reference = None if is_reference else reference
-    decider = Decider(scores.name, extent.sensor, extent.windows, carrier, settings, model, usable_reference)
+    decider = Decider(scores.name, extent.sensor, extent.windows, carrier, settings, model, usable_reference, is_thresholded)
     for block in score_blocks(scores, settings.integrate):
         on_block(decider.push(block))
     findings = decider.close()
-    averaged = min(extent.windows.within(settings.integrate), len(extent.span))
-    findings.summary["integrate_s"] = extent.windows.span_s(averaged)
+    findings.summary["integrate_s"] = extent.sensor.decision_s(extent.windows, settings.integrate, len(extent.span))
     if is_reference:
         findings.summary["notes"].insert(0, DecisionNote.IS_REFERENCE.value)
     return findings

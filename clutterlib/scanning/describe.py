@@ -13,7 +13,7 @@ from clutterlib.scanning.decide import DecisionNote, Findings
 from clutterlib.scanning.events.carrier_doubt import rests_on_carrier, with_carrier_doubt
 from clutterlib.scanning.events.grouping import Event
 from clutterlib.scanning.evidence import Evidence
-from clutterlib.scanning.score import ScoreGrid, Scores
+from clutterlib.scanning.score import PEAK_COLUMNS, ScoreGrid, Scores
 from clutterlib.scanning.settings import KEPT_EXCERPTS, Settings
 from clutterlib.scanning.thresholds.cfar import SOURCES, Decisions, block_areas
 from clutterlib.scanning.thresholds.pool import ModelPool
@@ -82,8 +82,9 @@ def scores_table(scores: Scores, decisions: Decisions, schema: pa.Schema) -> pa.
         "detected": decisions.detected[scored],
         "score_long": pa.array(decisions.long_score[scored], from_pandas=True),
     }
-    if decisions.peak_range_m is not None:
-        columns["peak_range_m"] = pa.array(decisions.peak_range_m[scored], from_pandas=True)
+    for name in PEAK_COLUMNS:
+        if (measured := getattr(decisions, name)) is not None:
+            columns[name] = pa.array(measured[scored], from_pandas=True)
     return pa.table(columns).select(schema.names).cast(schema)
 
 

@@ -16,6 +16,10 @@ from clutterlib.sensors.recording import Recording
 
 
 class Evidence(Protocol):
+    @property
+    def recording(self) -> Recording | None:
+        """As it was scored; None if it is gone."""
+
     def measure(self, events: Sequence[Event], excerpts: int) -> list[Measurement]:
         """One for each event. The first `excerpts` events get an excerpt."""
 

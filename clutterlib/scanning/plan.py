@@ -55,6 +55,7 @@ class Extent:
             "prf_hz": self.windows.prf,
             "window_s": self.windows.length_s,
             "hop_s": self.windows.hop_s,
+            "turn_windows": self.windows.turn or None,
             "first_cell": self.cells.start,
             "last_cell": self.cells.stop - 1,
             "first_window": self.span.start,
@@ -132,6 +133,7 @@ def plan(recording: Recording, detector: Needs, settings: Settings) -> Extent:
     start_s, end_s = settings.time_s
     last_pulse = min(math.inf if end_s is None else end_s * recording.prf + _ROUNDING, recording.pulses)
     first = math.ceil((start_s or 0) / windows.hop_s - _ROUNDING)
+    first -= first % (windows.turn or 1)  # sweeps begin with the turn that holds that time
     span = range(first, windows.count(int(last_pulse)))
     extent = replace(whole, cells=whole.cells[slice(*settings.cells)], span=span)
     if not extent.cells:

@@ -23,6 +23,8 @@ from clutterlib.sensors.radar.corrections.survey import Survey, with_margin
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.tile import Tile
 
+PEAK_COLUMNS = ("peak_range_m", "peak_azimuth_deg")
+
 
 @dataclass(frozen=True)
 class TileScores:
@@ -36,6 +38,7 @@ class TileScores:
     interference: int = 0
     seconds: float = 0.0  # that the detector took
     peak_range_m: np.ndarray | None = None  # float32, from a sensor that measures peaks
+    peak_azimuth_deg: np.ndarray | None = None  # from one that turns
 
     @classmethod
     def joined(cls, area: Area, tiles: Iterable[tuple[Area, "TileScores"]]) -> "TileScores":
@@ -44,7 +47,7 @@ class TileScores:
         unscored = np.zeros(area.shape, np.uint8)
         dropped = interference = 0
         seconds = 0.0
-        peak_range_m = None
+        peaks = dict[str, np.ndarray]()
         for own, tile in tiles:
             target = (own & area).within(area)
             source = (own & area).within(own)
@@ -55,10 +58,12 @@ class TileScores:
             dropped += tile.dropped
             interference += tile.interference
             seconds += tile.seconds
-            if tile.peak_range_m is not None:
-                peak_range_m = np.full(area.shape, np.nan, np.float32) if peak_range_m is None else peak_range_m
-                peak_range_m[target] = tile.peak_range_m[source]
-        return cls(score, power_db, unscored, long_score, dropped, interference, seconds, peak_range_m)
+            for name in PEAK_COLUMNS:
+                if (measured := getattr(tile, name)) is not None:
+                    if name not in peaks:
+                        peaks[name] = np.full(area.shape, np.nan, np.float32)
+                    peaks[name][target] = measured[source]
+        return cls(score, power_db, unscored, long_score, dropped, interference, seconds, **peaks)
 
     def to_bytes(self) -> bytes:
         np.savez(file := io.BytesIO(), **{name: value for name, value in vars(self).items() if value is not None})
@@ -80,7 +85,9 @@ def score_slab(recording: Recording, detector: Detector, survey: Survey, extent:
     ahead = read.windows.stop - slab.windows.stop
     tiles = read_tiles(recording, detector, survey, read, ahead, str(detector.device))
     scored = ((area, score_tile(recording.name, detector, tile, known)) for area, tile, known in tiles)
-    return TileScores.joined(slab, ((area, _without_broken_runs(scores)) for area, scores in scored))
+    if detector.has_long_head:
+        scored = ((area, _without_broken_runs(scores)) for area, scores in scored)
+    return TileScores.joined(slab, scored)
 
 
 def _without_broken_runs(scores: TileScores) -> TileScores:
@@ -115,7 +122,7 @@ def read_tile(
     power_db = (10 * np.log10(np.maximum(read.power, np.finfo(float).tiny))).astype(np.float32)
     no_scores = np.full(area.shape, np.nan, np.float32)
     known = TileScores(no_scores, power_db, read.unscored, no_scores, read.dropped, read.interference)
-    return read.tile, replace(known, peak_range_m=read.peak_range_m)
+    return read.tile, replace(known, peak_range_m=read.peak_range_m, peak_azimuth_deg=read.peak_azimuth_deg)
 
 
 def score_tile(name: str, detector: Detector, tile: Tile, known: TileScores) -> TileScores:
@@ -137,8 +144,9 @@ class AreaScores(NamedTuple):
 
     score: np.ndarray  # float32; NaN where unscored
     power_db: np.ndarray
-    long_score: np.ndarray  # as in `TileScores`, and so is the next
+    long_score: np.ndarray  # as in `TileScores`, and so are the next two
     peak_range_m: np.ndarray | None = None
+    peak_azimuth_deg: np.ndarray | None = None
 
 
 class Scores(Protocol):
@@ -192,7 +200,7 @@ class ScoreGrid:
         rows, _ = area.within(self.extent.whole(area.channel))
         codes = _with_saturation(joined.unscored, self._saturated[area.channel][rows])
         score = np.where(codes == Unscored.NO, joined.score, np.nan)
-        return AreaScores(score, joined.power_db, joined.long_score, joined.peak_range_m), codes
+        return AreaScores(score, joined.power_db, joined.long_score, joined.peak_range_m, joined.peak_azimuth_deg), codes
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         """All scores, powers, `Unscored` codes and long scores, each (channels, cells, windows)."""

@@ -9,7 +9,7 @@ from clutterlib.errors import UsageError
 from clutterlib.sensors.recording import POLARISATIONS
 
 DEFAULT_MODEL = "radar"
-SHIPPED_MODELS = ("radar", "sonar", "echo")
+SHIPPED_MODELS = ("radar", "sonar", "echo", "sweeps")
 DEFAULT_PFA = 1e-3
 DEFAULT_INTEGRATE_S = 2.0  # for a radar
 DEFAULT_TIMEOUT_S = 60.0

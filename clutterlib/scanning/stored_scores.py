@@ -17,7 +17,7 @@ from clutterlib.readers.watched_reading import open_watched, reading
 from clutterlib.scanning.events.grouping import Event
 from clutterlib.scanning.evidence import Evidence, SampleEvidence
 from clutterlib.scanning.plan import Extent
-from clutterlib.scanning.score import AreaScores
+from clutterlib.scanning.score import PEAK_COLUMNS, AreaScores
 from clutterlib.scanning.thresholds.reference import Reference
 from clutterlib.sensors.area import Area, channel_name
 from clutterlib.sensors.interface import Measurement
@@ -31,7 +31,7 @@ from clutterlib.storage.scan_folder import ScanFolder, read_table
 from clutterlib.storage.schemas import SURVEYS, Row, Summary
 from clutterlib.tracking.chains import SAME_BEAM_DEG
 
-_READ = ("score", "power_db", "score_long", "peak_range_m")  # the fields of `AreaScores`; some models lack the last two
+_READ = ("score", "power_db", "score_long", *PEAK_COLUMNS)  # the fields of `AreaScores`; some models lack the last three
 
 
 class StoredScores:
@@ -62,7 +62,7 @@ class StoredScores:
             for name, own in zip(stored, values, strict=True):
                 arrays[_READ.index(name), row, column] = own
             self.range_m[cells] = ranges
-        return AreaScores(*arrays[: 3 + self.extent.sensor.measures_peaks])
+        return AreaScores(*arrays[: 3 + self.extent.sensor.measures_peaks + self.extent.sensor.turns])
 
 
 def surveys_table(name: str, prf: float, survey: Survey) -> pa.Table:
@@ -79,6 +79,8 @@ def survey_in(table: pa.Table) -> Survey:
 
 class StoredEvidence:
     """For a recording that is gone: an event takes the measurement of an earlier one in its cell and time, if any."""
+
+    recording = None
 
     def __init__(self, events: pa.Table, excerpts: pa.Table, windows: Windows) -> None:
         self.windows = windows

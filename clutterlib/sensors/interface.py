@@ -41,6 +41,7 @@ class Unscored(IntEnum):
     TRANSMIT = 8
     ROLL_OFF = 9  # the matched filter runs off the end of the ping
     NO_REFERENCE = 10  # the reference has no such range
+    BLANK = 11  # a sector with no spokes, or in which the radar doesn't transmit
 
     @property
     def reason(self) -> str:
@@ -56,6 +57,7 @@ class Unscored(IntEnum):
             "transmit pulse",
             "filter's roll-off",
             "not in the reference",
+            "blank sector",
         )[self]
 
 
@@ -68,6 +70,7 @@ class TileRead(NamedTuple):
     dropped: int = 0  # lost samples that were filled in
     interference: int = 0  # samples of interference that were filled in
     peak_range_m: np.ndarray | None = None  # of each window's highest echo, from a sensor that `measures_peaks`
+    peak_azimuth_deg: np.ndarray | None = None  # the same, from one that `turns`
 
 
 class Echo(NamedTuple):
@@ -121,12 +124,17 @@ class Sensor(ABC):
     longest_fade_looks: int  # for which an object may give no plot, and still be one contact
     measures_peaks = False  # it places an echo more finely than a cell
     resolves_echoes = False  # a cell is a few resolutions long, so an echo fills many and one window can prove it
+    turns = False  # its antenna goes round: windows are sectors, and plots and contacts lie in a plane
     window_work = 1.0  # that scoring a window takes, over a radar's
     deciding_share = 0.1  # of the work of scoring, that new thresholds take
     longest_days: float = math.inf  # of a recording
 
     def integration_s(self, asked: float | None) -> float:
         return self.default_integrate_s if asked is None else asked
+
+    def decision_s(self, windows: Windows, integrate_s: float, scanned: int) -> float:
+        """How much data each decision rests on, where so many windows of a cell are `scanned`."""
+        return windows.span_s(min(windows.within(integrate_s), scanned))
 
     @abstractmethod
     def prepare(self, recording: Recording, records: Records | None) -> Recording:

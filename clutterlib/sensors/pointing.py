@@ -49,6 +49,8 @@ def masked(recording: Recording, windows: Windows, cells: slice, pulses: slice) 
 
 def azimuth_deg(recording: Recording, pulses: slice) -> np.ndarray | None:
     """From 0 to 360, for each pulse; all NaN if the file's are."""
+    if recording.sweeps and recording.read_azimuth:  # those of its grid need no mending
+        return recording.read_azimuth(pulses)
     return None if recording.read_azimuth is None else _mended(_stated(recording, pulses), pulses)
 
 

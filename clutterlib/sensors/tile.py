@@ -22,12 +22,13 @@ class Windows:
     length: int
     hop: int
     prf: float
+    turn: int = 0  # of them make a turn, where the antenna goes round
 
     @classmethod
     def of_columns(cls, row: Mapping[str, Any]) -> "Windows":
         """From a recording's row."""
         prf = row["prf_hz"]
-        return cls(round(row["window_s"] * prf), round(row["hop_s"] * prf), prf)
+        return cls(round(row["window_s"] * prf), round(row["hop_s"] * prf), prf, row.get("turn_windows") or 0)
 
     @property
     def length_s(self) -> float:

@@ -47,9 +47,9 @@ SCORES = pa.schema(
 )
 
 
-def scores_schema(has_long_head: bool, has_peaks: bool) -> pa.Schema:
+def scores_schema(has_long_head: bool, has_peaks: bool, turns: bool = False) -> pa.Schema:
     """A folder's scores all come from one model, so they all have each of these columns, or none has."""
-    optional = {"score_long": has_long_head, "peak_range_m": has_peaks}
+    optional = {"score_long": has_long_head or turns, "peak_range_m": has_peaks, "peak_azimuth_deg": turns}
     return pa.schema([*SCORES, *(pa.field(name, _SCORE) for name, is_held in optional.items() if is_held)])
 
 
@@ -267,6 +267,7 @@ class Summary(TypedDict, total=False):
     assumed: Annotated[list[str], pa.list_(_TEXT)]
     window_s: Annotated[float, _REAL]
     hop_s: Annotated[float, _REAL]
+    turn_windows: Annotated[int | None, _INDEX]
     integrate_s: Annotated[float, _REAL]
     integrate_asked_s: Annotated[float, _REAL]
     pfa: Annotated[float, _REAL]
@@ -324,6 +325,7 @@ EXTENT_COLUMNS = (
     "prf_hz",
     "window_s",
     "hop_s",
+    "turn_windows",
     "first_cell",
     "last_cell",
     "first_window",

@@ -11,14 +11,9 @@ from clutterlib.scanning.plots.measuring import Columns
 from clutterlib.scanning.plots.peaks import place_of
 from clutterlib.scanning.thresholds.cfar import Decisions, ScoreBlock
 from clutterlib.scanning.thresholds.gate_pool import GatePool
-from clutterlib.sensors.interface import Sensor
 from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.echo_beam import ECHO_PLOT_SHARE
 from clutterlib.tracking.pairs import pairs_within
-
-
-def plot_finder(sensor: Sensor) -> type[PlotFinder]:
-    return EchoFinder if sensor.resolves_echoes else PlotFinder
 
 
 class EchoFinder(PlotFinder):

@@ -38,6 +38,7 @@ class ScoreBlock(NamedTuple):
     power_db: np.ndarray
     long_score: np.ndarray
     peak_range_m: np.ndarray | None = None
+    peak_azimuth_deg: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Decisions:
     judges: list[Pool]  # the clutter that each threshold came from
     pools: dict[int, Pool]  # by row, the clutter that judges it wherever that is enough
     peak_range_m: np.ndarray | None
+    peak_azimuth_deg: np.ndarray | None = None
 
     @property
     def detected(self) -> np.ndarray:
@@ -99,8 +101,9 @@ def block_areas(extent: Extent, block_windows: int | None = None) -> Iterator[tu
 def score_blocks(scores: Scores, integrate_s: float, block_windows: int | None = None) -> Iterator[ScoreBlock]:
     """A recording's scores, a block at a time. Blocks have the sensor's length, unless `block_windows` is shorter."""
     extent = scores.extent
+    margin = 0 if extent.sensor.turns else extent.windows.within(integrate_s)  # a sweep's score has its past in it
     for area, training in block_areas(extent, block_windows):
-        wanted = Area(area.channel, area.cells, training).widened(REACH_CELLS, extent.windows.within(integrate_s))
+        wanted = Area(area.channel, area.cells, training).widened(REACH_CELLS, margin)
         held = wanted & extent.whole(area.channel)
         yield ScoreBlock(area, training, held, *scores.read(held))
 

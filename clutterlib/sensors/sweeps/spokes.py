@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from clutterlib.sensors.sweeps.grid import Grid
+if TYPE_CHECKING:
+    from clutterlib.sensors.sweeps.turns import Turns
 
 
 class Spokes(NamedTuple):
@@ -30,4 +31,4 @@ class TrueTrack(NamedTuple):
 class Sweeps:
     read_spokes: Callable[[slice], Spokes] = field(repr=False)
     objects: tuple[TrueTrack, ...] | None = None  # of a simulated scene
-    grid: Grid | None = None  # once it has been prepared for a scan
+    turns: "Turns | None" = field(default=None, repr=False)  # its video on a grid, once it is prepared for a scan

@@ -1,0 +1,112 @@
+"""The plots stage for sweeps. A plot is a window's peak that is rare in its own sweep, or a solid echo.
+
+The score of several sweeps is not used, as the linker gathers that evidence itself.
+"""
+
+import numpy as np
+
+from clutterlib.scanning.plots.finding import PlotFinder
+from clutterlib.scanning.plots.measuring import Columns
+from clutterlib.scanning.thresholds.cfar import Decisions, ScoreBlock
+from clutterlib.scanning.thresholds.zones import ZonePool
+from clutterlib.sensors.blocks import fixed_blocks
+from clutterlib.sensors.sweeps.grid import MARGIN, WINDOW_PIXELS, middle_pixel
+from clutterlib.sensors.sweeps.sensor import turns_of
+from clutterlib.sensors.sweeps.solid import solids_in
+from clutterlib.sensors.sweeps.turns import Turns
+from clutterlib.storage.schemas import PLOTS, Summary, table_of
+
+PLOT_SHARE = 0.03  # of clutter's windows
+SOLID_STRENGTH = 12.0  # a turn with no window as rare has no solid echo, and isn't read again
+
+
+class SweepFinder(PlotFinder):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._pushed = list[np.ndarray]()  # by band: (4, gates, windows)
+
+    def push(self, decisions: Decisions, around: ScoreBlock | None = None) -> None:
+        if decisions.area.windows != self._windows:
+            self.find()
+            self._windows = decisions.area.windows
+        pool = decisions.pools[0]
+        assert isinstance(pool, ZonePool) and decisions.peak_range_m is not None
+        assert decisions.peak_azimuth_deg is not None
+        strength = pool.rarity(decisions.score, decisions.area)
+        self._pushed.append(np.stack([decisions.score, strength, decisions.peak_range_m, decisions.peak_azimuth_deg]))
+
+    def close(self) -> Summary:
+        return super().close() | {"azimuth_deg": None}
+
+    def find(self) -> None:
+        recording = self.evidence.recording
+        if not self._pushed or not recording:
+            return
+        turns = turns_of(recording)
+        layers = np.concatenate(self._pushed, axis=1)
+        self._pushed.clear()
+        self.looks += int(np.isfinite(layers[0]).sum())
+        sweeps = []
+        for windows in fixed_blocks(self._windows, turns.grid.sectors):
+            own = layers[..., windows.start - self._windows.start :][..., : len(windows)]
+            sweeps.append(self._plots_of_turn(turns, windows.start // turns.grid.sectors, *own))
+        columns = {name: np.concatenate([sweep[name] for sweep in sweeps]) for name in sweeps[0]}
+        if count := len(columns["cell"]):
+            self._plots += count
+            self.on_plots(table_of(columns | {"recording": np.full(count, self.scores.name, object)}, PLOTS))
+
+    def _plots_of_turn(
+        self, turns: Turns, turn: int, score: np.ndarray, strength: np.ndarray, range_m: np.ndarray, azimuth: np.ndarray
+    ) -> Columns:
+        """The arrays are (gates, sectors)."""
+        grid = turns.grid
+        is_thresholded = grid.thresholded_at is not None
+        is_plot = (strength > -np.log(PLOT_SHARE)) & (not is_thresholded)
+        peaks: Columns = {
+            "row": grid.row_of(is_plot.nonzero()[1], azimuth[is_plot]),
+            "pixel": (range_m[is_plot] - grid.first_range_m) / grid.pixel_m,
+            "rows": np.full(is_plot.sum(), grid.beamwidth_deg / grid.row_deg),
+            "pixels": np.full(is_plot.sum(), grid.resolution_m / grid.pixel_m),
+            "is_extended": np.zeros(is_plot.sum(), bool),
+            "score": score[is_plot],
+            "strength": strength[is_plot],
+        }
+        if is_thresholded or (strength > SOLID_STRENGTH).any():
+            peaks = self._with_solids(peaks, turns, turn, score)
+        return _placed(peaks, turns, turn)
+
+    def _with_solids(self, peaks: Columns, turns: Turns, turn: int, score: np.ndarray) -> Columns:
+        """Each solid echo takes the place of the peaks in it."""
+        solids = solids_in(turns, turn)
+        row, pixel = (np.rint(peaks[name]).astype(int) for name in ("row", "pixel"))
+        is_free = ~solids.is_covered[row + MARGIN, pixel.clip(0, turns.grid.pixels - 1)]
+        gate = (solids.pixel + 0.5) // WINDOW_PIXELS - self.scores.extent.cells.start
+        sector = (solids.row + 0.5) // WINDOW_PIXELS
+        place = np.clip([gate, sector], 0, np.array(score.shape)[:, None] - 1).astype(int)
+        own_score = np.where((place == [gate, sector]).all(axis=0), score[*place], np.nan)
+        is_thresholded = turns.grid.thresholded_at is not None
+        strength = (4.0 if is_thresholded else SOLID_STRENGTH) + 2 * np.log1p(solids.area)
+        own = solids._asdict() | {"score": own_score, "strength": strength}
+        return {name: np.append(values[is_free], own[name][np.isfinite(own_score)]) for name, values in peaks.items()}
+
+
+def _placed(peaks: Columns, turns: Turns, turn: int) -> Columns:
+    """As the table of plots has them, in the order of time."""
+    grid = turns.grid
+    peaks = {name: values[np.argsort(peaks["row"], kind="stable")] for name, values in peaks.items()}
+    rows = np.arange(grid.rows + 2 * MARGIN) - MARGIN
+    time_s, east_m, north_m = (np.interp(peaks["row"], rows, values) for values in turns.whereabouts(turn))
+    range_m, azimuth_deg = grid.range_m(peaks["pixel"]), grid.azimuth_deg(peaks["row"])
+    return {name: peaks[name] for name in ("score", "strength", "is_extended")} | {
+        "time_s": time_s,
+        "sweep": np.full(len(time_s), turn),
+        "cell": (peaks["pixel"] - middle_pixel(np.zeros(1))) / WINDOW_PIXELS,
+        "width_cells": peaks["pixels"] / WINDOW_PIXELS,
+        "width_deg": peaks["rows"] * grid.row_deg,
+        "range_m": range_m,
+        "azimuth_deg": azimuth_deg,
+        "east_m": east_m + range_m * np.sin(np.radians(azimuth_deg)),
+        "north_m": north_m + range_m * np.cos(np.radians(azimuth_deg)),
+        "may_be_sea": np.zeros(len(time_s), bool),
+        "is_second_line": np.zeros(len(time_s), bool),
+    }

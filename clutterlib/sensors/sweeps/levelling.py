@@ -1,0 +1,106 @@
+"""Levelling one turn of pixels against the clutter at like range and bearing. Only quantiles are used.
+
+So it needn't know whether the video is linear or logarithmic, and an object doesn't raise its own background.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from clutterlib.quantiles import several_row_quantiles
+from clutterlib.sensors.blocks import even_edges, runs
+
+PATCH = 32  # pixels each way
+SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
+LEAST_SPREAD = 0.5  # steps of the video
+FEWEST_BLANK_ROWS = 4
+
+
+class Levelled(NamedTuple):
+    """Each is (rows, pixels), but for the patches, which are (rows of patches, columns of them, 3)."""
+
+    excess: np.ndarray  # over the median of the clutter, in units of its 97% level; NaN where there is no video
+    patches: np.ndarray  # the 10%, 75% and 90% levels in those units, which tell the clutter's law
+
+
+def blank_rows(pixels: np.ndarray, step: float) -> np.ndarray:
+    """Those in which the radar didn't transmit: with no video, or with noise alone where others have sea."""
+    known = np.nan_to_num(pixels)
+    is_blank = np.isnan(pixels).all(axis=1) | (np.ptp(known, axis=1) == 0)
+    if (~is_blank).sum() < 4 * FEWEST_BLANK_ROWS:
+        return is_blank
+    level = np.median(known[~is_blank][::4], axis=0)
+    loud = known[:, np.argsort(level)[-max(len(level) // 8, 1) :]]
+    quietest = known[~is_blank][:, np.argsort(level)[: max(len(level) // 8, 1)]]
+    low, noise, high = np.quantile(quietest, [0.16, 0.5, 0.84])
+    deviation = max((high - low) / 2, step / 2)
+    if np.median(loud) < noise + 5 * deviation:
+        return is_blank
+    row_level = loud.mean(axis=1)
+    is_quiet = row_level < noise + deviation
+    for start, stop in zip(*runs(np.roll(is_quiet, -(first := int(is_quiet.argmin())))[None])[1:], strict=True):
+        rows = (first + np.arange(start, stop)) % len(pixels)
+        # Calm water in the lee of land is quiet too, but its edges are gradual or it has echoes.
+        is_sudden = row_level[[rows[0] - 3, (rows[-1] + 3) % len(pixels)]].max() > noise + 3 * deviation
+        if len(rows) >= FEWEST_BLANK_ROWS and is_sudden and (known[rows[1:-1]] > noise + 6 * deviation).mean() < 2e-4:
+            is_blank[np.arange(rows[0] - 1, rows[0] + len(rows) + 1) % len(pixels)] = True
+    return is_blank
+
+
+def levelled(pixels: np.ndarray, core: slice, step: float) -> Levelled:
+    """The rows `core` are one whole turn, and the others a margin on each side."""
+    low, middle, high = several_row_quantiles(pixels[core].T, (0.25, 0.5, 0.75)).T
+    ring_spread = _smoothed_along_range(high - low) + LEAST_SPREAD * step
+    flat = (pixels - _smoothed_along_range(middle)) / ring_spread
+    lowest, low, middle, high, higher, highest = _patch_quantiles(flat[core])
+    # A ship fills a patch's top few percent, so those are taken from the patches around. Rain widens its middle too.
+    least = LEAST_SPREAD * step / ring_spread[_middles(pixels.shape[1])]
+    ratio = _median_around((highest - middle + least) / (high - low + least))
+    spread = np.maximum(_median_around(highest - middle + least), 0.8 * ratio * (high - low + least))
+    rows = core.stop - core.start
+    across = _interpolation(np.arange(len(pixels)) - core.start, rows, is_round=True)
+    along = _interpolation(np.arange(pixels.shape[1]), pixels.shape[1], is_round=False)
+    flat -= across @ middle @ along.T
+    flat /= np.exp(across @ np.log(spread) @ along.T)
+    laws = [_median_around((level - middle) / (highest - middle + least)) for level in (lowest, high, higher)]
+    return Levelled(flat, np.stack(laws, axis=-1))
+
+
+def _smoothed_along_range(values: np.ndarray) -> np.ndarray:
+    known = np.flatnonzero(np.isfinite(values))
+    filled = np.interp(np.arange(len(values)), known, values[known]) if len(known) else np.zeros(len(values))
+    # The median keeps the steep fall near the radar, and a ring that every spoke has stays in `values`.
+    smooth = scipy.ndimage.uniform_filter1d(scipy.ndimage.median_filter(filled, 7, mode="nearest"), 5, mode="nearest")
+    return np.where(filled > smooth + 0.25 * np.abs(smooth - filled.min()), filled, smooth).astype(np.float32)
+
+
+def _middles(length: int) -> np.ndarray:
+    edges = even_edges(length, length / PATCH)
+    return (edges[:-1] + edges[1:]) // 2
+
+
+def _patch_quantiles(image: np.ndarray) -> np.ndarray:
+    """(SHARES, rows of patches, columns of them). A patch that is mostly empty takes its nearest neighbour's."""
+    around = np.arange(PATCH) - PATCH // 2
+    rows, columns = (_middles(length)[:, None] + around for length in image.shape)
+    patches = image.take(rows, 0, mode="wrap").take(columns, 2, mode="clip").swapaxes(1, 2)
+    patches = patches.reshape(-1, PATCH**2)
+    quantiles = several_row_quantiles(patches, SHARES).T.reshape(-1, len(rows), len(columns))
+    is_empty = (np.isnan(patches).mean(axis=1) > 0.75).reshape(quantiles.shape[1:])
+    if is_empty.all():
+        return np.nan_to_num(quantiles)
+    nearest = scipy.ndimage.distance_transform_edt(is_empty, return_distances=False, return_indices=True)
+    return quantiles[:, *nearest]
+
+
+def _median_around(patches: np.ndarray) -> np.ndarray:
+    wrapped = np.pad(patches, ((1, 1), (0, 0)), "wrap")
+    return scipy.ndimage.median_filter(wrapped, 3, mode="nearest")[1:-1]
+
+
+def _interpolation(places: np.ndarray, length: int, *, is_round: bool) -> np.ndarray:
+    """The weights, (places, patches), that interpolate between the patches' middles."""
+    middles = _middles(length)
+    period = length if is_round else None
+    return np.stack([np.interp(places, middles, unit, period=period) for unit in np.eye(len(middles))], 1, dtype="f4")

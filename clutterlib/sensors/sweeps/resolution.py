@@ -1,0 +1,89 @@
+"""Choosing a recording's grid. Few files state their beamwidth or pulse, so both are measured in the first turns."""
+
+import numpy as np
+import scipy
+
+from clutterlib.errors import RecordingError, TooLargeError
+from clutterlib.sensors.recording import Recording
+from clutterlib.sensors.sweeps.grid import WINDOW_PIXELS, Grid
+from clutterlib.sensors.sweeps.rotation import Rotation
+from clutterlib.sensors.sweeps.video import read_video
+
+MEASURED_TURNS = 1.0
+MOST_TURN_SAMPLES = 2**27
+MOST_MEASURED_SAMPLES = 2**19
+FEWEST_CELLS, FEWEST_SPOKES = 16, 64  # in a spoke, and in a whole turn
+MOST_ROWS, MOST_PIXELS = 1024, 2048
+BEAMWIDTH_LIMITS_DEG, USUAL_BEAMWIDTH_DEG = (0.7, 6.0), 1.4
+MOST_RESOLUTION_CELLS = 16
+THRESHOLDED_SHARE = 0.8  # of the video that has its lowest value
+LEAST_CORRELATION = 0.04
+WIDTH_OVER_LAG = 1.6  # an echo's width at half its power, over the lag at which clutter's correlation is halved
+
+
+def grid_for(recording: Recording, rotation: Rotation) -> Grid:
+    """`rotation` has been given at least the first turn, or all that there is."""
+    assert recording.sweeps is not None and recording.range_m is not None
+    _check_size(recording, 360 / rotation.spoke_deg)
+    own, spokes, _ = rotation.between(-1.0, MEASURED_TURNS, recording.sweeps.read_spokes)
+    video = read_video(recording, own, dwell_spokes=1)
+    thinned = max(video.size // MOST_MEASURED_SAMPLES, 1)
+    by_spoke, by_cell = video[::thinned].astype(np.float32), video[:, ::thinned].T.astype(np.float32, order="C")
+    values = np.unique(by_spoke[np.isfinite(by_spoke)])
+    cell_m = float(recording.range_m[1] - recording.range_m[0])
+    resolution_cells = max(_width(by_spoke, MOST_RESOLUTION_CELLS) or 1, 1)
+    low, high = BEAMWIDTH_LIMITS_DEG
+    measured_deg = _width(by_cell, high / rotation.spoke_deg) * rotation.spoke_deg
+    stated_deg = None if "beamwidth_deg" in recording.assumed else recording.beamwidth_deg
+    beamwidth_deg = stated_deg or float(np.clip(measured_deg or USUAL_BEAMWIDTH_DEG, low, high))
+    rows = np.clip(360 / max(beamwidth_deg / 2, rotation.spoke_deg), FEWEST_SPOKES, MOST_ROWS)
+    pixel_cells = max(min(round(resolution_cells / 2), recording.cells // FEWEST_CELLS), -(-recording.cells // MOST_PIXELS), 1)
+    return Grid(
+        turn_s=rotation.turn_s,
+        first_azimuth_deg=float(spokes.azimuth_deg[0]),
+        sense=rotation.sense,
+        sectors=round(rows / WINDOW_PIXELS),
+        pixels=recording.cells // pixel_cells,
+        pixel_cells=pixel_cells,
+        first_range_m=float(recording.range_m[:pixel_cells].mean()),
+        pixel_m=cell_m * pixel_cells,
+        beamwidth_deg=beamwidth_deg,
+        resolution_m=resolution_cells * cell_m,
+        spoke_deg=rotation.spoke_deg,
+        dwell_spokes=beamwidth_deg / rotation.spoke_deg,
+        step=float(np.diff(values).min()) if len(values) > 1 else 1.0,
+        thresholded_at=_thresholded_at(by_spoke, values),
+    )
+
+
+def _check_size(recording: Recording, spokes: float) -> None:
+    size = f"{recording.name}: a turn has {spokes:,.0f} spokes × {recording.cells:,} cells"
+    if spokes < FEWEST_SPOKES or recording.cells < FEWEST_CELLS:
+        raise RecordingError(f"{size}, too few to judge clutter by. Give {FEWEST_SPOKES} × {FEWEST_CELLS} or more.")
+    if spokes * recording.cells > MOST_TURN_SAMPLES:
+        raise TooLargeError(f"{size}, and the limit is {MOST_TURN_SAMPLES:,} samples. Average spokes, or cut the range.")
+
+
+def _thresholded_at(video: np.ndarray, values: np.ndarray) -> float | None:
+    if len(values) <= 2:
+        return float(values[0]) if len(values) else None
+    has_echo = video > values[0]
+    live = has_echo[has_echo.any(axis=1)][:, has_echo.any(axis=0)]  # not a blank sector, or padding
+    return float(values[0]) if 1 - live.mean() > THRESHOLDED_SHARE else None
+
+
+def _width(series: np.ndarray, most: float) -> float:
+    """Of an echo along each row, in samples; 0 if neighbours are unrelated. Noise adds only to a lag of 0."""
+    most = int(min(max(most, 3), series.shape[1] // 4))
+    series = np.nan_to_num(series)
+    detail = series - scipy.ndimage.uniform_filter1d(series, 6 * most + 1)
+    level = np.sqrt(scipy.ndimage.uniform_filter1d(detail**2, 12 * most + 1).clip(0))
+    detail = np.clip(detail / np.maximum(level, 1e-3 * level.mean() + 1e-30), -3, 3).ravel()
+    correlation = np.array([detail[lag:] @ detail[: len(detail) - lag] for lag in range(most + 1)])
+    if correlation[1] <= LEAST_CORRELATION * correlation[0]:
+        return 0.0
+    falling = np.minimum.accumulate(correlation[1:])
+    # A parabola through lags 1 and 2 says what lag 0 would be without noise.
+    at_zero = min(falling[0] + (falling[0] - falling[1]) / 3, correlation[0])
+    lag = np.interp(-at_zero / 2, -np.append(at_zero, falling), np.arange(most + 1))
+    return min(WIDTH_OVER_LAG * float(lag), most)
