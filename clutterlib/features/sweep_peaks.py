@@ -32,7 +32,9 @@ def one_sweep(tile: SweepTile, row: np.ndarray, pixel: np.ndarray) -> np.ndarray
     values[:, -5] = compressed(turn.smooth[row, pixel])
     values[:, -4] = ndimage.uniform_filter(turn.smooth[::4, ::4].clip(-1, 1), WIDE_PIXELS)[row // 4, pixel // 4]
     patch_rows, patch_columns, _ = turn.patches.shape
-    values[:, -3:] = turn.patches[(row - MARGIN) * patch_rows // tile.grid.rows, pixel * patch_columns // tile.grid.pixels]
+    values[:, -3:] = turn.patches[
+        (row - MARGIN) * patch_rows // tile.grid.rows, pixel * patch_columns // tile.grid.pixels
+    ]
     return values
 
 
@@ -73,7 +75,9 @@ def _at(image: np.ndarray, rows: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return image.take(rows * np.int32(image.shape[1]) + pixels.clip(0, image.shape[1] - 1), mode="clip")
 
 
-def _fill_paths(values: np.ndarray, tile: SweepTile, images: list[np.ndarray], row: np.ndarray, pixel: np.ndarray) -> None:
+def _fill_paths(
+    values: np.ndarray, tile: SweepTile, images: list[np.ndarray], row: np.ndarray, pixel: np.ndarray
+) -> None:
     height = images[0][row, pixel][:, None]
     earlier = [along_paths(tile, lag, images[lag], row, pixel) for lag in range(1, len(images))]
     # A path gains nothing by meeting an echo that is stronger than its own.

@@ -142,7 +142,9 @@ class Decider:
             "thresholds": [counts.row(*key) for key, counts in self._thresholds.items()],
             "notes": notes,
         }
-        return Findings(find_events(self._runs, separates=not (self.sensor.resolves_echoes or self.sensor.turns)), summary)
+        return Findings(
+            find_events(self._runs, separates=not (self.sensor.resolves_echoes or self.sensor.turns)), summary
+        )
 
     def _by_cell(self, block: ScoreBlock) -> Decisions:
         reference = self.reference.pool_for(block.area.channel, self.name) if self.reference else None
@@ -194,7 +196,9 @@ def decide(
     extent = scores.extent
     is_reference = bool(reference and reference.is_of(scores))
     usable_reference = None if is_reference else reference
-    decider = Decider(scores.name, extent.sensor, extent.windows, carrier, settings, model, usable_reference, is_thresholded)
+    decider = Decider(
+        scores.name, extent.sensor, extent.windows, carrier, settings, model, usable_reference, is_thresholded
+    )
     for block in score_blocks(scores, settings.integrate):
         on_block(decider.push(block))
     findings = decider.close()

@@ -39,7 +39,7 @@ def describe(findings: Findings, scores: Scores, summary: Summary, evidence: Evi
     """`summary` is the recording's row so far. The first `excerpts` events keep their samples."""
     events = findings.events
     notes = [note for note in summary["notes"] if note not in list(DecisionNote)] + findings.summary["notes"]
-    if "carrier_hz" in summary["assumed"]:
+    if "carrier_hz" in summary["assumed"] and scores.extent.sensor.measures_doppler:
         exposed = [event for event in events if rests_on_carrier(event)]
         events = with_carrier_doubt(events, evidence.measure(exposed[:KEPT_EXCERPTS], KEPT_EXCERPTS), summary["prf_hz"])
         if _count_convincing(events) < _count_convincing(findings.events):

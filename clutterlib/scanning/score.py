@@ -200,7 +200,9 @@ class ScoreGrid:
         rows, _ = area.within(self.extent.whole(area.channel))
         codes = _with_saturation(joined.unscored, self._saturated[area.channel][rows])
         score = np.where(codes == Unscored.NO, joined.score, np.nan)
-        return AreaScores(score, joined.power_db, joined.long_score, joined.peak_range_m, joined.peak_azimuth_deg), codes
+        return AreaScores(
+            score, joined.power_db, joined.long_score, joined.peak_range_m, joined.peak_azimuth_deg
+        ), codes
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         """All scores, powers, `Unscored` codes and long scores, each (channels, cells, windows)."""

@@ -14,7 +14,9 @@ from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.sonar.sensor import ActiveSonar
 from clutterlib.sensors.sweeps.sensor import RotatingRadar
 
-SENSORS: dict[str, Sensor] = {sensor.name: sensor for sensor in (StaringRadar(), ActiveSonar(), GatedSonar(), RotatingRadar())}
+SENSORS: dict[str, Sensor] = {
+    sensor.name: sensor for sensor in (StaringRadar(), ActiveSonar(), GatedSonar(), RotatingRadar())
+}
 
 
 def sensor_of(recording: Recording) -> Sensor:

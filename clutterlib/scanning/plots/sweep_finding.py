@@ -30,7 +30,8 @@ class SweepFinder(PlotFinder):
             self.find()
             self._windows = decisions.area.windows
         pool = decisions.pools[0]
-        assert isinstance(pool, ZonePool) and decisions.peak_range_m is not None
+        assert isinstance(pool, ZonePool)
+        assert decisions.peak_range_m is not None
         assert decisions.peak_azimuth_deg is not None
         strength = pool.rarity(decisions.score, decisions.area)
         self._pushed.append(np.stack([decisions.score, strength, decisions.peak_range_m, decisions.peak_azimuth_deg]))

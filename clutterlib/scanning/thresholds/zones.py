@@ -18,7 +18,6 @@ from clutterlib.scanning.thresholds.pool import Pool
 from clutterlib.sensors.area import Area
 from clutterlib.sensors.blocks import even_edges
 
-
 ZONE_WINDOWS = 3000  # over all the sweeps of a block
 FEWEST_ZONE_GATES, MOST_ZONES_A_TURN = 8, 12
 LOWER_SHARE, UPPER_SHARE = 0.1, 0.015  # of a zone's scores, that lie over the two quantiles which place its tail
@@ -120,7 +119,8 @@ class ZonePools:
         threshold, extrapolated = self.judged.thresholds(pfa, block.area)
         if is_thresholded:
             threshold, extrapolated = np.full_like(threshold, ECHO_SCORE / 2), False
-        assert block.peak_range_m is not None and block.peak_azimuth_deg is not None
+        assert block.peak_range_m is not None
+        assert block.peak_azimuth_deg is not None
         return Decisions(
             area=block.area,
             score=score,

@@ -23,7 +23,8 @@ WIDTH_OVER_LAG = 1.6  # an echo's width at half its power, over the lag at which
 
 def grid_for(recording: Recording, rotation: Rotation) -> Grid:
     """`rotation` has been given at least the first turn, or all that there is."""
-    assert recording.sweeps is not None and recording.range_m is not None
+    assert recording.sweeps is not None
+    assert recording.range_m is not None
     _check_size(recording, 360 / rotation.spoke_deg)
     own, spokes, _ = rotation.between(-1.0, MEASURED_TURNS, recording.sweeps.read_spokes)
     video = read_video(recording, own, dwell_spokes=1)
@@ -36,8 +37,12 @@ def grid_for(recording: Recording, rotation: Rotation) -> Grid:
     measured_deg = _width(by_cell, high / rotation.spoke_deg) * rotation.spoke_deg
     stated_deg = None if "beamwidth_deg" in recording.assumed else recording.beamwidth_deg
     beamwidth_deg = stated_deg or float(np.clip(measured_deg or USUAL_BEAMWIDTH_DEG, low, high))
-    rows = np.clip(360 / max(beamwidth_deg / 2, rotation.spoke_deg), FEWEST_SPOKES, MOST_ROWS)
-    pixel_cells = max(min(round(resolution_cells / 2), recording.cells // FEWEST_CELLS), -(-recording.cells // MOST_PIXELS), 1)
+    thresholded_at = _thresholded_at(by_spoke, values)
+    across = 2 if thresholded_at is None else 3  # pixels to a resolution; a threshold widens strong echoes
+    rows = np.clip(360 / max(beamwidth_deg / across, rotation.spoke_deg), FEWEST_SPOKES, MOST_ROWS)
+    pixel_cells = max(
+        min(round(resolution_cells / across), recording.cells // FEWEST_CELLS), -(-recording.cells // MOST_PIXELS), 1
+    )
     return Grid(
         turn_s=rotation.turn_s,
         first_azimuth_deg=float(spokes.azimuth_deg[0]),
@@ -52,7 +57,7 @@ def grid_for(recording: Recording, rotation: Rotation) -> Grid:
         spoke_deg=rotation.spoke_deg,
         dwell_spokes=beamwidth_deg / rotation.spoke_deg,
         step=float(np.diff(values).min()) if len(values) > 1 else 1.0,
-        thresholded_at=_thresholded_at(by_spoke, values),
+        thresholded_at=thresholded_at,
     )
 
 
@@ -61,7 +66,9 @@ def _check_size(recording: Recording, spokes: float) -> None:
     if spokes < FEWEST_SPOKES or recording.cells < FEWEST_CELLS:
         raise RecordingError(f"{size}, too few to judge clutter by. Give {FEWEST_SPOKES} × {FEWEST_CELLS} or more.")
     if spokes * recording.cells > MOST_TURN_SAMPLES:
-        raise TooLargeError(f"{size}, and the limit is {MOST_TURN_SAMPLES:,} samples. Average spokes, or cut the range.")
+        raise TooLargeError(
+            f"{size}, and the limit is {MOST_TURN_SAMPLES:,} samples. Average spokes, or cut the range."
+        )
 
 
 def _thresholded_at(video: np.ndarray, values: np.ndarray) -> float | None:

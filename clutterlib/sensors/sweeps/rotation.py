@@ -109,5 +109,7 @@ class Rotation:
         reach = SMOOTHED_SPOKES // 2
         padded = np.pad(turns, reach, "reflect", reflect_type="odd")
         smooth = scipy.ndimage.uniform_filter1d(padded, SMOOTHED_SPOKES)[reach:-reach]
-        is_unbroken = (padded[2 * reach :] - padded[: -2 * reach]) * 360 < 3 * reach * self.spoke_deg + self.coarseness_deg
+        is_unbroken = (
+            padded[2 * reach :] - padded[: -2 * reach]
+        ) * 360 < 3 * reach * self.spoke_deg + self.coarseness_deg
         return np.maximum.accumulate(np.where(is_unbroken, smooth, turns))

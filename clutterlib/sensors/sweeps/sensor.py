@@ -132,8 +132,9 @@ class RotatingRadar(Sensor):
 
 def turns_of(recording: Recording) -> Turns:
     """Of a recording that has been prepared."""
-    assert recording.sweeps is not None and recording.sweeps.turns is not None
-    return recording.sweeps.turns
+    turns = recording.sweeps and recording.sweeps.turns
+    assert isinstance(turns, Turns)
+    return turns
 
 
 def on_grid(turns: Turns) -> Recording:
@@ -143,7 +144,9 @@ def on_grid(turns: Turns) -> Recording:
     count = round((turns.rotation.turned + grid.spoke_deg / 360) * grid.sectors)
     if not count:
         raise RecordingError(f"{spokes.name}: its antenna turns by less than two beamwidths. Give a whole sweep.")
-    runs = (overlap(range(run.start * grid.sectors, run.stop * grid.sectors), range(count)) for run in turns.rotation.seen)
+    runs = (
+        overlap(range(run.start * grid.sectors, run.stop * grid.sectors), range(count)) for run in turns.rotation.seen
+    )
     stretches = tuple(filter(None, runs))
     return replace(
         spokes,

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from clutterlib.sensors.sweeps.turns import Turns
 
 
 class Spokes(NamedTuple):
@@ -31,4 +28,4 @@ class TrueTrack(NamedTuple):
 class Sweeps:
     read_spokes: Callable[[slice], Spokes] = field(repr=False)
     objects: tuple[TrueTrack, ...] | None = None  # of a simulated scene
-    turns: "Turns | None" = field(default=None, repr=False)  # its video on a grid, once it is prepared for a scan
+    turns: object = field(default=None, repr=False)  # its `Turns`, once it is prepared for a scan

@@ -55,7 +55,9 @@ class Turns:
         video = read_video(self.spokes, own, grid.dwell_spokes)
         if grid.thresholded_at is not None:
             video = video > grid.thresholded_at
-        return on_grid(without_interference(video, grid.dwell_spokes, grid.pixel_cells), rows, grid.rows + 2 * MARGIN, grid)
+        return on_grid(
+            without_interference(video, grid.dwell_spokes, grid.pixel_cells), rows, grid.rows + 2 * MARGIN, grid
+        )
 
     def _spokes_of(self, turn: int) -> tuple[slice, Spokes, np.ndarray]:
         """With the fractional row of each, among the turn's and its margins."""
