@@ -37,7 +37,7 @@ def clutter(
 
 @app.command()
 def info(
-    file: Annotated[str, Argument(metavar="FILE")],
+    file: Annotated[list[str], Argument(metavar="FILE", help="Or the folder or files of one WaMoS recording.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     prf: Prf = None,
     carrier: Carrier = None,

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from clutterlib.errors import UsageError
 from clutterlib.readers.formats import sigmf
 from clutterlib.readers.opening import Source, holds_recording, printable, source_of
 from clutterlib.readers.stores import files_and_stores_under, is_store
+from clutterlib.readers.sweeps import runs
 from clutterlib.sensors.site import Hints
 from clutterlib.storage.locations import Place, Stat, is_within, locate, resolved
 
@@ -37,7 +38,10 @@ def find_sources(
     may_be_empty: bool = False,
     lister: Lister | None = None,
 ) -> list[Source]:
-    """The recordings that the paths name. One that is named twice counts once, and any outside `within` is left out."""
+    """The recordings that the paths name. One that is named twice counts once, and any outside `within` is left out.
+
+    WaMoS files are joined into runs, unless a `lister` is given: a watch must first see that each is finished.
+    """
     found: dict[str, Source] = {}
     seen: set[Place] = set()
     options = hints or Hints(), lister or Lister(), not within, may_be_empty
@@ -54,7 +58,27 @@ def find_sources(
                 f"{source.name}: two inputs have this name, {found[source.name].path} and {source.path}. "
                 "Give the folder above both, so that each is named by its path under it."
             )
-    return [replace(source, within=within) for source in found.values()]
+    sources = [replace(source, within=within) for source in found.values()]
+    return sources if lister else joined(sources)
+
+
+def files_of(source: Source) -> list[Source]:
+    """Each file of a run as a source of its own."""
+    above = source.name[: source.name.rfind("/") + 1]
+    later = [Source(file, above + printable(file.name), within=source.within) for file in source.later]
+    return [replace(source, later=()), *later]
+
+
+def joined(sources: Sequence[Source], scanned: Mapping[Place, runs.Run] | None = None) -> list[Source]:
+    """With one source for each run of WaMoS files. A run that was scanned, and has since lost files, is left out."""
+    members = {own.path: own for source in sources if runs.is_member(source.path) for own in files_of(source)}
+    named = [source for source in sources if not runs.is_member(source.path)]
+    for run in dict.fromkeys(runs.runs_of(members, scanned)):
+        if run.is_whole:
+            first, *later = run.files
+            source = members.get(first) or replace(next(iter(members.values())), path=first, listed=None)
+            named.append(replace(source, name=run.name or source.name, later=tuple(later)))
+    return named
 
 
 def _expand(place: Place, hints: Hints, lister: Lister, follows_links: bool, may_be_empty: bool) -> list[Source]:

@@ -14,7 +14,8 @@ import numpy as np
 
 from clutterlib.errors import ClutterError, MissingFileError, RecordingError, UsageError
 from clutterlib.readers import formats, stores
-from clutterlib.readers.formats import raw, text, zarr_store
+from clutterlib.readers.formats import raw, text, wamos, zarr_store
+from clutterlib.readers.sweeps import runs
 from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Recording
 from clutterlib.sensors.site import Hints, Pulse, RawLayout, Site, check_radar_carrier, read_site
@@ -104,13 +105,14 @@ class Source:
     name: str
     listed: Stat | None = None  # its size and time, if the listing that found it gave them
     within: Place | None = None  # no file outside this folder may be read for it
+    later: tuple[Place, ...] = ()  # the other files of a run, in which each holds a sweep
 
     @property
     def size(self) -> int:
-        """In bytes; 0 if it can't be found, which opening it will report."""
+        """In bytes, which for a run is judged by its first file; 0 if it can't be found, which opening will report."""
         with suppress(OSError):
             if stat := self.listed or stores.stat_of_recording(self.path):
-                return stat.st_size
+                return stat.st_size * (1 + len(self.later))
         return 0
 
     @property
@@ -119,7 +121,7 @@ class Source:
 
     def open(self, hints: Hints) -> Recording:
         """The recording, prepared for the model that `hints` names, if any."""
-        self._confine([self.path])
+        self._confine([self.path, *self.later])
         if self.within and stores.is_store(self.path):
             self._confine(stores.links_in(self.path))
         recording = hints.site.applied_to(self._read(hints)) if hints.site else self._read(hints)
@@ -127,6 +129,11 @@ class Source:
         if not recording.sonar:
             check_radar_carrier(hints.carrier)
         return for_model(recording, hints.model_kind, hints.records) if hints.model_kind else recording
+
+    def as_in(self, version: Version) -> "Source":
+        """With the files that a run had when it was scanned."""
+        names = [entry["name"] for entry in version[1:]] if runs.is_member(self.path) else []
+        return replace(self, later=tuple(self.path.parent / name for name in names))
 
     def _confine(self, files: Sequence[Place]) -> None:
         if self.within and not all(is_within(file, self.within) for file in files):
@@ -137,6 +144,8 @@ class Source:
         try:
             if stores.is_store(path):
                 return replace(zarr_store.read(path, name, hints), files=stores.files_of(path))
+            if self.later:
+                return wamos.read_run([path, *self.later], name)
             if not path.is_file():
                 if not path.exists():
                     raise MissingFileError(f"{name}: no such file ({self.printable_path}). Check the path.")
@@ -160,8 +169,8 @@ class Source:
             raise RecordingError(f"{name}: a gzip that doesn't hold samples as text. Unpack it.")
         cause = "a pickle, which is never loaded" if start.startswith(_PICKLE_MAGIC) else "not a known format"
         raise RecordingError(
-            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, netCDF, Zarr, NumPy, SigMF, Simrad or WAV file, "
-            "two columns of text, or a raw layout with --radar. A table to train on needs a column named label."
+            f"{name}: {cause}. Give an IPIX, MATLAB, HDF5, netCDF, Zarr, NumPy, SigMF, Simrad, WAV, WaMoS or ASTERIX "
+            "file, two columns of text, or a raw layout with --radar. A table to train on needs a column named label."
         )
 
 
@@ -171,8 +180,29 @@ def source_of(path: str | os.PathLike[str]) -> Source:
     return Source(file.absolute(), printable(file.name or str(file)))
 
 
+def _one_source(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> Source:
+    """Of a file; or of the WaMoS files in a folder, a glob or a list."""
+    places = [locate(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+    files = runs.without_copies(file.absolute() for place in places for file in runs.files_at(place))
+    if len(places) == 1 and not files:
+        return source_of(places[0])
+    if not files or not all(runs.is_member(place) or any(runs.files_at(place)) for place in places):
+        raise UsageError(f"{len(places)} files: only WaMoS files make one recording together. Name one file.")
+    name = printable(files[0].name)
+    if other := next((file for file in files if runs.radar_of(file) != runs.radar_of(files[0])), None):
+        raise UsageError(f"{name}: {printable(other.name)} is named as another radar's. Choose the files with a glob.")
+    if len(files) > runs.MOST_OPENED_FILES:
+        raise UsageError(
+            f"{name}: one of {len(files):,} files, and up to {runs.MOST_OPENED_FILES:,} open as one recording. "
+            "Choose fewer with a glob, or scan the folder with `clutter scan`."
+        )
+    if missing := next((file for file in files if not file.exists()), None):
+        return source_of(missing)  # which is reported
+    return Source(files[0], name, later=tuple(files[1:]))
+
+
 def open_recording(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     *,
     prf: float | None = None,
     carrier: float | None = None,
@@ -186,8 +216,8 @@ def open_recording(
     What the file itself states is believed over the arguments.
 
     Args:
-        path: A file or URI: IPIX, MATLAB, HDF5, netCDF, Zarr, NumPy, SigMF, Simrad, WAV, text, or raw binary with
-            `radar`.
+        path: A file or URI: IPIX, MATLAB, HDF5, netCDF, Zarr, NumPy, SigMF, Simrad, WAV, ASTERIX CAT240, pcap, WaMoS,
+            text, or raw binary with `radar`. Or a folder, glob or list of WaMoS files, which make one recording.
         prf: The radar's pulse rate, in Hz.
         carrier: In Hz. A radar's is by default 9.39e9. A sonar's complex pings are at baseband about it.
         variable: The name of the array, or of the sonar's channel, to read, in a file that holds several.
@@ -207,7 +237,7 @@ def open_recording(
         >>> recording.cells, recording.prf, recording.polarisations
         (14, 1000.0, ('HH', 'HV', 'VH', 'VV'))
     """
-    return source_of(path).open(hints_from(prf, carrier, variable, radar, sample_rate, pulse))
+    return _one_source(path).open(hints_from(prf, carrier, variable, radar, sample_rate, pulse))
 
 
 def hints_from(
@@ -252,6 +282,8 @@ def holds_recording(file: Place, hints: Hints) -> bool:
     suffix = file.suffix.lower()
     if file.name.startswith("."):
         return False
+    if runs.is_stamped(file):
+        return True
     if _raw_layout(file, hints) or suffix == stores.SUFFIX or any(suffix in reader.SUFFIXES for reader in _readers()):
         return True
     sharing = [reader for reader in _readers() if suffix in getattr(reader, "SHARED_SUFFIXES", ())]
@@ -290,6 +322,8 @@ def is_unchanged(source: Source, version: Version) -> bool:
     def now(name: str | None) -> Stat | None:
         return stat_of(source.path.parent / name) if name else source.listed or stores.stat_of_recording(source.path)
 
+    if source.later != source.as_in(version).later:
+        return False
     return all(entry == _entry(entry["name"], now(entry["name"])) for entry in version)
 
 

@@ -4,9 +4,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 
 from clutterlib.errors import UsageError
-from clutterlib.readers.opening import Source, is_unchanged
+from clutterlib.readers.finding import files_of, joined
+from clutterlib.readers.opening import Source, is_unchanged, printable
+from clutterlib.readers.sweeps import runs
 from clutterlib.scanning.settings import Settings
 from clutterlib.storage.locations import Place, is_uri, locate, resolved
 from clutterlib.storage.scan_folder import PLOTS, TABLES, THRESHOLD_COLUMNS, ScanFolder, file_name, has_stale_thresholds
@@ -35,6 +39,10 @@ class Backlog:
         self, folder: ScanFolder, sources: Sequence[Source], settings: Settings, *, only_named: bool = False
     ) -> None:
         self.folder = folder
+        if any(runs.is_member(source.path) for source in sources):
+            sources = joined(
+                sources, _scanned_runs(sources, folder.recordings(("recording", "status", "path", "files")))
+            )
         rows = folder.recordings(_COLUMNS, {source.name for source in sources} if only_named else None)
         held = {part: folder.names_in(part) for part in (*TABLES, PLOTS)}
         self.failed = {row["recording"]: row for row in rows if row["status"] == "failed"}
@@ -56,7 +64,7 @@ class Backlog:
             if source and not score:
                 self.current.append(name)
             if score or stale:
-                source = source or Source(locate(self.done[name]["path"]), name)
+                source = source or Source(locate(self.done[name]["path"]), name).as_in(self.done[name]["files"])
                 self.tasks.append(Task(source, source.size, score, stale))
         self.already_done = len(set(self.current) - {task.source.name for task in self.tasks})
 
@@ -109,6 +117,31 @@ class Backlog:
         """For a recording that is already known to fail."""
         kept = (task for task in self.tasks if task.source.name != name or task.rethreshold)
         self.tasks = [replace(task, score=False) if task.source.name == name else task for task in kept]
+
+
+def _scanned_runs(sources: Sequence[Source], rows: Sequence[Summary]) -> dict[Place, runs.Run]:
+    """The run that each WaMoS file has been scanned in. Its folder is known by its place, or if moved by its name."""
+    rows_by_file = dict[tuple[object, str], Summary]()
+    for row in rows:
+        folder, _, first = row["path"].partition("?" if is_uri(row["path"]) else "\0")[0].rpartition("/")
+        if row["status"] == "ok" and runs.is_member(Path(first)):
+            keys = _identity(folder), row["recording"].rpartition("/")[0]
+            rows_by_file |= {(key, runs.stem_of(file["name"] or first)): row for key in keys for file in row["files"]}
+    folders = cache(lambda folder: _identity(printable(str(folder))))
+    found = dict[str, list[Place]]()
+    by_name = dict[str, Summary]()
+    for file in (own for source in sources if runs.is_member(source.path) for own in files_of(source)):
+        stem = runs.stem_of(file.path.name)
+        keys = folders(file.path.parent), file.name.rpartition("/")[0]
+        if row := rows_by_file.get((keys[0], stem)) or rows_by_file.get((keys[1], stem)) or {}:
+            found.setdefault(row["recording"], []).append(file.path)
+            by_name[row["recording"]] = row
+    scanned = dict[Place, runs.Run]()
+    for name, files in found.items():
+        first = Source(files[0].parent / locate(by_name[name]["path"]).name, name).as_in(by_name[name]["files"])
+        stored, listed = [first.path, *first.later], set(files)
+        scanned |= dict.fromkeys(files, runs.Run(stored, name, all(own in listed or own.exists() for own in stored)))
+    return scanned
 
 
 def _identity(path: str) -> Place | str:

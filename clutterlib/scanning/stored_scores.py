@@ -119,6 +119,7 @@ class StoredEvidence:
 
 def reopened(source: Source, hints: Hints, summary: Summary, reference: Reference | None) -> Recording | None:
     """The recording as it was scored, or None if it is gone or has changed."""
+    source = source.as_in(summary["files"])
     with suppress(ClutterError):
         with reading(source.name):
             if not is_unchanged(source, summary["files"]):

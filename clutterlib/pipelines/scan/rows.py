@@ -18,11 +18,14 @@ def source_row(source: Source) -> Row:
     path = source.path
     # In bytes, as a file's name need not be valid text.
     within_root = os.fsencode(path.key if isinstance(path, Remote) else path.absolute())
-    return {"recording": source.name, "root": str(path / "/"), "path": within_root}
+    names = (os.fsencode(file.name) for file in source.later)  # a run lies in one folder
+    return {"recording": source.name, "root": str(path / "/"), "path": b"\0".join([within_root, *names])}
 
 
 def source_in(row: Row, roots: dict[str, Place], within: Place | None = None) -> Source:
-    return Source(roots[row["root"]] / os.fsdecode(row["path"]), row["recording"], within=within)
+    first, *names = os.fsdecode(row["path"]).split("\0")
+    path = roots[row["root"]] / first
+    return Source(path, row["recording"], within=within, later=tuple(path.parent / name for name in names))
 
 
 def slab_row(slab: Area) -> Row:

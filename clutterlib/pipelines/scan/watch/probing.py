@@ -9,6 +9,7 @@ from clutterlib.errors import ClutterError
 from clutterlib.readers import stores
 from clutterlib.readers.formats import hdf5, netcdf, npy, sigmf, wav
 from clutterlib.readers.opening import START_BYTES, Source
+from clutterlib.readers.sweeps.pol_file import read_pol
 from clutterlib.readers.watched_reading import open_watched, reading
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.site import Hints
@@ -52,7 +53,8 @@ def _is_blank(recording: Recording, *, at_end: bool) -> bool:
     first = recording.pulses - count if at_end else 0
     span = slice(first, first + count)
     for pol in recording.polarisations:
-        samples = recording.read_pings(pol, pings=span) if recording.sonar else recording.read(pol, pulses=span)
+        is_iq = recording.kind == "radar"
+        samples = recording.read(pol, pulses=span) if is_iq else recording.read_pings(pol, pings=span)
         if not (np.isnan(samples).all() or (samples == samples.flat[0]).all()):
             return False
     return True
@@ -65,6 +67,8 @@ def _states_its_length(path: Place, recording: Recording) -> bool:
     if path.suffix == sigmf.META:  # a description that follows its samples closes them
         description, samples = recording.files
         return description.stat().st_mtime_ns > samples.stat().st_mtime_ns
+    if recording.format == "wamos":
+        return not read_pol(path).fault
     size = path.stat().st_size
     with path.open("rb") as file:
         start = file.read(START_BYTES)

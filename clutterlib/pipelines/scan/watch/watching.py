@@ -15,6 +15,7 @@ from clutterlib.pipelines.scan.model_choice import model_for_archive
 from clutterlib.pipelines.scan.preflight import Preflight
 from clutterlib.pipelines.scan.scan_sandbox import SANDBOX, SERVER
 from clutterlib.pipelines.scan.watch.arrivals import Arrivals
+from clutterlib.pipelines.scan.watch.gathering import Gathering
 from clutterlib.pipelines.scan.watch.listing import Changes, Listing
 from clutterlib.pipelines.scan.watch.patience import is_temporary
 from clutterlib.pipelines.scan.watch.probing import Content, probe
@@ -24,6 +25,7 @@ from clutterlib.pipelines.scan.watch.watched_scan import WatchedScan
 from clutterlib.readers.formats import sigmf
 from clutterlib.readers.opening import Source
 from clutterlib.readers.sandbox import Sandbox, packed
+from clutterlib.readers.sweeps.runs import is_member
 from clutterlib.scanning.request import Request, patience_s
 from clutterlib.storage.locations import Place, Remote
 from clutterlib.storage.lock import sole_writer
@@ -93,6 +95,7 @@ class Watch:
         self._start_workers(stack)
         self.arrivals = Arrivals(self._probe)
         self.arrivals.update(changes, self.listing.stats)
+        self._gathering = Gathering()
         self._latest = list[str]()  # the recordings that were taken since the contacts were written
         self._is_behind = True
         self._publish_at = 0.0
@@ -125,7 +128,8 @@ class Watch:
         current = set(backlog.current)
         for name, source in backlog.named.items():
             others = [file["name"] for file in backlog.done[name]["files"][1:]] if name in current else None
-            self.arrivals.adopt(source, others)
+            if not is_member(source.path):  # each file of a run comes by itself, and is then found to be scanned
+                self.arrivals.adopt(source, others)
         missing = [f" {place} is not there yet." for place in self.listing.places if _is_missing(place)]
         held = f" Recordings so far: {len(backlog.done):,} done, {len(backlog.failed):,} failed."
         self.listener.note(f"Watching; Ctrl-C stops.{held * bool(backlog.done or backlog.failed)}{''.join(missing)}")
@@ -141,7 +145,8 @@ class Watch:
         if changes:
             for source in self.arrivals.update(changes, self.listing.stats):
                 self._on_gone(source)
-            if finished := self.arrivals.finished(self.listing.stats, ROUND_FILES if self.scan.has_scored else None):
+            finished = self.arrivals.finished(self.listing.stats, ROUND_FILES if self.scan.has_scored else None)
+            if finished := self._gathering.ready(finished):
                 self._take(finished)
                 return 0.0
             self._tell_of_held_files()
@@ -177,7 +182,9 @@ class Watch:
         if is_undecided and model_for_archive(sources, self.request) != self.scan.bundle.name:
             self._begin(sources)
         for source, error in self.scan.take(sources).items():
-            if self.arrivals.has_changed(source):
+            if is_member(source.path):
+                self._gathering.take_back(source, RETRY_S if isinstance(error, MachineError) else None)
+            elif self.arrivals.has_changed(source):
                 self.arrivals.take_back(source)
             elif isinstance(error, MachineError):
                 self.arrivals.take_back(source, RETRY_S)
@@ -197,7 +204,8 @@ class Watch:
             self._is_behind = True
             self.folder.withdraw(source.name)
         awaited_its_name = source.path.suffix == sigmf.DATA or is_temporary(source.name)
-        if not (rows or awaited_its_name):
+        was_in_a_run = is_member(source.path) and not self._gathering.drop(source)
+        if not (rows or awaited_its_name or was_in_a_run):
             self.listener.note(f"{source.name}: it was deleted or moved before it was scanned.")
 
     def _tell_of_held_files(self) -> None:
