@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from clutterlib.api.result import Result, load
     from clutterlib.api.scanning import scan
     from clutterlib.api.simulating import simulate_pond, simulate_radar, simulate_sonar, simulate_sweeps
+    from clutterlib.api.tracking import Tracked, track
     from clutterlib.pipelines.scan.slabs import Scorer, read_slabs
     from clutterlib.scanning.stream import Stream
     from clutterlib.tracking.export.nmea_server import NmeaServer
@@ -34,6 +35,8 @@ __all__ = [  # noqa: RUF022
     "scan_folder",
     "load",
     "Result",
+    "track",
+    "Tracked",
     "Stream",
     "NmeaServer",
     "plot_range_time",
@@ -67,6 +70,7 @@ _LAZY = {
     "api.result": ["Result", "load"],
     "api.scanning": ["scan"],
     "api.simulating": ["simulate_pond", "simulate_radar", "simulate_sonar", "simulate_sweeps"],
+    "api.tracking": ["Tracked", "track"],
     "pipelines.scan.slabs": ["Scorer", "read_slabs"],
     "scanning.stream": ["Stream"],
     "tracking.export.nmea_server": ["NmeaServer"],

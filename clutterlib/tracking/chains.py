@@ -48,6 +48,7 @@ CHAIN_COLUMNS = (
     "assumed",
     "looks",
     "persistence",
+    "sweeps",
 )
 
 

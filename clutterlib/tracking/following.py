@@ -18,7 +18,7 @@ from clutterlib.tracking.tables import Contact, Linked
 MOST_EXPECTED_FALSE = 1.0  # of a contact that is listed
 
 
-class Follower(ABC):
+class TrackKeeper(ABC):
     """A subclass fits it to one geometry. Of the tracks that are too weak to be listed, it keeps only the merits.
 
     Plots are structured arrays that have at least `number`, `recording`, `plot`, `clock_s` and `time_s`.
@@ -37,27 +37,8 @@ class Follower(ABC):
         self._firsts = deque[tuple[float, int]]()  # for a stream: the time of each step, and its first plot's number
 
     @abstractmethod
-    def begin_recording(self, row: Summary) -> None:
-        """Before the plots of each of the chain's recordings. It adds to `_least_merits`."""
-
-    @abstractmethod
-    def plots_in(self, table: pa.Table) -> np.ndarray:
-        """From rows of the latest recording's plots. The caller fills in `recording`, `plot` and `clock_s`."""
-
-    @abstractmethod
     def push(self, plots: np.ndarray) -> None:
         """Takes whole looks."""
-
-    @abstractmethod
-    def places(self, row: Summary) -> int:
-        """What one look at the whole scene adds to a row's `looks`."""
-
-    @abstractmethod
-    def clutter(self, merits: np.ndarray, looks: float) -> Clutter:
-        """From the merits of all the tracks that were formed in so many looks at a place."""
-
-    @abstractmethod
-    def tables(self, contacts: list[Contact], chain: Chain, position: Position | None) -> Linked: ...
 
     @abstractmethod
     def _merit(self, track: Track, plots: np.ndarray) -> float: ...
@@ -74,6 +55,57 @@ class Follower(ABC):
         self._keep(self._linker.finish())
         self.objects += self._objects_among(self._tracks)
         self._tracks = []
+
+    def _number(self, plots: np.ndarray) -> None:
+        plots["number"] = self._pushed + np.arange(len(plots))
+        self._pushed += len(plots)
+
+    def _hold(self, plots: np.ndarray) -> None:
+        """Plots that no path holds are let go only when the store is full, so a long track is seldom copied."""
+        count = len(self._held) + len(plots)
+        if count > len(self._store):
+            kept = self._rows(np.unique(self._linker.held_plots()))
+            count = len(kept) + len(plots)
+            self._store = np.empty(2 * count, plots.dtype)
+            self._store[: len(kept)] = kept
+        self._held = self._store[:count]
+        self._held[-len(plots) :] = plots
+
+    def _rows(self, numbers: np.ndarray) -> np.ndarray:
+        return self._held[self._held["number"].searchsorted(numbers)]
+
+    def _keep(self, tracks: list[Track]) -> None:
+        for track in tracks:
+            plots = self._rows(track.plots)
+            recording = int(plots["recording"][0])
+            merit = self._merit(track, plots)
+            if merit < self._least_merits[recording]:
+                self.merits[recording].append(merit)
+            else:
+                self._tracks.append(Candidate(self._trimmed(plots), merit))
+
+
+class Follower(TrackKeeper):
+    """It follows a chain of recordings, or a stream, and makes contacts of the objects."""
+
+    @abstractmethod
+    def begin_recording(self, row: Summary) -> None:
+        """Before the plots of each of the chain's recordings. It adds to `_least_merits`."""
+
+    @abstractmethod
+    def plots_in(self, table: pa.Table) -> np.ndarray:
+        """From rows of the latest recording's plots. The caller fills in `recording`, `plot` and `clock_s`."""
+
+    @abstractmethod
+    def places(self, row: Summary) -> int:
+        """What one look at the whole scene adds to a row's `looks`."""
+
+    @abstractmethod
+    def clutter(self, merits: np.ndarray, looks: float) -> Clutter:
+        """From the merits of all the tracks that were formed in so many looks at a place."""
+
+    @abstractmethod
+    def tables(self, contacts: list[Contact], chain: Chain, position: Position | None) -> Linked: ...
 
     def expected_false(self, candidate: Candidate, clutter: Clutter, times: float = 1.0) -> float:
         """In so many `times` the looks that formed the clutter's tracks."""
@@ -111,34 +143,6 @@ class Follower(ABC):
         tracks = [Candidate(self._trimmed(own[1]), merit) for own, merit in zip(live, merits, strict=True)]
         objects = self._objects_among(self._tracks + [track for track in tracks if track.merit >= least])
         return objects, np.concatenate([np.empty(0, int), *(track.plots for track, _ in live)])
-
-    def _number(self, plots: np.ndarray) -> None:
-        plots["number"] = self._pushed + np.arange(len(plots))
-        self._pushed += len(plots)
-
-    def _hold(self, plots: np.ndarray) -> None:
-        """Plots that no path holds are let go only when the store is full, so a long track is seldom copied."""
-        count = len(self._held) + len(plots)
-        if count > len(self._store):
-            kept = self._rows(np.unique(self._linker.held_plots()))
-            count = len(kept) + len(plots)
-            self._store = np.empty(2 * count, plots.dtype)
-            self._store[: len(kept)] = kept
-        self._held = self._store[:count]
-        self._held[-len(plots) :] = plots
-
-    def _rows(self, numbers: np.ndarray) -> np.ndarray:
-        return self._held[self._held["number"].searchsorted(numbers)]
-
-    def _keep(self, tracks: list[Track]) -> None:
-        for track in tracks:
-            plots = self._rows(track.plots)
-            recording = int(plots["recording"][0])
-            merit = self._merit(track, plots)
-            if merit < self._least_merits[recording]:
-                self.merits[recording].append(merit)
-            else:
-                self._tracks.append(Candidate(self._trimmed(plots), merit))
 
 
 def listed(contacts: list[Contact]) -> list[Contact]:

@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from clutterlib.tracking.plane.frames import BEARING_COLUMNS, on_one_bearing
+
 SAMPLES_A_TRACK = 16  # in each piece of the table
 LEAST_SHARE = 0.2  # of an earlier track, that the contact which takes its number must cover
 SLACK_CELLS = 1
-_SAMPLE = np.dtype([("contact", "i8"), ("time_s", "f8"), ("cell", "i8"), ("first_cell", "i8"), ("last_cell", "i8")])
+_SAMPLE = np.dtype([("contact", "i8"), ("time_s", "f8"), ("cell", "i8"), ("first_cell", "i8"), ("last_cell", "i8"), *((name, "f8") for name in BEARING_COLUMNS)])
 SAMPLED_COLUMNS = ("recording", *(_SAMPLE.names or ()))
 _RECORDING_S = 2.0**24  # longer than any recording, so that one number orders the rows of a chain
 
@@ -58,7 +60,7 @@ class Numbering:
         samples["time_s"] += _RECORDING_S * np.array([index for index, _ in sampled])
         samples.sort(order="time_s")
         flat = pa.Table.from_struct_array(tracks.flatten())
-        rows = {name: flat[name].to_numpy() for name in ("step_s", "cell", "first_cell", "last_cell")}
+        rows = {name: flat[name].to_numpy() for name in ("step_s", "cell", "first_cell", "last_cell", *BEARING_COLUMNS)}
         in_chain = pc.index_in(flat["recording"], pa.array(recordings)).to_numpy()
         rows["time_s"] = flat["time_s"].to_numpy() + _RECORDING_S * in_chain
         edges = tracks.offsets.to_numpy() - tracks.offsets[0].as_py()
@@ -80,5 +82,6 @@ def _meetings(samples: np.ndarray, track: dict[str, np.ndarray]) -> tuple[np.nda
     meets = np.abs(time_s[nearest] - samples["time_s"]) <= step_s[nearest]
     meets &= track["first_cell"][nearest] - SLACK_CELLS <= samples["last_cell"]
     meets &= samples["first_cell"] <= track["last_cell"][nearest] + SLACK_CELLS
+    meets &= on_one_bearing(samples, {name: track[name][nearest] for name in BEARING_COLUMNS})
     closeness = 1 / (1 + np.abs(track["cell"][nearest] - samples["cell"]))
     return samples["contact"][meets], closeness[meets]

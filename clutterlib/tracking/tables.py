@@ -40,12 +40,14 @@ def tables_of(contacts: list[Contact], chain: Chain, beam: Beam, position: Posit
         track = _track(contact.plots, moved, beam, clock)
         track |= places(track["range_m"], track["azimuth_deg"], position)
         tracks.append(track_table(number, track, clock))
-        expected = {
-            "contact": number,
-            "expected_false": contact.expected_false,
-            "expected_false_in_archive": contact.expected_false * all_looks / contact.looks,
+        length_cells = sum(beam.body_cells(contact.plots, moved.cells_a_second))
+        measured = {
+            "motion": moved.motion,
+            "range_rate_mps": moved.mean_rate_mps,
+            "length_m": beam.cell_m and length_cells * abs(beam.cell_m),
         }
-        rows.append(expected | _contact_row(contact.plots, moved, track, beam, clock))
+        whereabouts = whereabouts_row(contact.plots, track, beam.look_s, clock)
+        rows.append(rarity_row(number, contact, all_looks) | whereabouts | _without_nan(measured))
     table = pa.Table.from_pylist(rows, CONTACTS).sort_by("expected_false_in_archive")
     return Linked(table, pa.concat_tables(tracks).combine_chunks())
 
@@ -149,17 +151,22 @@ def track_table(number: int, track: dict[str, np.ndarray], clock: Clock) -> pa.T
     return table_of(track | named | {"utc": clock.utc_column(track["clock_s"])}, TRACKS)
 
 
-def _contact_row(plots: np.ndarray, moved: Kinematics, track: dict[str, np.ndarray], beam: Beam, clock: Clock) -> Row:
+def rarity_row(number: int, contact: Contact, all_looks: int) -> Row:
+    in_archive = contact.expected_false * all_looks / contact.looks
+    return {"contact": number, "expected_false": contact.expected_false, "expected_false_in_archive": in_archive}
+
+
+def whereabouts_row(plots: np.ndarray, track: dict[str, np.ndarray], look_s: float, clock: Clock) -> Row:
+    """The columns of a contact that say when and where it shows."""
     first, last = track["recording"][[0, -1]]
-    start_s = max(track["time_s"][0] - beam.look_s / 2, 0)
-    end_s = min(track["time_s"][-1] + beam.look_s / 2, clock.durations_s[last])
+    start_s = max(track["time_s"][0] - look_s / 2, 0)
+    end_s = min(track["time_s"][-1] + look_s / 2, clock.durations_s[last])
     began_s, ended_s = clock.starts_s[first] + start_s, clock.starts_s[last] + end_s
     strength = np.nan_to_num(track["strength"])
     around = np.convolve(strength, np.ones(CLEAR_PLOTS))[CLEAR_PLOTS // 2 :][: len(strength)]
     best = int(np.argmax(np.where(strength > 0, around + strength / 100, 0)))
     measured_db = plots["scr_db"][np.isfinite(plots["scr_db"])]
     row = {
-        "motion": moved.motion,
         "first_recording": clock.names[first],
         "last_recording": clock.names[last],
         "start_s": start_s,
@@ -174,9 +181,11 @@ def _contact_row(plots: np.ndarray, moved: Kinematics, track: dict[str, np.ndarr
         "last_cell": int(track["last_cell"].max()),
         "start_range_m": track["range_m"][0],
         "end_range_m": track["range_m"][-1],
-        "range_rate_mps": moved.mean_rate_mps,
-        "length_m": beam.cell_m and sum(beam.body_cells(plots, moved.cells_a_second)) * abs(beam.cell_m),
         "scr_db": float(np.median(measured_db)) if len(measured_db) else None,
         "plots": len(plots),
     }
+    return _without_nan(row)
+
+
+def _without_nan(row: Row) -> Row:
     return {name: None if isinstance(value, float) and np.isnan(value) else value for name, value in row.items()}

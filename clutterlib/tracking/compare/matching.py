@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clutterlib.tracking.pairs import pairs_within
+from clutterlib.tracking.plane.frames import BEARING_COLUMNS, on_one_bearing
 
 # A row of a track, as it is compared.
 TRACK_ROW = np.dtype(
@@ -18,6 +19,7 @@ TRACK_ROW = np.dtype(
         ("first_cell", "i4"),
         ("last_cell", "i4"),
         ("range_rate_mps", "f4"),
+        *((name, "f4") for name in BEARING_COLUMNS),
     ]
 )
 NEAR_CELLS = 1
@@ -61,7 +63,9 @@ class Matcher:
             for contact, span in _spans_of(tracks["contact"], own_looks):
                 spans[contact][recording] = span
         first_rows, second_rows = _rows_that_meet(first, first_looks, second, second_looks)
-        self._count(first[first_rows], second[second_rows])
+        first, second = first[first_rows], second[second_rows]
+        meets = on_one_bearing(first, second)
+        self._count(first[meets], second[meets])
 
     def _count(self, first: np.ndarray, second: np.ndarray) -> None:
         """Row n of `first` meets row n of `second`."""

@@ -1,0 +1,54 @@
+"""Following objects in the plane, whether its plots are from sweeps or are given bare."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from clutterlib.tracking.following import TrackKeeper
+from clutterlib.tracking.joining import Candidate
+from clutterlib.tracking.linking import Linker, Track
+from clutterlib.tracking.plane.density import ClutterMap
+from clutterlib.tracking.plane.joining import objects_among
+from clutterlib.tracking.plane.merits import CONFIRMING, SEEN_SHARE, merit_of
+from clutterlib.tracking.plane.motion import PlaneMotion
+from clutterlib.tracking.plane.plots import PLOT, points_of
+
+SPEED_MPS = 4.5
+DRIFT_MPS = 0.15
+CRUISING_MPS2 = 0.05
+MANOEUVRING_MPS2 = 1.0
+LONGEST_FADE = 12  # looks
+
+
+class PlaneKeeper(TrackKeeper):
+    def __init__(self, look_s: float) -> None:
+        speeds = np.array([SPEED_MPS, DRIFT_MPS]) * look_s
+        changes = np.array([CRUISING_MPS2, MANOEUVRING_MPS2]) * look_s**1.5
+        linker = Linker(PlaneMotion(2, *speeds.tolist(), *changes.tolist()), LONGEST_FADE, SEEN_SHARE, CONFIRMING)
+        super().__init__(linker, PLOT, look_s, LONGEST_FADE)
+        self._clutter_map = ClutterMap()
+
+    def push(self, plots: np.ndarray) -> None:
+        for start, stop in pairwise(np.flatnonzero(np.diff(plots["look"], prepend=-1, append=-1)).tolist()):
+            self._take_look(plots[start:stop])
+
+    def _take_look(self, plots: np.ndarray) -> None:
+        self._number(plots)
+        self._link(plots)
+
+    def _link(self, plots: np.ndarray) -> None:
+        """The plots of one look, once they are numbered."""
+        look = int(plots["look"][0])
+        plots["log_density"] = self._clutter_map.log_density(look, plots["place"])
+        self._hold(plots)
+        self._keep(self._linker.push(points_of(plots, self.look_s)))
+        self._clutter_map.add(look, plots["place"][~np.isin(plots["number"], self._linker.claimed_plots())])
+
+    def _merit(self, track: Track, plots: np.ndarray) -> float:
+        return merit_of(track.merit, plots)
+
+    def _objects_among(self, tracks: list[Candidate]) -> list[Candidate]:
+        return objects_among(tracks, self.look_s)
+
+    def _trimmed(self, plots: np.ndarray) -> np.ndarray:
+        return plots
