@@ -71,7 +71,9 @@ def scene(seed: int, plots_a_look: float, scatter_m: float, seen: float) -> tupl
     truth = pd.concat(plots_at(turns[boat], path).assign(boat=boat) for boat, path in enumerate(paths))
     parts = [clutter(rng, len(look), plots_a_look)]
     for boat, path in enumerate(paths):
-        is_seen = (rng.random(len(look)) < seen) & (np.abs(np.reshape(paths[:boat], (-1, len(look))) - path) > 25).all(0)
+        is_seen = (rng.random(len(look)) < seen) & (np.abs(np.reshape(paths[:boat], (-1, len(look))) - path) > 25).all(
+            0
+        )
         parts.append(plots_at(turns[boat], path + rng.normal(0, scatter_m, (len(look), 2)) @ [1, 1j])[is_seen])
     return pd.concat(parts), truth
 

@@ -29,9 +29,8 @@ from clutterlib.storage.scan_folder import (
     write_table,
 )
 from clutterlib.storage.schemas import CONVINCING, THRESHOLDS_VERSION, Summary
-from clutterlib.tracking.beam import READ_COLUMNS
 from clutterlib.tracking.chains import CHAIN_COLUMNS, Chain, chains_of
-from clutterlib.tracking.contacts import LINKING_VERSION, link
+from clutterlib.tracking.contacts import LINKING_VERSION, follower_for, link
 from clutterlib.tracking.following import MOST_EXPECTED_FALSE
 from clutterlib.tracking.numbering import Numbering
 from clutterlib.tracking.tables import Linked
@@ -45,7 +44,7 @@ HIGHEST_NUMBER = b"clutterlib.highest_number"
 
 
 def stored_plots(folder: ScanFolder, row: Summary) -> Iterator[pa.Table]:
-    return read_pieces(folder.file(PLOTS, row["recording"]), READ_COLUMNS)
+    return read_pieces(folder.file(PLOTS, row["recording"]), follower_for(row).read_columns)
 
 
 def link_stored(folder: ScanFolder, file: str, recordings: Sequence[str], position: Position | None) -> None:

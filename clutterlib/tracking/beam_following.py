@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import Summary
-from clutterlib.tracking.beam import PLOT, Beam, plots_in, wrapped
+from clutterlib.tracking.beam import PLOT, READ_COLUMNS, Beam, plots_in, wrapped
 from clutterlib.tracking.chains import SAME_BEAM_DEG, Chain
 from clutterlib.tracking.false_contacts import Clutter, ClutterTracks, least_merit_listed, tempered
 from clutterlib.tracking.following import Follower
@@ -20,6 +20,8 @@ WRONG_CARRIER = 0.1  # the chance that a narrow echo is the sea at a lower carri
 
 
 class BeamFollower(Follower):
+    read_columns = READ_COLUMNS
+
     def __init__(self, beam: Beam) -> None:
         super().__init__(Linker(beam.motion, beam.longest_fade), PLOT, beam.look_s, beam.longest_fade)
         self._beam = beam

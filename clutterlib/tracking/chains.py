@@ -12,11 +12,14 @@ import numpy as np
 
 from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.beam import Beam, wrapped
+from clutterlib.tracking.plane.frames import origin_of, shift_m
 
 LONGEST_PAUSE_S = 60.0  # between two files
 MOST_OVERLAP_S = 2.0  # as times in names are rounded
 LONGEST_CHAIN_S = 86_400.0  # which bounds the memory that a contact takes, and the work that a new file makes
 SAME_BEAM_DEG = 2.0
+SAME_TURN = 0.1  # of its period
+FASTEST_PLATFORM_MPS = 30.0
 MOST_RADARS = 32  # of one kind, that record at once
 # For the last pulse of one file to run on into the first of the next, they must be alike across the cells.
 LEAST_COHERENCE = 0.6
@@ -35,6 +38,7 @@ _ALIKE = (
     "prf_hz",
     "cell_m",
 )
+_ALIKE_IN_SWEEPS = ("kind", "sensor", "pols", "carrier_hz")  # their grids are fitted to each recording
 CHAIN_COLUMNS = (
     *_ALIKE,
     "recording",
@@ -88,7 +92,7 @@ def _order(row: Summary) -> tuple[datetime, str]:
 
 def _radar(row: Summary) -> str:
     """What the recordings of one radar share. Their folders may differ in their numbers, as dated ones do."""
-    values = [row.get(key) for key in (*_ALIKE, "first_range_m")]
+    values = [row.get(key) for key in (_ALIKE_IN_SWEEPS if row.get("sweeps") else (*_ALIKE, "first_range_m"))]
     folder = re.sub(r"\d+", "", row["recording"].rpartition("/")[0])
     return repr([folder, *(f"{value:.4g}" if isinstance(value, float) else value for value in values)])
 
@@ -128,6 +132,8 @@ def _may_go_on(last: Summary, now: Summary) -> bool:
 
 
 def _follows(before: Summary, after: Summary) -> bool:
+    if before.get("sweeps") and not _may_be_one_antenna(before, after):
+        return False
     one_deg, other_deg = before["azimuth_deg"], after["azimuth_deg"]
     if one_deg is not None and other_deg is not None and abs(wrapped(one_deg - other_deg, 360)) > SAME_BEAM_DEG:
         return False
@@ -137,6 +143,15 @@ def _follows(before: Summary, after: Summary) -> bool:
         return False
     (first, last), (next_first, _) = _pulses_in(before["edges"]), _pulses_in(after["edges"])
     return _agree(last, next_first) and not _agree(first, next_first)  # the second would be a copy
+
+
+def _may_be_one_antenna(before: Summary, after: Summary) -> bool:
+    """Whether it turns as fast in both recordings of sweeps, and a ship could have carried it from one to the other."""
+    one, other = before["sweeps"], after["sweeps"]
+    if not one or not other or (origin_of(before) is None) != (origin_of(after) is None):
+        return False
+    reach_m = FASTEST_PLATFORM_MPS * (duration_s(before) + max(_pause_s(before, after) or 0, MOST_OVERLAP_S))
+    return abs(other["turn_s"] / one["turn_s"] - 1) <= SAME_TURN and abs(shift_m(before, after)) <= reach_m
 
 
 def _pulses_in(edges: bytes) -> np.ndarray:

@@ -14,6 +14,7 @@ from clutterlib.tracking.chains import Chain
 from clutterlib.tracking.echo_beam import EchoBeam
 from clutterlib.tracking.echo_following import EchoFollower
 from clutterlib.tracking.following import Follower
+from clutterlib.tracking.plane.sweep_following import SweepFollower
 from clutterlib.tracking.tables import Linked
 
 LINKING_VERSION = 1  # raise it whenever the same plots would give other contacts
@@ -28,7 +29,10 @@ def link(chain: Chain, plots_of: PlotsOf, position: Position | None) -> Linked:
 
 def follower_for(row: Summary) -> Follower:
     """The one that suits a recording's sensor."""
-    return EchoFollower(EchoBeam.of(row)) if sensor_in(row).resolves_echoes else BeamFollower(Beam.of(row))
+    sensor = sensor_in(row)
+    if sensor.turns:
+        return SweepFollower(row)
+    return EchoFollower(EchoBeam.of(row)) if sensor.resolves_echoes else BeamFollower(Beam.of(row))
 
 
 class ChainLinking:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -87,6 +88,8 @@ class TrackKeeper(ABC):
 
 class Follower(TrackKeeper):
     """It follows a chain of recordings, or a stream, and makes contacts of the objects."""
+
+    read_columns: Sequence[str]  # of the table of plots
 
     @abstractmethod
     def begin_recording(self, row: Summary) -> None:

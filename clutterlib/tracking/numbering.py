@@ -13,7 +13,16 @@ from clutterlib.tracking.plane.frames import BEARING_COLUMNS, on_one_bearing
 SAMPLES_A_TRACK = 16  # in each piece of the table
 LEAST_SHARE = 0.2  # of an earlier track, that the contact which takes its number must cover
 SLACK_CELLS = 1
-_SAMPLE = np.dtype([("contact", "i8"), ("time_s", "f8"), ("cell", "i8"), ("first_cell", "i8"), ("last_cell", "i8"), *((name, "f8") for name in BEARING_COLUMNS)])
+_SAMPLE = np.dtype(
+    [
+        ("contact", "i8"),
+        ("time_s", "f8"),
+        ("cell", "i8"),
+        ("first_cell", "i8"),
+        ("last_cell", "i8"),
+        *((name, "f8") for name in BEARING_COLUMNS),
+    ]
+)
 SAMPLED_COLUMNS = ("recording", *(_SAMPLE.names or ()))
 _RECORDING_S = 2.0**24  # longer than any recording, so that one number orders the rows of a chain
 

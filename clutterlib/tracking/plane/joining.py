@@ -160,7 +160,9 @@ def _joined(parts: list[Piece]) -> Piece:
     if len(parts) == 1:
         return parts[0]
     plots = np.concatenate([part.plots for part in parts])
-    worth = np.nan_to_num(plots["strength"]) + 1e-6 * np.repeat([part.merit for part in parts], [len(part.plots) for part in parts])
+    worth = np.nan_to_num(plots["strength"]) + 1e-6 * np.repeat(
+        [part.merit for part in parts], [len(part.plots) for part in parts]
+    )
     merit = max(part.merit for part in parts)
     return Piece(Candidate(plots[best_of_each(plots["look"], worth)], merit), parts[0].look_s)
 

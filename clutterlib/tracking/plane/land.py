@@ -45,7 +45,9 @@ class Land:
         pieces = np.concatenate(self._recent)
         if not (len(pieces) and len(plots)):
             return np.zeros(len(plots), bool)
-        corners = np.outer([-0.5, 0, 0.5], pieces["length_m"])[:, None] + 1j * np.outer([-0.5, 0, 0.5], pieces["breadth_m"])
+        corners = np.outer([-0.5, 0, 0.5], pieces["length_m"])[:, None] + 1j * np.outer(
+            [-0.5, 0, 0.5], pieces["breadth_m"]
+        )
         sight = (pieces["sight"] + corners * np.exp(1j * np.angle(pieces["sight"]))).ravel()
         (degree, step), (own_degree, own_step) = _polar(sight), _polar(plots["sight"])
         land = np.zeros((360, max(step.max(), own_step.max()) + 1), np.uint8)

@@ -25,7 +25,7 @@ PLOT = np.dtype(
         *((name, "f4") for name in ("along_m", "across_m")),  # the deviations of its place, by the line of sight
         *((name, "f4") for name in ("length_m", "breadth_m")),  # of its echo, along that line and across it
         ("shadow_m", "f4"),  # another object within this distance gives no plot of its own
-        *((name, "f4") for name in ("cell", "score", "strength", "scr_db")),
+        *((name, "f4") for name in ("score", "strength", "scr_db")),
         ("excess", "f4"),  # −ln of the share of clutter's plots that are as strong; NaN if strengths are not known
         ("log_density", "f4"),  # of clutter's plots around it, in a square metre and a look
         ("is_extended", "?"),

@@ -18,10 +18,6 @@ from clutterlib.tracking.plane.plots import LEAST_STRENGTH, PLOT
 from clutterlib.tracking.plane.sweep_tables import sweep_tables
 from clutterlib.tracking.tables import Contact, Linked
 
-READ_COLUMNS = (
-    *("time_s", "sweep", "east_m", "north_m", "range_m", "azimuth_deg", "cell", "width_cells", "width_deg"),
-    *("score", "strength", "scr_db", "is_extended"),
-)
 PLOTS_A_WINDOW = 0.012  # in clutter; high windows side by side make one plot
 ALONG_RESOLUTIONS, ACROSS_BEAMS = 0.25, 0.2  # the deviations of a point's plot
 SIZE_SHARE = 0.1  # of an echo's size, that adds to those
@@ -32,6 +28,11 @@ MOST_GHOSTLY = 0.6
 
 
 class SweepFollower(PlaneKeeper, Follower):
+    read_columns = (
+        *("time_s", "sweep", "east_m", "north_m", "range_m", "azimuth_deg", "width_cells", "width_deg"),
+        *("score", "strength", "scr_db", "is_extended"),
+    )
+
     def __init__(self, first: Summary) -> None:
         assert first["sweeps"]
         super().__init__(first["sweeps"]["turn_s"])
@@ -50,9 +51,9 @@ class SweepFollower(PlaneKeeper, Follower):
         sweeps, cell_m = self._row["sweeps"], self._row["cell_m"]
         assert sweeps
         assert cell_m
-        read = {name: table[name].to_numpy() for name in READ_COLUMNS}
+        read = {name: table[name].to_numpy() for name in self.read_columns}
         plots = np.zeros(len(table), PLOT)
-        for name in ("time_s", "cell", "score", "strength", "scr_db", "is_extended"):
+        for name in ("time_s", "score", "strength", "scr_db", "is_extended"):
             plots[name] = read[name]
         plots["look"] = read["sweep"]
         plots["place"] = read["east_m"] + 1j * read["north_m"] + self._origins[-1]

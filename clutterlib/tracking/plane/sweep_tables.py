@@ -20,12 +20,13 @@ def sweep_tables(contacts: list[Contact], chain: Chain, origins: list[complex], 
     assert first["sweeps"]
     clock = Clock(chain, knows_time=True)
     on_globe = [origin_of(row) or position for row in chain.rows]
+    gates = np.array([(row["first_range_m"], row["cell_m"], row["cells"] - 1) for row in chain.rows], float)
     all_looks = chain.looks
     rows, tracks = list[Row](), [TRACKS.empty_table()]
     for number, contact in enumerate(contacts, start=1):
         piece = Piece(Candidate(contact.plots, 0), first["sweeps"]["turn_s"])
         track = _recorded(track_columns(piece), clock)
-        track |= _from_radar(track, piece.plots, first["first_range_m"] or 0, first["cell_m"] or 1, clock.last_cell)
+        track |= _from_radar(track, piece.plots, *gates[track["recording"]].T)
         track |= _on_globe(track["place"] - np.take(origins, track["recording"]), track["recording"], on_globe)
         tracks.append(track_table(number, track, clock))
         # What the pulse adds to an echo's length is no part of the object.
@@ -46,7 +47,9 @@ def _recorded(track: Columns, clock: Clock) -> Columns:
     return {name: values[is_kept] for name, values in (track | {"recording": recording, "time_s": time_s}).items()}
 
 
-def _from_radar(track: Columns, plots: np.ndarray, first_range_m: float, cell_m: float, last_cell: int) -> Columns:
+def _from_radar(
+    track: Columns, plots: np.ndarray, first_range_m: np.ndarray, cell_m: np.ndarray, last_cell: np.ndarray
+) -> Columns:
     """As the radar saw it from where it was then. The range rate is that of the object's own motion."""
     sight = track["place"] - np.interp(track["clock_s"], plots["clock_s"], plots["place"] - plots["sight"])
     cell = (np.abs(sight) - first_range_m) / cell_m
