@@ -18,7 +18,7 @@ LONGEST_S = 1e8  # three years
 
 @dataclass(frozen=True)
 class Tracked:
-    """What `track` found. Each table is a `pyarrow.Table` with the columns of a scan's; those that need a radar are null.
+    """What `track` found. Each is a `pyarrow.Table` with a scan's columns. Those that need a radar are null.
 
     Attributes:
         contacts: A row for each object, the least likely to be false first.
@@ -47,7 +47,7 @@ def track(plots: Any) -> Tracked:
         UsageError: A column is missing, or holds no numbers.
 
     Example:
-        >>> plots = {"time_s": [2.5 * n for n in range(20)], "east_m": [10.0 * n for n in range(20)], "north_m": [500] * 20}
+        >>> plots = {"time_s": range(0, 40, 2), "east_m": range(0, 160, 8), "north_m": [500] * 20}
         >>> boat = clutterlib.track(plots).contacts.to_pylist()[0]
         >>> boat["motion"], round(boat["speed_mps"], 1), round(boat["course_deg"])
         ('moving', 4.0, 90)

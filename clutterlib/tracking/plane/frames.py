@@ -41,7 +41,7 @@ def bearing_deg(offset: np.ndarray) -> np.ndarray:
 
 
 def on_one_bearing(one: Mapping[str, Any] | np.ndarray, other: Mapping[str, Any] | np.ndarray) -> np.ndarray:
-    """For rows of tracks with the BEARING_COLUMNS. Those that have no speed are of a staring beam, which has only one."""
+    """For rows of tracks with the BEARING_COLUMNS. Those with no speed are of a staring beam, and always are."""
     apart_deg = np.abs(wrapped(one["azimuth_deg"] - other["azimuth_deg"], 360))
     is_apart = (apart_deg > SAME_PLACE_DEG) & (np.radians(apart_deg) * one["range_m"] > SAME_PLACE_M)
     return np.asarray(~(is_apart & np.isfinite(one["speed_mps"])))

@@ -14,11 +14,10 @@ from clutterlib.tracking.plane.following import PlaneKeeper
 from clutterlib.tracking.plane.frames import offset_at, shift_m
 from clutterlib.tracking.plane.ghosts import is_ghostly
 from clutterlib.tracking.plane.land import Land
-from clutterlib.tracking.plane.plots import LEAST_STRENGTH, PLOT
+from clutterlib.tracking.plane.plots import LEAST_STRENGTH, PLOT, SWEEP_PLOT_SHARE
 from clutterlib.tracking.plane.sweep_tables import sweep_tables
 from clutterlib.tracking.tables import Contact, Linked
 
-PLOTS_A_WINDOW = 0.012  # in clutter; high windows side by side make one plot
 ALONG_RESOLUTIONS, ACROSS_BEAMS = 0.25, 0.2  # the deviations of a point's plot
 SIZE_SHARE = 0.1  # of an echo's size, that adds to those
 SWAY_M = 1.0
@@ -42,7 +41,7 @@ class SweepFollower(PlaneKeeper, Follower):
         self._latest: tuple[int, int, float, int] | None = None  # the last look's recording, sweep, clock_s and look
 
     def begin_recording(self, row: Summary) -> None:
-        self._least_merits.append(least_merit_listed(row["looks"] * PLOTS_A_WINDOW))
+        self._least_merits.append(least_merit_listed(row["looks"] * SWEEP_PLOT_SHARE))
         self._origins.append(self._origins[-1] + shift_m(self._row, row) if self._origins else 0j)
         self._row = row
 
@@ -106,7 +105,7 @@ class SweepFollower(PlaneKeeper, Follower):
         return int((row["last_cell"] - row["first_cell"] + 1) * row["sweeps"]["sectors"])
 
     def clutter(self, merits: np.ndarray, looks: float) -> Clutter:
-        return PlaneClutter(merits, looks * PLOTS_A_WINDOW)
+        return PlaneClutter(merits, looks * SWEEP_PLOT_SHARE)
 
     def tables(self, contacts: list[Contact], chain: Chain, position: Position | None) -> Linked:
         return sweep_tables(contacts, chain, self._origins, position)

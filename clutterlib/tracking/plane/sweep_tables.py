@@ -1,4 +1,4 @@
-"""The contacts and tracks of a chain of sweeps as tables, with their ranges, their times and their places on the globe."""
+"""The contacts and tracks of a chain of sweeps as tables, with their ranges, times and places on the globe."""
 
 import numpy as np
 import pyarrow as pa
