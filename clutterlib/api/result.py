@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # A row's long columns, which would fill memory in a large archive. `summary` has them.
-_LONG_COLUMNS = ("sonar", "edges", "truth", "unscored_stretches", "stretches", "files")
+_LONG_COLUMNS = ("sonar", "frames", "edges", "truth", "unscored_stretches", "stretches", "files")
 
 
 class Result:

@@ -30,6 +30,8 @@ _CONTACT_COLUMNS = {
     "duration_s": ".1f",
     "range_rate_mps": "+z.2f",
 }
+_IN_PLANE_COLUMNS = {name: spec for name, spec in _CONTACT_COLUMNS.items() if name not in ("cell", "range_rate_mps")}
+_IN_PLANE_COLUMNS |= {"azimuth_deg": ".0f", "speed_mps": ".1f", "course_deg": ".0f"}
 
 
 class Table(NamedTuple):
@@ -64,9 +66,8 @@ def recording_html(recording: Recording, selection: Selection) -> str:
 
 
 def _truth_text(header: Row) -> str:
-    if (objects := header.get("objects")) is not None:
-        cylinders = sum(seen["is_cylinder"] for seen in objects)
-        return f"simulated: {cylinders} cylinders and {len(objects) - cylinders} rocks"
+    if objects := VIEWS[header["kind"]].objects_text(header):
+        return objects
     if not (truth := header["truth"]):
         return "not known"
     cells = truth["target_cells"]
@@ -95,7 +96,8 @@ def result_html(scan: SelectedScan) -> str:
     contacts = scan.contacts()
     found = len(contacts.filter(pc.less(contacts["expected_false_in_archive"], CONVINCING)))
     facts["contacts"] = f"{found:,} found" + f", and {len(contacts) - found:,} doubtful" * (len(contacts) > found)
-    formats = {name: spec for name, spec in _CONTACT_COLUMNS.items() if name != "recording" or scan.count > 1}
+    columns = _IN_PLANE_COLUMNS if contacts["speed_mps"].null_count < len(contacts) else _CONTACT_COLUMNS
+    formats = {name: spec for name, spec in columns.items() if name != "recording" or scan.count > 1}
     rows = [
         [
             *("" if contact[name] is None else format(contact[name], spec) for name, spec in formats.items()),
@@ -113,7 +115,7 @@ def _recording_facts(row: Summary, scope: str) -> dict[str, object]:
     sources = " and ".join(dict.fromkeys(entry["source"] for entry in row["thresholds"]))
     extrapolated = ", extrapolated" * any(entry["extrapolated_windows"] for entry in row["thresholds"])
     return {
-        "recording": f"{row['cells']:,} cells × {view.heading(row)}",
+        "recording": view.extent(row),
         "thresholds": f"from {sources}{extrapolated}, over {view.decision_length(row)}",
         "detected": f"{row['detections']:,} of {row['windows']:,} windows, in {row['events']:,} events {scope}".strip(),
     }

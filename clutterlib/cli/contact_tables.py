@@ -8,7 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clutterlib.cli.terminal import counted, say, say_each
-from clutterlib.report.notation import format_expected, format_length, format_range, format_span, format_time
+from clutterlib.report.notation import (
+    format_bearing,
+    format_expected,
+    format_length,
+    format_range,
+    format_span,
+    format_time,
+)
 from clutterlib.report.sensor_views import described
 from clutterlib.storage.locations import Place
 from clutterlib.storage.schemas import CONVINCING, Row, Summary
@@ -17,7 +24,7 @@ from clutterlib.tracking.finished_scan import FinishedScan, NotLinkedError
 SHOWN_FOUND = 20
 SHOWN_DOUBTFUL = 3
 WIDTH = 80
-SPARE_COLUMNS = ("cell", "length", "rate")  # left out in this order, where spans make a table too wide
+SPARE_COLUMNS = ("cell", "length", "rate")  # left out in this order, where spans or speeds make a table too wide
 
 # The two lines of a column's heading, and its text for a contact.
 Columns = dict[tuple[str, str], Callable[[Row], str]]
@@ -66,7 +73,7 @@ def show_table(contacts: pa.Table, recordings: list[Summary], last: Columns) -> 
     columns = _first_columns(in_seconds=all(contact["time_unit"] == "s" for contact in rows)) | last
     texts = [[*heading, *map(text_of, rows)] for heading, text_of in columns.items()]
     aligned = {column[0]: _aligned(column) for column in texts if any(column[2:])}
-    for spare in SPARE_COLUMNS if "spans" in aligned else ():
+    for spare in SPARE_COLUMNS if aligned.keys() & {"spans", "speed"} else ():
         if sum(len(column[0]) + 2 for column in aligned.values()) - 1 > WIDTH:
             aligned.pop(spare, None)
     table = (" " + "  ".join(line).rstrip() for line in zip(*aligned.values(), strict=True))
@@ -83,14 +90,20 @@ def _first_columns(*, in_seconds: bool) -> Columns:
         ends = contact["start_s"], contact["start_s"] + contact["duration_s"]
         return "-".join(format_time(end, contact) for end in ends) if in_seconds else format_span(*ends, contact)
 
+    def rate(contact: Row) -> str:
+        return "" if contact["in_plane"] else _number(contact["range_rate_mps"], f"+z.{contact['rate_decimals']}f")
+
     return {
         ("contact", ""): lambda contact: str(contact["contact"]),
         ("motion", ""): lambda contact: contact["motion"] or "",
-        ("cell", ""): lambda contact: str(contact["cell"]),
+        ("cell", ""): lambda contact: "" if contact["in_plane"] else str(contact["cell"]),
         ("range", "m"): range_text,
+        ("bearing", "°"): lambda contact: format_bearing(contact["azimuth_deg"]) if contact["in_plane"] else "",
         ("spans", "m"): lambda contact: "-".join(format_length(edge, contact) for edge in contact["span_m"] or ()),
         ("time", "s") if in_seconds else ("when", ""): when,
-        ("rate", "m/s"): lambda contact: _number(contact["range_rate_mps"], f"+z.{contact['rate_decimals']}f"),
+        ("rate", "m/s"): rate,
+        ("speed", "m/s"): lambda contact: _number(contact["speed_mps"], ".1f"),
+        ("course", "°"): lambda contact: format_bearing(contact["course_deg"]),
     }
 
 

@@ -130,6 +130,7 @@ def _show_failures(failures: list[ClutterError]) -> None:
 def _show_outcome(outcome: "Outcome", out: Place) -> None:
     from clutterlib.cli.contact_tables import show_contacts
     from clutterlib.report.caveats import count_caveats
+    from clutterlib.report.sensor_views import view_of
     from clutterlib.storage.scan_folder import ScanFolder
 
     _show_failures([outcome.failures[name] for name in sorted(outcome.failures)])
@@ -146,7 +147,8 @@ def _show_outcome(outcome: "Outcome", out: Place) -> None:
         whole = f", with the false ones expected of all {len(overview.scanned):,} recordings" * bool(
             overview.scanned[1:]
         )
-        terminal.show_events(f"Strongest events{whole}", overview.events[:SHOWN_EVENTS])
+        in_plane = any(view_of(row).in_plane for row in overview.recordings if row["status"] == "ok")
+        terminal.show_events(f"Strongest events{whole}", overview.events[:SHOWN_EVENTS], in_plane=in_plane)
     counts = {
         "given new thresholds": outcome.rethresholded,
         "already done": outcome.already_done,

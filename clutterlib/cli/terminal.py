@@ -102,22 +102,19 @@ def show_description(facts: dict[str, Any]) -> None:
     from clutterlib.report.sensor_views import VIEWS, marked
 
     start = facts["start_utc"]
-    azimuth = facts["azimuth_deg"]
+    view = VIEWS[facts["kind"]]
     lines = {
         "recording": facts["recording"],
         "format": f"{facts['format']} ({facts['kind']})",
-        **VIEWS[facts["kind"]].info_lines(facts),
+        **view.info_lines(facts),
         "start": marked(facts, "start_utc", start.replace("T", " ").replace("+00:00", " UTC"))
         if start
         else "not known",
-        "azimuth": "not known" if azimuth is None else f"{azimuth:.1f}° at the start",
+        "azimuth": view.azimuth_text(facts),
         **({"masks": len(facts["masks"])} if facts["masks"] else {}),
         **facts["details"],
-        "truth": facts["truth"]["source"] if facts["truth"] else "not known",
+        "truth": view.objects_text(facts) or (facts["truth"]["source"] if facts["truth"] else "not known"),
     }
-    if (objects := facts.get("objects")) is not None:
-        cylinders = sum(seen["is_cylinder"] for seen in objects)
-        lines["truth"] = f"simulated: {cylinders} cylinders and {len(objects) - cylinders} rocks"
     for kind in ("target", "ignored") if facts["truth"] else ():
         cells, published = (", ".join(map(str, facts["truth"][f"{kind}_cells{end}"])) for end in ("", "_published"))
         lines[f"{kind} cells"] = f"{cells} (counted from 1, as published: {published})" if cells else "none"
@@ -154,8 +151,8 @@ def show_caveats(caveats: "list[Caveat]", recordings: int) -> None:
             say(f"{len(rarer):>7,}  for rarer causes, which the report gives")
 
 
-def show_events(title: str, events: list[dict[str, Any]]) -> None:
-    from clutterlib.report.notation import format_expected, format_range, format_span, format_time
+def show_events(title: str, events: list[dict[str, Any]], *, in_plane: bool = False) -> None:
+    from clutterlib.report.notation import format_bearing, format_expected, format_range, format_span, format_time
 
     if not events:
         say("No events.")
@@ -169,6 +166,7 @@ def show_events(title: str, events: list[dict[str, Any]]) -> None:
     columns = {
         "cell": [str(event["cell"]) for event in events],
         "range\nm": ["" if event["range_m"] is None else format_range(event["range_m"], event) for event in events],
+        "azimuth\n°": [format_bearing(event["azimuth_deg"]) if in_plane else "" for event in events],
         "time\ns" if in_seconds else "when": [*map(when, events)],
         "Doppler\nHz": ["" if event["doppler_hz"] is None else f"{event['doppler_hz']:+.0f}" for event in events],
         "expected\nfalse": [format_expected(event["expected_false"]) for event in events],

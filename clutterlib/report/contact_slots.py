@@ -28,6 +28,7 @@ _MODULES = (
     "range_time",
     "echogram",
     "plan",
+    "plan_position",
     "evidence",
     "contact_table",
     "contacts",

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clutterlib.report.sensor_views import described
+from clutterlib.report.sensor_views import described, view_of
 from clutterlib.report.spectrograms import Look, PlotsOf, spectrograms
 from clutterlib.report.stored_tracks import Part, Tracks
 from clutterlib.report.verdicts import verdict
@@ -113,6 +113,8 @@ class Contacts:
     ) -> None:
         self.tracks = tracks
         self.plots_of = plots_of
+        # A mark is of cells and times, which don't say where an object is under a beam that turns.
+        self.can_mark = not any(view_of(row).in_plane for row in rows.values())
         self.identities = {identity.name: identity for identity in recordings}
         # The pages of a lone recording need no other's marks.
         folders = {identity.folder for identity in self.identities.values() if len(self.identities) > 1}
@@ -182,7 +184,7 @@ class Contacts:
                 "recordings": entry.recordings,
                 "home": _link(entry.home.recording),
                 "links": [_link(name) for name in entry.linked],
-                "boxes": [(keys[part.recording], self.tracks.boxes(part)) for part in entry.marked],
+                "boxes": [(keys[part.recording], self.tracks.boxes(part)) for part in entry.marked if self.can_mark],
                 "is_whole": len(entry.marked) == entry.recordings,
                 "spectrogram": picture,
             }
@@ -191,6 +193,7 @@ class Contacts:
         return {
             "verdict": verdict(contacts, selection.found, is_index=selection.here is None),
             "found": selection.found,
+            "can_mark": self.can_mark,
             "total": selection.total,
             "is_index": selection.here is None,
             "recordings": [identity._asdict() for identity in selection.recordings],
@@ -241,7 +244,7 @@ def _curve_decimals(contact: Row) -> dict[str, int]:
         "time_s": contact["time_decimals"] + 1,
         **dict.fromkeys(("cell", "first_cell", "last_cell"), 0),
         **dict.fromkeys(("range_m", "east_m", "north_m"), max(contact["range_decimals"], 1)),
-        **dict.fromkeys(("doppler_hz", "strength"), 1),
+        **dict.fromkeys(("doppler_hz", "strength", "speed_mps", "course_deg"), 1),
     }
 
 

@@ -55,6 +55,11 @@ def format_length(metres: float, notation: Mapping[str, Any]) -> str:
     return f"{metres:z.{notation['length_decimals']}f}"
 
 
+def format_bearing(degrees: float | None) -> str:
+    """In three figures, as at sea."""
+    return "" if degrees is None else f"{round(degrees) % 360:03d}"
+
+
 def format_expected(expected: float) -> str:
     """An expected number of false events. The estimate is not good to more digits, nor far into its tail."""
     return "< 1e-6" if expected < 1e-6 else f"{expected:.2g}" if expected < 10 else f"{expected:.0f}"

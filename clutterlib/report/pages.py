@@ -79,6 +79,7 @@ def recording_page(
         link_to_index=LINK_TO_INDEX,
         maps=drawn.maps,
         echograms=drawn.echograms,
+        plan_position=drawn.plan_position,
         notation=notation,
         blind_zones=blind_zones_text(row, notation),
         faulty_stretches=[one for one in row["unscored_stretches"] if one["reason"] not in BLIND_ZONES],

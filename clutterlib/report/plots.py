@@ -206,7 +206,7 @@ def scores_by_range(maps: Maps, events: list[Row], scale: RangeScale) -> Markup:
         axes.frame("Scores, and threshold"),
         axes.below(*scale.axis(16)),
         axes.beside("Score", round_ticks(axes.y_limits, 5)),
-        *(_ring(axes, event["cell"], event["peak_score"], event["rank"]) for event in reversed(events)),
+        *(ring(axes, event["cell"], event["peak_score"], event["rank"]) for event in reversed(events)),
     )
 
 
@@ -247,18 +247,18 @@ def _marker(axes: Axes, maps: Maps, event: Row) -> str:
     # Halfway through its trail, a boat may be far from the cell where it shows best.
     detected = [cell for cell in range(event["first_cell"], event["last_cell"] + 1) if maps.is_detected(cell, middle_s)]
     nearest = min(detected or [event["cell"]], key=lambda cell: abs(cell - event["cell"]))
-    return _ring(axes, middle_s, nearest, event["rank"])
+    return ring(axes, middle_s, nearest, event["rank"])
 
 
-def _ring(axes: Axes, across: float, up: float, rank: int) -> str:
+def ring(axes: Axes, across: float, up: float, rank: int) -> str:
     """A ring, which leaves a brief event in sight, and its rank above or below."""
     x, y = axes.at(across, up)
     offset = 2 * MARKER_RADIUS
     label_y = y - offset if y - offset > axes.top + MARKER_RADIUS else y + offset
-    ring = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{MARKER_RADIUS}" fill="none" stroke="{INK}" stroke-width="2"/>'
+    circle = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{MARKER_RADIUS}" fill="none" stroke="{INK}" stroke-width="2"/>'
     label = text(x, label_y, str(rank), style=f'font-weight="600" {HALO}')
     visibility = "visible" if rank <= SHOWN_MARKERS else "hidden"
-    return f'<g class="marker" data-rank="{rank}" visibility="{visibility}">{ring}{label}</g>'
+    return f'<g class="marker" data-rank="{rank}" visibility="{visibility}">{circle}{label}</g>'
 
 
 def _scores_by_cell(place: Axes, maps: Maps) -> Iterator[str]:

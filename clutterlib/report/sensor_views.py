@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from markupsafe import Markup
 
-from clutterlib.report import plots
+from clutterlib.report import plan_position, plots
 from clutterlib.report.echograms import Echogram
 from clutterlib.report.notation import Notation, cell_edges_m, decimals_for
 from clutterlib.report.plots import Maps, RangeScale
@@ -29,12 +29,14 @@ ByPolarisation = list[tuple[str | None, Markup]]
 class RangePictures(NamedTuple):
     maps: ByPolarisation  # of detections
     echograms: ByPolarisation  # a radar has none, as its maps show its power
+    plan_position: Markup | None = None  # the frames of a rotating radar's video
 
 
 class SensorView(ABC):
     """The words and pictures that differ between sensors. `row` is a recording's stored row."""
 
     channel_word: ClassVar[str]
+    in_plane = False  # its contacts have a bearing, a speed and a course, and a cell doesn't say where one is
     events_note = ""  # under a table of events
     own_clutter_note = (  # what the threshold source `cells` is
         "nearby cells of the same polarisation or channel, less the cell itself, its neighbours, "
@@ -52,6 +54,18 @@ class SensorView(ABC):
     @abstractmethod
     def info_lines(self, facts: Row) -> dict[str, str]:
         """The lines of `clutter info` that say how a recording was sampled, by their labels."""
+
+    def extent(self, row: Summary) -> str:
+        """All that was scanned."""
+        return f"{row['cells']:,} cell{'s' * (row['cells'] != 1)} × {self.heading(row)}"
+
+    def objects_text(self, facts: Row) -> str | None:
+        """What a simulated recording holds, where its truth is a list of objects."""
+        return None
+
+    def azimuth_text(self, facts: Row) -> str:
+        """For `clutter info`."""
+        return "not known" if facts["azimuth_deg"] is None else f"{facts['azimuth_deg']:.1f}° at the start"
 
     @abstractmethod
     def heading(self, row: Summary) -> str:
@@ -116,6 +130,55 @@ class RadarView(SensorView):
         return plots.scalogram_and_track(excerpt, row["prf_hz"], row["carrier_hz"])
 
 
+class SweepsView(SensorView):
+    channel_word = "Polarisation"
+    in_plane = True
+    events_note = "An event lies in one sector of one turn; contacts join them. Land is a real echo, and is listed too."
+    own_clutter_note = "the clutter at like range and bearing."
+
+    def notation(self, row: Summary) -> Notation:
+        return Notation(time_unit="s", time_decimals=1, range_decimals=0, length_decimals=0, rate_decimals=1)
+
+    def info_lines(self, facts: Row) -> dict[str, str]:
+        turn_s = facts.get("turn_s")
+        turns = f": {facts['duration_s'] / turn_s:,.0f} turns of {turn_s:.3g} s" if turn_s else ""
+        named = {"polarisations": ", ".join(facts["polarisations"])} if facts["polarisations"] else {}
+        return {
+            "spokes": f"{facts['pulses']:,} in {facts['duration_s']:.1f} s{turns}",
+            "cells": f"{facts['cells']:,}{_reach(facts)}",
+            **named,
+        }
+
+    def objects_text(self, facts: Row) -> str | None:
+        count = facts.get("true_tracks")
+        return None if count is None else f"simulated: {count} object{'s' * (count != 1)}"
+
+    def azimuth_text(self, facts: Row) -> str:
+        return "the antenna turns"
+
+    def heading(self, row: Summary) -> str:
+        sweeps = row["sweeps"] or {}
+        turns = round((row["last_window"] + 1 - row["first_window"]) / sweeps["sectors"])
+        video = " · the video was already thresholded" * sweeps["thresholded"]
+        return (
+            f"{sweeps['sectors']:,} sectors × {turns:,} turn{'s' * (turns != 1)} of {sweeps['turn_s']:.3g} s · "
+            f"Pfa {row['pfa']:g} asked · a window is {row['cell_m']:.3g} m by {360 / sweeps['sectors']:.3g}°{video}"
+        )
+
+    def decision_length(self, row: Summary) -> str:
+        return "the last few sweeps"
+
+    def truth_note(self, row: Summary) -> str:
+        return "each sector of each turn."
+
+    def range_pictures(self, row: Summary, scores: Iterable[pa.Table], events: list[Row]) -> RangePictures:
+        maps = plan_position.detections(scores, row, events)
+        return RangePictures(list(maps.items()), [], plan_position.frames(row))
+
+    def event_picture(self, event: Row, excerpt: Row, row: Summary) -> Markup:
+        return Markup()  # it shows on the plan
+
+
 class SonarView(SensorView):
     """What the views of both sonar sensors share."""
 
@@ -142,6 +205,12 @@ class SonarView(SensorView):
             lines = {"pings": f"{pings}, {form}", "each": each, "band": band}
         speed = marked(facts, "sound_speed", f"{facts['sound_speed']:g} m/s")
         return lines | ({"sound speed": speed} if facts["range_m"] else {})
+
+    def objects_text(self, facts: Row) -> str | None:
+        if (objects := facts.get("objects")) is None:
+            return None
+        cylinders = sum(seen["is_cylinder"] for seen in objects)
+        return f"simulated: {cylinders} cylinders and {len(objects) - cylinders} rocks"
 
     def heading(self, row: Summary) -> str:
         sonar = row["sonar"] or {}
@@ -244,7 +313,12 @@ class GatesView(SonarView):
         return float(np.mean(excerpt_gates(cell, row["cells"])))
 
 
-VIEWS: dict[str, SensorView] = {"radar": RadarView(), "sonar": RecordsView(), "echo": GatesView()}
+VIEWS: dict[str, SensorView] = {
+    "radar": RadarView(),
+    "sweeps": SweepsView(),
+    "sonar": RecordsView(),
+    "echo": GatesView(),
+}
 
 
 def view_of(row: Summary) -> SensorView:
@@ -256,8 +330,9 @@ def notation_of(row: Summary) -> Notation:
 
 
 def described(contact: Row, row: Summary) -> Row:
-    """A contact with the notation of its recording, and its `span_m`."""
-    return {**contact, **notation_of(row), "span_m": view_of(row).span_m(contact, row)}
+    """A contact with the notation of its recording, its `span_m`, and whether it is `in_plane`."""
+    view = view_of(row)
+    return {**contact, **view.notation(row), "span_m": view.span_m(contact, row), "in_plane": view.in_plane}
 
 
 def _in(pol: str | None, events: list[Row]) -> list[Row]:

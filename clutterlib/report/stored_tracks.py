@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _PLACE = ("cell", "first_cell", "last_cell", "range_m", "east_m", "north_m", "latitude", "longitude")
-_NUMBERS = ("time_s", "step_s", "utc", *_PLACE, "plot", "doppler_hz", "strength")
+_NUMBERS = ("time_s", "step_s", "utc", *_PLACE, "speed_mps", "course_deg", "plot", "doppler_hz", "strength")
 TRACK_COLUMNS = ("contact", "recording", *_NUMBERS)
 _ROW = np.dtype([(name, np.float64) for name in _NUMBERS])  # null is NaN, and `utc` is in microseconds
 _MEETING_S = 0.002  # two steps that are no farther apart than this meet

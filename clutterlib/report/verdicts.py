@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from clutterlib.report.notation import format_expected, format_length, format_range, format_span
+from clutterlib.report.notation import format_bearing, format_expected, format_length, format_range, format_span
 from clutterlib.storage.schemas import Row
 
 NOT_LINKED = (
@@ -31,6 +31,14 @@ def verdict(contacts: list[Row], found: int, *, is_index: bool) -> str:
     return f"{found:,} contacts that {clutter} is unlikely to explain{f': {counts}' * knows_all}."
 
 
+def _in_plane(contact: Row, ranges: list[str]) -> str:
+    """Such as "at 900 to 640 m on 045°, making 6.2 m/s towards 210°"."""
+    place = f"at {' to '.join(ranges)} m on {format_bearing(contact['azimuth_deg'])}°"
+    if contact["motion"] != "moving" or contact["course_deg"] is None:
+        return place
+    return f"{place}, making {contact['speed_mps']:.1f} m/s towards {format_bearing(contact['course_deg'])}°"
+
+
 def _described(contact: Row) -> str:
     """Such as "floating in cell 7 (2679 m), 0.0 to 64.0 s"."""
     known = [contact[end] for end in ("start_range_m", "end_range_m") if contact[end] is not None]
@@ -39,6 +47,8 @@ def _described(contact: Row) -> str:
     if contact["span_m"] and contact["motion"] != "moving":
         ranges = [format_length(edge_m, contact) for edge_m in contact["span_m"]]
     place = f"in cell {contact['cell']}" + f" ({' to '.join(ranges)} m)" * bool(ranges)
+    if contact["in_plane"]:
+        place = _in_plane(contact, ranges)
     if contact["recordings"] > 1:
         time = f"through {contact['recordings']:,} recordings"
     else:

@@ -243,6 +243,9 @@ class Summary(TypedDict, total=False):
             }
         ),
     ]
+    frames: Annotated[  # plan-position pictures of a few sweeps, each a `Frame`
+        list[Row] | None, _records(time_s=_REAL, east_m=_REAL, north_m=_REAL, reach_m=_REAL, jpeg=pa.binary())
+    ]
     format: Annotated[str, _TEXT]
     variable: Annotated[str | None, _TEXT]
     pols: Annotated[list[str | None], pa.list_(_TEXT)]

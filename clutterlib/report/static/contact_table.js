@@ -1,5 +1,5 @@
 // The table of contacts, with the buttons that mark each.
-import { CONVINCING, element, expected, utc, when } from "./elements.js";
+import { CONVINCING, bearing, element, expected, utc, when } from "./elements.js";
 import { linkTo } from "./evidence.js";
 import { LABELS } from "./marks_file.js";
 
@@ -33,11 +33,13 @@ function contactColumns(view, pages) {
     "Start (UTC)": (contact) => (contact.start_utc !== null && contact.time_unit === "s" ? utc(contact.start_utc) : null),
     When: (contact) => (view.is_index && contact.origin_ms !== null ? null : contact.recordings > 1 ? `${contact.recordings} recordings` : when(contact)),
     Lasts: lasting,
-    Cell: (contact) => contact.cell,
+    Cell: (contact) => (contact.in_plane ? null : contact.cell),
     "Range (m)": rangesOf,
     "Spans (m)": (contact) => contact.span_m?.map((metres) => Math.max(metres, 0).toFixed(contact.length_decimals)).join("–"),
-    "Range rate (m/s)": (contact) => (contact.range_rate_mps === null ? null : signed(contact.range_rate_mps, contact.rate_decimals)),
+    "Range rate (m/s)": (contact) => (contact.range_rate_mps === null || contact.in_plane ? null : signed(contact.range_rate_mps, contact.rate_decimals)),
     "Azimuth (°)": (contact) => contact.azimuth_deg?.toFixed(1),
+    "Speed (m/s)": (contact) => contact.speed_mps?.toFixed(1),
+    "Course (°)": (contact) => (contact.course_deg === null ? null : bearing(contact.course_deg)),
     "Length (m)": (contact) => contact.length_m?.toFixed(contact.length_decimals),
     "SCR (dB)": (contact) => (contact.scr_db === null ? null : signed(contact.scr_db, 0)),
   };
@@ -48,12 +50,12 @@ export class ContactTable {
   rows = new Map(); // by contact
 
   constructor(view, pages, marks, { onOpen, onMark }) {
-    Object.assign(this, { contacts: view.contacts, columns: contactColumns(view, pages), marks, onOpen, onMark });
-    const headings = [...this.columns.map(([heading]) => heading), "Mark"].map((heading) => element("th", {}, heading));
+    Object.assign(this, { contacts: view.contacts, columns: contactColumns(view, pages), marks, canMark: view.can_mark, onOpen, onMark });
+    const headings = [...this.columns.map(([heading]) => heading), ...(this.canMark ? ["Mark"] : [])].map((heading) => element("th", {}, heading));
     this.body = element("tbody");
     this.table = element("table", {}, element("thead", {}, element("tr", {}, ...headings)), this.body);
     this.more = element("button", { type: "button", onclick: () => this.#extend() }, "Show more");
-    this.node = element("div", { className: "listed" }, this.table, this.more);
+    this.node = element("div", { className: this.canMark ? "listed markable" : "listed" }, this.table, this.more);
     this.#extend();
   }
 
@@ -72,7 +74,7 @@ export class ContactTable {
       return button;
     });
     const cells = this.columns.map(([, cell]) => element("td", {}, cell(contact) ?? ""));
-    const row = element("tr", { tabIndex: 0 }, ...cells, element("td", {}, ...buttons, element("small")));
+    const row = element("tr", { tabIndex: 0 }, ...cells, this.canMark ? element("td", {}, ...buttons, element("small")) : "");
     row.dataset.contact = contact.contact;
     row.classList.toggle("found", contact.expected_false < CONVINCING);
     row.onclick = (click) => click.target.closest("a") || this.onOpen(contact);
@@ -88,6 +90,7 @@ export class ContactTable {
   }
 
   showMarks() {
+    if (!this.canMark) return;
     for (const [contact, row] of this.rows) {
       const labels = this.marks.labelsOn(contact);
       for (const button of row.querySelectorAll("[data-mark]")) {

@@ -6,6 +6,7 @@ import { evidenceOf } from "./evidence.js";
 import { markControls } from "./mark_controls.js";
 import { Marks } from "./marks.js";
 import { PLAN_WIDTH, isPlaced, planView, sharesSite } from "./plan.js";
+import { planPosition } from "./plan_position.js";
 import { archiveTimeline, isTimed, recordingMap } from "./range_time.js";
 
 const MAPS_WIDTH = 1320;
@@ -14,18 +15,19 @@ const listeners = new WeakMap(); // by container, to end those of the view that 
 function guideTo(view) {
   const listed = view.contacts.length < view.total ? `These are the first ${view.contacts.length.toLocaleString("en")} of ${view.total.toLocaleString("en")} contacts; each recording's page has all of its own. ` : "";
   const clutter = view.is_index ? "the clutter of the whole archive" : "the clutter of its recordings";
-  return `${listed}Click a row or a track for its evidence. “Expected false” is how many contacts this strong ${clutter} would give. Range rate is positive going away.`;
+  const motion = view.contacts[0].in_plane ? "Speed and course are over the ground." : "Range rate is positive going away.";
+  return `${listed}Click a row or a track for its evidence. “Expected false” is how many contacts this strong ${clutter} would give. ${motion}`;
 }
 
-// `level` is the image of a radar's map, and `echograms` are a sonar's pictures.
+// `level` is the image of a radar's map, `echograms` are a sonar's pictures, and `frames` a rotating radar's.
 // `pages` is the address of the recordings' pages, and `prefix` starts all ids.
 // Returns a function that opens a contact by its number.
-export function showContacts(container, view, { level = null, echograms = [], pages = "", prefix = "" } = {}) {
+export function showContacts(container, view, { level = null, echograms = [], frames = null, pages = "", prefix = "" } = {}) {
   const marks = new Marks(view);
-  const placed = view.contacts.filter(isPlaced);
+  const placed = frames ? [] : view.contacts.filter(isPlaced);
   const timed = view.contacts.filter(isTimed);
   const width = MAPS_WIDTH - (placed.length ? PLAN_WIDTH : 0);
-  const ownMap = echograms.length ? echogramMaps(view, echograms) : level && recordingMap(view, level, width);
+  const ownMap = frames ? planPosition(view, frames) : echograms.length ? echogramMaps(view, echograms) : level && recordingMap(view, level, width);
   const map = ownMap ?? (timed.length ? archiveTimeline(timed, width) : null);
   const plan = element("div", { className: "plan", hidden: !placed.length });
   const maps = element("div", { className: "maps" }, map?.node ?? "", plan);
@@ -59,7 +61,8 @@ export function showContacts(container, view, { level = null, echograms = [], pa
 
   function open(contact) {
     opened = contact;
-    const site = isPlaced(contact) ? contact : (planned ?? placed[0]);
+    map?.follow?.(contact);
+    const site = placed.includes(contact) ? contact : (planned ?? placed[0]);
     if (site && !(planned && sharesSite(site, planned))) {
       planned = site;
       plan.replaceChildren(planView(placed.filter((other) => sharesSite(site, other))));
@@ -87,7 +90,7 @@ export function showContacts(container, view, { level = null, echograms = [], pa
 
   const list = view.contacts.length ? [table.node, element("p", { className: "quiet guide" }, guideTo(view)), evidence] : [];
   container.classList.add("contacts");
-  container.replaceChildren(maps, controls.node, ...list);
+  container.replaceChildren(maps, view.can_mark ? controls.node : "", ...list);
   if (view.contacts.length) open(view.contacts[0]);
   showMarks();
   return openNumber;

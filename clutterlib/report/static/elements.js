@@ -16,6 +16,7 @@ export function shape(tag, attributes = {}, ...children) {
 }
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const bearing = (degrees) => String(Math.round(degrees) % 360).padStart(3, "0");
 export const utc = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ");
 
 export function expected(count) {

@@ -17,6 +17,8 @@ function curvePanels({ track, time_unit, time_decimals, range_decimals }) {
   return [
     { name: "Track", title: "Track, dotted where seen", axis, limits: limitsOf(places, leastSpan), draw: curve(places, seen) },
     track.strength && { name: "Strength", axis: "−ln of clutter's chance", limits: [0, limitsOf([0, ...track.strength], 10)[1]], draw: curve(track.strength) },
+    track.speed_mps && { name: "Speed", axis: "Speed (m/s)", limits: [0, limitsOf([0, ...track.speed_mps], 4)[1]], draw: curve(track.speed_mps) },
+    track.course_deg && { name: "Course", axis: "Course (°)", limits: [0, 360], draw: (axes) => [path(axes, track.course_deg, dotsAt, "dots")] },
     track.doppler_hz && { name: "Doppler", axis: "Doppler (Hz)", limits: limitsOf(track.doppler_hz, 30), draw: curve(track.doppler_hz) },
   ]
     .filter(Boolean)
@@ -52,7 +54,7 @@ function positionOf({ latitude, longitude }) {
 function captionOf(contact) {
   const facts = [
     contact.motion,
-    contact.first_cell === contact.last_cell ? `cell ${contact.cell}` : `cells ${contact.first_cell}–${contact.last_cell}`,
+    !contact.in_plane && (contact.first_cell === contact.last_cell ? `cell ${contact.cell}` : `cells ${contact.first_cell}–${contact.last_cell}`),
     contact.latitude !== null && `at its best ${positionOf(contact)}`,
     counted(contact.plots, "plot"),
     `expected false ${expected(contact.expected_false)}`,

@@ -11,7 +11,7 @@ const SAME_SITE_DEG = 0.01;
 export const isPlaced = ({ track }) => Boolean(track.east_m && track.north_m);
 
 // The radar's position and the metres in a degree there. The earth is taken as flat, which errs by less than a pixel.
-function siteOf({ anchor }) {
+export function siteOf({ anchor }) {
   if (!anchor) return null;
   const radians = (anchor.latitude * Math.PI) / 180;
   const flattening = 1 - ECCENTRICITY_SQUARED * Math.sin(radians) ** 2;
@@ -39,15 +39,15 @@ function degreeTicks(limitsM, originDeg, degreeM, [positive, negative], most) {
   });
 }
 
-function rings(axes, [east, north]) {
+export function rings(axes, [east, north]) {
   const [x, y] = [axes.x(0), axes.y(0)];
   const span = axes.xLimits[1] - axes.xLimits[0];
   const step = roundStep(span / 5);
-  const bearing = Math.atan2(east, north) + (Math.abs(east) > Math.abs(north) === east * north > 0 ? -0.4 : 0.4); // off the beam
+  const angle = Math.atan2(east, north) + (Math.abs(east) > Math.abs(north) === east * north > 0 ? -0.4 : 0.4); // off the beam
   return multiples([step, 1.5 * span], step).flatMap((metres) => {
     const r = axes.x(metres) - x;
     const words = step >= 1000 ? `${metres / 1000} km` : `${Number(metres.toPrecision(10))} m`;
-    const [labelX, labelY] = [x + r * Math.sin(bearing), y - r * Math.cos(bearing)];
+    const [labelX, labelY] = [x + r * Math.sin(angle), y - r * Math.cos(angle)];
     const fits = labelX > axes.left + 24 && labelX < axes.right - 24 && labelY > axes.top + 8 && labelY < axes.bottom - 8;
     return [shape("circle", { cx: x, cy: y, r, class: "grid" }), fits ? label(labelX, labelY, words, "middle", { class: "faint" }) : ""];
   });

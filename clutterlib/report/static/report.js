@@ -5,6 +5,7 @@ const reportView = JSON.parse(document.getElementById("contacts-view").textConte
 const openContact = showContacts(document.getElementById("contacts"), reportView, {
   level: document.querySelector("image[data-scales]"),
   echograms: [...document.querySelectorAll("svg.echogram")],
+  frames: document.querySelector("svg.frames"),
   pages: reportView.is_index ? "pages/" : "",
 });
 const followAddress = () => openContact(location.hash.replace("#contact-", ""))?.scrollIntoView({ block: "nearest" });
