@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from clutterlib.api.folder_scan import scan_folder
     from clutterlib.api.jobs import Evaluation, Training, evaluate, train, tune
     from clutterlib.api.plotting.curves import plot_roc, plot_track
+    from clutterlib.api.plotting.plan_position import plot_plan_position
     from clutterlib.api.plotting.range_time import plot_range_time
     from clutterlib.api.plotting.scalogram import plot_scalogram
     from clutterlib.api.recording import Recording, from_array, from_sweeps, open
@@ -40,6 +41,7 @@ __all__ = [  # noqa: RUF022
     "Stream",
     "NmeaServer",
     "plot_range_time",
+    "plot_plan_position",
     "plot_scalogram",
     "plot_track",
     "plot_roc",
@@ -64,6 +66,7 @@ _LAZY = {
     "api.folder_scan": ["scan_folder"],
     "api.jobs": ["Evaluation", "Training", "evaluate", "train", "tune"],
     "api.plotting.curves": ["plot_roc", "plot_track"],
+    "api.plotting.plan_position": ["plot_plan_position"],
     "api.plotting.range_time": ["plot_range_time"],
     "api.plotting.scalogram": ["plot_scalogram"],
     "api.recording": ["Recording", "from_array", "from_sweeps", "open"],

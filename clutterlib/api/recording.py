@@ -20,15 +20,18 @@ _UNSELECTED_FIELDS = ("name", "carrier", "truth", "position", "masks", "beamwidt
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording(recording.Recording):
-    """A radar's I/Q or a sonar's pings. Samples stay on disk until they are asked for.
+    """A radar's I/Q or video, or a sonar's pings. Samples stay on disk until they are asked for.
 
     `open`, `from_array` and the simulators give one. A sonar's pulses are its pings, and its polarisations are its
     channels. As NumPy arrays, `read(pol, cells=SLICE, pulses=SLICE)` gives a radar's I/Q, complex (cells, pulses), and
     `read_pings(channel, pings=SLICE, samples=SLICE)` a sonar's samples, (pings, samples).
 
+    The pulses of a rotating radar are its spokes. `to_xarray` gives its video, and `sweeps.read_spokes(SLICE)` each
+    spoke's `time_s`, `azimuth_deg`, `latitude` and `longitude`.
+
     Attributes:
         name: Its name in results.
-        kind: `radar` or `sonar`.
+        kind: `radar`, `sweeps` or `sonar`.
         pulses: How many it has in each polarisation.
         cells: How many steps of range a radar has. A sonar has 1, as each model cuts a ping in its own way.
         prf: Pulses or pings a second. It is 1 for a sonar that doesn't say, so that times count pings.
@@ -93,7 +96,8 @@ class Recording(recording.Recording):
 
         Returns:
             A radar's complex I/Q over `pol`, `cell` and `time`, or a sonar's pings over `pol`, `time` and `sample`.
-            It has the coordinates `range_m` and `utc` where they are known.
+            It has the coordinates `range_m` and `utc` where they are known. Sweeps give their `video` as a radar's
+            I/Q is laid out, with each spoke's `azimuth_deg` and any `latitude` and `longitude`.
 
         Raises:
             UsageError: A sonar's channels are sampled unlike each other. Select one first.
@@ -109,6 +113,8 @@ class Recording(recording.Recording):
         size = f"{self.pulses:,} pulses × {self.cells:,} cells"
         if self.sonar:
             size = f"{self.pulses:,} pings × {self.sonar.samples:,} samples"
+        elif self.sweeps:
+            size = f"{self.pulses:,} spokes × {self.cells:,} cells"
         pols = "".join(f", {pol}" for pol in self.polarisations if pol)
         place = self.selected and replace(self.selected.selection, pols=None)
         selection = f"; {place}" if place else ""

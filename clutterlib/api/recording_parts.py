@@ -1,5 +1,6 @@
 """A part of a recording, as a recording of its own that reads from the whole."""
 
+import math
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -12,6 +13,8 @@ from clutterlib.sensors.area import overlap
 from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import Parts, Polarisation, Recording, Sonar
 from clutterlib.sensors.sonar.pings import cell_delays_ms
+from clutterlib.sensors.sweeps.pictures import spoke_at
+from clutterlib.sensors.sweeps.spokes import Spokes
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class Part:
     def of(cls, whole: Recording, selection: Selection) -> "Part":
         whole = _with_only(whole, selection.pols) if selection.pols else whole
         pulses = selection.time.among(range(whole.pulses), 1 / whole.prf)
+        if whole.sweeps and selection.time.is_set:  # spokes come unevenly
+            ends_s = selection.time.low, math.nextafter(selection.time.high, math.inf)
+            pulses = range(*(spoke_at(whole, whole.sweeps, seconds) for seconds in ends_s))
         if not any(overlap(pulses, recorded) for recorded in whole.recorded):
             raise UsageError(
                 f"{whole.name}: nothing was recorded at time {selection.time}, as it runs from 0 to "
@@ -42,12 +48,22 @@ class Part:
             raise UsageError(f"{whole.name}: it has no samples at {selection}. Select another range.")
         return cls(whole, selection, pulses, columns)
 
+    @property
+    def time_s(self) -> tuple[float, float]:
+        """When it starts and ends, in the whole."""
+        whole, pulses = self.whole, self.pulses
+        if not whole.sweeps:
+            return pulses.start / whole.prf, pulses.stop / whole.prf
+        first, last = (whole.sweeps.read_spokes(slice(n, n + 1)).time_s[0] for n in (pulses[0], pulses[-1]))
+        return float(first), float(last) + 1 / whole.prf
+
     def recording(self) -> Recording:
         """Its samples count from its own first pulse and cell. Its truth keeps the numbers of the whole."""
         whole = self.whole
         pulses = self.pulses
         columns = self.columns[whole.polarisations[0]]
         read_azimuth = whole.read_azimuth
+        start_s = self.time_s[0]
 
         def read_parts(pol: Polarisation, cells: slice, some: slice) -> Parts:
             return whole.read_parts(pol, _as_slice(self.columns[pol][cells]), _as_slice(pulses[some]))
@@ -57,12 +73,19 @@ class Part:
             "pulses": len(pulses),
             "read_parts": read_parts,
             "read_azimuth": read_azimuth and (lambda some: read_azimuth(_as_slice(pulses[some]))),
-            "start_utc": whole.start_utc and whole.start_utc + timedelta(seconds=pulses.start / whole.prf),
+            "start_utc": whole.start_utc and whole.start_utc + timedelta(seconds=start_s),
             "stretches": tuple(range(run.start - pulses.start, run.stop - pulses.start) for run in recorded),
         }
         if sonar := whole.sonar:
             unlike = {pol: _cut(own, self.columns[pol]) for pol, own in sonar.unlike_channels.items()}
             return replace(whole, **changes, sonar=replace(_cut(sonar, columns), unlike_channels=unlike))
+        if sweeps := whole.sweeps:
+
+            def read_spokes(some: slice) -> Spokes:
+                spokes = sweeps.read_spokes(_as_slice(pulses[some]))
+                return spokes._replace(time_s=spokes.time_s - start_s)
+
+            changes["sweeps"] = replace(sweeps, read_spokes=read_spokes)
         range_m = None if whole.range_m is None else whole.range_m[_as_slice(columns)]
         return replace(whole, **changes, cells=len(columns), range_m=range_m)
 

@@ -174,7 +174,8 @@ class Result:
         Returns:
             `power_db`, `score`, `score_integrated`, `threshold` and `detected` over `pol`, `cell` and `time`, which is
             each window's start. An unscored window is NaN, and not detected. Where the truth is known, there are also
-            `is_target` and `is_clutter`. It has the coordinates `range_m` and `utc` where they are known.
+            `is_target` and `is_clutter`. It has the coordinates `range_m` and `utc` where they are known. With sweeps,
+            a cell is a range gate, and each time has its `azimuth_deg` and its `sweep`.
 
         Raises:
             UsageError: The result holds several recordings, or more than fits in memory.

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from clutterlib.api.calls import checked_path
 from clutterlib.api.held_scan import HeldScan
 from clutterlib.api.recording import Recording
@@ -71,9 +73,15 @@ def scan(
         clutter = score_reference(reference, detector, pool, settings)
         whole = clutter.beside(whole)
     if part:
-        cells = selected_cells(whole, part.selection)
-        time_s = part.pulses.start / whole.prf, part.pulses.stop / whole.prf
-        settings = replace(settings, cells=(cells.start, cells.stop), time_s=time_s)
+        cells = _gates_over(whole, recording) if whole.sweeps else selected_cells(whole, part.selection)
+        settings = replace(settings, cells=(cells.start, cells.stop), time_s=part.time_s)
     extent = in_memory(whole.name, plan(whole, manifest, settings))
     scanned = scan_extent(whole, extent, detector, pool, settings, clutter)
     return Result(SelectedScan(HeldScan(scanned, whole, bundle, settings)))
+
+
+def _gates_over(prepared: AnyRecording, selected: AnyRecording) -> range:
+    """The range gates of sweeps that hold a selection's cells, which are the file's."""
+    ends_m = np.asarray(selected.range_m)[[0, -1], None]
+    first, last = np.abs(prepared.range_m - ends_m).argmin(axis=1).tolist()
+    return range(first, last + 1)

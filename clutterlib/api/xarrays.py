@@ -13,10 +13,16 @@ from clutterlib.api.recording_parts import Part
 from clutterlib.api.selected_scan import QUANTITIES, SelectedScan
 from clutterlib.errors import UsageError
 from clutterlib.evaluation.performance import truth_in, window_kinds
+from clutterlib.report.plan_position import window_azimuth_deg
 from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.storage.scan_folder import SCORES
 
 _DIMS = ("pol", "cell", "time")
+_OF_SPOKES = {
+    "azimuth_deg": ("Azimuth", "degree"),
+    "latitude": ("Latitude", "degree_north"),
+    "longitude": ("Longitude", "degree_east"),
+}
 
 
 class _Samples(BackendArray):
@@ -44,6 +50,9 @@ class _Samples(BackendArray):
     def _read(self, pol: Polarisation, rows: slice, columns: slice) -> np.ndarray:
         if self.recording.sonar:
             return self.recording.read_pings(pol, pings=rows, samples=columns)
+        if self.recording.sweeps:
+            video, quadrature = self.recording.read_parts(pol, rows, columns)
+            return (video + 1j * quadrature if quadrature.size else video).T
         return self.recording.read(pol, cells=rows, pulses=columns)
 
 
@@ -63,9 +72,17 @@ def samples_array(part: Part) -> xr.DataArray:
         range_m = recording.range_m
         attrs |= {"long_name": "I/Q", "prf_hz": recording.prf}
     time = np.arange(part.pulses.start, part.pulses.stop) / recording.prf
-    coords = _time_coords(time, recording.time_unit, part.whole.start_utc)
-    coords |= _range_coords(across, columns, range_m) | _pol_coords(recording.polarisations)
     lazy: Any = indexing.LazilyIndexedArray(_Samples(recording))
+    by_spoke = {}
+    if sweeps := part.whole.sweeps:
+        spokes = sweeps.read_spokes(slice(part.pulses.start, part.pulses.stop))
+        time = spokes.time_s
+        known = (fact for fact in _OF_SPOKES if np.isfinite(getattr(spokes, fact)).any())
+        by_spoke = {fact: ("time", getattr(spokes, fact), _attrs(*_OF_SPOKES[fact])) for fact in known}
+        if lazy.dtype.kind != "c":
+            name, attrs = "video", {"recording": recording.name, "kind": recording.kind, "long_name": "Video"}
+    coords = _time_coords(time, recording.time_unit, part.whole.start_utc) | by_spoke
+    coords |= _range_coords(across, columns, range_m) | _pol_coords(recording.polarisations)
     unread = indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))  # as `xarray.open_dataset` wraps it
     return xr.Dataset({name: xr.Variable(dims, unread, attrs)}, coords)[name]
 
@@ -91,6 +108,10 @@ def scores_dataset(scan: SelectedScan) -> xr.Dataset:
             variables[f"is_{name}"] = (_DIMS[1:], is_kind[grid.cells.start :], _attrs(f"Truly {name}"))
     coords = _time_coords(time, grid.time_unit, row["start_utc"])
     coords |= _range_coords("cell", np.array(grid.cells), grid.range_m) | _pol_coords(grid.pols)
+    if sweeps := row.get("sweeps"):
+        window = np.array(grid.windows)
+        coords["azimuth_deg"] = "time", window_azimuth_deg(row, window), _attrs(*_OF_SPOKES["azimuth_deg"])
+        coords["sweep"] = "time", window // sweeps["sectors"], _attrs("Turn of the antenna")
     facts: dict[str, Any] = {**row, "model": scan.source.model_name}
     kept = ("recording", "kind", "model", "pfa", "integrate_s", "window_s", "hop_s", "prf_hz", "carrier_hz")
     return xr.Dataset(variables, coords, {key: facts[key] for key in kept})

@@ -140,12 +140,15 @@ class SweepsView(SensorView):
         return Notation(time_unit="s", time_decimals=1, range_decimals=0, length_decimals=0, rate_decimals=1)
 
     def info_lines(self, facts: Row) -> dict[str, str]:
-        turn_s = facts.get("turn_s")
-        turns = f": {facts['duration_s'] / turn_s:,.0f} turns of {turn_s:.3g} s" if turn_s else ""
+        turns = f"{facts['sweeps']:,.1f} of {facts['turn_s']:.3g} s, {'anti' * (not facts['clockwise'])}clockwise"
+        resolved = f"about {facts['resolution_m']:.3g} m by {facts['beamwidth_deg']:.2g}°"
         named = {"polarisations": ", ".join(facts["polarisations"])} if facts["polarisations"] else {}
         return {
-            "spokes": f"{facts['pulses']:,} in {facts['duration_s']:.1f} s{turns}",
+            "sweeps": turns,
+            "spokes": f"{facts['pulses']:,} in {facts['duration_s']:.1f} s, about {facts['spokes_a_turn']:,.0f} a turn",
             "cells": f"{facts['cells']:,}{_reach(facts)}",
+            "resolution": resolved,
+            **({"video": "thresholded already"} if facts["thresholded"] else {}),
             **named,
         }
 
@@ -154,7 +157,7 @@ class SweepsView(SensorView):
         return None if count is None else f"simulated: {count} object{'s' * (count != 1)}"
 
     def azimuth_text(self, facts: Row) -> str:
-        return "the antenna turns"
+        return f"{facts['first_azimuth_deg'] % 360:.1f}° at the start"
 
     def heading(self, row: Summary) -> str:
         sweeps = row["sweeps"] or {}
@@ -166,7 +169,8 @@ class SweepsView(SensorView):
         )
 
     def decision_length(self, row: Summary) -> str:
-        return "the last few sweeps"
+        sweeps = max(round(row["integrate_s"] / (row["sweeps"] or {})["turn_s"]), 1)
+        return f"{sweeps} sweep{'s' * (sweeps > 1)}"
 
     def truth_note(self, row: Summary) -> str:
         return "each sector of each turn."

@@ -43,7 +43,7 @@ def _extent(recording: Recording, model: Model, settings: Settings, limits: Limi
     """With `as_json` the reply spells out each window, which costs as much for a gate as for any other."""
     extent = plan(recording, model.manifest, settings)
     size = max(extent.size, len(extent.channels) * len(extent.cells) * LEAST_CELL_WINDOWS)
-    if extent.sensor.resolves_echoes:
+    if extent.sensor.resolves_echoes or extent.sensor.turns:
         size = max(math.ceil(size / GATES_A_WINDOW), extent.size if as_json else 0)
     if size > limits.windows:
         raise TooLargeError(
@@ -118,10 +118,12 @@ def detect(
     source = _report(result.summary, count)
     pictures = list[Picture]()
     echograms = list[Picture]()
+    plan_position = None
     if options.pictures:
         drawn, pictured = pictures_of(result.summary, [result.scores], result.events, result.excerpts)
         pictures = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in drawn.maps]
         echograms = [Picture(pol=pol, rank=None, svg=svg) for pol, svg in drawn.echograms]
+        plan_position = drawn.plan_position
         pictures += [Picture(pol=event["pol"], rank=event["rank"], svg=svg) for event, svg in pictured]
     names = {key: upload.name for key, upload in beside.items()}
     notation = notation_of(result.summary)
@@ -139,6 +141,7 @@ def detect(
         "events": [event | notation for event in result.events[:MOST_LISTED].to_pylist()],
         "pictures": pictures,
         "echograms": echograms,
+        "plan_position": plan_position,
         "decision_length": view_of(result.summary).decision_length(result.summary),
         "faults": faults_text(result.summary) or None,
         "blind_zones": blind_zones_text(result.summary, notation) or None,

@@ -99,7 +99,7 @@ class RadarThresholding(BaseModel):
         title="Integrate (s)",
         ge=0,
         le=LONGEST_INTEGRATE_S,
-        description="Seconds of data that each decision rests on. Default: 2; for a sonar, 0",
+        description="Seconds of data that each decision rests on. Default: 2; for a sonar, 0; for sweeps, a few turns",
     )
     prf: float | None = Field(
         None, title="Pulse rate (Hz)", ge=PRF_LIMITS_HZ[0], le=PRF_LIMITS_HZ[1], description="Pulse rate in Hz"
@@ -175,6 +175,8 @@ class Contact(BaseModel):
     end_range_m: float | None
     azimuth_deg: float | None
     range_rate_mps: float | None = Field(description="Positive going away")
+    speed_mps: float | None = Field(description="Over the ground. It and `course_deg` come only from sweeps")
+    course_deg: float | None
     length_m: float | None
     scr_db: float | None
     latitude: float | None
@@ -204,6 +206,8 @@ class TrackRow(BaseModel):
     latitude: float | None
     longitude: float | None
     range_rate_mps: float | None
+    speed_mps: float | None
+    course_deg: float | None
     doppler_hz: float | None
     score: float | None
     strength: float | None = Field(description="−ln of the chance that clutter scores as high; null if it wasn't seen")
@@ -280,6 +284,7 @@ class Detection(BaseModel):
     events: list[Event] = Field(description="The first 1,000, the least likely to be false first")
     pictures: list[Picture]
     echograms: list[Picture] = Field(description="With `pictures=true`: one for each of a sonar's channels")
+    plan_position: str | None = Field(description="With `pictures=true`: frames of a rotating radar's video, as SVG")
     view: dict[str, Any] | None = Field(description="With `pictures=true`: what the page draws. Its form may change")
 
 

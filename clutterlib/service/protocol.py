@@ -103,13 +103,14 @@ def input_spec(kind: str) -> InputSpec:
 
 
 def metadata(model: ModelInfo) -> dict[str, Any]:
-    spec = input_spec(model.kind)
+    """A model of sweeps takes files alone, so it has no inputs or outputs."""
+    spec = INPUTS.get(model.kind)
     return {
         "name": model.name,
         "versions": [version_of(model)],
         "platform": "clutterlib",
-        "inputs": [{"name": spec.name, "datatype": "FP32", "shape": spec.shape}],
-        "outputs": [{"name": name, "datatype": OUTPUTS[name], "shape": [-1, -1]} for name in OUTPUTS],
+        "inputs": [{"name": spec.name, "datatype": "FP32", "shape": spec.shape}] if spec else [],
+        "outputs": [{"name": name, "datatype": OUTPUTS[name], "shape": [-1, -1]} for name in OUTPUTS if spec],
     }
 
 

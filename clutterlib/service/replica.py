@@ -83,8 +83,8 @@ class Detectors:
         def work(scorer_of: ScorerOf) -> Answer:
             model = self.models[options.model] if options.model else None
             recording = self.uploads.read(files, site_files, options, model.manifest if model else None, abandoned)
-            if not model:
-                model = self.models[model_for(recording)]
+            if not model or recording.sweeps:
+                model = model or self.models[model_for(recording)]
                 recording = for_model(recording, model.manifest.kind, model.manifest.records)
             return answers.detect(recording, files, site_files, options, wording, *scorer_of(model))
 

@@ -50,7 +50,7 @@ READY_WITHIN_S = 10.0
 MOST_LOST_REPLICAS = 3  # for one request, so that a request which kills replicas can't go on doing so
 EXAMPLE_SEEDS = 10
 
-_EXAMPLE_NAMES = {"radar": "simulated.cdf", "sonar": "simulated.h5"}
+_EXAMPLE_NAMES = {"radar": "simulated.cdf", "sweeps": "simulated.h5", "sonar": "simulated.h5"}
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "required": ["file"], "properties": {"file": _FILE, "radar": _FILE, "pulse": _FILE}}
 _DETECT_BODY = {"multipart/form-data": {"schema": _FORM}, "application/octet-stream": {"schema": _FILE}}
@@ -193,15 +193,16 @@ async def _as_upload(value: UploadFile | str, name: str) -> Upload:
 
 @plain_api.get("/example", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
 async def example(
-    seed: Annotated[int, Query(ge=0, lt=EXAMPLE_SEEDS)] = 0, kind: Literal["radar", "sonar"] = "radar"
+    seed: Annotated[int, Query(ge=0, lt=EXAMPLE_SEEDS)] = 0, kind: Literal["radar", "sweeps", "sonar"] = "radar"
 ) -> Response:
-    """A simulated IPIX file with a floating target, or an HDF5 file of pings with two cylinders and two rocks."""
+    """A simulated IPIX file with a floating target, or an HDF5 file: of sweeps with boats, or of sonar pings."""
     headers = {"content-disposition": f'attachment; filename="{_EXAMPLE_NAMES[kind]}"'}
     return Response(await asyncio.to_thread(_simulated_file, seed, kind), 200, headers, "application/octet-stream")
 
 
 @lru_cache(maxsize=EXAMPLE_SEEDS)
 def _simulated_file(seed: int, kind: str) -> bytes:
+    from clutterlib.api.simulating import simulate_sweeps
     from clutterlib.simulate.radar.processes import Radar
     from clutterlib.simulate.radar.scene import Scene, write_scene
     from clutterlib.simulate.sonar.setup import Setup
@@ -209,6 +210,7 @@ def _simulated_file(seed: int, kind: str) -> bytes:
 
     writers: dict[str, Callable[[Path], object]] = {
         "radar": lambda file: write_scene(Scene(seed, Radar(pulses=20_000, cells=12), scr_db=-3), file),
+        "sweeps": lambda file: simulate_sweeps(file, seed=seed, seconds=40, spokes=720, cells=256),
         "sonar": lambda file: write_line(SurveyLine(Setup(), seed, pings=64, targets=2, rocks=2), file),
     }
     with tempfile.TemporaryDirectory() as folder:

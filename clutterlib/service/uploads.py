@@ -23,6 +23,7 @@ from clutterlib.readers.watched_reading import hollow, open_before_choice, open_
 from clutterlib.sensors.gaps import with_gaps, without_gaps
 from clutterlib.sensors.recording import Parts, Polarisation, Recording
 from clutterlib.sensors.sonar.records import Records
+from clutterlib.sensors.sweeps.spokes import Spokes
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import DetectOptions, Upload
 
@@ -32,8 +33,9 @@ if TYPE_CHECKING:  # the sandbox has no use for torch
 FILES_AT_ONCE = 3  # in each replica, which bounds its memory and leaves threads for other requests
 READING_SHARE = 0.25  # of a request's time
 _SAMPLE_BYTES = 8  # the least that a sample counts for
+_SPOKE_BYTES = 32
 
-Samples = tuple[Recording, tuple[range, ...], dict[Polarisation, Parts], np.ndarray | None]
+Samples = tuple[Recording, tuple[range, ...], dict[Polarisation, Parts], np.ndarray | None, Spokes | None]
 
 
 class UploadReader:
@@ -57,7 +59,7 @@ class UploadReader:
     ) -> Recording:
         """The recording, held in memory. `site_files` may hold a site file as `radar`, and a `pulse`.
 
-        It is prepared for `model`, if there is one yet.
+        It is prepared for `model`, if there is one yet. Sweeps never are, as what that gives can't leave the sandbox.
         """
         with tempfile.TemporaryDirectory(prefix="clutterlib-") as folder:
             source = _saved(files, Path(folder))
@@ -69,12 +71,14 @@ class UploadReader:
             except Exception as error:
                 failure = as_failure(source.name, error)
                 raise type(failure)(re.sub(rf"{re.escape(folder)}/(files/|radar/|pulse/)?", "", str(failure))) from None
-        recording, stretches, parts, azimuth = answer
+        recording, stretches, parts, azimuth, spokes = answer
         held = replace(
             recording,
             read_parts=lambda pol, cells, pulses: (parts[pol][0][pulses, cells], parts[pol][1][pulses, cells]),
             read_azimuth=None if azimuth is None else azimuth.__getitem__,
         )
+        if spokes and held.sweeps:
+            held = replace(held, sweeps=replace(held.sweeps, read_spokes=spokes.part))
         return with_gaps(held, stretches)
 
 
@@ -109,7 +113,7 @@ def _confined(limits: Limits) -> Limits:
 def _samples(
     source: Source, given: dict[str, Any], model: tuple[str, Records | None] | None, limits: Limits
 ) -> Samples:
-    """Runs in the sandbox. Returns the recording without its readers, its stretches, its samples and its azimuths."""
+    """Runs in the sandbox. Returns the recording without its readers, its stretches, samples, azimuths and spokes."""
 
     def check(size: int, limit: int) -> None:
         if size > limit:
@@ -125,7 +129,7 @@ def _samples(
             check(text.gunzipped_bytes(path, limits.body_bytes), limits.body_bytes)
             check(matlab.unpacked_bytes(path), limits.unpacked_bytes)
         hints = hints_from(**given)
-    if model:
+    if model and model[0] != "sweeps":
         opened, _ = open_watched(source, replace(hints, model_kind=model[0], records=model[1]))
     else:
         opened = open_before_choice(source, hints)
@@ -133,7 +137,11 @@ def _samples(
     everything = slice(None)
     sonar = recording.sonar
     width = sum(sonar.of_channel(pol).samples if sonar else recording.cells for pol in recording.polarisations)
-    check(width * recording.pulses * _SAMPLE_BYTES, limits.unpacked_bytes)
+    sample_bytes = _SAMPLE_BYTES
+    if recording.sweeps:  # video is held as it is stored, and is worked on a turn at a time
+        sample_bytes = sum(part.nbytes for part in recording.read_parts(recording.polarisations[0], slice(1), slice(1)))
+    check((width * sample_bytes + _SPOKE_BYTES * bool(recording.sweeps)) * recording.pulses, limits.unpacked_bytes)
     parts = {pol: recording.read_parts(pol, everything, everything) for pol in recording.polarisations}
     azimuth = recording.read_azimuth(everything) if recording.read_azimuth else None
-    return hollow(recording), opened.stretches, parts, azimuth
+    spokes = recording.sweeps and recording.sweeps.read_spokes(everything)
+    return hollow(recording), opened.stretches, parts, azimuth, spokes

@@ -24,6 +24,11 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
     return ax
 
 
+def refuse_sweeps(name: str, kind: str, picture: str) -> None:
+    if kind == "sweeps":
+        raise UsageError(f"{name}: its antenna turns, so it has no {picture}. Use plot_plan_position.")
+
+
 def set_title(ax: Axes, *words: object) -> None:
     """A recording's name is never read as a formula."""
     ax.set_title(", ".join(str(word) for word in words if word), parse_math=False)

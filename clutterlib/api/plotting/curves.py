@@ -26,6 +26,8 @@ _LABELS = {
     "latitude": "Latitude (°)",
     "longitude": "Longitude (°)",
     "range_rate_mps": "Range rate (m/s)",
+    "speed_mps": "Speed (m/s)",
+    "course_deg": "Course (°)",
     "doppler_hz": "Doppler (Hz)",
     "score": "Score",
     "strength": "Strength",
@@ -47,7 +49,7 @@ def plot_track(
         result: From `scan` or `load`.
         contact: Its number. By default, the least likely to be false.
         x: A column of `tracks`. Times count from the start of the track's first recording.
-        y: Another, such as `doppler_hz`; or `north_m`, with `east_m` for `x`. By default `range_m`, or else `cell`.
+        y: Another, such as `speed_mps`; or `north_m`, with `east_m` for `x`. By default `range_m`, or else `cell`.
         ax: The axes to draw on. By default, those of a new figure.
         **style: For Matplotlib's `plot`, such as `color` and `label`.
 

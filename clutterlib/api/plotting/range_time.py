@@ -7,7 +7,15 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
-from clutterlib.api.plotting.axes import axes_or_new, draw_image, edges_of, label_axes, set_title, time_label
+from clutterlib.api.plotting.axes import (
+    axes_or_new,
+    draw_image,
+    edges_of,
+    label_axes,
+    refuse_sweeps,
+    set_title,
+    time_label,
+)
 from clutterlib.api.plotting.levels import LevelMap, echogram, radar_power
 from clutterlib.api.recording import Recording
 from clutterlib.api.recording_parts import delays_of_cells_s
@@ -60,6 +68,7 @@ def plot_range_time(
             f"quantity={quantity!r}: a {type(data).__name__} has no such map. Give {' or '.join(choices)}."
         )
     if isinstance(data, Recording):
+        refuse_sweeps(data.name, data.kind, "map of range and time")
         recording = data.sel(pol=pol)
         pol = recording.polarisations[0]
         name, kind, unit = recording.name, recording.kind, recording.time_unit
@@ -67,6 +76,7 @@ def plot_range_time(
         marks = None
     else:
         scan = scan_of(data)
+        refuse_sweeps(scan.title, scan.row()["kind"], "map of range and time")
         scan = scan.with_pols(pol or scan.grid().pols[0])
         grid = scan.grid()
         (pol,) = grid.pols

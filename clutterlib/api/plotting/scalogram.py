@@ -8,7 +8,7 @@ import pyarrow as pa
 import torch
 from matplotlib.axes import Axes
 
-from clutterlib.api.plotting.axes import axes_or_new, draw_image, edges_of, set_title
+from clutterlib.api.plotting.axes import axes_or_new, draw_image, edges_of, refuse_sweeps, set_title
 from clutterlib.api.recording import Recording
 from clutterlib.api.result import Result, scan_of
 from clutterlib.api.selected_scan import SelectedScan
@@ -77,10 +77,11 @@ def plot_scalogram(
         >>> clutterlib.plot_scalogram(recording.sel(time=slice(0, 10)), cell=6)
     """
     if isinstance(data, Recording):
+        refuse_sweeps(data.name, data.kind, "scalogram")
         _refuse_unused(f"a {data.kind} recording", event=event, **({"cell": cell} if data.sonar else {"ping": ping}))
         picture = _of_ping(data.sel(pol=pol), ping) if data.sonar else _of_cell(data.sel(cell=cell, pol=pol))
     else:
-        scan_of(data).row()
+        refuse_sweeps(scan_of(data).title, scan_of(data).row()["kind"], "scalogram")
         _refuse_unused("a result", ping=ping, pol=pol)
         picture = _of_event(scan_of(data.sel(cell=cell)), event)
     ax = axes_or_new(ax)

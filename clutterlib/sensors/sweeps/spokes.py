@@ -15,6 +15,9 @@ class Spokes(NamedTuple):
     latitude: np.ndarray  # of the antenna; NaN where it is not known, as is the next
     longitude: np.ndarray
 
+    def part(self, spokes: slice) -> "Spokes":
+        return Spokes(*(column[spokes] for column in self))
+
 
 class TrueTrack(NamedTuple):
     """Where a simulated object was. Each is (times,); east and north are from the radar's first position."""

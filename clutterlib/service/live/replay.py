@@ -43,6 +43,8 @@ def simulated(seed: int) -> Recording:
 def replay(recording: Recording, pol: Polarisation, most_bytes: int, wording: Wording) -> Answer:
     if recording.sonar:
         raise UsageError(f"{recording.name}: it is a sonar recording, and a stream is a radar's. Scan it instead.")
+    if recording.sweeps:
+        raise UsageError(f"{recording.name}: it holds sweeps, and only a staring radar is replayed. Scan it instead.")
     pol = recording.polarisation(pol)
     stored = without_gaps(recording)
     pulses = min(stored.pulses, max(most_bytes // (_SAMPLE_BYTES * stored.cells), 1))

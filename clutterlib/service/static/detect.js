@@ -2,6 +2,7 @@ import { byId, chosenOptions, eventTable, formOf, models, request, roleOf, servi
 import { showContacts } from "./contacts/contacts.js";
 import { CONVINCING, counted, element, when } from "./contacts/elements.js";
 
+const LISTED_EVENTS = 50;
 let files = [];
 let isSimulated = false; // so the site file, which describes another radar, does not apply
 let running = new AbortController();
@@ -47,7 +48,8 @@ function show(result) {
   const showMap = showMaps(result.pictures.filter((picture) => picture.rank === null));
   byId("result").hidden = false;
   const echograms = result.echograms.map(({ svg }) => element("div", { innerHTML: svg }).firstChild);
-  showContacts(byId("contacts"), result.view, { level: byId("map").querySelector("image[data-scales]"), echograms });
+  const frames = element("div", { innerHTML: result.plan_position ?? "" }).firstChild;
+  showContacts(byId("contacts"), result.view, { level: byId("map").querySelector("image[data-scales]"), echograms, frames });
   showEvents(result, showMap);
 }
 
@@ -65,7 +67,8 @@ function showMaps(maps) {
 
 function showEvents(result, showMap) {
   const pictures = new Map(result.pictures.map((picture) => [picture.rank, picture.svg]));
-  const listed = result.events.filter((event) => pictures.has(event.rank));
+  // The events of sweeps have no pictures of their own.
+  const listed = result.plan_position ? result.events.slice(0, LISTED_EVENTS) : result.events.filter((event) => pictures.has(event.rank));
   byId("scalogram").replaceChildren();
   byId("events").replaceChildren();
   if (!listed.length) return;
@@ -73,12 +76,12 @@ function showEvents(result, showMap) {
   const made = eventTable(listed, { Rank: (event) => event.rank }, (event, row) => {
     for (const other of row.parentNode.rows) other.ariaSelected = other === row;
     const caption = element("figcaption", {}, `Event ${event.rank}: cell ${event.cell}, ${when(event)}`);
-    byId("scalogram").replaceChildren(caption, element("div", { innerHTML: pictures.get(event.rank) }));
+    if (pictures.has(event.rank)) byId("scalogram").replaceChildren(caption, element("div", { innerHTML: pictures.get(event.rank) }));
     showMap(event.pol);
-    byId("map").querySelector(`.marker[data-rank="${event.rank}"]`).classList.add("chosen");
+    byId("map").querySelector(`.marker[data-rank="${event.rank}"]`)?.classList.add("chosen");
   });
   const count = listed.length < result.event_count ? `The first ${listed.length} of ${result.event_count.toLocaleString("en")} events. ` : "";
-  byId("events").append(element("p", { className: "quiet" }, `${count}Click a row for its picture and its place on the map.`), made);
+  byId("events").append(element("p", { className: "quiet" }, `${count}Click a row for ${result.plan_position ? "" : "its picture and "}its place on the map.`), made);
   made.tBodies[0].rows[0].click();
 }
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -157,17 +157,12 @@ class SweepScene:
         """The whole scene in memory, with its truth."""
         video = np.concatenate(list(self.video()))
         spokes = Spokes(*map(np.concatenate, zip(*map(self.spokes, range(self.sweeps)), strict=True)))
-        read_spokes = partial(_some, spokes)
         recording = spokes_recording(
             f"sweeps-{self.seed}",
             "simulated sweeps",
             len(video),
             self.radar.range_m,
-            read_spokes,
+            spokes.part,
             lambda _, cells, pulses: as_video(video[pulses, cells]),
         )
-        return replace(recording, sweeps=Sweeps(read_spokes, self.true_tracks()))
-
-
-def _some(spokes: Spokes, which: slice) -> Spokes:
-    return Spokes(*(column[which] for column in spokes))
+        return replace(recording, sweeps=Sweeps(spokes.part, self.true_tracks()))
