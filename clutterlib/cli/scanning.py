@@ -38,12 +38,16 @@ def scan(
         str | None,
         Option(
             metavar="BUNDLE|NAME",
-            help="A bundle's folder, or radar, sonar or echo. Default: the one that suits the first recording.",
+            help="A bundle's folder, or radar, sweeps, sonar or echo. Default: the one that suits the first recording.",
         ),
     ] = None,
     pfa: Annotated[float, Option(help="False-alarm rate, for each window.")] = DEFAULT_PFA,
     integrate: Annotated[
-        float | None, Option(metavar="SECONDS", help="Decide on this much data at a time. Default: 2; for a sonar, 0.")
+        float | None,
+        Option(
+            metavar="SECONDS",
+            help="Decide on this much data at a time. Default: 2; for a sonar, 0; for sweeps, a few turns.",
+        ),
     ] = None,
     pol: Annotated[
         list[str] | None, Option(metavar="HH", help="A polarisation or channel; repeat for more. Default: all.")

@@ -180,7 +180,7 @@ def source_of(path: str | os.PathLike[str]) -> Source:
     return Source(file.absolute(), printable(file.name or str(file)))
 
 
-def _one_source(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> Source:
+def one_source(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> Source:
     """Of a file; or of the WaMoS files in a folder, a glob or a list."""
     places = [locate(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
     files = runs.without_copies(file.absolute() for place in places for file in runs.files_at(place))
@@ -237,7 +237,7 @@ def open_recording(
         >>> recording.cells, recording.prf, recording.polarisations
         (14, 1000.0, ('HH', 'HV', 'VH', 'VV'))
     """
-    return _one_source(path).open(hints_from(prf, carrier, variable, radar, sample_rate, pulse))
+    return one_source(path).open(hints_from(prf, carrier, variable, radar, sample_rate, pulse))
 
 
 def hints_from(

@@ -50,6 +50,7 @@ READY_WITHIN_S = 10.0
 MOST_LOST_REPLICAS = 3  # for one request, so that a request which kills replicas can't go on doing so
 EXAMPLE_SEEDS = 10
 
+MOST_FILES = 256  # in a form, as each sweep of WaMoS is a file
 _EXAMPLE_NAMES = {"radar": "simulated.cdf", "sweeps": "simulated.h5", "sonar": "simulated.h5"}
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "required": ["file"], "properties": {"file": _FILE, "radar": _FILE, "pulse": _FILE}}
@@ -144,7 +145,7 @@ async def detect(
     """A recording's contacts, and then its events. Send it as the body, or as a form's `file`: twice for SigMF.
 
     A form may also hold `radar` or `sonar`, the YAML that describes it; `pulse`, for raw pings; and any parameter.
-    For a file to try, download one from /v1/example, and set `site` to false.
+    Many WaMoS files make one recording. For a file to try, download one from /v1/example, and set `site` to false.
     """
     return await backend.score("detect", *await uploaded(options, request, backend, caller))
 
@@ -169,7 +170,7 @@ async def _read_form(request: Request, options: DetectOptions) -> tuple[list[Upl
     files = []
     site_files = {}
     fields = options.model_dump(exclude_unset=True)
-    async with request.form(max_files=4, max_fields=20) as form:
+    async with request.form(max_files=MOST_FILES, max_fields=20) as form:
         for key, value in form.multi_items():
             if not (value.filename or value.size if isinstance(value, UploadFile) else value):
                 continue  # browsers and /docs send a form's unused fields too

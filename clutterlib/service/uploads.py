@@ -17,8 +17,9 @@ import numpy as np
 from clutterlib.errors import TooLargeError, UsageError
 from clutterlib.readers.fork_server import ForkServer
 from clutterlib.readers.formats import matlab, sigmf, text
-from clutterlib.readers.opening import Source, as_failure, hints_from
+from clutterlib.readers.opening import Source, as_failure, hints_from, one_source
 from clutterlib.readers.sandbox import Sandbox, packed
+from clutterlib.readers.sweeps import runs
 from clutterlib.readers.watched_reading import hollow, open_before_choice, open_watched, reading
 from clutterlib.sensors.gaps import with_gaps, without_gaps
 from clutterlib.sensors.recording import Parts, Polarisation, Recording
@@ -83,12 +84,16 @@ class UploadReader:
 
 
 def _saved(files: Sequence[Upload], folder: Path) -> Source:
-    """Saves one recording, or SigMF's two files."""
+    """Saves one recording: a file, SigMF's two, or a run of WaMoS files."""
     names = [upload.name for upload in files]
+    inner = folder / "files"
+    if names[1:] and all(runs.is_member(Path(name)) for name in names):
+        return replace(one_source([_saved_in(inner, upload) for upload in files]), within=inner)
     described = [name for name in names if name.endswith(sigmf.META)]
     if len(names) != 1 and not (len(set(names)) == len(names) == 2 and len(described) == 1):
-        raise UsageError(f"file: {len(names)} were sent. Send one recording, or a .sigmf-meta with its samples.")
-    inner = folder / "files"
+        raise UsageError(
+            f"file: {len(names)} were sent. Send one recording, a .sigmf-meta with its samples, or WaMoS files."
+        )
     for upload in files:
         _saved_in(inner, upload)
     main = (described or names)[0]

@@ -17,6 +17,7 @@ from clutterlib.errors import UsageError
 from clutterlib.report.plan_position import SCOPE_COLOURS
 from clutterlib.sensors import recording as plain
 from clutterlib.sensors.sweeps.pictures import Frame, frames_of
+from clutterlib.sensors.sweeps.sensor import turns_of
 from clutterlib.storage.schemas import CONVINCING
 
 SIZE = (7.0, 6.8)  # inches
@@ -108,8 +109,8 @@ def _of_result(scan: SelectedScan, time: float | None) -> Frame:
     row = grid.row
     time_s = _chosen_s(row["recording"], time, (grid.windows.start * row["hop_s"], grid.windows.stop * row["hop_s"]))
     recording = scan.source.recording(row["recording"])
-    if recording and recording.sweeps and (turns := recording.sweeps.turns):
-        spokes = turns.spokes
+    if recording:
+        spokes = turns_of(recording).spokes
         farthest_m = row["first_range_m"] + grid.cells.stop * row["cell_m"]
         cells = range(max(int(np.searchsorted(spokes.range_m, farthest_m)), 1))
         return _read(spokes, grid.pols[0], cells, time_s, time is None)

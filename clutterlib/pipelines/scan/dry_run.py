@@ -3,6 +3,7 @@
 import random
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,7 @@ from clutterlib.pipelines.scan.local_driver import local_workers
 from clutterlib.pipelines.scan.preflight import Preflight, exit_status
 from clutterlib.pipelines.scan.scan_sandbox import SANDBOX
 from clutterlib.readers.iq_arrays import from_array
+from clutterlib.readers.sweep_arrays import from_sweeps
 from clutterlib.scanning.plan import plan
 from clutterlib.scanning.request import Request
 from clutterlib.scanning.scan import survey_and_score
@@ -140,7 +142,8 @@ def _noise_for(needs: Manifest, prf: float) -> Recording:
     cells = max(TRIAL_CELLS, needs.fewest_cells)
     sensor = sensor_for(needs.kind, needs.records)
     shape, rates = sensor.trial_array(needs.window.at(prf), needs.records, cells, TRIAL_WINDOWS)
-    noise = from_array(np.random.default_rng(0).standard_normal(shape, np.float32), **rates)
+    wrap: Callable[..., Recording] = from_sweeps if sensor.turns else from_array
+    noise = wrap(np.random.default_rng(0).standard_normal(shape, np.float32), **rates)
     pols = needs.polarisations or (None,)
     recording = replace(noise, polarisations=pols, read_parts=lambda _, *place: noise.read_parts(None, *place))
     return for_model(recording, needs.kind, needs.records)

@@ -1,15 +1,15 @@
 """Plan-position pictures of a recording's video: a bounded number of sweeps, small enough to keep in its row."""
 
 import io
-import math
 from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from clutterlib.sensors.recording import Polarisation, Recording
+from clutterlib.sensors.recording import Polarisation, Position, Recording
 from clutterlib.sensors.sweeps.spokes import Spokes, Sweeps
+from clutterlib.sensors.sweeps.turns import from_origin
 
 MOST_FRAMES = 24
 SIDE = 640  # pixels
@@ -83,8 +83,9 @@ def _frame(recording: Recording, sweeps: Sweeps, pol: Polarisation, turn: range,
     level = _brightness(_polar(recording, pol, turn, cells, pooled, spokes.azimuth_deg))
     image = from_above(level, (float(range_m[0]) - cell_m / 2, pooled * cell_m), reach_m, side)
     Image.fromarray(np.nan_to_num(image).astype(np.uint8)).save(file := io.BytesIO(), "jpeg", quality=JPEG_QUALITY)
-    middle = len(turn) // 2
-    return Frame(float(spokes.time_s[middle]), *_moved_m(sweeps, spokes, middle), reach_m, file.getvalue())
+    middle = spokes.part(slice(len(turn) // 2, len(turn) // 2 + 1))
+    east_m, north_m = _moved_m(recording.position, middle)
+    return Frame(float(middle.time_s[0]), east_m, north_m, reach_m, file.getvalue())
 
 
 def _polar(
@@ -144,12 +145,9 @@ def from_above(polar: np.ndarray, rings_m: tuple[float, float], reach_m: float, 
     return np.where(inside, polar[bearing, ring.clip(0, polar.shape[1] - 1)], np.nan)
 
 
-def _moved_m(sweeps: Sweeps, spokes: Spokes, spoke: int) -> tuple[float, float]:
-    first = sweeps.read_spokes(slice(0, 1))
-    ends = first.longitude[0], first.latitude[0], spokes.longitude[spoke], spokes.latitude[spoke]
-    if not np.isfinite(ends).all() or ends[:2] == ends[2:]:
-        return 0.0, 0.0
-    from pyproj import Geod  # it is slow to import
-
-    bearing_deg, _, distance_m = Geod(ellps="WGS84").inv(*ends)
-    return distance_m * math.sin(math.radians(bearing_deg)), distance_m * math.cos(math.radians(bearing_deg))
+def _moved_m(origin: Position | None, spoke: Spokes) -> list[float]:
+    """East and north of the radar at one spoke."""
+    place = spoke.latitude[0], spoke.longitude[0]
+    if not origin or place == origin or not np.isfinite(place).all():
+        return [0.0, 0.0]
+    return [float(metres[0]) for metres in from_origin(origin, spoke.latitude, spoke.longitude)]

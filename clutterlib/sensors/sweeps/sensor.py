@@ -16,6 +16,7 @@ from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sonar.records import Records
 from clutterlib.sensors.sweeps.grid import MARGIN, SWEEPS_SEEN, WINDOW_PIXELS, by_window, middle_pixel
 from clutterlib.sensors.sweeps.peaks import Peaks, peaks_of
+from clutterlib.sensors.sweeps.pictures import frames_of
 from clutterlib.sensors.sweeps.resolution import grid_for
 from clutterlib.sensors.sweeps.rotation import Rotation
 from clutterlib.sensors.sweeps.tile import SweepTile
@@ -123,11 +124,21 @@ class RotatingRadar(Sensor):
         return (len(spokes), 256), axes
 
     def summary(self, recording: Recording, scanned: Sequence[Area]) -> Summary:
-        return {"sonar": None, "sweeps": columns_of(turns_of(recording))}
+        turns = turns_of(recording)
+        channel, gates, sectors = scanned[0].channel[0], scanned[0].cells, scanned[0].windows
+        time_s = sectors.start / recording.prf, sectors.stop / recording.prf
+        gate_cells = WINDOW_PIXELS * turns.grid.pixel_cells
+        frames = frames_of(turns.spokes, channel, time_s, slice(gates.start * gate_cells, gates.stop * gate_cells))
+        return {"sonar": None, "sweeps": columns_of(turns), "frames": [frame._asdict() for frame in frames]}
 
     def header(self, recording: Recording) -> dict[str, Any]:
         turns = turns_of(self.prepare(recording, None))
-        return columns_of(turns) | {"sweeps": turns.rotation.turned, "spokes_a_turn": 360 / turns.grid.spoke_deg}
+        objects = recording.sweeps and recording.sweeps.objects
+        return columns_of(turns) | {
+            "sweeps": turns.rotation.turned,
+            "spokes_a_turn": 360 / turns.grid.spoke_deg,
+            "true_tracks": None if objects is None else len(objects),
+        }
 
 
 def turns_of(recording: Recording) -> Turns:

@@ -87,7 +87,7 @@ class Turns:
         known = np.flatnonzero(np.isfinite(spokes.latitude + spokes.longitude))[::8]
         if not origin or len(known) < 2 or not np.ptp(spokes.time_s[known]):
             return Whereabouts(time_s, still, still)
-        places = _from_origin(origin, spokes.latitude[known], spokes.longitude[known])
+        places = from_origin(origin, spokes.latitude[known], spokes.longitude[known])
         lines = (np.polynomial.Polynomial.fit(spokes.time_s[known], metres, 1) for metres in places)
         return Whereabouts(time_s, *(line(time_s) for line in lines))
 
@@ -99,7 +99,7 @@ def _smoothed(image: np.ndarray) -> np.ndarray:
     return (4 * across[:, 1:-1] + across[:, :-2] + across[:, 2:]) / 36
 
 
-def _from_origin(origin: Position, latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def from_origin(origin: Position, latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """East and north in metres, true in distance and bearing from the origin."""
     from pyproj import Geod  # it is slow to import, and many scans have no position
 
