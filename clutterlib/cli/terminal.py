@@ -161,7 +161,8 @@ def show_events(title: str, events: list[dict[str, Any]], *, in_plane: bool = Fa
 
     def when(event: dict[str, Any]) -> str:
         ends = event["start_s"], event["end_s"]
-        return "-".join(format_time(end, event) for end in ends) if in_seconds else format_span(*ends, event)
+        times = dict.fromkeys(format_time(end, event) for end in ends)
+        return "-".join(times) if in_seconds else format_span(*ends, event)
 
     columns = {
         "cell": [str(event["cell"]) for event in events],

@@ -13,6 +13,7 @@ from clutterlib.readers.opening import Source, Version, as_failure, version_of
 from clutterlib.readers.sandbox import watched
 from clutterlib.sensors.recording import Polarisation, Recording
 from clutterlib.sensors.site import Hints
+from clutterlib.sensors.sweeps.turns import Turns
 
 
 @contextmanager
@@ -61,6 +62,8 @@ def read_header(source: Source, hints: Hints) -> tuple[Recording, Version]:
 def hollow(recording: Recording) -> Recording:
     """Without its readers, so that it can leave a sandbox."""
     sweeps = recording.sweeps and replace(recording.sweeps, read_spokes=_no_samples)
+    if sweeps and isinstance(turns := sweeps.turns, Turns):
+        sweeps = replace(sweeps, turns=Turns(hollow(turns.spokes), turns.rotation, turns.grid))
     return replace(recording, read_parts=_no_samples, read_azimuth=None, sweeps=sweeps)
 
 

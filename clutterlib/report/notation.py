@@ -41,7 +41,7 @@ def format_time(seconds: float, notation: Mapping[str, Any]) -> str:
 def format_span(start: float, end: float, notation: Mapping[str, Any]) -> str:
     """Such as "1.5 to 4.0 s", "ping 7" or "pings 7 to 9". `end` is just after the last ping."""
     if notation["time_unit"] == "s":
-        return f"{format_time(start, notation)} to {format_time(end, notation)} s"
+        return " to ".join(dict.fromkeys(format_time(seconds, notation) for seconds in (start, end))) + " s"
     first, last = round(start), round(end) - 1
     return f"ping {first}" if first == last else f"pings {first} to {last}"
 

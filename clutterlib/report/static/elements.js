@@ -26,7 +26,7 @@ export function expected(count) {
 
 // Events and contacts carry their recording's unit of time, and the decimals that its times and ranges are worth.
 export function when({ start_s, end_s, time_unit, time_decimals }) {
-  if (time_unit === "s") return `${start_s.toFixed(time_decimals)}–${end_s.toFixed(time_decimals)} s`;
+  if (time_unit === "s") return `${[...new Set([start_s, end_s].map((seconds) => seconds.toFixed(time_decimals)))].join("–")} s`;
   const first = Math.round(start_s);
   const last = Math.round(end_s) - 1;
   return first >= last ? `ping ${first}` : `pings ${first}–${last}`;

@@ -46,6 +46,10 @@ class Turns:
         self.turn: Callable[[int], Turn] = lru_cache(SWEEPS_SEEN)(self._turn)
         self.whereabouts: Callable[[int], Whereabouts] = lru_cache(SWEEPS_SEEN)(self._whereabouts)
 
+    def __reduce__(self) -> tuple[type["Turns"], tuple[Recording, Rotation, Grid]]:
+        """Without the turns that it keeps."""
+        return Turns, (self.spokes, self.rotation, self.grid)
+
     def video(self, turn: int) -> np.ndarray:
         """As `Turn.video`, but with noise in a blank sector."""
         grid = self.grid
