@@ -9,7 +9,7 @@ import numpy as np
 
 from clutterlib.errors import RecordingError
 from clutterlib.readers.sweep_arrays import as_video, spokes_recording
-from clutterlib.readers.sweeps.gap_notes import gap_notes
+from clutterlib.readers.sweeps.gap_notes import MOST_NAMED, Gaps
 from clutterlib.readers.sweeps.logged_spokes import DAY_S, EPOCH
 from clutterlib.readers.sweeps.logs import extended, signed_deg
 from clutterlib.readers.sweeps.pol_file import FAULTS, Frame, read_pol, unpacked, video_of
@@ -52,7 +52,8 @@ def read_run(paths: Sequence[Place], name: str) -> Recording:
         others = f", and none of the other {len(paths) - 1:,} files can be read" * (len(paths) > 1)
         raise RecordingError(f"{name}: {files[paths[0]].fault}{others}. Copy the original again.")
     sweeps = _Frames(frames)
-    notes = gap_notes(gaps or sweeps.gaps()) + [ONE_SWEEP] * (len(frames) == len(paths) == 1)
+    gaps += sweeps.gaps([path.name for path, file in files.items() if file.fault])
+    notes = Gaps(gaps[:MOST_NAMED], len(gaps)).notes + [ONE_SWEEP] * (len(frames) == len(paths) == 1)
     if np.isnan([frame.heading_deg for frame in frames]).all():
         notes.append("The files have no heading, so bearings are from the bow.")
     settings = Counter[RangeSetting]()
@@ -125,11 +126,14 @@ class _Frames:
         is_known = np.isfinite(degrees)
         return self.starts_s[is_known], np.unwrap(np.array(degrees)[is_known], period=360)
 
-    def gaps(self) -> list[str]:
+    def gaps(self, damaged: list[str]) -> list[str]:
+        """Those that none of the `damaged` files accounts for."""
+        names = [frame.path.name for frame in self.frames]
         missing_s = np.diff(self.starts_s) - self.lengths_s[:-1]
         return [
-            f"{missing_s[number]:,.1f} s after a sweep of {self.frames[number].path.name}"
+            f"{missing_s[number]:,.1f} s after a sweep of {names[number]}"
             for number in np.flatnonzero(self.is_last[:-1])
+            if not any(names[number] < name < names[number + 1] for name in damaged)
         ]
 
     def pieces(self, spokes: slice) -> list[tuple[int, slice]]:

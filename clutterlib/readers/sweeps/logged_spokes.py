@@ -16,7 +16,7 @@ TURN_LIMITS_S = (0.1, 65.0)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DAY_S = 86_400.0
 _UNIX_TIMES_S = (3e8, 5e9)  # from 1979 to 2128
-_LARGEST_FALL_S = 1.0  # a clock that steps back by less is only jittering
+LARGEST_FALL_S = 1.0  # a clock that steps back by less is only jittering
 _FILL_VALUES = (-999, -9999, -32767, -32768, 9999, 32767, 65535)
 _UNITS_S = {
     "ns|nanosec(ond)?s?": 1e-9,
@@ -105,7 +105,7 @@ class LoggedSpokes:
         if 0 <= self._first_stamp * self._unit_s < DAY_S:  # a time of day starts again at midnight
             stamps_s[(stamps_s < -DAY_S / 2) & (stamps_s > -DAY_S)] += DAY_S
         falls = np.fmax.accumulate(stamps_s) - stamps_s
-        if len(late := np.flatnonzero(falls > _LARGEST_FALL_S)):
+        if len(late := np.flatnonzero(falls > LARGEST_FALL_S)):
             raise self._error(
                 f"its time_s goes back by {falls[late[0]]:,.1f} s at spoke {spokes.start + late[0]:,}",
                 "Save the spokes in order, with times on one clock.",

@@ -3,7 +3,7 @@
 import numpy as np
 
 LEAST_SKIP_DEG = 5.0  # a step in azimuth this large passes over spokes that were not recorded
-_GAP_RATIO = 1.5  # stamps this much further apart than their spokes need have a gap between them
+_GAP_TICKS = 0.6  # of the usual step between stamps: if they are this much further apart than their spokes need
 _SHORT_HOLD_S, _LONG_HOLD_S = 5.0, 30.0
 
 
@@ -32,13 +32,17 @@ def spoke_times(stamps_s: np.ndarray, azimuth_deg: np.ndarray) -> np.ndarray:
     if len(fresh) < 2:
         return np.full(len(stamps_s), np.nan)
     travel = _travel_in_spokes(azimuth_deg)
-    paces = np.diff(latest[fresh]) / np.diff(travel[fresh])
-    usual = np.median(paces[1:] if len(paces) > 1 else paces)  # the first stamp may have begun before the recording
-    paces = np.append(np.where(paces > _GAP_RATIO * usual, usual, paces), usual)
+    apart_s, spokes = np.diff(latest[fresh]), np.diff(travel[fresh])
+    tick_s = np.quantile(apart_s, 0.5, method="lower")
+    is_usual = apart_s < 1.5 * tick_s
+    starts_late = is_usual[0] and is_usual[1:].any()  # the first stamp may have been made before the recording began
+    is_usual[0] &= not starts_late
+    usual = apart_s[is_usual].sum() / spokes[is_usual].sum()
+    has_gap = apart_s - usual * spokes > _GAP_TICKS * tick_s
+    paces = np.append(np.where(has_gap, usual, apart_s / spokes), usual)
     run = np.maximum(np.searchsorted(fresh, np.arange(len(travel)), "right") - 1, 0)
     times = latest[fresh][run] + (travel - travel[fresh][run]) * paces[run]
-    resolution = np.median(np.diff(latest[fresh]))
-    if latest[fresh[1]] - latest[fresh[0]] < _GAP_RATIO * resolution and len(fresh) > 2:
+    if starts_late:
         times[: fresh[1]] = latest[fresh[1]] - (travel[fresh[1]] - travel[: fresh[1]]) * usual
     return times
 
