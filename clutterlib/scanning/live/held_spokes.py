@@ -23,7 +23,9 @@ class HeldSpokes:
 
     def add(self, video: ArrayLike, logs: dict[str, ArrayLike | None]) -> Spokes:
         """Copies a piece, and returns its spokes. `logs` are the arguments of `Stream.push`. A bad one is not taken."""
-        video = np.atleast_2d(np.ma.filled(np.ma.asarray(video, np.float32), np.nan) if np.ma.is_masked(video) else video)
+        video = np.atleast_2d(
+            np.ma.filled(np.ma.asarray(video, np.float32), np.nan) if np.ma.is_masked(video) else video
+        )
         if video.dtype.kind not in "biufc" or video.shape[1:] != (self._cells,):
             raise RecordingError(
                 f"{self._name}: a piece is {video.dtype} {video.shape}. Give (spokes, {self._cells}), as range_m has."
@@ -69,4 +71,6 @@ class HeldSpokes:
         try:
             return np.broadcast_to(np.asarray(np.nan if values is None else values, float), count)
         except (TypeError, ValueError):
-            raise RecordingError(f"{self._name}: its {name} doesn't fit. Give a number for each of {count} spokes.") from None
+            raise RecordingError(
+                f"{self._name}: its {name} doesn't fit. Give a number for each of {count} spokes."
+            ) from None

@@ -134,7 +134,9 @@ class SpokeFeed:
             polarisations=(None,),
             read_parts=self._held.read_parts,
             range_m=self.range_m,
-            start_utc=datetime.fromtimestamp(first_s, UTC) if FIRST_UNIX_TIME_S < first_s < 10 * FIRST_UNIX_TIME_S else None,
+            start_utc=datetime.fromtimestamp(first_s, UTC)
+            if FIRST_UNIX_TIME_S < first_s < 10 * FIRST_UNIX_TIME_S
+            else None,
             position=next((Position(spokes.latitude[n], spokes.longitude[n]) for n in placed), None),
             sweeps=Sweeps(self._held.read_spokes),
         )
@@ -142,7 +144,9 @@ class SpokeFeed:
         self._turns = Turns(recording, rotation, grid_for(recording, rotation))
 
     def _take_before(self, turns: Turns, stop: int, found: Found) -> None:
-        due = [turn for run in turns.rotation.seen for turn in range(max(run.start, self._next_turn), min(run.stop, stop))]
+        due = [
+            turn for run in turns.rotation.seen for turn in range(max(run.start, self._next_turn), min(run.stop, stop))
+        ]
         for turn in due:
             if turn > self._next_turn:
                 self._bridge(turns, turn, found)

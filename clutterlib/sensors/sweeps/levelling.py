@@ -14,7 +14,8 @@ from clutterlib.sensors.blocks import even_edges, runs
 PATCH = 32  # pixels each way
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
 LEAST_SPREAD = 0.5  # steps of the video
-FEWEST_BLANK_ROWS = 4
+FEWEST_BLANK_ROWS = 12
+SUDDEN = 12.0  # deviations of a blank sector's rows, by which the level rises at each of its edges
 
 
 class Levelled(NamedTuple):
@@ -30,22 +31,31 @@ def blank_rows(pixels: np.ndarray, step: float) -> np.ndarray:
     is_blank = np.isnan(pixels).all(axis=1) | (np.ptp(known, axis=1) == 0)
     if (~is_blank).sum() < 4 * FEWEST_BLANK_ROWS:
         return is_blank
-    level = np.median(known[~is_blank][::4], axis=0)
-    loud = known[:, np.argsort(level)[-max(len(level) // 8, 1) :]]
-    quietest = known[~is_blank][:, np.argsort(level)[: max(len(level) // 8, 1)]]
-    low, noise, high = np.quantile(quietest, [0.16, 0.5, 0.84])
-    deviation = max((high - low) / 2, step / 2)
-    if np.median(loud) < noise + 5 * deviation:
-        return is_blank
-    row_level = loud.mean(axis=1)
-    is_quiet = row_level < noise + deviation
-    for start, stop in zip(*runs(np.roll(is_quiet, -(first := int(is_quiet.argmin())))[None])[1:], strict=True):
+    near = known[:, : max(known.shape[1] // 4, 1)]  # where the sea is strongest
+    low, high = np.quantile(near[~is_blank][::2], [0.25, 0.75], axis=0)
+    level = ((near - low) / (high - low + step)).clip(max=2).mean(axis=1)
+    floor = np.sort(scipy.ndimage.uniform_filter1d(level[~is_blank], FEWEST_BLANK_ROWS))[0]
+    is_quiet = scipy.ndimage.median_filter(level, 3, mode="wrap") < floor + 0.3 * (np.median(level) - floor)
+    first = int(is_quiet.argmin())
+    for start, stop in zip(*runs(np.roll(is_quiet, -first)[None])[1:], strict=True):
         rows = (first + np.arange(start, stop)) % len(pixels)
-        # Calm water in the lee of land is quiet too, but its edges are gradual or it has echoes.
-        is_sudden = row_level[[rows[0] - 3, (rows[-1] + 3) % len(pixels)]].max() > noise + 3 * deviation
-        if len(rows) >= FEWEST_BLANK_ROWS and is_sudden and (known[rows[1:-1]] > noise + 6 * deviation).mean() < 2e-4:
+        if len(rows) >= FEWEST_BLANK_ROWS and _is_noise_between_seas(known, level, rows, step):
             is_blank[np.arange(rows[0] - 1, rows[0] + len(rows) + 1) % len(pixels)] = True
     return is_blank
+
+
+def _is_noise_between_seas(pixels: np.ndarray, level: np.ndarray, rows: np.ndarray, step: float) -> bool:
+    """Calm water downwind or in the lee of land is quiet too. But its edges are gradual, or it has waves or echoes."""
+    inside = rows[1:-1]
+    beside = level.take([rows[0] - np.arange(2, 5), rows[-1] + np.arange(2, 5)], mode="wrap").mean(axis=1)
+    if beside.min() < level[inside].mean() + SUDDEN * level[inside].std():
+        return False
+    detail = pixels[inside] - np.median(pixels[inside], axis=0)
+    power = np.square(detail).mean(axis=0) + step**2 / 12
+    correlation = np.mean(detail[2:] * detail[:-2] / power)  # the beam spreads an echo over two rows, but not noise
+    deviation = np.sqrt(scipy.ndimage.median_filter(power, PATCH, mode="nearest"))
+    has_echo = np.minimum(detail[1:], detail[:-1]) > 6 * deviation + step
+    return bool(correlation < 0.2 and not has_echo.any())
 
 
 def levelled(pixels: np.ndarray, core: slice, step: float) -> Levelled:
