@@ -15,7 +15,7 @@ from clutterlib.sensors.sweeps.sensor import turns_of
 from clutterlib.sensors.sweeps.solid import solids_in
 from clutterlib.sensors.sweeps.turns import Turns
 from clutterlib.storage.schemas import PLOTS, Summary, table_of
-from clutterlib.tracking.plane.plots import LEAST_STRENGTH
+from clutterlib.tracking.plane.plots import plot_share
 
 SOLID_STRENGTH = 12.0  # a turn with no window as rare has no solid echo, and isn't read again
 
@@ -62,7 +62,7 @@ class SweepFinder(PlotFinder):
         """The arrays are (gates, sectors)."""
         grid = turns.grid
         is_thresholded = grid.thresholded_at is not None
-        is_plot = (strength > LEAST_STRENGTH) & (not is_thresholded)
+        is_plot = (strength > -np.log(plot_share(len(score) * grid.sectors))) & (not is_thresholded)
         peaks: Columns = {
             "row": grid.row_of(is_plot.nonzero()[1], azimuth[is_plot]),
             "pixel": (range_m[is_plot] - grid.first_range_m) / grid.pixel_m,

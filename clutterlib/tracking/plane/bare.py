@@ -11,7 +11,7 @@ from clutterlib.tracking.joining import Candidate
 from clutterlib.tracking.plane.false_contacts import PlaneClutter, least_merit_listed
 from clutterlib.tracking.plane.following import PlaneKeeper
 from clutterlib.tracking.plane.joining import SURE, Piece
-from clutterlib.tracking.plane.plots import BORROWED, PLOT, as_points
+from clutterlib.tracking.plane.plots import BORROWED, PLOT, PLOT_SHARES, as_points
 from clutterlib.tracking.plane.tables import contact_row, track_columns
 from clutterlib.tracking.plane.turns import looks_of, turn_s_of
 from clutterlib.tracking.tables import Contact, Linked
@@ -27,7 +27,7 @@ SHADOWS_M = (20.0, 45.0)  # the least and the most distance within which two obj
 
 class _BareKeeper(PlaneKeeper):
     def __init__(self, plots: np.ndarray, look_s: float, scatter_m: float) -> None:
-        super().__init__(look_s)
+        super().__init__(look_s, PLOT_SHARES[1])
         self._least_merits.append(least_merit_listed(len(plots)))
         plots["along_m"] = plots["across_m"] = scatter_m
         plots["shadow_m"] = np.maximum(plots["shadow_m"], SHADOW_SCATTERS * scatter_m)

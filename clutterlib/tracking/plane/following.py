@@ -7,6 +7,7 @@ import numpy as np
 from clutterlib.tracking.following import TrackKeeper
 from clutterlib.tracking.joining import Candidate
 from clutterlib.tracking.linking import Linker, Track
+from clutterlib.tracking.plane.crests import Crests
 from clutterlib.tracking.plane.density import ClutterMap
 from clutterlib.tracking.plane.joining import objects_among
 from clutterlib.tracking.plane.merits import CONFIRMING, SEEN_SHARE, merit_of
@@ -21,12 +22,14 @@ LONGEST_FADE = 12  # looks
 
 
 class PlaneKeeper(TrackKeeper):
-    def __init__(self, look_s: float) -> None:
+    def __init__(self, look_s: float, plot_share: float) -> None:
         speeds = np.array([SPEED_MPS, DRIFT_MPS]) * look_s
         changes = np.array([CRUISING_MPS2, MANOEUVRING_MPS2]) * look_s**1.5
         linker = Linker(PlaneMotion(2, *speeds.tolist(), *changes.tolist()), LONGEST_FADE, SEEN_SHARE, CONFIRMING)
         super().__init__(linker, PLOT, look_s, LONGEST_FADE)
         self._clutter_map = ClutterMap()
+        self._crests = Crests(look_s)
+        self._plot_share = plot_share
 
     def push(self, plots: np.ndarray) -> None:
         for start, stop in pairwise(np.flatnonzero(np.diff(plots["look"], prepend=-1, append=-1)).tolist()):
@@ -42,10 +45,12 @@ class PlaneKeeper(TrackKeeper):
         plots["log_density"] = self._clutter_map.log_density(look, plots["place"])
         self._hold(plots)
         self._keep(self._linker.push(points_of(plots, self.look_s)))
-        self._clutter_map.add(look, plots["place"][~np.isin(plots["number"], self._linker.claimed_plots())])
+        free = plots["place"][~np.isin(plots["number"], self._linker.claimed_plots())]
+        self._clutter_map.add(look, free)
+        self._crests.add(look, free)
 
     def _merit(self, track: Track, plots: np.ndarray) -> float:
-        return merit_of(track.merit, plots)
+        return merit_of(track.merit, plots, self._plot_share, self._crests.persistence(plots))
 
     def _objects_among(self, tracks: list[Candidate]) -> list[Candidate]:
         return objects_among(tracks, self.look_s)

@@ -1,37 +1,100 @@
-"""A finished track's merit, and how many tracks as good clutter alone would form."""
+"""A finished track's merit: the log-likelihood ratio of an object on it, against clutter.
+
+The linker judges one plot at a time. With all of them at hand, it also counts that an object is seen steadily, at a
+steady strength, and that it may keep to a straight line more closely than the linker dares assume.
+"""
 
 import math
+from functools import cache
 
 import numpy as np
 from scipy import special
 
-from clutterlib.tracking.plane.plots import MOST_EXCESS, SWEEP_PLOT_SHARE, boldness_of
+from clutterlib.tracking.plane.plots import MOST_EXCESS, boldness_of, by_sight
 
 SEEN_SHARE = 0.6  # that the linker assumes
-CONFIRMING = 4.0
+CONFIRMING = 3.0
 SEEN_PRIOR = (2.0, 0.7)  # of the beta law of the share of its looks in which an object gives a plot
 # An object's strengths, as normal deviates of clutter, have one of these means and one of these spreads.
-_MEANS = np.arange(1.75, 5.6, 0.25)[:, None, None]
-_SPREADS = np.array([0.25, 0.5, 1.0])[:, None]
-_LEAST_DEVIATE = -special.ndtri(SWEEP_PLOT_SHARE)
+_MEANS = np.arange(1.5, 5.6, 0.25)[:, None, None]
+_MEAN_CHANCES = special.softmax(-_MEANS / 1.5)  # faint objects are the commoner
+_SPREADS = np.array([0.2, 0.4, 0.9])[:, None]
+# On a straight line, its plots scatter by one of these shares of their usual errors, and its speed has one of these
+# deviations along each axis.
+_SCATTERS = np.array([0.2, 0.35, 0.6, 1.0])[:, None, None, None]
+_SPEEDS_MPS = np.array([0.3, 3.5, 9.0])[:, None, None]
+_SPEED_CHANCES = np.array([0.3, 0.5, 0.2])[:, None]
+STRAIGHT_SHARE = 0.7  # of short tracks
+MOST_STRAIGHT_PLOTS = 12
 
 
-def merit_of(linked_merit: float, plots: np.ndarray) -> float:
-    """The linker judges each plot alone. This also counts that an object is seen steadily, and at a steady strength."""
-    hits = len(plots) - 1
-    misses = int(plots["look"][-1] - plots["look"][0]) - hits
-    places = linked_merit - boldness_of(plots).sum() - hits * math.log(SEEN_SHARE) - misses * math.log(1 - SEEN_SHARE)
-    steadiness = special.betaln(SEEN_PRIOR[0] + hits, SEEN_PRIOR[1] + misses) - special.betaln(*SEEN_PRIOR)
-    return float(places + steadiness + _strengths(plots["excess"]))
+def merit_of(linked_merit: float, plots: np.ndarray, plot_share: float, persistence: np.ndarray) -> float:
+    """Args:
+    linked_merit: What the linker gave it.
+    plots: The track's.
+    plot_share: Of the windows of clutter, that give a plot.
+    persistence: For each plot, the log of how much likelier clutter was to give it because of the plot before.
+    """
+    is_used = _choices(len(plots))
+    looks = np.where(is_used, plots["look"], np.nan)
+    hits = is_used.sum(axis=1) - 1
+    misses = np.nanmax(looks, axis=1) - np.nanmin(looks, axis=1) - hits
+    others = special.betaln(SEEN_PRIOR[0] + hits, SEEN_PRIOR[1] + misses) - special.betaln(*SEEN_PRIOR)
+    is_later = is_used & (is_used.cumsum(axis=1) > 1)
+    others += _strengths(plots["excess"], is_used, plot_share) - is_later @ persistence
+    assumed = boldness_of(plots).sum() + hits[0] * math.log(SEEN_SHARE) + misses[0] * math.log(1 - SEEN_SHARE)
+    as_linked = linked_merit - assumed + others[0] + math.log(1 - STRAIGHT_SHARE)
+    if len(plots) > MOST_STRAIGHT_PLOTS:
+        return float(as_linked)
+    straight = _on_a_line(plots, is_used) - is_later @ plots["log_density"] + others + math.log(STRAIGHT_SHARE)
+    return float(np.logaddexp(as_linked, straight.max()))
 
 
-def _strengths(excess: np.ndarray) -> float:
-    """The log-likelihood ratio of the strengths of one object's plots, against clutter's."""
+@cache
+def _short_choices(count: int) -> np.ndarray:
+    return np.vstack([np.ones(count, bool), ~np.eye(count, dtype=bool)])
+
+
+def _choices(count: int) -> np.ndarray:
+    """(choices, plots): all the plots, and for a short track all but each one, as that may be clutter's."""
+    return _short_choices(count) if 4 <= count <= MOST_STRAIGHT_PLOTS else np.ones((1, count), bool)
+
+
+def _on_a_line(plots: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """For each choice, the log of the density of its later plots' places, given the first's."""
+    offset = by_sight(plots["place"] - plots["place"][0], plots["sight"][0])
+    place = np.array([offset.real, offset.imag])[:, None]  # (axes, choices, plots)
+    time_s = plots["clock_s"] - plots["clock_s"][0]
+    precision = np.array([plots["along_m"], plots["across_m"]], float)[:, None] ** -2
+    weights = precision * is_used
+    total = weights.sum(axis=-1)
+    place, time_s = (own - ((weights * own).sum(axis=-1) / total)[..., None] for own in (place, time_s))
+    times, products, squares = ((weights * own).sum(axis=-1) for own in (time_s**2, time_s * place, place**2))
+    # From here on: (scatters, speeds, axes, choices).
+    information = times + (_SCATTERS / _SPEEDS_MPS) ** 2
+    misfit = (squares - products**2 / information) / _SCATTERS**2
+    volume = (is_used.sum(axis=1) - 1) * np.log(2 * np.pi * _SCATTERS**2) - (np.log(precision) * is_used).sum(axis=-1)
+    volume = volume + np.log(total * information * (_SPEEDS_MPS / _SCATTERS) ** 2)
+    return _log_mean(-0.5 * (misfit + volume).sum(axis=2), _SPEED_CHANCES / len(_SCATTERS))
+
+
+def _strengths(excess: np.ndarray, is_used: np.ndarray, plot_share: float) -> np.ndarray:
+    """For each choice, the log-likelihood ratio of its plots' strengths."""
     if np.isnan(excess[0]):
-        return 0.0
-    deviates = -special.ndtri(SWEEP_PLOT_SHARE * np.exp(-np.minimum(excess.astype(float), MOST_EXCESS)))
-    count, mean = len(deviates), deviates.mean()
-    squares = count * (deviates.var() + (mean - _MEANS) ** 2)
-    each = np.log(_SPREADS) + special.log_ndtr((_MEANS - _LEAST_DEVIATE) / _SPREADS) - math.log(SWEEP_PLOT_SHARE)
-    ratios = (deviates @ deviates - squares / _SPREADS**2) / 2 - count * each
-    return float(ratios.max() + np.log(np.exp(ratios - ratios.max()).mean()))
+        return np.zeros(len(is_used))
+    deviates = -special.ndtri(plot_share * np.exp(-np.minimum(excess.astype(float), MOST_EXCESS)))
+    count, total, squares = is_used.sum(axis=1), is_used @ deviates, is_used @ deviates**2
+    misfit = (squares - 2 * _MEANS * total + count * _MEANS**2) / _SPREADS**2
+    return _log_mean((squares - misfit) / 2 - count * _norms(plot_share), _MEAN_CHANCES / len(_SPREADS))
+
+
+@cache
+def _norms(plot_share: float) -> np.ndarray:
+    """Both laws are cut off where plots end."""
+    return np.asarray(np.log(_SPREADS / plot_share) + special.log_ndtr((_MEANS + special.ndtri(plot_share)) / _SPREADS))
+
+
+def _log_mean(logs: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Over the first two axes."""
+    most = logs.max(axis=(0, 1))
+    return np.asarray(most + np.log((chances * np.exp(logs - most)).sum(axis=(0, 1))))

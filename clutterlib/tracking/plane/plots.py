@@ -6,8 +6,8 @@ import numpy as np
 
 from clutterlib.tracking.linking import Plots
 
-SWEEP_PLOT_SHARE = 0.03  # of the windows of clutter, that are high enough for a plot
-LEAST_STRENGTH = -math.log(SWEEP_PLOT_SHARE)
+PLOT_SHARES = (0.03, 0.12)  # the least and the most of clutter's windows that give a plot,
+PLOTS_A_SWEEP = 3000  # and between those, how many do
 OBJECT_EXCESS = 3.0  # the mean of a faint object's `excess`; clutter's is 1
 MOST_EXCESS = 12.0  # beyond it, a strength is too far extrapolated to say more
 BORROWED = -1  # the `plot` of one that stands for an object while another object's echo covers it
@@ -34,6 +34,11 @@ PLOT = np.dtype(
     ],
     align=True,  # or a search of one field would copy it
 )
+
+
+def plot_share(windows_a_sweep: int) -> float:
+    """Weaker plots find fainter objects, and take longer to link."""
+    return float(np.clip(PLOTS_A_SWEEP / windows_a_sweep, *PLOT_SHARES))
 
 
 def boldness_of(plots: np.ndarray) -> np.ndarray:

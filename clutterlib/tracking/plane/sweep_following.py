@@ -14,7 +14,7 @@ from clutterlib.tracking.plane.following import PlaneKeeper
 from clutterlib.tracking.plane.frames import offset_at, shift_m
 from clutterlib.tracking.plane.ghosts import is_ghostly
 from clutterlib.tracking.plane.land import Land
-from clutterlib.tracking.plane.plots import LEAST_STRENGTH, PLOT, SWEEP_PLOT_SHARE
+from clutterlib.tracking.plane.plots import PLOT, plot_share
 from clutterlib.tracking.plane.sweep_tables import sweep_tables
 from clutterlib.tracking.tables import Contact, Linked
 
@@ -34,14 +34,14 @@ class SweepFollower(PlaneKeeper, Follower):
 
     def __init__(self, first: Summary) -> None:
         assert first["sweeps"]
-        super().__init__(first["sweeps"]["turn_s"])
+        super().__init__(first["sweeps"]["turn_s"], plot_share(self.places(first)))
         self._row = first
         self._origins = list[complex]()  # of the recordings, in the chain's frame
         self._land = Land()
         self._latest: tuple[int, int, float, int] | None = None  # the last look's recording, sweep, clock_s and look
 
     def begin_recording(self, row: Summary) -> None:
-        self._least_merits.append(least_merit_listed(row["looks"] * SWEEP_PLOT_SHARE))
+        self._least_merits.append(least_merit_listed(row["looks"] * self._plot_share))
         self._origins.append(self._origins[-1] + shift_m(self._row, row) if self._origins else 0j)
         self._row = row
 
@@ -58,7 +58,7 @@ class SweepFollower(PlaneKeeper, Follower):
         plots["place"] = read["east_m"] + 1j * read["north_m"] + self._origins[-1]
         range_m = np.maximum(read["range_m"], abs(cell_m) / 2)
         plots["sight"] = offset_at(read["azimuth_deg"], range_m)
-        plots["excess"] = np.maximum(read["strength"] - LEAST_STRENGTH, 0)
+        plots["excess"] = np.maximum(read["strength"] + np.log(plot_share(self.places(self._row))), 0)
         resolution_m, beam_m = sweeps["resolution_m"], np.radians(sweeps["beamwidth_deg"]) * range_m
         plots["length_m"] = length_m = read["width_cells"] * abs(cell_m)
         plots["breadth_m"] = breadth_m = np.radians(read["width_deg"]) * range_m
@@ -105,7 +105,7 @@ class SweepFollower(PlaneKeeper, Follower):
         return int((row["last_cell"] - row["first_cell"] + 1) * row["sweeps"]["sectors"])
 
     def clutter(self, merits: np.ndarray, looks: float) -> Clutter:
-        return PlaneClutter(merits, looks * SWEEP_PLOT_SHARE)
+        return PlaneClutter(merits, looks * self._plot_share)
 
     def tables(self, contacts: list[Contact], chain: Chain, position: Position | None) -> Linked:
         return sweep_tables(contacts, chain, self._origins, position)
