@@ -114,8 +114,9 @@ def _recording_facts(row: Summary, scope: str) -> dict[str, object]:
     view = view_of(row)
     sources = " and ".join(dict.fromkeys(entry["source"] for entry in row["thresholds"]))
     extrapolated = ", extrapolated" * any(entry["extrapolated_windows"] for entry in row["thresholds"])
+    thresholds = f"from {sources}{extrapolated}, over {view.decision_length(row)}"
     return {
         "recording": view.extent(row),
-        "thresholds": f"from {sources}{extrapolated}, over {view.decision_length(row)}",
+        "thresholds": thresholds if view.sets_thresholds(row) else "the radar's own",
         "detected": f"{row['detections']:,} of {row['windows']:,} windows, in {row['events']:,} events {scope}".strip(),
     }

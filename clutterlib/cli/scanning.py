@@ -147,12 +147,12 @@ def _show_outcome(outcome: "Outcome", out: Place) -> None:
     shown = complete if len(complete) <= SHOWN_RECORDINGS else []
     for name in shown:
         terminal.show_recording(ScanFolder(out).row(name))
-    if overview.scanned:
+    # An event of sweeps is one look at an object, and adds nothing to its contact.
+    if overview.scanned and not any(view_of(row).in_plane for row in overview.recordings if row["status"] == "ok"):
         whole = f", with the false ones expected of all {len(overview.scanned):,} recordings" * bool(
             overview.scanned[1:]
         )
-        in_plane = any(view_of(row).in_plane for row in overview.recordings if row["status"] == "ok")
-        terminal.show_events(f"Strongest events{whole}", overview.events[:SHOWN_EVENTS], in_plane=in_plane)
+        terminal.show_events(f"Strongest events{whole}", overview.events[:SHOWN_EVENTS])
     counts = {
         "given new thresholds": outcome.rethresholded,
         "already done": outcome.already_done,

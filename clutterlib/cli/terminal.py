@@ -102,6 +102,7 @@ def show_description(facts: dict[str, Any]) -> None:
     from clutterlib.report.sensor_views import VIEWS, marked
 
     start = facts["start_utc"]
+    azimuth = facts.get("first_azimuth_deg", facts["azimuth_deg"])
     view = VIEWS[facts["kind"]]
     lines = {
         "recording": facts["recording"],
@@ -110,7 +111,7 @@ def show_description(facts: dict[str, Any]) -> None:
         "start": marked(facts, "start_utc", start.replace("T", " ").replace("+00:00", " UTC"))
         if start
         else "not known",
-        "azimuth": view.azimuth_text(facts),
+        "azimuth": "not known" if azimuth is None else f"{azimuth:.1f}° at the start",
         **({"masks": len(facts["masks"])} if facts["masks"] else {}),
         **facts["details"],
         "truth": view.objects_text(facts) or (facts["truth"]["source"] if facts["truth"] else "not known"),
@@ -129,10 +130,9 @@ def show_recording(row: "Summary") -> None:
     sources = " and ".join(dict.fromkeys(entry["source"] for entry in row["thresholds"]))
     span = view_of(row).decision_length(row)
     extrapolated = ", extrapolated" if any(entry["extrapolated_windows"] for entry in row["thresholds"]) else ""
-    say(
-        f"{row['recording']}: {row['detections']:,} of {row['windows']:,} windows detected at Pfa {row['pfa']:g}, "
-        f"each on {span}; threshold from {sources}{extrapolated}."
-    )
+    basis = f"detected at Pfa {row['pfa']:g}, each on {span}; threshold from {sources}{extrapolated}"
+    basis = basis if view_of(row).sets_thresholds(row) else "hold an echo"
+    say(f"{row['recording']}: {row['detections']:,} of {row['windows']:,} windows {basis}.")
     unscored = {"Left unscored": faults_text(row), "Unscored by design": blind_zones_text(row, notation_of(row))}
     for remark in [*row["notes"], *(f"{lead}: {words}." for lead, words in unscored.items() if words)]:
         say(f"  {remark}")
@@ -151,8 +151,8 @@ def show_caveats(caveats: "list[Caveat]", recordings: int) -> None:
             say(f"{len(rarer):>7,}  for rarer causes, which the report gives")
 
 
-def show_events(title: str, events: list[dict[str, Any]], *, in_plane: bool = False) -> None:
-    from clutterlib.report.notation import format_bearing, format_expected, format_range, format_span, format_time
+def show_events(title: str, events: list[dict[str, Any]]) -> None:
+    from clutterlib.report.notation import format_expected, format_range, format_span, format_time
 
     if not events:
         say("No events.")
@@ -167,7 +167,6 @@ def show_events(title: str, events: list[dict[str, Any]], *, in_plane: bool = Fa
     columns = {
         "cell": [str(event["cell"]) for event in events],
         "range\nm": ["" if event["range_m"] is None else format_range(event["range_m"], event) for event in events],
-        "azimuth\n°": [format_bearing(event["azimuth_deg"]) if in_plane else "" for event in events],
         "time\ns" if in_seconds else "when": [*map(when, events)],
         "Doppler\nHz": ["" if event["doppler_hz"] is None else f"{event['doppler_hz']:+.0f}" for event in events],
         "expected\nfalse": [format_expected(event["expected_false"]) for event in events],

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clutterlib.report.sensor_views import described, view_of
+from clutterlib.report.sensor_views import described, is_listed_later, view_of
 from clutterlib.report.spectrograms import Look, PlotsOf, spectrograms
 from clutterlib.report.stored_tracks import Part, Tracks
 from clutterlib.report.verdicts import verdict
@@ -171,7 +171,8 @@ class Contacts:
         return Selection(entries, found, len(self.facts), list(self.identities.values()), None, [])
 
     def view(self, selection: Selection) -> Row:
-        entries = selection.entries
+        found, doubtful = selection.entries[: selection.found], selection.entries[selection.found :]
+        entries = [*sorted(found, key=lambda entry: is_listed_later(entry.facts)), *doubtful]
         pictured = entries if selection.here is not None else entries[:SPECTROGRAMS_IN_INDEX]
         looks = _share(LOOKS_A_PAGE, len(pictured), LOOKS_LIMITS)
         points = _share(POINTS_A_PAGE, len(entries), POINTS_LIMITS)

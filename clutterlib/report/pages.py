@@ -41,7 +41,6 @@ from clutterlib.storage.scan_folder import (
 from clutterlib.storage.schemas import CONVINCING, Row, Summary
 
 LINK_TO_INDEX = Markup(f'<p><a href="../{REPORT}">All recordings</a></p>')
-LISTED_EVENTS = 50
 
 RANKED_EVENTS = 100
 EVENTS_A_RECORDING = 10  # in the ranking, so that one coast doesn't fill it
@@ -58,7 +57,8 @@ def pictures_of(
     first_events = events.take(pc.subtract(excerpts["rank"], 1)).to_pylist()
     with_excerpts = zip(first_events, _rows(excerpts), strict=True)
     pictured = [(event, view.event_picture(event, excerpt, row)) for event, excerpt in with_excerpts]
-    return view.range_pictures(row, scores, first_events), pictured
+    marked = events[: view.listed_events].to_pylist() if view.in_plane else first_events
+    return view.range_pictures(row, scores, marked), pictured
 
 
 def _rows(table: pa.Table) -> Iterator[Row]:
@@ -83,7 +83,7 @@ def recording_page(
         notation=notation,
         blind_zones=blind_zones_text(row, notation),
         faulty_stretches=[one for one in row["unscored_stretches"] if one["reason"] not in BLIND_ZONES],
-        events=[event | notation for event in events[:LISTED_EVENTS].to_pylist()],
+        events=[event | notation for event in events[: view_of(row).listed_events].to_pylist()],
         convincing_count=np.count_nonzero(events["expected_false"].to_numpy() < CONVINCING),
         pictured=pictured,
     )

@@ -75,11 +75,13 @@ def detections(scores: Iterable[pa.Table], row: Summary, events: list[Row]) -> d
     near_m, far_m = cell_edges_m(row, row["first_cell"], row["last_cell"]) or (0, cells)
     axes = Axes(76, 28, SIDE, SIDE, (-far_m, far_m), (-far_m, far_m))
 
+    ringed = [] if (row["sweeps"] or {})["thresholded"] else events
+
     def drawn(pol: str | None, detected: np.ndarray, scored: np.ndarray) -> Markup:
         share = np.where(scored, detected / np.maximum(scored, 1), np.nan)
         shade = np.where(detected, 0.25 + 0.75 * share, share).reshape(shape)  # so that one detection shows
         image = from_above(shade, (near_m, (far_m - near_m) / shape[1]), far_m, SIDE)
-        placed = [event for event in reversed(events) if event["pol"] == pol and event["azimuth_deg"] is not None]
+        placed = [event for event in reversed(ringed) if event["pol"] == pol and event["azimuth_deg"] is not None]
         places = (event["range_m"] * np.exp(1j * np.radians(event["azimuth_deg"])) for event in placed)
         return picture(
             SIDE + 100,

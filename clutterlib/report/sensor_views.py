@@ -38,6 +38,7 @@ class SensorView(ABC):
     channel_word: ClassVar[str]
     in_plane = False  # its contacts have a bearing, a speed and a course, and a cell doesn't say where one is
     events_note = ""  # under a table of events
+    listed_events = 50  # on a recording's page
     own_clutter_note = (  # what the threshold source `cells` is
         "nearby cells of the same polarisation or channel, less the cell itself, its neighbours, "
         "and all whose scores show a target."
@@ -59,13 +60,13 @@ class SensorView(ABC):
         """All that was scanned."""
         return f"{row['cells']:,} cell{'s' * (row['cells'] != 1)} × {self.heading(row)}"
 
+    def sets_thresholds(self, row: Summary) -> bool:
+        """Whether the scan set them, and not the instrument."""
+        return True
+
     def objects_text(self, facts: Row) -> str | None:
         """What a simulated recording holds, where its truth is a list of objects."""
         return None
-
-    def azimuth_text(self, facts: Row) -> str:
-        """For `clutter info`."""
-        return "not known" if facts["azimuth_deg"] is None else f"{facts['azimuth_deg']:.1f}° at the start"
 
     @abstractmethod
     def heading(self, row: Summary) -> str:
@@ -133,7 +134,8 @@ class RadarView(SensorView):
 class SweepsView(SensorView):
     channel_word = "Polarisation"
     in_plane = True
-    events_note = "An event lies in one sector of one turn; contacts join them. Land is a real echo, and is listed too."
+    events_note = "Each is from one pass of the beam, so an object may stand clear only as a contact, over many."
+    listed_events = 10
     own_clutter_note = "the clutter at like range and bearing."
 
     def notation(self, row: Summary) -> Notation:
@@ -152,20 +154,20 @@ class SweepsView(SensorView):
             **named,
         }
 
+    def sets_thresholds(self, row: Summary) -> bool:
+        return not (row["sweeps"] or {})["thresholded"]
+
     def objects_text(self, facts: Row) -> str | None:
         count = facts.get("true_tracks")
         return None if count is None else f"simulated: {count} object{'s' * (count != 1)}"
 
-    def azimuth_text(self, facts: Row) -> str:
-        return f"{facts['first_azimuth_deg'] % 360:.1f}° at the start"
-
     def heading(self, row: Summary) -> str:
         sweeps = row["sweeps"] or {}
         turns = round((row["last_window"] + 1 - row["first_window"]) / sweeps["sectors"])
-        video = " · the video was already thresholded" * sweeps["thresholded"]
+        asked = f"Pfa {row['pfa']:g} asked · " * self.sets_thresholds(row)
         return (
             f"{sweeps['sectors']:,} sectors × {turns:,} turn{'s' * (turns != 1)} of {sweeps['turn_s']:.3g} s · "
-            f"Pfa {row['pfa']:g} asked · a window is {row['cell_m']:.3g} m by {360 / sweeps['sectors']:.3g}°{video}"
+            f"{asked}a window is {row['cell_m']:.3g} m by {360 / sweeps['sectors']:.3g}°"
         )
 
     def decision_length(self, row: Summary) -> str:
@@ -331,6 +333,11 @@ def view_of(row: Summary) -> SensorView:
 
 def notation_of(row: Summary) -> Notation:
     return view_of(row).notation(row)
+
+
+def is_listed_later(contact: Row) -> bool:
+    """In the plane, land gives many fixed contacts, which would hide the others that are found."""
+    return bool(contact["in_plane"] and contact["motion"] == "fixed")
 
 
 def described(contact: Row, row: Summary) -> Row:

@@ -8,7 +8,7 @@ const SCOPE_SIDE = 570;
 const VECTOR_S = 30; // a contact's vector ends where it would be this much later
 const MOST_STEPS = 400;
 const PLAY_STEP_MS = 150;
-const NUMBERED_HEADS = 40; // among more, only moving contacts and the chosen one show their numbers
+const NUMBERED_FIXED = 12; // among more fixed contacts, only the chosen one shows its number
 
 function framesIn(source) {
   return [...source.querySelectorAll("image")].map((image) => {
@@ -54,7 +54,7 @@ function trackAt(axes, { contact, path }, time, { turn, chosen, isCrowded, taken
     parts.push(shape("path", { d: lineThrough(pixels([now, tip])), class: "course" }));
   }
   if (isLive) parts.push(contact.motion === "fixed" ? shape("path", { d: `M${x - 5},${y - 5}h10v10h-10z`, class: "head" }) : shape("circle", { cx: x, cy: y, r: 6, class: "head" }));
-  const isNumbered = contact === chosen || (isLive && !isDoubtful && (contact.motion === "moving" || !isCrowded));
+  const isNumbered = contact === chosen || (isLive && !isDoubtful && (contact.motion !== "fixed" || !isCrowded));
   const place = isNumbered && numberPlace(axes, [[x, y - 3]], taken);
   if (place) taken.push(place);
   const kinds = ["track", contact.motion, isDoubtful && "doubtful", contact === chosen && "chosen"].filter(Boolean).join(" ");
@@ -120,7 +120,7 @@ export function planPosition(view, source) {
   function draw() {
     const time = timeAt(slider.value);
     const frame = nearestFrame(time);
-    const style = { turn: facts.turn, chosen, isCrowded: tracks.filter(({ contact }) => contact.expected_false < CONVINCING).length > NUMBERED_HEADS };
+    const style = { turn: facts.turn, chosen, isCrowded: tracks.filter(({ contact }) => contact.motion === "fixed" && contact.expected_false < CONVINCING).length > NUMBERED_FIXED };
     for (const pane of [whole, closeUp]) pane?.show(frame, tracks, time, style);
     clock.value = `${time.toFixed(1)} s${Math.abs(frame.time - time) > facts.turn / 2 ? `, over the video of ${frame.time.toFixed(1)} s` : ""}`;
   }

@@ -2,7 +2,7 @@ import { byId, chosenOptions, eventTable, formOf, models, request, roleOf, servi
 import { showContacts } from "./contacts/contacts.js";
 import { CONVINCING, counted, element, when } from "./contacts/elements.js";
 
-const LISTED_EVENTS = 50;
+const LISTED_EVENTS = 10; // of sweeps, as are ringed on their map
 let files = [];
 let isSimulated = false; // so the site file, which describes another radar, does not apply
 let running = new AbortController();
