@@ -78,6 +78,11 @@ class _Echoes:
 
 def _with_truth(scan: SelectedScan) -> Iterator[tuple[Summary, Truth]]:
     names = [row["recording"] for row in scan.scanned_rows(["truth_source"]) if row["truth_source"]]
+    if not names and any(row["kind"] == "sweeps" for row in scan.scanned_rows(["kind"])):
+        raise UsageError(
+            f"{scan.title}: sweeps have no truth for each window, so no Pd and no ROC. "
+            "Compare `tracks` with a simulated recording's `sweeps.objects`."
+        )
     if not names:
         raise UsageError(
             f"{scan.title}: its truth is not known, so it has no Pd and no ROC. Scan a simulated "

@@ -103,6 +103,8 @@ def _network_of(bundle: Bundle) -> NetworkDetector:
         return detector
     if manifest.kind == "table":
         why = "it is a model of a table's rows, and takes no I/Q"
+    elif manifest.kind == "sweeps":
+        why = "its scores rest on a grid and a background that a scan lays over several turns, which no graph holds"
     elif getattr(manifest.detector.create(), "takes_gates", False):
         why = "its scores rest on a background that a scan estimates from many pings, which no graph holds"
     else:

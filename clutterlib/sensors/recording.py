@@ -151,7 +151,7 @@ class Recording:
             raise UsageError(f"{self.name}: a sonar recording has no I/Q. Use read_pings.")
         in_phase, quadrature = self.read_parts(self.polarisation(pol), cells, pulses)
         iq = np.empty(in_phase.shape[::-1], np.complex128)
-        iq.real, iq.imag = in_phase.T, quadrature.T
+        iq.real, iq.imag = in_phase.T, quadrature.T if quadrature.size else 0  # video has no Q
         return iq
 
     def polarisation(self, pol: Polarisation) -> Polarisation:

@@ -47,15 +47,13 @@ def frames_of(
     if not (sweeps := recording.sweeps):
         return []
     first, stop = (spoke_at(recording, sweeps, seconds) for seconds in time_s)
-    first = min(first, recording.pulses - 1)
+    last = recording.pulses - 1
+    first = min(first, last)
     turn = _turn_from(sweeps, first, recording.pulses)
     turns = max(round((stop - first) / len(turn)), 1)
     starts = first + len(turn) * np.unique(np.linspace(0, turns - 1, min(turns, most)).round().astype(int))
-    starts = np.unique(np.minimum(starts, max(recording.pulses - len(turn), first)))
-    return [
-        _frame(recording, sweeps, pol, _turn_from(sweeps, start, recording.pulses), cells, side)
-        for start in starts.tolist()
-    ]
+    shown = dict.fromkeys(_turn_from(sweeps, min(start, last), recording.pulses) for start in starts.tolist())
+    return [_frame(recording, sweeps, pol, own, cells, side) for own in shown]
 
 
 def spoke_at(recording: Recording, sweeps: Sweeps, time_s: float) -> int:
@@ -64,14 +62,22 @@ def spoke_at(recording: Recording, sweeps: Sweeps, time_s: float) -> int:
 
 
 def _turn_from(sweeps: Sweeps, first: int, spokes: int) -> range:
-    """The spokes of one turn, or all that are left."""
-    count = 2048
-    while True:
-        azimuth_deg = np.unwrap(sweeps.read_spokes(slice(first, first + count)).azimuth_deg, period=360)
-        beyond = np.flatnonzero(np.abs(azimuth_deg - azimuth_deg[0]) >= 360 - 1e-6)
-        if len(beyond) or count >= MOST_SPOKES or first + count >= spokes:
-            return range(first, first + int(beyond[0] if len(beyond) else len(azimuth_deg)))
-        count *= 4
+    """The spokes of one turn from this one. If the recording ends before that does, those of its last turn."""
+    for count in (MOST_SPOKES // 16, MOST_SPOKES):
+        ahead = _within_a_turn(sweeps.read_spokes(slice(first, first + count)).azimuth_deg)
+        if ahead < count:
+            break
+    if first + ahead < spokes:
+        return range(first, first + ahead)
+    return range(
+        spokes - _within_a_turn(sweeps.read_spokes(slice(max(first - count, 0), spokes)).azimuth_deg[::-1]), spokes
+    )
+
+
+def _within_a_turn(azimuth_deg: np.ndarray) -> int:
+    """How many of the first spokes are."""
+    turned_deg = np.abs(np.unwrap(azimuth_deg, period=360) - azimuth_deg[0])
+    return int(np.append(turned_deg >= 360 - 1e-6, True).argmax())
 
 
 def _frame(recording: Recording, sweeps: Sweeps, pol: Polarisation, turn: range, cells: slice, side: int) -> Frame:

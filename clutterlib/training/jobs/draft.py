@@ -128,6 +128,8 @@ class Draft:
 
 def default_job(data: Data, kind: str, *, trains: bool) -> Draft:
     """The job of a command that was given none. Training fine-tunes the shipped model of the data's kind, if any."""
+    if kind == "sweeps":
+        raise not_for_sweeps("--data")
     fields = DEFAULTS[kind].without_job()
     if (
         trains and kind != "object" and any("+" in pol for pol in data.pols)
@@ -136,6 +138,13 @@ def default_job(data: Data, kind: str, *, trains: bool) -> Draft:
     elif trains and data.paths and kind in shipped_names():
         fields["model"] = kind
     return Draft("the job", fields)
+
+
+def not_for_sweeps(name: str) -> UsageError:
+    return UsageError(
+        f"{name}: a rotating radar's sweeps are neither trained on nor evaluated here. "
+        "Scan them with `clutter scan`, whose `sweeps` model takes its thresholds from their own clutter."
+    )
 
 
 def _starting_from(model: Bundle, fields: dict[str, Any]) -> dict[str, Any]:
@@ -153,6 +162,8 @@ def starting_model(model: str, retired_model: str | None = None) -> Bundle:
 @cache
 def _cached_bundle(model: str, retired_model: str | None, manifest: bytes | None) -> Bundle:
     bundle = load_bundle(model)
+    if bundle.manifest.kind == "sweeps":
+        raise not_for_sweeps(model)
     if bundle.manifest.kind == "sonar" and not bundle.manifest.records:
         raise UsageError(
             f"{model}: this model is for any band, and is neither trained further nor compared here. Leave it out: "
