@@ -67,9 +67,9 @@ def infer(
     version: str | None, body: protocol.Body, model: Model, detector: Detector, limits: Limits, count: Count
 ) -> Answer:
     protocol.check_version(model.info, version)
-    request, inputs = protocol.parse(body, limits, kind := model.manifest.kind)
+    name, _, _, rate, meaning = protocol.input_spec(kind := model.manifest.kind)
+    request, inputs = protocol.parse(body, limits, kind)
     asked = request.parameters
-    name, _, _, rate, meaning = protocol.input_spec(kind)
     if getattr(asked, rate) is None:
         raise RefusedError(400, f"parameters.{rate}: it is missing. Give the {meaning} in Hz.")
     given = {rate: getattr(asked, rate), "pulse": inputs.get(protocol.PULSE)}

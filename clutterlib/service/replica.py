@@ -160,14 +160,15 @@ def score_together(jobs: Sequence[tuple[Detector, Tile]]) -> list[np.ndarray | E
     """
     groups = defaultdict[object, list[int]](list)
     for index, (detector, tile) in enumerate(jobs):
-        alike = (id(detector), tile.waveform, tile.iq.shape[2])
-        groups[alike if isinstance(detector, NetworkDetector) else index].append(index)
+        stacks = isinstance(detector, NetworkDetector)
+        groups[(id(detector), tile.waveform, tile.iq.shape[2]) if stacks else index].append(index)
     scores = dict[int, np.ndarray | Exception]()
     for members in groups.values():
         detector, stacked = jobs[members[0]]
-        parts = [tile.iq[:, tile.cells_to_score] for _, tile in (jobs[index] for index in members)]
+        tiles = [jobs[index][1] for index in members]
+        parts = [tile.iq[:, tile.cells_to_score] for tile in tiles] if tiles[1:] else []  # one of sweeps has no `iq`
         try:
-            if len(parts) > 1:
+            if parts:
                 joined = torch.cat(parts, 1) if isinstance(parts[0], torch.Tensor) else np.concatenate(parts, 1)
                 stacked = replace(stacked, iq=joined, cells_to_score=slice(None))
             edges = np.cumsum([part.shape[1] for part in parts[:-1]], dtype=int)

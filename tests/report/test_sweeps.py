@@ -20,6 +20,7 @@ from clutterlib.service import answers
 from clutterlib.service.config import Limits
 from clutterlib.service.messages import DetectOptions, Upload
 from clutterlib.service.models import Model
+from clutterlib.service.replica import _BatchedDetector, score_together
 from clutterlib.service.uploads import UploadReader
 from clutterlib.service.wording import FOR_TENSORS
 from clutterlib.simulate.sweeps.objects import Path, Vessel
@@ -175,8 +176,9 @@ def uploaded(paths):
 def test_an_upload_gives_the_librarys_contacts(file, result):
     files, recording = uploaded([file])
     model = Model.load("sweeps", "sweeps", "cpu")
+    batched = _BatchedDetector(model.detector, lambda tile: score_together([(model.detector, tile)])[0])
     asked = files, {}, DetectOptions(pictures=True), FOR_TENSORS
-    answer = answers.detect(for_model(recording, "sweeps", None), *asked, model, model.detector, Limits(), print)
+    answer = answers.detect(for_model(recording, "sweeps", None), *asked, model, batched, Limits(), print)
     reply = json.loads(answer.body)
     assert [contact["speed_mps"] for contact in reply["contacts"]] == pytest.approx(
         result.contacts["speed_mps"].to_pylist()
