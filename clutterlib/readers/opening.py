@@ -16,6 +16,7 @@ from clutterlib.errors import ClutterError, MissingFileError, RecordingError, Us
 from clutterlib.readers import formats, stores
 from clutterlib.readers.formats import raw, text, wamos, zarr_store
 from clutterlib.readers.sweeps import runs
+from clutterlib.readers.sweeps.turning import as_sweeps_if_turning
 from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Recording
 from clutterlib.sensors.site import Hints, Pulse, RawLayout, Site, check_radar_carrier, read_site
@@ -128,6 +129,7 @@ class Source:
         self._confine(recording.files)
         if not recording.sonar:
             check_radar_carrier(hints.carrier)
+        recording = as_sweeps_if_turning(recording, hints.variable)
         return for_model(recording, hints.model_kind, hints.records) if hints.model_kind else recording
 
     def as_in(self, version: Version) -> "Source":
