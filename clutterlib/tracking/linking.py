@@ -145,8 +145,10 @@ class Linker:
         return np.concatenate([recent[recent >= 0], *(np.array(track.plots) for track in self._tracks.values())])
 
     def claimed_plots(self) -> np.ndarray:
-        """The number of the latest plot of each track that is established."""
-        return self._paths.recent[-1, self._paths.merit > ESTABLISHED] if self._paths else np.empty(0, np.int64)
+        """The number of the latest plot of each track that is established, and is seldom missed."""
+        if not (paths := self._paths):
+            return np.empty(0, np.int64)
+        return paths.recent[-1, (paths.merit > ESTABLISHED) & (paths.seen > self._seen_share)]
 
     def live_tracks(self) -> list[Track]:
         """As they would be if they ended now."""

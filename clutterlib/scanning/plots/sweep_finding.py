@@ -86,7 +86,7 @@ class SweepFinder(PlotFinder):
         place = np.clip([gate, sector], 0, np.array(score.shape)[:, None] - 1).astype(int)
         own_score = np.where((place == [gate, sector]).all(axis=0), score[*place], np.nan)
         is_thresholded = turns.grid.thresholded_at is not None
-        strength = (4.0 if is_thresholded else SOLID_STRENGTH) + 2 * np.log1p(solids.area)
+        strength = (4.0 if is_thresholded else SOLID_STRENGTH) + 2 * np.log1p(solids.area * solids.height)
         own = solids._asdict() | {"score": own_score, "strength": strength}
         return {name: np.append(values[is_free], own[name][np.isfinite(own_score)]) for name, values in peaks.items()}
 

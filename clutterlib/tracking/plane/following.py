@@ -18,16 +18,17 @@ SPEED_MPS = 4.5
 DRIFT_MPS = 0.15
 CRUISING_MPS2 = 0.05
 MANOEUVRING_MPS2 = 1.0
+GHOST_DENSITY = 0.03  # in the square of a plot's errors. A track then passes through ghosts, and gains nothing
 LONGEST_FADE = 12  # looks
 
 
 class PlaneKeeper(TrackKeeper):
-    def __init__(self, look_s: float, plot_share: float) -> None:
+    def __init__(self, look_s: float, plot_share: float, *, ranks: bool = False) -> None:
         speeds = np.array([SPEED_MPS, DRIFT_MPS]) * look_s
         changes = np.array([CRUISING_MPS2, MANOEUVRING_MPS2]) * look_s**1.5
         linker = Linker(PlaneMotion(2, *speeds.tolist(), *changes.tolist()), LONGEST_FADE, SEEN_SHARE, CONFIRMING)
         super().__init__(linker, PLOT, look_s, LONGEST_FADE)
-        self._clutter_map = ClutterMap()
+        self._clutter_map = ClutterMap(ranks=ranks)
         self._crests = Crests(look_s)
         self._plot_share = plot_share
 
@@ -41,13 +42,15 @@ class PlaneKeeper(TrackKeeper):
 
     def _link(self, plots: np.ndarray) -> None:
         """The plots of one look, once they are numbered."""
-        look = int(plots["look"][0])
-        plots["log_density"] = self._clutter_map.log_density(look, plots["place"])
+        self._clutter_map.judge(plots)
+        ghosts = plots[plots["is_ghostly"]]
+        among_ghosts = np.log(GHOST_DENSITY / (ghosts["along_m"] * ghosts["across_m"]))
+        plots["log_density"][plots["is_ghostly"]] = np.maximum(ghosts["log_density"], among_ghosts)
         self._hold(plots)
         self._keep(self._linker.push(points_of(plots, self.look_s)))
-        free = plots["place"][~np.isin(plots["number"], self._linker.claimed_plots())]
-        self._clutter_map.add(look, free)
-        self._crests.add(look, free)
+        free = plots[~np.isin(plots["number"], self._linker.claimed_plots())]
+        self._clutter_map.add(free)
+        self._crests.add(int(plots["look"][0]), free["place"])
 
     def _merit(self, track: Track, plots: np.ndarray) -> float:
         return merit_of(track.merit, plots, self._plot_share, self._crests.persistence(plots))

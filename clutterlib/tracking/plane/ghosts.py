@@ -3,35 +3,51 @@
 import numpy as np
 
 from clutterlib.tracking.pairs import pairs_within
+from clutterlib.tracking.plane.joining import Piece
+from clutterlib.tracking.plane.plots import by_sight, is_aboard
 
-STRONG_EXCESS = 12.0  # of a plot that may have ghosts
-STRONG_DB = 20.0  # over the clutter, where that is known
-WEAKER_DB = 8.0  # than its cause, that a ghost is at least
-SMALLER = 0.6  # or, in video that has no levels, its area as a share of its cause's
+STRONG_EXCESS, LARGE_POINTS = 18.0, 5.0  # a plot that is so strong, or covers so many points' echoes, may have ghosts
+WEAKER = 1.0  # in strength, than its cause, that a ghost is at least
+NEAR_DEG = 30.0  # sidelobes reach so far,
+RING_PLOTS, RING_RATIO = 4, 3.0  # or all round if that range has so many clear plots, and so many times its share
+CLEAR_EXCESS = 4.0
 MULTIPLES = (2, 3, 4)
+FEWEST_SWUNG = 12  # plots. In less time, any fast boat that passes may keep its range
+MOST_GHOSTLY = 0.6  # of a track's plots
+ARC_SHARE = 0.2  # of the way that a mirrored echo goes across the line of sight, that it goes along it
+SWUNG_MPS, SWUNG_BACK = 10.0, 1.5  # it is so fast, or its way is so many times the distance between its ends
 
 
-def is_ghostly(plots: np.ndarray) -> np.ndarray:
+def is_ghostly(plots: np.ndarray, beamwidth_deg: float, resolution_m: float) -> np.ndarray:
     """Of the plots of one look. An object may lie there too, but seldom for long."""
-    ghostly = np.zeros(len(plots), bool)
-    causes = plots[(plots["excess"] >= STRONG_EXCESS) & ~(plots["scr_db"] < STRONG_DB) & ~plots["is_ashore"]]
     order = np.argsort(np.abs(plots["sight"]))
-    range_m = np.abs(plots["sight"][order])
+    plots = plots[order]
+    range_m = np.abs(plots["sight"])
+    is_large = plots["breadth_m"] * plots["length_m"] > LARGE_POINTS * resolution_m * np.radians(beamwidth_deg) * range_m
+    causes = plots[((plots["excess"] >= STRONG_EXCESS) | is_large) & ~plots["is_ashore"]]
+    middle_m, reach_m = np.abs(causes["sight"]), causes["length_m"] / 2 + causes["along_m"]
+    clear_m = range_m[plots["excess"] > CLEAR_EXCESS]
+    before, ring, behind = np.diff(clear_m.searchsorted(middle_m + np.outer([-5, -1, 1, 5], reach_m)), axis=0)
+    is_ringed = (ring > RING_PLOTS) & (ring > RING_RATIO * (before + behind) / 4)
+    ghostly = np.zeros(len(plots), bool)
     for times in (1, *MULTIPLES):
-        middle_m, reach_m = times * np.abs(causes["sight"]), times * (causes["length_m"] / 2 + causes["along_m"])
-        cause, plot = pairs_within(middle_m - reach_m, middle_m + reach_m, range_m)
-        one, other = causes[cause], plots[order[plot]]
-        is_weaker = np.where(
-            np.isfinite(one["scr_db"]),
-            ~(other["scr_db"] > one["scr_db"] - WEAKER_DB),
-            _area(other) < SMALLER * _area(one),
-        )
-        if times > 1:
-            is_weaker &= np.abs(np.angle(other["sight"] / one["sight"]) * one["sight"]) < one["breadth_m"] / 2
-        ghostly[order[plot[is_weaker]]] = True
+        cause, plot = pairs_within(times * (middle_m - reach_m), times * (middle_m + reach_m), range_m)
+        reach = np.radians(np.where(is_ringed, 180, NEAR_DEG)) if times == 1 else causes["breadth_m"] / middle_m / 2
+        is_near = np.abs(np.angle(plots["sight"][plot] / causes["sight"][cause])) <= reach[cause]
+        ghostly[order[plot[is_near & (plots["strength"][plot] < causes["strength"][cause] - WEAKER)]]] = True
     return ghostly
 
 
-def _area(plots: np.ndarray) -> np.ndarray:
-    """In metres × radians, which doesn't grow with range."""
-    return np.asarray(plots["length_m"] * plots["breadth_m"] / np.abs(plots["sight"]))
+def is_ghost(plots: np.ndarray) -> bool:
+    """Of a track."""
+    return bool(plots["is_ghostly"].mean() > MOST_GHOSTLY)
+
+
+def is_mirrored(piece: Piece) -> bool:
+    """A ship's own mast or funnel mirrors strong echoes. They keep their range, and swing round as the ship turns."""
+    if not (piece.moves and is_aboard(piece.plots)):
+        return False
+    steps = by_sight(np.diff(piece.path.place[piece.path.seen]), piece.plots["sight"][1:])
+    across_m = np.abs(steps.imag).sum()
+    is_swung = across_m > min(SWUNG_MPS * np.ptp(piece.plots["clock_s"]), SWUNG_BACK * abs(steps.imag.sum()))
+    return bool(is_swung and np.ptp(steps.real.cumsum()) < ARC_SHARE * across_m and len(steps) >= FEWEST_SWUNG)

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
 
-from clutterlib.tracking.plane.plots import BORROWED, by_sight
+from clutterlib.tracking.plane.plots import BORROWED, by_sight, is_aboard
 
 TURNING_MPS2, CRUISING_MPS2 = 0.5, 0.04  # the acceleration that the first fit allows, and the least that any does
 FITS = 4
 TURN_LOOKS = 7  # over which the acceleration is averaged
 SWAYING_MPS = 0.4  # a ship at anchor is slower,
 SWING_M = 120.0  # and goes no farther than this
+WANDER_DEG, WANDER_DEG_S = 4.0, 0.1  # how far and how fast the bearings of a radar on a ship may drift
 MOVED_DEVIATIONS = 4.0
 STEADY_PLOTS = 12
 
@@ -94,11 +95,14 @@ def moves(plots: np.ndarray, path: Path) -> bool:
     # Errors last for several looks, so many plots are not much surer than a few.
     deviations = MOVED_DEVIATIONS * np.sqrt(2 / min(len(plots), 3))
     length_m, breadth_m = (np.median(plots[name]) / 4 for name in ("length_m", "breadth_m"))
+    metres_a_degree = is_aboard(plots) * np.radians(np.median(np.abs(plots["sight"])))
     for lag in np.unique(np.geomspace(1, max(len(plots) - 1, 1), 8).round().astype(int)).tolist():
         shift = by_sight(place[lag:] - place[:-lag], plots["sight"][lag:])
-        sway_m = np.minimum(SWAYING_MPS * (plots["clock_s"][lag:] - plots["clock_s"][:-lag]), SWING_M)
+        apart_s = plots["clock_s"][lag:] - plots["clock_s"][:-lag]
+        sway_m = np.minimum(SWAYING_MPS * apart_s, SWING_M)
+        wander_m = np.minimum(WANDER_DEG_S * apart_s, WANDER_DEG) * metres_a_degree
         along = shift.real / (sway_m + np.hypot(deviations * along_m, length_m))
-        across = shift.imag / (sway_m + np.hypot(deviations * across_m, breadth_m))
+        across = shift.imag / (sway_m + np.hypot(np.hypot(deviations * across_m, breadth_m), wander_m))
         if (np.hypot(along, across) > 1).any():
             return True
     return False

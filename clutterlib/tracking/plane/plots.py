@@ -59,7 +59,7 @@ def points_of(plots: np.ndarray, look_s: float) -> Plots:
         shadow=plots["shadow_m"],
         evidence=boldness - plots["log_density"],
         boldness=boldness,
-        traits=1.5 * np.log(np.nan_to_num(plots["excess"][None]) + 2),
+        traits=1.5 * np.log([np.nan_to_num(plots["excess"]) + 2, plots["length_m"] + 1]),
         signature=np.full(len(plots), np.nan),
     )
 
@@ -67,6 +67,12 @@ def points_of(plots: np.ndarray, look_s: float) -> Plots:
 def by_sight(offset: np.ndarray, sight: np.ndarray) -> np.ndarray:
     """Offsets with their real part along the line of sight, and their imaginary part across it."""
     return offset * np.exp(-1j * np.angle(sight))
+
+
+def is_aboard(plots: np.ndarray) -> bool:
+    """Whether the radar moved while it gave them."""
+    radar = plots["place"] - plots["sight"]
+    return bool(plots["length_m"].any() and np.abs(radar - radar[0]).max() > 1)
 
 
 def as_points(place: np.ndarray) -> np.ndarray:

@@ -9,10 +9,11 @@ from clutterlib.tracking.chains import Chain
 from clutterlib.tracking.false_contacts import Clutter
 from clutterlib.tracking.following import Follower
 from clutterlib.tracking.joining import Candidate
-from clutterlib.tracking.plane.false_contacts import LEAST_MERIT, PlaneClutter, least_merit_listed
+from clutterlib.tracking.plane.false_contacts import PlaneClutter, least_merit_listed
 from clutterlib.tracking.plane.following import PlaneKeeper
 from clutterlib.tracking.plane.frames import offset_at, shift_m
-from clutterlib.tracking.plane.ghosts import is_ghostly
+from clutterlib.tracking.plane.ghosts import is_ghost, is_ghostly, is_mirrored
+from clutterlib.tracking.plane.joining import Piece
 from clutterlib.tracking.plane.land import Land
 from clutterlib.tracking.plane.plots import PLOT, plot_share
 from clutterlib.tracking.plane.sweep_tables import sweep_tables
@@ -23,7 +24,6 @@ SIZE_SHARE = 0.1  # of an echo's size, that adds to those
 SWAY_M = 1.0
 MOST_ASHORE = 0.5  # of a track's plots, unless it passes behind the land:
 PASSING_M, PASSING_BREADTHS, PASSING_SEEN = 400.0, 3.0, 0.7  # it goes so far, and is seen in this share of its looks
-MOST_GHOSTLY = 0.6
 
 
 class SweepFollower(PlaneKeeper, Follower):
@@ -34,7 +34,8 @@ class SweepFollower(PlaneKeeper, Follower):
 
     def __init__(self, first: Summary) -> None:
         assert first["sweeps"]
-        super().__init__(first["sweeps"]["turn_s"], plot_share(self.places(first)))
+        super().__init__(first["sweeps"]["turn_s"], plot_share(self.places(first)), ranks=first["sweeps"]["thresholded"])
+        self._point_size = first["sweeps"]["beamwidth_deg"], first["sweeps"]["resolution_m"]
         self._row = first
         self._origins = list[complex]()  # of the recordings, in the chain's frame
         self._land = Land()
@@ -78,7 +79,7 @@ class SweepFollower(PlaneKeeper, Follower):
         plots = plots[~plots["is_extended"]]
         if len(plots):
             plots["is_ashore"] = self._land.is_ashore(plots)
-            plots["is_ghostly"] = is_ghostly(plots)
+            plots["is_ghostly"] = is_ghostly(plots, *self._point_size)
             self._link(plots)
 
     def _next_look(self, plots: np.ndarray) -> int:
@@ -93,8 +94,8 @@ class SweepFollower(PlaneKeeper, Follower):
         return look
 
     def _objects_among(self, tracks: list[Candidate]) -> list[Candidate]:
-        objects = super()._objects_among([own for track in tracks if (own := _without_ghosts(track))])
-        return [own for own in objects if not _is_land(own.plots)] + self._land.coasts()
+        objects = super()._objects_among([own for own in tracks if not (is_ghost(own.plots) or _is_land(own.plots))])
+        return [own for own in objects if not is_mirrored(Piece(own, self.look_s))] + self._land.coasts()
 
     def forget_before(self, clock_s: float, now_s: float) -> None:
         super().forget_before(clock_s, now_s)
@@ -109,14 +110,6 @@ class SweepFollower(PlaneKeeper, Follower):
 
     def tables(self, contacts: list[Contact], chain: Chain, position: Position | None) -> Linked:
         return sweep_tables(contacts, chain, self._origins, position)
-
-
-def _without_ghosts(track: Candidate) -> Candidate | None:
-    """Plots that may be ghosts are no evidence."""
-    share = track.plots["is_ghostly"].mean()
-    if share > MOST_GHOSTLY:
-        return None
-    return track._replace(merit=LEAST_MERIT + (1 - share) * (track.merit - LEAST_MERIT))
 
 
 def _is_land(plots: np.ndarray) -> bool:
