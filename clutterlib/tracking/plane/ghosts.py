@@ -7,7 +7,7 @@ from clutterlib.tracking.plane.joining import Piece
 from clutterlib.tracking.plane.plots import by_sight, is_aboard
 
 STRONG_EXCESS, LARGE_POINTS = 18.0, 5.0  # a plot that is so strong, or covers so many points' echoes, may have ghosts
-WEAKER = 1.0  # in strength, than its cause, that a ghost is at least
+WEAKER = 2.0  # in strength, than its cause, that a ghost is at least
 NEAR_DEG = 30.0  # sidelobes reach so far,
 RING_PLOTS, RING_RATIO = 4, 3.0  # or all round if that range has so many clear plots, and so many times its share
 CLEAR_EXCESS = 4.0
