@@ -110,6 +110,17 @@ def test_plotters_past_the_limit_are_turned_away():
     assert [len(sentences_from(plotter)) for plotter in plotters] == [2] * MOST_PLOTTERS + [0] * 2
 
 
+def test_a_plotter_that_reconnects_through_a_quiet_spell_gets_the_first_contact():
+    with clutterlib.NmeaServer(0) as server:
+        for _ in range(5):  # more than the listener's backlog in all
+            for _ in range(MOST_PLOTTERS + 2):
+                socket.create_connection(("127.0.0.1", server.port), timeout=5).close()
+            server.send(update())
+        plotter = plotter_of(server)
+        server.send(update([(1, 0)]))
+    assert [one.status for one in sentences_from(plotter)] == ["T", "L"]
+
+
 def test_it_listens_on_loopback_and_names_a_port_that_is_taken():
     with clutterlib.NmeaServer(0) as server:
         assert ("127.0.0.1", server.port) in [one.laddr for one in psutil.Process().net_connections("tcp")]

@@ -75,6 +75,7 @@ class NmeaServer:
         with self._lock:
             if self._is_closed:
                 raise UsageError("NmeaServer: it is closed. Make another.")
+            self._admit()  # with nothing to send too, or the backlog could fill
             if len(update.contacts) or len(update.tracks):
                 self._send_fixes(self._sources[source].updated_by(update), source)
 
@@ -109,17 +110,22 @@ class NmeaServer:
             return
         found = np.array(list(self._sources[source].found), int)
         text = memoryview(tll.sentences(fixes, self._numbers.of(fixes, source), found))
+        self._admit()
         self._plotters = [plotter for plotter in self._plotters if _takes(plotter, text)]
-        # Those who connected since the last sentence have waited in the listener's backlog, and missed nothing.
+
+    def _admit(self) -> None:
+        """Accepts those who wait in the listener's backlog. They have missed no sentence there."""
         with suppress(OSError):
             while True:
                 plotter, _ = self._listener.accept()
                 plotter.setblocking(False)
                 plotter.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BACKLOG_BYTES)
-                if len(self._plotters) >= MOST_PLOTTERS:
-                    plotter.close()
-                elif _takes(plotter, text):
+                if len(self._plotters) >= MOST_PLOTTERS:  # plotters reconnect again and again while nothing comes
+                    self._plotters = [earlier for earlier in self._plotters if _is_connected(earlier)]
+                if len(self._plotters) < MOST_PLOTTERS:
                     self._plotters.append(plotter)
+                else:
+                    plotter.close()
 
 
 def _is_found(contact: Row) -> bool:
@@ -133,6 +139,19 @@ def _takes(plotter: socket.socket, text: memoryview) -> bool:
         with suppress(BlockingIOError):
             plotter.recv(BACKLOG_BYTES)  # some send sentences of their own, which would fill their buffers
         if plotter.send(text) == len(text):
+            return True
+    plotter.close()
+    return False
+
+
+def _is_connected(plotter: socket.socket) -> bool:
+    """A plotter that has closed its own side counts as gone, and is closed."""
+    with suppress(OSError):
+        try:
+            plotter.recv(BACKLOG_BYTES)
+            if plotter.recv(1):
+                return True
+        except BlockingIOError:
             return True
     plotter.close()
     return False
