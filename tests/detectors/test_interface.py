@@ -6,7 +6,7 @@ import pytest
 import clutterlib
 from clutterlib.detectors.bundle import load_bundle, save_bundle
 from clutterlib.detectors.design import state_of
-from clutterlib.plugins import registered
+from clutterlib.plugins import DetectorChoice, registered
 from clutterlib.sensors.tile import RadarTile
 from tests.helpers import noise, recording_of, run_of, scored
 
@@ -18,7 +18,12 @@ SMALLER = {
     "anmf": {"block": 4},
     "boosting": {"rounds": 2},
 }
-NAMES = [name for name in registered("detectors") if not name.startswith(("repvgg-a", "repvgg-b", "highlight", "peak"))]
+NAMES = [
+    name
+    for name in registered("detectors")
+    if not name.startswith(("repvgg-a", "repvgg-b", "highlight"))
+    and getattr(DetectorChoice(name=name).create(), "kind", "radar") == "radar"
+]
 
 
 def bundle_of(folder, small_file, changes):
