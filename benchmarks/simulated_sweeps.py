@@ -47,7 +47,7 @@ def real_video(recording: Recording) -> np.ndarray:
 def main() -> None:
     if not (folder := samples_folder("sweeps")):
         raise SystemExit("Set CLUTTERLIB_SAMPLES to the folder that holds sweeps/. See docs/figures.md.")
-    real = statistics(real_video(clutterlib.open(min(folder.glob("*.pol.zst")))))
+    real = statistics(real_video(clutterlib.open(folder)))
     plain = {"cells": 128, "spokes_spread": 0, "interference": 0, "blank_deg": None}
     scenes = (SweepScene.drawn(np.random.default_rng(seed), **plain) for seed in range(SCENES))
     simulated = [statistics(np.array([video[:500] for video in scene.video()], float)) for scene in scenes]

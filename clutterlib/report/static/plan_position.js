@@ -150,7 +150,7 @@ export function planPosition(view, source) {
     draw();
   }
 
-  const key = element("p", { className: "quiet guide" }, `The video is shown over the clutter at its range, so land is bright. A square is a fixed contact, and a white vector reaches ${VECTOR_S} s ahead.`);
+  const key = element("p", { className: "quiet guide" }, `The video is shown over the clutter at its range, so land is bright. A square is a fixed contact, a dotted mark a doubtful one, and a white vector reaches ${VECTOR_S} s ahead.`);
   draw();
   return { node: element("div", { className: "scope" }, panes, element("p", { className: "clock" }, player, slider, clock), key), showMarks() {}, follow };
 }

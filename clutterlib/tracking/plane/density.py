@@ -27,7 +27,8 @@ class ClutterMap:
         if self._first_look is None:
             self._first_look = look
         while self._looks and (
-            self._looks[0]["look"][0] <= look - MOST_LOOKS or sum(map(len, self._looks)) - len(self._looks[0]) > ENOUGH_PLOTS
+            self._looks[0]["look"][0] <= look - MOST_LOOKS
+            or sum(map(len, self._looks)) - len(self._looks[0]) > ENOUGH_PLOTS
         ):
             self._first_look = int(self._looks.popleft()["look"][0]) + 1
         looks = min(look - self._first_look + 1, MOST_LOOKS)

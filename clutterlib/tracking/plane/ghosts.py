@@ -23,7 +23,9 @@ def is_ghostly(plots: np.ndarray, beamwidth_deg: float, resolution_m: float) -> 
     order = np.argsort(np.abs(plots["sight"]))
     plots = plots[order]
     range_m = np.abs(plots["sight"])
-    is_large = plots["breadth_m"] * plots["length_m"] > LARGE_POINTS * resolution_m * np.radians(beamwidth_deg) * range_m
+    is_large = (
+        plots["breadth_m"] * plots["length_m"] > LARGE_POINTS * resolution_m * np.radians(beamwidth_deg) * range_m
+    )
     causes = plots[((plots["excess"] >= STRONG_EXCESS) | is_large) & ~plots["is_ashore"]]
     middle_m, reach_m = np.abs(causes["sight"]), causes["length_m"] / 2 + causes["along_m"]
     clear_m = range_m[plots["excess"] > CLEAR_EXCESS]

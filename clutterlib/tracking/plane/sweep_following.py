@@ -34,7 +34,9 @@ class SweepFollower(PlaneKeeper, Follower):
 
     def __init__(self, first: Summary) -> None:
         assert first["sweeps"]
-        super().__init__(first["sweeps"]["turn_s"], plot_share(self.places(first)), ranks=first["sweeps"]["thresholded"])
+        super().__init__(
+            first["sweeps"]["turn_s"], plot_share(self.places(first)), ranks=first["sweeps"]["thresholded"]
+        )
         self._point_size = first["sweeps"]["beamwidth_deg"], first["sweeps"]["resolution_m"]
         self._row = first
         self._origins = list[complex]()  # of the recordings, in the chain's frame
