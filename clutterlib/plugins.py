@@ -43,6 +43,7 @@ _BUILT_IN = {
         "highlight-net": "networks.highlights:HighlightNetSize",
         "gate-net": "gate_net:GateNet",
         "sweep-net": "sweep_net:SweepNet",
+        "amplitude-net": "amplitude_net:AmplitudeNet",
         "logistic": "learners:Logistic",
         "boosting": "learners:Boosting",
         "peak": "classical.cfar:PeakOverRms",

@@ -133,6 +133,10 @@ class Design(BaseModel):
         return getattr(self.detector.create(), "fewest_cells", 2) if self.neighbour_cells else 1
 
     @property
+    def needs_phase(self) -> bool:
+        return getattr((self.features or self.detector).create(), "needs_phase", True)
+
+    @property
     def example_type(self) -> np.dtype:
         """The type in which examples are stored for training."""
         compact = self.features and getattr(self.features.create(), "fits_float16", False)

@@ -54,6 +54,10 @@ class Needs(Protocol):
     def fewest_cells(self) -> int:
         """The fewest cells that a recording must have."""
 
+    @property
+    def needs_phase(self) -> bool:
+        """Whether it can't score a radar's amplitudes."""
+
 
 class Detector(ABC):
     """Maps a tile to scores. A window's score must not depend on where the tile was cut.
@@ -71,6 +75,7 @@ class Detector(ABC):
         self.polarisations = needs.polarisations
         self.neighbour_cells = needs.neighbour_cells
         self.fewest_cells = needs.fewest_cells
+        self.needs_phase = needs.needs_phase
 
     @abstractmethod
     def score(self, tile: Tile) -> np.ndarray:

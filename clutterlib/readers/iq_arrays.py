@@ -1,7 +1,7 @@
 """From arrays of I/Q, wherever they are stored, to a radar's recording."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from clutterlib.sensors.recording import (
 )
 from clutterlib.sensors.site import Hints, Pulse, check_radar_carrier, site_of
 from clutterlib.units import IPIX_CARRIER_HZ
+
+REAL_REMEDY = "A radar's real samples need `samples: amplitude`, `power` or `db`, or `fmcw`, in a --radar file."
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,18 @@ def samples_of(variable: Variable, quadrature: Variable | None = None) -> Sample
     return Samples(grid[0], grid[1] if len(grid) == 2 else 1, variable.dtype.name, parts)
 
 
+def real_samples_of(variable: Variable) -> Samples | None:
+    """Real pulses, or pulses × cells, with a Q of zeros. None for any other array."""
+    if variable.dtype.kind not in "iuf" or len(variable.shape) not in (1, 2):
+        return None
+    zero = np.zeros((), variable.dtype)
+    return samples_of(variable, replace(variable, take=lambda index: np.broadcast_to(zero, _shape_at(variable, index))))
+
+
+def _shape_at(variable: Variable, index: tuple[slice, ...]) -> tuple[int, ...]:
+    return tuple(len(range(length)[own]) for length, own in zip(variable.shape, index, strict=True))
+
+
 def is_cube(variable: Variable) -> bool:
     """Whether an array has more axes than pulses × cells, not counting a last axis of I and Q."""
     has_pairs = variable.dtype.kind != "c" and variable.shape[-1:] == (2,)
@@ -75,7 +89,7 @@ def cube_error(name: str, subject: str, cube: Variable, remedy: str = "") -> Rec
     return RecordingError(
         f"{name}: {subject} is a radar cube of {' × '.join(f'{length:,}' for length in cube.shape)}, with more axes "
         "than pulses × cells. Save one channel or beam, with its frames joined, as pulses × cells. "
-        f"An FMCW radar's chirps need their range transform first. "
+        "An FMCW radar's sweeps × samples need `fmcw` in a --radar file. "
         f"A sonar's channels × pings × samples need --sample-rate.{remedy}"
     )
 
@@ -122,15 +136,15 @@ def array_recording(
 
 def lone_array(name: str, format: str, variable: Variable, hints: Hints) -> Recording:
     """The recording in a file of one array, which may be a radar's I/Q or a sonar's pings."""
-    if _is_pings(name, variable, hints):
+    if not hints.has_waveform and _is_pings(name, variable, hints):
         return ping_recording(name, format, variable, hints, Stated())
     if is_cube(variable):
         raise cube_error(name, "its array", variable)
-    if not (samples := samples_of(variable)):
+    if not (samples := (hints.takes_real_samples and real_samples_of(variable)) or samples_of(variable)):
         raise RecordingError(
             f"{name}: its array is not I/Q ({variable.dtype}, of the shape {variable.shape}). Save pulses or "
             "pulses × cells, either complex or real with a last axis of I and Q. "
-            "A sonar's pings × samples need --sample-rate."
+            f"{REAL_REMEDY} A sonar's pings × samples need --sample-rate."
         )
     return array_recording(name, format, {None: samples}, hints)
 

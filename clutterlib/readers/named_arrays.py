@@ -13,8 +13,18 @@ import numpy as np
 from clutterlib.errors import RecordingError
 from clutterlib.readers import sdrdsp
 from clutterlib.readers.azimuth import with_azimuth
-from clutterlib.readers.iq_arrays import Samples, are_parts, array_recording, cube_error, is_cube, samples_of
+from clutterlib.readers.iq_arrays import (
+    REAL_REMEDY,
+    Samples,
+    are_parts,
+    array_recording,
+    cube_error,
+    is_cube,
+    real_samples_of,
+    samples_of,
+)
 from clutterlib.readers.named_pings import pings_among
+from clutterlib.readers.pulse_times import timing_among
 from clutterlib.readers.sweeps.named import sweeps_among
 from clutterlib.readers.variables import Variable, choose, has_word, scalar
 from clutterlib.sensors.radar.staring_check import other_quantities
@@ -42,10 +52,12 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
     arrays = {key: value for key, value in variables.items() if "@" not in key}
     partners = {key: partner for key in arrays if (partner := _partner(key, arrays))}
     found = _arrays_of_iq(arrays, partners)
-    if sweeps := sweeps_among(variables, partners, name, format, hints, _may_stare(found)):
+    if hints.has_waveform:
+        found = _as_described(found, arrays, partners, hints)
+    if sweeps := sweeps_among(variables, partners, name, format, hints, hints.has_waveform or _may_stare(found)):
         return sweeps
     iq_values = max((samples.pulses * samples.cells for samples in found.values()), default=0)
-    if pings := pings_among(variables, partners, name, format, hints, iq_values):
+    if not hints.has_waveform and (pings := pings_among(variables, partners, name, format, hints, iq_values)):
         return pings
     alone = {key: {_polarisation_of(key): found[key]} for key in found}
     if hints.variable not in found:  # an array that is named in full is believed to be the echo
@@ -58,12 +70,14 @@ def recording_among(variables: dict[str, Variable], name: str, format: str, hint
         raise RecordingError(
             f"{name}: it holds no I/Q, only {held}. Save pulses or pulses × cells, as complex values, as real ones "
             "with a last axis of I and Q, or as two arrays named I and Q. "
-            "A sonar's pings × samples need --sample-rate."
+            f"{REAL_REMEDY} A sonar's pings × samples need --sample-rate."
         )
     shapes = {key: (one.pulses, one.cells) for key, channels in candidates.items() for one in channels.values()}
     chosen = choose(shapes, name, hints.variable, "I/Q", also=alone)
     stated = {key: scalar(variables, key) for key in ("prf", "carrier")}
     channels, fields = sdrdsp.with_header(variables, chosen, (alone | candidates)[chosen], name, hints)
+    if "prf" not in fields:
+        stated |= timing_among(arrays, next(iter(channels.values())).pulses, name, hints, stated["prf"])
     recording = array_recording(name, format, channels, hints, details={"variable": chosen}, **stated | fields)
     return with_azimuth(recording, arrays | sdrdsp.scanning_azimuth(arrays))
 
@@ -84,6 +98,20 @@ def _arrays_of_iq(variables: dict[str, Variable], partners: Mapping[str, str]) -
     }
     # One with too few pulses but many cells is kept, for the message that its axes are swapped.
     return {key: own for key, own in found.items() if own and max(own.pulses, own.cells) >= FEWEST_PULSES}
+
+
+def _as_described(
+    found: dict[str, Samples], arrays: dict[str, Variable], partners: Mapping[str, str], hints: Hints
+) -> dict[str, Samples]:
+    """With the real arrays, where the site file allows them. Beside a matrix, a vector is a replica or an axis."""
+    if hints.takes_real_samples:
+        paired = {*partners, *partners.values()}
+        real = {key: real_samples_of(own) for key, own in arrays.items() if key not in paired}
+        found = found | {key: own for key, own in real.items() if own and own.pulses >= FEWEST_PULSES}
+    if hints.variable:
+        return found
+    wide = {key: own for key, own in found.items() if min(own.cells, own.pulses) > 2}
+    return wide or {key: own for key, own in found.items() if not (has_word(key, _AUXILIARY) or key == "t")}
 
 
 def _partner(key: str, variables: dict[str, Variable]) -> str | None:

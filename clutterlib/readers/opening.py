@@ -19,7 +19,7 @@ from clutterlib.readers.sweeps import runs
 from clutterlib.readers.sweeps.turning import as_sweeps_if_turning
 from clutterlib.sensors.kinds import for_model
 from clutterlib.sensors.recording import SAMPLE_RATE_LIMITS_HZ, Recording
-from clutterlib.sensors.site import Hints, Pulse, RawLayout, Site, check_radar_carrier, read_site
+from clutterlib.sensors.site import Hints, Pulse, RawLayout, Site, check_radar_carrier, read_site, site_of
 from clutterlib.storage.locations import Place, Stat, is_within, locate, stat_of
 
 START_BYTES = 2**14
@@ -125,7 +125,8 @@ class Source:
         self._confine([self.path, *self.later])
         if self.within and stores.is_store(self.path):
             self._confine(stores.links_in(self.path))
-        recording = hints.site.applied_to(self._read(hints)) if hints.site else self._read(hints)
+        recording = self._read(hints)
+        recording = hints.site.applied_to(recording) if hints.site else Site().without_waveform(recording)
         self._confine(recording.files)
         if not recording.sonar:
             check_radar_carrier(hints.carrier)
@@ -225,7 +226,8 @@ def open_recording(
         variable: The name of the array, or of the sonar's channel, to read, in a file that holds several.
         radar: A YAML site file that describes the radar or sonar.
         sample_rate: The sonar's sample rate, in Hz.
-        pulse: A file with the sonar's transmitted waveform, if the pings are not yet matched-filtered.
+        pulse: A file with the sonar's transmitted waveform, if the pings are not yet matched-filtered; or with the
+            `replica` of a radar's site file.
 
     Returns:
         A recording, for `clutterlib.scan`. Its `read("HH")` gives a radar's I/Q, complex (cells, pulses).
@@ -251,27 +253,39 @@ def hints_from(
     pulse: str | os.PathLike[str] | None = None,
 ) -> Hints:
     """What the user says of the recordings. Options take precedence over the site file, `radar`."""
-    site = Site() if radar is None else read_site(locate(radar))
+    site = Site() if radar is None else site_with_replica(radar, pulse)
     return Hints(
-        prf=site.prf if prf is None else prf,
+        prf=site.mean_prf if prf is None else prf,
         carrier=site.carrier if carrier is None else carrier,
         variable=variable or site.variable,
         site=None if radar is None else site,
         sample_rate=site.sample_rate if sample_rate is None else sample_rate,
-        pulse=None if pulse is None else _read_pulse(source_of(pulse)),
+        pulse=None if pulse is None or site.replica else _read_pulse(source_of(pulse)),
     )
 
 
-def _read_pulse(source: Source) -> Pulse:
+def site_with_replica(path: str | os.PathLike[str], pulse: str | os.PathLike[str] | None = None) -> Site:
+    """A site file, with its replica's samples in place of their file. `pulse` takes precedence over that file."""
+    site = read_site(place := locate(path))
+    if not (replica := site.replica) or not (file := pulse or (replica.file and place.parent / replica.file)):
+        return site
+    samples = np.array(_read_pulse(source_of(file), "--pulse" if pulse else "replica").samples)
+    if samples.ndim > 1 or not np.isfinite(samples).all():
+        raise UsageError(f"replica {source_of(file).name}: not one waveform of finite samples. Save that alone.")
+    inline = {"sample_rate": replica.sample_rate, "i": samples.real.tolist(), "q": samples.imag.tolist()}
+    return site.model_copy(update={"replica": site_of(replica=inline).replica})
+
+
+def _read_pulse(source: Source, option: str = "--pulse") -> Pulse:
     """The transmitted pulse, stored as a ping is, or a row for each channel. Its file need state no rate."""
     unstated = SAMPLE_RATE_LIMITS_HZ[0]
     try:
         held = source.open(Hints(sample_rate=unstated, wants_pulse=True))
     except ClutterError as error:
-        raise UsageError(f"--pulse {error}") from error
+        raise UsageError(f"{option} {error}") from error
     if not held.sonar or held.polarisations[1:] or held.pulses * held.sonar.samples > MOST_PULSE_SAMPLES:
         raise UsageError(
-            f"--pulse {source.name}: not a waveform of up to {MOST_PULSE_SAMPLES:,} samples. Save that alone."
+            f"{option} {source.name}: not a waveform of up to {MOST_PULSE_SAMPLES:,} samples. Save that alone."
         )
     rows = held.read_pings()
     rate = held.sonar.sample_rate

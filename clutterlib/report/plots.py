@@ -306,6 +306,15 @@ def spectrum_and_envelope(excerpt: Row, lowest_hz: float | None, duration_s: flo
     return picture(650, 388, f"Spectrum and envelope of event {excerpt['rank']}", *parts)
 
 
+def amplitude_over_time(excerpt: Row, prf: float) -> Markup:
+    """The picture of an event of a radar without phase: the mean amplitude in each of its columns."""
+    amplitude = np.abs(_iq_of(excerpt))
+    starts = np.arange(0, len(amplitude), len(amplitude) // 560 + 1)
+    level_db = _under_peak_db(np.add.reduceat(amplitude, starts) / np.diff(starts, append=len(amplitude)))
+    parts = _curve(10, excerpt["start_s"] + starts / prf, level_db, (-30, 2), "Time (s)", "Amplitude (dB)")
+    return picture(650, 194, f"Amplitude of event {excerpt['rank']}", *parts)
+
+
 def _under_peak_db(amplitude: np.ndarray) -> np.ndarray:
     return 20 * np.log10(amplitude / (amplitude.max() or 1) + 1e-6)
 

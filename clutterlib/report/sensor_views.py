@@ -131,6 +131,13 @@ class RadarView(SensorView):
         return plots.scalogram_and_track(excerpt, row["prf_hz"], row["carrier_hz"])
 
 
+class AmplitudeView(RadarView):
+    events_note = "Land and other fixed echoes are real, and are listed too. Without phase there is no Doppler."
+
+    def event_picture(self, event: Row, excerpt: Row, row: Summary) -> Markup:
+        return plots.amplitude_over_time(excerpt, row["prf_hz"])
+
+
 class SweepsView(SensorView):
     channel_word = "Polarisation"
     in_plane = True
@@ -321,6 +328,7 @@ class GatesView(SonarView):
 
 VIEWS: dict[str, SensorView] = {
     "radar": RadarView(),
+    "amplitude": AmplitudeView(),
     "sweeps": SweepsView(),
     "sonar": RecordsView(),
     "echo": GatesView(),

@@ -13,9 +13,9 @@ SLOWEST_WATER_MPS = 1300.0
 
 
 def model_for(recording: Recording) -> str:
-    """A radar's kind; `sonar` for pings like those that the cylinder model was trained on; `echo` for any others."""
+    """A radar's kind, or `amplitude` without phase; `sonar` for pings like the cylinder model's; else `echo`."""
     if not (sonar := recording.sonar):
-        return recording.kind
+        return recording.kind if recording.is_coherent else "amplitude"
     records = _cylinder_records()
     low, high = records.band_hz
     slack = MOST_OTHER_BAND * (high - low)

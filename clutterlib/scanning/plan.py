@@ -118,6 +118,11 @@ def windows_of(recording: Recording, detector: Needs) -> Windows:
 
 def whole_extent(recording: Recording, detector: Needs, channels: Sequence[Channel]) -> Extent:
     """Every cell and window of these channels."""
+    if detector.needs_phase and not recording.is_coherent:
+        raise UsageError(
+            f"{recording.name}: it has no phase to use, and this model needs one. "
+            "Give the shipped `amplitude`, or train amplitude-net, ca-cfar, os-cfar or hurst."
+        )
     windows = windows_of(recording, detector)
     span = range(windows.count(recording.pulses))
     return Extent(sensor_of(recording), tuple(channels), windows, range(recording.cells), span, recording.stretches)

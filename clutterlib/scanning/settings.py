@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from clutterlib.errors import UsageError
 from clutterlib.sensors.recording import POLARISATIONS
+from clutterlib.sensors.site import Site
 
 DEFAULT_MODEL = "radar"
-SHIPPED_MODELS = ("radar", "sonar", "echo", "sweeps")
+SHIPPED_MODELS = ("radar", "sonar", "echo", "sweeps", "amplitude")
 DEFAULT_PFA = 1e-3
 DEFAULT_INTEGRATE_S = 2.0  # for a radar
 DEFAULT_TIMEOUT_S = 60.0
@@ -44,6 +45,10 @@ class Settings:
         object.__setattr__(self, "pols", tuple(lettered.get(pol, pol) for pol in self.pols))
         for pol in set(lettered.values()) - set(POLARISATIONS):
             raise UsageError(f"--pol {pol}: no such polarisation. Choose from {', '.join(POLARISATIONS)}.")
+
+
+def staring_model_for(site: Site | None) -> str:
+    return "amplitude" if site and site.samples != "iq" else DEFAULT_MODEL
 
 
 def parse_span(option: str, text: str | None, number: Callable[[str], Number]) -> tuple[Number | None, Number | None]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clutterlib.sensors.interface import Sensor
+from clutterlib.sensors.radar.amplitude_sensor import AmplitudeRadar
 from clutterlib.sensors.radar.sensor import StaringRadar
 from clutterlib.sensors.recording import Recording, other_kind
 from clutterlib.sensors.sonar.gated_sensor import GatedSonar
@@ -15,11 +16,13 @@ from clutterlib.sensors.sonar.sensor import ActiveSonar
 from clutterlib.sensors.sweeps.sensor import RotatingRadar
 
 SENSORS: dict[str, Sensor] = {
-    sensor.name: sensor for sensor in (StaringRadar(), ActiveSonar(), GatedSonar(), RotatingRadar())
+    sensor.name: sensor for sensor in (StaringRadar(), AmplitudeRadar(), ActiveSonar(), GatedSonar(), RotatingRadar())
 }
 
 
 def sensor_of(recording: Recording) -> Sensor:
+    if not recording.is_coherent:
+        return SENSORS[AmplitudeRadar.name]
     return SENSORS["echo" if recording.sonar and recording.sonar.gates else recording.kind]
 
 

@@ -111,6 +111,10 @@ class Recording:
     notes: tuple[str, ...] = ()  # what else is doubtful
     sonar: Sonar | None = None
     sweeps: Sweeps | None = None
+    has_flat_dc: bool = False  # its cells are made here from raw samples, so any ripple over range is an echo's
+    is_coherent: bool = True  # or else a staring radar's I is its amplitude, and its Q is zero
+    # Each pulse's time as a staring radar's file states it, (pulses,). Opening the file evens them out, and drops them.
+    pulse_time_s: np.ndarray | None = field(default=None, repr=False)
     files: tuple[Place, ...] = ()  # all that it is read from, where that is more than the one named
     # The runs of pulses that were recorded, if it has gaps. `pulses` then counts those in the gaps too.
     stretches: tuple[range, ...] = ()

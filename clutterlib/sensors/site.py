@@ -22,6 +22,9 @@ from pydantic import (
 )
 
 from clutterlib.errors import RecordingError, UsageError
+from clutterlib.sensors.radar.waveforms import clocks, compression
+from clutterlib.sensors.radar.waveforms.amplitudes import as_amplitudes
+from clutterlib.sensors.radar.waveforms.keys import MOST_INTERVALS, REAL_FORMS, Chirp, Fmcw, Replica, SampleForm
 from clutterlib.sensors.recording import (
     CARRIER_LIMITS_HZ,
     MAX_CELLS,
@@ -90,8 +93,8 @@ class RawLayout(Section):
 
     @model_validator(mode="after")
     def _has_each_axis(self) -> "RawLayout":
-        if sorted(self.order) not in (["cell", "iq", "pulse"], ["cell", "pulse", "qi"]):
-            raise ValueError("order must hold pulse, cell, and iq or qi, once each")
+        if sorted(self.order) not in (["cell", "iq", "pulse"], ["cell", "pulse", "qi"], ["cell", "pulse"]):
+            raise ValueError("order must hold pulse, cell, and unless the samples are real iq or qi, once each")
         if self.pulse_header_bytes and self.order[0] != "pulse":
             raise ValueError("pulse_header_bytes needs an order that starts with pulse")
         return self
@@ -128,6 +131,47 @@ class Site(Section):
     start_from_name: str | None = None
     raw: RawLayout | None = None
     masks: tuple[Mask, ...] = ()
+    chirp: Chirp | None = _later_key()
+    replica: Replica | None = _later_key()
+    fmcw: Fmcw | None = _later_key()
+    pulse_intervals_s: tuple[PositiveFloat, ...] = _later_key((), max_length=MOST_INTERVALS)
+    pulse_times: str | None = _later_key()  # the name of the file's array
+    samples: SampleForm = _later_key("iq")
+    db_per_count: PositiveFloat | None = _later_key()
+
+    @model_validator(mode="after")
+    def _has_one_waveform(self) -> "Site":
+        if sum(map(bool, (self.chirp, self.replica, self.fmcw))) > 1:
+            raise ValueError("give only one of chirp, replica and fmcw")
+        if self.transforms_range and self.samples in REAL_FORMS:
+            raise ValueError(f"chirp, replica and fmcw need the samples' phase, which `samples: {self.samples}` lacks")
+        if self.fmcw and self.range:
+            raise ValueError("fmcw sets the ranges, so leave range out; first_range_m is added to them")
+        if self.db_per_count and self.samples != "db":
+            raise ValueError("db_per_count needs `samples: db`")
+        if self.pulse_intervals_s and self.pulse_times:
+            raise ValueError("give pulse_intervals_s or pulse_times, not both")
+        if self.pulse_intervals_s and not PRF_LIMITS_HZ[0] <= (self.mean_prf or 0) <= PRF_LIMITS_HZ[1]:
+            low, high = PRF_LIMITS_HZ
+            raise ValueError(f"pulse_intervals_s must be in seconds, with a mean rate from {low:g} to {high:g} Hz")
+        return self
+
+    @property
+    def mean_prf(self) -> float | None:
+        return len(self.pulse_intervals_s) / sum(self.pulse_intervals_s) if self.pulse_intervals_s else self.prf
+
+    @property
+    def transforms_range(self) -> bool:
+        return bool(self.chirp or self.replica or self.fmcw)
+
+    @property
+    def takes_real_samples(self) -> bool:
+        return bool(self.fmcw) or self.samples in REAL_FORMS
+
+    @property
+    def describes_waveform(self) -> bool:
+        """Whether it says that a staring radar's samples are not yet what a scan expects."""
+        return self.transforms_range or self.samples != "iq" or bool(self.pulse_intervals_s or self.pulse_times)
 
     @model_validator(mode="after")
     def _says_each_once(self) -> "Site":
@@ -148,10 +192,11 @@ class Site(Section):
             raise ValueError(f"start_from_name takes {', '.join(_DIGITS)}, once each")
         return self
 
-    def applied_to(self, recording: Recording) -> Recording:
-        """Fills in what the file doesn't say, or only lets one assume, and adds the masks."""
+    def applied_to(self, recording: Recording, *, is_live: bool = False) -> Recording:
+        """Fills in what the file doesn't say, or only lets one assume, undoes the waveform, and adds the masks."""
         if self.range and not recording.sonar and (recording.range_m is None or "range_m" in recording.assumed):
             recording = _told(recording, range_m=self.range.first_m + self.range.step_m * np.arange(recording.cells))
+        recording = self.without_waveform(recording, is_live=is_live)
         if (self.start or self.start_from_name) and (not recording.start_utc or "start_utc" in recording.assumed):
             recording = _told(recording, start_utc=(self.start or self._start_in(recording.name)).astimezone(UTC))
         if (bearing := self.azimuth_deg) is not None and not (recording.read_azimuth or recording.sweeps):
@@ -168,6 +213,25 @@ class Site(Section):
             recording = _told(recording, beamwidth_deg=self.beamwidth_deg)
         zones = tuple(Zone(mask.range_m, mask.azimuth_deg) for mask in self.masks)
         return replace(recording, masks=zones, position=recording.position or self.antenna)
+
+    def without_waveform(self, recording: Recording, *, is_live: bool = False) -> Recording:
+        """A staring radar's recording as range cells at even times. A live one is read once, so nothing is cached."""
+        if recording.kind != "radar":
+            return recording
+        time_s, first_m = recording.pulse_time_s, self.first_range_m
+        if self.pulse_times and time_s is None:
+            raise no_pulse_times(recording.name, self.pulse_times)
+        if pulse := self.chirp or self.replica:
+            recording = compression.compressed(recording, pulse, first_range_m=first_m, cached=not is_live)
+        elif self.fmcw:
+            recording = compression.range_transformed(recording, self.fmcw, first_range_m=first_m, cached=not is_live)
+        if self.samples != "iq":
+            recording = as_amplitudes(recording, self.samples, self.db_per_count or 1.0)
+        if time_s is not None:
+            recording = replace(recording, pulse_time_s=None)
+            if evened := clocks.by_stated_times(recording, time_s, is_vouched_for=bool(self.pulse_times)):
+                return evened
+        return clocks.by_intervals(recording, self.pulse_intervals_s) if self.pulse_intervals_s else recording
 
     @property
     def antenna(self) -> Position | None:
@@ -186,6 +250,13 @@ class Site(Section):
 def _told(recording: Recording, **facts: object) -> Recording:
     assumed = {key: note for key, note in recording.assumed.items() if key not in facts}
     return replace(recording, **facts, assumed=assumed)  # type: ignore[arg-type]
+
+
+def no_pulse_times(name: str, asked: str) -> RecordingError:
+    return RecordingError(
+        f"{name}: it has no array {asked} with a time for each pulse. "
+        "Save one in it, or give `pulse_intervals_s` in place of `pulse_times`."
+    )
 
 
 def read_site(path: Place) -> Site:
@@ -252,6 +323,15 @@ class Hints:
         if self.carrier:
             return (self.carrier,) if is_sonar_carrier(self.carrier) else ()
         return self.site.carriers if self.site else ()
+
+    @property
+    def has_waveform(self) -> bool:
+        """Whether the site file describes a staring radar's waveform, so that no array is a sonar's."""
+        return bool(self.site and self.site.describes_waveform)
+
+    @property
+    def takes_real_samples(self) -> bool:
+        return bool(self.site and self.site.takes_real_samples)
 
     @property
     def expects_sonar(self) -> bool:

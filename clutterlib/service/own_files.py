@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from clutterlib.errors import ClutterError
+from clutterlib.readers.opening import site_with_replica
 from clutterlib.sensors.site import Site, read_site
 from clutterlib.service.config import ServiceConfig
 from clutterlib.service.messages import RefusedError, ServiceInfo, Upload
@@ -23,6 +24,8 @@ async def reading_own_files(read: Callable[[ServiceConfig], Read], config: Servi
 def as_uploads(config: ServiceConfig) -> dict[str, Upload]:
     """The service's site file and pulse as a caller would send them, since a replica's node may not have them."""
     places = {key: locate(path) for key, path in (("radar", config.radar), ("pulse", config.pulse)) if path}
+    if "pulse" not in places and config.radar and (replica := read_site(places["radar"]).replica) and replica.file:
+        places["pulse"] = places["radar"].parent / replica.file
     return {key: Upload(place.name, place.read_bytes()) for key, place in places.items()}
 
 
@@ -42,4 +45,4 @@ def service_info(config: ServiceConfig) -> ServiceInfo:
 
 
 def _site(config: ServiceConfig) -> Site:
-    return read_site(locate(config.radar)) if config.radar else Site()
+    return site_with_replica(config.radar, config.pulse) if config.radar else Site()

@@ -63,6 +63,7 @@ class Beam:
     hz_per_mps: float | None  # None for a sensor that measures no Doppler
     knows_carrier: bool
     knows_time: bool  # or else seconds count pings
+    is_on_sea: bool  # or else it looks at the seabed
     has_peaks: bool  # a plot's range is finer than its cell
 
     least_strength: ClassVar = LEAST_STRENGTH
@@ -81,14 +82,15 @@ class Beam:
             prf=windows.prf,
             hz_per_mps=hz_per_mps(row["carrier_hz"]) if sensor.measures_doppler else None,
             knows_carrier="carrier_hz" not in row["assumed"],
-            knows_time=sensor.measures_doppler or "prf_hz" not in row["assumed"],
+            knows_time=sensor.dwells or "prf_hz" not in row["assumed"],
+            is_on_sea=sensor.dwells,
             has_peaks=sensor.measures_peaks,
         )
 
     @property
     def cells_a_metre(self) -> float:
         """As far as the motion of objects is concerned. A sonar's cells scale with what it looks for."""
-        return 1 / (abs(self.cell_m) if self.cell_m and self.hz_per_mps else USUAL_CELL_M)
+        return 1 / (abs(self.cell_m) if self.cell_m and self.is_on_sea else USUAL_CELL_M)
 
     @property
     def motion(self) -> Motion:

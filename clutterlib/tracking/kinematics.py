@@ -151,8 +151,8 @@ def _held_back_mps(plots: np.ndarray, beam: Beam, speed_mps: float) -> float:
 
 
 def _standing_kind(plots: np.ndarray, beam: Beam) -> str | None:
-    """Only Doppler tells a float from land. A sensor that measures none looks at the seabed, where nothing bobs."""
-    if not beam.hz_per_mps:
+    """Only Doppler tells a float from land. On the seabed nothing bobs."""
+    if not beam.is_on_sea:
         return FIXED
     measured = plots[np.isfinite(plots["doppler_hz"])]
     if not len(measured):

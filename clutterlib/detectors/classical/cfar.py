@@ -87,6 +87,8 @@ def _power(tile: Tile, windows: Windows) -> np.ndarray:
 class CellAveraging(WithReferenceCells):
     """CA-CFAR: a window's power over the mean power of its reference cells."""
 
+    needs_phase = False
+
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         power = _power(tile, windows)
         return np.log(power[tile.cells_to_score] / self.mean_around(power, tile))
@@ -97,6 +99,8 @@ class OrderedStatistic(WithReferenceCells):
     """OS-CFAR: a window's power over the k-th smallest power of its P reference cells, with k = ⌈rank × P⌉."""
 
     rank: float = option(0.75, gt=0, le=1)
+
+    needs_phase = False
 
     def measure(self, tile: Tile, windows: Windows) -> np.ndarray:
         power = _power(tile, windows)

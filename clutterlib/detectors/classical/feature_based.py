@@ -102,6 +102,8 @@ class Hurst(WithReferenceCells):
 
     reference_cells: int = option(0, ge=0, le=64)
 
+    needs_phase = False
+
     def __post_init__(self) -> None:
         if self.reference_cells == 1:
             raise ValueError("reference_cells must be 0, or 2 or more, to give a standard deviation")

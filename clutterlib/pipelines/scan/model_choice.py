@@ -12,6 +12,7 @@ from clutterlib.readers.sandbox import packed
 from clutterlib.readers.watched_reading import open_before_choice
 from clutterlib.scanning.choice import model_for
 from clutterlib.scanning.request import Request, patience_s
+from clutterlib.scanning.settings import staring_model_for
 from clutterlib.sensors.site import Hints
 
 TRIED_FILES = 4
@@ -21,13 +22,13 @@ def model_for_archive(sources: Sequence[Source], request: Request) -> str:
     """That of the first recording that opens, or else the reference. A bad file is left for the scan to report."""
     hints = request.hints
     if hints.prf and not hints.expects_sonar:
-        return "radar"
+        return staring_model_for(hints.site)
     reference = [source_of(request.reference)] if request.reference else []
     for source in [*sources[:TRIED_FILES], *reference]:
         row = {"recording": source.name, "patience_s": patience_s(request.timeout_s, source.size)}
         with suppress(ClutterError):
             return in_sandbox(packed(partial(replace, hints)), partial(_model_for_file, source), row)
-    return "echo" if hints.expects_sonar else "radar"
+    return "echo" if hints.expects_sonar else staring_model_for(hints.site)
 
 
 def _model_for_file(source: Source, hints: Hints) -> str:

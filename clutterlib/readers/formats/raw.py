@@ -12,14 +12,15 @@ from clutterlib.storage.locations import Place
 
 def read(path: Place, name: str, hints: Hints, layout: RawLayout) -> Recording:
     dtype = np.dtype(layout.type).newbyteorder(layout.byte_order)
-    pulse_bytes = layout.pulse_header_bytes + 2 * layout.cells * dtype.itemsize
+    is_real = len(layout.order) == 2
+    pulse_bytes = layout.pulse_header_bytes + (1 if is_real else 2) * layout.cells * dtype.itemsize
     pulses, spare = divmod(size := path.stat().st_size - layout.header_bytes, pulse_bytes)
     if spare or pulses < 1:
         raise RecordingError(
             f"{name}: its {max(size, 0):,} bytes after the header are not whole pulses of {pulse_bytes:,}. "
             "It is truncated, or `raw` in the radar's description doesn't fit it."
         )
-    lengths = {"pulse": pulses, "cell": layout.cells, "iq": 2}
+    lengths = {"pulse": pulses, "cell": layout.cells} | ({} if is_real else {"iq": 2})
     axes: list[str] = ["iq" if axis == "qi" else axis for axis in layout.order]
     strides = dict(zip(axes, packed_strides(dtype, [lengths[axis] for axis in axes]), strict=True))
     strides["pulse"] += layout.pulse_header_bytes

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ import pyarrow.csv
 
 from clutterlib.readers.azimuth import may_be_azimuth, with_azimuth
 from clutterlib.readers.iq_arrays import lone_array
+from clutterlib.readers.pulse_times import timing_among
 from clutterlib.readers.tables import as_text, decimal_mark, lines_of, plain_number, rows_of, sniff
 from clutterlib.readers.text_columns import (
     LOST,
@@ -55,7 +57,9 @@ def recognises(path: Place, start: bytes) -> bool:
 def read(path: Place, name: str, hints: Hints) -> Recording:
     with named_failures(name):
         variables = unpacked_variables(path, _unpack)
-    return with_azimuth(lone_array(name, "text", variables["iq"], hints), variables)
+    timing = timing_among(variables, variables["iq"].shape[0], name, hints, np.nan)
+    recording = lone_array(name, "text", variables["iq"], replace(hints, prf=timing.get("prf", hints.prf)))
+    return with_azimuth(replace(recording, pulse_time_s=timing.get("pulse_time_s")), variables)
 
 
 def gunzipped_bytes(path: Place, most: int) -> int:
@@ -90,7 +94,7 @@ def _decoded(content: bytes) -> str:
 
 
 def _unpack(path: Place) -> dict[str, np.ndarray]:
-    """The samples as `iq`, and under its own name any column that may be the antenna's azimuth."""
+    """The samples as `iq`, and under its own name a column of times or of the antenna's azimuth."""
     text = _decoded(_content(path))
     if not (found := sniff(text, find_layout)):
         raise UnreadableError("it holds no columns of numbers. Unpack it, or save a line of I and Q for each pulse.")
@@ -112,6 +116,8 @@ def _unpack(path: Place) -> dict[str, np.ndarray]:
         _check_clock(_stamps(rows_of(text, separator), layout.first, clock))
     beside = values[:, len(layout.columns) :].real.T
     arrays = {layout.names[index]: column for index, column in zip(others, beside, strict=True)}
+    if clock is not None and times is not None:
+        arrays[layout.names[clock]] = times
     iq = values[:, : len(layout.columns)]
     return arrays | {"iq": iq if layout.is_complex or iq.shape[1] == 2 else iq.reshape(len(iq), -1, 2)}
 

@@ -109,7 +109,8 @@ class Spell:
         recording = self._recording()
         if area.windows.start == self.first_window:
             self._check(recording)
-        self._survey.cover(recording)
+        if recording.is_coherent:
+            self._survey.cover(recording)
         tiles = []
         for cells, detector in self._detectors.items():
             own = replace(area, cells=cells)

@@ -57,7 +57,7 @@ class PlotFinder:
         self._earlier: Looks | None = None
         self._plots = self.looks = 0
         self._has_reference = False
-        self.assumes_carrier = "carrier_hz" in self.summary["assumed"]
+        self.assumes_carrier = "carrier_hz" in self.summary["assumed"] and self.scores.extent.sensor.measures_doppler
 
     def push(self, decisions: Decisions, around: ScoreBlock | None = None) -> None:
         """A short block needs the scores `around` it, so that each look's evidence is centred on it."""

@@ -29,7 +29,7 @@ def measure_echoes(
 ) -> list[Measurement]:
     """See `Sensor.measure`."""
     prf = recording.prf
-    around = [_excerpt_pulses(echo, windows, span) for echo in echoes]
+    around = [excerpt_pulses(echo, windows, span) for echo in echoes]
     tracked = [_tracked_pulses(echo, windows, pulses) for echo, pulses in zip(echoes, around, strict=True)]
     read = around[:excerpts] + tracked[excerpts:]
     measured = dict[int, Measurement]()
@@ -58,7 +58,7 @@ def measure_echoes(
     return [measured[index] for index in range(len(echoes))]
 
 
-def _excerpt_pulses(echo: Echo, windows: Windows, span: range) -> slice:
+def excerpt_pulses(echo: Echo, windows: Windows, span: range) -> slice:
     """Centred on the echo's clear window, as far as the scanned windows allow."""
     scanned = windows.pulses_of(span.start, span.stop)
     clear = windows.pulses_of(echo.clear_window, echo.clear_window + 1)

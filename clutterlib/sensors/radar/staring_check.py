@@ -24,13 +24,14 @@ _TINY = np.finfo(float).tiny
 
 def check_staring_iq(recording: Recording) -> None:
     """Raises `RecordingError`, with the cause, for a radar recording whose samples show that it is no such I/Q."""
-    patches = list(_patches(recording))
+    patches = list(_patches(recording)) if recording.is_coherent else []
     if not patches:
         return
     if _is_one_quantity(np.concatenate(patches)):
         raise RecordingError(
             f"{recording.name}: it holds one real quantity, such as an amplitude or I alone, stored as complex. "
-            "Save I + jQ for each pulse; if that was done, one of the receiver's two channels is dead or copied."
+            "Give `samples: amplitude`, `power` or `db` in a --radar file, or `fmcw` for a real beat signal. "
+            "If I + jQ was saved, one of the receiver's two channels is dead or copied."
         )
     if cause := other_quantities(np.concatenate([patch[:, 0] for patch in patches]), is_lone=recording.cells == 1):
         raise RecordingError(f"{recording.name}: it holds {cause}, not I and Q. Save I + jQ for each pulse.")
@@ -42,7 +43,7 @@ def check_staring_iq(recording: Recording) -> None:
     if _has_random_phase(patches):
         raise RecordingError(
             f"{recording.name}: it is not coherent. Its amplitude carries on from pulse to pulse, but its phase is "
-            "random, as a magnetron's is. Take each transmitted pulse's phase out, and save it again."
+            "random, as a magnetron's is. Give `samples: random_phase` in a --radar file."
         )
 
 

@@ -71,6 +71,7 @@ def _site_keys(recording: Recording) -> dict[str, Any]:
         "position": recording.position and recording.position._asdict(),
         "beamwidth_deg": recording.beamwidth_deg,
         "masks": [vars(zone) for zone in recording.masks],
+        "samples": "iq" if recording.is_coherent else "amplitude",
     }
     if (range_m := recording.range_m) is not None and 0 <= range_m[0] < range_m[-1]:
         keys["range"] = {"first_m": float(range_m[0]), "step_m": float(np.diff(range_m).mean())}

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from clutterlib.scanning.settings import staring_model_for
 from clutterlib.sensors.site import Site
 from clutterlib.service.config import ServiceConfig
 from clutterlib.service.live import wire
@@ -103,9 +104,10 @@ class Streams:
         site = opening.radar
         if not site and opening.site and self.config.radar:
             site = await reading_own_files(site_for_streams, self.config)
-        if not (prf := opening.prf or (site and site.prf)):
+        if not (prf := opening.prf or (site and site.mean_prf)):
             raise RefusedError(422, "prf: it is missing. Give the pulse rate in Hz.")
-        return opening.model_copy(update={"radar": site, "prf": prf})
+        model = opening.model if "model" in opening.model_fields_set else staring_model_for(site)
+        return opening.model_copy(update={"radar": site, "prf": prf, "model": model})
 
     async def _score(self, socket: WebSocket, inbox: Inbox, opening: wire.Opening) -> None:
         site = opening.radar or Site()

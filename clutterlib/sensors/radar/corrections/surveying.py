@@ -69,7 +69,9 @@ def _survey_sample(recording: Recording, pol: Polarisation, pulses: slice, sampl
     # Clipping moves a cell's mean and mirrors its echo, so the other cells speak for the receiver.
     clipped = _are_clipped(raw, centres, missing, block.count, prf)
     trusted = ~clipped | clipped.all()
-    if len(cells) >= MIN_SHARING_CELLS:
+    if len(cells) >= MIN_SHARING_CELLS and recording.has_flat_dc:
+        block.shared = _flat_dc(at_rest.of(trusted), cells[trusted])
+    elif len(cells) >= MIN_SHARING_CELLS:
         block.shared = _shared_dc(at_rest.of(trusted), cells[trusted], must_share=recording.cells > SAMPLE_CELLS)
     if not block.shared:
         knots = at_rest.means[:, None] + line_tracking.track_each_cell(at_rest.less_means())
@@ -158,6 +160,13 @@ def _hum(block: Block, cells: np.ndarray, echo: np.ndarray, valid: np.ndarray, p
 def _own_hum_line(demodulator: Demodulator, hz: float, wander: list[float]) -> Line:
     (knots,) = line_tracking.track_each_cell(demodulator.at(hz, wander))
     return Line(hz=hz, knots=knots.tolist(), wander=wander)
+
+
+def _flat_dc(tracks: LineTracks, cells: np.ndarray) -> list[Line]:
+    """One DC for all cells, plus a drift. A curve would follow the range sidelobes of land."""
+    drift, gain = line_tracking.track_shared_line(tracks.less_means(), cells)
+    mean = complex(np.median(tracks.means.real), np.median(tracks.means.imag))
+    return [Line(hz=0, knots=(drift - drift.mean() + mean).tolist(), gain=gain)]
 
 
 def _shared_dc(tracks: LineTracks, cells: np.ndarray, *, must_share: bool) -> list[Line]:
