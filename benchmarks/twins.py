@@ -16,6 +16,10 @@ from scipy import signal
 import clutterlib
 from benchmarks import other_sea, samples
 from benchmarks.other_sea import CARRIER, PRF, SEA_POWER, WAVELENGTH_M, noise
+from clutterlib.detectors.bundle import load_bundle
+from clutterlib.detectors.design import Design
+from clutterlib.sensors.tile import RadarTile
+from clutterlib.training.amplitude_model import DESIGN
 
 LIGHT = 299_792_458.0
 BANDWIDTH = 20e6
@@ -203,19 +207,26 @@ def sidelobes(folder):
         print(f"  {kind:5} {scr_db:2} dB   " + "   ".join(cells), flush=True)
 
 
-def classical_bundles(folder):
-    """Their own clutter scores are of the other sea. Thresholds come from the scanned cells."""
-    from clutterlib.detectors.bundle import save_bundle
-    from clutterlib.sensors.tile import RadarTile
-    from clutterlib.training.amplitude_model import DESIGN
-
-    seas = [np.abs(other_sea.sea(seed, 32, 16)[0].T)[None].astype(np.complex64) for seed in range(100, 104)]
+def print_rivals(scenes):
+    """Each scene's threshold is set by its true clutter, so that all detectors have the same realised rate."""
+    detectors = {"shipped": load_bundle("amplitude").detector("cpu").score}
     for name in ("ca-cfar", "os-cfar", "hurst"):
-        design = type(DESIGN)(**dict(DESIGN) | {"detector": name, "example_shape": (1,)})
-        detector = design.build({}, "cpu")
-        scores = np.concatenate([detector.score(RadarTile(sea, slice(None), PRF, CARRIER)) for sea in seas])
-        save_bundle(Path(folder, name), design, {}, scores, radars=(), seed=0, job={}, seen=())
-        yield name, Path(folder, name)
+        design = Design(**dict(DESIGN) | {"detector": name, "example_shape": (1,)})
+        detectors[name] = design.build({}, "cpu").score
+
+    def steadiness(tile):
+        cut = DESIGN.window.at(PRF).cut(tile.iq[0].real)
+        return np.log(cut.mean(axis=-1) / cut.std(axis=-1))
+
+    pds = {name: [] for name in (*detectors, "mean over deviation")}
+    for scene in scenes:
+        video = next(amplitude_twins(scene))[2]
+        tile = RadarTile(video.T[None].astype(np.complex64), slice(None), PRF, CARRIER)
+        away = np.abs(np.arange(scene.cells)[:, None] - scene.target_cells).min(axis=1)
+        for own, score in zip(pds.values(), [*detectors.values(), steadiness], strict=True):
+            means = np.lib.stride_tricks.sliding_window_view(score(tile), 13, axis=1).mean(axis=-1)
+            own.append(np.mean(means[away == 0] > np.quantile(means[away > 1], 0.99)))
+    print("  Pd at a realised Pfa of 0.01: " + ", ".join(f"{name} {np.mean(own):.3f}" for name, own in pds.items()))
 
 
 def amplitude_twins(scene):
@@ -229,18 +240,16 @@ def amplitude_twins(scene):
 
 
 def amplitude(folder):
-    rivals = dict(classical_bundles(folder))
-    for title, scenes in scene_sets(k_db=3, noise_db=-9, real_db=2):
+    for title, scenes in scene_sets(k_db=0, noise_db=-9, real_db=0):
         tallies = {}
         for scene in scenes:
             for name, keys, video in amplitude_twins(scene):
                 recording = opened(folder, keys | {"prf": PRF}, video=video)
-                for model, bundle in ({"": None} | (rivals if name == "amplitude" else {})).items():
-                    began = time.process_time()
-                    result = clutterlib.scan(recording, pfa=PFA, model=bundle)
-                    row = f"{name}, {model or 'shipped'}"
-                    tallies[row] = tallies.get(row, 0) + np.append(scene.tally(result), time.process_time() - began)
+                began = time.process_time()
+                result = clutterlib.scan(recording, pfa=PFA)
+                tallies[name] = tallies.get(name, 0) + np.append(scene.tally(result), time.process_time() - began)
         print_tallies(f"{title}, without phase", tallies)
+        print_rivals(scenes)
     if samples.samples_folder():
         print("\nSingle real cells without phase, by the model's own threshold: the share of windows detected")
         for name in (samples.TARGET, *samples.CLEAN_CLUTTER):

@@ -19,6 +19,9 @@ LOADING = 1e-3  # of the pulse's peak spectrum, so that the tapered filter ampli
 OVERSAMPLED_WIDTH = 0.75  # of the band, over the rate of the cells
 OVERSAMPLED_TAPER = 1.3  # Hann's window on a pedestal of 1. It costs 0.3 dB
 LONGEST_TAIL = 64  # samples, by which the tapered filter outlasts the pulse
+EDGE_SAMPLES = 6.0  # a far sidelobe is at most what so many of the pulse's samples add up to
+FEWEST_DC_CELLS = 16
+LEAST_DC_GAIN = 0.3  # of the pulse's peak spectrum
 STEP_TOLERANCE = 0.01
 CHECKED_PULSES = 64
 SHARPER = 1.5  # times the contrast, with which the other direction shows that it is the right one
@@ -42,8 +45,7 @@ def compressed(raw: Recording, pulse: Chirp | Replica, *, first_range_m: float |
     range_filter = _pulse_filter(waveform, raw.cells)
 
     def spectra_of(samples: np.ndarray) -> np.ndarray:
-        # The receiver's DC would ring at both ends. A mean over many pulses holds next to nothing of any echo.
-        samples -= samples.mean(axis=0).mean()
+        samples -= _raw_dc(samples, range_filter)
         return np.asarray(scipy.fft.fft(samples, len(range_filter.echo)))
 
     if isinstance(pulse, Chirp) and len(probe := _probe(raw)):
@@ -68,7 +70,23 @@ def _pulse_filter(waveform: np.ndarray, samples: int) -> RangeFilter:
     tapered = hann * echo.conj() / (power + LOADING * power.max())
     # In cells finer than the resolution, nulls part the first sidelobes from their echo, so they are lowered by 7 dB.
     matched = echo.conj() * (1 + (OVERSAMPLED_TAPER * hann if width * stride < OVERSAMPLED_WIDTH else 0))
-    return RangeFilter(echo, matched, tapered, hz, stride, slice(0, (samples - len(waveform)) // stride + 1))
+    kept = slice(0, (samples - len(waveform)) // stride + 1)
+    most_sidelobe = EDGE_SAMPLES / len(waveform)
+    return RangeFilter(echo, matched, tapered, hz, stride, kept, len(waveform) // stride + 2, most_sidelobe)
+
+
+def _raw_dc(samples: np.ndarray, range_filter: RangeFilter) -> complex:
+    """The receiver's DC, which would ring at both ends, in (pulses, samples).
+
+    Land adds to the samples' mean. Once compressed it fills few cells, and the median of the others shows how much.
+    """
+    steady = samples.mean(axis=0)
+    mean = complex(steady.mean())
+    spectra = scipy.fft.fft(np.array([steady - mean, np.ones_like(steady)]), len(range_filter.echo))
+    left, gain = range_filter.output(spectra, range_filter.tapered)[:, range_filter.kept]
+    if len(left) < FEWEST_DC_CELLS or abs(range_filter.echo[0]) < LEAST_DC_GAIN * np.abs(range_filter.echo).max():
+        return mean
+    return mean + complex(np.median((left / gain).real), np.median((left / gain).imag))
 
 
 def _band(waveform: np.ndarray) -> tuple[float, float]:

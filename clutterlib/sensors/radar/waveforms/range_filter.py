@@ -2,6 +2,9 @@
 
 A taper widens every cell, which costs 1.8 dB against the sea and the noise. So cells are matched-filtered, and take the
 tapered filter's output only where a strong echo's sidelobes would show. That is judged for each block of pulses.
+
+No taper removes the far sidelobes of a sampled pulse's edges. They are faint copies of their echo from pulse to pulse,
+and are subtracted as such.
 """
 
 from dataclasses import dataclass
@@ -15,6 +18,9 @@ FLOOR_CELLS = 65
 FLOOR_PERCENTILE = 25
 SIDELOBES_DB = (-22.0, -16.0)  # against the floor: where the taper begins, and where it is whole
 JUDGED_PULSES = 128  # of a block
+CANCELLED_OVER_FLOOR = 300.0  # an echo so strong has sidelobes that show through the taper
+MOST_CANCELLED = 8  # echoes in a block
+NEAR_CELLS, MOST_NEAR_SIDELOBE = 10, 0.06  # in amplitude, within which lie the taper's own
 SHIFTS = 4  # within a cell, at which an echo's sidelobes are worked out
 
 
@@ -28,17 +34,20 @@ class RangeFilter:
     hz: np.ndarray  # of each bin, over the sample rate
     stride: int  # samples from one cell to the next
     kept: slice  # the cells that hold a whole pulse
+    reach: int = 0  # cells on each side of an echo, in which the tapered filter leaves far sidelobes
+    most_sidelobe: float = 0.0  # of those, in amplitude over their echo's
 
     def cells_of(self, spectra: np.ndarray) -> np.ndarray:
         """From finite complex64 (pulses, bins) to (pulses, kept cells)."""
         sharp = self.output(spectra, self.matched)
-        share = self._tapered_share(np.abs(sharp[:: len(sharp) // JUDGED_PULSES + 1]).mean(axis=0).astype(float) ** 2)
+        power = _typical_power(sharp)
+        floor = self._floor(power)
+        share = self._tapered_share(power, floor)
         sharp = sharp[:, self.kept]
         if share.any():
-            change = self.output(spectra, self.tapered)[:, self.kept]
-            change -= sharp
-            change *= share
-            sharp += change
+            tapered = self.output(spectra, self.tapered)
+            self._cancel_far_sidelobes(tapered, floor)
+            sharp += (tapered[:, self.kept] - sharp) * share
         return sharp
 
     def output(self, spectra: np.ndarray, response: np.ndarray) -> np.ndarray:
@@ -55,12 +64,38 @@ class RangeFilter:
         power = np.abs(self.output(self.echo * np.exp(-2j * np.pi * np.outer(shifts, self.hz)), self.matched)) ** 2
         return np.fft.rfft((power / power.max(axis=1, keepdims=True)).max(axis=0))
 
-    def _tapered_share(self, power: np.ndarray) -> np.ndarray:
-        """From 0 to 1 for each kept cell, from the matched filter's `power` in all cells."""
+    def _floor(self, power: np.ndarray) -> np.ndarray:
+        """The power of the sea about each cell of the circle."""
+        cells = np.arange(len(power))
         kept = power[self.kept]
         floor = scipy.ndimage.percentile_filter(kept, FLOOR_PERCENTILE, min(FLOOR_CELLS, len(kept)), mode="mirror")
-        everywhere = np.interp(np.arange(len(power)), np.arange(len(power))[self.kept], floor, period=len(power))
-        strong = np.where(power > STRONG_OVER_FLOOR * everywhere, power, 0)
-        sidelobes = np.fft.irfft(np.fft.rfft(strong) * self._sidelobes, len(power))[self.kept]
-        ratio = np.divide(sidelobes, floor, out=np.zeros(len(kept)), where=floor > 0)
+        return np.interp(cells, cells[self.kept], floor, period=len(power))
+
+    def _tapered_share(self, power: np.ndarray, floor: np.ndarray) -> np.ndarray:
+        """From 0 to 1 for each kept cell, from the matched filter's `power` in all cells."""
+        strong = np.where(power > STRONG_OVER_FLOOR * floor, power, 0)
+        sidelobes = np.fft.irfft(np.fft.rfft(strong) * self._sidelobes, len(power))
+        ratio = np.divide(sidelobes, floor, out=np.zeros(len(floor)), where=floor > 0)[self.kept]
         return np.interp(10 * np.log10(np.maximum(ratio, 1e-9)), SIDELOBES_DB, (0, 1)).astype(np.float32)
+
+    def _cancel_far_sidelobes(self, cells: np.ndarray, floor: np.ndarray) -> None:
+        """In place, in (pulses, all cells). A copy that is too strong for a sidelobe is another object, and stays."""
+        if not self.reach or len(cells) < JUDGED_PULSES:  # among few pulses, the sea itself is like any echo
+            return
+        power = _typical_power(cells)
+        is_peak = power == scipy.ndimage.maximum_filter1d(power, 7, mode="wrap")
+        peaks = np.flatnonzero(is_peak & (power > CANCELLED_OVER_FLOOR * floor))
+        reach = min(max(self.reach, NEAR_CELLS), (len(power) - 1) // 2)
+        away = np.arange(-reach, reach + 1)
+        limits = np.where(np.abs(away) <= NEAR_CELLS, MOST_NEAR_SIDELOBE, min(self.most_sidelobe, MOST_NEAR_SIDELOBE))
+        for peak in peaks[np.argsort(-power[peaks])][:MOST_CANCELLED]:
+            echo = cells[:, peak] / np.sqrt(power[peak]).astype(np.float32)
+            near = (peak + away) % len(power)
+            copies = echo.conj() @ cells[:, near] / max(np.vdot(echo, echo).real, 1)
+            copies[np.abs(copies) > limits * np.sqrt(power[peak])] = 0
+            cells[:, near] -= np.outer(echo, copies)
+
+
+def _typical_power(cells: np.ndarray) -> np.ndarray:
+    """Of (pulses, cells). It is the square of the mean amplitude, which a pulse of interference hardly moves."""
+    return np.asarray(np.abs(cells[:: len(cells) // JUDGED_PULSES + 1]).mean(axis=0).astype(float) ** 2)
