@@ -147,6 +147,8 @@ class Site(Section):
             raise ValueError(f"chirp, replica and fmcw need the samples' phase, which `samples: {self.samples}` lacks")
         if self.fmcw and self.range:
             raise ValueError("fmcw sets the ranges, so leave range out; first_range_m is added to them")
+        if self.raw and len(self.raw.order) == 2 and not self.takes_real_samples:
+            raise ValueError("raw.order must hold pulse, cell, and iq or qi, once each; real samples need `samples`")
         if self.db_per_count and self.samples != "db":
             raise ValueError("db_per_count needs `samples: db`")
         if self.pulse_intervals_s and self.pulse_times:

@@ -80,7 +80,9 @@ def page(browser, url):
     page.on("request", lambda request: fetched.append(request.url))
     page.on("pageerror", faults.append)
     page.goto(url)
-    expect(page.locator("[name=model] option")).to_have_text(["by the recording", "radar", "sonar", "echo", "sweeps"])
+    expect(page.locator("[name=model] option")).to_have_text(
+        ["by the recording", "radar", "sonar", "echo", "sweeps", "amplitude"]
+    )
     yield page
     assert page.title() != "1"
     page.close()
