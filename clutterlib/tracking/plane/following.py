@@ -31,6 +31,7 @@ class PlaneKeeper(TrackKeeper):
         self._clutter_map = ClutterMap(ranks=ranks)
         self._crests = Crests(look_s)
         self._plot_share = plot_share
+        self._now = 0  # the latest look
 
     def push(self, plots: np.ndarray) -> None:
         for start, stop in pairwise(np.flatnonzero(np.diff(plots["look"], prepend=-1, append=-1)).tolist()):
@@ -42,6 +43,7 @@ class PlaneKeeper(TrackKeeper):
 
     def _link(self, plots: np.ndarray) -> None:
         """The plots of one look, once they are numbered."""
+        self._now = int(plots["look"][0])
         self._clutter_map.judge(plots)
         ghosts = plots[plots["is_ghostly"]]
         among_ghosts = np.log(GHOST_DENSITY / (ghosts["along_m"] * ghosts["across_m"]))
@@ -50,10 +52,10 @@ class PlaneKeeper(TrackKeeper):
         self._keep(self._linker.push(points_of(plots, self.look_s)))
         free = plots[~np.isin(plots["number"], self._linker.claimed_plots())]
         self._clutter_map.add(free)
-        self._crests.add(int(plots["look"][0]), free["place"])
+        self._crests.add(self._now, free["place"])
 
     def _merit(self, track: Track, plots: np.ndarray) -> float:
-        return merit_of(track.merit, plots, self._plot_share, self._crests.persistence(plots))
+        return merit_of(track.merit, plots, self._plot_share, self._crests.persistence(plots), self._now)
 
     def _objects_among(self, tracks: list[Candidate]) -> list[Candidate]:
         return objects_among(tracks, self.look_s)

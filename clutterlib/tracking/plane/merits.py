@@ -14,9 +14,10 @@ from clutterlib.tracking.plane.plots import MOST_EXCESS, boldness_of, by_sight
 
 SEEN_SHARE = 0.6  # that the linker assumes
 CONFIRMING = 3.0
-SEEN_PRIOR = (2.0, 0.7)  # of the beta law of the share of its looks in which an object gives a plot
+MOST_SEEN = 0.92  # of the looks, however strong an object is
+ENDING = 0.1  # the chance that it appears or vanishes just where a track does
 # An object's strengths, as normal deviates of clutter, have one of these means and one of these spreads.
-_MEANS = np.arange(1.5, 5.6, 0.25)[:, None, None]
+_MEANS = np.arange(1.25, 5.6, 0.25)[:, None, None]
 _MEAN_CHANCES = special.softmax(-_MEANS / 1.5)  # faint objects are the commoner
 _SPREADS = np.array([0.2, 0.4, 0.9])[:, None]
 # On a straight line, its plots scatter by one of these shares of their usual errors, and its speed has one of these
@@ -28,20 +29,26 @@ STRAIGHT_SHARE = 0.7  # of short tracks
 MOST_STRAIGHT_PLOTS = 12
 
 
-def merit_of(linked_merit: float, plots: np.ndarray, plot_share: float, persistence: np.ndarray) -> float:
-    """Args:
-    linked_merit: What the linker gave it.
-    plots: The track's.
-    plot_share: Of the windows of clutter, that give a plot.
-    persistence: For each plot, the log of how much likelier clutter was to give it because of the plot before.
+def merit_of(linked_merit: float, plots: np.ndarray, plot_share: float, persistence: np.ndarray, now: int) -> float:
+    """The merit of a track.
+
+    Args:
+        linked_merit: What the linker gave it.
+        plots: Its own.
+        plot_share: Of the windows of clutter, that give a plot.
+        persistence: For each plot, the log of how much likelier clutter was to give it because of the plot before.
+        now: The latest look. The first is 0.
     """
     is_used = _choices(len(plots))
-    looks = np.where(is_used, plots["look"], np.nan)
+    first, last = np.where(is_used, plots["look"], now).min(axis=1), (is_used * plots["look"]).max(axis=1)
     hits = is_used.sum(axis=1) - 1
-    misses = np.nanmax(looks, axis=1) - np.nanmin(looks, axis=1) - hits
-    others = special.betaln(SEEN_PRIOR[0] + hits, SEEN_PRIOR[1] + misses) - special.betaln(*SEEN_PRIOR)
+    misses = last - first - hits
     is_later = is_used & (is_used.cumsum(axis=1) > 1)
-    others += _strengths(plots["excess"], is_used, plot_share) - is_later @ persistence
+    strengths, seen = _strengths(plots["excess"], is_used, plot_share)
+    sightings = hits * np.log(seen) + misses * np.log1p(-seen)
+    for unseen in (first, now - last):  # spikes come and go, and objects seldom do
+        sightings = sightings + np.log(ENDING + (1 - ENDING) * (1 - seen) ** unseen) - math.log(ENDING) / 2
+    others = _log_mean(strengths + sightings, _MEAN_CHANCES / len(_SPREADS)) - is_later @ persistence
     assumed = boldness_of(plots).sum() + hits[0] * math.log(SEEN_SHARE) + misses[0] * math.log(1 - SEEN_SHARE)
     as_linked = linked_merit - assumed + others[0] + math.log(1 - STRAIGHT_SHARE)
     if len(plots) > MOST_STRAIGHT_PLOTS:
@@ -78,20 +85,22 @@ def _on_a_line(plots: np.ndarray, is_used: np.ndarray) -> np.ndarray:
     return _log_mean(-0.5 * (misfit + volume).sum(axis=2), _SPEED_CHANCES / len(_SCATTERS))
 
 
-def _strengths(excess: np.ndarray, is_used: np.ndarray, plot_share: float) -> np.ndarray:
-    """For each choice, the log-likelihood ratio of its plots' strengths."""
+def _strengths(excess: np.ndarray, is_used: np.ndarray, plot_share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The log-likelihood ratio of the plots' strengths, and the chance of a plot in a look: (means, spreads, choices)."""
+    above = _shares_above(plot_share)
+    seen = MOST_SEEN * above
     if np.isnan(excess[0]):
-        return np.zeros(len(is_used))
+        return np.zeros(len(is_used)), seen
     deviates = -special.ndtri(plot_share * np.exp(-np.minimum(excess.astype(float), MOST_EXCESS)))
     count, total, squares = is_used.sum(axis=1), is_used @ deviates, is_used @ deviates**2
     misfit = (squares - 2 * _MEANS * total + count * _MEANS**2) / _SPREADS**2
-    return _log_mean((squares - misfit) / 2 - count * _norms(plot_share), _MEAN_CHANCES / len(_SPREADS))
+    return (squares - misfit) / 2 - count * np.log(_SPREADS * above / plot_share), seen
 
 
 @cache
-def _norms(plot_share: float) -> np.ndarray:
-    """Both laws are cut off where plots end."""
-    return np.asarray(np.log(_SPREADS / plot_share) + special.log_ndtr((_MEANS + special.ndtri(plot_share)) / _SPREADS))
+def _shares_above(plot_share: float) -> np.ndarray:
+    """Of an object's strengths, that are enough for a plot."""
+    return np.asarray(special.ndtr((_MEANS + special.ndtri(plot_share)) / _SPREADS))
 
 
 def _log_mean(logs: np.ndarray, chances: np.ndarray) -> np.ndarray:
