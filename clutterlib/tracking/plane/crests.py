@@ -11,6 +11,9 @@ STEP_MPS = 1.0
 SMOOTHING_MPS = 2.0
 LAGS = 2  # looks
 MEMORY = 0.98  # from one look to the next
+# Strong plots are rare by chance, and less so after a strong one. The log of that ratio grows by LASTING for each unit
+# of excess, as it does for Gaussian clutter with a correlation of 0.43, and up to the excess of a strong spike.
+LASTING, USUAL_EXCESS, SPIKE_EXCESS = 0.6, 0.7, 8.0
 FEWEST_PLOTS = 300  # that the counts are diluted with, so that a few objects don't pass for crests
 _BINS = 2 * round(FASTEST_MPS / STEP_MPS) + 1
 _SPEEDS_MPS = np.hypot(*(np.indices((_BINS, _BINS)) - _BINS // 2)) * STEP_MPS
@@ -52,6 +55,8 @@ class Crests:
             self._surplus = smooth / ((self._plots + FEWEST_PLOTS) * bin_m2)[:, None, None]
         lag = np.diff(plots["look"])
         surplus = (lag <= LAGS) * self._surplus[np.minimum(lag, LAGS) - 1, *self._bins(np.diff(plots["place"]), lag)]
+        excess = np.nan_to_num(np.minimum(plots["excess"][1:], plots["excess"][:-1]), nan=USUAL_EXCESS)
+        surplus *= np.exp(LASTING * (np.minimum(excess, SPIKE_EXCESS) - USUAL_EXCESS))
         return np.append(0, np.log1p(surplus / np.exp(plots["log_density"][1:])))
 
     def _bins(self, shift: np.ndarray, lag: np.ndarray | int) -> tuple[np.ndarray, ...]:
