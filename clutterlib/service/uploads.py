@@ -148,5 +148,5 @@ def _samples(
     check((width * sample_bytes + _SPOKE_BYTES * bool(recording.sweeps)) * recording.pulses, limits.unpacked_bytes)
     parts = {pol: recording.read_parts(pol, everything, everything) for pol in recording.polarisations}
     azimuth = recording.read_azimuth(everything) if recording.read_azimuth else None
-    spokes = recording.sweeps and recording.sweeps.read_spokes(everything)
+    spokes = recording.sweeps.read_spokes(everything) if recording.sweeps else None
     return hollow(recording), opened.stretches, parts, azimuth, spokes

@@ -14,6 +14,7 @@ from clutterlib.api.recording import Recording
 from clutterlib.api.result import Result, scan_of
 from clutterlib.api.selected_scan import SelectedScan
 from clutterlib.errors import UsageError
+from clutterlib.report.notation import cell_edges_m
 from clutterlib.report.plan_position import SCOPE_COLOURS
 from clutterlib.sensors import recording as plain
 from clutterlib.sensors.sweeps.pictures import Frame, frames_of
@@ -111,8 +112,8 @@ def _of_result(scan: SelectedScan, time: float | None) -> Frame:
     recording = scan.source.recording(row["recording"])
     if recording:
         spokes = turns_of(recording).spokes
-        farthest_m = row["first_range_m"] + grid.cells.stop * row["cell_m"]
-        cells = range(max(int(np.searchsorted(spokes.range_m, farthest_m)), 1))
+        ends_m = cell_edges_m(row, grid.cells[0], grid.cells[-1]) or (0, math.inf)
+        cells = range(*np.searchsorted(np.asarray(spokes.range_m), ends_m))
         return _read(spokes, grid.pols[0], cells, time_s, time is None)
     return min((Frame(**frame) for frame in row["frames"] or ()), key=lambda frame: abs(frame.time_s - time_s))
 

@@ -133,7 +133,7 @@ class RotatingRadar(Sensor):
 
     def header(self, recording: Recording) -> dict[str, Any]:
         turns = turns_of(self.prepare(recording, None))
-        objects = recording.sweeps and recording.sweeps.objects
+        objects = recording.sweeps.objects if recording.sweeps else None
         return columns_of(turns) | {
             "sweeps": turns.rotation.turned,
             "spokes_a_turn": 360 / turns.grid.spoke_deg,

@@ -153,7 +153,7 @@ class Waves:
         sea, radar = self.sea, self.radar
         resolved = 360 / radar.beamwidth_deg * radar.cells * radar.cell_m / radar.resolution_m
         tried = rng.poisson(6.3 * sea.spike_share * resolved * radar.turn_s / np.mean(SPIKE_LIFE_S))
-        place = radar_m + rng.uniform(*radar.range_m[[0, -1]], tried) * unit(rng.uniform(0, 360, tried))
+        place = radar_m + rng.uniform(radar.range_m[0], radar.range_m[-1], tried) * unit(rng.uniform(0, 360, tried))
         since_s = rng.uniform(-0.5, 0.5, tried) * radar.turn_s
         middle_s = start_s + radar.turn_s / 2
         height = self.snapshot(middle_s).at(place.real, place.imag) * np.exp(-1j * self.mean_omega * since_s)
