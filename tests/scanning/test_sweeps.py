@@ -1,0 +1,203 @@
+"""Sweeps through the stages, on a sea that the simulator didn't make."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import clutterlib
+from benchmarks.sweeps.painting import found_and_other, painted, real_sea
+from benchmarks.sweeps.plain_sea import PlainSea, logarithmic
+from clutterlib.sensors.recording import Zone
+
+SEA = PlainSea(
+    boats=((600 + 300j, 5 - 3j), (-400 - 700j, 0j), (470 + 620j, 7 - 6j))
+)  # the last crosses the first spoke
+BY_SPOKE = ("video", "azimuth_deg", "time_s", "latitude", "longitude")
+
+
+@cache
+def arrays():
+    return SEA.arrays()
+
+
+@cache
+def result():
+    return scan(arrays())
+
+
+def scan(given, **options):
+    return clutterlib.scan(clutterlib.from_sweeps(**given), **options)
+
+
+def only(given, spokes):
+    return given | {name: given[name][spokes] for name in BY_SPOKE}
+
+
+def mirrored(given):
+    return given | {"azimuth_deg": -given["azimuth_deg"] % 360}
+
+
+def with_video(change):
+    return lambda given: given | {"video": change(given["video"].copy())}
+
+
+def interfered(video):
+    video[7::97, 40:120] = 500
+    return video
+
+
+def with_nan(video):
+    video[1000:1010] = video[:, 20] = np.nan
+    return video
+
+
+def glitched(given):
+    azimuth_deg = given["azimuth_deg"].copy()
+    azimuth_deg[50::333] = 0
+    return given | {"azimuth_deg": azimuth_deg}
+
+
+TWINS = {
+    "logarithmic": with_video(logarithmic),
+    "power": with_video(np.square),
+    "tiny units": with_video(lambda video: video * 1e-9),
+    "four bits": with_video(lambda video: logarithmic(video) // 16),
+    "interference": with_video(interfered),
+    "NaN": with_video(with_nan),
+    "whole degrees": lambda given: given | {"azimuth_deg": np.rint(given["azimuth_deg"]) % 360},
+    "encoder glitches": glitched,
+    "lost spokes": lambda given: only(given, np.random.default_rng(0).random(len(given["time_s"])) > 0.1),
+    "a lost turn": lambda given: only(given, (given["time_s"] < 7) | (given["time_s"] > 11)),
+    "a sector not stored": lambda given: only(given, (given["azimuth_deg"] < 230) & (given["azimuth_deg"] > 20)),
+    "a part of the last turn": lambda given: only(given, given["time_s"] < 18.3),
+}
+
+
+def test_boats_are_found_with_their_speed_and_course():
+    found = result()
+    assert found_and_other(found.contacts, found.tracks, SEA.truth) == (3, 0)
+    contacts = found.contacts.slice(0, 3).sort_by("speed_mps").to_pydict()
+    assert contacts["speed_mps"] == pytest.approx([0, abs(5 - 3j), abs(7 - 6j)], abs=0.6)
+    assert contacts["course_deg"][1:] == pytest.approx(np.degrees(np.arctan2([5, 7], [-3, -6])), abs=6)
+
+
+@pytest.mark.parametrize("twin", TWINS)
+def test_sweeps_as_radars_record_them_give_the_same_contacts(twin):
+    found = scan(TWINS[twin](arrays()))
+    assert found_and_other(found.contacts, found.tracks, SEA.truth) == (3, 0)
+
+
+def test_an_antenna_may_turn_the_other_way():
+    found = scan(mirrored(arrays()))
+    truth = tuple(track._replace(east_m=-track.east_m) for track in SEA.truth)
+    assert found_and_other(found.contacts, found.tracks, truth) == (3, 0)
+
+
+def test_the_radars_own_motion_is_taken_out():
+    sea = replace(SEA, own_velocity=4 + 6j)
+    found = scan(sea.arrays())
+    assert found_and_other(found.contacts, found.tracks, sea.truth) == (3, 0)
+    assert min(found.contacts["speed_mps"].to_pylist()[:3]) == 0
+
+
+@pytest.mark.parametrize(("shape", "integrate"), [(0.5, None), (20, 0)])
+def test_the_rate_asked_holds_at_each_range_and_bearing(shape, integrate):
+    scores = scan(PlainSea(seed=1, shape=shape, sweeps=10).arrays(), pfa=1e-2, integrate=integrate).scores.to_pandas()
+    zones = scores.groupby([scores.range_m > 700, scores.peak_azimuth_deg // 120]).detected.mean()
+    assert zones.between(0.5e-2, 2e-2).all()
+
+
+def test_a_sector_without_transmission_is_named():
+    given = arrays()
+    is_blank = (given["azimuth_deg"] > 250) & (given["azimuth_deg"] < 300)
+    noise = np.random.default_rng(0).rayleigh(0.5**0.5, given["video"].shape)
+    found = scan(given | {"video": logarithmic(np.where(is_blank[:, None], noise, given["video"]))})
+    assert "blank sector" in found.summary["unscored"]
+    assert not found.scores.to_pandas().peak_azimuth_deg.between(252, 298).any()
+    assert found_and_other(found.contacts, found.tracks, SEA.truth) == (3, 0)
+
+
+def test_thresholded_video_goes_straight_to_plots():
+    given = arrays()
+    found = scan(given | {"video": given["video"] > 5 * np.median(given["video"], axis=0)})
+    assert found.summary["sweeps"]["thresholded"]
+    assert found_and_other(found.contacts, found.tracks, SEA.truth)[0] == 3
+
+
+def test_a_mask_hides_its_sector():
+    recording = replace(clutterlib.from_sweeps(**arrays()), masks=(Zone(None, (190, 230)),))
+    found = clutterlib.scan(recording)
+    assert found_and_other(found.contacts, found.tracks, SEA.truth) == (2, 0)
+
+
+def test_another_rate_needs_no_new_scores():
+    again = scan(arrays(), pfa=1e-2, integrate=0)
+    assert result().rethreshold(pfa=1e-2, integrate=0).scores.equals(again.scores)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda given: given | {"azimuth_deg": 40 + 30 * np.sin(given["time_s"])}, "turn"),
+        (lambda given: given | {"time_s": given["time_s"] * 1000}, "seconds"),
+        (lambda given: given | {"video": given["video"][:, :8], "range_m": given["range_m"][:8]}, "too few"),
+        (with_video(np.zeros_like), "no window can be scored"),
+    ],
+)
+def test_what_cannot_be_judged_is_refused(change, message):
+    with pytest.raises(clutterlib.ClutterError, match=message):
+        scan(change(arrays()))
+
+
+def streamed(given, edges):
+    stream = clutterlib.Stream(range_m=given["range_m"])
+    pieces = (
+        {name: given[name][start:stop] for name in BY_SPOKE} for start, stop in zip(edges, edges[1:], strict=False)
+    )
+    updates = [*(stream.push(piece.pop("video"), **piece) for piece in pieces), stream.close()]
+    return [
+        pa.concat_tables(getattr(update, name) for update in updates)
+        for name in ("scores", "contacts", "tracks", "unscored")
+    ]
+
+
+def test_a_stream_agrees_with_the_scan_in_any_pieces():
+    count = len(arrays()["time_s"])
+    scores, contacts, tracks, _ = streamed(
+        arrays(), [0, *np.sort(np.random.default_rng(0).integers(count, size=90)), count]
+    )
+    whole, *_ = streamed(arrays(), [0, count])
+    assert scores["score_long"].to_numpy() == pytest.approx(whole["score_long"].to_numpy(), abs=1e-3)
+    assert len(scores) == len(result().scores)
+    assert np.mean(scores["detected"]) == pytest.approx(np.mean(result().scores["detected"]), rel=0.5)
+    last = contacts.filter(np.array(contacts["state"]) == "ended")
+    assert found_and_other(last, tracks, SEA.truth) == (3, 0)
+
+
+def test_a_long_gap_ends_a_streams_contacts_and_is_named():
+    given = arrays()
+    given = given | {"time_s": given["time_s"] + 3600 * (given["time_s"] >= 12.5)}
+    _, contacts, _, unscored = streamed(given, range(0, len(given["time_s"]) + 1, 360))
+    assert contacts["ended_by"].to_pylist().count("gap") == 3
+    assert max(row["end_s"] - row["start_s"] for row in unscored.to_pylist()) == pytest.approx(3600, abs=1)
+
+
+def test_a_stream_refuses_a_bad_piece_and_goes_on():
+    stream = clutterlib.Stream(range_m=SEA.range_m)
+    video = arrays()["video"]
+    stream.push(video[0], azimuth_deg=0, time_s=5)
+    for logs, message in (({"time_s": 4}, "goes back"), ({"time_s": [6, 7]}, "doesn't fit"), ({}, "no time")):
+        with pytest.raises(clutterlib.RecordingError, match=message):
+            stream.push(video[1], azimuth_deg=0.5, **logs)
+    assert not len(stream.push(video[1], azimuth_deg=0.5, time_s=5.01).scores)
+
+
+def test_real_sweeps_give_the_painted_targets_alone(samples):
+    sea = clutterlib.scan(real_sea().recording)
+    assert found_and_other(sea.contacts, sea.tracks, ()) == (0, 0)
+    recording = painted(2000, 1900)
+    found = clutterlib.scan(recording)
+    assert found_and_other(found.contacts, found.tracks, recording.sweeps.objects) == (8, 0)
