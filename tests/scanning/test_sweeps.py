@@ -70,6 +70,7 @@ TWINS = {
     "whole degrees": lambda given: given | {"azimuth_deg": np.rint(given["azimuth_deg"]) % 360},
     "encoder glitches": glitched,
     "lost spokes": lambda given: only(given, np.random.default_rng(0).random(len(given["time_s"])) > 0.1),
+    "a silent first turn": with_video(lambda video: video * (np.arange(len(video)) > 900)[:, None]),
     "a lost turn": lambda given: only(given, (given["time_s"] < 7) | (given["time_s"] > 11)),
     "a sector not stored": lambda given: only(given, (given["azimuth_deg"] < 230) & (given["azimuth_deg"] > 20)),
     "a part of the last turn": lambda given: only(given, given["time_s"] < 18.3),
@@ -144,7 +145,7 @@ def test_another_rate_needs_no_new_scores():
         (lambda given: given | {"azimuth_deg": 40 + 30 * np.sin(given["time_s"])}, "turn"),
         (lambda given: given | {"time_s": given["time_s"] * 1000}, "seconds"),
         (lambda given: given | {"video": given["video"][:, :8], "range_m": given["range_m"][:8]}, "too few"),
-        (with_video(np.zeros_like), "no window can be scored"),
+        (with_video(np.zeros_like), "flat in every spoke"),
     ],
 )
 def test_what_cannot_be_judged_is_refused(change, message):

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from clutterlib.errors import RecordingError
 from clutterlib.sensors.recording import Parts, Polarisation
 from clutterlib.sensors.sweeps.spokes import Spokes
+from clutterlib.sensors.sweeps.video import is_live
 
 
 class HeldSpokes:
@@ -40,9 +41,12 @@ class HeldSpokes:
         if len(video) > 16 and not np.ptp(time_s):
             raise RecordingError(f"{self._name}: a piece's spokes all have one time. Give each spoke's own time_s.")
         if len(video):
-            self.first_time_s = self.first_time_s if self.count else float(time_s[0])
+            self.first_time_s = self.first_time_s if np.isfinite(self._last_s) else float(time_s[0])
             self._last_s = time_s[-1]
         columns = np.stack([time_s - self.first_time_s, azimuth_deg % 360, own["latitude"], own["longitude"]])
+        if not self.count:  # nothing can be measured until the radar transmits
+            first = int(np.argmax(np.append(is_live(np.abs(video)), True)))
+            video, columns = video[first:], columns[:, first:]
         if len(video):
             self._pieces.append((self.count, np.array(video), columns))
         self.count += len(video)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from clutterlib.quantiles import several_row_quantiles
+from clutterlib.quantiles import row_quantiles, several_row_quantiles
 from clutterlib.sensors.blocks import even_edges, runs
 
 PATCH = 32  # pixels each way
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
+UNRELATED_ROWS = 5
 LEAST_SPREAD = 0.5  # steps of the video
 FEWEST_BLANK_ROWS = 12
 SUDDEN = 12.0  # deviations of a blank sector's rows, by which the level rises at each of its edges
@@ -60,9 +61,13 @@ def _is_noise_between_seas(pixels: np.ndarray, level: np.ndarray, rows: np.ndarr
 
 def levelled(pixels: np.ndarray, core: slice, step: float) -> Levelled:
     """The rows `core` are one whole turn, and the others a margin on each side."""
-    low, middle, high = several_row_quantiles(pixels[core].T, (0.25, 0.5, 0.75)).T
-    ring_spread = _smoothed_along_range(high - low) + LEAST_SPREAD * step
-    flat = (pixels - _smoothed_along_range(middle)) / ring_spread
+    ring_spread = _smoothed_along_range(
+        row_quantiles(np.abs(pixels[UNRELATED_ROWS:] - pixels[:-UNRELATED_ROWS]).T, 0.6)
+    )
+    ring_spread += LEAST_SPREAD * step
+    flat = pixels - _smoothed_along_range(row_quantiles(pixels[core].T, 0.5))
+    flat -= _with_the_wind(flat, core)
+    flat /= ring_spread
     lowest, low, middle, high, higher, highest = _patch_quantiles(flat[core])
     # A ship fills a patch's top few percent, so those are taken from the patches around. Rain widens its middle too.
     least = LEAST_SPREAD * step / ring_spread[_middles(pixels.shape[1])]
@@ -77,11 +82,27 @@ def levelled(pixels: np.ndarray, core: slice, step: float) -> Levelled:
     return Levelled(flat, np.stack(laws, axis=-1))
 
 
+def _with_the_wind(detail: np.ndarray, core: slice) -> np.ndarray:
+    """The part of each ring that varies once or twice a turn. Near the radar, that changes faster than patches can."""
+    angle = 2 * np.pi * np.arange(len(detail)) / (core.stop - core.start)
+    waves = np.stack(
+        [np.ones_like(angle), *(wave(n * angle) for n in (1, 2) for wave in (np.cos, np.sin))], 1, dtype="f4"
+    )
+    known = core.start + np.flatnonzero(~np.isnan(detail[core]).all(axis=1))
+    limit = 3 * np.nan_to_num(row_quantiles(np.abs(detail[core]).T, 0.5))  # so that land and ships weigh little
+    held = np.nan_to_num(detail[known]).clip(-limit, limit)
+    products = waves[known].T @ waves[known] + np.eye(5, dtype="f4")  # a narrow sector can't tell the five apart
+    return waves @ scipy.ndimage.uniform_filter1d(np.linalg.solve(products, waves[known].T @ held), 3, mode="nearest")
+
+
 def _smoothed_along_range(values: np.ndarray) -> np.ndarray:
     known = np.flatnonzero(np.isfinite(values))
     filled = np.interp(np.arange(len(values)), known, values[known]) if len(known) else np.zeros(len(values))
-    # The median keeps the steep fall near the radar, and a ring that every spoke has stays in `values`.
-    smooth = scipy.ndimage.uniform_filter1d(scipy.ndimage.median_filter(filled, 7, mode="nearest"), 5, mode="nearest")
+    ends = np.pad(filled, 2, "reflect", reflect_type="odd")  # which keeps the steep fall near the radar
+    smooth = scipy.ndimage.uniform_filter1d(scipy.ndimage.median_filter(ends, 5, mode="nearest"), 5)[2:-2].clip(
+        filled.min()
+    )
+    # A ring that every spoke has, such as the transmitter's own leak, is no echo.
     return np.where(filled > smooth + 0.25 * np.abs(smooth - filled.min()), filled, smooth).astype(np.float32)
 
 

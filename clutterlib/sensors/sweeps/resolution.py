@@ -7,9 +7,8 @@ from clutterlib.errors import RecordingError, TooLargeError
 from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sweeps.grid import WINDOW_PIXELS, Grid
 from clutterlib.sensors.sweeps.rotation import Rotation
-from clutterlib.sensors.sweeps.video import read_video
+from clutterlib.sensors.sweeps.video import is_live, read_video
 
-MEASURED_TURNS = 1.0
 MOST_TURN_SAMPLES = 2**27
 MOST_MEASURED_SAMPLES = 2**19
 FEWEST_CELLS, FEWEST_SPOKES = 16, 64  # in a spoke, and in a whole turn
@@ -26,13 +25,14 @@ def grid_for(recording: Recording, rotation: Rotation) -> Grid:
     assert recording.sweeps is not None
     assert recording.range_m is not None
     _check_size(recording, 360 / rotation.spoke_deg)
-    own, spokes, _ = rotation.between(-1.0, MEASURED_TURNS, recording.sweeps.read_spokes)
-    video = read_video(recording, own, dwell_spokes=1)
+    video = _first_live_turn(recording, rotation)
     thinned = max(video.size // MOST_MEASURED_SAMPLES, 1)
     by_spoke, by_cell = video[::thinned].astype(np.float32), video[:, ::thinned].T.astype(np.float32, order="C")
     values = np.unique(by_spoke[np.isfinite(by_spoke)])
     cell_m = float(recording.range_m[1] - recording.range_m[0])
-    resolution_cells = max(_width(by_spoke, MOST_RESOLUTION_CELLS) or 1, 1)
+    # Spokes a few degrees apart share the level's fall with range, and little else.
+    apart = by_spoke - np.roll(by_spoke, max(len(by_spoke) // 50, 1), axis=0)
+    resolution_cells = max(_width(apart, MOST_RESOLUTION_CELLS), 1)
     low, high = BEAMWIDTH_LIMITS_DEG
     measured_deg = _width(by_cell, high / rotation.spoke_deg) * rotation.spoke_deg
     stated_deg = None if "beamwidth_deg" in recording.assumed else recording.beamwidth_deg
@@ -45,7 +45,7 @@ def grid_for(recording: Recording, rotation: Rotation) -> Grid:
     )
     return Grid(
         turn_s=rotation.turn_s,
-        first_azimuth_deg=float(spokes.azimuth_deg[0]),
+        first_azimuth_deg=float(recording.sweeps.read_spokes(slice(0, 1)).azimuth_deg[0]),
         sense=rotation.sense,
         sectors=round(rows / WINDOW_PIXELS),
         pixels=recording.cells // pixel_cells,
@@ -59,6 +59,17 @@ def grid_for(recording: Recording, rotation: Rotation) -> Grid:
         step=float(np.diff(values).min()) if len(values) > 1 else 1.0,
         thresholded_at=thresholded_at,
     )
+
+
+def _first_live_turn(recording: Recording, rotation: Rotation) -> np.ndarray:
+    """The video of one turn, from the first spoke that isn't flat. A radar may be recorded before it transmits."""
+    assert recording.sweeps is not None
+    for turn in (turn for run in rotation.seen for turn in run):
+        own, _, turned = rotation.between(turn - 0.5 * (turn == 0), turn + 1, recording.sweeps.read_spokes)
+        if len(turned) and (live := np.flatnonzero(is_live(read_video(recording, own, dwell_spokes=1)))).size:
+            own, _, _ = rotation.between(turned[live[0]], turned[live[0]] + 1, recording.sweeps.read_spokes)
+            return read_video(recording, own, dwell_spokes=1)
+    raise RecordingError(f"{recording.name}: its video is flat in every spoke. Record while the radar transmits.")
 
 
 def _check_size(recording: Recording, spokes: float) -> None:

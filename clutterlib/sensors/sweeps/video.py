@@ -17,6 +17,11 @@ def read_video(recording: Recording, spokes: slice, dwell_spokes: float) -> np.n
     return video_of_iq(values, dwell_spokes) if np.iscomplexobj(values) else values
 
 
+def is_live(video: np.ndarray) -> np.ndarray:
+    """Whether each spoke has more than one value."""
+    return np.fmax.reduce(video, axis=1) > np.fmin.reduce(video, axis=1)
+
+
 def without_interference(video: np.ndarray, dwell_spokes: float, pixel_cells: int = 1) -> np.ndarray:
     """Another radar's pulses show in one spoke each, where an echo fills a beam."""
     if len(video) < 3:
