@@ -13,7 +13,6 @@ from clutterlib.sensors.blocks import even_edges, runs
 
 PATCH = 32  # pixels each way
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
-UNRELATED_ROWS = 5
 LEAST_SPREAD = 0.5  # steps of the video
 FEWEST_BLANK_ROWS = 12
 SUDDEN = 12.0  # deviations of a blank sector's rows, by which the level rises at each of its edges
@@ -61,11 +60,11 @@ def _is_noise_between_seas(pixels: np.ndarray, level: np.ndarray, rows: np.ndarr
 
 def levelled(pixels: np.ndarray, core: slice, step: float) -> Levelled:
     """The rows `core` are one whole turn, and the others a margin on each side."""
-    ring_spread = _smoothed_along_range(
-        row_quantiles(np.abs(pixels[UNRELATED_ROWS:] - pixels[:-UNRELATED_ROWS]).T, 0.6)
+    some = _rings(pixels[core])
+    ring_spread = (
+        _smoothed_along_range(row_quantiles(np.abs(some - np.roll(some, 2, axis=1)), 0.6)) + LEAST_SPREAD * step
     )
-    ring_spread += LEAST_SPREAD * step
-    flat = pixels - _smoothed_along_range(row_quantiles(pixels[core].T, 0.5))
+    flat = pixels - _smoothed_along_range(row_quantiles(some, 0.5))
     flat -= _with_the_wind(flat, core)
     flat /= ring_spread
     lowest, low, middle, high, higher, highest = _patch_quantiles(flat[core])
@@ -82,6 +81,11 @@ def levelled(pixels: np.ndarray, core: slice, step: float) -> Levelled:
     return Levelled(flat, np.stack(laws, axis=-1))
 
 
+def _rings(image: np.ndarray) -> np.ndarray:
+    """(pixels, every other row). The rows between say much the same."""
+    return np.ascontiguousarray(image[::2].T)
+
+
 def _with_the_wind(detail: np.ndarray, core: slice) -> np.ndarray:
     """The part of each ring that varies once or twice a turn. Near the radar, that changes faster than patches can."""
     angle = 2 * np.pi * np.arange(len(detail)) / (core.stop - core.start)
@@ -89,7 +93,7 @@ def _with_the_wind(detail: np.ndarray, core: slice) -> np.ndarray:
         [np.ones_like(angle), *(wave(n * angle) for n in (1, 2) for wave in (np.cos, np.sin))], 1, dtype="f4"
     )
     known = core.start + np.flatnonzero(~np.isnan(detail[core]).all(axis=1))
-    limit = 3 * np.nan_to_num(row_quantiles(np.abs(detail[core]).T, 0.5))  # so that land and ships weigh little
+    limit = 3 * np.nan_to_num(row_quantiles(np.abs(_rings(detail[core])), 0.5))  # so that land and ships weigh little
     held = np.nan_to_num(detail[known]).clip(-limit, limit)
     products = waves[known].T @ waves[known] + np.eye(5, dtype="f4")  # a narrow sector can't tell the five apart
     return waves @ scipy.ndimage.uniform_filter1d(np.linalg.solve(products, waves[known].T @ held), 3, mode="nearest")
