@@ -67,6 +67,5 @@ def main(seed: int) -> None:
             if sweeps == 32:
                 started = time.perf_counter()
                 clutterlib.scan(clutterlib.open(path))
-                print(
-                    f"  library {signal_s / (time.perf_counter() - started):.1f}×, Stream {signal_s / stream(path):.1f}×"
-                )
+                library_s = time.perf_counter() - started
+                print(f"  library {signal_s / library_s:.1f}×, Stream {signal_s / stream(path):.1f}×")

@@ -1,5 +1,6 @@
 """Sweeps through the stages, on a sea that the simulator didn't make."""
 
+import itertools
 from dataclasses import replace
 from functools import cache
 
@@ -155,9 +156,7 @@ def test_what_cannot_be_judged_is_refused(change, message):
 
 def streamed(given, edges):
     stream = clutterlib.Stream(range_m=given["range_m"])
-    pieces = (
-        {name: given[name][start:stop] for name in BY_SPOKE} for start, stop in zip(edges, edges[1:], strict=False)
-    )
+    pieces = ({name: given[name][start:stop] for name in BY_SPOKE} for start, stop in itertools.pairwise(edges))
     updates = [*(stream.push(piece.pop("video"), **piece) for piece in pieces), stream.close()]
     return [
         pa.concat_tables(getattr(update, name) for update in updates)

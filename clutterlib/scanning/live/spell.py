@@ -27,6 +27,7 @@ from clutterlib.sensors.recording import Recording
 from clutterlib.storage.schemas import SCORES, Row, Summary
 from clutterlib.tracking.live import LiveContacts
 
+LONGEST_BRIDGED_S = 60.0  # a longer gap ends the contacts, and the stream warms up again
 STEP_LOOKS = 2
 WARM_UP_STEPS = 4
 LOOKAHEAD_S = 0.04  # after a window, that its corrections see

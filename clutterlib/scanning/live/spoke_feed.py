@@ -88,14 +88,16 @@ class SpokeFeed:
         self._contacts: LiveContacts | None = None
         self._next_turn = 0
 
-    def add(self, video: ArrayLike, logs: dict[str, ArrayLike | None]) -> None:
+    def accept(self, video: ArrayLike, logs: dict[str, ArrayLike | None]) -> Callable[[Found], None]:
+        """Refuses a bad piece, or returns the step that takes it."""
         spokes = self._held.add(video, logs)
         if not self._turns:
             self._first_deg.append(spokes.azimuth_deg)
         elif len(spokes.time_s):
             self._turns.rotation.add(spokes)
+        return self._step
 
-    def step(self, found: Found) -> None:
+    def _step(self, found: Found) -> None:
         """Takes each turn that is whole."""
         if not self._turns:
             self._begin(is_last=False)
