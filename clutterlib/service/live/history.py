@@ -17,6 +17,7 @@ class StreamInfo(BaseModel):
     opened: datetime
     model: str
     cells: int
+    sweeps: bool = Field(default=False, description="Whether it is a rotating radar's, for which `prf` means nothing")
     prf: float
     pfa: float
     range: RangeAxis | None

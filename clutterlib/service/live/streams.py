@@ -26,6 +26,7 @@ from clutterlib.tracking.export.nmea_server import UNPLACED, NmeaServer
 
 KEPT_ENDED = 4  # streams, so that their followers learn how they ended
 LONGEST_REASON_BYTES = 123  # of a close frame
+SPOKES_A_SECOND = 1000.0  # that sweeps count for when streams take turns; their own times say the true rate
 CLIENT_LEFT = 499
 NORMAL_CLOSURE = 1000
 REFUSAL_CODES = 4000  # a refusal's close code is this plus its HTTP status
@@ -104,6 +105,11 @@ class Streams:
         site = opening.radar
         if not site and opening.site and self.config.radar:
             site = await reading_own_files(site_for_streams, self.config)
+        if opening.sweeps:
+            if not (site and site.range):
+                raise RefusedError(422, "radar.range: it is missing. Give a rotating radar's first_m and step_m.")
+            model = opening.model if "model" in opening.model_fields_set else "sweeps"
+            return opening.model_copy(update={"radar": site, "prf": SPOKES_A_SECOND, "model": model})
         if not (prf := opening.prf or (site and site.mean_prf)):
             raise RefusedError(422, "prf: it is missing. Give the pulse rate in Hz.")
         model = opening.model if "model" in opening.model_fields_set else staring_model_for(site)
@@ -112,13 +118,13 @@ class Streams:
     async def _score(self, socket: WebSocket, inbox: Inbox, opening: wire.Opening) -> None:
         site = opening.radar or Site()
         is_for_plotters = bool(self.plotters) and opening.nmea
-        is_placed = bool(site.position and site.range and site.azimuth_deg is not None)
+        is_placed = opening.sweeps or bool(site.position and site.range and site.azimuth_deg is not None)
         info = StreamInfo(
             id=secrets.token_hex(6),
             opened=datetime.now(UTC),
             range=site.range,
             nmea=is_for_plotters and is_placed,
-            **opening.model_dump(include={"name", "model", "cells", "prf", "pfa"}),
+            **opening.model_dump(include={"name", "model", "cells", "prf", "pfa", "sweeps"}),
         )
         notes = [UNPLACED] if is_for_plotters and not is_placed else []
         async with self.pool.opened(info, opening, self.config.bundles[opening.model]) as worker:

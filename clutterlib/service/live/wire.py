@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, BaseModel, Field, StrictInt, ValidationError
 from pydantic_core import to_json
 
 from clutterlib.scanning.settings import DEFAULT_MODEL
+from clutterlib.sensors.recording import MAX_CELLS
 from clutterlib.sensors.site import Site
 from clutterlib.service.messages import RadarThresholding, RefusedError, Text
 from clutterlib.storage.yaml_files import complaint_about
@@ -17,14 +18,16 @@ HEADER = struct.Struct("<QQ")  # of a frame: `first_pulse`, and the `taken_bytes
 LONGEST_TEXT = 2**16
 SCORE_COLUMNS = ("power_db", "score", "score_integrated", "threshold", "detected")
 SCORE_DECIMALS = 4
-_SAMPLE_TYPES: dict[str, np.dtype] = {"float32": np.dtype("<f4"), "int16": np.dtype("<i2")}
+SPOKE_LOGS = ("time_s", "azimuth_deg", "latitude", "longitude", "heading_deg")  # float64, before a spoke's video
+_SAMPLE_TYPES = {"float32": "<f4", "int16": "<i2", "uint16": "<u2", "uint8": "u1"}
 
 
 class Opening(RadarThresholding):
     """The client's first message."""
 
-    cells: Annotated[StrictInt, Field(ge=1)]
-    sample_type: Literal["float32", "int16"] = "float32"
+    cells: Annotated[StrictInt, Field(ge=1, le=MAX_CELLS)]
+    sample_type: Literal["float32", "int16", "uint16", "uint8"] = "float32"
+    sweeps: bool = False  # the frames hold a rotating radar's spokes
     model: Text = DEFAULT_MODEL
     name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,200}$")] = "stream"
     start_utc: AwareDatetime | None = None  # of the first pulse
@@ -33,8 +36,12 @@ class Opening(RadarThresholding):
     nmea: bool = True  # whether the service's chart plotters get the contacts
 
     @property
-    def pulse_bytes(self) -> int:
-        return 2 * self.cells * _SAMPLE_TYPES[self.sample_type].itemsize
+    def pulse_type(self) -> np.dtype:
+        """Of one pulse, or one spoke."""
+        sample = _SAMPLE_TYPES[self.sample_type]
+        if self.sweeps:
+            return np.dtype([*((name, "<f8") for name in SPOKE_LOGS), ("video", sample, (self.cells,))])
+        return np.dtype((sample, (self.cells, 2)))
 
 
 class Ending(BaseModel):
@@ -48,7 +55,7 @@ class Frame(NamedTuple):
 
     first_pulse: int
     read_bytes: int  # how far the client has read the updates
-    iq: np.ndarray  # (pulses, cells, I and Q), as sent
+    iq: np.ndarray  # (pulses, cells, I and Q) as sent, or a record for each spoke
     size: int  # in bytes, with the header
 
     @property
@@ -87,15 +94,15 @@ def check_ending(text: str) -> None:
 
 
 def frame_in(content: bytes, opening: Opening) -> Frame:
-    if len(content) < HEADER.size or (len(content) - HEADER.size) % opening.pulse_bytes:
+    if len(content) < HEADER.size or (len(content) - HEADER.size) % opening.pulse_type.itemsize:
         raise RefusedError(
             400,
             f"a frame has {len(content):,} bytes. Send {HEADER.size} of header, "
-            f"and {opening.pulse_bytes:,} for each pulse of {opening.cells:,} cells in {opening.sample_type}.",
+            f"and {opening.pulse_type.itemsize:,} for each {'spoke' if opening.sweeps else 'pulse'} "
+            f"of {opening.cells:,} cells in {opening.sample_type}.",
         )
     first_pulse, read_bytes = HEADER.unpack_from(content)
-    samples = np.frombuffer(content, _SAMPLE_TYPES[opening.sample_type], offset=HEADER.size)
-    return Frame(first_pulse, read_bytes, samples.reshape(-1, opening.cells, 2), len(content))
+    return Frame(first_pulse, read_bytes, np.frombuffer(content, opening.pulse_type, offset=HEADER.size), len(content))
 
 
 def message(kind: str, **fields: Any) -> str:

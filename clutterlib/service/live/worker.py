@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -47,6 +48,8 @@ class StreamWorker:
 
     def open(self, id: str, opening: wire.Opening, bundle: str) -> RefusedError | None:
         options = opening.model_dump(include={"prf", "carrier", "pfa", "integrate", "start_utc", "name"})
+        if opening.sweeps and opening.radar and (axis := opening.radar.range):
+            options |= {"prf": None, "range_m": axis.first_m + axis.step_m * np.arange(opening.cells)}
         try:
             self.streams[id] = clutterlib.Stream(model=bundle, radar=opening.radar, **options), opening
         except ClutterError as error:
@@ -61,7 +64,7 @@ class StreamWorker:
         try:
             for frame in frames:
                 if len(frame.iq):
-                    updates.append(stream.push(frame.iq, first_pulse=frame.first_pulse))
+                    updates.append(_pushed(stream, frame))
         except ClutterError as error:
             refusal = RefusedError.of(error, _WORDING.about(opening.name))
         except Exception as error:
@@ -90,6 +93,13 @@ class StreamWorker:
             )
 
 
+def _pushed(stream: "Stream", frame: wire.Frame) -> "StreamUpdate":
+    if not frame.iq.dtype.names:
+        return stream.push(frame.iq, first_pulse=frame.first_pulse)
+    logs = {name: frame.iq[name] for name in wire.SPOKE_LOGS if not np.isnan(frame.iq[name]).all()}
+    return stream.push(frame.iq["video"], **logs)
+
+
 def _progress(updates: Sequence["StreamUpdate"], opening: wire.Opening, taken_bytes: int) -> Progress:
     names = ("scores", "contacts", "tracks", "unscored")
     if not (news := [update for update in updates if any(len(getattr(update, name)) for name in names)]):
@@ -97,7 +107,8 @@ def _progress(updates: Sequence["StreamUpdate"], opening: wire.Opening, taken_by
             wire.message("update", taken_bytes=taken_bytes, scores=None, contacts=[], tracks=[], unscored=[])
         )
     tables = {name: pa.concat_tables(getattr(update, name) for update in news) for name in names}
-    scores = wire.as_matrices(tables.pop("scores"), opening.cells)
+    decided = tables.pop("scores")
+    scores = None if opening.sweeps else wire.as_matrices(decided, opening.cells)  # a turn's would take megabytes
     rows = {name: table.to_pylist() for name, table in tables.items()}
     text = wire.message("update", taken_bytes=taken_bytes, scores=scores, **rows)
     return Progress(text, News(tables["contacts"], tables["tracks"]))

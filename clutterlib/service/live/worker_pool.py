@@ -4,6 +4,7 @@ They are processes of their own, so that streams and requests can't wait in each
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from clutterlib.service.live.worker import StreamWorker
 from clutterlib.service.messages import RefusedError
 
 HUNG_AFTER_S = 120.0
+SWEEP_CELLS_FOR_ONE = 2  # a cell of video costs less than one of I/Q
 CELL_PRF_HZ = 1000.0  # a cell at a higher pulse rate counts for more, as its samples take more memory
 
 
@@ -51,8 +53,9 @@ class WorkerPool:
     @asynccontextmanager
     async def opened(self, info: StreamInfo, opening: Opening, bundle: str) -> AsyncIterator[Worker]:
         """The worker that has opened this stream. One that died while it was idle is found out here, and replaced."""
+        cells = math.ceil(info.cells / SWEEP_CELLS_FOR_ONE) if info.sweeps else info.cells
         for tries_left in reversed(range(self.size + 1)):
-            with self._place(info.id, info.cells, info.prf) as worker:
+            with self._place(info.id, cells, info.prf) as worker:
                 try:
                     refusal = await worker.call("open", info.id, opening, bundle)
                 except RefusedError:

@@ -1,10 +1,12 @@
 // The page's live part: it replays a recording as a stream, or follows one that a radar is sending.
 import { byId, chosenOptions, formOf, keepTrying, request, service, showError, table } from "./common.js";
-import { CONVINCING, counted, element, expected } from "./contacts/elements.js";
+import { CONVINCING, bearing, counted, element, expected } from "./contacts/elements.js";
+import { planView } from "./contacts/plan.js";
 import { recordingIn, replay } from "./replay.js";
 import { Waterfall } from "./waterfall.js";
 
 const FOLLOW_EVERY_MS = 500;
+const MOST_POINTS = 120; // of a track in the plane
 const MOST_ENDED = 20; // contacts that stay in the table
 const ENDINGS = { fading: "faded", gap: "lost in a gap", closing: "stream ended", merging: "merged", doubt: "withdrawn" };
 const CONTACT_COLUMNS = {
@@ -13,8 +15,10 @@ const CONTACT_COLUMNS = {
   Motion: (contact) => contact.motion,
   "Expected false": (contact) => (contact.expected_false === null ? null : expected(contact.expected_false)),
   "Seen (s)": (contact) => `${contact.start_s.toFixed(0)}–${contact.end_s.toFixed(0)}`,
-  "Best cell": (contact) => contact.cell,
+  "Best cell": (contact) => (contact.speed_mps === null ? contact.cell : null),
   "Range (m)": (contact) => contact.end_range_m?.toFixed(0),
+  "Speed (m/s)": (contact) => contact.speed_mps?.toFixed(1),
+  "Course (°)": (contact) => (contact.course_deg === null ? null : bearing(contact.course_deg)),
   "Range rate (m/s)": (contact) => contact.range_rate_mps?.toFixed(1).replace(/^-0\.0$/, "0.0").replace("-", "−"),
 };
 let running = new AbortController();
@@ -25,6 +29,7 @@ let listedStreams = "[]";
 
 class LiveView {
   contacts = new Map(); // each one's latest row
+  paths = new Map(); // the latest rows of each one's track, in a stream of sweeps
   ending = null; // in words
 
   constructor(stream, notes) {
@@ -32,16 +37,27 @@ class LiveView {
     shown = this;
     byId("live-notes").replaceChildren(...notes.map((note) => element("p", { className: "note" }, note)));
     byId("live-view").hidden = false;
+    byId("live-shade").parentNode.hidden = stream.sweeps;
     this.draw();
   }
 
   add(update) {
     if (!update.scores && !update.contacts.length && !update.unscored.length) return;
-    this.waterfall.add(update);
+    if (!this.stream.sweeps) this.waterfall.add(update);
+    else for (const row of update.tracks) this.paths.set(row.contact, [...(this.paths.get(row.contact) ?? []).slice(1 - MOST_POINTS), row]);
     for (const contact of update.contacts) this.contacts.set(contact.contact, contact);
     const ended = [...this.contacts.values()].filter((contact) => contact.state === "ended");
     for (const { contact } of ended.sort((one, other) => one.end_s - other.end_s).slice(0, -MOST_ENDED)) this.contacts.delete(contact);
+    for (const contact of this.paths.keys()) if (!this.contacts.has(contact)) this.paths.delete(contact);
     this.frame ??= requestAnimationFrame(() => this.draw());
+  }
+
+  #plan() {
+    const drawn = [...this.paths].map(([number, rows]) => {
+      const track = Object.fromEntries(["east_m", "north_m"].map((name) => [name, rows.map((row) => row[name])]));
+      return { ...this.contacts.get(number), track, range_decimals: 0, anchor: rows[0].latitude === null ? null : rows[0] };
+    });
+    return drawn.length ? planView(drawn) : "";
   }
 
   end(words) {
@@ -55,9 +71,9 @@ class LiveView {
     const { waterfall, stream } = this;
     const contacts = [...this.contacts.values()].sort((one, other) => (one.state === "ended") - (other.state === "ended") || other.contact - one.contact);
     const tracked = contacts.filter((contact) => contact.state !== "ended").length;
-    const state = this.ending ?? (waterfall.isWarmingUp ? "warming up" : `${counted(tracked, "contact")} tracked`);
-    byId("live-status").textContent = `${stream.name} · ${waterfall.nowS.toFixed(0)} s · Pfa ${stream.pfa} · ${state}`;
-    byId("waterfall").replaceChildren(waterfall.draw(byId("live-shade").value, this.contacts));
+    const state = this.ending ?? (!stream.sweeps && waterfall.isWarmingUp ? "warming up" : `${counted(tracked, "contact")} tracked`);
+    byId("live-status").textContent = `${stream.name} · ${stream.sweeps ? "" : `${waterfall.nowS.toFixed(0)} s · `}Pfa ${stream.pfa} · ${state}`;
+    byId("waterfall").replaceChildren(stream.sweeps ? this.#plan() : waterfall.draw(byId("live-shade").value, this.contacts));
     byId("live-contacts").replaceChildren(...(contacts.length ? [contactTable(contacts)] : []));
   }
 }
