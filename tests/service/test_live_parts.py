@@ -5,6 +5,7 @@ import json
 import struct
 from dataclasses import replace
 from datetime import UTC, datetime
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,8 +16,12 @@ from clutterlib.service.live import tickets, wire
 from clutterlib.service.live.history import KEPT_CHARACTERS, KEPT_UPDATES, Followed, History, StreamInfo
 from clutterlib.service.live.inbox import MOST_WAITING_FRAMES, TURN_S, Inbox
 from clutterlib.service.live.replay import replay
+from clutterlib.service.live.worker import StreamWorker
 from clutterlib.service.messages import RefusedError
 from clutterlib.service.wording import FOR_TENSORS
+from clutterlib.simulate.sweeps.objects import Path, Vessel
+from clutterlib.simulate.sweeps.radar import TurningRadar
+from clutterlib.simulate.sweeps.scene import SweepScene
 from tests.helpers import noise
 from tests.test_layout import loaded_by
 
@@ -157,3 +162,24 @@ def test_a_replay_holds_the_recordings_samples_gaps_and_site_as_far_as_the_limit
     assert (opening.cells, opening.carrier, opening.radar.range.step_m) == (3, 9e9, 10)
     assert (told["stretches"], told["notes"]) == ([[0, 1000], [5000, 2000]], ["Only its first 2 s are replayed."])
     np.testing.assert_array_equal(np.frombuffer(samples, "<c8").reshape(-1, 3), iq[:2000])
+
+
+def test_spokes_in_frames_give_a_boats_speed_and_course(monkeypatch):
+    monkeypatch.setattr("clutterlib.service.live.worker.WindowMetrics", mock.Mock())
+    boat = Vessel(Path(300, 400, speed_mps=8, course_deg=120), scr_db=25)
+    radar = TurningRadar(beamwidth_deg=2, spokes=480, cells=112)
+    recording = SweepScene(sweeps=10, radar=radar, vessels=(boat,)).recording()
+    spokes = recording.sweeps.read_spokes(slice(None))
+    logs = np.column_stack([*spokes, np.full(recording.pulses, np.nan)]).astype("<f8")
+    records = np.hstack([logs.view("u1"), recording.read_parts(None, slice(None), slice(None))[0]])
+    site = {"range": {"first_m": 60, "step_m": 7.5}}
+    opening = wire.Opening(sweeps=True, cells=112, sample_type="uint8", radar=site)
+    worker = StreamWorker()
+    assert worker.open("a", opening, "sweeps") is None
+    frames = [wire.frame_in(bytes(16) + piece.tobytes(), opening) for piece in np.array_split(records, 37)]
+    update = json.loads(worker.advance("a", frames, 0, is_last=True).text)
+    best = min(update["contacts"], key=lambda contact: contact["expected_false"])
+    assert (best["speed_mps"], best["course_deg"]) == pytest.approx((8, 120), rel=0.15)
+    assert best["latitude"] == pytest.approx(44.503, abs=0.002)
+    with pytest.raises(RefusedError, match="152 for each spoke"):
+        wire.frame_in(bytes(16 + 112), opening)

@@ -19,7 +19,7 @@ const CONTACT_COLUMNS = {
   "Range (m)": (contact) => contact.end_range_m?.toFixed(0),
   "Speed (m/s)": (contact) => contact.speed_mps?.toFixed(1),
   "Course (°)": (contact) => (contact.course_deg === null ? null : bearing(contact.course_deg)),
-  "Range rate (m/s)": (contact) => contact.range_rate_mps?.toFixed(1).replace(/^-0\.0$/, "0.0").replace("-", "−"),
+  "Range rate (m/s)": (contact) => (contact.speed_mps === null ? contact.range_rate_mps : null)?.toFixed(1).replace(/^-0\.0$/, "0.0").replace("-", "−"),
 };
 let running = new AbortController();
 let shown = null; // the `LiveView` on the page
