@@ -33,7 +33,8 @@ def beam(spokes: np.ndarray, dwell: int) -> np.ndarray:
 
 def needed_db(clutter: np.ndarray, dwell: int, doppler_hz: float, rng: np.random.Generator) -> tuple[float, float]:
     """The target's peak over the clutter's mean power at which half are found: by amplitude, and with the filters."""
-    rows, cells = np.arange(4 * dwell, len(clutter) - 4 * dwell, 12 * dwell), np.arange(3, CELLS, 19)
+    # No target lies among the training cells of another.
+    rows, cells = np.arange(4 * dwell, len(clutter) - 4 * dwell, 19 * dwell), np.arange(3, CELLS, 19)
     spokes = np.arange(len(clutter))
     echo = beam(spokes[:, None] - rows, dwell).sum(axis=1) * np.exp(2j * np.pi * doppler_hz / PRF * spokes)
     targets = np.zeros_like(clutter)
