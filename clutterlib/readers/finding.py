@@ -14,7 +14,7 @@ from clutterlib.readers.opening import Source, holds_recording, printable, sourc
 from clutterlib.readers.stores import files_and_stores_under, is_store
 from clutterlib.readers.sweeps import runs
 from clutterlib.sensors.site import Hints
-from clutterlib.storage.locations import Place, Stat, is_within, locate, resolved
+from clutterlib.storage.locations import Place, Stat, fixed_part, is_within, locate, resolved
 
 # Paths under a folder, each with its size and time if a listing gave them.
 Found = Iterator[tuple[str, Stat | None]]
@@ -82,7 +82,7 @@ def joined(sources: Sequence[Source], scanned: Mapping[Place, runs.Run] | None =
 
 
 def _expand(place: Place, hints: Hints, lister: Lister, follows_links: bool, may_be_empty: bool) -> list[Source]:
-    under, pattern = (place, "") if place.exists() else _fixed_part(place)
+    under, pattern = (place, "") if place.exists() else fixed_part(place)
     if not pattern and (not place.is_dir() or is_store(place)):
         return [source_of(place)]
     found = dict(_matches(under, pattern or "**", hints, lister, follows_links))
@@ -92,18 +92,6 @@ def _expand(place: Place, hints: Hints, lister: Lister, follows_links: bool, may
         raise UsageError(f"{place}: it holds no recording. Check the path.")
     ordered = sorted(found, key=lambda name: name.split("/"))
     return [Source((under / name).absolute(), printable(name), found[name]) for name in ordered]
-
-
-def _fixed_part(place: Place) -> tuple[Place, str]:
-    """The folder above a glob's first mark, and the pattern under it: empty if there is no mark."""
-    under = place
-    steps = list[str]()
-    fixed = (place, "")
-    while under != under.parent and not under.is_dir():
-        under, steps = under.parent, [under.name, *steps]
-        if glob.has_magic(steps[0]):
-            fixed = under, "/".join(steps)
-    return fixed
 
 
 def _matches(under: Place, pattern: str, hints: Hints, lister: Lister, follows_links: bool) -> Found:

@@ -1,5 +1,6 @@
 """Files on a path, or at a URI that `pyarrow.fs` opens: listing them, and writing each whole or not at all."""
 
+import glob
 import io
 import os
 import re
@@ -240,6 +241,18 @@ def files_under(folder: Place, skips: Callable[[str], bool] = lambda name: False
         name = info.path[len(folder.address) :].lstrip("/")
         if info.is_file and not any(skips(name[: slash.start()]) for slash in re.finditer("/", name)):
             yield name, _stat_of(info)
+
+
+def fixed_part(place: Place) -> tuple[Place, str]:
+    """The folder above a glob's first mark, and the pattern under it: empty if there is no mark."""
+    under = place
+    steps = list[str]()
+    fixed = (place, "")
+    while under != under.parent and not under.is_dir():
+        under, steps = under.parent, [under.name, *steps]
+        if glob.has_magic(steps[0]):
+            fixed = under, "/".join(steps)
+    return fixed
 
 
 def folders_in(folder: Place) -> list[str]:

@@ -7,8 +7,8 @@ import pycatzao
 import pytest
 
 import clutterlib
+from benchmarks.sweeps.asterix_files import block, ethernet, packets, pcap, pcapng, record
 from clutterlib.readers.asterix import spoke_index, survey
-from tests.readers.asterix_files import block, ethernet, packets, pcap, pcapng, record
 
 SPOKES, CELLS, RATE_HZ = 600, 96, 256
 TIME_S = np.arange(SPOKES) / RATE_HZ

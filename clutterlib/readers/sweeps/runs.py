@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
-from glob import has_magic
 from itertools import pairwise
 
+from fsspec.utils import glob_translate
+
 from clutterlib.readers.sweeps.pol_file import FAULTS, read_header, start_of, unpacked
-from clutterlib.storage.locations import Place, files_under
+from clutterlib.storage.locations import Place, files_under, fixed_part
 
 LONGEST_PAUSE_S = 30.0  # from the start of one file to that of the next
 RUN_FILES = 128  # which bounds the time to open a run
@@ -32,14 +32,17 @@ def is_stamped(path: Place) -> bool:
 
 def files_at(place: Place) -> list[Place]:
     """The WaMoS files that a file's name, a folder or a glob stands for."""
-    under = place
-    while has_magic(str(under).partition("?")[0] + under.name) and under != under.parent and not under.exists():
-        under = under.parent
-    if not under.is_dir():
+    if place.is_dir():
+        under, pattern = place, "**"
+    elif place.is_file() or not (is_member(place) or place.name.endswith("*")):
         return [place] * is_member(place)
-    found = [under / name for name, _ in files_under(under, lambda folder: "/." in f"/{folder}")]
-    matching = (file for file in found if under == place or fnmatchcase(str(file), str(place)))
-    return [file for file in matching if is_member(file) and not file.name.startswith(".")]
+    else:
+        under, pattern = fixed_part(place)
+    if not pattern:
+        return [place]  # which is missing
+    matches = re.compile(glob_translate(pattern)).match
+    names = (name for name, _ in files_under(under, lambda folder: "/." in f"/{folder}"))
+    return [under / name for name in names if matches(name) and "/." not in f"/{name}" and is_member(under / name)]
 
 
 def stem_of(name: str) -> str:
