@@ -44,7 +44,8 @@ def spokes_recording(
         range_m=range_m,
         position=Position(float(first.latitude[0]), float(first.longitude[0])) if is_placed else None,
         sweeps=Sweeps(read_spokes),
-        **{"polarisations": (None,)} | fields,
+        polarisations=(None,),
+        **fields,
     )
 
 

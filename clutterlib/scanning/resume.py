@@ -1,10 +1,10 @@
 """Which recordings a scan still has to score, and which only need new thresholds."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 from clutterlib.errors import UsageError
@@ -120,33 +120,36 @@ class Backlog:
 
 
 def _scanned_runs(sources: Sequence[Source], rows: Sequence[Summary]) -> dict[Place, runs.Run]:
-    """The run that each WaMoS file has been scanned in. Its folder is known by its place, or if moved by its name."""
-    rows_by_file = dict[tuple[object, str], Summary]()
+    """The run that each WaMoS file has been scanned in, or that it was missing from."""
+    # A folder is known by its place, or if it has moved by its name in the results.
+    rows_by_folder = defaultdict[Place | str, list[Summary]](list)
     for row in rows:
-        folder, _, first = row["path"].partition("?" if is_uri(row["path"]) else "\0")[0].rpartition("/")
+        above, _, first = _without_query(row["path"]).rpartition("/")
         if row["status"] == "ok" and runs.is_member(Path(first)):
-            keys = _identity(folder), row["recording"].rpartition("/")[0]
-            rows_by_file |= {(key, runs.stem_of(file["name"] or first)): row for key in keys for file in row["files"]}
-    folders = cache(lambda folder: _identity(printable(str(folder))))
-    found = dict[str, list[Place]]()
-    by_name = dict[str, Summary]()
+            rows_by_folder[_identity(above)].append(row)
+            rows_by_folder[row["recording"].rpartition("/")[0]].append(row)
+    listed = defaultdict[tuple[Place, str], list[Place]](list)
     for file in (own for source in sources if runs.is_member(source.path) for own in files_of(source)):
-        stem = runs.stem_of(file.path.name)
-        keys = folders(file.path.parent), file.name.rpartition("/")[0]
-        if row := rows_by_file.get((keys[0], stem)) or rows_by_file.get((keys[1], stem)) or {}:
-            found.setdefault(row["recording"], []).append(file.path)
-            by_name[row["recording"]] = row
+        listed[file.path.parent, file.name.rpartition("/")[0]].append(file.path)
     scanned = dict[Place, runs.Run]()
-    for name, files in found.items():
-        first = Source(files[0].parent / locate(by_name[name]["path"]).name, name).as_in(by_name[name]["files"])
-        stored, listed = [first.path, *first.later], set(files)
-        scanned |= dict.fromkeys(files, runs.Run(stored, name, all(own in listed or own.exists() for own in stored)))
+    for (folder, name), files in listed.items():
+        stored = {
+            row["recording"]: [
+                folder / (file["name"] or _without_query(row["path"]).rpartition("/")[2]) for file in row["files"]
+            ]
+            for row in rows_by_folder[_identity(printable(str(folder)))] or rows_by_folder[name]
+        }
+        scanned |= runs.owners(files, stored)
     return scanned
+
+
+def _without_query(path: str) -> str:
+    return re.sub(r"\?\w+=.*", "", path) if is_uri(path) else path
 
 
 def _identity(path: str) -> Place | str:
     """Without a call to any bucket."""
-    return re.sub(r"\?\w+=.*", "", path) if is_uri(path) else resolved(locate(path))
+    return _without_query(path) if is_uri(path) else resolved(locate(path))
 
 
 def _exists(path: str) -> bool:

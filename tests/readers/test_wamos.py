@@ -222,6 +222,14 @@ def test_each_sweep_is_in_one_result_however_files_come_and_go(tmp_path, monkeyp
         assert not resume.Backlog(folder, find_sources([tmp_path]), Settings()).tasks
 
 
+def test_a_file_that_comes_late_and_alone_joins_the_run_that_lacked_it(tmp_path):
+    files = [path_of(tmp_path, sweep) for sweep in range(5)]
+    for file in files:
+        file.touch()
+    found = runs.owners([files[2]], {"first": [*files[:2], *files[3:]]})
+    assert [(run.name, run.files) for run in runs.runs_of([files[2]], found)] == [("first", files)]
+
+
 def test_a_watch_gathers_sweeps_until_they_are_enough_or_stop_coming(tmp_path):
     for sweep in range(40):
         path_of(tmp_path, sweep).touch()

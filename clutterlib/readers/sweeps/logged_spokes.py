@@ -1,7 +1,7 @@
 """The `Spokes` of a recording from its arrays of azimuth, time and place, a block at a time."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -38,9 +38,9 @@ class LoggedSpokes:
     latitude: Variable | None = None
     longitude: Variable | None = None
     heading: Variable | None = None
-    _blocks: dict[int, np.ndarray] = field(default_factory=dict, repr=False)  # each (4, spokes)
 
     def __post_init__(self) -> None:
+        self._blocks = dict[int, np.ndarray]()  # each (4, spokes)
         self.count = self.azimuth.shape[0]
         self._unit_s, epoch = self._clock()
         first = self._stamps(slice(BLOCK_SPOKES))

@@ -1,14 +1,13 @@
 """Runs of consecutive WaMoS files, each of which is one recording. They are found by the files' names."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
-
-from fsspec.utils import glob_translate
 
 from clutterlib.readers.sweeps.pol_file import FAULTS, read_header, start_of, unpacked
 from clutterlib.storage.locations import Place, files_under, fixed_part
@@ -40,6 +39,8 @@ def files_at(place: Place) -> list[Place]:
         under, pattern = fixed_part(place)
     if not pattern:
         return [place]  # which is missing
+    from fsspec.utils import glob_translate  # opening one file does without it, and it is slow to load
+
     matches = re.compile(glob_translate(pattern)).match
     names = (name for name, _ in files_under(under, lambda folder: "/." in f"/{folder}"))
     return [under / name for name in names if matches(name) and "/." not in f"/{name}" and is_member(under / name)]
@@ -80,11 +81,31 @@ class Run:
     is_whole: bool = True  # none of the files that gave those results is gone
 
 
+def owners(files: Sequence[Place], stored: Mapping[str, list[Place]]) -> dict[Place, Run]:
+    """The run of each of a folder's `files` that has one. `stored` has the files of each run that was scanned there.
+
+    A file that has come late, and lies within such a run, is added to it.
+    """
+    by_stem = {stem_of(file.name): file for file in without_copies(files)}
+    scanned = {stem_of(file.name) for own in stored.values() for file in own}
+    new = sorted(stem for stem in by_stem.keys() - scanned if is_stamped(by_stem[stem]))
+    found = dict[Place, Run]()
+    for name, own in stored.items():
+        stems = [stem_of(file.name) for file in own]
+        between = (by_stem[stem] for stem in new[bisect(new, stems[0]) : bisect(new, stems[-1])])
+        late = [file for file in between if radar_of(file) == radar_of(own[0]) and file not in found]
+        if (again := [by_stem[stem] for stem in stems if stem in by_stem]) or late:
+            is_whole = all(by_stem.get(stem) == file or file.exists() for stem, file in zip(stems, own, strict=True))
+            late *= is_whole
+            found |= dict.fromkeys(again + late, Run(without_copies(own + late), name, is_whole))
+    return found
+
+
 def runs_of(paths: Iterable[Place], scanned: Mapping[Place, Run] | None = None) -> list[Run]:
     """Each file is in one run, which lies in one folder.
 
     `scanned` gives the run that a file has been scanned in. It stays there, however the files around it have come and
-    gone, so that no sweep is in two recordings. A few new files that lie in or just after such a run are added to it.
+    gone, so that no sweep is in two recordings. A few new files that follow such a run are added to it.
     """
     by_radar = defaultdict[tuple[Place, str], list[Place]](list)
     for path in without_copies(paths):

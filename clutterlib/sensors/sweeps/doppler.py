@@ -83,4 +83,4 @@ def _usual_power(power: np.ndarray) -> np.ndarray:
         outer, inner = (math.prod(box) * scipy.ndimage.uniform_filter(values, (*box, 1)) for box in (TRAINING, GUARD))
         return np.asarray(np.maximum(outer - inner, _ROUNDING * outer))
 
-    return summed(power) / np.maximum(summed(power.any(axis=-1, keepdims=True).astype(np.float32)), 1)
+    return summed(power) / np.maximum(summed(np.sign(power.max(axis=-1, keepdims=True))), 1)
