@@ -48,9 +48,11 @@ def show_contacts(folder: Place, recordings: list[Summary]) -> None:
     scope = f" in {scanned:,}{of_all} recordings" * (len(recordings) > 1)
     doubt = f", and {len(doubtful):,} doubtful (expected false over {CONVINCING:g})" * bool(len(doubtful))
     say(f"{counted(len(found), 'contact')} found{scope}{doubt}")
-    if found["speed_mps"].null_count < len(found):  # in the plane, land's many fixed contacts would hide the others
-        found = found.take(pc.sort_indices(pc.equal(found["motion"], "fixed")))
-    shown = pa.concat_tables([found[:SHOWN_FOUND].sort_by("contact"), doubtful[:SHOWN_DOUBTFUL]])
+    # In the plane, land's many fixed contacts would hide the others.
+    is_later = (pc.field("motion") == "fixed") & pc.field("speed_mps").is_valid()
+    first = found.filter(~is_later)[:SHOWN_FOUND]
+    later = found.filter(is_later)[: SHOWN_FOUND - len(first)]
+    shown = pa.concat_tables([first.sort_by("contact"), later.sort_by("contact"), doubtful[:SHOWN_DOUBTFUL]])
     last: Columns = {
         ("length", "m"): lambda contact: _number(contact["length_m"], f".{contact['length_decimals']}f"),
         ("expected", "false"): lambda contact: format_expected(contact["expected_false_in_archive"]),
