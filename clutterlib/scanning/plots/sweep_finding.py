@@ -11,19 +11,20 @@ from clutterlib.scanning.thresholds.cfar import Decisions, ScoreBlock
 from clutterlib.scanning.thresholds.zones import ZonePool
 from clutterlib.sensors.blocks import fixed_blocks
 from clutterlib.sensors.sweeps.grid import MARGIN, WINDOW_PIXELS, middle_pixel
+from clutterlib.sensors.sweeps.relief import Relief, relief_of
 from clutterlib.sensors.sweeps.sensor import turns_of
 from clutterlib.sensors.sweeps.solid import solids_in
 from clutterlib.sensors.sweeps.turns import Turns
 from clutterlib.storage.schemas import PLOTS, Summary, table_of
 from clutterlib.tracking.plane.plots import plot_share
 
-SOLID_STRENGTH = 12.0  # a turn with no window as rare has no solid echo, and isn't read again
+BLOB_STRENGTH, SOLID_STRENGTH = 4.0, 6.0  # that a solid echo has beside its size's, if video is thresholded and if not
 
 
 class SweepFinder(PlotFinder):
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._pushed = list[np.ndarray]()  # by band: (4, gates, windows)
+        self._pushed = list[np.ndarray]()  # by band: (5, gates, windows)
 
     def push(self, decisions: Decisions, around: ScoreBlock | None = None) -> None:
         if decisions.area.windows != self._windows:
@@ -34,7 +35,10 @@ class SweepFinder(PlotFinder):
         assert decisions.peak_range_m is not None
         assert decisions.peak_azimuth_deg is not None
         strength = pool.rarity(decisions.score, decisions.area)
-        self._pushed.append(np.stack([decisions.score, strength, decisions.peak_range_m, decisions.peak_azimuth_deg]))
+        level = np.where(np.isfinite(decisions.score), 10 ** (decisions.power_db / 20), np.nan)
+        self._pushed.append(
+            np.stack([decisions.score, strength, decisions.peak_range_m, decisions.peak_azimuth_deg, level])
+        )
 
     def close(self) -> Summary:
         return super().close() | {"azimuth_deg": None}
@@ -50,16 +54,15 @@ class SweepFinder(PlotFinder):
         sweeps = []
         for windows in fixed_blocks(self._windows, turns.grid.sectors):
             own = layers[..., windows.start - self._windows.start :][..., : len(windows)]
-            sweeps.append(self._plots_of_turn(turns, windows.start // turns.grid.sectors, *own))
+            sweeps.append(self._plots_of_turn(turns, windows.start // turns.grid.sectors, own))
         columns = {name: np.concatenate([sweep[name] for sweep in sweeps]) for name in sweeps[0]}
         if count := len(columns["cell"]):
             self._plots += count
             self.on_plots(table_of(columns | {"recording": np.full(count, self.scores.name, object)}, PLOTS))
 
-    def _plots_of_turn(
-        self, turns: Turns, turn: int, score: np.ndarray, strength: np.ndarray, range_m: np.ndarray, azimuth: np.ndarray
-    ) -> Columns:
-        """The arrays are (gates, sectors)."""
+    def _plots_of_turn(self, turns: Turns, turn: int, layers: np.ndarray) -> Columns:
+        """`layers` is (5, gates, sectors)."""
+        score, strength, range_m, azimuth, level = layers
         grid = turns.grid
         is_thresholded = grid.thresholded_at is not None
         is_plot = (strength > -np.log(plot_share(len(score) * grid.sectors))) & (not is_thresholded)
@@ -72,11 +75,15 @@ class SweepFinder(PlotFinder):
             "score": score[is_plot],
             "strength": strength[is_plot],
         }
-        if is_thresholded or (strength > SOLID_STRENGTH).any():
-            peaks = self._with_solids(peaks, turns, turn, score)
+        relief = Relief(np.zeros(score.shape, bool), may_hold_ship=True) if is_thresholded else relief_of(level)
+        peaks["is_second_line"] = relief.is_raised[is_plot]
+        if relief.may_hold_ship:  # or the turn needn't be read again
+            peaks = self._with_solids(peaks, turns, turn, score, relief.is_raised)
         return _placed(peaks, turns, turn)
 
-    def _with_solids(self, peaks: Columns, turns: Turns, turn: int, score: np.ndarray) -> Columns:
+    def _with_solids(
+        self, peaks: Columns, turns: Turns, turn: int, score: np.ndarray, is_raised: np.ndarray
+    ) -> Columns:
         """Each solid echo takes the place of the peaks in it."""
         solids = solids_in(turns, turn)
         row, pixel = (np.rint(peaks[name]).astype(int) for name in ("row", "pixel"))
@@ -86,8 +93,8 @@ class SweepFinder(PlotFinder):
         place = np.clip([gate, sector], 0, np.array(score.shape)[:, None] - 1).astype(int)
         own_score = np.where((place == [gate, sector]).all(axis=0), score[*place], np.nan)
         is_thresholded = turns.grid.thresholded_at is not None
-        strength = (4.0 if is_thresholded else SOLID_STRENGTH) + 2 * np.log1p(solids.area * solids.height)
-        own = solids._asdict() | {"score": own_score, "strength": strength}
+        strength = (BLOB_STRENGTH if is_thresholded else SOLID_STRENGTH) + 2 * np.log1p(solids.area * solids.height)
+        own = solids._asdict() | {"score": own_score, "strength": strength, "is_second_line": is_raised[*place]}
         return {name: np.append(values[is_free], own[name][np.isfinite(own_score)]) for name, values in peaks.items()}
 
 
@@ -98,7 +105,7 @@ def _placed(peaks: Columns, turns: Turns, turn: int) -> Columns:
     rows = np.arange(grid.rows + 2 * MARGIN) - MARGIN
     time_s, east_m, north_m = (np.interp(peaks["row"], rows, values) for values in turns.whereabouts(turn))
     range_m, azimuth_deg = grid.range_m(peaks["pixel"]), grid.azimuth_deg(peaks["row"])
-    return {name: peaks[name] for name in ("score", "strength", "is_extended")} | {
+    return {name: peaks[name] for name in ("score", "strength", "is_extended", "is_second_line")} | {
         "time_s": time_s,
         "sweep": np.full(len(time_s), turn),
         "cell": (peaks["pixel"] - middle_pixel(np.zeros(1))) / WINDOW_PIXELS,
@@ -109,5 +116,4 @@ def _placed(peaks: Columns, turns: Turns, turn: int) -> Columns:
         "east_m": east_m + range_m * np.sin(np.radians(azimuth_deg)),
         "north_m": north_m + range_m * np.cos(np.radians(azimuth_deg)),
         "may_be_sea": np.zeros(len(time_s), bool),
-        "is_second_line": np.zeros(len(time_s), bool),
     }

@@ -8,7 +8,7 @@ import scipy
 from clutterlib.sensors.sweeps.grid import MARGIN, WINDOW_PIXELS
 from clutterlib.sensors.sweeps.turns import Turns
 
-SOLID_EXCESS, FEWEST_SOLID_PIXELS = 3.0, 30  # in raw video
+SOLID_EXCESS, FEWEST_SOLID_PIXELS = 1.75, 18  # in raw video, whose spikes cover up to about 12 pixels at that level
 LONGEST_SHIP_M, WIDEST_SHIP_BEAMS = 450.0, 4.0  # an echo beyond either is extended
 CORE_POWER = 4  # of its level or its depth, by which a part of an echo counts towards its place
 PIECE_PIXELS = 2 * WINDOW_PIXELS

@@ -1,4 +1,4 @@
-"""How clutter's plots follow each other from look to look. Crests and spikes last, and travel at the waves' velocity."""
+"""How the plots of clutter follow each other. Crests and spikes last, and travel at the velocity of the waves."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter

@@ -41,7 +41,7 @@ class Piece:
     def reach_m(self) -> complex:
         """How far from its path its plots may lie: along the line of sight, and as the imaginary part across it."""
         along, across = (
-            np.median(2.5 * self.plots[error] + self.plots[size] / 2)
+            np.quantile(2.5 * self.plots[error] + self.plots[size] / 2, 0.75)
             for error, size in (("along_m", "length_m"), ("across_m", "breadth_m"))
         )
         return complex(along, across)

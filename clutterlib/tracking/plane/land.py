@@ -1,4 +1,8 @@
-"""Land: the echoes that are larger than any ship and stay. It gives a few fixed contacts, and no other."""
+"""Land. It gives a few fixed contacts, and no other.
+
+In thresholded video it is the echoes that are larger than any ship and stay. Raw video is levelled, so there it shows
+as a crowd of standing tracks within a wide echo.
+"""
 
 from collections import deque
 
@@ -21,6 +25,9 @@ ONE_COAST_M = 1100.0  # tiles that are nearer are one contact
 LEAST_LOOKS = 20  # for which a tile must show, or else in most of the looks that there were
 KEPT_TILES = 5  # one plot is kept for each look and each square of so many tiles a side
 LAND_MERIT = 100.0
+FEWEST_HIGHLIGHTS, HIGHLIGHTS_APART_M = 4, 400.0  # standing tracks within a wide echo, that show it to be land
+MOST_ASHORE = 0.5  # of a track's plots, unless it passes behind the land:
+PASSING_M, PASSING_BREADTHS, PASSING_SEEN = 400.0, 3.0, 0.7  # it goes so far, and is seen in this share of its looks
 
 
 class Land:
@@ -61,19 +68,50 @@ class Land:
         while self._kept and self._kept[0]["clock_s"][0] < clock_s:
             self._kept.popleft()
 
-    def coasts(self) -> list[Candidate]:
-        """Each has a plot for each look in which it showed, all at the place where it shows most."""
+    def coasts(self, highlights: np.ndarray) -> list[Candidate]:
+        """Each has a plot for each look in which it showed, all at one place. `highlights` are more plots of land."""
         least = max(min(LEAST_LOOKS, 0.7 * self._looks), 2)
-        tiles = np.array([tile for tile, looks in self._tiles.items() if looks >= least]) * TILE_M
-        if not (len(tiles) and self._kept):
+        tiles = np.array([tile for tile, looks in self._tiles.items() if looks >= least], complex)
+        tiles = np.union1d(tiles, np.round(highlights["place"] / TILE_M)) * TILE_M
+        if not len(tiles):
             return []
-        tree = KDTree(as_points(tiles))
-        pairs = tree.query_pairs(ONE_COAST_M, output_type="ndarray")
-        coast = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(tiles),) * 2), directed=False)[1]
-        kept = np.concatenate([np.empty(0, PLOT), *self._kept])
-        apart_m, nearest = tree.query(as_points(kept["place"]))
-        kept, coast = kept[apart_m < TILE_M], coast[nearest[apart_m < TILE_M]]
+        kept = np.concatenate([highlights, *self._kept])
+        apart_m, nearest = KDTree(as_points(tiles)).query(as_points(kept["place"]))
+        kept, coast = kept[apart_m < TILE_M], _groups(tiles, ONE_COAST_M)[nearest[apart_m < TILE_M]]
         return [Candidate(_at_one_place(kept[coast == own]), LAND_MERIT) for own in np.unique(coast)]
+
+
+def with_shores(tracks: list[Candidate]) -> tuple[list[Candidate], np.ndarray]:
+    """The tracks with the plots marked that lie among the land's highlights, and the plots of those highlights."""
+    raised = [own.plots for own in tracks if own.plots["is_raised"].mean() > MOST_ASHORE and not _passes(own.plots)]
+    place = np.array([plots["place"].mean() for plots in raised], complex)
+    group = _groups(place, HIGHLIGHTS_APART_M)
+    highlights = np.flatnonzero(np.bincount(group)[group] >= FEWEST_HIGHLIGHTS)
+    if not len(highlights):
+        return tracks, np.empty(0, PLOT)
+    tree = KDTree(as_points(place[highlights]))
+    marked = [own._replace(plots=own.plots.copy()) for own in tracks]
+    for plots, _ in marked:
+        plots["is_ashore"] |= plots["is_raised"] & (tree.query(as_points(plots["place"]))[0] < ONE_COAST_M)
+    return marked, np.concatenate([raised[index] for index in highlights])
+
+
+def is_land(plots: np.ndarray) -> bool:
+    """Of a track."""
+    return bool(plots["is_ashore"].mean() > MOST_ASHORE and not _passes(plots))
+
+
+def _passes(plots: np.ndarray) -> bool:
+    ends = [np.median(end.real) + 1j * np.median(end.imag) for end in (plots["place"][:5], plots["place"][-5:])]
+    goes_far = abs(ends[1] - ends[0]) > max(PASSING_M, PASSING_BREADTHS * np.median(plots["breadth_m"]))
+    return bool(goes_far and len(plots) > PASSING_SEEN * np.ptp(plots["look"]))
+
+
+def _groups(place: np.ndarray, apart_m: float) -> np.ndarray:
+    """A number for each place, which it shares with those that are nearer than `apart_m`."""
+    pairs = KDTree(as_points(place)).query_pairs(apart_m, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs)), pairs.T), (len(place), len(place)))
+    return np.asarray(connected_components(links, directed=False)[1])
 
 
 def _polar(sight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,8 +120,10 @@ def _polar(sight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _at_one_place(plots: np.ndarray) -> np.ndarray:
+    """It is the nearest of those where the land shows often."""
     _, tile, counts = np.unique(np.round(plots["place"] / TILE_M), return_inverse=True, return_counts=True)
-    usual = plots["place"][tile == counts.argmax()]
+    nearest = np.where(counts[tile] > counts.max() / 2, np.abs(plots["sight"]), np.inf).argmin()
+    usual = plots["place"][tile == tile[nearest]]
     place = usual[np.abs(usual - usual.mean()).argmin()]
     plots = plots[best_of_each(plots["look"], -np.abs(plots["place"] - place))]
     shift = place - plots["place"]

@@ -86,7 +86,7 @@ def _on_a_line(plots: np.ndarray, is_used: np.ndarray) -> np.ndarray:
 
 
 def _strengths(excess: np.ndarray, is_used: np.ndarray, plot_share: float) -> tuple[np.ndarray, np.ndarray]:
-    """The log-likelihood ratio of the plots' strengths, and the chance of a plot in a look: (means, spreads, choices)."""
+    """The log-likelihood ratio of the strengths, and the chance of a plot in a look: (means, spreads, choices)."""
     above = _shares_above(plot_share)
     seen = MOST_SEEN * above
     if np.isnan(excess[0]):

@@ -29,6 +29,7 @@ PLOT = np.dtype(
         ("excess", "f4"),  # −ln of the share of clutter's plots that are as strong; NaN if strengths are not known
         ("log_density", "f4"),  # of clutter's plots around it, in a square metre and a look
         ("is_extended", "?"),
+        ("is_raised", "?"),  # it is a peak within a wide echo, as of land or rain
         ("is_ashore", "?"),
         ("is_ghostly", "?"),  # it lies where a stronger echo of its look would have a sidelobe or a multiple
     ],

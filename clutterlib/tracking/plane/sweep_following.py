@@ -14,7 +14,7 @@ from clutterlib.tracking.plane.following import PlaneKeeper
 from clutterlib.tracking.plane.frames import offset_at, shift_m
 from clutterlib.tracking.plane.ghosts import is_ghost, is_ghostly, is_mirrored
 from clutterlib.tracking.plane.joining import Piece
-from clutterlib.tracking.plane.land import Land
+from clutterlib.tracking.plane.land import Land, is_land, with_shores
 from clutterlib.tracking.plane.plots import PLOT, plot_share
 from clutterlib.tracking.plane.sweep_tables import sweep_tables
 from clutterlib.tracking.tables import Contact, Linked
@@ -22,14 +22,12 @@ from clutterlib.tracking.tables import Contact, Linked
 ALONG_RESOLUTIONS, ACROSS_BEAMS = 0.25, 0.2  # the deviations of a point's plot
 SIZE_SHARE = 0.1  # of an echo's size, that adds to those
 SWAY_M = 1.0
-MOST_ASHORE = 0.5  # of a track's plots, unless it passes behind the land:
-PASSING_M, PASSING_BREADTHS, PASSING_SEEN = 400.0, 3.0, 0.7  # it goes so far, and is seen in this share of its looks
 
 
 class SweepFollower(PlaneKeeper, Follower):
     read_columns = (
         *("time_s", "sweep", "east_m", "north_m", "range_m", "azimuth_deg", "width_cells", "width_deg"),
-        *("score", "strength", "scr_db", "is_extended"),
+        *("score", "strength", "scr_db", "is_extended", "is_second_line"),
     )
 
     def __init__(self, first: Summary) -> None:
@@ -57,7 +55,7 @@ class SweepFollower(PlaneKeeper, Follower):
         plots = np.zeros(len(table), PLOT)
         for name in ("time_s", "score", "strength", "scr_db", "is_extended"):
             plots[name] = read[name]
-        plots["look"] = read["sweep"]
+        plots["look"], plots["is_raised"] = read["sweep"], read["is_second_line"]
         plots["place"] = read["east_m"] + 1j * read["north_m"] + self._origins[-1]
         range_m = np.maximum(read["range_m"], abs(cell_m) / 2)
         plots["sight"] = offset_at(read["azimuth_deg"], range_m)
@@ -96,8 +94,9 @@ class SweepFollower(PlaneKeeper, Follower):
         return look
 
     def _objects_among(self, tracks: list[Candidate]) -> list[Candidate]:
-        objects = super()._objects_among([own for own in tracks if not (is_ghost(own.plots) or _is_land(own.plots))])
-        return [own for own in objects if not is_mirrored(Piece(own, self.look_s))] + self._land.coasts()
+        tracks, shores = with_shores([own for own in tracks if not is_ghost(own.plots)])
+        objects = super()._objects_among([own for own in tracks if not is_land(own.plots)])
+        return [own for own in objects if not is_mirrored(Piece(own, self.look_s))] + self._land.coasts(shores)
 
     def forget_before(self, clock_s: float, now_s: float) -> None:
         super().forget_before(clock_s, now_s)
@@ -112,11 +111,3 @@ class SweepFollower(PlaneKeeper, Follower):
 
     def tables(self, contacts: list[Contact], chain: Chain, position: Position | None) -> Linked:
         return sweep_tables(contacts, chain, self._origins, position)
-
-
-def _is_land(plots: np.ndarray) -> bool:
-    if plots["is_ashore"].mean() <= MOST_ASHORE:
-        return False
-    ends = [np.median(end.real) + 1j * np.median(end.imag) for end in (plots["place"][:5], plots["place"][-5:])]
-    goes_far = abs(ends[1] - ends[0]) > max(PASSING_M, PASSING_BREADTHS * np.median(plots["breadth_m"]))
-    return not (goes_far and len(plots) > PASSING_SEEN * np.ptp(plots["look"]))

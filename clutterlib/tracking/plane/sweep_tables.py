@@ -29,14 +29,21 @@ def sweep_tables(contacts: list[Contact], chain: Chain, origins: list[complex], 
         track |= _from_radar(track, piece.plots, *gates[track["recording"]].T)
         track |= _on_globe(track["place"] - np.take(origins, track["recording"]), track["recording"], on_globe)
         tracks.append(track_table(number, track, clock))
-        # What the pulse adds to an echo's length is no part of the object.
-        resolution_m = first["sweeps"]["resolution_m"]
-        length_m = max(float(np.median(piece.plots["length_m"])) - resolution_m, resolution_m)
+        length_m = _length_m(piece.plots, first["sweeps"])
         measured = {"range_rate_mps": float(track["range_rate_mps"].mean()), "length_m": length_m}
         whereabouts = whereabouts_row(piece.plots, track, piece.look_s, clock)
         rows.append(rarity_row(number, contact, all_looks) | whereabouts | measured | contact_row(piece))
     table = pa.Table.from_pylist(rows, CONTACTS).sort_by("expected_false_in_archive")
     return Linked(table, pa.concat_tables(tracks).combine_chunks())
+
+
+def _length_m(plots: np.ndarray, sweeps: Row) -> float:
+    """Its echo's, less what the pulse and the beam add. Thresholded video shows no breadth but the beam's."""
+    along_m = np.median(plots["length_m"]) - sweeps["resolution_m"]
+    across_m = np.median(plots["breadth_m"] - np.radians(sweeps["beamwidth_deg"]) * np.abs(plots["sight"]))
+    return float(
+        max(np.hypot(max(along_m, 0), 0 if sweeps["thresholded"] else max(across_m, 0)), sweeps["resolution_m"])
+    )
 
 
 def _recorded(track: Columns, clock: Clock) -> Columns:
