@@ -157,7 +157,7 @@ def real_sea(name, cells, seed):
 
 def scene_sets(k_db, noise_db, real_db):
     yield "K sea", [Scene(other_sea.sea(seed, 32, 36)[0], seed, k_db) for seed in range(4)]
-    yield "noise, boats", [Scene(np.zeros((32_000, 36)), seed, noise_db, boat_echo) for seed in range(2)]
+    yield "noise, boats", [Scene(np.zeros((32_000, 36)), seed, noise_db, boat_echo) for seed in range(0, 12, 2)]
     if samples.samples_folder():
         seas = ((name, seed) for name in samples.CLEAN_CLUTTER for seed in range(4))
         yield "real IPIX", [Scene(real_sea(name, 8, seed), seed, real_db) for name, seed in seas]

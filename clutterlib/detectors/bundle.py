@@ -135,7 +135,7 @@ def load_bundle(model: str | os.PathLike[str]) -> Bundle:
     """Opens a trained model, and checks that it is whole.
 
     Args:
-        model: The name of a shipped model, `radar`, `sonar` or `echo`, or the folder or URI of a bundle.
+        model: The name of a shipped model, such as `radar`, or the folder or URI of a bundle.
 
     Returns:
         The bundle: its `manifest`, its weights as `state`, and `detector()`, which builds the detector.

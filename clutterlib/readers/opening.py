@@ -1,5 +1,6 @@
 """Opening a file as a recording, with the reader that recognises it, and telling whether it has changed since."""
 
+import math
 import os
 import pkgutil
 from collections.abc import Sequence
@@ -269,7 +270,13 @@ def site_with_replica(path: str | os.PathLike[str], pulse: str | os.PathLike[str
     site = read_site(place := locate(path))
     if not (replica := site.replica) or not (file := pulse or (replica.file and place.parent / replica.file)):
         return site
-    samples = np.array(_read_pulse(source_of(file), "--pulse" if pulse else "replica").samples)
+    read = _read_pulse(source_of(file), "--pulse" if pulse else "replica")
+    samples = np.array(read.samples)
+    if read.sample_rate and not math.isclose(read.sample_rate, replica.sample_rate, rel_tol=1e-4):
+        raise UsageError(
+            f"replica {source_of(file).name}: it is sampled at {read.sample_rate:g} Hz, and the echoes at "
+            f"{replica.sample_rate:g} Hz. Resample it."
+        )
     if samples.ndim > 1 or not np.isfinite(samples).all():
         raise UsageError(f"replica {source_of(file).name}: not one waveform of finite samples. Save that alone.")
     inline = {"sample_rate": replica.sample_rate, "i": samples.real.tolist(), "q": samples.imag.tolist()}

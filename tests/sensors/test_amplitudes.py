@@ -108,12 +108,18 @@ def test_faults_are_unscored_and_a_ship_at_the_videos_limit_is_found(tmp_path):
     [
         ("amplitude", noise(np.random.default_rng(5), 600, 4), "it holds I and Q"),
         ("power", 20 * np.log10(VIDEO), "negative values"),
+        ("amplitude", np.abs(other_sea.sea(0, 1, 100)[0].T), "axes are swapped"),
         ("db", np.rint(100 * VIDEO), "Give `db_per_count`"),
     ],
 )
 def test_samples_of_another_form_are_refused(tmp_path, form, stored, cause):
     with pytest.raises(RecordingError, match=cause):
         opened(tmp_path, AMPLITUDE | {"samples": form}, video=stored)
+
+
+def test_log_video_that_is_said_to_be_linear_gets_a_note(tmp_path):
+    assert "logarithmic" in opened(tmp_path, AMPLITUDE, video=np.rint(40 * np.log10(VIDEO) + 150)).notes[0]
+    assert not opened(tmp_path, AMPLITUDE, video=VIDEO).notes
 
 
 def test_the_real_float_is_found_without_its_phase(tmp_path, real):

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from clutterlib.errors import RecordingError, UsageError
-from clutterlib.sensors.radar.waveforms.blockwise import BlockCache, block_pulses, by_blocks, first_pulses, read_iq
+from clutterlib.sensors.radar.waveforms.blockwise import BlockCache, block_pulses, by_blocks, read_iq
 from clutterlib.sensors.radar.waveforms.keys import Chirp, Fmcw, Replica
 from clutterlib.sensors.radar.waveforms.range_filter import RangeFilter
 from clutterlib.sensors.recording import Polarisation, Recording
@@ -19,7 +19,7 @@ LOADING = 1e-3  # of the pulse's peak spectrum, so that the tapered filter ampli
 OVERSAMPLED_WIDTH = 0.75  # of the band, over the rate of the cells
 OVERSAMPLED_TAPER = 1.3  # Hann's window on a pedestal of 1. It costs 0.3 dB
 LONGEST_TAIL = 64  # samples, by which the tapered filter outlasts the pulse
-EDGE_SAMPLES = 6.0  # a far sidelobe is at most what so many of the pulse's samples add up to
+EDGE_SAMPLES = 5.0  # a far sidelobe is at most what so many of the pulse's samples add up to
 FEWEST_DC_CELLS = 16
 LEAST_DC_GAIN = 0.3  # of the pulse's peak spectrum
 STEP_TOLERANCE = 0.01
@@ -98,8 +98,13 @@ def _band(waveform: np.ndarray) -> tuple[float, float]:
 
 def _probe(raw: Recording) -> np.ndarray:
     """A few sound pulses, complex64 (pulses, samples); there may be none."""
-    samples = read_iq(raw, raw.polarisations[0], slice(None), first_pulses(raw, CHECKED_PULSES))
-    return samples[np.isfinite(samples).all(axis=1)]
+    stretch = max(raw.recorded, key=len)
+    for first in (stretch.start, stretch[len(stretch) // 2]):  # a recorder may start before the radar does
+        pulses = slice(first, min(first + CHECKED_PULSES, stretch.stop))
+        samples = read_iq(raw, raw.polarisations[0], slice(None), pulses)
+        if len(sound := samples[np.isfinite(samples).all(axis=1)]):
+            break
+    return sound
 
 
 def _check_direction(name: str, chirp: Chirp, spectra: np.ndarray, range_filter: RangeFilter) -> None:

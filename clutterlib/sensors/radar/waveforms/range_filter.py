@@ -14,14 +14,15 @@ import numpy as np
 import scipy
 
 STRONG_OVER_FLOOR = 20.0  # a spiky sea reaches this in about one cell of 300
-FLOOR_CELLS = 65
+FLOOR_CELLS, OWN_FLOOR_CELLS = 65, 17
 FLOOR_PERCENTILE = 25
 SIDELOBES_DB = (-22.0, -16.0)  # against the floor: where the taper begins, and where it is whole
 JUDGED_PULSES = 128  # of a block
-CANCELLED_OVER_FLOOR = 300.0  # an echo so strong has sidelobes that show through the taper
+CANCELLED_OVER_FLOOR = 0.3  # the most that the tapered sidelobes could be, in power
 MOST_CANCELLED = 8  # echoes in a block
 NEAR_CELLS, MOST_NEAR_SIDELOBE = 10, 0.06  # in amplitude, within which lie the taper's own
 SHIFTS = 4  # within a cell, at which an echo's sidelobes are worked out
+_TINY = 1e-200
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class RangeFilter:
         """From finite complex64 (pulses, bins) to (pulses, kept cells)."""
         sharp = self.output(spectra, self.matched)
         power = _typical_power(sharp)
-        floor = self._floor(power)
+        floor = self._floor(power, FLOOR_CELLS)
         share = self._tapered_share(power, floor)
         sharp = sharp[:, self.kept]
         if share.any():
@@ -64,36 +65,43 @@ class RangeFilter:
         power = np.abs(self.output(self.echo * np.exp(-2j * np.pi * np.outer(shifts, self.hz)), self.matched)) ** 2
         return np.fft.rfft((power / power.max(axis=1, keepdims=True)).max(axis=0))
 
-    def _floor(self, power: np.ndarray) -> np.ndarray:
-        """The power of the sea about each cell of the circle."""
+    def _floor(self, power: np.ndarray, span: int) -> np.ndarray:
+        """The power of the sea over `span` cells about each cell of the circle."""
         cells = np.arange(len(power))
         kept = power[self.kept]
-        floor = scipy.ndimage.percentile_filter(kept, FLOOR_PERCENTILE, min(FLOOR_CELLS, len(kept)), mode="mirror")
-        return np.interp(cells, cells[self.kept], floor, period=len(power))
+        floor = scipy.ndimage.percentile_filter(kept, FLOOR_PERCENTILE, min(span, len(kept)), mode="mirror")
+        return np.interp(cells, cells[self.kept], np.maximum(floor, _TINY), period=len(power))
 
     def _tapered_share(self, power: np.ndarray, floor: np.ndarray) -> np.ndarray:
-        """From 0 to 1 for each kept cell, from the matched filter's `power` in all cells."""
-        strong = np.where(power > STRONG_OVER_FLOOR * floor, power, 0)
-        sidelobes = np.fft.irfft(np.fft.rfft(strong) * self._sidelobes, len(power))
-        ratio = np.divide(sidelobes, floor, out=np.zeros(len(floor)), where=floor > 0)[self.kept]
-        return np.interp(10 * np.log10(np.maximum(ratio, 1e-9)), SIDELOBES_DB, (0, 1)).astype(np.float32)
+        """From 0 to 1 for each kept cell, from the matched filter's `power` in all cells.
+
+        An echo counts if it is strong beside both its own floor and the cell's, so a sea is no threat to itself.
+        """
+        own_floor = np.maximum(floor, self._floor(power, OWN_FLOOR_CELLS))[self.kept]
+        octaves, octave = np.unique(np.floor(np.log2(own_floor)), return_inverse=True)
+        is_strong = power > STRONG_OVER_FLOOR * np.maximum(floor, 2 ** octaves[:, None])
+        sidelobes = np.fft.irfft(np.fft.rfft(power * is_strong) * self._sidelobes, len(power))[:, self.kept]
+        ratio = np.maximum(sidelobes[octave, np.arange(len(octave))], 1e-9 * own_floor) / own_floor
+        return np.interp(10 * np.log10(ratio), SIDELOBES_DB, (0, 1)).astype(np.float32)
 
     def _cancel_far_sidelobes(self, cells: np.ndarray, floor: np.ndarray) -> None:
         """In place, in (pulses, all cells). A copy that is too strong for a sidelobe is another object, and stays."""
         if not self.reach or len(cells) < JUDGED_PULSES:  # among few pulses, the sea itself is like any echo
             return
         power = _typical_power(cells)
-        is_peak = power == scipy.ndimage.maximum_filter1d(power, 7, mode="wrap")
-        peaks = np.flatnonzero(is_peak & (power > CANCELLED_OVER_FLOOR * floor))
-        reach = min(max(self.reach, NEAR_CELLS), (len(power) - 1) // 2)
-        away = np.arange(-reach, reach + 1)
-        limits = np.where(np.abs(away) <= NEAR_CELLS, MOST_NEAR_SIDELOBE, min(self.most_sidelobe, MOST_NEAR_SIDELOBE))
-        for peak in peaks[np.argsort(-power[peaks])][:MOST_CANCELLED]:
+        is_peak = (power == scipy.ndimage.maximum_filter1d(power, 5, mode="wrap")) & (power > STRONG_OVER_FLOOR * floor)
+        away = np.abs(np.fft.fftfreq(len(power)) * len(power))
+        far = min(self.most_sidelobe, MOST_NEAR_SIDELOBE) * (away <= self.reach)
+        spread = np.fft.rfft(np.where(away <= NEAR_CELLS, MOST_NEAR_SIDELOBE, far) ** 2)
+        most_power = np.fft.irfft(np.fft.rfft(power * is_peak) * spread, len(power))
+        exposed = np.flatnonzero(most_power > CANCELLED_OVER_FLOOR * floor)
+        peaks = np.flatnonzero(is_peak)
+        values = cells[:, exposed]
+        for peak in peaks[np.argsort(-power[peaks])][: MOST_CANCELLED if len(exposed) else 0]:
             echo = cells[:, peak] / np.sqrt(power[peak]).astype(np.float32)
-            near = (peak + away) % len(power)
-            copies = echo.conj() @ cells[:, near] / max(np.vdot(echo, echo).real, 1)
-            copies[np.abs(copies) > limits * np.sqrt(power[peak])] = 0
-            cells[:, near] -= np.outer(echo, copies)
+            copies = echo.conj() @ values / np.vdot(echo, echo).real
+            values -= np.outer(echo, copies * (np.abs(copies) < np.sqrt(most_power[exposed])))
+        cells[:, exposed] = values
 
 
 def _typical_power(cells: np.ndarray) -> np.ndarray:

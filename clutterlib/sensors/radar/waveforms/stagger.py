@@ -2,12 +2,16 @@
 
 Each is the best linear estimate from the pulses around it, for a signal that fills the band of their mean rate and is
 strongest at low Doppler. So the band stays flat, noise stays white, and a strong sea leaves no images.
+
+That raises the noise, by 0.4 dB for intervals of 2:3. So a cell that holds next to nothing but noise is matched-filtered
+instead, which costs a faint echo nothing; its images are lost in the noise.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -21,7 +25,15 @@ BANDS = ((0.4, 1e4), (0.7, 1e2), (1.0, 1.0))
 NOISE = 0.1
 TIME_STEPS = 2**12  # in a mean interval, to which times are rounded
 IMPULSE_OVER_NEIGHBOURS = 30.0  # in power. Noise reaches it once in 50,000 pulses
+COHERENCES = (0.12, 0.2)  # from pulse to pulse, up to which a cell is noise, and from which it is not
 REMEMBERED_PULSES = 2**18  # whose weights are kept
+
+
+class Weights(NamedTuple):
+    """Each is (even pulses, stored pulses)."""
+
+    exact: "scipy.sparse.csr_array"
+    matched: "scipy.sparse.csr_array"
 
 
 @dataclass(frozen=True)
@@ -90,15 +102,16 @@ class _Neighbours:
         apart = np.abs(self._clock.times(pair) - even)
         return np.where(apart[0] < apart[1], *pair), apart.min(axis=0) > self._clock.reach
 
-    def _weights(self, start: int, first_read: int) -> "scipy.sparse.csr_array":
-        """For the block from pulse `start`: (even pulses, stored pulses from `first_read`)."""
+    def _weights(self, start: int, first_read: int) -> Weights:
+        """For the block from pulse `start`, of the stored pulses from `first_read`."""
         even = np.arange(start, min(start + self._block, self._clock.pulses))
         taps = min(TAPS, self._stored)
         used = (self._clock.first_from(even) - taps // 2).clip(0, self._stored - taps)[:, None] + np.arange(taps)
         offsets = np.rint((self._clock.times(used) - even[:, None]) * TIME_STEPS)
         patterns, pattern = np.unique(offsets, axis=0, return_inverse=True)  # a repeating stagger has few
-        weights = _kriging_weights(patterns / TIME_STEPS)[pattern].astype(np.float32)
-        return scipy.sparse.csr_array((weights.ravel(), used.ravel() - first_read, np.arange(len(even) + 1) * taps))
+        places = used.ravel() - first_read, np.arange(len(even) + 1) * taps
+        both = (rule(patterns / TIME_STEPS)[pattern].astype(np.float32).ravel() for rule in (_kriging_weights, np.sinc))
+        return Weights(*(scipy.sparse.csr_array((weights, *places)) for weights in both))
 
 
 def _correlation(lags: np.ndarray) -> np.ndarray:
@@ -119,15 +132,29 @@ def _kriging_weights(offsets: np.ndarray) -> np.ndarray:
     return np.linalg.solve(system, wanted)[:, :taps, 0]
 
 
-def _interpolated(stored: np.ndarray, weights: "scipy.sparse.csr_array", nearest: np.ndarray) -> np.ndarray:
+def _interpolated(stored: np.ndarray, weights: Weights, nearest: np.ndarray) -> np.ndarray:
     """From complex64 (stored pulses, cells). A lost sample or an impulse stays in one pulse, for the scan to mend."""
     is_bad = _are_bad(stored)
     damaged = np.flatnonzero(is_bad.any(axis=0))
     original = stored[:, damaged]
     stored[:, damaged] = _bridged(original, is_bad[:, damaged])
-    values = (weights @ stored[: weights.shape[1]].view(np.float32)).view(np.complex64)
+    mean = stored.mean(axis=0)
+    stored -= mean
+    share = _exact_share(stored)
+    parts = stored[: weights.exact.shape[1]].view(np.float32)
+    values = mean + share * (weights.exact @ parts).view(np.complex64) if share.any() else mean
+    if share.min() < 1:
+        values = values + (1 - share) * (weights.matched @ parts).view(np.complex64)
     values[:, damaged] = np.where(is_bad[:, damaged][nearest], original[nearest], values[:, damaged])
     return np.asarray(values)
+
+
+def _exact_share(centred: np.ndarray) -> np.ndarray:
+    """From 0 for a cell of noise to 1 for one with an echo, float32 (cells,)."""
+    scaled = centred * (1 / np.maximum(np.abs(centred).max(axis=0), np.finfo(np.float32).tiny))
+    power = np.einsum("ij,ij->j", scaled, scaled.conj()).real
+    coherence = np.abs(np.einsum("ij,ij->j", scaled[1:], scaled[:-1].conj())) / np.maximum(power, 1)
+    return np.interp(coherence, COHERENCES, (0, 1)).astype(np.float32)
 
 
 def _are_bad(stored: np.ndarray) -> np.ndarray:
