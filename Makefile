@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo reference test wheel
+.PHONY: install demo reference test mypy pytest wheel
 
 install: .venv/installed
 
@@ -21,7 +21,13 @@ reference: install
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(MAKE) --no-print-directory --jobs 2 mypy pytest
+
+# These two run side by side, as mypy alone would leave a core idle.
+mypy: install
 	$(BIN)/mypy
+
+pytest: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 wheel: install

@@ -122,6 +122,7 @@ class Nodes:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
             "GLOO_SOCKET_IFNAME": "lo",
+            "RAY_health_check_period_ms": "1000",  # a killed node is then missed in 5 s, and not in 15
         }
         ports = [f"--port={gcs}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={client}"]
         options = ["--head", "--num-cpus=0", f"--temp-dir={folder}", *ports, *options]

@@ -2,6 +2,7 @@ import os
 import secrets
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -17,6 +18,29 @@ from clutterlib.simulate.radar.scene import Scene, write_scene
 from tests.helpers import OUTSIDE
 
 torch.set_num_threads(1)
+
+# These run last, the longest first, so that neither of two workers is left alone with a long one.
+SLOW_FILES = (
+    "pipelines/training/test_commands.py",
+    "pipelines/test_nodes.py",
+    "pipelines/training/test_recovery.py",
+    "service/test_running.py",
+    "service/test_page.py",
+    "pipelines/test_autoscaler.py",
+    "pipelines/test_scan.py",
+    "pipelines/training/test_marks_and_objects.py",
+    "pipelines/test_gpus.py",
+    "pipelines/test_cluster.py",
+    "api/test_calls.py",
+    "test_python_docs.py",
+    "test_wheel.py",
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / name: place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path, -1))
 
 
 @pytest.fixture(scope="session")

@@ -83,7 +83,7 @@ def test_jobs_are_sized_by_the_limits_of_the_first_autoscaler_too():
 
 @pytest.mark.parametrize("options", [[], ["--no-monitor"]], ids=["fixed", "autoscaled elsewhere"])
 def test_only_a_fixed_cluster_with_no_cpu_refuses_jobs(options):
-    with head_node(options=options) as nodes:
+    with head_node(options=["--include-dashboard=false", *options]) as nodes:
         (scan,), (job,) = room(nodes, [{"workers": 3}], [{"workers": 2, "concurrent": 2}])
     if options:
         assert (scan, job) == ([0, 3, 0], 2)

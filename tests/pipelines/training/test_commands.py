@@ -73,6 +73,7 @@ def test_a_short_run_of_the_default_job_learns_and_its_bundle_scans(run, scene_f
     assert top_event_is_the_target(scene_file, "out/bundle")
 
 
+@pytest.mark.usefixtures("fit_in_a_task")
 def test_with_no_job_and_clutter_alone_it_fine_tunes_and_calibrates_on_later_clutter(run, scene_file):
     np.save("sea.npy", scene_iq(cells=2, pulses=40_000, floating=0)[0].T)
     command, shorter = ("train", "--data", "sea.npy", "--prf", 1000), ["training.epochs=1", "simulation.train_seas=32"]
@@ -95,6 +96,7 @@ def test_with_no_job_and_clutter_alone_it_fine_tunes_and_calibrates_on_later_clu
     assert "the recordings or their labels differ" in run(*command, settings=shorter, status=2)
 
 
+@pytest.mark.usefixtures("fit_in_a_task")
 def test_a_model_that_fails_the_check_is_set_aside_for_the_shipped_one(run, small_file, bundle):
     unlearned = ["detector=repvgg-small", *TINY, "training.learning_rate=1.0e-12"]
     said = run("train", "--data", small_file, "--pol", "HH", settings=unlearned)

@@ -36,7 +36,7 @@ def test_training_resumes_after_a_worker_and_then_the_driver_is_killed(request, 
         while (row := reported(out)).get("epoch", 0) < epochs:
             assert driver.poll() is None
             assert time.monotonic() < deadline
-            time.sleep(0.05)
+            time.sleep(0.2)  # under an epoch, which waits 0.25 s for its report
         return row
 
     def workers():
