@@ -84,6 +84,13 @@ def test_a_bad_message_ends_the_stream_after_the_frames_before_it(bad, status, c
     assert (inbox.refusal.status_code, cause in inbox.refusal.detail) == (status, True)
 
 
+def test_a_client_that_floods_on_is_closed_without_waiting_for_its_frames():
+    inbox = Inbox(OPENING, 1000, idle_seconds=60)
+    for index in range(6):
+        inbox.put(frame(50, 50 * index))
+    assert (inbox.is_finished, inbox.refusal.status_code, inbox.taken_bytes) == (True, 429, 0)
+
+
 @pytest.mark.parametrize(("step", "status"), [(1, None), (2, 429)])
 def test_frames_of_one_pulse_are_joined_unless_gaps_part_them(step, status):
     inbox = Inbox(OPENING, 2**24, idle_seconds=60)

@@ -27,6 +27,7 @@ class Inbox:
         self.taken_bytes = 0
         self.has_ended = False
         self.refusal: RefusedError | None = None  # why it has ended, unless the client asked
+        self._ignored_bytes = 0  # that came after the end
         self._frames = deque[wire.Frame]()
         self._changed = asyncio.Event()
 
@@ -37,6 +38,9 @@ class Inbox:
     def put(self, content: bytes | str) -> None:
         """Takes any message after the first. A bad one ends the stream, after the frames before it."""
         if self.has_ended:
+            self._ignored_bytes += len(content)
+            if self.refusal and self._ignored_bytes > self.ahead_bytes:
+                self.end(at_once=True)  # only closing stops a flood, which the other streams pay for
             return
         try:
             if isinstance(content, str):
