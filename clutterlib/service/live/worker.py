@@ -97,7 +97,7 @@ def _pushed(stream: "Stream", frame: wire.Frame) -> "StreamUpdate":
     if not frame.iq.dtype.names:
         return stream.push(frame.iq, first_pulse=frame.first_pulse)
     logs = {name: frame.iq[name] for name in wire.SPOKE_LOGS if not np.isnan(frame.iq[name]).all()}
-    return stream.push(frame.iq["video"], **logs)
+    return stream.push(frame.iq["video"], None, **logs)
 
 
 def _progress(updates: Sequence["StreamUpdate"], opening: wire.Opening, taken_bytes: int) -> Progress:
