@@ -58,7 +58,7 @@ def as_amplitudes(raw: Recording, form: SampleForm, db_per_count: float) -> Reco
 
 
 def _check_axes(recording: Recording) -> None:
-    """Far more cells than pulses are rare. They are swapped if the amplitude lasts along a row and not down a column."""
+    """Far more cells than pulses are rare. They are swapped if the amplitude lasts along a row, not down a column."""
     if recording.cells < SWAPPED_RATIO * recording.pulses or recording.pulses <= 2 * SWAPPED_LAG:
         return
     patch = recording.read(cells=slice(CHECKED_CELLS), pulses=first_pulses(recording, CHECKED_PULSES)).real

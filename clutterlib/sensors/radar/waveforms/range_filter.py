@@ -13,7 +13,10 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-STRONG_OVER_FLOOR = 20.0  # a spiky sea reaches this in about one cell of 300
+STRONG_OVER_FLOOR = 20.0
+# A real sea's crests often reach that, and their sidelobes are only more sea. So a fading echo must be stronger still.
+STEADY = 0.88  # the squared mean amplitude over the mean power. Speckle has π/4
+FADING_MARGIN = 30.0
 FLOOR_CELLS, OWN_FLOOR_CELLS = 65, 17
 FLOOR_PERCENTILE = 25
 SIDELOBES_DB = (-22.0, -16.0)  # against the floor: where the taper begins, and where it is whole
@@ -41,9 +44,9 @@ class RangeFilter:
     def cells_of(self, spectra: np.ndarray) -> np.ndarray:
         """From finite complex64 (pulses, bins) to (pulses, kept cells)."""
         sharp = self.output(spectra, self.matched)
-        power = _typical_power(sharp)
+        power, threat = _powers(sharp)
         floor = self._floor(power, FLOOR_CELLS)
-        share = self._tapered_share(power, floor)
+        share = self._tapered_share(power, threat, floor)
         sharp = sharp[:, self.kept]
         if share.any():
             tapered = self.output(spectra, self.tapered)
@@ -72,14 +75,14 @@ class RangeFilter:
         floor = scipy.ndimage.percentile_filter(kept, FLOOR_PERCENTILE, min(span, len(kept)), mode="mirror")
         return np.interp(cells, cells[self.kept], np.maximum(floor, _TINY), period=len(power))
 
-    def _tapered_share(self, power: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    def _tapered_share(self, power: np.ndarray, threat: np.ndarray, floor: np.ndarray) -> np.ndarray:
         """From 0 to 1 for each kept cell, from the matched filter's `power` in all cells.
 
         An echo counts if it is strong beside both its own floor and the cell's, so a sea is no threat to itself.
         """
         own_floor = np.maximum(floor, self._floor(power, OWN_FLOOR_CELLS))[self.kept]
         octaves, octave = np.unique(np.floor(np.log2(own_floor)), return_inverse=True)
-        is_strong = power > STRONG_OVER_FLOOR * np.maximum(floor, 2 ** octaves[:, None])
+        is_strong = threat > STRONG_OVER_FLOOR * np.maximum(floor, 2 ** octaves[:, None])
         sidelobes = np.fft.irfft(np.fft.rfft(power * is_strong) * self._sidelobes, len(power))[:, self.kept]
         ratio = np.maximum(sidelobes[octave, np.arange(len(octave))], 1e-9 * own_floor) / own_floor
         return np.interp(10 * np.log10(ratio), SIDELOBES_DB, (0, 1)).astype(np.float32)
@@ -88,8 +91,10 @@ class RangeFilter:
         """In place, in (pulses, all cells). A copy that is too strong for a sidelobe is another object, and stays."""
         if not self.reach or len(cells) < JUDGED_PULSES:  # among few pulses, the sea itself is like any echo
             return
-        power = _typical_power(cells)
-        is_peak = (power == scipy.ndimage.maximum_filter1d(power, 5, mode="wrap")) & (power > STRONG_OVER_FLOOR * floor)
+        power, threat = _powers(cells)
+        is_peak = (power == scipy.ndimage.maximum_filter1d(power, 5, mode="wrap")) & (
+            threat > STRONG_OVER_FLOOR * floor
+        )
         away = np.abs(np.fft.fftfreq(len(power)) * len(power))
         far = min(self.most_sidelobe, MOST_NEAR_SIDELOBE) * (away <= self.reach)
         spread = np.fft.rfft(np.where(away <= NEAR_CELLS, MOST_NEAR_SIDELOBE, far) ** 2)
@@ -104,6 +109,12 @@ class RangeFilter:
         cells[:, exposed] = values
 
 
-def _typical_power(cells: np.ndarray) -> np.ndarray:
-    """Of (pulses, cells). It is the square of the mean amplitude, which a pulse of interference hardly moves."""
-    return np.asarray(np.abs(cells[:: len(cells) // JUDGED_PULSES + 1]).mean(axis=0).astype(float) ** 2)
+def _powers(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of (pulses, cells), each cell's power, and that by which it counts as strong.
+
+    A power is the square of the mean amplitude, which a pulse of interference hardly moves.
+    """
+    amplitude = np.abs(cells[:: len(cells) // JUDGED_PULSES + 1]).astype(float)
+    power = amplitude.mean(axis=0) ** 2
+    is_steady = power > STEADY * np.mean(amplitude**2, axis=0)
+    return power, np.where(is_steady, power, power / FADING_MARGIN)

@@ -3,8 +3,8 @@
 Each is the best linear estimate from the pulses around it, for a signal that fills the band of their mean rate and is
 strongest at low Doppler. So the band stays flat, noise stays white, and a strong sea leaves no images.
 
-That raises the noise, by 0.4 dB for intervals of 2:3. So a cell that holds next to nothing but noise is matched-filtered
-instead, which costs a faint echo nothing; its images are lost in the noise.
+That raises the noise, by 0.4 dB for intervals of 2:3. So a cell that holds next to nothing but noise is
+matched-filtered instead, which costs a faint echo nothing; its images are lost in the noise.
 """
 
 import math
