@@ -10,7 +10,7 @@ from clutterlib.tracking.following import listed
 from clutterlib.tracking.joining import Candidate
 from clutterlib.tracking.plane.false_contacts import PlaneClutter, least_merit_listed
 from clutterlib.tracking.plane.following import PlaneKeeper
-from clutterlib.tracking.plane.joining import SURE, Piece
+from clutterlib.tracking.plane.pieces import SURE, Piece
 from clutterlib.tracking.plane.plots import BORROWED, PLOT, PLOT_SHARES, as_points
 from clutterlib.tracking.plane.tables import contact_row, track_columns
 from clutterlib.tracking.plane.turns import looks_of, turn_s_of

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clutterlib.tracking.pairs import pairs_within
-from clutterlib.tracking.plane.joining import Piece
+from clutterlib.tracking.plane.pieces import Piece
 from clutterlib.tracking.plane.plots import by_sight, is_aboard
 
 STRONG_EXCESS, LARGE_POINTS = 18.0, 5.0  # a plot that is so strong, or covers so many points' echoes, may have ghosts

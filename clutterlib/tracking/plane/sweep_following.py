@@ -13,8 +13,8 @@ from clutterlib.tracking.plane.false_contacts import PlaneClutter, least_merit_l
 from clutterlib.tracking.plane.following import PlaneKeeper
 from clutterlib.tracking.plane.frames import offset_at, shift_m
 from clutterlib.tracking.plane.ghosts import is_ghost, is_ghostly, is_mirrored
-from clutterlib.tracking.plane.joining import Piece
 from clutterlib.tracking.plane.land import Land, is_land, with_shores
+from clutterlib.tracking.plane.pieces import Piece
 from clutterlib.tracking.plane.plots import PLOT, plot_share
 from clutterlib.tracking.plane.sweep_tables import sweep_tables
 from clutterlib.tracking.tables import Contact, Linked

@@ -8,7 +8,7 @@ from clutterlib.storage.schemas import CONTACTS, TRACKS, Row
 from clutterlib.tracking.chains import Chain
 from clutterlib.tracking.joining import Candidate
 from clutterlib.tracking.plane.frames import bearing_deg, origin_of
-from clutterlib.tracking.plane.joining import Piece
+from clutterlib.tracking.plane.pieces import Piece
 from clutterlib.tracking.plane.plots import by_sight
 from clutterlib.tracking.plane.tables import Columns, contact_row, track_columns
 from clutterlib.tracking.tables import Clock, Contact, Linked, places, rarity_row, track_table, whereabouts_row

@@ -5,7 +5,7 @@ import numpy as np
 from clutterlib.storage.schemas import Row
 from clutterlib.tracking.kinematics import FIXED, MOVING
 from clutterlib.tracking.plane.frames import bearing_deg
-from clutterlib.tracking.plane.joining import Piece
+from clutterlib.tracking.plane.pieces import Piece
 from clutterlib.tracking.plane.plots import BORROWED
 
 Columns = dict[str, np.ndarray]
