@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 LEAST_MERIT = 4.0  # of the tracks that are fitted
-TRACKS_A_PLOT = 0.004  # above that merit, if plots are independent
+TRACKS_A_PLOT = 0.001  # above that merit, if plots are independent
 PRIOR_TRACKS = 1.5  # that this rate counts for
 MOST_FITTED = 150  # of clutter's best tracks
 # The excess of a merit follows a generalised Pareto law, with one of these scales and one of these shapes.

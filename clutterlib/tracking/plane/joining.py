@@ -1,17 +1,15 @@
 """Joining the tracks that are one object's: the parts of a ship, and the pieces of a track that broke."""
 
-
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from clutterlib.tracking.joining import Candidate
 from clutterlib.tracking.pairs import best_of_each
 from clutterlib.tracking.plane.breaks import mended_breaks
-from clutterlib.tracking.plane.pieces import OVERHANG_LOOKS, SURE, Piece, apart, near_pairs
-from clutterlib.tracking.plane.plots import BORROWED
+from clutterlib.tracking.plane.meetings import can_meet, untangled, with_borrowed
+from clutterlib.tracking.plane.pieces import Piece, apart, near_pairs
 
 BESIDE_SHARE = 0.75  # of its plots, in which a part touches the rest
-FEWEST_LENDING = 8  # plots of a track that is followed into another object's echo
 
 
 def objects_among(candidates: list[Candidate], look_s: float) -> list[Candidate]:
@@ -32,11 +30,13 @@ def objects_among(candidates: list[Candidate], look_s: float) -> list[Candidate]
         before.plots = before.plots[before.plots["look"] <= mend.last_look]
         after.plots = after.plots[after.plots["look"] >= mend.first_look]
     pieces = sorted((_joined([pieces[index] for index in group]) for group in groups.subsets()), key=_rank)
-    objects = [Candidate(piece.plots, piece.merit) for piece in pieces]
-    for pair in near_pairs(pieces):
-        for own, host in (pair, pair[::-1]):
-            objects[own] = objects[own]._replace(plots=_with_borrowed(objects[own].plots, pieces[own], pieces[host]))
-    return objects
+    pairs = [(one, other) for one, other in near_pairs(pieces) if can_meet(pieces[one], pieces[other])]
+    for one, other in pairs:
+        pieces[one], pieces[other] = untangled(pieces[one], pieces[other])
+    plots = [piece.plots for piece in pieces]
+    for own, host in pairs + [pair[::-1] for pair in pairs]:
+        plots[own] = with_borrowed(plots[own], pieces[own], pieces[host])
+    return [Candidate(own, piece.merit) for own, piece in zip(plots, pieces, strict=True)]
 
 
 def _rank(piece: Piece) -> float:
@@ -72,23 +72,3 @@ def _joined(parts: list[Piece]) -> Piece:
     )
     merit = max(part.merit for part in parts)
     return Piece(Candidate(plots[best_of_each(plots["look"], worth)], merit), parts[0].look_s)
-
-
-def _with_borrowed(plots: np.ndarray, piece: Piece, host: Piece) -> np.ndarray:
-    """Two objects that are close give one plot. So a track that begins or ends at another's side is followed on, for
-    as long as its course would keep it there."""
-    if not (piece.moves and host.moves and min(len(piece.plots), len(host.plots)) >= FEWEST_LENDING):
-        return plots
-    if min(piece.merit, host.merit) < SURE:
-        return plots
-    lent = host.plots.copy()
-    lent["plot"] = BORROWED
-    lent["along_m"] = lent["across_m"] = lent["shadow_m"]
-    is_covered = np.abs(piece.path.at(lent["clock_s"]) - host.path.place[host.path.seen]) < lent["shadow_m"]
-    ends = []
-    for outward, end in ((-1, plots["look"][0]), (1, plots["look"][-1])):
-        beyond = np.flatnonzero((lent["look"] - end) * outward > 0)[::outward]
-        goes_on = np.diff(lent["look"][beyond], prepend=end) * outward <= OVERHANG_LOOKS
-        ends.append(lent[beyond[np.logical_and.accumulate(is_covered[beyond] & goes_on)][::outward]])
-    ends[0]["number"], ends[1]["number"] = plots["number"][[0, -1]]  # as a number says whose a plot is
-    return np.concatenate([ends[0], plots, ends[1]])
