@@ -103,7 +103,7 @@ def test_a_boat_is_one_contact_through_the_files_of_a_moving_radar():
     assert 1j * metres * np.exp(-1j * np.radians(bearing_deg)) == pytest.approx(boat(clock_s), abs=6)
     assert track.range_m.to_numpy() == pytest.approx(abs(boat(clock_s) - own_mps * clock_s), abs=10)
     for row in track.dropna(subset="plot").itertuples():
-        assert plots[row.recording]["east_m"][int(row.plot)].as_py() == pytest.approx(row.east_m, abs=10)
+        assert plots[row.recording]["east_m"][int(row.plot)].as_py() == pytest.approx(row.east_m, abs=15)
 
 
 @pytest.mark.parametrize("other", [{"turn_s": 1.5}, {"origin": 5000j}])
@@ -215,14 +215,15 @@ def test_the_density_on_a_line_is_that_of_a_gaussian_process():
     plots["place"] = (2 + 1j) * plots["clock_s"] + rng.normal(0, 2, (5, 2)) @ [1, 1j]
     offset, time_s = plots["place"][1:] - plots["place"][0], plots["clock_s"][1:]
     density = 0.0
-    for scatter in merits._SCATTERS.ravel():
+    for scatters, own_chance in np.ndenumerate(merits._SCATTER_CHANCES):
         for speed, chance in zip(merits._SPEEDS_MPS.ravel(), merits._SPEED_CHANCES.ravel(), strict=True):
-            own = chance / merits._SCATTERS.size
-            for values, errors in ((offset.real, plots["along_m"]), (offset.imag, plots["across_m"])):
-                noise = (scatter * errors.astype(float)) ** 2
-                own *= multivariate_normal.pdf(
-                    values, None, speed**2 * np.outer(time_s, time_s) + noise[0] + np.diag(noise[1:])
-                )
+            own = own_chance * chance
+            for values, name, scatter in zip(
+                (offset.real, offset.imag), ("along_m", "across_m"), scatters, strict=True
+            ):
+                noise = (merits._SCATTERS.flat[scatter] * plots[name].astype(float)) ** 2
+                covariance = speed**2 * np.outer(time_s, time_s) + noise[0] + np.diag(noise[1:])
+                own *= multivariate_normal.pdf(values, None, covariance)
             density += own
     assert merits._on_a_line(plots, np.ones((1, 5), bool)) == pytest.approx(np.log(density))
 

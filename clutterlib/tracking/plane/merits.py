@@ -23,6 +23,9 @@ _SPREADS = np.array([0.2, 0.4, 0.9])[:, None]
 # On a straight line, its plots scatter by one of these shares of their usual errors, and its speed has one of these
 # deviations along each axis.
 _SCATTERS = np.array([0.2, 0.35, 0.6, 1.0])[:, None, None, None]
+_SCATTER_CHANCES = (np.eye(len(_SCATTERS)) + 1 / len(_SCATTERS)) / (
+    2 * len(_SCATTERS)
+)  # by the share along, and that across
 _SPEEDS_MPS = np.array([0.3, 3.5, 9.0])[:, None, None]
 _SPEED_CHANCES = np.array([0.3, 0.5, 0.2])[:, None]
 STRAIGHT_SHARE = 0.7  # of short tracks
@@ -82,7 +85,9 @@ def _on_a_line(plots: np.ndarray, is_used: np.ndarray) -> np.ndarray:
     misfit = (squares - products**2 / information) / _SCATTERS**2
     volume = (is_used.sum(axis=1) - 1) * np.log(2 * np.pi * _SCATTERS**2) - (np.log(precision) * is_used).sum(axis=-1)
     volume = volume + np.log(total * information * (_SPEEDS_MPS / _SCATTERS) ** 2)
-    return _log_mean(-0.5 * (misfit + volume).sum(axis=2), _SPEED_CHANCES / len(_SCATTERS))
+    along, across = np.moveaxis(-0.5 * (misfit + volume), 2, 0)
+    both = (along[:, None] + across).reshape(-1, *along.shape[1:])
+    return _log_mean(both, _SCATTER_CHANCES.reshape(-1, 1, 1) * _SPEED_CHANCES)
 
 
 def _strengths(excess: np.ndarray, is_used: np.ndarray, plot_share: float) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from clutterlib.tracking.linking import Plots
 
-PLOT_SHARES = (0.03, 0.12)  # the least and the most of clutter's windows that give a plot,
+PLOT_SHARES = (0.03, 0.2)  # the least and the most of clutter's windows that give a plot,
 PLOTS_A_SWEEP = 3000  # and between those, how many do
 OBJECT_EXCESS = 3.0  # the mean of a faint object's `excess`; clutter's is 1
 MOST_EXCESS = 12.0  # beyond it, a strength is too far extrapolated to say more
