@@ -198,6 +198,6 @@ def test_a_stream_refuses_a_bad_piece_and_goes_on():
 def test_real_sweeps_give_the_painted_targets_alone(samples):
     sea = clutterlib.scan(real_sea().recording)
     assert found_and_other(sea.contacts, sea.tracks, ()) == (0, 0)
-    recording = painted(2000, 1900)
+    recording = painted(2001, 1900)  # no two of its targets share a resolution cell
     found = clutterlib.scan(recording)
     assert found_and_other(found.contacts, found.tracks, recording.sweeps.objects) == (8, 0)

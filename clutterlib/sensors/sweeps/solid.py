@@ -52,7 +52,7 @@ def solids_in(turns: Turns, turn: int) -> Solids:
     is_covered = np.zeros(levels.shape, bool)
     is_covered[row, pixel] = True
     columns = mean_row - MARGIN, *others, np.bincount(piece), height, keys >= count
-    return Solids(*(values[is_own] for values in columns), is_covered)
+    return Solids._make([*(values[is_own] for values in columns), is_covered])
 
 
 def _extents(

@@ -59,7 +59,7 @@ def _mends(pieces: list[Piece], one: int, other: int) -> Iterator[Mend]:
 
 
 def _point(path: Path, index: int) -> Path:
-    return Path(*(values[index] for values in path[:-1]), path.seen[:0])
+    return Path._make([*(values[index] for values in path[:-1]), path.seen[:0]])
 
 
 def _misfit(before: Piece, after: Piece, one: Path, other: Path) -> float:

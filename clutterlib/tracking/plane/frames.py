@@ -17,7 +17,7 @@ def origin_of(row: Summary) -> Position | None:
     """Where the radar was at the recording's start, if the recording says."""
     sweeps = row["sweeps"] or {}
     latitude, longitude = sweeps.get("latitude"), sweeps.get("longitude")
-    return Position(latitude, longitude) if latitude is not None and np.isfinite(latitude) else None
+    return None if latitude is None or longitude is None or np.isnan(latitude) else Position(latitude, longitude)
 
 
 def shift_m(before: Summary, after: Summary) -> complex:
