@@ -85,7 +85,8 @@ def _examples(seed: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     scene = _Scene(rng := np.random.default_rng(seed), SCENE_S)
     clutter = scene.vectors(scene.clutter, scene.cells)
     targets = []
-    for cell in range(CELLS)[scene.cells][::TARGET_SPACING]:
+    # Every cell is as likely to hold one, or the network would learn to favour the first and the last.
+    for cell in range(CELLS)[scene.cells][rng.integers(TARGET_SPACING) :: TARGET_SPACING]:
         echo = np.zeros_like(scene.clutter)
         echo[cell] = scene.level[cell] * target_clip(rng, replace(scene.radar, cells=1), MIX)
         targets.append(scene.vectors(scene.clutter + scene.spread(echo), slice(cell, cell + 1)))
@@ -95,7 +96,7 @@ def _examples(seed: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     return vectors[is_finite], is_target[is_finite]
 
 
-def train_amplitude_model(folder: str, *, scenes: int = 1000, calibration_scenes: int = 300, seed: int = 0) -> None:
+def train_amplitude_model(folder: str, *, scenes: int = 2000, calibration_scenes: int = 400, seed: int = 0) -> None:
     """Writes its bundle."""
     parts = [_examples((seed, 0, scene)) for scene in range(scenes)]
     state = DESIGN.detector.create().fit(*map(np.concatenate, zip(*parts, strict=True)))

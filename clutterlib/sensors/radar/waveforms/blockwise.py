@@ -36,13 +36,13 @@ def first_pulses(recording: Recording, count: int) -> slice:
 def read_iq(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> np.ndarray:
     """A new complex64 (pulses, cells). Fill values, and pulses of nothing but zeros, are NaN."""
     in_phase, quadrature = recording.read_parts(pol, cells, pulses)
-    iq = np.empty(in_phase.shape, np.complex64)
+    iq: np.ndarray = np.empty(in_phase.shape, np.complex64)
     with np.errstate(over="ignore"):
         iq.real, iq.imag = in_phase, quadrature
     parts = iq.view(np.float32)
     if iq.size and not max(-parts.min(), parts.max()) < LARGEST_SAMPLE:
         iq[~(np.abs(iq) < LARGEST_SAMPLE)] = np.nan
-    if iq.shape[1] >= FEWEST_BLANK_CELLS:
+    if in_phase.shape[-1] >= FEWEST_BLANK_CELLS:
         iq[~parts.any(axis=1)] = np.nan
     return iq
 

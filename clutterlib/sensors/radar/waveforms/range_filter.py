@@ -13,10 +13,10 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-STRONG_OVER_FLOOR = 20.0
+STRONG_OVER_FLOOR = 10.0
 # A real sea's crests often reach that, and their sidelobes are only more sea. So a fading echo must be stronger still.
 STEADY = 0.88  # the squared mean amplitude over the mean power. Speckle has π/4
-FADING_MARGIN = 30.0
+FADING_MARGIN = 60.0
 FLOOR_CELLS, OWN_FLOOR_CELLS = 65, 17
 FLOOR_PERCENTILE = 25
 SIDELOBES_DB = (-22.0, -16.0)  # against the floor: where the taper begins, and where it is whole
