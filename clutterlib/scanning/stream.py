@@ -89,7 +89,7 @@ class Stream:
         if site.samples != "iq" and detector.needs_phase and range_m is None:
             raise UsageError(f"{model}: it needs the phase that `samples: {site.samples}` lacks. Give amplitude.")
         settings = Settings(pfa, pool.sensor.integration_s(integrate))
-        clutter = reference and score_reference(reference, detector, pool, settings).pool_for((None,), name)
+        clutter = score_reference(reference, detector, pool, settings).pool_for((None,), name) if reference else None
         next_number = count(1).__next__
         self._feed: PulseFeed | SpokeFeed | None  # None once it is closed
         if range_m is None:

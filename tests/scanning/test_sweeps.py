@@ -51,7 +51,7 @@ def interfered(video):
 
 
 def with_nan(video):
-    video[1000:1010] = video[:, 20] = np.nan
+    video[1000:1010] = video[:, 20:30] = video[np.random.default_rng(0).random(video.shape) < 0.01] = np.nan
     return video
 
 
@@ -145,7 +145,7 @@ def test_another_rate_needs_no_new_scores():
     [
         (lambda given: given | {"azimuth_deg": 40 + 30 * np.sin(given["time_s"])}, "turn"),
         (lambda given: given | {"time_s": given["time_s"] * 1000}, "seconds"),
-        (lambda given: given | {"video": given["video"][:, :8], "range_m": given["range_m"][:8]}, "too few"),
+        (lambda given: given | {"video": given["video"][:, :4], "range_m": given["range_m"][:4]}, "too few"),
         (with_video(np.zeros_like), "flat in every spoke"),
     ],
 )
@@ -193,6 +193,20 @@ def test_a_stream_refuses_a_bad_piece_and_goes_on():
         with pytest.raises(clutterlib.RecordingError, match=message):
             stream.push(video[1], azimuth_deg=0.5, **logs)
     assert not len(stream.push(video[1], azimuth_deg=0.5, time_s=5.01).scores)
+
+
+def test_a_stream_whose_antenna_stops_is_closed_before_it_fills_the_memory():
+    given = arrays()
+    stream = clutterlib.Stream(range_m=SEA.range_m)
+    stream.push(given["video"][:900], azimuth_deg=given["azimuth_deg"][:900], time_s=given["time_s"][:900])
+    with pytest.raises(clutterlib.RecordingError, match="go round"):
+        stream.push(np.tile(given["video"], (2, 1)), azimuth_deg=130, time_s=3.2 + np.arange(11520) / 288)
+
+
+def test_as_few_cells_as_an_ipix_file_has_are_scanned():
+    given = arrays()
+    found = scan(given | {"video": given["video"][:, 70:84], "range_m": given["range_m"][70:84]})
+    assert found.contacts["speed_mps"][0].as_py() == pytest.approx(abs(5 - 3j), abs=1)
 
 
 def test_real_sweeps_give_the_painted_targets_alone(samples):

@@ -52,9 +52,17 @@ class HeldSpokes:
         self.count += len(video)
         return Spokes(*columns)
 
+    @property
+    def samples(self) -> int:
+        """That it holds."""
+        return (self.count - self._pieces[0][0]) * self._cells if self._pieces else 0
+
     def forget_before(self, spoke: int) -> None:
         while len(self._pieces) > 1 and self._pieces[1][0] <= spoke:
             self._pieces.popleft()
+        first, video, columns = self._pieces[0]
+        if spoke > first:
+            self._pieces[0] = spoke, video[spoke - first :], columns[:, spoke - first :]
 
     def read_spokes(self, spokes: slice) -> Spokes:
         return Spokes(*np.hstack([columns[:, own] for _, columns, own in self._overlapping(spokes)]))

@@ -39,6 +39,7 @@ from clutterlib.units import IPIX_CARRIER_HZ
 
 SWEEP_SCORES = scores_schema(has_long_head=False, has_peaks=True, turns=True)
 FIRST_UNIX_TIME_S = 1e9
+STOPPED_TURNS = 16  # so many turns' spokes are held only if the antenna has stopped
 _NO_SURVEY = Survey(blocks=[])
 
 
@@ -104,6 +105,9 @@ class SpokeFeed:
         if turns := self._turns:
             beyond = (MARGIN + 2) / turns.grid.rows + (SMOOTHED_SPOKES + 2) * turns.grid.spoke_deg / 360
             self._take_before(turns, int(turns.rotation.turned - beyond), found)
+        turn_samples = 360 / turns.grid.spoke_deg * len(self.range_m) if turns else 0
+        if self._held.samples > (turn_samples * STOPPED_TURNS or MOST_TURN_SAMPLES):
+            raise RecordingError(f"{self.name}: its antenna doesn't go round. Push spokes only while it turns.")
 
     def end(self, found: Found) -> None:
         if not self._turns and self._held.count:
@@ -118,8 +122,6 @@ class SpokeFeed:
         turned_deg = np.abs(np.unwrap(self._first_deg[0], period=360) - self._first_deg[0][:1])
         count = int(np.argmax(np.append(turned_deg, np.inf) > 370))
         if count == self._held.count and not is_last:
-            if count * len(self.range_m) > MOST_TURN_SAMPLES:
-                raise RecordingError(f"{self.name}: its antenna doesn't go round. Give azimuth_deg in degrees.")
             return
         spokes = self._held.read_spokes(slice(0, self._held.count))
         rotation = Rotation.of(self.name, self._held.read_spokes(slice(0, count)))
@@ -195,8 +197,8 @@ class SpokeFeed:
         table = scores_table(self._scores, decisions, SWEEP_SCORES)
         own_s = pa.array(time_s[np.isfinite(decisions.score).nonzero()[1]])
         found.scores.append(table.set_column(SWEEP_SCORES.names.index("time_s"), "time_s", own_s))
-        for row in unscored_rows([(area, scores.unscored)], extent.windows):
-            found.unscored.append(row | {name: row[name] + late_s for name in ("start_s", "end_s")})
+        for lost in unscored_rows([(area, scores.unscored)], extent.windows):
+            found.unscored.append(lost | {name: lost[name] + late_s for name in ("start_s", "end_s")})
         self._finder.push(decisions)
         self._finder.find()
         row = self._row(turns, replace(extent, span=range(self._first_turn * sectors, area.windows.stop), stretches=()))

@@ -11,7 +11,8 @@ from clutterlib.sensors.sweeps.video import is_live, read_video
 
 MOST_TURN_SAMPLES = 2**27
 MOST_MEASURED_SAMPLES = 2**19
-FEWEST_CELLS, FEWEST_SPOKES = 16, 64  # in a spoke, and in a whole turn
+FEWEST_CELLS, FEWEST_SPOKES = 8, 64  # in a spoke, and in a whole turn
+FEWEST_PIXELS = 16  # along range, if there are as many cells
 MOST_ROWS, MOST_PIXELS = 1024, 2048
 BEAMWIDTH_LIMITS_DEG, USUAL_BEAMWIDTH_DEG = (0.7, 6.0), 1.4
 MOST_RESOLUTION_CELLS = 16
@@ -41,7 +42,7 @@ def grid_for(recording: Recording, rotation: Rotation) -> Grid:
     across = 2 if thresholded_at is None else 3  # pixels to a resolution; a threshold widens strong echoes
     rows = np.clip(360 / max(beamwidth_deg / across, rotation.spoke_deg), FEWEST_SPOKES, MOST_ROWS)
     pixel_cells = max(
-        min(round(resolution_cells / across), recording.cells // FEWEST_CELLS), -(-recording.cells // MOST_PIXELS), 1
+        min(round(resolution_cells / across), recording.cells // FEWEST_PIXELS), -(-recording.cells // MOST_PIXELS), 1
     )
     return Grid(
         turn_s=rotation.turn_s,
@@ -93,9 +94,18 @@ def _thresholded_at(video: np.ndarray, values: np.ndarray) -> float | None:
 def _width(series: np.ndarray, most: float) -> float:
     """Of an echo along each row, in samples; 0 if neighbours are unrelated. Noise adds only to a lag of 0."""
     most = int(min(max(most, 3), series.shape[1] // 4))
-    series = np.nan_to_num(series)
-    detail = series - scipy.ndimage.uniform_filter1d(series, 6 * most + 1)
-    level = np.sqrt(scipy.ndimage.uniform_filter1d(detail**2, 12 * most + 1).clip(0))
+    is_known = np.isfinite(series)
+
+    def mean(values: np.ndarray, length: int) -> np.ndarray:
+        sums = (
+            scipy.ndimage.uniform_filter1d(own, length, output="f4")
+            for own in (np.where(is_known, values, 0), is_known)
+        )
+        return next(sums) / np.maximum(next(sums), 1e-3)
+
+    series = series / (np.abs(series[is_known]).max(initial=0) or 1)  # so that its squares fit single precision
+    detail = np.where(is_known, series - mean(series, 6 * most + 1), 0)
+    level = np.sqrt(mean(detail**2, 12 * most + 1).clip(0))
     detail = np.clip(detail / np.maximum(level, 1e-3 * level.mean() + 1e-30), -3, 3).ravel()
     correlation = np.array([detail[lag:] @ detail[: len(detail) - lag] for lag in range(most + 1)])
     if correlation[1] <= LEAST_CORRELATION * correlation[0]:

@@ -107,6 +107,6 @@ def from_origin(origin: Position, latitude: np.ndarray, longitude: np.ndarray) -
     """East and north in metres, true in distance and bearing from the origin."""
     from pyproj import Geod  # it is slow to import, and many scans have no position
 
-    start = (np.full(len(latitude), degrees) for degrees in (origin.longitude, origin.latitude))
-    bearing_deg, _, distance_m = Geod(ellps="WGS84").inv(*start, longitude, latitude)
+    from_north, from_east = (np.full(len(latitude), degrees) for degrees in origin)
+    bearing_deg, _, distance_m = Geod(ellps="WGS84").inv(from_east, from_north, longitude, latitude)
     return distance_m * np.sin(np.radians(bearing_deg)), distance_m * np.cos(np.radians(bearing_deg))

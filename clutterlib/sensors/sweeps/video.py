@@ -23,16 +23,16 @@ def is_live(video: np.ndarray) -> np.ndarray:
 
 
 def without_interference(video: np.ndarray, dwell_spokes: float, pixel_cells: int = 1) -> np.ndarray:
-    """Another radar's pulses show in one spoke each, where an echo fills a beam."""
+    """Another radar's pulses show in one spoke each, where an echo fills a beam. A lone NaN is filled in too."""
     if len(video) < 3:
         return video
     padded = np.concatenate([video[1:2], video, video[-2:-1]])
     higher = np.fmax(padded[:-2], padded[2:])
     if dwell_spokes >= FEWEST_MEDIAN_SPOKES:
-        return np.maximum(np.minimum(video, higher), np.fmin(padded[:-2], padded[2:]))
+        return np.fmax(np.fmin(video, higher), np.fmin(padded[:-2], padded[2:]))
     share = scipy.ndimage.uniform_filter1d(video > higher, STREAK_PIXELS * pixel_cells, output=np.float32)
     is_streak = scipy.ndimage.maximum_filter1d(share > STREAK_SHARE, STREAK_PIXELS * pixel_cells)
-    return np.where(is_streak, np.minimum(video, higher), video)
+    return np.where(is_streak | np.isnan(video), np.fmin(video, higher), video)
 
 
 def on_grid(video: np.ndarray, spoke_rows: np.ndarray, rows: int, grid: Grid) -> np.ndarray:
