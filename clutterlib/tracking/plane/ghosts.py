@@ -10,6 +10,7 @@ STRONG_EXCESS, LARGE_POINTS = 18.0, 5.0  # a plot that is so strong, or covers s
 WEAKER = 2.0  # in strength, than its cause, that a ghost is at least
 NEAR_DEG = 30.0  # sidelobes reach so far,
 RING_PLOTS, RING_RATIO = 4, 3.0  # or all round if that range has so many clear plots, and so many times its share
+SIDELOBE_POINTS, FIRST_LOBES = 2.5, 3.0  # an echo that covers more is a sidelobe only within so many beamwidths
 CLEAR_EXCESS = 4.0
 MULTIPLES = (2, 3, 4)
 FEWEST_SWUNG = 12  # plots. In less time, any fast boat that passes may keep its range
@@ -23,10 +24,8 @@ def is_ghostly(plots: np.ndarray, beamwidth_deg: float, resolution_m: float) -> 
     order = np.argsort(np.abs(plots["sight"]))
     plots = plots[order]
     range_m = np.abs(plots["sight"])
-    is_large = (
-        plots["breadth_m"] * plots["length_m"] > LARGE_POINTS * resolution_m * np.radians(beamwidth_deg) * range_m
-    )
-    causes = plots[((plots["excess"] >= STRONG_EXCESS) | is_large) & ~plots["is_ashore"]]
+    points = plots["breadth_m"] * plots["length_m"] / (resolution_m * np.radians(beamwidth_deg) * range_m)
+    causes = plots[((plots["excess"] >= STRONG_EXCESS) | (points > LARGE_POINTS)) & ~plots["is_ashore"]]
     middle_m, reach_m = np.abs(causes["sight"]), causes["length_m"] / 2 + causes["along_m"]
     clear_m = range_m[plots["excess"] > CLEAR_EXCESS]
     before, ring, behind = np.diff(clear_m.searchsorted(middle_m + np.outer([-5, -1, 1, 5], reach_m)), axis=0)
@@ -34,8 +33,11 @@ def is_ghostly(plots: np.ndarray, beamwidth_deg: float, resolution_m: float) -> 
     ghostly = np.zeros(len(plots), bool)
     for times in (1, *MULTIPLES):
         cause, plot = pairs_within(times * (middle_m - reach_m), times * (middle_m + reach_m), range_m)
-        reach = np.radians(np.where(is_ringed, 180, NEAR_DEG)) if times == 1 else causes["breadth_m"] / middle_m / 2
-        is_near = np.abs(np.angle(plots["sight"][plot] / causes["sight"][cause])) <= reach[cause]
+        near_deg = np.where(points[plot] > SIDELOBE_POINTS, FIRST_LOBES * beamwidth_deg, NEAR_DEG)
+        reach = np.radians(np.where(is_ringed[cause], 180, near_deg))
+        if times > 1:
+            reach = (causes["breadth_m"] / middle_m / 2)[cause]
+        is_near = np.abs(np.angle(plots["sight"][plot] / causes["sight"][cause])) <= reach
         ghostly[order[plot[is_near & (plots["strength"][plot] < causes["strength"][cause] - WEAKER)]]] = True
     return ghostly
 
