@@ -44,7 +44,7 @@ def track(plots: Any) -> Tracked:
         The contacts and their tracks. Keep the contacts whose `expected_false` is under 0.01.
 
     Raises:
-        UsageError: A column is missing, or holds no numbers.
+        UsageError: A column is missing, or holds no numbers, or seems not to be in seconds or metres.
 
     Example:
         >>> plots = {"time_s": range(0, 40, 2), "east_m": range(0, 160, 8), "north_m": [500] * 20}

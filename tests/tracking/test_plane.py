@@ -17,6 +17,7 @@ from stonesoup.types.hypothesis import SingleHypothesis
 from stonesoup.types.state import GaussianState
 from stonesoup.updater.kalman import KalmanUpdater
 
+import clutterlib
 from clutterlib.storage.schemas import PLOTS, RECORDINGS, table_of
 from clutterlib.tracking import motion
 from clutterlib.tracking.chains import Chain, chains_of
@@ -155,6 +156,19 @@ def test_land_is_one_fixed_contact_and_a_boat_off_it_another(solid):
     contacts = found(linked_alone(12, echoes))
     assert contacts.motion.tolist() == ["fixed", "moving"]
     assert contacts.speed_mps.tolist() == pytest.approx([0, 4], abs=0.3)
+
+
+def test_in_raw_video_a_coast_and_each_long_ship_are_one_contact():
+    scene = clutterlib.simulate_sweeps(seed=3, seconds=20, targets=0, boats=0, ships=2, spokes=720, cells=256)
+    result = clutterlib.scan(scene)
+    contacts, tracks = found(result), result.tracks.to_pandas().groupby("contact").first()
+    assert contacts.motion.tolist() == ["fixed", "fixed", "moving"]
+    first = tracks.loc[contacts.contact]
+    for time_s, east_m, north_m in scene.sweeps.objects:
+        assert (
+            np.abs(np.interp(first.time_s, time_s, east_m + 1j * north_m) - first.east_m - 1j * first.north_m).min()
+            < 15
+        )
 
 
 def test_a_stream_confirms_a_boat_once_and_ends_it_when_it_has_gone():

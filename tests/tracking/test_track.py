@@ -66,6 +66,8 @@ def test_too_few_plots_give_no_contact(rows):
         ({"time_s": [0], "east_m": ["far"], "north_m": [0]}, "east_m is no column of numbers"),
         ({"time_s": [0, 1], "east_m": [0], "north_m": [0]}, "2, 1, 1 rows"),
         ({"time_s": [0, 2.5e9], "east_m": [0, 0], "north_m": [0, 0]}, "time_s runs from"),
+        ({"time_s": [0] * 300, "east_m": np.linspace(-1, 1, 300), "north_m": [50] * 300}, "in metres"),
+        ({"time_s": range(0, 75_000, 2500), "east_m": range(30), "north_m": [0] * 30}, "2,500 s apart"),
     ],
 )
 def test_what_is_no_table_of_plots_is_refused(plots, words):

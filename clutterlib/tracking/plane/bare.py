@@ -5,6 +5,7 @@ import pyarrow as pa
 from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
+from clutterlib.errors import UsageError
 from clutterlib.storage.schemas import CONTACTS, TRACKS, table_of
 from clutterlib.tracking.following import listed
 from clutterlib.tracking.joining import Candidate
@@ -21,6 +22,8 @@ USUAL_SCATTER_M = 8.0
 LEAST_SCATTER_M = 2.0
 TRIED_LOOKS = (12, 150)  # the fewest and the most from which the scatter is found,
 TRIED_PLOTS = 6000  # and between those, as many as hold so many plots
+LONGEST_TURN_S, FEWEST_TIMED = 300.0, 20  # so many different times say how long a turn is
+LARGEST_CROWD, CROWD_M = 100, 30.0
 SHADOW_SCATTERS = 5.0
 SHADOWS_M = (20.0, 45.0)  # the least and the most distance within which two objects give one plot, if plots are exact
 
@@ -47,7 +50,12 @@ def link_bare(time_s: np.ndarray, place: np.ndarray, strength: np.ndarray, rows:
     plots["sight"], plots["score"], plots["strength"] = 1, np.nan, strength[order]
     plots["excess"] = _excess(strength[order])
     look_s = turn_s_of(plots["clock_s"], plots["place"])
+    if look_s > LONGEST_TURN_S and len(np.unique(time_s)) > FEWEST_TIMED:
+        raise UsageError(
+            f"plots: their turns seem to be {look_s:,.0f} s apart, which is no radar's. Give time_s in seconds."
+        )
     plots["look"] = looks_of(plots["clock_s"], look_s)
+    _check_density(plots)
     plots["shadow_m"] = _shadow_m(plots)
     keeper = _BareKeeper(plots, look_s, _scatter_m(plots, look_s))
     clutter = PlaneClutter(np.array(keeper.merits[0] + [own.merit for own in keeper.objects]), len(plots))
@@ -63,6 +71,17 @@ def _excess(strength: np.ndarray) -> np.ndarray:
     share = np.full(len(strength), 0.5)
     share[is_known] = (rankdata(-strength[is_known]) - 0.5) / is_known.sum()
     return -np.log(share)
+
+
+def _check_density(plots: np.ndarray) -> None:
+    """Each would be tried with all the others, which no memory holds."""
+    points = np.column_stack([as_points(plots["place"]), 2 * CROWD_M * plots["look"]])
+    crowds = KDTree(points).query_ball_point(points[:: len(points) // 500 + 1], CROWD_M, return_length=True)
+    if (crowd := np.quantile(crowds, 0.8)) > LARGEST_CROWD:
+        raise UsageError(
+            f"plots: many have {crowd:,.0f} others of their turn within {CROWD_M:g} m, which is over {LARGEST_CROWD}. "
+            "Give east_m and north_m in metres, time_s in seconds, and one plot for each echo."
+        )
 
 
 def _shadow_m(plots: np.ndarray) -> float:

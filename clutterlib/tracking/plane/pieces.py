@@ -11,6 +11,7 @@ from clutterlib.tracking.plane.plots import by_sight
 
 SURE = 12.0  # the merit of a track that others may be joined to
 LONGEST_BREAK = 30  # looks
+LONGEST_ABSENCE = 1000  # of an object that stays
 OVERHANG_LOOKS = 6  # for which both halves of a broken track may show
 
 
@@ -45,7 +46,7 @@ def near_pairs(pieces: list[Piece]) -> Iterator[tuple[int, int]]:
             + piece.plots["shadow_m"].max()
             + abs(path.velocity).max() * piece.look_s * LONGEST_BREAK / 2
         )
-        slack = np.array([slack_m, slack_m, LONGEST_BREAK / 2 if piece.moves else np.inf])
+        slack = np.array([slack_m, slack_m, (LONGEST_BREAK if piece.moves else LONGEST_ABSENCE) / 2])
         corners = np.array([path.place.real, path.place.imag, path.look])
         low[:, index], high[:, index] = corners.min(axis=1) - slack, corners.max(axis=1) + slack
     for host in range(sum(piece.merit >= SURE for piece in pieces)):

@@ -7,6 +7,7 @@ USUAL_TURN_S = 2.5
 SPEED_MPS = 10.0  # that makes a distance of a time
 NEIGHBOURS = 6
 MOST_PLOTS = 30_000  # that the period is found from
+SHORTEST_LAG_S = 0.05  # no antenna turns as fast
 LONGEST_LAG = 4  # turns
 PAUSE = 0.6  # of a turn; with no plot for so long, the next begins another turn
 CLEARANCE = 0.08  # of a turn, that its end keeps from any plot if it can
@@ -22,7 +23,7 @@ def turn_s_of(time_s: np.ndarray, place: np.ndarray) -> float:
     points = np.unique(np.column_stack([SPEED_MPS * time_s, place.real, place.imag]), axis=0)
     nearest = KDTree(points).query(points, range(1, min(NEIGHBOURS + 1, len(points)) + 1))[1]
     lags_s = np.abs(points[nearest, 0] - points[:, :1]).ravel() / SPEED_MPS
-    lags_s = np.sort(lags_s[lags_s > 1e-3])
+    lags_s = np.sort(lags_s[lags_s > SHORTEST_LAG_S])
     if not len(lags_s):
         return USUAL_TURN_S
     lags_s = lags_s[:: len(lags_s) // 4000 + 1]
