@@ -36,6 +36,7 @@ def blank_rows(pixels: np.ndarray, step: float) -> np.ndarray:
     level = ((near - low) / (high - low + step)).clip(max=2).mean(axis=1)
     floor = np.sort(scipy.ndimage.uniform_filter1d(level[~is_blank], FEWEST_BLANK_ROWS))[0]
     is_quiet = scipy.ndimage.median_filter(level, 3, mode="wrap") < floor + 0.3 * (np.median(level) - floor)
+    is_quiet &= ~is_blank
     first = int(is_quiet.argmin())
     for start, stop in zip(*runs(np.roll(is_quiet, -first)[None])[1:], strict=True):
         rows = (first + np.arange(start, stop)) % len(pixels)

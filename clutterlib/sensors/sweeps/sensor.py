@@ -152,7 +152,8 @@ def on_grid(turns: Turns) -> Recording:
     """The recording whose cells are gates and whose pulses are sectors, as far as the antenna has turned."""
     spokes, grid = turns.spokes, turns.grid
     assert spokes.sweeps is not None
-    count = round((turns.rotation.turned + grid.spoke_deg / 360) * grid.sectors)
+    # The last spoke stands for the bearings up to the next, and fills the row after that too.
+    count = int((turns.rotation.turned + grid.spoke_deg / 360) * grid.sectors + 0.5 / WINDOW_PIXELS)
     if not count:
         raise RecordingError(f"{spokes.name}: its antenna turns by less than two beamwidths. Give a whole sweep.")
     runs = (
