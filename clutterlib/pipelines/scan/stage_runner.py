@@ -5,6 +5,7 @@ Each call can run on any machine, and be run again, as it only adds files that n
 
 import hashlib
 import json
+import math
 import os
 import socket
 from collections.abc import Callable
@@ -68,6 +69,7 @@ from clutterlib.tracking.archive import link_stored
 
 PIECES_VERSION = 6  # raise it whenever surveys or slabs change, so that a recording is never joined from both kinds
 BACKGROUND_NICENESS = 10
+MOST_HELD_SLABS, HELD_WINDOWS = 64, 2**23  # while a recording is decided
 _WHOLE_BLOCK = 2**26  # rows in a group of plots; the linker takes whole looks
 # A dictionary only pays for the columns that repeat.
 _REPEATING = ["recording", "pol", "cell", "range_m", "time_s", "threshold", "threshold_source"]
@@ -192,7 +194,8 @@ class StageRunner:
     def decide_and_describe(self, row: Row) -> Row:
         planned = self._open(row)
         extent = planned.extent
-        fetch = lru_cache(maxsize=64)(lambda slab: TileScores.from_bytes(planned.slab_file(slab).read_bytes()))
+        held = min(max(HELD_WINDOWS // math.prod(extent.slab_shape), 2), MOST_HELD_SLABS)
+        fetch = lru_cache(held)(lambda slab: TileScores.from_bytes(planned.slab_file(slab).read_bytes()))
         survey = planned.stored_survey(polarisations_of(extent.channels), extent.pulses)
         return self._finish(planned, ScoreGrid(planned.recording, extent, fetch), survey)
 
