@@ -28,6 +28,7 @@ from clutterlib.storage.scan_folder import (
     STAGED,
     TRACKS,
     ScanFolder,
+    file_name,
     read_table,
     whole_table,
 )
@@ -64,6 +65,7 @@ class StoredScan(ScanSource):
         except (KeyError, TypeError) as error:
             raise UsageError(f"{path / MANIFEST}: damaged. Copy the folder again.") from error
         self._model = model
+        self._committed = self.folder.names_in(COMMITS)  # a later scan, or a watch, may add more
         self._stored_row = lru_cache(KEPT_ROWS)(self._read_row)
         self._stored_ranges_m = lru_cache(KEPT_ROWS)(self._read_ranges_m)
         self._plots_and_links = lru_cache(1)(self._link_alone)
@@ -95,7 +97,7 @@ class StoredScan(ScanSource):
 
     @cached_property
     def _counts(self) -> Counts:
-        committed = self.folder.names_in(COMMITS)
+        committed = self._committed
         scanned = committed & self.folder.names_in(SCORES)
         return Counts(len(scanned), len(committed - scanned))
 
@@ -108,7 +110,8 @@ class StoredScan(ScanSource):
 
     def rows(self, columns: Sequence[str]) -> list[Summary]:
         self._confirm(MANIFEST)
-        return self.folder.recordings(columns)
+        rows = self.folder.recordings(list(dict.fromkeys([*columns, "recording"])))
+        return [row for row in rows if file_name(COMMITS, row["recording"]) in self._committed]
 
     def row(self, name: str) -> Summary:
         return self._stored_row(name)

@@ -1,10 +1,11 @@
 """The live driver: it takes a radar's pulses or spokes as they come, through the stages of a scan."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from clutterlib.scanning.live.spoke_feed import SWEEP_SCORES, SpokeFeed
 from clutterlib.scanning.scan import load_model, score_reference
 from clutterlib.scanning.settings import DEFAULT_PFA, Settings, staring_model_for
 from clutterlib.sensors.recording import Recording
-from clutterlib.sensors.site import Hints, Site
+from clutterlib.sensors.site import Hints, Site, site_of
 from clutterlib.storage.schemas import LIVE_CONTACTS, SCORES, TRACKS, UNSCORED
 
 
@@ -43,7 +44,7 @@ class Stream:
         integrate: Seconds of data that each decision rests on; 0 is one window. By default 2.
         model: A shipped radar model's name, or a bundle's folder or URI. By default `radar`, or `amplitude` if the
             site file says that there is no phase, or `sweeps`.
-        radar: A site file, with the range axis, azimuth, position, masks and waveform.
+        radar: A site file or its keys, with the range axis, azimuth, position, masks and waveform.
         start_utc: The time of the first pulse. Without it or a `start` in the site file, times in UTC are null.
         reference: Clutter alone, from the same radar, to set the threshold from. There is then no warm-up.
         half: Run the network in 16 bits, on a device where that is faster.
@@ -68,12 +69,16 @@ class Stream:
         pfa: float = DEFAULT_PFA,
         integrate: float | None = None,
         model: str | os.PathLike[str] | None = None,
-        radar: str | os.PathLike[str] | Site | None = None,
-        start_utc: datetime | None = None,
+        radar: str | os.PathLike[str] | Mapping[str, Any] | Site | None = None,
+        start_utc: datetime | str | None = None,
         reference: Recording | None = None,
         half: bool = False,
         name: str = "stream",
     ) -> None:
+        if isinstance(radar, Mapping):
+            radar = site_of(**radar)
+        if isinstance(start_utc, str):
+            start_utc = site_of(start=start_utc).start
         site = radar if isinstance(radar, Site) else Site() if radar is None else site_with_replica(radar)
         model = model or (staring_model_for(site) if range_m is None else "sweeps")
         if start_utc and not start_utc.tzinfo:
@@ -85,6 +90,10 @@ class Stream:
             raise UsageError(
                 f"{model}: a stream is one polarisation of a radar. "
                 "Give a model for that, such as radar, or range_m for a rotating radar."
+            )
+        if prf and range_m is not None:
+            raise UsageError(
+                "range_m: it is for a rotating radar, which has no prf. Give a staring one `radar` instead."
             )
         if site.samples != "iq" and detector.needs_phase and range_m is None:
             raise UsageError(f"{model}: it needs the phase that `samples: {site.samples}` lacks. Give amplitude.")

@@ -174,3 +174,25 @@ def test_hum_that_switches_on_is_soon_taken_out():
     iq += (10 * np.exp(2j * np.pi * 50 * time_s) * (time_s > 21))[:, None]
     scores = streamed([iq], pfa=1e-2)[0]["scores"]
     assert scores.detected[scores.time_s > 22].mean() < 0.1
+
+
+def test_a_corrupt_packet_costs_a_scan_and_a_stream_no_other_windows():
+    rng = np.random.default_rng(0)
+    iq = rng.standard_normal((12_000, 8, 2), np.float32).view(np.complex64)[..., 0]
+    iq[:, 3] += 2 * np.exp(0.1j * np.arange(len(iq)))
+    iq[5000:5010] = np.frombuffer(rng.bytes(640), np.complex64).reshape(10, 8)
+    iq[500, 5] = 1e12
+    result = clutterlib.scan(clutterlib.from_array(iq, prf=1000, carrier=9.39e9))
+    assert result.summary["unscored_windows"] <= 8 * 5
+    assert result.contacts["cell"][0].as_py() == 3
+    assert all(row["end_s"] < 6 for row in clutterlib.Stream(prf=1000).push(iq).unscored.to_pylist())
+
+
+def test_pieces_of_the_wrong_type_or_layout_are_refused():
+    iq = np.random.default_rng(0).standard_normal((4000, 8, 2)).view(complex)[..., 0]
+    with pytest.raises(clutterlib.RecordingError, match="type and byte order"):
+        clutterlib.Stream(prf=1000).push(iq.view(np.complex64))
+    stream = clutterlib.Stream(radar={"prf": 1000}, start_utc="2026-05-01T12:00:00Z")
+    stream.push(iq.T)
+    with pytest.raises(clutterlib.RecordingError, match="transpose"):
+        stream.close()

@@ -78,6 +78,11 @@ class PulseFeed:
             self._take_pieces(self._waveform.close(), found)
         if self._spell:
             self._spell.end("closing", found)
+            if self._pulses < self._spell.windows.length <= self._radar.cells:
+                raise RecordingError(
+                    f"{self._name}: it ended after {self._pulses:,} pulses of {self._radar.cells:,} cells, too few for "
+                    "one window. If its axes are swapped, transpose each piece."
+                )
 
     def _raw(self, cells: int) -> Recording:
         samples = Samples(_ENDLESS, cells, "complex64", lambda *_: (np.empty(0), np.empty(0)))

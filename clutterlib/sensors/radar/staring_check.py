@@ -17,6 +17,8 @@ PATCH_SAMPLES = 2**16
 MOST_PATCH_PULSES = 4096
 FEWEST_VALUES = 64  # from which anything is judged
 FEWEST_SWAPPED_PULSES = 100  # that a window takes at the lowest pulse rate
+WILD_OVER_USUAL, MOST_WILD = 1e6, 0.1
+FILL_VALUES = 1e30  # and more
 _FAR_LAG = 41  # pulses, over which speckle has changed and a wave's power hardly has
 _LOCAL_PULSES = 32  # over which even a surging boat keeps its Doppler
 _TINY = np.finfo(float).tiny
@@ -62,7 +64,17 @@ def _patches(recording: Recording) -> Iterator[np.ndarray]:
         pulse = run.start + round(share * (len(run) - pulses))
         cell = round(share * (recording.cells - cells))
         patch = recording.read(cells=slice(cell, cell + cells), pulses=slice(pulse, pulse + pulses)).T
-        yield np.where(np.abs(patch) < 1e30, patch, np.nan)
+        yield _without_wild_samples(recording.name, patch)
+
+
+def _without_wild_samples(name: str, patch: np.ndarray) -> np.ndarray:
+    """A few are a corrupt packet's, and would outweigh all others. Many are bytes that were read as the wrong type."""
+    size = np.abs(patch)
+    sizes = size[::7][(size[::7] > 0) & (size[::7] < FILL_VALUES)]
+    usual = float(np.median(sizes)) if sizes.size else FILL_VALUES
+    if sizes.size and np.mean(sizes > WILD_OVER_USUAL**2 * usual) > MOST_WILD:
+        raise RecordingError(f"{name}: its samples span over 240 dB. Check their type and byte order.")
+    return np.where(size < min(WILD_OVER_USUAL * usual, FILL_VALUES), patch, np.nan)
 
 
 def _is_one_quantity(samples: np.ndarray) -> bool:

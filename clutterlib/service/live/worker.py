@@ -1,6 +1,7 @@
 """The process that scores streams. A stream has state, so it stays with one worker from its first frame to its last."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -65,14 +66,17 @@ class StreamWorker:
             for frame in frames:
                 if len(frame.iq):
                     updates.append(_pushed(stream, frame))
+            if is_last:
+                updates.append(stream.close())
         except ClutterError as error:
             refusal = RefusedError.of(error, _WORDING.about(opening.name))
         except Exception as error:
             if not (fault := machine_fault("scoring", error)):
                 raise
             return _progress([], opening, taken_bytes)._replace(refusal=RefusedError.of(fault, _WORDING))
-        if is_last or refusal:
-            updates.append(stream.close())
+        if refusal:
+            with suppress(ClutterError):  # the first cause is the one to tell
+                updates.append(stream.close())
         for update in updates:
             self._count(update.scores, opening)
         return _progress(updates, opening, taken_bytes)._replace(refusal=refusal)

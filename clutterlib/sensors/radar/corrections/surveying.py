@@ -25,6 +25,7 @@ NEAR_MISFIT = 0.1  # of the echo's RMS, in the first cell
 DC_TERMS = 13  # at most, in its polynomial over range
 TAPER_VARIANCE = 1.5  # of a mean under a Hann taper, over a plain mean's
 SLOW_ECHO_OVER_NOISE = 30.0
+BURST_OVER_USUAL = 1000.0  # in amplitude, over a cell's median
 MOST_AT_RAILS = 0.1  # of a cell's values. With more, clipping has moved its mean
 
 
@@ -205,10 +206,22 @@ def _live_sample(recording: Recording, pol: Polarisation, pulses: slice) -> RawC
 
 
 def _live_cells(recording: Recording, pol: Polarisation, cells: slice, pulses: slice) -> RawCells:
-    read = read_cells(recording, pol, cells, pulses)
+    read = _without_bursts(read_cells(recording, pol, cells, pulses))
     live_pulses = np.array([np.count_nonzero(row) for row in ~(read.stuck | read.zero).numpy()])
     is_live = live_pulses >= stuck_pulses(recording.prf)
     return read if is_live.all() else _rows_of(read, np.flatnonzero(is_live))
+
+
+def _without_bursts(sample: RawCells) -> RawCells:
+    """A corrupt packet would outweigh the whole block. It is left out as a dead stretch is."""
+    some = sample.raw[..., :: max(sample.raw.shape[-1] // 256, 1)]
+    centres = some.median(-1, keepdim=True).values
+    limits = BURST_OVER_USUAL * (some - centres).abs().amax(0).median(-1, keepdim=True).values
+    limits[limits == 0] = torch.inf
+    if (sample.raw.amax(-1, keepdim=True) - sample.raw.amin(-1, keepdim=True) < limits).all():
+        return sample
+    is_burst = ((sample.raw - centres).abs().amax(0) > limits) & ~sample.zero
+    return sample._replace(raw=sample.raw * ~is_burst, stuck=sample.stuck | is_burst)
 
 
 def _rows_of(sample: RawCells, rows: np.ndarray) -> RawCells:
