@@ -158,6 +158,14 @@ def test_land_is_one_fixed_contact_and_a_boat_off_it_another(solid):
     assert contacts.speed_mps.tolist() == pytest.approx([0, 4], abs=0.3)
 
 
+def test_brief_tracks_in_rain_are_no_land():
+    def echoes(time_s):
+        places = 1000j + 150 * np.arange(6)
+        return [{"place": place, "is_second_line": True, "strength": 7.0} for place in places if 5 <= time_s < 10]
+
+    assert found(linked_alone(8, echoes)).empty
+
+
 def test_in_raw_video_a_coast_and_each_long_ship_are_one_contact():
     scene = clutterlib.simulate_sweeps(seed=3, seconds=20, targets=0, boats=0, ships=2, spokes=720, cells=256)
     result = clutterlib.scan(scene)

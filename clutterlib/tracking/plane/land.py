@@ -26,6 +26,7 @@ LEAST_LOOKS = 20  # for which a tile must show, or else in most of the looks tha
 KEPT_TILES = 5  # one plot is kept for each look and each square of so many tiles a side
 LAND_MERIT = 100.0
 FEWEST_HIGHLIGHTS, HIGHLIGHTS_APART_M = 4, 400.0  # standing tracks within a wide echo, that show it to be land
+FEWEST_HIGHLIGHT_PLOTS = 3  # rain and spikes give briefer tracks
 MOST_ASHORE = 0.5  # of a track's plots, unless it passes behind the land:
 PASSING_M, PASSING_BREADTHS, PASSING_SEEN = 400.0, 3.0, 0.7  # it goes so far, and is seen in this share of its looks
 
@@ -68,32 +69,41 @@ class Land:
         while self._kept and self._kept[0]["clock_s"][0] < clock_s:
             self._kept.popleft()
 
-    def coasts(self, highlights: np.ndarray) -> list[Candidate]:
-        """Each has a plot for each look in which it showed, all at one place. `highlights` are more plots of land."""
-        least = max(min(LEAST_LOOKS, 0.7 * self._looks), 2)
+    def coasts(self, highlights: list[Candidate]) -> list[Candidate]:
+        """Each has a plot for each look in which it showed, all at one place.
+
+        A coast that is known only by `highlights` is no surer than the best of those.
+        """
+        peaks = np.concatenate([np.empty(0, PLOT), *(own.plots for own in highlights)])
+        merit = max((own.merit for own in highlights), default=LAND_MERIT)
+        least = max(min(LEAST_LOOKS, 0.7 * self._looks), FEWEST_HIGHLIGHT_PLOTS)
         tiles = np.array([tile for tile, looks in self._tiles.items() if looks >= least], complex)
-        tiles = np.union1d(tiles, np.round(highlights["place"] / TILE_M)) * TILE_M
+        tiles = np.union1d(tiles, np.round(peaks["place"] / TILE_M)) * TILE_M
         if not len(tiles):
             return []
-        kept = np.concatenate([highlights, *self._kept])
+        kept = np.concatenate([peaks, *self._kept])
         apart_m, nearest = KDTree(as_points(tiles)).query(as_points(kept["place"]))
         kept, coast = kept[apart_m < TILE_M], _groups(tiles, ONE_COAST_M)[nearest[apart_m < TILE_M]]
-        return [Candidate(_at_one_place(kept[coast == own]), LAND_MERIT) for own in np.unique(coast)]
+        coasts = (kept[coast == own] for own in np.unique(coast))
+        return [
+            Candidate(_at_one_place(own), LAND_MERIT if own["is_extended"].sum() >= least else merit) for own in coasts
+        ]
 
 
-def with_shores(tracks: list[Candidate]) -> tuple[list[Candidate], np.ndarray]:
-    """The tracks with the plots marked that lie among the land's highlights, and the plots of those highlights."""
-    raised = [own.plots for own in tracks if own.plots["is_raised"].mean() > MOST_ASHORE and not _passes(own.plots)]
-    place = np.array([plots["place"].mean() for plots in raised], complex)
+def with_shores(tracks: list[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
+    """The tracks with the plots marked that lie among the land's highlights, and those highlights."""
+    lasting = (own for own in tracks if len(own.plots) >= FEWEST_HIGHLIGHT_PLOTS)
+    raised = [own for own in lasting if own.plots["is_raised"].mean() > MOST_ASHORE and not _passes(own.plots)]
+    place = np.array([own.plots["place"].mean() for own in raised], complex)
     group = _groups(place, HIGHLIGHTS_APART_M)
     highlights = np.flatnonzero(np.bincount(group)[group] >= FEWEST_HIGHLIGHTS)
     if not len(highlights):
-        return tracks, np.empty(0, PLOT)
+        return tracks, []
     tree = KDTree(as_points(place[highlights]))
     marked = [own._replace(plots=own.plots.copy()) for own in tracks]
     for plots, _ in marked:
         plots["is_ashore"] |= plots["is_raised"] & (tree.query(as_points(plots["place"]))[0] < ONE_COAST_M)
-    return marked, np.concatenate([raised[index] for index in highlights])
+    return marked, [raised[index] for index in highlights]
 
 
 def is_land(plots: np.ndarray) -> bool:

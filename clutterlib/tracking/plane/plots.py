@@ -9,7 +9,7 @@ from clutterlib.tracking.linking import Plots
 PLOT_SHARES = (0.03, 0.2)  # the least and the most of clutter's windows that give a plot,
 PLOTS_A_SWEEP = 3000  # and between those, how many do
 OBJECT_EXCESS = 3.0  # the mean of a faint object's `excess`; clutter's is 1
-MOST_EXCESS = 12.0  # beyond it, a strength is too far extrapolated to say more
+MOST_EXCESS = 9.0  # beyond it a strength says no more, as a spike may be as strong
 BORROWED = -1  # the `plot` of one that stands for an object while another object's echo covers it
 
 PLOT = np.dtype(
