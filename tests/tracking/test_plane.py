@@ -151,7 +151,7 @@ def test_land_is_one_fixed_contact_and_a_boat_off_it_another(solid):
         inland.append({"place": 1380j + 2 * time_s, "is_second_line": not solid})
         size = {"is_extended": True, "width_cells": 3.0, "width_deg": 5.0}
         coast = [{"place": east + 1300j} | size for east in range(-800, 800, 100)]
-        return [{"place": 300 + 1000j + 4 * time_s}, *inland, *(coast if solid else [])]
+        return [{"place": 300 + 900j + 4 * time_s, "is_second_line": True}, *inland, *(coast if solid else [])]
 
     contacts = found(linked_alone(12, echoes))
     assert contacts.motion.tolist() == ["fixed", "moving"]

@@ -26,6 +26,7 @@ LEAST_LOOKS = 20  # for which a tile must show, or else in most of the looks tha
 KEPT_TILES = 5  # one plot is kept for each look and each square of so many tiles a side
 LAND_MERIT = 100.0
 FEWEST_HIGHLIGHTS, HIGHLIGHTS_APART_M = 4, 400.0  # standing tracks within a wide echo, that show it to be land
+AMONG_HIGHLIGHTS_M = 200.0  # a ship is a wide echo too, so only one that is this near is taken for land
 FEWEST_HIGHLIGHT_PLOTS = 3  # rain and spikes give briefer tracks
 MOST_ASHORE = 0.5  # of a track's plots, unless it passes behind the land:
 PASSING_M, PASSING_BREADTHS, PASSING_SEEN = 400.0, 3.0, 0.7  # it goes so far, and is seen in this share of its looks
@@ -102,7 +103,7 @@ def with_shores(tracks: list[Candidate]) -> tuple[list[Candidate], list[Candidat
     tree = KDTree(as_points(place[highlights]))
     marked = [own._replace(plots=own.plots.copy()) for own in tracks]
     for plots, _ in marked:
-        plots["is_ashore"] |= plots["is_raised"] & (tree.query(as_points(plots["place"]))[0] < ONE_COAST_M)
+        plots["is_ashore"] |= plots["is_raised"] & (tree.query(as_points(plots["place"]))[0] < AMONG_HIGHLIGHTS_M)
     return marked, [raised[index] for index in highlights]
 
 
