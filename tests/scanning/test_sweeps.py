@@ -129,6 +129,13 @@ def test_thresholded_video_goes_straight_to_plots():
     assert found_and_other(found.contacts, found.tracks, SEA.truth)[0] == 3
 
 
+def test_video_whose_noise_is_under_one_count_gives_no_contact():
+    given = PlainSea(seed=2, sweeps=12, cells=256).arrays()
+    found = scan(given | {"video": np.rint(given["video"] / 3.5).clip(0, 15).astype(np.uint8)})
+    assert not found.summary["sweeps"]["thresholded"]
+    assert found_and_other(found.contacts, found.tracks, ()) == (0, 0)
+
+
 def test_a_mask_hides_its_sector():
     recording = replace(clutterlib.from_sweeps(**arrays()), masks=(Zone(None, (190, 230)),))
     found = clutterlib.scan(recording)
@@ -146,6 +153,7 @@ def test_another_rate_needs_no_new_scores():
         (lambda given: given | {"azimuth_deg": 40 + 30 * np.sin(given["time_s"])}, "turn"),
         (lambda given: given | {"time_s": given["time_s"] * 1000}, "seconds"),
         (lambda given: given | {"video": given["video"][:, :4], "range_m": given["range_m"][:4]}, "too few"),
+        (lambda given: given | {"range_m": given["range_m"] / 1000}, "kilometres"),
         (with_video(np.zeros_like), "flat in every spoke"),
     ],
 )

@@ -9,10 +9,10 @@ import numpy as np
 from clutterlib.errors import RecordingError
 from clutterlib.readers.sweeps.logs import between_readings, filled_azimuth, signed_deg, spoke_times, steps_deg
 from clutterlib.readers.variables import Variable
+from clutterlib.sensors.sweeps.rotation import TURN_LIMITS_S
 from clutterlib.sensors.sweeps.spokes import Spokes
 
 BLOCK_SPOKES, MARGIN_SPOKES = 2**18, 2**15
-TURN_LIMITS_S = (0.1, 65.0)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DAY_S = 86_400.0
 _UNIX_TIMES_S = (3e8, 5e9)  # from 1979 to 2128

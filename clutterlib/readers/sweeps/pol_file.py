@@ -16,10 +16,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from clutterlib.readers.sweeps.logged_spokes import TURN_LIMITS_S
 from clutterlib.readers.sweeps.logs import steps_deg
 from clutterlib.readers.sweeps.range_settings import RangeSetting
 from clutterlib.readers.variables import Inflated, stored_array
+from clutterlib.sensors.sweeps.rotation import TURN_LIMITS_S
 from clutterlib.storage.locations import Place, Stat, stat_of
 from clutterlib.units import SPEED_OF_LIGHT
 

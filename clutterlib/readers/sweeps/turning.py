@@ -8,11 +8,12 @@ import numpy as np
 
 from clutterlib.errors import UsageError
 from clutterlib.readers.sweeps.layouts import cell_reader, even_ranges
-from clutterlib.readers.sweeps.logged_spokes import TURN_LIMITS_S, LoggedSpokes
+from clutterlib.readers.sweeps.logged_spokes import LoggedSpokes
 from clutterlib.readers.variables import Variable
 from clutterlib.sensors.pointing import azimuth_deg
 from clutterlib.sensors.recording import Parts, Polarisation, Recording
 from clutterlib.sensors.sweeps.resolution import FEWEST_CELLS
+from clutterlib.sensors.sweeps.rotation import TURN_LIMITS_S
 from clutterlib.sensors.sweeps.spokes import Sweeps
 
 LEAST_TRAVEL_DEG = 350.0

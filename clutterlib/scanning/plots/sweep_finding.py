@@ -5,6 +5,7 @@ The score of several sweeps is not used, as the linker gathers that evidence its
 
 import numpy as np
 
+from clutterlib.detectors.sweep_net import JUDGED_RARITY
 from clutterlib.scanning.plots.finding import PlotFinder
 from clutterlib.scanning.plots.measuring import Columns
 from clutterlib.scanning.thresholds.cfar import Decisions, ScoreBlock
@@ -66,6 +67,7 @@ class SweepFinder(PlotFinder):
         grid = turns.grid
         is_thresholded = grid.thresholded_at is not None
         is_plot = (strength > -np.log(plot_share(len(score) * grid.sectors))) & (not is_thresholded)
+        is_plot &= score >= JUDGED_RARITY  # where the video is flat, the best windows are no echoes, and never move
         peaks: Columns = {
             "row": grid.row_of(is_plot.nonzero()[1], azimuth[is_plot]),
             "pixel": (range_m[is_plot] - grid.first_range_m) / grid.pixel_m,

@@ -13,6 +13,7 @@ MOST_TURN_SAMPLES = 2**27
 MOST_MEASURED_SAMPLES = 2**19
 FEWEST_CELLS, FEWEST_SPOKES = 8, 64  # in a spoke, and in a whole turn
 FEWEST_PIXELS = 16  # along range, if there are as many cells
+LEAST_REACH_M = 100.0
 MOST_ROWS, MOST_PIXELS = 1024, 2048
 BEAMWIDTH_LIMITS_DEG, USUAL_BEAMWIDTH_DEG = (0.7, 6.0), 1.4
 MOST_RESOLUTION_CELLS = 16
@@ -26,6 +27,11 @@ def grid_for(recording: Recording, rotation: Rotation) -> Grid:
     assert recording.sweeps is not None
     assert recording.range_m is not None
     _check_size(recording, 360 / rotation.spoke_deg)
+    if (farthest_m := recording.range_m[-1]) < LEAST_REACH_M:
+        raise RecordingError(
+            f"{recording.name}: its farthest cell is at {farthest_m:.3g} m, under {LEAST_REACH_M:g}. "
+            "Give range_m in metres, not kilometres or miles."
+        )
     video = _first_live_turn(recording, rotation)
     thinned = max(video.size // MOST_MEASURED_SAMPLES, 1)
     by_spoke, by_cell = video[::thinned].astype(np.float32), video[:, ::thinned].T.astype(np.float32, order="C")
@@ -76,7 +82,10 @@ def _first_live_turn(recording: Recording, rotation: Rotation) -> np.ndarray:
 def _check_size(recording: Recording, spokes: float) -> None:
     size = f"{recording.name}: a turn has {spokes:,.0f} spokes × {recording.cells:,} cells"
     if spokes < FEWEST_SPOKES or recording.cells < FEWEST_CELLS:
-        raise RecordingError(f"{size}, too few to judge clutter by. Give {FEWEST_SPOKES} × {FEWEST_CELLS} or more.")
+        raise RecordingError(
+            f"{size}, too few to judge clutter by. "
+            f"Give {FEWEST_SPOKES} × {FEWEST_CELLS} or more, with azimuth_deg in degrees."
+        )
     if spokes * recording.cells > MOST_TURN_SAMPLES:
         raise TooLargeError(
             f"{size}, and the limit is {MOST_TURN_SAMPLES:,} samples. Average spokes, or cut the range."

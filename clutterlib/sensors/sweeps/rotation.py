@@ -10,7 +10,7 @@ import scipy
 from clutterlib.errors import RecordingError
 from clutterlib.sensors.sweeps.spokes import Spokes
 
-TURN_LIMITS_S = (0.2, 120.0)
+TURN_LIMITS_S = (0.1, 65.0)
 MARK_SPOKES = 128
 LONGEST_STEP_DEG = 15.0  # between two spokes with none missing
 SMOOTHED_SPOKES = 7
