@@ -17,7 +17,7 @@ MOST_FITTED = 150  # of clutter's best tracks
 # The excess of a merit follows a generalised Pareto law, with one of these scales and one of these shapes.
 _SCALES = np.geomspace(0.9, 6, 24)[:, None, None, None]
 _SHAPES = np.array([0.002, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2])[:, None, None]
-SCALE_SPREAD, SHAPE_SPREAD = 0.25, 0.03  # what is believed at first, of the scale's log and of the shape
+SCALE_SPREAD, SHAPE_SPREAD = 0.3, 0.06  # what is believed at first, of the scale's log and of the shape
 _RATES = np.geomspace(0.02, 50, 40)[:, None]  # of clutter's tracks, as multiples of a first guess
 _OBJECTS = np.array([0.1, 1, 3, 10, 30, 100])  # the mean number of objects among the tracks
 OBJECT_EXCESS = 20.0  # the median of their merits' excesses
