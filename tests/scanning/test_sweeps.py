@@ -129,6 +129,26 @@ def test_thresholded_video_goes_straight_to_plots():
     assert found_and_other(found.contacts, found.tracks, SEA.truth)[0] == 3
 
 
+def test_the_seas_solid_return_is_no_land_and_hides_no_boat_beyond_it():
+    sea = replace(SEA, cells=256, scr_db=25, boats=((900 + 500j, 5 - 3j), (-400 - 1200j, 4j)))
+    given = sea.arrays()
+    found = scan(given | {"video": given["video"] > 3.3})
+    assert found_and_other(found.contacts, found.tracks, sea.truth) == (2, 0)
+
+
+def test_a_boat_off_a_coast_is_not_taken_for_land():
+    sea = replace(SEA, cells=256, scr_db=30, boats=((1180 - 100j, 6j),))
+    given = sea.arrays()
+    is_land = given["range_m"] * np.sin(np.radians(given["azimuth_deg"]))[:, None] > 1300
+    hills = np.random.default_rng(0).lognormal(3.5, 0.7, (sea.spokes // 3, sea.cells // 2)).repeat(3, 0).repeat(2, 1)
+    found = scan(given | {"video": logarithmic(given["video"] + is_land * np.tile(hills, (sea.sweeps, 1)))})
+    assert found_and_other(found.contacts, found.tracks, sea.truth)[0] == 1
+    assert (
+        found.contacts.filter(found.contacts["expected_false"].to_numpy() < 0.01)["motion"].to_pylist().count("moving")
+        == 1
+    )
+
+
 def test_video_whose_noise_is_under_one_count_gives_no_contact():
     given = PlainSea(seed=2, sweeps=12, cells=256).arrays()
     found = scan(given | {"video": np.rint(given["video"] / 3.5).clip(0, 15).astype(np.uint8)})

@@ -28,7 +28,10 @@ SLAB_TURNS = 16  # each slab reads three more
 BLOCK_TURNS = 16
 FIRST_SPOKES = 2**15  # that tell how the antenna turns
 SPOKES_AT_ONCE = 2**18
-THRESHOLDED = "The video is thresholded already. Its echoes go straight to plots, and --pfa has no effect on them."
+THRESHOLDED = (
+    "The video is thresholded already, so --pfa has no effect. "
+    "Nothing can be found where the sea's own return is solid, or just behind land."
+)
 
 
 class RotatingRadar(Sensor):

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from clutterlib.sensors.sweeps.grid import MARGIN, WINDOW_PIXELS
+from clutterlib.sensors.sweeps.sea_return import sea_return
 from clutterlib.sensors.sweeps.turns import Turns
 
 SOLID_EXCESS, FEWEST_SOLID_PIXELS = 1.75, 18  # in raw video, whose spikes cover up to about 12 pixels at that level
@@ -42,6 +43,8 @@ def solids_in(turns: Turns, turn: int) -> Solids:
     across_m = np.radians(rows * grid.row_deg - WIDEST_SHIP_BEAMS * grid.beamwidth_deg) * grid.range_m(middle)
     is_extended = np.maximum(across_m, pixels * grid.pixel_m) > LONGEST_SHIP_M
     is_kept = (is_thresholded | (np.bincount(blob, minlength=count) >= FEWEST_SOLID_PIXELS))[blob]
+    if is_thresholded and is_extended.any():
+        is_kept &= ~(is_extended[blob] & sea_return(labels > 0)[row, pixel])
     row, pixel, blob, level, core = (values[is_kept] for values in (row, pixel, blob, level, core))
     place = row // PIECE_PIXELS * grid.pixels + pixel // PIECE_PIXELS
     keys, piece = np.unique(np.where(is_extended[blob], count + place, blob), return_inverse=True)
