@@ -29,7 +29,13 @@ SLIDING_SHAPE = (20, 13, 64)
 MODELS = {"small": (SMALL, VELOCITY_LINES, (2, 61, 32)), "paper's": (A0, PAPER_CWT, (2, 61, 128))}
 # What a bundle and a job would say, without the packages that read them.
 NEEDS = SimpleNamespace(
-    window=WindowSpec(), kind="radar", records=None, polarisations=None, neighbour_cells=0, fewest_cells=1
+    window=WindowSpec(),
+    kind="radar",
+    records=None,
+    polarisations=None,
+    neighbour_cells=0,
+    fewest_cells=1,
+    needs_phase=True,
 )
 TRAINING = SimpleNamespace(
     class_weights=SimpleNamespace(clutter=1.0, target=1.0), optimiser="adamw", weight_decay=0.05, freeze_norm=False

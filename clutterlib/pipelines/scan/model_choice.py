@@ -21,13 +21,13 @@ TRIED_FILES = 4
 def model_for_archive(sources: Sequence[Source], request: Request) -> str:
     """That of the first recording that opens, or else the reference. A bad file is left for the scan to report."""
     hints = request.hints
-    if hints.prf and not hints.expects_sonar:
-        return staring_model_for(hints.site)
     reference = [source_of(request.reference)] if request.reference else []
     for source in [*sources[:TRIED_FILES], *reference]:
         row = {"recording": source.name, "patience_s": patience_s(request.timeout_s, source.size)}
         with suppress(ClutterError):
-            return in_sandbox(packed(partial(replace, hints)), partial(_model_for_file, source), row)
+            model: str = in_sandbox(packed(partial(replace, hints)), partial(_model_for_file, source), row)
+            is_radars = hints.prf and not hints.expects_sonar  # so a sonar's file among them chooses nothing
+            return staring_model_for(hints.site) if is_radars and model != "sweeps" else model
     return "echo" if hints.expects_sonar else staring_model_for(hints.site)
 
 
