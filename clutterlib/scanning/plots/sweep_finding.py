@@ -14,7 +14,7 @@ from clutterlib.sensors.blocks import fixed_blocks
 from clutterlib.sensors.sweeps.grid import MARGIN, WINDOW_PIXELS, middle_pixel
 from clutterlib.sensors.sweeps.relief import Relief, relief_of
 from clutterlib.sensors.sweeps.sensor import turns_of
-from clutterlib.sensors.sweeps.solid import solids_in
+from clutterlib.sensors.sweeps.solid import UNCOVERED, solids_in
 from clutterlib.sensors.sweeps.turns import Turns
 from clutterlib.storage.schemas import PLOTS, Summary, table_of
 from clutterlib.tracking.plane.plots import plot_share
@@ -89,13 +89,17 @@ class SweepFinder(PlotFinder):
         """Each solid echo takes the place of the peaks in it."""
         solids = solids_in(turns, turn)
         row, pixel = (np.rint(peaks[name]).astype(int) for name in ("row", "pixel"))
-        is_free = ~solids.is_covered[row + MARGIN, pixel.clip(0, turns.grid.pixels - 1)]
+        within = solids.cover[row + MARGIN, pixel.clip(0, turns.grid.pixels - 1)]
+        is_free = within == UNCOVERED
+        best_peak = np.full(len(solids.row) + 1, -np.log(plot_share(len(score) * turns.grid.sectors)))
+        np.maximum.at(best_peak, within[~is_free], peaks["strength"][~is_free])
         gate = (solids.pixel + 0.5) // WINDOW_PIXELS - self.scores.extent.cells.start
         sector = (solids.row + 0.5) // WINDOW_PIXELS
         place = np.clip([gate, sector], 0, np.array(score.shape)[:, None] - 1).astype(int)
         own_score = np.where((place == [gate, sector]).all(axis=0), score[*place], np.nan)
         is_thresholded = turns.grid.thresholded_at is not None
         strength = (BLOB_STRENGTH if is_thresholded else SOLID_STRENGTH) + 2 * np.log1p(solids.area * solids.height)
+        strength = np.where(solids.area > 0, strength, best_peak[:-1])  # a crest may be as large as a faint hull
         own = solids._asdict() | {"score": own_score, "strength": strength, "is_second_line": is_raised[*place]}
         return {name: np.append(values[is_free], own[name][np.isfinite(own_score)]) for name, values in peaks.items()}
 

@@ -1,18 +1,20 @@
-"""Solid echoes: the blobs of thresholded video, and those of raw video that are too large and strong to be peaks."""
+"""Solid echoes: the blobs of thresholded video, and those of raw video that are too large to be peaks."""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from clutterlib.sensors.sweeps.grid import MARGIN, WINDOW_PIXELS
+from clutterlib.sensors.sweeps.grid import MARGIN, WINDOW_PIXELS, Grid
+from clutterlib.sensors.sweeps.hulls import TOUCHING, hull_share, hulls_in
 from clutterlib.sensors.sweeps.sea_return import sea_return
-from clutterlib.sensors.sweeps.turns import Turns
+from clutterlib.sensors.sweeps.turns import Turn, Turns
 
 SOLID_EXCESS, FEWEST_SOLID_PIXELS = 1.75, 18  # in raw video, whose spikes cover up to about 12 pixels at that level
 LONGEST_SHIP_M, WIDEST_SHIP_BEAMS = 450.0, 4.0  # an echo beyond either is extended
 CORE_POWER = 4  # of its level or its depth, by which a part of an echo counts towards its place
 PIECE_PIXELS = 2 * WINDOW_PIXELS
+UNCOVERED = -1
 
 
 class Solids(NamedTuple):
@@ -22,40 +24,72 @@ class Solids(NamedTuple):
     pixel: np.ndarray
     rows: np.ndarray  # that it spans
     pixels: np.ndarray
-    area: np.ndarray  # in pixels
+    area: np.ndarray  # in solid pixels; 0 for a faint hull
     height: np.ndarray  # its greatest excess; 1 in thresholded video
     is_extended: np.ndarray  # it is a piece of a larger one
-    is_covered: np.ndarray  # (rows, pixels) of the turn with its margins
+    # (rows, pixels) of the turn with its margins: each echo's index, their count for another turn's, or UNCOVERED.
+    cover: np.ndarray
 
 
 def solids_in(turns: Turns, turn: int) -> Solids:
     grid = turns.grid
     is_thresholded = grid.thresholded_at is not None
     levels = (turns.video(turn) > 0.4).astype(np.float32) if is_thresholded else turns.turn(turn).smooth
-    labels, count = scipy.ndimage.label(levels > (0 if is_thresholded else SOLID_EXCESS), np.ones((3, 3)))
+    is_solid = levels > 0 if is_thresholded else _solid_pixels(levels)
+    labels, count = scipy.ndimage.label(is_solid if is_thresholded else is_solid | _hull_pixels(levels, grid), TOUCHING)
     row, pixel = np.nonzero(labels)
     blob, level = labels[row, pixel] - 1, levels[row, pixel].astype(float)
     # A ship's sidelobes run into its echo, but they are weaker or thinner. They neither move it nor make it land.
     slices = np.unique(blob.astype(np.int64) * len(levels) + row, return_inverse=True)[1]
-    core = np.bincount(slices, level)[slices] ** CORE_POWER
-    _, middle, rows, _ = _extents(blob, row, pixel, core, count)
+    mass = np.bincount(slices, level)[slices]
+    _, middle, rows, _ = _extents(blob, row, pixel, mass**CORE_POWER, count)
     _, _, _, pixels = _extents(blob, row, pixel, np.ones(len(blob)), count)
-    across_m = np.radians(rows * grid.row_deg - WIDEST_SHIP_BEAMS * grid.beamwidth_deg) * grid.range_m(middle)
-    is_extended = np.maximum(across_m, pixels * grid.pixel_m) > LONGEST_SHIP_M
-    is_kept = (is_thresholded | (np.bincount(blob, minlength=count) >= FEWEST_SOLID_PIXELS))[blob]
+    is_extended = _is_extended(rows, pixels, middle, grid)
+    core = (mass if is_thresholded else _evened(mass, blob, row, pixel, turns.turn(turn), count)) ** CORE_POWER
     if is_thresholded and is_extended.any():
-        is_kept &= ~(is_extended[blob] & sea_return(labels > 0)[row, pixel])
-    row, pixel, blob, level, core = (values[is_kept] for values in (row, pixel, blob, level, core))
+        is_kept = ~(is_extended[blob] & sea_return(labels > 0)[row, pixel])
+        row, pixel, blob, level, core = (values[is_kept] for values in (row, pixel, blob, level, core))
     place = row // PIECE_PIXELS * grid.pixels + pixel // PIECE_PIXELS
     keys, piece = np.unique(np.where(is_extended[blob], count + place, blob), return_inverse=True)
     mean_row, *others = _extents(piece, row, pixel, np.where(is_extended[blob], 1, core), len(keys))
-    height = np.zeros(len(keys))
-    np.maximum.at(height, piece, level)
     is_own = (mean_row >= MARGIN - 0.5) & (mean_row < MARGIN - 0.5 + grid.rows)
-    is_covered = np.zeros(levels.shape, bool)
-    is_covered[row, pixel] = True
-    columns = mean_row - MARGIN, *others, np.bincount(piece), height, keys >= count
-    return Solids._make([*(values[is_own] for values in columns), is_covered])
+    cover = np.full(levels.shape, UNCOVERED, np.int32)
+    cover[row, pixel] = np.where(is_own, is_own.cumsum() - 1, is_own.sum())[piece]
+    area, height = np.bincount(piece, is_solid[row, pixel]), _highest(piece, level, len(keys))
+    columns = mean_row - MARGIN, *others, area, height, keys >= count
+    return Solids._make([*(values[is_own] for values in columns), cover])
+
+
+def _solid_pixels(excess: np.ndarray) -> np.ndarray:
+    labels, _ = scipy.ndimage.label(excess > SOLID_EXCESS, TOUCHING)
+    return (labels > 0) & (np.bincount(labels.ravel()) >= FEWEST_SOLID_PIXELS)[labels]
+
+
+def _hull_pixels(excess: np.ndarray, grid: Grid) -> np.ndarray:
+    is_hull = np.zeros(excess.shape, bool)
+    for row, pixel in hulls_in(excess):
+        is_hull[row, pixel] = not _is_extended(np.ptp(row) + 1, np.ptp(pixel) + 1, pixel.mean(), grid)
+    return is_hull
+
+
+def _is_extended(rows: np.ndarray, pixels: np.ndarray, middle_pixel: np.ndarray, grid: Grid) -> np.ndarray:
+    across_m = np.radians(rows * grid.row_deg - WIDEST_SHIP_BEAMS * grid.beamwidth_deg) * grid.range_m(middle_pixel)
+    return np.asarray(np.maximum(across_m, pixels * grid.pixel_m) > LONGEST_SHIP_M)
+
+
+def _evened(
+    mass: np.ndarray, blob: np.ndarray, row: np.ndarray, pixel: np.ndarray, turn: Turn, count: int
+) -> np.ndarray:
+    """With all of a hull's rows alike, or a long ship's place would leap to whichever part is brightest."""
+    clipped_pixels = np.bincount(blob, turn.video[row, pixel] == np.fmax.reduce(turn.video, axis=None), count)
+    share = hull_share(turn, _highest(blob, turn.smooth[row, pixel], count), clipped_pixels)
+    return np.minimum(mass, (share * _highest(blob, mass, count))[blob])
+
+
+def _highest(group: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    highest = np.zeros(count)
+    np.maximum.at(highest, group, values)
+    return highest
 
 
 def _extents(
