@@ -149,6 +149,22 @@ def test_a_boat_off_a_coast_is_not_taken_for_land():
     )
 
 
+@pytest.mark.parametrize("scale", [logarithmic, np.asarray])
+def test_a_long_ship_of_moderate_strength_is_one_contact(scale):
+    ships = ((500 + 500j, 6j, 200), (-700 - 300j, 4 - 4j, 120), (300 - 800j, 0j, 80))  # middle, velocity, length
+    parts = [
+        (middle + metres * np.exp(1j * np.angle(velocity)), velocity)
+        for middle, velocity, length_m in ships
+        for metres in np.linspace(-length_m / 2, length_m / 2, length_m // 20 + 1)
+    ]
+    given = replace(SEA, sweeps=12, scr_db=12, boats=tuple(parts)).arrays()
+    contacts = scan(given | {"video": scale(given["video"])}).contacts.to_pandas()
+    contacts = contacts.query("expected_false < 0.01").sort_values("length_m", ascending=False)
+    assert list(contacts.length_m) == pytest.approx([200, 120, 80], rel=0.3)
+    assert list(contacts.speed_mps) == pytest.approx([6, abs(4 - 4j), 0], abs=0.6)
+    assert np.abs((contacts.course_deg[:2] - [0, 135] + 180) % 360 - 180).max() < 6
+
+
 def test_video_whose_noise_is_under_one_count_gives_no_contact():
     given = PlainSea(seed=2, sweeps=12, cells=256).arrays()
     found = scan(given | {"video": np.rint(given["video"] / 3.5).clip(0, 15).astype(np.uint8)})

@@ -7,7 +7,7 @@ from clutterlib.sensors.sweeps.turns import Turn
 
 OUTLINE_EXCESS, FEWEST_OUTLINE_PIXELS = 0.8, 16
 # Crests have such outlines too, but gentler sides: few of their pixels reach this level.
-BODY_EXCESS, FEWEST_BODY_PIXELS, BODY_SHARE = 1.3, 10, 0.4
+BODY_EXCESS, FEWEST_BODY_PIXELS, BODY_SHARE = 1.2, 14, 0.35
 HULL_SHARE = 0.2  # of an echo's brightest row. Sidelobes are fainter, in linear video
 SIDELOBE_HEIGHTS = (2.8, 4.8)  # in logarithmic video, echoes between these excesses begin to show sidelobes
 LOGARITHMIC_LOW = -0.57  # the excess of clutter's 10% level is under this in logarithmic video

@@ -12,6 +12,7 @@ from clutterlib.sensors.sweeps.turns import Turn, Turns
 
 SOLID_EXCESS, FEWEST_SOLID_PIXELS = 1.75, 18  # in raw video, whose spikes cover up to about 12 pixels at that level
 LONGEST_SHIP_M, WIDEST_SHIP_BEAMS = 450.0, 4.0  # an echo beyond either is extended
+SHORTEST_HULL_M = 60.0  # the linker joins the peaks of a shorter echo
 CORE_POWER = 4  # of its level or its depth, by which a part of an echo counts towards its place
 PIECE_PIXELS = 2 * WINDOW_PIXELS
 UNCOVERED = -1
@@ -68,7 +69,10 @@ def _solid_pixels(excess: np.ndarray) -> np.ndarray:
 def _hull_pixels(excess: np.ndarray, grid: Grid) -> np.ndarray:
     is_hull = np.zeros(excess.shape, bool)
     for row, pixel in hulls_in(excess):
-        is_hull[row, pixel] = not _is_extended(np.ptp(row) + 1, np.ptp(pixel) + 1, pixel.mean(), grid)
+        rows, pixels, middle = np.ptp(row) + 1, np.ptp(pixel) + 1, pixel.mean()
+        across_m = np.radians(rows * grid.row_deg - grid.beamwidth_deg) * grid.range_m(middle)
+        is_long = np.hypot(across_m, max(pixels * grid.pixel_m - grid.resolution_m, 0)) >= SHORTEST_HULL_M
+        is_hull[row, pixel] = is_long and not _is_extended(rows, pixels, middle, grid)
     return is_hull
 
 
