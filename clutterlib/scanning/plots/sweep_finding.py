@@ -87,7 +87,9 @@ class SweepFinder(PlotFinder):
         self, peaks: Columns, turns: Turns, turn: int, score: np.ndarray, is_raised: np.ndarray
     ) -> Columns:
         """Each solid echo takes the place of the peaks in it."""
-        solids = solids_in(turns, turn)
+        all_raised = np.zeros((turns.grid.gates, turns.grid.sectors), bool)
+        all_raised[self.scores.extent.cells.start :][: len(score), : score.shape[1]] = is_raised
+        solids = solids_in(turns, turn, all_raised)
         row, pixel = (np.rint(peaks[name]).astype(int) for name in ("row", "pixel"))
         within = solids.cover[row + MARGIN, pixel.clip(0, turns.grid.pixels - 1)]
         is_free = within == UNCOVERED

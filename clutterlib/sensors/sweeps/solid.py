@@ -32,12 +32,14 @@ class Solids(NamedTuple):
     cover: np.ndarray
 
 
-def solids_in(turns: Turns, turn: int) -> Solids:
+def solids_in(turns: Turns, turn: int, is_raised: np.ndarray) -> Solids:
+    """`is_raised` is as in `Relief`, for all the gates and sectors of the grid."""
     grid = turns.grid
     is_thresholded = grid.thresholded_at is not None
     levels = (turns.video(turn) > 0.4).astype(np.float32) if is_thresholded else turns.turn(turn).smooth
     is_solid = levels > 0 if is_thresholded else _solid_pixels(levels)
-    labels, count = scipy.ndimage.label(is_solid if is_thresholded else is_solid | _hull_pixels(levels, grid), TOUCHING)
+    is_lit = is_solid if is_thresholded else is_solid | _hull_pixels(levels, grid, is_raised)
+    labels, count = scipy.ndimage.label(is_lit, TOUCHING)
     row, pixel = np.nonzero(labels)
     blob, level = labels[row, pixel] - 1, levels[row, pixel].astype(float)
     # A ship's sidelobes run into its echo, but they are weaker or thinner. They neither move it nor make it land.
@@ -66,13 +68,15 @@ def _solid_pixels(excess: np.ndarray) -> np.ndarray:
     return (labels > 0) & (np.bincount(labels.ravel()) >= FEWEST_SOLID_PIXELS)[labels]
 
 
-def _hull_pixels(excess: np.ndarray, grid: Grid) -> np.ndarray:
+def _hull_pixels(excess: np.ndarray, grid: Grid, is_raised: np.ndarray) -> np.ndarray:
     is_hull = np.zeros(excess.shape, bool)
     for row, pixel in hulls_in(excess):
         rows, pixels, middle = np.ptp(row) + 1, np.ptp(pixel) + 1, pixel.mean()
         across_m = np.radians(rows * grid.row_deg - grid.beamwidth_deg) * grid.range_m(middle)
         is_long = np.hypot(across_m, max(pixels * grid.pixel_m - grid.resolution_m, 0)) >= SHORTEST_HULL_M
-        is_hull[row, pixel] = is_long and not _is_extended(rows, pixels, middle, grid)
+        # Land is known by its many peaks, so they stay apart.
+        is_afloat = is_raised[pixel // WINDOW_PIXELS, (row - MARGIN) // WINDOW_PIXELS % grid.sectors].mean() < 0.5
+        is_hull[row, pixel] = is_long and is_afloat and not _is_extended(rows, pixels, middle, grid)
     return is_hull
 
 
