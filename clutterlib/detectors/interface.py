@@ -66,7 +66,6 @@ class Detector(ABC):
     """
 
     has_long_head = False
-    needs_phase = True
     device = torch.device("cpu")  # that it computes on
 
     def __init__(self, needs: Needs) -> None:

@@ -31,6 +31,7 @@ def interrupt(what, done, total):
     threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start() if not stopped else None
     stopped.append(what)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 stopped = []
 try:
     clutterlib.scan_folder("in", "out", prf=1000, progress=interrupt)

@@ -82,7 +82,7 @@ def test_a_detector_gets_the_neighbours_and_polarisations_that_it_declares(scene
     class PowerOverNeighbours:
         has_long_head, device, score_heads = False, Detector.device, Detector.score_heads
         window, polarisations, neighbour_cells = WindowSpec(), ("HV", "VH"), 2
-        kind, records, fewest_cells = "radar", None, 1
+        kind, records, fewest_cells, needs_phase = "radar", None, 1, True
 
         def score(self, tile):
             power = self.window.at(tile.prf).cut(np.abs(tile.iq) ** 2).mean(axis=(0, -1))
