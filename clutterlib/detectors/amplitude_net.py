@@ -13,7 +13,7 @@ import scipy
 
 from clutterlib.detectors.classical.cfar import dead_as_nan
 from clutterlib.detectors.interface import State
-from clutterlib.detectors.perceptron import fit_perceptron, logits_of, rarity_map, rarity_of
+from clutterlib.detectors.perceptron import fit_rarities, rarities
 from clutterlib.features.options import option
 from clutterlib.quantiles import row_quantiles
 from clutterlib.sensors.tile import Tile, Windows
@@ -23,7 +23,6 @@ BAND_EDGES_HZ = (1, 5, 10, 18, 30, 50, 80, 130, 200, 320, 500, np.inf)
 PIECES = (4, 16)  # into which a window is cut, so that the sea's changing level is no part of its steadiness
 GUARD_CELLS = 1
 MEASURES = 29
-INPUT_LIMITS = (-5.0, 5.0)
 STRONG_LOG_POWER, STRONG_SLOPE = 3.0, 2.0  # the network's answer stops growing for a strong echo, so this is added
 
 
@@ -63,20 +62,14 @@ class AmplitudeNet:
         return np.nan_to_num(np.stack([middle, low, high, *sides, 2 * np.sqrt(share)], axis=-1))
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:
-        inputs = _inputs(vectors)
-        state = fit_perceptron(inputs, is_target, self.width, self.epochs)
-        return state | rarity_map(logits_of(state, inputs[~is_target]))
+        return fit_rarities(vectors, is_target, self.width, self.epochs)
 
     def scorer(self, state: State) -> Callable[[np.ndarray], np.ndarray]:
         def rarity(vectors: np.ndarray) -> np.ndarray:
-            learned = rarity_of(state, logits_of(state, _inputs(vectors)))
+            learned = rarities(state, vectors)
             return np.asarray(learned + STRONG_SLOPE * np.maximum(vectors[:, 0] - STRONG_LOG_POWER, 0))
 
         return rarity
-
-
-def _inputs(vectors: np.ndarray) -> np.ndarray:
-    return vectors.astype(np.float32).clip(*INPUT_LIMITS)
 
 
 def _behaviour(amplitude: np.ndarray, prf: float) -> np.ndarray:

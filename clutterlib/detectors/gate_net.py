@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from clutterlib.detectors.interface import State
-from clutterlib.detectors.perceptron import fit_perceptron, logits_of, rarity_map, rarity_of
+from clutterlib.detectors.perceptron import fit_rarities, rarities
 from clutterlib.features.options import option
 from clutterlib.sensors.tile import ONE_PING, Tile, Windows
 
 MEASURES = 6  # of each layer; the first is the peak
-LOG_POWER_LIMITS = (-5.0, 5.0)  # of the network's inputs
 # The network's answer stops growing for a strong echo. So a parabola is added, in the peak's log power over this.
 STRONG_LOG_POWER, STRONG_SLOPE, STRONG_CURVATURE = 3.5, 4.0, 2.0
 
@@ -45,18 +44,12 @@ class GateNet:
         return np.moveaxis(measures.reshape(-1, *measures.shape[2:]), 0, -1)
 
     def fit(self, vectors: np.ndarray, is_target: np.ndarray) -> State:
-        inputs = _inputs(vectors)
-        state = fit_perceptron(inputs, is_target, self.width, self.epochs)
-        return state | rarity_map(logits_of(state, inputs[~is_target]))
+        return fit_rarities(vectors, is_target, self.width, self.epochs)
 
     def scorer(self, state: State) -> Callable[[np.ndarray], np.ndarray]:
         def rarity(vectors: np.ndarray) -> np.ndarray:
-            learned = rarity_of(state, logits_of(state, _inputs(vectors)))
+            learned = rarities(state, vectors)
             over = np.maximum(np.maximum(vectors[:, 0], vectors[:, MEASURES]) - STRONG_LOG_POWER, 0)
             return learned + over * (STRONG_SLOPE + STRONG_CURVATURE * over)
 
         return rarity
-
-
-def _inputs(vectors: np.ndarray) -> np.ndarray:
-    return vectors.astype(np.float32).clip(*LOG_POWER_LIMITS)

@@ -10,7 +10,24 @@ from clutterlib.detectors.interface import State
 
 SCORED_AT_ONCE = 4096
 BATCH = 2048
+INPUT_LIMITS = (-5.0, 5.0)  # of the measures that `fit_rarities` and `rarities` take
 KNOTS, RAREST_SCORES = 40, 30  # of the map to rarities, and the clutter scores that lie beyond the last
+
+
+def fit_rarities(vectors: np.ndarray, is_target: np.ndarray, width: int, epochs: int) -> State:
+    """One network, and the map from its logits to rarities."""
+    inputs = _clipped(vectors)
+    state = fit_perceptron(inputs, is_target, width, epochs)
+    return state | rarity_map(logits_of(state, inputs[~is_target]))
+
+
+def rarities(state: State, vectors: np.ndarray) -> np.ndarray:
+    """With what `fit_rarities` has learned."""
+    return rarity_of(state, logits_of(state, _clipped(vectors)))
+
+
+def _clipped(vectors: np.ndarray) -> np.ndarray:
+    return vectors.astype(np.float32).clip(*INPUT_LIMITS)
 
 
 def fit_perceptron(vectors: np.ndarray, is_target: np.ndarray, width: int, epochs: int) -> State:
@@ -46,12 +63,12 @@ def logits_of(state: State, vectors: np.ndarray) -> np.ndarray:
 
 
 def rarity_map(clutter_logits: np.ndarray) -> State:
-    rarities = np.linspace(0, np.log(len(clutter_logits) / RAREST_SCORES), KNOTS)
-    return {"knots": np.quantile(clutter_logits, 1 - np.exp(-rarities)), "rarities": rarities}
+    steps = np.linspace(0, np.log(len(clutter_logits) / RAREST_SCORES), KNOTS)
+    return {"knots": np.quantile(clutter_logits, 1 - np.exp(-steps)), "rarities": steps}
 
 
 def rarity_of(state: State, logits: np.ndarray) -> np.ndarray:
     """−ln of the share of the training clutter that has as high a logit."""
-    knots, rarities = state["knots"], state["rarities"]
-    slope = (rarities[-1] - rarities[-KNOTS // 4]) / (knots[-1] - knots[-KNOTS // 4])
-    return np.interp(logits, knots, rarities) + slope * np.maximum(logits - knots[-1], 0)
+    knots, steps = state["knots"], state["rarities"]
+    slope = (steps[-1] - steps[-KNOTS // 4]) / (knots[-1] - knots[-KNOTS // 4])
+    return np.interp(logits, knots, steps) + slope * np.maximum(logits - knots[-1], 0)

@@ -31,12 +31,8 @@ from clutterlib.storage.scan_folder import ScanFolder, read_table
 from clutterlib.storage.schemas import SURVEYS, Row, Summary
 from clutterlib.tracking.chains import SAME_BEAM_DEG
 
-_READ = (
-    "score",
-    "power_db",
-    "score_long",
-    *PEAK_COLUMNS,
-)  # the fields of `AreaScores`; some models lack the last three
+# The fields of `AreaScores`; some models lack the last three.
+_READ = ("score", "power_db", "score_long", *PEAK_COLUMNS)
 
 
 class StoredScores:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from clutterlib.sensors.geodesy import on_globe
 from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import CONTACTS, TRACKS, Row, table_of
 from clutterlib.tracking.beam import Beam
@@ -136,10 +137,7 @@ def places(range_m: np.ndarray, azimuth_deg: np.ndarray, position: Position | No
     """Range is taken as the distance along the surface, and azimuth as the bearing from true north."""
     latitude = longitude = np.full(len(range_m), np.nan)
     if position:
-        from pyproj import Geod  # it is slow to import, and many scans have no position
-
-        from_east, from_north = (np.full(len(range_m), degrees) for degrees in (position.longitude, position.latitude))
-        longitude, latitude, _ = Geod(ellps="WGS84").fwd(from_east, from_north, azimuth_deg, range_m)
+        latitude, longitude = on_globe(position, azimuth_deg, range_m)
     radians = np.radians(azimuth_deg)
     east_m, north_m = range_m * np.sin(radians), range_m * np.cos(radians)
     return {"east_m": east_m, "north_m": north_m, "latitude": latitude, "longitude": longitude}

@@ -36,10 +36,9 @@ class ZonePool(Pool):
         self.rests_on_model = np.isfinite(scores).sum() < FEWEST_WINDOWS
         self._level, self._scale = np.full((2, len(scores), sectors), [[[_LOWER]], [[1.0]]], np.float32)
         clutter = scores
-        for _ in range(2):  # the first fit only finds the objects
-            objects = self._objects(self.rarity(scores, area))
-            if not self.rests_on_model:
-                self._fit(clutter := np.where(objects & self._are_few(objects, scores), np.nan, scores))
+        for _ in range(0 if self.rests_on_model else 2):  # the first fit only finds the objects
+            clutter = _without_objects(scores, self.rarity(scores, area))
+            self._fit(clutter)
         super().__init__(clutter if np.isfinite(clutter).any() else scores, overlap=1.0)
 
     def rarity(self, scores: np.ndarray, area: Area) -> np.ndarray:
@@ -64,13 +63,6 @@ class ZonePool(Pool):
         sectors = np.array(area.windows) % self._sectors
         return self._level[gates][:, sectors], self._scale[gates][:, sectors]
 
-    def _objects(self, rarity: np.ndarray) -> np.ndarray:
-        level = np.log(max(np.isfinite(rarity).sum(), FEWEST_WINDOWS) / OBJECT_CHANCE)
-        return rarity > level
-
-    def _are_few(self, objects: np.ndarray, scores: np.ndarray) -> bool:
-        return bool(objects.sum() < 0.5 * np.isfinite(scores).sum())
-
     def _fit(self, clutter: np.ndarray) -> None:
         gates, sectors = self._level.shape
         padded = np.pad(clutter, ((0, 0), (0, -clutter.shape[1] % sectors)), constant_values=np.nan)
@@ -88,6 +80,13 @@ class ZonePool(Pool):
             levels[:, ring, bearing] = overall + trust * np.nan_to_num(quantiles - overall)
         lower, upper = (_spread_over(own, gates, sectors) for own in levels)
         self._level, self._scale = lower, np.maximum((upper - lower) / np.float32(_UPPER - _LOWER), LEAST_SCALE)
+
+
+def _without_objects(scores: np.ndarray, rarity: np.ndarray) -> np.ndarray:
+    """Where most windows would be objects, none is."""
+    windows = np.isfinite(scores).sum()
+    is_object = rarity > np.log(windows / OBJECT_CHANCE)
+    return np.where(is_object, np.nan, scores) if is_object.sum() < windows / 2 else scores
 
 
 def _spread_over(zones: np.ndarray, gates: int, sectors: int) -> np.ndarray:

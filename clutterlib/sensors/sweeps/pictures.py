@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from clutterlib.sensors.geodesy import from_origin
 from clutterlib.sensors.recording import Polarisation, Position, Recording
 from clutterlib.sensors.sweeps.spokes import Spokes, Sweeps
-from clutterlib.sensors.sweeps.turns import from_origin
 
 MOST_FRAMES = 24
 SIDE = 640  # pixels

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clutterlib.sensors.recording import Position, Recording
+from clutterlib.sensors.geodesy import from_origin
+from clutterlib.sensors.recording import Recording
 from clutterlib.sensors.sweeps.grid import MARGIN, SWEEPS_SEEN, Grid
 from clutterlib.sensors.sweeps.levelling import blank_rows, levelled
 from clutterlib.sensors.sweeps.rotation import Rotation
@@ -101,12 +102,3 @@ def _smoothed(image: np.ndarray) -> np.ndarray:
     padded = np.pad(image, 1, "edge")
     across = 4 * padded[1:-1] + padded[:-2] + padded[2:]
     return (4 * across[:, 1:-1] + across[:, :-2] + across[:, 2:]) / 36
-
-
-def from_origin(origin: Position, latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """East and north in metres, true in distance and bearing from the origin."""
-    from pyproj import Geod  # it is slow to import, and many scans have no position
-
-    from_north, from_east = (np.full(len(latitude), degrees) for degrees in origin)
-    bearing_deg, _, distance_m = Geod(ellps="WGS84").inv(from_east, from_north, longitude, latitude)
-    return distance_m * np.sin(np.radians(bearing_deg)), distance_m * np.cos(np.radians(bearing_deg))

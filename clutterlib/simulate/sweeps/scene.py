@@ -10,6 +10,7 @@ import numpy as np
 
 from clutterlib.errors import UsageError
 from clutterlib.readers.sweep_arrays import as_video, spokes_recording
+from clutterlib.sensors.geodesy import on_globe
 from clutterlib.sensors.recording import Position, Recording
 from clutterlib.sensors.sweeps.spokes import Spokes, Sweeps, TrueTrack
 from clutterlib.simulate.sweeps.echoes import Echoes, Turn
@@ -134,10 +135,7 @@ class SweepScene:
         look = self.turn(sweep).looks()
         latitude, longitude = (np.full(len(look.time_s), degrees) for degrees in self.position)
         if self.platform.speed_mps:
-            from pyproj import Geod  # it is slow to import
-
-            away = bearing(look.radar_m), np.abs(look.radar_m)
-            longitude, latitude, _ = Geod(ellps="WGS84").fwd(longitude, latitude, *away)
+            latitude, longitude = on_globe(self.position, bearing(look.radar_m), np.abs(look.radar_m))
         return Spokes(look.time_s, look.azimuth_deg % 360, latitude, longitude)
 
     def video(self) -> Iterator[np.ndarray]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clutterlib.sensors.geodesy import from_origin
 from clutterlib.sensors.recording import Position
 from clutterlib.storage.schemas import Summary
 from clutterlib.tracking.beam import wrapped
@@ -25,10 +26,8 @@ def shift_m(before: Summary, after: Summary) -> complex:
     one, other = origin_of(before), origin_of(after)
     if not one or not other or one == other:
         return 0j
-    from pyproj import Geod  # it is slow to import
-
-    bearing_deg, _, metres = Geod(ellps="WGS84").inv(one.longitude, one.latitude, other.longitude, other.latitude)
-    return complex(offset_at(bearing_deg, metres))
+    east_m, north_m = from_origin(one, np.array([other.latitude]), np.array([other.longitude]))
+    return complex(east_m[0], north_m[0])
 
 
 def offset_at(bearing_deg: np.ndarray, metres: np.ndarray) -> np.ndarray:
